@@ -1,0 +1,141 @@
+//! One side's records that can still pair, by key and then by age.
+//!
+//! Most keys have one such record, and cost one table bucket. A key with more has a crowd: an ordered
+//! map, so that no operation scans it.
+
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+
+use super::table::Table;
+use crate::Timestamp;
+use crate::slab::{Slab, Slot};
+
+/// Oldest and newest go by time, then by the order of taking effect.
+pub(super) type Age = (Timestamp, u64);
+
+type Crowd = BTreeMap<Age, Slot>;
+
+/// Marks a table value as the slot of a crowd, not of a record.
+const CROWD: u32 = 1 << 31;
+
+/// Rough memory of a crowd's first node, and of each member in a larger one.
+const CROWD_BYTES: usize = 240;
+const MEMBER_BYTES: usize = 40;
+
+/// Which of several candidates a record takes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Choice {
+    Oldest,
+    Newest,
+    All,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Candidates {
+    table: Table,
+    crowds: Slab<Crowd>,
+    members: usize,
+}
+
+impl Candidates {
+    #[inline]
+    pub fn prefetch(&self, hash: u32) {
+        self.table.prefetch(hash);
+    }
+
+    /// The slot that a search for this hash will probably read, or one out of range.
+    #[inline]
+    pub fn likely_slot(&self, hash: u32) -> Slot {
+        self.table.guess(hash)
+    }
+
+    /// Any one record of a table value.
+    #[inline]
+    fn member(&self, value: u32) -> Slot {
+        if value & CROWD == 0 {
+            return value;
+        }
+        *self.crowds[value ^ CROWD].values().next().expect("a crowd is never empty")
+    }
+
+    /// Adds to `chosen`, oldest first, the choice among a key's candidates within `times`.
+    /// Returns whether it had to leave one out.
+    #[inline]
+    pub fn choose(
+        &self,
+        hash: u32,
+        has_key: impl Fn(Slot) -> bool,
+        age: impl Fn(Slot) -> Age,
+        times: RangeInclusive<Timestamp>,
+        choice: Choice,
+        chosen: &mut Vec<Slot>,
+    ) -> bool {
+        let Ok((_, value)) = self.table.find(hash, |value| has_key(self.member(value))) else { return false };
+        if value & CROWD == 0 {
+            if times.contains(&age(value).0) {
+                chosen.push(value);
+            }
+            return false;
+        }
+        let ages = (*times.start(), 0)..=(*times.end(), u64::MAX);
+        let mut within = self.crowds[value ^ CROWD].range(ages).map(|(_, &slot)| slot);
+        match choice {
+            Choice::Oldest => chosen.extend(within.next()),
+            Choice::Newest => chosen.extend(within.next_back()),
+            Choice::All => chosen.extend(&mut within),
+        }
+        within.next().is_some()
+    }
+
+    #[inline]
+    pub fn insert(
+        &mut self,
+        hash: u32,
+        slot: Slot,
+        has_key: impl Fn(Slot) -> bool,
+        age: impl Fn(Slot) -> Age,
+    ) {
+        match self.table.find(hash, |value| has_key(self.member(value))) {
+            Err(free) => self.table.insert(free, hash, slot),
+            Ok((position, only)) if only & CROWD == 0 => {
+                let crowd = self.crowds.insert(Crowd::from([(age(only), only), (age(slot), slot)]));
+                self.table.replace(position, crowd | CROWD);
+                self.members += 2;
+            }
+            Ok((_, crowd)) => {
+                self.crowds[crowd ^ CROWD].insert(age(slot), slot);
+                self.members += 1;
+            }
+        }
+    }
+
+    #[inline]
+    pub fn remove(&mut self, hash: u32, slot: Slot, age: Age) {
+        let crowds = &mut self.crowds;
+        let holds_it =
+            |value| value == slot || (value & CROWD != 0 && crowds[value ^ CROWD].remove(&age).is_some());
+        let (position, value) = self.table.find(hash, holds_it).expect("the record is a candidate");
+        if value == slot {
+            return self.table.remove(position);
+        }
+        self.members -= 1;
+        if self.crowds[value ^ CROWD].len() == 1 {
+            self.table.replace(position, self.member(value));
+            self.crowds.remove(value ^ CROWD);
+            self.members -= 1;
+        }
+    }
+
+    /// One record of each key, with how many that key has.
+    pub fn keys(&self) -> impl Iterator<Item = (Slot, usize)> + '_ {
+        let count = |value| if value & CROWD == 0 { 1 } else { self.crowds[value ^ CROWD].len() };
+        self.table.values().map(move |value| (self.member(value), count(value)))
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.table.bytes()
+            + self.crowds.bytes()
+            + self.crowds.len() * CROWD_BYTES
+            + self.members * MEMBER_BYTES
+    }
+}

@@ -1,0 +1,16 @@
+//! The join: records take effect one at a time, in order, and rows come out.
+
+mod candidates;
+mod deadlines;
+mod ids;
+mod ledger;
+mod machine;
+mod open;
+mod row;
+mod rules;
+mod table;
+
+pub use ledger::{Delays, Ledger, RowCounts, Tally};
+pub use machine::{Arrival, Machine, Record, Rows};
+pub use row::{Kind, Row};
+pub use rules::{Cardinality, Rules, Window};

@@ -1,0 +1,151 @@
+//! A hash table from 32-bit hashes to 32-bit values, whose buckets can be prefetched.
+//!
+//! That is the one thing that `hashbrown` does not offer. Probing is linear, at most a quarter of
+//! the buckets are in use so that most probes end at once, and removal leaves no tombstones.
+
+use crate::prefetch;
+use crate::slab::NO_SLOT;
+
+const MIN_BUCKETS: usize = 16;
+
+#[derive(Clone, Copy, Debug)]
+struct Bucket {
+    hash: u32,
+    value: u32,
+}
+
+const EMPTY: Bucket = Bucket { hash: 0, value: NO_SLOT };
+
+#[derive(Debug)]
+pub(super) struct Table {
+    buckets: Vec<Bucket>,
+    len: usize,
+}
+
+/// A bucket: in use if it was found, free if not. Any change to the table outdates it.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Position(usize);
+
+impl Default for Table {
+    fn default() -> Self {
+        Table { buckets: vec![EMPTY; MIN_BUCKETS], len: 0 }
+    }
+}
+
+impl Table {
+    #[inline]
+    fn wrap(&self, index: usize) -> usize {
+        index & (self.buckets.len() - 1)
+    }
+
+    #[inline]
+    pub fn prefetch(&self, hash: u32) {
+        prefetch(&self.buckets[self.wrap(hash as usize)]);
+    }
+
+    /// The first value with this hash that `is_wanted`, or else the place to insert one.
+    #[inline]
+    pub fn find(
+        &self,
+        hash: u32,
+        mut is_wanted: impl FnMut(u32) -> bool,
+    ) -> Result<(Position, u32), Position> {
+        let mut index = self.wrap(hash as usize);
+        loop {
+            let bucket = self.buckets[index];
+            if bucket.value == NO_SLOT {
+                return Err(Position(index));
+            }
+            if bucket.hash == hash && is_wanted(bucket.value) {
+                return Ok((Position(index), bucket.value));
+            }
+            index = self.wrap(index + 1);
+        }
+    }
+
+    /// The value in the hash's first bucket if the hash agrees, else [`NO_SLOT`]; without a branch.
+    #[inline]
+    pub fn guess(&self, hash: u32) -> u32 {
+        let bucket = self.buckets[self.wrap(hash as usize)];
+        std::hint::select_unpredictable(bucket.hash == hash, bucket.value, NO_SLOT)
+    }
+
+    #[inline]
+    pub fn insert(&mut self, free: Position, hash: u32, value: u32) {
+        self.buckets[free.0] = Bucket { hash, value };
+        self.len += 1;
+        if self.len * 4 > self.buckets.len() {
+            self.grow();
+        }
+    }
+
+    pub fn replace(&mut self, found: Position, value: u32) {
+        self.buckets[found.0].value = value;
+    }
+
+    #[inline]
+    pub fn remove(&mut self, found: Position) {
+        let mut hole = found.0;
+        let mut next = self.wrap(hole + 1);
+        while self.buckets[next].value != NO_SLOT {
+            let from_home = self.wrap(next.wrapping_sub(self.buckets[next].hash as usize));
+            if from_home >= self.wrap(next.wrapping_sub(hole)) {
+                self.buckets[hole] = self.buckets[next];
+                hole = next;
+            }
+            next = self.wrap(next + 1);
+        }
+        self.buckets[hole] = EMPTY;
+        self.len -= 1;
+    }
+
+    #[cold]
+    fn grow(&mut self) {
+        let larger = vec![EMPTY; self.buckets.len() * 2];
+        for bucket in std::mem::replace(&mut self.buckets, larger) {
+            if bucket.value != NO_SLOT
+                && let Err(free) = self.find(bucket.hash, |_| false)
+            {
+                self.buckets[free.0] = bucket;
+            }
+        }
+    }
+
+    pub fn values(&self) -> impl Iterator<Item = u32> + '_ {
+        self.buckets.iter().map(|bucket| bucket.value).filter(|&value| value != NO_SLOT)
+    }
+
+    pub fn bytes(&self) -> usize {
+        size_of_val(&self.buckets[..])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::collections::HashSet;
+
+    #[test]
+    fn agrees_with_a_hash_set_when_hashes_collide() {
+        for seed in 0..50 {
+            let mut rng = fastrand::Rng::with_seed(seed);
+            let (mut table, mut set) = (Table::default(), HashSet::new());
+            let hashes: Vec<u32> = (0..rng.usize(1..200)).map(|_| rng.u32(..) | 0xfff0).collect();
+            for _ in 0..2_000 {
+                let value = rng.u32(..300);
+                let hash = hashes[value as usize % hashes.len()];
+                match table.find(hash, |held| held == value) {
+                    Ok((position, _)) => {
+                        assert!(set.remove(&value));
+                        table.remove(position);
+                    }
+                    Err(free) => {
+                        assert!(set.insert(value));
+                        table.insert(free, hash, value);
+                    }
+                }
+            }
+            assert_eq!(table.values().collect::<HashSet<_>>(), set);
+        }
+    }
+}

@@ -1,0 +1,278 @@
+//! Puts batches back in order, a batch at a time.
+//!
+//! Each batch is sorted once into a [`Run`]. [`Reorder`] holds runs until a bound has passed them,
+//! and hands back slices, at a cost per run and not per item. [`merge`] then interleaves the slices.
+//! Sorting and merging are the expensive steps, and need no shared state, so any thread can do them.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap};
+use std::ops::Range;
+use std::sync::Arc;
+
+use crate::Timestamp;
+
+/// A place in the order of events: by time, then by rank.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+pub struct Turn {
+    /// The instant.
+    pub at: Timestamp,
+    /// The order within that instant.
+    pub rank: u64,
+}
+
+impl Turn {
+    /// After every turn.
+    pub const END: Turn = Turn::first_at(Timestamp::END);
+
+    /// Before every other turn at that instant.
+    pub const fn first_at(at: Timestamp) -> Turn {
+        Turn { at, rank: 0 }
+    }
+
+    /// The lowest turn after this one.
+    pub fn next(self) -> Turn {
+        Turn { at: self.at, rank: self.rank + 1 }
+    }
+}
+
+/// Items in order of their turns. Items of different runs never share a turn.
+pub trait Run {
+    /// What the run holds.
+    type Item;
+
+    /// The items, in order.
+    fn items(&self) -> &[Self::Item];
+
+    /// An item's turn.
+    fn turn(item: &Self::Item) -> Turn;
+
+    /// The memory that is held for as long as any item is.
+    fn pinned_bytes(&self) -> usize;
+
+    /// The memory that the items would need by themselves.
+    fn needed_bytes(&self) -> usize {
+        self.pinned_bytes()
+    }
+}
+
+/// A stretch of a run; never empty.
+#[derive(Debug)]
+pub struct Slice<R> {
+    /// The whole run.
+    pub run: Arc<R>,
+    /// Which of its items.
+    pub range: Range<usize>,
+}
+
+impl<R: Run> Slice<R> {
+    /// The items of this stretch.
+    #[inline]
+    pub fn items(&self) -> &[R::Item] {
+        &self.run.items()[self.range.clone()]
+    }
+
+    fn needed_bytes(&self) -> usize {
+        self.range.len() * (self.run.needed_bytes() / self.run.items().len())
+    }
+}
+
+/// Everything that was held below a bound.
+#[derive(Debug)]
+pub struct Release<R> {
+    /// The items, not yet interleaved.
+    pub slices: Vec<Slice<R>>,
+    /// Nothing that is still held is below this.
+    pub bound: Turn,
+}
+
+/// Holds runs until their items' turns come.
+#[derive(Debug)]
+pub struct Reorder<R> {
+    /// What is left of each run, by its first turn.
+    held: BTreeMap<Turn, Slice<R>>,
+    pinned_bytes: usize,
+    needed_bytes: usize,
+}
+
+impl<R> Default for Reorder<R> {
+    fn default() -> Self {
+        Reorder { held: BTreeMap::new(), pinned_bytes: 0, needed_bytes: 0 }
+    }
+}
+
+impl<R: Run> Reorder<R> {
+    /// Holds a run.
+    pub fn push(&mut self, run: R) {
+        let range = 0..run.items().len();
+        self.hold(Slice { run: Arc::new(run), range });
+    }
+
+    fn hold(&mut self, slice: Slice<R>) {
+        let Some(first) = slice.items().first().map(R::turn) else { return };
+        self.pinned_bytes += slice.run.pinned_bytes();
+        self.needed_bytes += slice.needed_bytes();
+        let displaced = self.held.insert(first, slice);
+        assert!(displaced.is_none(), "two runs share a turn");
+    }
+
+    /// The lowest turn that is held.
+    pub fn first(&self) -> Option<Turn> {
+        self.held.keys().next().copied()
+    }
+
+    /// The memory that the held runs take.
+    pub fn pinned_bytes(&self) -> usize {
+        self.pinned_bytes
+    }
+
+    /// The memory that the held items would take if they were copied out of their runs.
+    pub fn needed_bytes(&self) -> usize {
+        self.needed_bytes
+    }
+
+    /// Gives up everything below `bound`, or below a lower bound if that is already about `bytes`.
+    pub fn release(&mut self, bound: Turn, bytes: usize) -> Release<R> {
+        let bound = self.bound_for(bound, bytes);
+        let mut slices = Vec::new();
+        while let Some(entry) = self.held.first_entry().filter(|entry| *entry.key() < bound) {
+            let slice = entry.remove();
+            self.pinned_bytes -= slice.run.pinned_bytes();
+            self.needed_bytes -= slice.needed_bytes();
+            let cut = slice.range.start + slice.items().partition_point(|item| R::turn(item) < bound);
+            self.hold(Slice { run: Arc::clone(&slice.run), range: cut..slice.range.end });
+            slices.push(Slice { run: slice.run, range: slice.range.start..cut });
+        }
+        Release { slices, bound }
+    }
+
+    /// Walks the runs in order, a stride at a time, until it has passed `bytes` or reached `bound`.
+    fn bound_for(&self, bound: Turn, bytes: usize) -> Turn {
+        if self.needed_bytes <= bytes {
+            return bound;
+        }
+        // A release overshoots by up to a stride a run, so many runs need short strides.
+        let stride_bytes = bytes / self.held.len().max(32);
+        let mut unvisited = self.held.iter().peekable();
+        let mut visited: Vec<(&[R::Item], usize)> = Vec::new();
+        let mut strides = BinaryHeap::new();
+        let mut passed = 0;
+        loop {
+            let lowest = strides.peek().map_or(bound, |&Reverse((turn, _, _))| bound.min(turn));
+            let run = if let Some((_, slice)) = unvisited.next_if(|&(&first, _)| first < lowest) {
+                visited.push((slice.items(), (slice.needed_bytes() / slice.range.len()).max(1)));
+                visited.len() - 1
+            } else if let Some(Reverse((turn, run, size))) = strides.pop().filter(|_| lowest < bound) {
+                passed += size;
+                if passed >= bytes {
+                    return turn.next();
+                }
+                run
+            } else {
+                return bound;
+            };
+            let (items, item_bytes) = &mut visited[run];
+            let stride = (stride_bytes / *item_bytes).max(4).min(items.len());
+            if let Some(last) = items[..stride].last() {
+                strides.push(Reverse((R::turn(last), run, stride * *item_bytes)));
+                *items = &items[stride..];
+            }
+        }
+    }
+}
+
+/// Where an item is among a release's slices.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Place {
+    /// Which slice.
+    pub slice: u32,
+    /// Which item of that slice.
+    pub item: u32,
+}
+
+/// The places of all the slices' items, in order of their turns.
+pub fn merge<R: Run>(slices: &[Slice<R>]) -> Vec<Place> {
+    let count = slices.iter().map(|slice| slice.range.len()).sum();
+    let (mut turns, mut places) = (Vec::with_capacity(count), Vec::with_capacity(count));
+    for (number, slice) in (0..).zip(slices) {
+        turns.extend(slice.items().iter().map(R::turn));
+        places.extend((0..slice.range.len() as u32).map(|item| Place { slice: number, item }));
+    }
+    sorted_order(&turns).map(|index| places[index]).collect()
+}
+
+/// The indexes of `turns` from lowest turn to highest; equal turns keep their order.
+pub fn sorted_order(turns: &[Turn]) -> impl ExactSizeIterator<Item = usize> + use<> {
+    let mut order: Vec<(Turn, u32)> = turns.iter().copied().zip(0..).collect();
+    order.sort_by_key(|&(turn, _)| turn);
+    order.into_iter().map(|(_, index)| index as usize)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    impl Run for Vec<Turn> {
+        type Item = Turn;
+
+        fn items(&self) -> &[Turn] {
+            self
+        }
+
+        fn turn(item: &Turn) -> Turn {
+            *item
+        }
+
+        fn pinned_bytes(&self) -> usize {
+            self.len()
+        }
+    }
+
+    fn random_turns(rng: &mut fastrand::Rng, ranks: Range<u64>) -> Vec<Turn> {
+        let (start, spread) = (rng.i64(-1_000..1_000), 1 << rng.u32(..40));
+        let mut time = || if rng.u8(..) == 0 { rng.i64(..) } else { start + rng.i64(0..spread) };
+        ranks.map(|rank| Turn { at: Timestamp::from_nanos(time()), rank }).collect()
+    }
+
+    #[test]
+    fn sorted_order_agrees_with_a_stable_sort() {
+        for seed in 0..300 {
+            let mut rng = fastrand::Rng::with_seed(seed);
+            let count = rng.u64(..2_000);
+            let mut turns = random_turns(&mut rng, 0..count);
+            turns.iter_mut().for_each(|turn| turn.rank = rng.u64(..3));
+            let mut expected: Vec<usize> = (0..turns.len()).collect();
+            expected.sort_by_key(|&index| turns[index]);
+            assert_eq!(sorted_order(&turns).collect::<Vec<_>>(), expected, "seed {seed}");
+        }
+    }
+
+    #[test]
+    fn releases_come_in_order_and_near_the_size_asked_for() {
+        for seed in 0..200 {
+            let mut rng = fastrand::Rng::with_seed(seed);
+            let (mut reorder, mut all) = (Reorder::default(), Vec::new());
+            let runs = rng.u64(1..40);
+            for run in 0..runs {
+                let ranks = run * 1_000..run * 1_000 + rng.u64(..300);
+                let mut turns = random_turns(&mut rng, ranks);
+                turns.sort();
+                all.extend(&turns);
+                reorder.push(turns);
+            }
+            let mut released: Vec<Turn> = Vec::new();
+            while reorder.first().is_some() {
+                let size = rng.usize(1..500);
+                let Release { slices, bound } = reorder.release(Turn::END, size);
+                let places = merge(&slices);
+                assert!(places.len() >= size || reorder.first().is_none(), "seed {seed}");
+                assert!(places.len() <= 2 * size + 4 * runs as usize + 4, "seed {seed}");
+                assert!(reorder.first().is_none_or(|first| first >= bound));
+                released.extend(places.iter().map(|at| slices[at.slice as usize].items()[at.item as usize]));
+            }
+            all.sort();
+            assert_eq!(released, all, "seed {seed}");
+            assert_eq!((reorder.pinned_bytes(), reorder.needed_bytes()), (0, 0));
+        }
+    }
+}

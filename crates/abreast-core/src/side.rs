@@ -1,0 +1,92 @@
+//! The two sides, and a value for each.
+
+use std::fmt;
+use std::ops::{Index, IndexMut};
+
+/// One of the two streams.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Side {
+    /// In a join, the side that happens first: a submission.
+    Left,
+    /// In a join, the counterpart: a review.
+    Right,
+}
+
+impl Side {
+    /// Left, then right.
+    pub const BOTH: [Side; 2] = [Side::Left, Side::Right];
+
+    /// The opposite side.
+    #[inline]
+    pub fn other(self) -> Side {
+        match self {
+            Side::Left => Side::Right,
+            Side::Right => Side::Left,
+        }
+    }
+
+    /// `left` or `right`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Side::Left => "left",
+            Side::Right => "right",
+        }
+    }
+
+    /// Puts a value of this side and one of the other side in left-right order.
+    #[inline]
+    pub fn order<T>(self, this: T, other: T) -> (T, T) {
+        match self {
+            Side::Left => (this, other),
+            Side::Right => (other, this),
+        }
+    }
+}
+
+impl fmt::Display for Side {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+/// A value for each side, indexed by [`Side`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Sides<T>([T; 2]);
+
+impl<T> Sides<T> {
+    /// The two values.
+    pub const fn new(left: T, right: T) -> Self {
+        Sides([left, right])
+    }
+
+    /// Makes the left value, then the right.
+    pub fn from_fn(make: impl FnMut(Side) -> T) -> Self {
+        Sides(Side::BOTH.map(make))
+    }
+
+    /// Makes the left value, then the right, unless one fails.
+    pub fn try_from_fn<E>(mut make: impl FnMut(Side) -> Result<T, E>) -> Result<Self, E> {
+        Ok(Sides([make(Side::Left)?, make(Side::Right)?]))
+    }
+
+    /// The left value, then the right.
+    pub fn iter(&self) -> impl Iterator<Item = &T> {
+        self.0.iter()
+    }
+}
+
+impl<T> Index<Side> for Sides<T> {
+    type Output = T;
+
+    #[inline]
+    fn index(&self, side: Side) -> &T {
+        &self.0[side as usize]
+    }
+}
+
+impl<T> IndexMut<Side> for Sides<T> {
+    #[inline]
+    fn index_mut(&mut self, side: Side) -> &mut T {
+        &mut self.0[side as usize]
+    }
+}
