@@ -121,6 +121,11 @@ impl<R: Run> Reorder<R> {
         self.held.keys().next().copied()
     }
 
+    /// How many runs have items left.
+    pub fn runs(&self) -> usize {
+        self.held.len()
+    }
+
     /// The memory that the held runs take.
     pub fn pinned_bytes(&self) -> usize {
         self.pinned_bytes

@@ -1,0 +1,265 @@
+//! `abreast join`
+
+use std::path::PathBuf;
+
+use abreast::{
+    Cardinality, DateOrder, InvalidValue, JoinJob, JoinSide, Kind, OutputFormat, Rules, Side, Span,
+    TimeFormat, Window, Zone,
+};
+use clap::builder::PossibleValue;
+use clap::{Arg, ArgAction, ArgMatches, Command};
+
+use crate::flags::{self, ForSide, INPUT, fields, flag, one_of, parsed, path, sided, switch};
+use crate::{Failure, Status, progress, summary, terminal};
+
+const CARDINALITIES: [(Cardinality, &str); 5] = [
+    (Cardinality::OneToOne, "each record is in one pair at most; the oldest unpaired candidate is taken"),
+    (Cardinality::OneToMany, "each right is a separate action on one left, the newest"),
+    (Cardinality::ManyToOne, "each left is a separate action on one right, the newest"),
+    (Cardinality::ManyToMany, "every pair, as in an SQL interval join"),
+    (Cardinality::Latest, "as one-to-many, but a left keeps only its newest right"),
+];
+
+const AFTER_HELP: &str = "\
+Durations have a unit: 250ms, 90s, 1h30m, 7d. Flags that name a field or describe an input have --left- and
+--right- forms, such as --left-key.
+
+Examples:
+  Which receipts were not reviewed within ten minutes?
+    abreast join submissions.csv reviews.csv --key receipt_id --time ts \\
+        --within 10m --cardinality one-to-one --out results
+
+  Split one log into both sides, raise an alarm after an hour, and fail if a day passes:
+    abreast join log.jsonl log.jsonl --key order.id --time ts \\
+        --left-where type=placed --right-where type=shipped \\
+        --within 24h --report-after 1h --cardinality latest --fail-on pending
+
+  Read pipes whose records are up to 30 seconds out of order:
+    abreast join <(zcat a.csv.gz) <(zcat b.csv.gz) --key id --time ts \\
+        --within=-5s..5s --disorder 30s --cardinality one-to-one
+
+Exit status: 0 done; 1 done, and --fail-on applies; 2 trouble; 3 stopped before the end of input.";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Disorder {
+    UpTo(Span),
+    All,
+}
+
+fn disorder(text: &str) -> Result<Disorder, InvalidValue> {
+    if text == "all" { Ok(Disorder::All) } else { text.parse().map(Disorder::UpTo) }
+}
+
+fn filter(text: &str) -> Result<(String, String), &'static str> {
+    let (field, value) = text
+        .split_once('=')
+        .filter(|(field, _)| !field.is_empty())
+        .ok_or("give FIELD=VALUE, such as type=review")?;
+    Ok((field.trim().to_owned(), value.to_owned()))
+}
+
+fn span(name: &'static str, help: &'static str) -> Arg {
+    parsed::<Span>(flag(name, "DURATION", help))
+}
+
+fn matching_flags() -> Vec<Arg> {
+    let within = flag(
+        "within",
+        "[LO..]HI",
+        "The delays (right time − left time) at which records pair; 10m means 0..10m",
+    );
+    let cardinalities =
+        CARDINALITIES.map(|(cardinality, help)| PossibleValue::new(cardinality.name()).help(help));
+    let filters = flag(
+        "where",
+        "FIELD=VALUE",
+        "Take only records with this value; repeat it for more fields or values",
+    );
+    let heading = |arg: Arg| arg.help_heading("Matching");
+    let mut args =
+        Vec::from(sided(heading(fields("key", "FIELD[,…]", "The fields that a pair has in common"))));
+    args.extend(sided(heading(fields(
+        "time",
+        "FIELD",
+        "The field with the event's time; DATE,TIME joins two",
+    ))));
+    args.push(heading(parsed::<Window>(within).allow_hyphen_values(true)));
+    args.push(heading(one_of::<Cardinality>(
+        flag("cardinality", "NAME", "How many pairs a record may be in"),
+        cardinalities,
+    )));
+    args.extend(sided(heading(filters.action(ArgAction::Append).value_parser(filter))));
+    args.extend(sided(heading(fields("id", "FIELD", "The field by which a repeated record is told"))));
+    args.push(heading(span("id-for", "How long to remember an id, if longer than the window is wide")));
+    args
+}
+
+fn lateness_flags() -> [Arg; 4] {
+    [
+        flag("disorder", "DURATION", "How far out of time order records can be, or 'all'. Pipes need it; without it files are joined exactly")
+            .value_parser(disorder),
+        span("grace", "How much later than that a record is still admitted [default: 0]"),
+        span("report-after", "Report an unpaired record this early; a later partner corrects the report"),
+        span("max-jump", "A time further ahead than this is believed only after eight records [default: 30d]"),
+    ]
+    .map(|arg| arg.help_heading("Order and lateness"))
+}
+
+fn time_flags() -> Vec<Arg> {
+    let flags = [
+        parsed::<TimeFormat>(flag(
+            "time-format",
+            "FORMAT",
+            "A strftime pattern, epoch-s, epoch-ms, epoch-us, epoch-ns or excel [default: detected]",
+        )),
+        parsed::<Zone>(flag(
+            "timezone",
+            "ZONE",
+            "The zone of times that have no offset, such as Europe/Amsterdam [default: UTC]",
+        ))
+        .allow_hyphen_values(true),
+        one_of::<DateOrder>(
+            flag(
+                "date-order",
+                "ORDER",
+                "Whether 01/03/2026 has the day or the month first [default: what the data proves]",
+            ),
+            ["dmy", "mdy"],
+        ),
+    ];
+    flags.into_iter().flat_map(|arg| sided(arg.help_heading(INPUT))).collect()
+}
+
+fn output_flags() -> [Arg; 6] {
+    let format = flag(
+        "format",
+        "FORMAT",
+        "The format of the files in --out [default: csv if both inputs are, else jsonl]",
+    );
+    let fail_on =
+        flag("fail-on", "KIND[,…]", "Exit with 1 if rows of these kinds still stand after corrections");
+    [
+        path("out", "DIR", "Write a file for each kind of row here [default: JSON Lines on standard output]"),
+        one_of::<OutputFormat>(format, OutputFormat::ALL.iter().map(|format| format.name())),
+        switch("positions", "Add source and line to every kind of row"),
+        path("summary", "FILE", "Write the summary here too, as JSON"),
+        one_of::<Kind>(fail_on, Kind::ALL.iter().map(|kind| kind.name()))
+            .action(ArgAction::Append)
+            .value_delimiter(','),
+        switch("quiet", "Print no summary and no progress, only warnings").short('q'),
+    ]
+    .map(|arg| arg.help_heading("Output"))
+}
+
+pub fn command() -> Command {
+    Command::new("join")
+        .about("Pair records with their counterparts within a time window, and say what stayed unmatched")
+        .override_usage(
+            "abreast join LEFT RIGHT --key FIELD --time FIELD --within [LO..]HI --cardinality NAME [OPTIONS]",
+        )
+        .args(flags::locations(
+            "What happens first: a file, a pipe, a directory, a quoted glob, or - for standard input",
+            "Its counterpart, likewise. It may be the same as LEFT, to split one log with the where flags",
+        ))
+        .args(flags::side_forms_last([
+            matching_flags(),
+            lateness_flags().into(),
+            output_flags().into(),
+            flags::input_flags(),
+            time_flags(),
+            flags::resource_flags().into(),
+        ]))
+        .after_help(AFTER_HELP)
+}
+
+/// Key, time, window and cardinality decide what is correct, so they have no defaults.
+fn check_required(matches: &ArgMatches) -> Result<(), Failure> {
+    let mut missing = Vec::new();
+    for (name, meaning) in
+        [("key", "the fields that a pair has in common"), ("time", "the field with each event's time")]
+    {
+        match Side::BOTH.map(|side| ForSide(matches, side).list(name).is_empty()) {
+            [true, true] => missing.push(format!("--{name} is missing: name {meaning}.")),
+            [true, false] => missing.push(format!("--left-{name} is missing: name {meaning}.")),
+            [false, true] => missing.push(format!("--right-{name} is missing: name {meaning}.")),
+            [false, false] => {}
+        }
+    }
+    if !matches.contains_id("within") {
+        missing.push(
+            "--within is missing: say how long after a left its right may come, such as 10m or -5s..5s."
+                .into(),
+        );
+    }
+    if !matches.contains_id("cardinality") {
+        let choices =
+            CARDINALITIES.map(|(cardinality, help)| format!("\n    {cardinality:<14}{help}")).concat();
+        missing.push(format!("--cardinality is missing: say how many pairs a record may be in.{choices}"));
+    }
+    if missing.is_empty() { Ok(()) } else { Err(Failure::new(missing.join("\n  "))) }
+}
+
+fn side(flags: ForSide<'_>) -> JoinSide {
+    let ForSide(matches, side) = flags;
+    let filters = |id: &str| {
+        matches.get_many::<(String, String)>(id).into_iter().flatten().cloned().collect::<Vec<_>>()
+    };
+    let mut job = JoinSide::new(flags.input(), flags.list("key"), "");
+    job.time = flags.list("time");
+    job.id = flags.list("id");
+    job.filters = [filters("where"), filters(&format!("{side}-where"))].concat();
+    job.time_format = flags.value("time-format");
+    job.timezone = flags.value("timezone");
+    job.date_order = flags.value("date-order");
+    job
+}
+
+fn job(matches: &ArgMatches) -> JoinJob {
+    let span = |name| matches.get_one::<Span>(name).copied();
+    let disorder = matches.get_one::<Disorder>("disorder").copied();
+    let mut rules = Rules::new(
+        *matches.get_one("within").expect("checked"),
+        *matches.get_one("cardinality").expect("checked"),
+    );
+    if let Some(Disorder::UpTo(span)) = disorder {
+        rules.disorder = Some(span);
+    }
+    rules.report_after = span("report-after");
+    rules.grace = span("grace").unwrap_or(rules.grace);
+    rules.max_jump = span("max-jump").unwrap_or(rules.max_jump);
+    rules.id_for = span("id-for").unwrap_or(rules.id_for);
+
+    let mut job =
+        JoinJob::new(side(ForSide(matches, Side::Left)), side(ForSide(matches, Side::Right)), rules);
+    job.hold_pipes = disorder == Some(Disorder::All);
+    job.format = matches.get_one("format").copied();
+    job.positions = matches.get_flag("positions");
+    job.summary_file = matches.get_one("summary").cloned();
+    job.resources = flags::resources(matches);
+    job
+}
+
+pub fn run(matches: &ArgMatches) -> Result<Status, Failure> {
+    check_required(matches)?;
+    let (job, out, is_quiet) = (job(matches), matches.get_one::<PathBuf>("out"), matches.get_flag("quiet"));
+    // A bar would be drawn over the rows.
+    let shows_bar = !is_quiet && (out.is_some() || !terminal::is_stdout());
+    let summary = progress::watch(&job.resources.progress, shows_bar, || match out {
+        Some(directory) => job.run_to_directory(directory),
+        None => job.run_to_writer(terminal::JsonOutput::new()),
+    })?;
+    if !is_quiet {
+        terminal::tell(&summary::describe(&summary.tally, out));
+    }
+    terminal::remark(if is_quiet { &[] } else { &summary.notes }, &summary.warnings);
+    progress::tell_timings(matches, &job.resources.progress);
+
+    let kinds = matches.get_many::<Kind>("fail-on").into_iter().flatten();
+    let standing: Vec<_> =
+        kinds.map(|&kind| (kind, summary.tally.standing(kind))).filter(|&(_, rows)| rows > 0).collect();
+    if standing.is_empty() {
+        return Ok(Status::Done);
+    }
+    terminal::tell(&format!("abreast: --fail-on applies: {}\n", summary::counts(standing)));
+    Ok(Status::Found)
+}

@@ -1,0 +1,121 @@
+//! Works out how a partition is written, from its first bytes.
+
+mod table;
+
+use std::str::FromStr;
+
+use abreast_core::InvalidValue;
+
+use crate::json::{self, Parser};
+use crate::{Framing, Syntax};
+
+pub use table::MAX_COLUMNS;
+
+/// The byte order mark of UTF-8.
+pub const BOM: &[u8] = b"\xEF\xBB\xBF";
+
+/// How an input's records are written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum InputFormat {
+    /// Rows of delimited fields.
+    Csv,
+    /// A JSON object or array on each line.
+    JsonLines,
+    /// One JSON array of records, or records one after another on any number of lines.
+    Json,
+}
+
+impl InputFormat {
+    /// The format that a file name's extension stands for.
+    #[doc(hidden)]
+    pub fn from_extension(extension: &str) -> Option<Self> {
+        match extension.to_ascii_lowercase().as_str() {
+            "csv" | "tsv" => Some(Self::Csv),
+            "jsonl" | "ndjson" => Some(Self::JsonLines),
+            "json" => Some(Self::Json),
+            _ => None,
+        }
+    }
+}
+
+impl FromStr for InputFormat {
+    type Err = InvalidValue;
+
+    fn from_str(text: &str) -> Result<Self, InvalidValue> {
+        Self::from_extension(text).ok_or_else(|| {
+            InvalidValue::new(format!("'{text}' is not an input format: choose from csv, jsonl, json"))
+        })
+    }
+}
+
+/// What is known before looking.
+#[derive(Clone, Debug, Default)]
+pub struct Hints {
+    /// The format, as stated or as the extension has it.
+    pub format: Option<InputFormat>,
+    /// The delimiter, if stated.
+    pub delimiter: Option<u8>,
+    /// Whether the first row of a table is a record.
+    pub no_header: bool,
+    /// Fields that the job names, and that a header will therefore have.
+    pub fields: Vec<String>,
+}
+
+/// How much of the input a sample is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sample {
+    /// All of it.
+    Whole,
+    /// The start of a file, where reading on costs nothing.
+    OfFile,
+    /// What a pipe has delivered. The answer then rests on as few lines as possible, because more
+    /// may be long in coming, and never on how the bytes were grouped on arrival.
+    OfPipe,
+}
+
+/// How a partition is written.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Detected {
+    /// The syntax of its records.
+    pub syntax: Syntax,
+    /// How many bytes come before the first record.
+    pub skip: usize,
+    /// What was unusual, in words.
+    pub notes: Vec<String>,
+}
+
+/// Detects the syntax of text with no byte order mark. `None` asks for a longer sample.
+pub fn detect(bytes: &[u8], sample: Sample, hints: &Hints) -> Result<Option<Detected>, InvalidValue> {
+    let json = |framing| Detected { syntax: Syntax::Json(framing), skip: 0, notes: Vec::new() };
+    let is_whole = sample == Sample::Whole;
+    let mut tokens = bytes.iter().copied().filter(|&byte| !json::is_white_space(byte));
+    let framing = match (hints.format, tokens.next(), tokens.next()) {
+        (_, None, _) if is_whole && matches!(hints.format, None | Some(InputFormat::Csv)) => {
+            return table::detect(bytes, sample, hints);
+        }
+        (_, None, _) => is_whole.then_some(Framing::Lines),
+        (Some(InputFormat::Csv), ..) => return table::detect(bytes, sample, hints),
+        (Some(InputFormat::JsonLines), Some(b'['), _) => Some(Framing::Lines),
+        (_, Some(b'['), None) if !is_whole => None,
+        (_, Some(b'['), None | Some(b'[' | b'{' | b']')) => Some(Framing::Array),
+        (Some(_), ..) | (_, Some(b'{'), _) | (_, Some(b'['), Some(b'"' | b'-' | b'0'..=b'9')) => {
+            framing_of_records(bytes, is_whole)
+        }
+        (None, ..) => return table::detect(bytes, sample, hints),
+    };
+    Ok(framing.map(json))
+}
+
+/// Lines, unless the first record is valid and either spans lines or shares one with the next.
+fn framing_of_records(bytes: &[u8], is_whole: bool) -> Option<Framing> {
+    let bytes = bytes.trim_ascii_start();
+    let mut parser = Parser::new(bytes, 0, true);
+    let is_valid = parser.record(|_| {}).is_ok();
+    let (first, rest) = bytes.split_at(parser.position);
+    let Some(line_end) = memchr::memchr(b'\n', rest).or(is_whole.then_some(rest.len())) else {
+        return (is_valid && !rest.trim_ascii().is_empty()).then_some(Framing::Sequence);
+    };
+    let is_alone_on_its_line = !first.contains(&b'\n') && rest[..line_end].trim_ascii().is_empty();
+    Some(if is_valid && !is_alone_on_its_line { Framing::Sequence } else { Framing::Lines })
+}

@@ -1,0 +1,226 @@
+//! Compares two records field by field. This is the definition; digests only spare it work.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+
+use abreast_core::{Side, Sides};
+
+use crate::Syntax;
+use crate::cell::{Cell, Form};
+use crate::decimal::Decimal;
+use crate::json::{Parser, write_compact};
+use crate::scan::{all_fields, field, nested_fields};
+use crate::text::trim;
+
+/// Which fields make up a record's value.
+#[derive(Clone, Debug)]
+pub enum Values {
+    /// These, paired by position.
+    Listed(Sides<Vec<String>>),
+    /// All but the key and these, matched by name.
+    AllBut(Vec<String>),
+}
+
+/// What makes two records equal.
+#[derive(Clone, Debug)]
+pub struct Comparison {
+    /// Each side's key fields.
+    pub key: Sides<Vec<String>>,
+    /// The fields that are compared.
+    pub values: Values,
+    /// Fields that are numbers even when both are text.
+    pub numeric: Vec<String>,
+    /// Whether values need the same type and text.
+    pub exact: bool,
+}
+
+/// A readable record.
+#[derive(Clone, Copy, Debug)]
+pub struct Record<'a> {
+    /// How it is written.
+    pub syntax: &'a Syntax,
+    /// Its bytes.
+    pub text: &'a [u8],
+}
+
+/// A field in which two records differ.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct FieldDifference {
+    /// Its name or dotted path; `left=right` if the sides name it differently.
+    pub name: String,
+    /// The left value as JSON, or `None` if it is absent.
+    pub left: Option<String>,
+    /// The right value as JSON, or `None` if it is absent.
+    pub right: Option<String>,
+    /// Whether the two are spellings of one number.
+    pub equal_as_numbers: bool,
+}
+
+/// A cell with the bytes that it lies in.
+#[derive(Clone, Copy)]
+struct Value<'a> {
+    cell: Cell,
+    bytes: &'a [u8],
+}
+
+type Named<'a> = (Cow<'a, [u8]>, Cell);
+
+impl Comparison {
+    /// Whether the field at `path` is left out of a side's value when all others are in.
+    pub fn leaves_out(&self, side: Side, syntax: &Syntax, path: &[u8]) -> bool {
+        let Values::AllBut(ignored) = &self.values else { return false };
+        self.key[side].iter().chain(ignored).any(|name| syntax.refers_to(name, path))
+    }
+
+    /// The fields in which two records differ; none if they are equal.
+    pub fn differences(&self, records: Sides<Record<'_>>) -> Vec<FieldDifference> {
+        let mut walk = Walk { comparison: self, records, found: Vec::new() };
+        let bytes = Sides::from_fn(|side| records[side].text);
+        match &self.values {
+            Values::Listed(names) => {
+                for (left, right) in names[Side::Left].iter().zip(&names[Side::Right]) {
+                    let names = Sides::new(left.as_str(), right.as_str());
+                    let cell = |side: Side| field(records[side].syntax, bytes[side], names[side]);
+                    walk.values(names, Sides::from_fn(|side| Value { cell: cell(side), bytes: bytes[side] }));
+                }
+            }
+            Values::AllBut(_) => {
+                let fields = Sides::from_fn(|side| all_fields(records[side].syntax, bytes[side]));
+                walk.members(
+                    None,
+                    bytes,
+                    &fields,
+                    records.iter().any(|record| record.syntax.table().is_some()),
+                );
+            }
+        }
+        walk.found
+    }
+}
+
+struct Walk<'a> {
+    comparison: &'a Comparison,
+    records: Sides<Record<'a>>,
+    found: Vec<FieldDifference>,
+}
+
+impl Walk<'_> {
+    fn members(
+        &mut self,
+        parent: Option<Sides<&str>>,
+        bytes: Sides<&[u8]>,
+        fields: &Sides<Vec<Named<'_>>>,
+        any_case: bool,
+    ) {
+        for pair in pair_by_name(fields, any_case) {
+            let paths = Sides::from_fn(|side| {
+                let (name, _) = pair[side].or(pair[side.other()]).expect("a pair has at least one field");
+                let name = String::from_utf8_lossy(name);
+                parent.map_or(name.clone(), |parent| format!("{}.{name}", parent[side]).into())
+            });
+            let values = Sides::from_fn(|side| {
+                let is_left_out =
+                    self.comparison.leaves_out(side, self.records[side].syntax, paths[side].as_bytes());
+                let cell = pair[side].filter(|_| !is_left_out).map_or_else(Cell::default, |(_, cell)| *cell);
+                Value { cell, bytes: bytes[side] }
+            });
+            self.values(Sides::from_fn(|side| &*paths[side]), values);
+        }
+    }
+
+    fn values(&mut self, paths: Sides<&str>, values: Sides<Value<'_>>) {
+        let Comparison { exact, numeric, .. } = self.comparison;
+        let kinds = Sides::from_fn(|side| values[side].cell.kind());
+        let texts = Sides::from_fn(|side| values[side].cell.text(values[side].bytes));
+        let (left, right) = (trim(&texts[Side::Left]), trim(&texts[Side::Right]));
+        let is_same_kind = kinds[Side::Left] == kinds[Side::Right];
+        if if *exact { is_same_kind && texts[Side::Left] == texts[Side::Right] } else { left == right } {
+            return;
+        }
+        if values.iter().any(|value| value.cell.is_nested()) && (is_same_kind || !exact) {
+            // A text may spell the other side's object, as a CSV export of it does.
+            let trimmed = Sides::new(left, right);
+            let opens_alike = left.first() == right.first();
+            if opens_alike && trimmed.iter().all(|text| is_container(text)) {
+                let fields = Sides::from_fn(|side| nested_fields(trimmed[side], 0));
+                if left[0] == b'{' || fields[Side::Left].len() == fields[Side::Right].len() {
+                    return self.members(Some(paths), trimmed, &fields, false);
+                }
+            }
+        }
+        let equal_as_numbers =
+            Decimal::parse(left).is_some_and(|number| Some(number) == Decimal::parse(right));
+        let is_named = |side: Side| {
+            numeric.iter().any(|name| self.records[side].syntax.refers_to(name, paths[side].as_bytes()))
+        };
+        let is_typed = !exact && kinds.iter().any(|&kind| kind == Form::Number);
+        if equal_as_numbers && (is_typed || Side::BOTH.into_iter().any(is_named)) {
+            return;
+        }
+        let (name, other_name) = (paths[Side::Left], paths[Side::Right]);
+        self.found.push(FieldDifference {
+            name: if name == other_name { name.to_owned() } else { format!("{name}={other_name}") },
+            left: values[Side::Left].to_json(),
+            right: values[Side::Right].to_json(),
+            equal_as_numbers,
+        });
+    }
+}
+
+fn is_container(text: &[u8]) -> bool {
+    let mut parser = Parser::new(text, 0, true);
+    parser.record(|_| {}).is_ok() && parser.position == text.len()
+}
+
+/// Pairs fields of the same name, and then, with `any_case`, those left over that differ in case only.
+/// Of several fields with one name, the last counts.
+fn pair_by_name<'a, 'b>(
+    fields: &'a Sides<Vec<Named<'b>>>,
+    any_case: bool,
+) -> Vec<Sides<Option<&'a Named<'b>>>> {
+    let mut pairs: Vec<Sides<Option<&Named<'_>>>> = Vec::with_capacity(fields[Side::Left].len());
+    let mut by_name =
+        HashMap::with_capacity_and_hasher(pairs.capacity(), foldhash::fast::RandomState::default());
+    for side in Side::BOTH {
+        for field in &fields[side] {
+            let index = *by_name.entry(&*field.0).or_insert(pairs.len());
+            pairs.resize(pairs.len().max(index + 1), Sides::default());
+            pairs[index][side] = Some(field);
+        }
+    }
+    if any_case && pairs.len() > fields[Side::Left].len() {
+        let alone = |pair: &Sides<Option<&Named<'_>>>, side: Side| {
+            pair[side]
+                .filter(|_| pair[side.other()].is_none())
+                .map(|field| String::from_utf8_lossy(&field.0).to_lowercase())
+        };
+        let mut lefts: HashMap<String, usize> = pairs
+            .iter()
+            .enumerate()
+            .filter_map(|(index, pair)| Some((alone(pair, Side::Left)?, index)))
+            .collect();
+        for right in 0..pairs.len() {
+            if let Some(left) = alone(&pairs[right], Side::Right).and_then(|name| lefts.remove(&name)) {
+                pairs[left][Side::Right] = pairs[right][Side::Right].take();
+            }
+        }
+        pairs.retain(|pair| pair.iter().any(Option::is_some));
+    }
+    pairs
+}
+
+impl Value<'_> {
+    fn to_json(self) -> Option<String> {
+        let mut json = Vec::new();
+        match self.cell.kind() {
+            Form::Absent => return None,
+            Form::Null => json.extend(b"null"),
+            Form::Text => {
+                crate::json::write_string(&mut json, &String::from_utf8_lossy(&self.cell.text(self.bytes)))
+            }
+            _ => write_compact(&mut json, self.cell.extent.of(self.bytes)),
+        }
+        Some(String::from_utf8_lossy(&json).into_owned())
+    }
+}

@@ -1,0 +1,227 @@
+//! Parses a block for the join: each record is rejected, filtered, or gets an entry.
+
+use std::sync::Arc;
+
+use abreast_core::Timestamp;
+use abreast_core::reorder::Turn;
+
+use super::Fields;
+use crate::cell::{Cell, Form};
+use crate::scan::{Visitor, nested_fields, scan};
+use crate::text::{Extent, SEPARATOR, Texts, excerpt, same};
+use crate::time::{TimeFault, TimeParser};
+use crate::{Block, Fault, Hasher, Layout, Sightings};
+
+/// A record with a usable time.
+#[derive(Clone, Copy, Debug, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+pub struct Entry {
+    /// When it takes effect; for the caller to set.
+    pub turn: Turn,
+    /// When it happened.
+    pub time: Timestamp,
+    /// The physical line on which it starts.
+    pub line: u64,
+    /// The hash of its key.
+    pub key_hash: u32,
+    pub(super) id_hash: u32,
+    pub(super) text: Extent,
+    pub(super) key: Extent,
+    pub(super) id: Extent,
+}
+
+impl Entry {
+    /// Whether it goes on to take effect. If not, it was filtered or rejected, and only moves the
+    /// high mark.
+    #[inline]
+    pub fn is_wanted(&self) -> bool {
+        !self.key.is_empty()
+    }
+
+    /// The hash of its key and id, if it has an id.
+    #[inline]
+    pub fn id_hash(&self) -> Option<u32> {
+        (!self.id.is_empty()).then_some(self.id_hash)
+    }
+}
+
+/// A record that cannot take part.
+#[derive(Clone, Debug)]
+pub struct Rejection {
+    /// The physical line on which it starts.
+    pub line: u64,
+    pub(super) text: Extent,
+    cause: Cause,
+}
+
+#[derive(Clone, Debug)]
+enum Cause {
+    Unreadable(Fault),
+    Missing { field: usize },
+    EmptyKey { field: usize },
+    Time { fault: TimeFault, value: Extent },
+}
+
+/// The records of one block.
+#[derive(Debug)]
+pub struct Batch {
+    pub(super) bytes: Vec<u8>,
+    /// How the partition is written.
+    pub layout: Arc<Layout>,
+    /// The records that have a usable time, in order.
+    pub entries: Vec<Entry>,
+    /// The records that cannot take part, in order.
+    pub rejections: Vec<Rejection>,
+    /// How many records failed `where`.
+    pub filtered: u64,
+    /// How many passed it.
+    pub passed: u64,
+    /// Which fields were seen.
+    pub sightings: Sightings,
+}
+
+impl Batch {
+    /// Parses a block.
+    pub fn parse(block: Block, fields: &Fields, hasher: &Hasher) -> Batch {
+        let batch = Batch {
+            bytes: Vec::new(),
+            layout: Arc::clone(&block.layout),
+            entries: Vec::with_capacity(block.lines as usize + 1),
+            rejections: Vec::new(),
+            filtered: 0,
+            passed: 0,
+            sightings: Sightings::new(fields.names.len()),
+        };
+        let (texts, times) = (Texts::new(&block.bytes), TimeParser::new(&block.layout.times));
+        let mut builder = Builder { batch, fields, hasher, texts, times };
+        scan(&block, &fields.names, &mut builder);
+        let (batch, made) = (builder.batch, builder.texts.made);
+        Batch { bytes: block.followed_by(&made), ..batch }
+    }
+
+    /// Why a record was rejected. Without `with_value`, records with one cause get the same words.
+    pub fn reason(&self, rejection: &Rejection, fields: &Fields, with_value: bool) -> String {
+        match &rejection.cause {
+            Cause::Unreadable(Fault::Json { .. }) if !with_value => "invalid JSON".to_owned(),
+            Cause::Unreadable(fault) => fault.to_string(),
+            Cause::Missing { field } => format!("the record has no field '{}'", fields.names[*field]),
+            Cause::EmptyKey { field } => format!("the key field '{}' is empty", fields.names[*field]),
+            Cause::Time { fault, value } if with_value && !value.is_empty() => {
+                format!(
+                    "'{}' in the time field '{}' {fault}",
+                    excerpt(value.of(&self.bytes)),
+                    fields.time().join(",")
+                )
+            }
+            Cause::Time { fault, .. } => format!("the time field '{}' {fault}", fields.time().join(",")),
+        }
+    }
+
+    /// A record's bytes.
+    pub fn text(&self, rejection: &Rejection) -> &[u8] {
+        rejection.text.of(&self.bytes)
+    }
+
+    /// The names of the fields of the first JSON record that has a usable time.
+    pub fn first_member_names(&self) -> Option<Vec<String>> {
+        let text =
+            self.entries.first().filter(|_| self.layout.syntax.table().is_none())?.text.of(&self.bytes);
+        Some(
+            nested_fields(text, 0)
+                .iter()
+                .map(|(name, _)| String::from_utf8_lossy(name).into_owned())
+                .collect(),
+        )
+    }
+
+    /// The first record after which the partition cannot be trusted, with the reason.
+    pub fn failure(&self) -> Option<(u64, &Fault)> {
+        self.rejections.iter().find_map(|rejection| match &rejection.cause {
+            Cause::Unreadable(fault @ Fault::HeaderChanged) => Some((rejection.line, fault)),
+            _ => None,
+        })
+    }
+}
+
+struct Builder<'a> {
+    batch: Batch,
+    fields: &'a Fields,
+    hasher: &'a Hasher,
+    texts: Texts<'a>,
+    times: TimeParser<'a>,
+}
+
+impl Builder<'_> {
+    #[inline(always)]
+    fn passes(&mut self, cells: &[Cell]) -> bool {
+        self.fields.allowed.iter().zip(&cells[self.fields.id.end..]).all(|(allowed, cell)| {
+            let value = self.texts.key(std::slice::from_ref(cell));
+            allowed.iter().any(|allowed| same(allowed.as_bytes(), self.texts.get(value)))
+        })
+    }
+
+    /// The key, or else the index of a field of it that is empty.
+    #[inline(always)]
+    fn key(&mut self, cells: &[Cell]) -> Result<Extent, usize> {
+        let key = self.texts.key(cells);
+        let empty = match cells {
+            [_] => key.is_empty().then_some(0),
+            _ => self.texts.get(key).split(|&byte| byte == SEPARATOR).position(<[u8]>::is_empty),
+        };
+        empty.map_or(Ok(key), Err)
+    }
+
+    #[cold]
+    fn reject(&mut self, text: Extent, line: u64, cells: &[Cell], field: usize, cause: Cause) {
+        let cause = if cells[field].form == Form::Absent { Cause::Missing { field } } else { cause };
+        self.batch.rejections.push(Rejection { line, text, cause });
+    }
+}
+
+impl Visitor for Builder<'_> {
+    #[inline(always)]
+    fn record(&mut self, text: Extent, line: u64, cells: &[Cell]) {
+        let fields = self.fields;
+        let passes = self.passes(cells);
+        let (batch, block) = (&mut self.batch, self.texts.block);
+        batch.sightings.note(&batch.layout.syntax, || text.of(block), cells, passes.then_some(batch.passed));
+        *if passes { &mut batch.passed } else { &mut batch.filtered } += 1;
+
+        let value = self.texts.joined(&cells[fields.time.clone()], b' ');
+        let time = match self.times.parse(self.texts.get(value)) {
+            Ok(time) => time,
+            Err(_) if !passes => return,
+            Err(fault) => {
+                return self.reject(text, line, cells, fields.time.start, Cause::Time { fault, value });
+            }
+        };
+        let (mut key, mut key_hash, mut id, mut id_hash) = (Extent::default(), 0, Extent::default(), 0);
+        if passes {
+            match self.key(&cells[fields.key.clone()]) {
+                Ok(found) => (key, key_hash) = (found, self.hasher.hash(self.texts.get(found))),
+                Err(field) => self.reject(text, line, cells, field, Cause::EmptyKey { field }),
+            }
+            if !fields.id.is_empty() {
+                let found = self.texts.key(&cells[fields.id.clone()]);
+                if found.len() >= fields.id.len() {
+                    (id, id_hash) =
+                        (found, self.hasher.hash(self.texts.get(found)) ^ key_hash.rotate_left(13));
+                }
+            }
+        }
+        self.batch.entries.push(Entry {
+            turn: Turn::first_at(time),
+            time,
+            line,
+            key_hash,
+            id_hash,
+            text,
+            key,
+            id,
+        });
+    }
+
+    fn unreadable(&mut self, text: Extent, line: u64, fault: Fault) {
+        self.batch.rejections.push(Rejection { line, text, cause: Cause::Unreadable(fault) });
+    }
+}

@@ -1,0 +1,207 @@
+//! Turns rows into bytes, and says which file each belongs in.
+
+use std::str::FromStr;
+use std::sync::Arc;
+
+use abreast_core::join::{Kind, Row};
+use abreast_core::{InvalidValue, Side, Sides};
+
+use super::Held;
+use super::csv_rows::{self, CsvRows};
+use super::json_rows::{self, JsonRows};
+use crate::Origin;
+
+/// How a join's rows are written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum OutputFormat {
+    /// A JSON object on each line.
+    JsonLines,
+    /// CSV with a header.
+    Csv,
+}
+
+impl OutputFormat {
+    /// Every format.
+    pub const ALL: &[OutputFormat] = &[Self::JsonLines, Self::Csv];
+
+    /// The name that `--format` takes, which is also the files' extension.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::JsonLines => "jsonl",
+            Self::Csv => "csv",
+        }
+    }
+}
+
+impl FromStr for OutputFormat {
+    type Err = InvalidValue;
+
+    fn from_str(text: &str) -> Result<Self, InvalidValue> {
+        Self::ALL.iter().copied().find(|format| format.name() == text).ok_or_else(|| {
+            let names: Vec<_> = Self::ALL.iter().map(|format| format.name()).collect();
+            InvalidValue::new(format!("'{text}' is not an output format: choose from {}", names.join(", ")))
+        })
+    }
+}
+
+/// The choices that shape the output.
+#[derive(Clone, Copy, Debug)]
+pub struct Style {
+    /// The format.
+    pub format: OutputFormat,
+    /// Whether each kind has its own file.
+    pub by_kind: bool,
+    /// Whether every kind shows source and line.
+    pub positions: bool,
+}
+
+/// One file of the output.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stream {
+    pub(super) kind: Kind,
+    /// The side, for a kind that is split by side.
+    pub(super) side: Option<Side>,
+}
+
+impl Stream {
+    /// One more than the highest [`index`](Self::index).
+    pub const COUNT: usize = 2 * Kind::ALL.len();
+
+    /// A number for the stream, distinct among those of one style.
+    #[inline]
+    pub fn index(self) -> usize {
+        2 * self.kind as usize + usize::from(self.side == Some(Side::Right))
+    }
+
+    /// Whether the file is written even if it has no rows.
+    pub fn always_exists(self) -> bool {
+        matches!(self.kind, Kind::Matched | Kind::Pending | Kind::Orphaned)
+    }
+}
+
+impl Style {
+    /// A file for each kind, and nothing optional.
+    pub fn by_kind(format: OutputFormat) -> Self {
+        Style { format, by_kind: true, positions: false }
+    }
+
+    /// The stream for rejected rows.
+    pub fn rejected_stream(self) -> Stream {
+        self.stream(Kind::Rejected, Side::Left)
+    }
+
+    /// The stream for rows of this kind about a record of this side.
+    #[inline]
+    pub fn stream(self, kind: Kind, side: Side) -> Stream {
+        let is_split = self.format != OutputFormat::JsonLines && matches!(kind, Kind::Late | Kind::Duplicate);
+        Stream { kind: if self.by_kind { kind } else { Kind::Matched }, side: is_split.then_some(side) }
+    }
+
+    /// Every stream, with its file's name.
+    pub fn files(self) -> Vec<(Stream, String)> {
+        let mut streams: Vec<_> =
+            Kind::ALL.iter().flat_map(|&kind| Side::BOTH.map(|side| self.stream(kind, side))).collect();
+        streams.dedup();
+        let suffix = |stream: Stream| stream.side.map(|side| format!("-{side}")).unwrap_or_default();
+        streams
+            .into_iter()
+            .map(|stream| (stream, format!("{}{}.{}", stream.kind, suffix(stream), self.format.name())))
+            .collect()
+    }
+
+    /// Appends the row of a rejected record.
+    pub fn write_rejected(
+        self,
+        out: &mut Vec<u8>,
+        side: Side,
+        source: &str,
+        line: u64,
+        reason: &str,
+        text: &[u8],
+    ) {
+        let hex = || text.iter().map(|byte| format!("{byte:02x}")).collect::<String>();
+        let lossy = String::from_utf8_lossy(text);
+        let hex = (lossy.as_bytes() != text).then(hex);
+        let rejected = Rejected { side, source, line, reason, text: &lossy, hex: hex.as_deref() };
+        match self.format {
+            OutputFormat::JsonLines => json_rows::write_rejected(out, &rejected),
+            OutputFormat::Csv => csv_rows::write_rejected(out, &rejected),
+        }
+    }
+}
+
+pub(super) struct Rejected<'a> {
+    pub side: Side,
+    pub source: &'a str,
+    pub line: u64,
+    pub reason: &'a str,
+    pub text: &'a str,
+    /// The original bytes, if they are not valid text.
+    pub hex: Option<&'a str>,
+}
+
+/// A JSON record has a member for which the CSV header, already written, has no column.
+#[derive(Clone, Debug)]
+pub struct UnknownMember {
+    /// The caller's number for the record's source.
+    pub partition: usize,
+    /// Where the record starts.
+    pub line: u64,
+    /// The member's name.
+    pub name: String,
+}
+
+/// Writes the rows of one join.
+#[derive(Clone, Debug)]
+pub struct Encoder(Writer);
+
+#[derive(Clone, Debug)]
+enum Writer {
+    Json(JsonRows),
+    Csv(CsvRows),
+}
+
+impl Encoder {
+    /// `origins` has each partition, by the caller's numbers; `columns` has each side's CSV columns.
+    pub fn new(style: Style, origins: &Arc<[Origin]>, columns: &Sides<Vec<String>>) -> Self {
+        Encoder(match style.format {
+            OutputFormat::JsonLines => Writer::Json(JsonRows::new(style, origins)),
+            OutputFormat::Csv => Writer::Csv(CsvRows::new(style, origins, columns)),
+        })
+    }
+
+    /// What comes before the first row of a stream. That of rejected rows needs no encoder.
+    pub fn header(encoder: Option<&Encoder>, style: Style, stream: Stream) -> Vec<u8> {
+        match (style.format, encoder) {
+            (OutputFormat::JsonLines, _) => Vec::new(),
+            (_, Some(Encoder(Writer::Csv(rows)))) if stream.kind != Kind::Rejected => rows.header(stream),
+            _ => csv_rows::REJECTED_HEADER.to_vec(),
+        }
+    }
+
+    /// Appends a row.
+    #[inline]
+    pub fn write(&mut self, out: &mut Vec<u8>, row: &Row<&Held, &Held>) -> Result<(), Box<UnknownMember>> {
+        match &mut self.0 {
+            Writer::Json(rows) => rows.write(out, row),
+            Writer::Csv(rows) => rows.write(out, row)?,
+        }
+        Ok(())
+    }
+}
+
+/// The row's records with their sides.
+#[inline(always)]
+pub(super) fn records<'a>(row: &Row<&'a Held, &'a Held>) -> impl Iterator<Item = (Side, &'a Held)> {
+    [(Side::Left, row.left), (Side::Right, row.right)]
+        .into_iter()
+        .filter_map(|(side, record)| Some((side, record?)))
+}
+
+impl Style {
+    #[inline(always)]
+    pub(super) fn shows_position(self, kind: Kind) -> bool {
+        self.positions || matches!(kind, Kind::Duplicate | Kind::Late)
+    }
+}

@@ -1,0 +1,86 @@
+//! Rows as JSON Lines.
+
+use std::sync::Arc;
+
+use abreast_core::Side;
+use abreast_core::join::Row;
+
+use super::encoder::{Rejected, records};
+use super::{Held, Style};
+use crate::Origin;
+use crate::json::{RecordWriter, write_seconds, write_string};
+
+#[derive(Clone, Debug)]
+pub(super) struct JsonRows {
+    style: Style,
+    origins: Arc<[Origin]>,
+    /// For each partition.
+    writers: Arc<[RecordWriter]>,
+    scratch: Vec<u32>,
+}
+
+impl JsonRows {
+    pub fn new(style: Style, origins: &Arc<[Origin]>) -> Self {
+        let writers = origins.iter().map(|origin| RecordWriter::new(&origin.layout)).collect();
+        JsonRows { style, origins: Arc::clone(origins), writers, scratch: Vec::new() }
+    }
+
+    #[inline]
+    pub fn write(&mut self, out: &mut Vec<u8>, row: &Row<&Held, &Held>) {
+        out.extend_from_slice(b"{\"kind\":\"");
+        out.extend_from_slice(row.kind.name().as_bytes());
+        if let Some(corrects) = row.corrects {
+            out.extend_from_slice(b"\",\"corrects\":\"");
+            out.extend_from_slice(corrects.name().as_bytes());
+        }
+        out.push(b'"');
+        for (side, record) in records(row) {
+            match side {
+                Side::Left => out.extend_from_slice(b",\"left\":"),
+                Side::Right => out.extend_from_slice(b",\"right\":"),
+            }
+            self.writers[record.partition as usize].write(out, record.text(), &mut self.scratch);
+        }
+        if let Some(delay) = row.delay {
+            out.extend_from_slice(b",\"delay\":");
+            write_seconds(out, delay.as_nanos().into());
+        }
+        if self.style.shows_position(row.kind) {
+            for (side, record) in records(row) {
+                let prefix = if row.delay.is_some() { side.order("left_", "right_").0 } else { "" };
+                write_position(out, prefix, &self.origins[record.partition as usize].name, record.line);
+            }
+        }
+        if let Some(late_by) = row.late_by {
+            out.extend_from_slice(b",\"late_by\":");
+            write_seconds(out, late_by.as_nanos() as i128);
+        }
+        out.extend_from_slice(b"}\n");
+    }
+}
+
+fn write_name(out: &mut Vec<u8>, prefix: &str, name: &str) {
+    [",\"", prefix, name, "\":"].iter().for_each(|part| out.extend_from_slice(part.as_bytes()));
+}
+
+fn write_position(out: &mut Vec<u8>, prefix: &str, source: &str, line: u64) {
+    write_name(out, prefix, "source");
+    write_string(out, source);
+    write_name(out, prefix, "line");
+    out.extend_from_slice(itoa::Buffer::new().format(line).as_bytes());
+}
+
+pub(super) fn write_rejected(out: &mut Vec<u8>, rejected: &Rejected<'_>) {
+    out.extend_from_slice(b"{\"kind\":\"rejected\",\"side\":");
+    write_string(out, rejected.side.name());
+    write_position(out, "", rejected.source, rejected.line);
+    for (name, value) in
+        [("reason", Some(rejected.reason)), ("text", Some(rejected.text)), ("hex", rejected.hex)]
+    {
+        if let Some(value) = value {
+            write_name(out, "", name);
+            write_string(out, value);
+        }
+    }
+    out.extend_from_slice(b"}\n");
+}

@@ -1,0 +1,14 @@
+//! The join's records on their way in, and its rows on their way out.
+
+mod batch;
+mod csv_rows;
+mod encoder;
+mod fields;
+mod json_rows;
+mod sorted;
+pub mod survey;
+
+pub use batch::{Batch, Entry, Rejection};
+pub use encoder::{Encoder, OutputFormat, Stream, Style, UnknownMember};
+pub use fields::{Fields, Role};
+pub use sorted::{Held, Sorted};

@@ -1,0 +1,24 @@
+//! JSON, checked in full but never rebuilt: values stay as they were written.
+
+mod frame;
+mod members;
+mod object;
+mod parser;
+mod records;
+mod strings;
+
+pub(crate) use frame::{Framer, value_end};
+pub(crate) use members::{Member, Name, find, members_of};
+pub(crate) use parser::{Invalid, Parser};
+pub(crate) use records::RecordWriter;
+pub(crate) use strings::{unescape, write_compact, write_seconds, write_string, write_string_bytes};
+
+pub use object::Object;
+
+/// How deep values may nest.
+pub const MAX_DEPTH: usize = 256;
+
+#[inline(always)]
+pub(crate) fn is_white_space(byte: u8) -> bool {
+    matches!(byte, b' ' | b'\t' | b'\r' | b'\n')
+}

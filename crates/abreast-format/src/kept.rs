@@ -1,0 +1,80 @@
+//! Bytes copied out of a block, so that one waiting record does not hold a whole block in memory.
+
+use std::ops::Deref;
+
+use crate::text::Extent;
+
+/// Up to `N` bytes in place, and more than that on the heap.
+#[derive(Clone, Debug)]
+pub struct Kept<const N: usize>(Place<N>);
+
+#[derive(Clone, Debug)]
+enum Place<const N: usize> {
+    Inline { len: u8, bytes: [u8; N] },
+    Heap(Box<[u8]>),
+}
+
+/// What an allocator adds to each allocation, roughly.
+const ALLOCATION_OVERHEAD: usize = 16;
+
+impl<const N: usize> Kept<N> {
+    #[inline(always)]
+    pub(crate) fn copy(block: &[u8], extent: Extent) -> Self {
+        // A copy of fixed size is a few moves, where one of varying size is a call.
+        match block[extent.start as usize..].first_chunk() {
+            Some(&bytes) if extent.len() <= N => Kept(Place::Inline { len: extent.len() as u8, bytes }),
+            _ => Self::concat(&[extent.of(block)]),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn concat(parts: &[&[u8]]) -> Self {
+        if parts.iter().map(|part| part.len()).sum::<usize>() > N {
+            return Kept(Place::Heap(parts.concat().into()));
+        }
+        let (mut bytes, mut len) = ([0; N], 0);
+        for part in parts {
+            bytes[len..len + part.len()].copy_from_slice(part);
+            len += part.len();
+        }
+        Kept(Place::Inline { len: len as u8, bytes })
+    }
+
+    /// A record's text, followed by `part` unless that is inside it; and where `part` is in the copy.
+    #[inline(always)]
+    pub(crate) fn record(block: &[u8], text: Extent, part: Extent) -> (Self, Extent) {
+        if text.contains(part) {
+            (Self::copy(block, text), part.moved(text.start, 0))
+        } else {
+            (Self::concat(&[text.of(block), part.of(block)]), part.moved(part.start, text.len()))
+        }
+    }
+
+    /// The memory that it points to.
+    #[inline(always)]
+    pub fn heap_bytes(&self) -> usize {
+        match &self.0 {
+            Place::Inline { .. } => 0,
+            Place::Heap(bytes) => bytes.len() + ALLOCATION_OVERHEAD,
+        }
+    }
+}
+
+impl<const N: usize> Deref for Kept<N> {
+    type Target = [u8];
+
+    #[inline(always)]
+    fn deref(&self) -> &[u8] {
+        match &self.0 {
+            Place::Inline { len, bytes } => &bytes[..usize::from(*len)],
+            Place::Heap(bytes) => bytes,
+        }
+    }
+}
+
+impl<const N: usize> PartialEq for Kept<N> {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        **self == **other
+    }
+}

@@ -1,0 +1,29 @@
+//! Bytes to records, and rows to bytes.
+//!
+//! An input is [detected](detect) once, then [cut](Cutter) into [`Block`]s of whole records. A block
+//! is parsed by itself, on any thread, into a batch for the [`join`] or the [`diff`]. A record stays
+//! its original bytes throughout; only the fields that the job names are looked at.
+//!
+//! This crate is a part of [`abreast`](https://docs.rs/abreast), which is the one to depend on. Only
+//! what that crate re-exports is kept compatible between releases.
+
+mod cell;
+mod csv;
+mod cut;
+mod decimal;
+pub mod detect;
+pub mod diff;
+mod fields;
+pub mod join;
+pub mod json;
+mod kept;
+mod layout;
+mod scan;
+mod text;
+pub mod time;
+
+pub use cut::{Cutter, Malformed};
+pub use fields::Sightings;
+pub use layout::{Block, Framing, Layout, Origin, Syntax, Table, count_lines};
+pub use scan::Fault;
+pub use text::{Hasher, display_key, excerpt};

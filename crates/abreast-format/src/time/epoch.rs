@@ -1,0 +1,44 @@
+//! Times that are numbers: since 1970, or days since 1900 as spreadsheets count them.
+
+use abreast_core::Timestamp;
+use jiff::SignedDuration;
+use jiff::civil::{DateTime, date};
+
+use super::{TimeFault, in_range};
+use crate::decimal::Decimal;
+
+/// A number of units of `10^digits` nanoseconds; without `digits`, its size tells the unit.
+/// `None` if the text is no number.
+pub(super) fn parse(text: &[u8], digits: Option<u32>) -> Option<Result<Timestamp, TimeFault>> {
+    let digits_for = |magnitude| {
+        digits.unwrap_or(match magnitude {
+            ..=11 => 9,
+            12..=14 => 6,
+            15..=17 => 3,
+            _ => 0,
+        })
+    };
+    if let Some(whole) = short_integer(text) {
+        let unit = 10_i64.pow(digits_for(text.len() as i128));
+        return Some(in_range(i128::from(whole) * i128::from(unit)));
+    }
+    let number = Decimal::parse(text)?;
+    Some(number.scaled(digits_for(number.magnitude())).ok_or(TimeFault::OutOfRange).and_then(in_range))
+}
+
+/// The commonest case, read in one pass.
+fn short_integer(text: &[u8]) -> Option<u64> {
+    let [b'1'..=b'9', ..] = text else { return None };
+    let add = |value: u64, byte: &u8| byte.is_ascii_digit().then(|| value * 10 + u64::from(byte - b'0'));
+    (text.len() <= 19).then(|| text.iter().try_fold(0, add))?
+}
+
+/// A spreadsheet's serial number, rounded to the millisecond: the float behind it is no more exact.
+pub(super) fn parse_serial(text: &[u8]) -> Result<DateTime, TimeFault> {
+    const PLACES: u32 = 14;
+    let days =
+        Decimal::parse(text).ok_or(TimeFault::Unfitting)?.scaled(PLACES).ok_or(TimeFault::OutOfRange)?;
+    let millis = (days * 86_400_000 + 10_i128.pow(PLACES) / 2).div_euclid(10_i128.pow(PLACES));
+    let since = SignedDuration::from_millis(i64::try_from(millis).map_err(|_| TimeFault::OutOfRange)?);
+    date(1899, 12, 30).at(0, 0, 0, 0).checked_add(since).map_err(|_| TimeFault::OutOfRange)
+}

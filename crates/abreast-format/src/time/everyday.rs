@@ -1,0 +1,339 @@
+//! Dates and times as people and programs write them: a date, then perhaps a time, then perhaps a zone.
+
+use jiff::civil::{Date, Time};
+use jiff::tz::{Offset, TimeZone};
+
+use super::{DateOrder, TimeFault, Written};
+
+const MONTHS: [&str; 12] = [
+    "january",
+    "february",
+    "march",
+    "april",
+    "may",
+    "june",
+    "july",
+    "august",
+    "september",
+    "october",
+    "november",
+    "december",
+];
+const WEEKDAYS: [&str; 7] = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
+
+/// Abbreviations with their offsets in hours: those that RFC 2822 defines, and unambiguous European ones.
+const ZONES: [(&str, i32); 18] = [
+    ("Z", 0),
+    ("UT", 0),
+    ("UTC", 0),
+    ("GMT", 0),
+    ("EST", -5),
+    ("EDT", -4),
+    ("CST", -6),
+    ("CDT", -5),
+    ("MST", -7),
+    ("MDT", -6),
+    ("PST", -8),
+    ("PDT", -7),
+    ("WET", 0),
+    ("WEST", 1),
+    ("CET", 1),
+    ("CEST", 2),
+    ("EET", 2),
+    ("EEST", 3),
+];
+
+#[derive(Clone, Copy)]
+struct Cursor<'a>(&'a [u8]);
+
+/// A date whose numbers have been read but not checked.
+enum Day {
+    Known { year: i32, month: i32, day: i32 },
+    YearLast { first: i32, second: i32, year: i32 },
+}
+
+#[derive(Clone, Copy, Default)]
+struct Clock {
+    hour: i32,
+    minute: i32,
+    second: i32,
+    nanos: i32,
+}
+
+pub(super) fn parse(text: &[u8], order: Option<DateOrder>) -> Result<Written, TimeFault> {
+    let (day, clock, zone) = read(text).ok_or(TimeFault::Unknown)?;
+    let (year, month, day) = match day {
+        Day::Known { year, month, day } => (year, month, day),
+        Day::YearLast { first, second, year } => match order {
+            Some(DateOrder::DayFirst) => (year, second, first),
+            Some(DateOrder::MonthFirst) => (year, first, second),
+            None if first == second => (year, first, second),
+            None => return Err(TimeFault::AmbiguousOrder),
+        },
+    };
+    let date = Date::new(year as i16, month as i8, day as i8).map_err(|_| TimeFault::Impossible)?;
+    let time = match clock {
+        Clock { hour: 24, minute: 0, second: 0, nanos: 0 } => date.tomorrow().map(|next| next.at(0, 0, 0, 0)),
+        // A leap second becomes the last instant of its minute, which keeps times in order.
+        Clock { hour, minute, second, nanos } => {
+            let (second, nanos) = if second == 60 { (59, 999_999_999) } else { (second, nanos) };
+            Time::new(hour as i8, minute as i8, second as i8, nanos).map(|time| date.to_datetime(time))
+        }
+    };
+    Ok(Written { time: time.map_err(|_| TimeFault::Impossible)?, zone })
+}
+
+/// Whether the text starts with a day and a month as numbers, in either order.
+pub(super) fn has_year_last(text: &[u8]) -> bool {
+    matches!(read(text), Some((Day::YearLast { .. }, ..)))
+}
+
+pub(super) fn parse_zone(text: &[u8]) -> Option<TimeZone> {
+    let mut cursor = Cursor(text);
+    cursor.zone().filter(|_| cursor.0.is_empty())
+}
+
+fn read(text: &[u8]) -> Option<(Day, Clock, Option<TimeZone>)> {
+    // Apache's logs put brackets around the whole.
+    let mut cursor =
+        Cursor(text.strip_prefix(b"[").and_then(|inner| inner.strip_suffix(b"]")).unwrap_or(text));
+    if cursor.attempt(|cursor| cursor.name_among(&WEEKDAYS)).is_some() {
+        cursor.skip(b",");
+    }
+    let parts =
+        cursor.attempt(Cursor::date_then_time).or_else(|| cursor.attempt(Cursor::time_before_year))?;
+    cursor.0.is_empty().then_some(parts)
+}
+
+impl<'a> Cursor<'a> {
+    /// Runs `read`, and goes back if it finds nothing.
+    fn attempt<T>(&mut self, read: impl FnOnce(&mut Self) -> Option<T>) -> Option<T> {
+        let start = *self;
+        read(self).or_else(|| {
+            *self = start;
+            None
+        })
+    }
+
+    fn take_while(&mut self, belongs: impl Fn(&u8) -> bool) -> &'a [u8] {
+        let (taken, rest) = self.0.split_at(self.0.iter().take_while(|byte| belongs(byte)).count());
+        self.0 = rest;
+        taken
+    }
+
+    fn eat(&mut self, any_of: &[u8]) -> Option<u8> {
+        let (&first, rest) = self.0.split_first().filter(|(first, _)| any_of.contains(first))?;
+        self.0 = rest;
+        Some(first)
+    }
+
+    /// Skips spaces, with at most one of `any_of` among them.
+    fn skip(&mut self, any_of: &[u8]) {
+        self.skip_spaces();
+        self.eat(any_of);
+        self.skip_spaces();
+    }
+
+    fn skip_spaces(&mut self) {
+        // Locale libraries put no-break spaces before AM and PM.
+        while let Some(rest) =
+            [" ", "\u{A0}", "\u{202F}"].iter().find_map(|space| self.0.strip_prefix(space.as_bytes()))
+        {
+            self.0 = rest;
+        }
+    }
+
+    /// A whole run of digits, if its length is in `lengths`.
+    fn number(&mut self, lengths: std::ops::RangeInclusive<usize>) -> Option<i32> {
+        let digits = self.take_while(u8::is_ascii_digit);
+        lengths.contains(&digits.len()).then(|| value(digits))
+    }
+
+    /// The position from 1 of the name that the next word spells, or begins with three letters or more.
+    fn name_among(&mut self, names: &[&str]) -> Option<i32> {
+        let word = self.take_while(u8::is_ascii_alphabetic);
+        let begins = |name: &&str| {
+            name.as_bytes().get(..word.len()).is_some_and(|start| start.eq_ignore_ascii_case(word))
+        };
+        let position = names.iter().position(begins).filter(|_| word.len() >= 3)?;
+        self.eat(b".");
+        Some(position as i32 + 1)
+    }
+
+    fn date_then_time(&mut self) -> Option<(Day, Clock, Option<TimeZone>)> {
+        let day = self.date()?;
+        let clock = self.attempt(|cursor| {
+            cursor.skip(b"Tt_:,-");
+            cursor.0 = cursor.0.strip_prefix(b"at ").unwrap_or(cursor.0);
+            cursor.clock()
+        });
+        Some((day, clock.unwrap_or_default(), self.attempt(Self::zone)))
+    }
+
+    /// `Mar  1 14:05:09 UTC 2026`, as `date` writes it.
+    fn time_before_year(&mut self) -> Option<(Day, Clock, Option<TimeZone>)> {
+        let month = self.name_among(&MONTHS)?;
+        let day = self.day_of_month()?;
+        self.skip_spaces();
+        let (clock, zone) = (self.clock()?, self.attempt(Self::zone));
+        self.skip_spaces();
+        let year = self.number(4..=4)?;
+        Some((Day::Known { year, month, day }, clock, zone.or_else(|| self.attempt(Self::zone))))
+    }
+
+    fn date(&mut self) -> Option<Day> {
+        match self.0.iter().take_while(|byte| byte.is_ascii_digit()).count() {
+            0 => {
+                let month = self.name_among(&MONTHS)?;
+                let day = self.day_of_month()?;
+                self.skip(b",-/");
+                Some(Day::Known { year: self.number(4..=4)?, month, day })
+            }
+            4 => {
+                let year = self.number(4..=4)?;
+                let separator = self.eat(b"-/. ")?;
+                let month =
+                    self.attempt(|cursor| cursor.number(1..=2)).or_else(|| self.name_among(&MONTHS))?;
+                self.eat(&[separator])?;
+                Some(Day::Known { year, month, day: self.number(1..=2)? })
+            }
+            8 | 12 | 14 | 17 => {
+                let (digits, rest) = self.0.split_at(8);
+                self.0 = rest;
+                Some(Day::Known {
+                    year: value(&digits[..4]),
+                    month: value(&digits[4..6]),
+                    day: value(&digits[6..]),
+                })
+            }
+            _ => self.attempt(Self::numbers_then_year).or_else(|| self.day_then_month_name()),
+        }
+    }
+
+    /// A year of two digits is left to `--time-format`: the first number could be the year too.
+    fn numbers_then_year(&mut self) -> Option<Day> {
+        let first = self.number(1..=2)?;
+        let separator = self.eat(b"-/.")?;
+        self.skip_spaces();
+        let second = self.number(1..=2)?;
+        self.eat(&[separator])?;
+        self.skip_spaces();
+        Some(Day::YearLast { first, second, year: self.number(4..=4)? })
+    }
+
+    fn day_then_month_name(&mut self) -> Option<Day> {
+        let day = self.day_of_month()?;
+        self.skip(b"-/.");
+        let month = self.name_among(&MONTHS)?;
+        self.skip(b"-/,");
+        let short_year = |year| if year < 69 { 2000 + year } else { 1900 + year };
+        let year =
+            self.attempt(|cursor| cursor.number(4..=4)).or_else(|| self.number(2..=2).map(short_year))?;
+        Some(Day::Known { year, month, day })
+    }
+
+    fn day_of_month(&mut self) -> Option<i32> {
+        self.skip(b"-/");
+        let day = self.number(1..=2)?;
+        self.0 = [b"st", b"nd", b"rd", b"th"]
+            .iter()
+            .find_map(|suffix| self.0.strip_prefix(*suffix))
+            .unwrap_or(self.0);
+        Some(day)
+    }
+
+    fn clock(&mut self) -> Option<Clock> {
+        let digits = self.take_while(u8::is_ascii_digit);
+        let pair = |index: usize| digits.get(2 * index..2 * index + 2).map_or(0, value);
+        let mut clock = Clock { hour: pair(0), minute: pair(1), second: pair(2), nanos: 0 };
+        let mut parts = digits.len() / 2;
+        match digits.len() {
+            4 | 6 => {}
+            9 => clock.nanos = value(&digits[6..]) * 1_000_000,
+            1 | 2 => {
+                (clock.hour, parts) = (value(digits), 1);
+                for part in [&mut clock.minute, &mut clock.second] {
+                    if self.eat(b":").is_some() {
+                        (*part, parts) = (self.number(2..=2)?, parts + 1);
+                    }
+                }
+            }
+            _ => return None,
+        }
+        if parts == 3 && self.eat(b".,").is_some() {
+            let fraction = Some(self.take_while(u8::is_ascii_digit)).filter(|digits| !digits.is_empty())?;
+            let kept = &fraction[..fraction.len().min(9)];
+            clock.nanos = value(kept) * 10_i32.pow(9 - kept.len() as u32);
+        }
+        match self.attempt(Self::half_of_day) {
+            Some(start) => (clock.hour <= 12).then_some(Clock { hour: clock.hour % 12 + start, ..clock }),
+            None => (parts > 1 || self.0.is_empty()).then_some(clock),
+        }
+    }
+
+    /// The hour at which the half that `AM` or `p.m.` names begins.
+    fn half_of_day(&mut self) -> Option<i32> {
+        self.skip_spaces();
+        let half = self.eat(b"aApP")?;
+        self.eat(b".");
+        self.eat(b"mM")?;
+        self.eat(b".");
+        (!self.0.first().is_some_and(u8::is_ascii_alphabetic)).then_some(if half | 0x20 == b'a' {
+            0
+        } else {
+            12
+        })
+    }
+
+    /// An offset, a name, or both. With both, the offset counts: it is right even in a repeated hour.
+    fn zone(&mut self) -> Option<TimeZone> {
+        self.skip_spaces();
+        let Some(offset) = self.attempt(Self::offset) else { return named_zone(self.zone_name()?) };
+        self.attempt(Self::zone_name);
+        Some(TimeZone::fixed(offset))
+    }
+
+    fn offset(&mut self) -> Option<Offset> {
+        if self.eat(b"Zz").is_some() {
+            return (!self.0.first().is_some_and(u8::is_ascii_alphabetic)).then_some(Offset::UTC);
+        }
+        self.0 = [b"UTC", b"GMT"].iter().find_map(|name| self.0.strip_prefix(*name)).unwrap_or(self.0);
+        let sign = if self.eat(b"+-")? == b'-' { -1 } else { 1 };
+        let digits = self.take_while(u8::is_ascii_digit);
+        let (hours, minutes) = match digits.len() {
+            1 | 2 if self.eat(b":").is_some() => (value(digits), self.number(2..=2)?),
+            1 | 2 => (value(digits), 0),
+            4 => (value(&digits[..2]), value(&digits[2..])),
+            _ => return None,
+        };
+        Offset::from_seconds(sign * (hours * 3_600 + minutes * 60))
+            .ok()
+            .filter(|_| hours < 24 && minutes < 60)
+    }
+
+    fn zone_name(&mut self) -> Option<&'a [u8]> {
+        self.skip_spaces();
+        let Some(open) = self.eat(b"[(") else {
+            self.0.first().filter(|first| first.is_ascii_alphabetic())?;
+            let name = self.take_while(|byte| byte.is_ascii_alphanumeric() || b"/_+-".contains(byte));
+            // A half of the day after an offset would be lost if it passed for a name.
+            return Some(name).filter(|name| Cursor(name).half_of_day().is_none());
+        };
+        let close = if open == b'[' { b']' } else { b')' };
+        self.eat(b"!");
+        let name = self.take_while(|&byte| byte != close);
+        self.eat(&[close]).map(|_| name)
+    }
+}
+
+fn named_zone(name: &[u8]) -> Option<TimeZone> {
+    match ZONES.iter().find(|(known, _)| known.as_bytes().eq_ignore_ascii_case(name)) {
+        Some((_, hours)) => Offset::from_seconds(hours * 3_600).ok().map(TimeZone::fixed),
+        None if name.contains(&b'/') => TimeZone::get(str::from_utf8(name).ok()?).ok(),
+        None => Cursor(name).offset().map(TimeZone::fixed),
+    }
+}
+
+fn value(digits: &[u8]) -> i32 {
+    digits.iter().fold(0, |value, digit| value * 10 + i32::from(digit - b'0'))
+}

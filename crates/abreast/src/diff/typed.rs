@@ -1,0 +1,202 @@
+//! The diff over the caller's own keys and values.
+
+use std::hash::{BuildHasher, Hash};
+
+use abreast_core::diff::{Difference, Incoming, Machine};
+use abreast_core::{Side, Sides};
+use foldhash::quality::RandomState;
+
+use super::Reason;
+
+/// Whether two feeds of `(key, value)` have, for every key, the same values in the same order.
+///
+/// Keys may interleave freely. The feeds are read in turn, and no item is pulled after the first
+/// proof that they differ, so they may be endless. Memory follows how far one feed lags the other.
+///
+/// ```
+/// use abreast::are_equivalent;
+///
+/// assert!(are_equivalent([("A", 1), ("B", 7)], [("B", 7), ("A", 1)]));
+/// assert!(!are_equivalent([("A", 1), ("A", 2)], [("A", 2), ("A", 1)]));
+/// assert!(!are_equivalent((0..).map(|n| ("A", n)), (0..).map(|n| ("A", n % 1000))));
+/// ```
+pub fn are_equivalent<K: Hash + Eq, V: PartialEq>(
+    feed1: impl IntoIterator<Item = (K, V)>,
+    feed2: impl IntoIterator<Item = (K, V)>,
+) -> bool {
+    first_difference(feed1, feed2).is_none()
+}
+
+/// Like [`are_equivalent`], but gives the proof if the feeds differ.
+///
+/// ```
+/// use abreast::{Reason, first_difference};
+///
+/// let proof = first_difference([("A", 1), ("B", 7)], [("B", 8), ("A", 1)]).unwrap();
+/// assert_eq!((proof.reason, proof.key), (Reason::Mismatch, "B"));
+/// assert_eq!(proof.left.map(|item| (item.position, item.value)), Some((1, 7)));
+/// assert_eq!(proof.right.map(|item| (item.position, item.value)), Some((0, 8)));
+/// ```
+pub fn first_difference<K: Hash + Eq, V: PartialEq>(
+    feed1: impl IntoIterator<Item = (K, V)>,
+    feed2: impl IntoIterator<Item = (K, V)>,
+) -> Option<Proof<K, V>> {
+    let (mut left, mut right, mut diff) = (feed1.into_iter(), feed2.into_iter(), Diff::new());
+    while diff.proof.is_none() && !(diff.has_ended[Side::Left] && diff.has_ended[Side::Right]) {
+        diff.take_turn(Side::Left, &mut left);
+        diff.take_turn(Side::Right, &mut right);
+    }
+    diff.proof
+}
+
+/// A value, with its place in its feed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Item<V> {
+    /// The value.
+    pub value: V,
+    /// How many items of its feed came before it.
+    pub position: u64,
+}
+
+/// What shows that two feeds differ.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Proof<K, V> {
+    /// How they differ.
+    pub reason: Reason,
+    /// The key on which they do.
+    pub key: K,
+    /// The left feed's item, unless the reason is [`Reason::OnlyRight`].
+    pub left: Option<Item<V>>,
+    /// The right feed's item, unless the reason is [`Reason::OnlyLeft`].
+    pub right: Option<Item<V>>,
+}
+
+/// A diff that you push items into, from either feed in any order.
+///
+/// ```
+/// use abreast::{Diff, Reason, Side};
+///
+/// let mut diff = Diff::new();
+/// assert!(diff.push(Side::Left, "A", 1).is_none());
+/// assert!(diff.push(Side::Left, "A", 2).is_none());
+/// assert!(diff.push(Side::Right, "A", 1).is_none());
+/// assert_eq!(diff.lag(), 1);
+/// assert_eq!(diff.finish().map(|proof| proof.reason), Some(Reason::OnlyLeft));
+/// ```
+pub struct Diff<K, V> {
+    machine: Machine<K, Item<V>>,
+    hasher: RandomState,
+    read: Sides<u64>,
+    has_ended: Sides<bool>,
+    proof: Option<Proof<K, V>>,
+}
+
+impl<K: Hash + Eq, V: PartialEq> Default for Diff<K, V> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<K: Hash + Eq, V: PartialEq> Diff<K, V> {
+    /// A diff that has seen nothing.
+    pub fn new() -> Self {
+        let (read, has_ended) = Default::default();
+        Diff { machine: Machine::default(), hasher: RandomState::default(), read, has_ended, proof: None }
+    }
+
+    /// Takes a feed's next item, and gives the proof if there is one by now. The first proof is
+    /// final: later items are ignored.
+    ///
+    /// # Panics
+    ///
+    /// If that feed has [ended](Self::end).
+    #[inline(always)]
+    pub fn push(&mut self, side: Side, key: K, value: V) -> Option<&Proof<K, V>> {
+        assert!(!self.has_ended[side], "the {side} feed has ended");
+        if self.proof.is_none() {
+            let (hash, item) = (self.hasher.hash_one(&key) as u32, Item { value, position: self.read[side] });
+            self.read[side] += 1;
+            if let Err(difference) = self.machine.push(side, Owned { hash, key, item }) {
+                self.keep(*difference);
+            }
+        }
+        self.proof.as_ref()
+    }
+
+    /// Takes the end of a feed, and gives the proof if there is one by now.
+    pub fn end(&mut self, side: Side) -> Option<&Proof<K, V>> {
+        self.has_ended[side] = true;
+        if self.proof.is_none()
+            && let Err(difference) = self.machine.end(side, |item| item.position)
+        {
+            self.keep(*difference);
+        }
+        self.proof.as_ref()
+    }
+
+    /// Ends both feeds. `None` means that they are equivalent.
+    pub fn finish(mut self) -> Option<Proof<K, V>> {
+        self.end(Side::Left);
+        self.end(Side::Right);
+        self.proof
+    }
+
+    /// How many items are waiting for their counterparts.
+    pub fn lag(&self) -> u64 {
+        self.machine.lag().iter().sum()
+    }
+
+    #[inline(always)]
+    fn take_turn(&mut self, side: Side, feed: &mut impl Iterator<Item = (K, V)>) {
+        if self.proof.is_none() && !self.has_ended[side] {
+            match feed.next() {
+                Some((key, value)) => self.push(side, key, value),
+                None => self.end(side),
+            };
+        }
+    }
+
+    #[cold]
+    fn keep(&mut self, Difference { key, mut records }: Difference<K, Item<V>>) {
+        let reason = Reason::of(&records);
+        self.proof =
+            Some(Proof { reason, key, left: records[Side::Left].take(), right: records[Side::Right].take() });
+    }
+}
+
+struct Owned<K, V> {
+    hash: u32,
+    key: K,
+    item: Item<V>,
+}
+
+impl<K: Eq, V: PartialEq> Incoming for Owned<K, V> {
+    type Key = K;
+    type Held = Item<V>;
+
+    #[inline]
+    fn key_hash(&self) -> u32 {
+        self.hash
+    }
+
+    #[inline]
+    fn has_key(&self, key: &K) -> bool {
+        self.key == *key
+    }
+
+    #[inline]
+    fn equals(&self, waiting: &Item<V>) -> bool {
+        self.item.value == waiting.value
+    }
+
+    #[inline]
+    fn hold(self) -> Item<V> {
+        self.item
+    }
+
+    fn hold_with_key(self) -> (K, Item<V>) {
+        (self.key, self.item)
+    }
+}

@@ -1,0 +1,77 @@
+//! Reads a regular file as it was when the job began.
+
+use std::fs::{File, Metadata};
+use std::io::{self, Read, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+
+/// Tells whether two paths lead to one file.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Identity(#[cfg(unix)] (u64, u64), #[cfg(not(unix))] Option<PathBuf>);
+
+impl Identity {
+    #[cfg(unix)]
+    pub fn new(_path: &Path, metadata: &Metadata) -> Self {
+        use std::os::unix::fs::MetadataExt;
+        Identity((metadata.dev(), metadata.ino()))
+    }
+
+    #[cfg(not(unix))]
+    pub fn new(path: &Path, _metadata: &Metadata) -> Self {
+        Identity(path.canonicalize().ok())
+    }
+
+    pub fn of(path: &Path) -> Option<Self> {
+        Some(Self::new(path, &path.metadata().ok()?))
+    }
+}
+
+/// Stops at the length that the file had, so that two passes see the same bytes.
+#[derive(Debug)]
+pub(super) struct FileBytes {
+    path: PathBuf,
+    identity: Identity,
+    length: u64,
+    position: u64,
+    /// Whether to keep the file open between reads, which thousands of partitions cannot all do.
+    stays_open: bool,
+    file: Option<File>,
+}
+
+impl FileBytes {
+    pub fn new(path: &Path, identity: &Identity, length: u64, stays_open: bool) -> Self {
+        FileBytes {
+            path: path.to_owned(),
+            identity: identity.clone(),
+            length,
+            position: 0,
+            stays_open,
+            file: None,
+        }
+    }
+
+    fn open(&self) -> io::Result<File> {
+        let mut file = File::open(&self.path)?;
+        if Identity::new(&self.path, &file.metadata()?) != self.identity {
+            return Err(io::Error::other("the file was replaced during the run"));
+        }
+        file.seek(SeekFrom::Start(self.position))?;
+        Ok(file)
+    }
+}
+
+impl Read for FileBytes {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let wanted = buffer.len().min(usize::try_from(self.length - self.position).unwrap_or(usize::MAX));
+        if wanted == 0 {
+            return Ok(0);
+        }
+        let mut file = self.file.take().map_or_else(|| self.open(), Ok)?;
+        let read = file.read(&mut buffer[..wanted])?;
+        if read == 0 {
+            return Err(io::Error::other("the file was truncated during the run"));
+        }
+        self.position += read as u64;
+        self.file = self.stays_open.then_some(file);
+        Ok(read)
+    }
+}

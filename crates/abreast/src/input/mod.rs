@@ -1,0 +1,54 @@
+//! From what the user named to parsed batches, in order for each partition.
+
+mod file;
+mod intake;
+mod partition;
+mod patience;
+mod pipe;
+mod presence;
+mod reader;
+mod times;
+
+use std::path::PathBuf;
+
+use abreast_format::detect::InputFormat;
+
+pub(crate) use file::Identity;
+pub(crate) use intake::{Intake, Item, Status};
+pub(crate) use partition::{Facts, Partition, Reading, partitions, total_bytes, unusual};
+pub(crate) use patience::Patience;
+pub(crate) use presence::{Presence, Wanted};
+pub(crate) use reader::Reader;
+pub(crate) use times::TimeSettler;
+
+use crate::ByteSize;
+
+/// Where one side's records come from, and how they are written if that should not be detected.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Input {
+    /// A file, a named pipe, a directory, a glob, or `-` for standard input. Several files are the
+    /// side's partitions, in name order.
+    pub location: PathBuf,
+    /// The format. Default: by the extension, else by the content.
+    pub format: Option<InputFormat>,
+    /// What stands between the fields of CSV. Default: detected.
+    pub delimiter: Option<u8>,
+    /// Whether the first row of CSV is a record. Fields are then named `1`, `2` and so on.
+    pub no_header: bool,
+    /// The size of the longest record, up to 512 MiB. Default: 16 MiB.
+    pub max_record_size: ByteSize,
+}
+
+impl Input {
+    /// An input with everything detected.
+    pub fn new(location: impl Into<PathBuf>) -> Self {
+        Input {
+            location: location.into(),
+            format: None,
+            delimiter: None,
+            no_header: false,
+            max_record_size: ByteSize(16 << 20),
+        }
+    }
+}

@@ -1,0 +1,181 @@
+//! Checks that a side has the fields that the job names.
+
+use abreast_core::Side;
+use abreast_format::{Sightings, excerpt};
+
+use super::{Facts, Partition};
+use crate::error::{Error, Result};
+
+/// A join's key and time must turn up within this many records that pass `where`.
+const URGENT_WITHIN: u64 = 10_000;
+
+/// How many of a side's field names are remembered, and how many a message lists.
+const MAX_NAMES: usize = 400;
+const LISTED_NAMES: usize = 12;
+
+/// A field that a flag names.
+#[derive(Clone, Debug)]
+pub(crate) struct Wanted {
+    pub name: String,
+    pub flag: &'static str,
+    /// Whether it must turn up early.
+    pub is_urgent: bool,
+}
+
+/// What one side has shown of the wanted fields.
+#[derive(Clone, Debug)]
+pub(crate) struct Presence<'a> {
+    /// The side's first partition that has records.
+    witness: Option<&'a Partition>,
+    side: Side,
+    wanted: Vec<Wanted>,
+    seen: Vec<bool>,
+    seen_in_time: Vec<bool>,
+    passed: u64,
+    names: Vec<String>,
+    /// Whether headers have shown all the fields that there are.
+    has_all_headers: bool,
+}
+
+impl<'a> Presence<'a> {
+    pub fn new(side: Side, wanted: Vec<Wanted>) -> Self {
+        let unseen = vec![false; wanted.len()];
+        let (seen, seen_in_time) = (unseen.clone(), unseen);
+        Presence {
+            witness: None,
+            side,
+            wanted,
+            seen,
+            seen_in_time,
+            passed: 0,
+            names: Vec::new(),
+            has_all_headers: false,
+        }
+    }
+
+    /// Takes the side's next batch that has readable records, `passed` of which passed `where`.
+    pub fn observe(&mut self, partition: &'a Partition, sightings: &Sightings, passed: u64) {
+        self.witness.get_or_insert(partition);
+        for field in 0..self.wanted.len() {
+            self.seen[field] |= sightings.seen[field];
+            self.seen_in_time[field] |=
+                sightings.passed_before[field].is_some_and(|n| self.passed + n < URGENT_WITHIN);
+        }
+        self.passed += passed;
+        self.learn_names(&sightings.names);
+    }
+
+    /// Takes the headers, if all of the side's partitions are known to be tables and one has records.
+    pub fn observe_headers(&mut self, partitions: &[Partition], facts: &[Option<Facts>]) {
+        if self.has_all_headers || self.witness.is_none() {
+            return;
+        }
+        let of_side = partitions.iter().zip(facts).filter(|(partition, _)| partition.side == self.side);
+        let Some(tables) =
+            of_side.map(|(_, facts)| facts.as_ref()?.layout.syntax.table()).collect::<Option<Vec<_>>>()
+        else {
+            return;
+        };
+        self.has_all_headers = true;
+        for table in tables {
+            self.learn_names(&table.columns);
+            for (wanted, seen) in self.wanted.iter().zip(&mut self.seen) {
+                *seen |= table.column(&wanted.name).is_some();
+            }
+        }
+    }
+
+    fn learn_names(&mut self, names: &[String]) {
+        for name in names {
+            if self.names.len() < MAX_NAMES && !self.names.contains(name) {
+                self.names.push(name.clone());
+            }
+        }
+    }
+
+    fn overdue(&self) -> Option<usize> {
+        (0..self.wanted.len())
+            .find(|&field| self.wanted[field].is_urgent && !self.seen_in_time[field] && self.passed > 0)
+    }
+
+    /// Whether records have passed `where`, and none of them had some urgent field.
+    pub fn is_in_doubt(&self) -> bool {
+        self.overdue().is_some()
+    }
+
+    /// Whether the side has records, and none so far has this field.
+    pub fn lacks(&self, field: usize) -> bool {
+        self.witness.is_some() && !self.seen[field]
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.wanted.iter().zip(&self.seen).any(|(wanted, &seen)| seen && wanted.name == name)
+    }
+
+    pub fn wanted(&self) -> &[Wanted] {
+        &self.wanted
+    }
+
+    /// Whether the fields seen so far are all that the side has.
+    pub fn is_complete(&self, has_ended: bool) -> bool {
+        has_ended || self.has_all_headers
+    }
+
+    /// Fails if a field is known to be missing.
+    pub fn check(&self, has_ended: bool) -> Result<()> {
+        let absent = (0..self.wanted.len()).find(|&field| self.is_complete(has_ended) && self.lacks(field));
+        let overdue =
+            self.overdue().filter(|_| !self.has_all_headers && (has_ended || self.passed >= URGENT_WITHIN));
+        absent.or(overdue).map_or(Ok(()), |field| Err(self.missing(field, has_ended)))
+    }
+
+    /// The error for a field that the side lacks.
+    pub fn missing(&self, field: usize, has_ended: bool) -> Error {
+        let Wanted { name, flag, .. } = &self.wanted[field];
+        let mut problem = match (self.has_all_headers, has_ended) {
+            (true, _) => format!("the header has no column '{name}'"),
+            (false, true) if self.seen[field] => {
+                format!("no record that passes --{}-where has the field '{name}'", self.side)
+            }
+            (false, true) => format!("no record has the field '{name}'"),
+            (false, false) => format!("none of the first {URGENT_WITHIN} records has the field '{name}'"),
+        };
+        problem += &format!(", which {flag} names");
+        let quoted = |names: &[&String], between| {
+            names
+                .iter()
+                .map(|name| format!("'{}'", excerpt(name.as_bytes())))
+                .collect::<Vec<_>>()
+                .join(between)
+        };
+        let closest = closest(name, &self.names);
+        if !closest.is_empty() {
+            problem += &format!("; did you mean {}?", quoted(&closest, " or "));
+        } else if self.has_all_headers && name.parse::<u32>().is_ok() {
+            problem += "; if the first row is a record, pass --no-header";
+        }
+        let listed: Vec<&String> = self.names.iter().take(LISTED_NAMES).collect();
+        let more = if self.names.len() > LISTED_NAMES { " and more" } else { "" };
+        problem += &format!("\n  Its fields are {}{more}.", quoted(&listed, ", "));
+        if matches!(*flag, "--key" | "--time" | "--id" | "--compare") {
+            let option = flag.trim_start_matches('-');
+            problem +=
+                &format!("\n  If the sides name it differently, use --left-{option} and --right-{option}.");
+        }
+        self.witness.expect("only a side with records can lack a field").error(None, problem)
+    }
+}
+
+fn closest<'a>(name: &str, known: &'a [String]) -> Vec<&'a String> {
+    let lower = name.to_lowercase();
+    let likeness = |other: &String| {
+        let other = excerpt(other.as_bytes()).to_lowercase();
+        let contains =
+            other.len().min(lower.len()) >= 2 && (other.contains(&lower) || lower.contains(&other));
+        strsim::jaro_winkler(&lower, &other).max(if contains { 0.8 } else { 0.0 })
+    };
+    let mut scored: Vec<(f64, &String)> = known.iter().map(|other| (likeness(other), other)).collect();
+    scored.retain(|&(likeness, other)| likeness >= 0.8 && other != name);
+    scored.sort_by(|one, other| other.0.total_cmp(&one.0));
+    scored.into_iter().take(3).map(|(_, other)| other).collect()
+}

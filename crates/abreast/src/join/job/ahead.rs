@@ -1,0 +1,188 @@
+//! The records that are ahead of the clock.
+//!
+//! They stay in the blocks that they were read in. When a few records pin many blocks, they are copied
+//! together; when they outgrow their share of memory, they go to disk in sorted chunks, and a chunk
+//! comes back when the clock reaches its first record.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use abreast_core::Timestamp;
+use abreast_core::reorder::{Release, Reorder, Run, Turn};
+use abreast_format::join::Sorted;
+
+use super::pipeline::JoinPipeline;
+use super::spill::{Chunk, SpillFile};
+use crate::error::Result;
+use crate::resources::Budget;
+use crate::scheduler::Task;
+
+/// Finding a release costs a little for every run, so it takes about this much from each.
+const RELEASE_BYTES_PER_RUN: usize = 8 << 10;
+
+const MAX_CHUNK_BYTES: usize = 32 << 20;
+
+/// How many chunks may be loaded before they are needed.
+const MAX_LOADS: usize = 8;
+
+/// Records on their way out of their blocks. Nothing is taken in or released meanwhile.
+struct Eviction {
+    rest: Reorder<Sorted>,
+    /// `None` if they are only being copied together.
+    file: Option<Arc<SpillFile>>,
+    in_hand: usize,
+}
+
+pub(super) struct Ahead<'a> {
+    budget: &'a Budget,
+    held: Reorder<Sorted>,
+    eviction: Option<Eviction>,
+    /// By their first turns.
+    on_disk: BTreeMap<Turn, Chunk>,
+    loading: BTreeSet<Turn>,
+    clock: Timestamp,
+    /// How far releases have got.
+    released: Turn,
+    /// How many runs have come in since releases last caught up with the clock.
+    backlog: usize,
+    /// Evictions alternate with releases, so that even the largest records get through.
+    may_evict: bool,
+    /// The memory for the held records.
+    share: usize,
+}
+
+impl<'a> Ahead<'a> {
+    pub fn new(budget: &'a Budget) -> Self {
+        Ahead {
+            budget,
+            held: Reorder::default(),
+            eviction: None,
+            on_disk: BTreeMap::new(),
+            loading: BTreeSet::new(),
+            clock: Timestamp::START,
+            released: Turn::first_at(Timestamp::START),
+            backlog: 0,
+            may_evict: false,
+            share: 0,
+        }
+    }
+
+    /// Says how much memory the state machines hold.
+    pub fn set_open_bytes(&mut self, open_bytes: usize) {
+        // An allocator never gives all of freed memory to the next taker, so a quarter is left over.
+        self.share = (self.budget.for_open().saturating_sub(open_bytes) / 4 * 3).max(self.budget.memory / 8);
+    }
+
+    pub fn has_room(&self) -> bool {
+        self.eviction.is_none() && self.backlog < self.budget.depth && !self.should_evict()
+    }
+
+    fn should_evict(&self) -> bool {
+        let pinned = self.held.pinned_bytes();
+        // Once everything is in, blocks only empty, and nothing new needs their memory.
+        let is_sparse =
+            !self.has_all() && pinned > 4 * self.held.needed_bytes() + self.share.min(16 << 20) / 2;
+        self.may_evict && self.held.runs() > 1 && (is_sparse || pinned > self.share)
+    }
+
+    /// Whether the input has no more records.
+    pub fn has_all(&self) -> bool {
+        self.clock == Timestamp::END
+    }
+
+    /// Whether a release would be of a good size.
+    pub fn has_backlog(&self) -> bool {
+        2 * self.backlog >= self.budget.depth.min(MAX_LOADS)
+    }
+
+    pub fn push(&mut self, records: Option<Sorted>, clock: Timestamp) {
+        records.into_iter().for_each(|run| self.held.push(run));
+        self.clock = clock;
+        self.backlog += 1;
+    }
+
+    /// Whether the input has no more records, and all have been released.
+    pub fn is_done(&self) -> bool {
+        self.released == Turn::END
+    }
+
+    /// Everything that the clock has passed, or a good part of it. `None` if nothing has changed.
+    pub fn release(&mut self) -> Option<Release<Sorted>> {
+        let not_in_memory = self.on_disk.keys().next().into_iter().chain(self.loading.first());
+        let limit = not_in_memory.fold(Turn::first_at(self.clock), |limit, &first| limit.min(first));
+        if self.eviction.is_some() {
+            return None;
+        }
+        let bytes =
+            (self.budget.depth * 2 * self.budget.block_bytes).max(self.held.runs() * RELEASE_BYTES_PER_RUN);
+        let release = self.held.release(limit, bytes);
+        self.may_evict |= self.backlog > 0;
+        if release.bound == limit {
+            self.backlog = 0;
+        }
+        (std::mem::replace(&mut self.released, release.bound) != release.bound).then_some(release)
+    }
+
+    /// Moves records to or from disk, or together, if that is called for.
+    pub fn task(&mut self) -> Result<Option<Task<'a, JoinPipeline<'a>>>> {
+        if self.eviction.is_none() && self.should_evict() {
+            let file = (self.held.needed_bytes() > self.share / 2).then(|| self.spill_file()).transpose()?;
+            self.eviction = Some(Eviction { rest: std::mem::take(&mut self.held), file, in_hand: 0 });
+            (self.may_evict, self.backlog) = (false, 0);
+        }
+        Ok(if self.eviction.is_some() { self.evict() } else { self.load() })
+    }
+
+    /// A file is used for as long as it has chunks, and its space is given back with the last.
+    fn spill_file(&self) -> Result<Arc<SpillFile>> {
+        match self.on_disk.values().next_back() {
+            Some(chunk) => Ok(Arc::clone(chunk.file())),
+            None => SpillFile::create(&self.budget.temp_dir).map(Arc::new),
+        }
+    }
+
+    fn evict(&mut self) -> Option<Task<'a, JoinPipeline<'a>>> {
+        let chunk_bytes = (self.budget.memory / 256).min(MAX_CHUNK_BYTES);
+        let eviction =
+            self.eviction.as_mut().filter(|eviction| eviction.in_hand < self.budget.depth.min(MAX_LOADS))?;
+        eviction.rest.first()?;
+        eviction.in_hand += 1;
+        let (slices, file) = (eviction.rest.release(Turn::END, chunk_bytes).slices, eviction.file.clone());
+        let gather = move || {
+            let run = Sorted::gather(&slices);
+            match file {
+                Some(file) => Ok(Err((run.items()[0].turn, file.write(&run)?))),
+                None => Ok(Ok(run)),
+            }
+        };
+        Some(Task::new("spill", gather, |pipeline: &mut JoinPipeline<'a>, moved: Result<_>| {
+            let ahead = &mut pipeline.ahead;
+            match moved? {
+                Ok(run) => ahead.held.push(run),
+                Err((first, chunk)) => drop(ahead.on_disk.insert(first, chunk)),
+            }
+            ahead.eviction.take_if(|eviction| {
+                eviction.in_hand -= 1;
+                eviction.in_hand == 0 && eviction.rest.first().is_none()
+            });
+            Ok(())
+        }))
+    }
+
+    fn load(&mut self) -> Option<Task<'a, JoinPipeline<'a>>> {
+        let has_room = self.backlog + self.loading.len() < self.budget.depth.min(MAX_LOADS);
+        let entry = self.on_disk.first_entry().filter(|entry| has_room && entry.key().at < self.clock)?;
+        let (first, chunk) = entry.remove_entry();
+        self.loading.insert(first);
+        Some(Task::new(
+            "spill",
+            move || chunk.read(),
+            move |pipeline: &mut JoinPipeline<'a>, run| {
+                let ahead = &mut pipeline.ahead;
+                ahead.loading.remove(&first);
+                ahead.push(Some(run?), ahead.clock);
+                Ok(())
+            },
+        ))
+    }
+}

@@ -1,0 +1,149 @@
+//! The join of files and pipes.
+//!
+//! ```text
+//! read ─▶ parse ─▶ stamp ─▶ sort ─▶ hold ─▶ merge ─▶ match ─▶ collate ─▶ write
+//!      feed.rs, stamp.rs            ahead.rs     shards.rs        outlet.rs
+//! ```
+//!
+//! Each row carries its turn, and rows are written in order of turns. So the output does not depend
+//! on how the work was split among threads.
+
+mod ahead;
+mod columns;
+mod feed;
+mod outlet;
+mod output;
+mod pipeline;
+mod plan;
+mod probe;
+mod rejections;
+mod shards;
+mod sink;
+mod spill;
+mod stamp;
+mod summary;
+mod survey;
+mod warnings;
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use abreast_core::Sides;
+use abreast_core::join::Rules;
+use abreast_format::join::OutputFormat;
+use abreast_format::time::{DateOrder, TimeFormat, Zone};
+
+use crate::error::Error;
+use crate::{Input, Resources};
+use sink::Destination;
+
+pub use summary::Summary;
+
+/// One side of a [`JoinJob`]. A field is named by its header, its JSON member, a dotted path, or its
+/// position from 1.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct JoinSide {
+    /// Where its records come from.
+    pub input: Input,
+    /// The fields of the key.
+    pub key: Vec<String>,
+    /// The field with the time, or those with its date and its time of day.
+    pub time: Vec<String>,
+    /// The fields of the id by which a repeat is told; none by default.
+    pub id: Vec<String>,
+    /// Fields with the values that a record must have. Of several values for one field, any will do.
+    pub filters: Vec<(String, String)>,
+    /// How times are written. Default: detected.
+    pub time_format: Option<TimeFormat>,
+    /// The zone of times that have no offset. Default: UTC.
+    pub timezone: Option<Zone>,
+    /// The order in dates such as `01/03/2026`. Default: what the data proves.
+    pub date_order: Option<DateOrder>,
+}
+
+impl JoinSide {
+    /// A side with these key fields and this time field.
+    pub fn new(
+        input: Input,
+        key: impl IntoIterator<Item = impl Into<String>>,
+        time: impl Into<String>,
+    ) -> Self {
+        JoinSide {
+            input,
+            key: key.into_iter().map(Into::into).collect(),
+            time: vec![time.into()],
+            id: Vec::new(),
+            filters: Vec::new(),
+            time_format: None,
+            timezone: None,
+            date_order: None,
+        }
+    }
+}
+
+/// A join of files or pipes: what `abreast join` runs.
+///
+/// ```
+/// use abreast::{Cardinality, Input, JoinJob, JoinSide, Kind, Rules};
+///
+/// # let folder = tempfile::tempdir()?;
+/// # let path = |name: &str| folder.path().join(name);
+/// std::fs::write(path("submissions.csv"), "receipt,ts\nR47,2026-03-01T10:00:00Z\n")?;
+/// std::fs::write(path("reviews.jsonl"), r#"{"receipt":"R47","ts":"2026-03-01T10:02:00Z"}"#)?;
+///
+/// let job = JoinJob::new(
+///     JoinSide::new(Input::new(path("submissions.csv")), ["receipt"], "ts"),
+///     JoinSide::new(Input::new(path("reviews.jsonl")), ["receipt"], "ts"),
+///     Rules::new("10m".parse()?, Cardinality::OneToOne),
+/// );
+/// let summary = job.run_to_directory(path("out"))?;
+///
+/// assert_eq!(summary.tally.rows[Kind::Matched], 1);
+/// assert!(std::fs::read_to_string(path("out/matched.jsonl"))?.contains(r#""delay":120"#));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct JoinJob {
+    /// The two sides.
+    pub sides: Sides<JoinSide>,
+    /// What decides the result.
+    pub rules: Rules,
+    /// Without [`Rules::disorder`], whether a pipe is held to its end. If not, it is refused.
+    pub hold_pipes: bool,
+    /// The format of the files in a directory. Default: CSV if both sides are, else JSON Lines.
+    pub format: Option<OutputFormat>,
+    /// Whether every kind of row shows source and line.
+    pub positions: bool,
+    /// A file to write the summary to, as JSON.
+    pub summary_file: Option<PathBuf>,
+    /// What the job may use.
+    pub resources: Resources,
+}
+
+impl JoinJob {
+    /// A job with the default output and resources.
+    pub fn new(left: JoinSide, right: JoinSide, rules: Rules) -> Self {
+        JoinJob {
+            sides: Sides::new(left, right),
+            rules,
+            hold_pipes: false,
+            format: None,
+            positions: false,
+            summary_file: None,
+            resources: Resources::default(),
+        }
+    }
+
+    /// Writes a file for each kind of row, and `summary.json` last. An earlier run's files are
+    /// replaced, and others are left alone.
+    pub fn run_to_directory(&self, directory: impl AsRef<Path>) -> Result<Summary, Error> {
+        pipeline::run(self, Destination::Directory(directory.as_ref()))
+    }
+
+    /// Writes all rows as JSON Lines. They come in large writes, each followed by a flush.
+    pub fn run_to_writer(&self, mut writer: impl Write + Send) -> Result<Summary, Error> {
+        pipeline::run(self, Destination::Writer(&mut writer))
+    }
+}

@@ -1,0 +1,157 @@
+//! Sets the join's stages up, and decides which of them works next.
+
+use super::ahead::Ahead;
+use super::feed::{Fed, Feed, Taken};
+use super::outlet::Outlet;
+use super::output::Output;
+use super::plan::Plan;
+use super::probe::probe;
+use super::rejections::Rejections;
+use super::shards::Shards;
+use super::sink::{Destination, Sink};
+use super::survey::{Questions, survey};
+use super::{JoinJob, Summary, warnings};
+use crate::error::{Error, ErrorKind, Result};
+use crate::input::{Facts, Intake, total_bytes};
+use crate::scheduler::{self, Next, Pipeline, Signal, Task};
+
+pub(super) struct JoinPipeline<'a> {
+    plan: &'a Plan,
+    pub feed: Feed<'a>,
+    pub ahead: Ahead<'a>,
+    pub shards: Shards<'a>,
+    pub outlet: Outlet<'a>,
+    rejections: Rejections,
+    output: Output,
+}
+
+pub(super) fn run(job: &JoinJob, mut destination: Destination<'_>) -> Result<Summary> {
+    let plan = Plan::new(job)?;
+    let sink = Sink::new(destination.reborrow(), job.summary_file.as_deref(), &plan.partitions)?;
+    let mut output = Output::new(job, sink.is_directory())?;
+    let probed = probe(&plan)?;
+
+    let ask = |facts: &Option<Facts>| Questions {
+        floors: facts.is_some() && plan.rules.disorder.is_none(),
+        field_names: output.needs_json_columns()
+            && facts.as_ref().is_some_and(|facts| facts.layout.syntax.table().is_none()),
+    };
+    let questions: Vec<Questions> = probed.facts.iter().map(ask).collect();
+    let bytes = |index: usize| {
+        Some(total_bytes(&plan.partitions[index..=index])? * (1 + u64::from(questions[index].any())))
+    };
+    plan.budget.progress.start((0..questions.len()).map(bytes).sum());
+    let floors = survey(&plan, &probed.facts, &questions, &mut output.columns)?;
+
+    let (signal, parse) = (Signal::default(), |partition, block| plan.parse(partition, block));
+    let intake = Intake::new(&plan.partitions, probed.facts, &plan.budget, &parse).with_pipes(&signal)?;
+    let pipeline = JoinPipeline {
+        plan: &plan,
+        feed: Feed::new(&plan, intake, floors, &probed.first_times),
+        ahead: Ahead::new(&plan.budget),
+        shards: Shards::new(&plan),
+        outlet: Outlet::new(&plan.budget, sink),
+        rejections: Rejections::default(),
+        output,
+    };
+    scheduler::run(pipeline, &plan.budget, &signal)?.finish(job)
+}
+
+impl<'a> Pipeline<'a> for JoinPipeline<'a> {
+    /// Later stages go first: they free memory, and keep the serial ones busy.
+    fn next(&mut self) -> Result<Next<'a, Self>> {
+        self.feed.intake.poll_pipes();
+        loop {
+            self.take_in()?;
+            if let Some(task) = self.downstream_task()? {
+                return Ok(Next::Run(task));
+            }
+            match self
+                .feed
+                .take(self.ahead.has_room() && self.outlet.has_room() && !self.outlet.is_held_up())?
+            {
+                Taken::Batch(sort) => return Ok(Next::Run(sort)),
+                Taken::End => {}
+                Taken::Nothing if self.ahead.has_room() && self.feed.has_fed() => {}
+                Taken::Nothing => break,
+            }
+        }
+        if self.feed.is_done()
+            && self.ahead.is_done()
+            && self.shards.is_idle()
+            && self.outlet.finished_sink().is_some()
+        {
+            return Ok(Next::Done);
+        }
+        Ok(self.feed.read_task().map_or(Next::Wait(self.feed.deadline()), Next::Run))
+    }
+}
+
+impl<'a> JoinPipeline<'a> {
+    /// Moves sorted batches to where they wait for the clock.
+    fn take_in(&mut self) -> Result<()> {
+        self.ahead.set_open_bytes(self.shards.bytes());
+        while self.ahead.has_room()
+            && let Some(Fed { records, rejected, first_fields, clock }) = self.feed.pop()
+        {
+            self.ahead.push(records, clock);
+            if let Some(rejected) = rejected {
+                self.rejections.push(self.plan, rejected);
+            }
+            if let Some((partition, names)) = first_fields.filter(|_| self.output.needs_json_columns()) {
+                self.output.columns.add_members(&self.plan.partitions[partition], names)?;
+            }
+        }
+        match self.output.style(&self.feed.intake.facts) {
+            Some(style) if self.rejections.waiting_bytes > 0 => {
+                self.outlet.push(self.rejections.encode(self.plan, style))
+            }
+            None if self.rejections.waiting_bytes > self.plan.budget.memory / 4 => {
+                let problem =
+                    "rejected records have outgrown --memory while a pipe has yet to deliver its first line";
+                return Err(Error::new(ErrorKind::Memory, problem));
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn downstream_task(&mut self) -> Result<Option<Task<'a, Self>>> {
+        self.outlet.settle(self.shards.progress());
+        let (style, encoder) = (self.output.style(&self.feed.intake.facts), self.output.encoder.as_ref());
+        if !self.shards.is_over_budget()?
+            && self.outlet.has_room()
+            && let Some((encoder, style)) = encoder.zip(style)
+            && let Some(task) = self.shards.play(encoder, style, self.outlet.is_held_up())
+        {
+            return Ok(Some(task));
+        }
+        if let Some(task) = style.and_then(|style| self.outlet.task(encoder, style)) {
+            return Ok(Some(task));
+        }
+        if self.shards.has_room()
+            && (self.ahead.has_backlog() || self.shards.is_idle())
+            && let Some(release) = self.ahead.release()
+        {
+            self.output.make_encoder(self.plan, &self.feed.intake.facts)?;
+            let input_end = self.ahead.has_all().then(|| self.feed.reached());
+            return Ok(Some(self.shards.merge(release, input_end)));
+        }
+        self.ahead.task()
+    }
+
+    fn finish(mut self, job: &JoinJob) -> Result<Summary> {
+        let mut tally = self.shards.tally();
+        tally += &self.feed.tally;
+        let summary = Summary {
+            warnings: warnings::warnings(self.plan, &tally, &self.feed, &self.rejections),
+            notes: crate::input::unusual(&self.plan.partitions, &self.feed.intake.facts),
+            tally,
+        };
+        let style = self.output.style(&self.feed.intake.facts).expect("every partition has ended");
+        let encoder = self.output.encoder.as_ref().expect("the last round has been played");
+        let sink = self.outlet.finished_sink().expect("everything has been written");
+        sink.finish(encoder, style, &summary.to_json(), job.summary_file.as_deref())?;
+        Ok(summary)
+    }
+}

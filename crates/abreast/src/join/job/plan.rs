@@ -1,0 +1,82 @@
+//! A job, checked once and put in the form that the stages use.
+
+use abreast_core::join::Rules;
+use abreast_core::{Side, Sides};
+use abreast_format::join::{Batch, Fields, Role};
+use abreast_format::time::TimeStyle;
+use abreast_format::{Block, Hasher};
+
+use super::{JoinJob, JoinSide};
+use crate::error::{Error, Result};
+use crate::input::{Partition, Presence, Reading, Wanted, partitions};
+use crate::resources::Budget;
+
+pub(super) struct Plan {
+    pub rules: Rules,
+    pub partitions: Vec<Partition>,
+    pub fields: Sides<Fields>,
+    pub budget: Budget,
+    hasher: Hasher,
+}
+
+impl Plan {
+    pub fn new(job: &JoinJob) -> Result<Plan> {
+        job.rules.validate()?;
+        for side in Side::BOTH {
+            for (flag, names) in [("key", &job.sides[side].key), ("time", &job.sides[side].time)] {
+                if names.is_empty() {
+                    return Err(Error::settings(format!(
+                        "the {side} side has no {flag}: pass --{flag} or --{side}-{flag}"
+                    )));
+                }
+            }
+        }
+        let [left, right] = Side::BOTH.map(|side| job.sides[side].key.len());
+        if left != right {
+            return Err(Error::settings(format!(
+                "the left key has {left} fields and the right key {right}; they must pair up"
+            )));
+        }
+        let fields = Sides::from_fn(|side| {
+            let JoinSide { key, time, id, filters, .. } = &job.sides[side];
+            Fields::new(key, time, id, filters)
+        });
+        let partitions = partitions(Sides::from_fn(|side| reading(&job.sides[side], &fields[side])))?;
+        if let Some(pipe) = partitions.iter().find(|partition| partition.is_pipe())
+            && job.rules.disorder.is_none()
+            && !job.hold_pipes
+        {
+            return Err(Error::settings(format!(
+                "{} side, {}: a pipe can be read only once, so say how far out of time order its records can be: \
+                 --disorder 30s, say, or --disorder 0 if it is sorted, or --disorder all to hold it to its end",
+                pipe.side, pipe.name
+            )));
+        }
+        let budget = Budget::new(&job.resources, partitions.len())?;
+        Ok(Plan { rules: job.rules.clone(), partitions, fields, budget, hasher: Hasher::default() })
+    }
+
+    pub fn parse(&self, partition: usize, block: Block) -> Batch {
+        Batch::parse(block, &self.fields[self.partitions[partition].side], &self.hasher)
+    }
+
+    pub fn presence(&self, side: Side) -> Presence<'_> {
+        let wanted = |(index, name): (usize, &String)| {
+            let role = self.fields[side].role(index);
+            let flag = match role {
+                Role::Key => "--key",
+                Role::Time => "--time",
+                Role::Id => "--id",
+                Role::Filter => side.order("--left-where", "--right-where").0,
+            };
+            Wanted { name: name.clone(), flag, is_urgent: matches!(role, Role::Key | Role::Time) }
+        };
+        Presence::new(side, self.fields[side].names().iter().enumerate().map(wanted).collect())
+    }
+}
+
+fn reading(side: &JoinSide, fields: &Fields) -> Reading {
+    let JoinSide { time_format, timezone, date_order, .. } = side.clone();
+    let times = TimeStyle { format: time_format, zone: timezone, date_order, has_compact_dates: false };
+    Reading { input: side.input.clone(), fields: fields.names().to_vec(), time: side.time.clone(), times }
+}

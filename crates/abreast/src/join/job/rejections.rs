@@ -1,0 +1,93 @@
+//! Rejected records. They have no time to be ordered by, so their rows go at the time that the clock
+//! showed when their block was taken, ahead of that instant's other rows.
+
+use std::collections::BTreeMap;
+
+use abreast_core::reorder::Turn;
+use abreast_core::{Sides, Timestamp};
+use abreast_format::join::{Batch, Fields, Style};
+
+use super::outlet::Piece;
+use super::plan::Plan;
+
+/// How many different causes are counted for each side.
+const MAX_CAUSES: usize = 64;
+
+struct Rejected {
+    line: u64,
+    reason: String,
+    /// The reason, without what is particular to this record.
+    cause: String,
+    text: Vec<u8>,
+}
+
+/// The rejected records of one block.
+pub(super) struct RejectedBatch {
+    partition: usize,
+    at: Timestamp,
+    records: Vec<Rejected>,
+}
+
+impl RejectedBatch {
+    pub fn new(batch: &Batch, fields: &Fields, partition: usize, at: Timestamp) -> Option<Self> {
+        let records = batch.rejections.iter().map(|rejection| Rejected {
+            line: rejection.line,
+            reason: batch.reason(rejection, fields, true),
+            cause: batch.reason(rejection, fields, false),
+            text: batch.text(rejection).to_vec(),
+        });
+        (!batch.rejections.is_empty()).then(|| RejectedBatch { partition, at, records: records.collect() })
+    }
+}
+
+/// The records that one cause rejected.
+#[derive(Clone, Debug)]
+pub(super) struct Cause {
+    pub count: u64,
+    pub first_partition: usize,
+    pub first_line: u64,
+    pub first_reason: String,
+}
+
+#[derive(Default)]
+pub(super) struct Rejections {
+    /// They wait here until every pipe has begun, since the output's format can depend on any.
+    waiting: Vec<RejectedBatch>,
+    pub waiting_bytes: usize,
+    written: u64,
+    pub causes: Sides<BTreeMap<String, Cause>>,
+}
+
+impl Rejections {
+    pub fn push(&mut self, plan: &Plan, mut batch: RejectedBatch) {
+        let causes = &mut self.causes[plan.partitions[batch.partition].side];
+        for record in &mut batch.records {
+            self.waiting_bytes += size_of::<Rejected>() + record.text.len() + record.reason.len();
+            let cause = std::mem::take(&mut record.cause);
+            if let Some(known) = causes.get_mut(&cause) {
+                known.count += 1;
+            } else if causes.len() < MAX_CAUSES {
+                let (first_partition, first_line, first_reason) =
+                    (batch.partition, record.line, record.reason.clone());
+                causes.insert(cause, Cause { count: 1, first_partition, first_line, first_reason });
+            }
+        }
+        self.waiting.push(batch);
+    }
+
+    /// The rows of everything that is waiting.
+    pub fn encode(&mut self, plan: &Plan, style: Style) -> Piece {
+        let mut piece = Piece::default();
+        for RejectedBatch { partition, at, records } in self.waiting.drain(..) {
+            let partition = &plan.partitions[partition];
+            for Rejected { line, reason, text, .. } in records {
+                piece.add(Turn { at, rank: self.written }, style.rejected_stream(), |out| {
+                    style.write_rejected(out, partition.side, &partition.name, line, &reason, &text);
+                });
+                self.written += 1;
+            }
+        }
+        self.waiting_bytes = 0;
+        piece
+    }
+}

@@ -1,0 +1,159 @@
+//! Where a join's rows are written: one stream, or a directory with a file for each kind.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use abreast_format::join::{Encoder, OutputFormat, Stream, Style};
+
+use super::outlet::Piece;
+use crate::error::{Error, Result};
+use crate::input::{Identity, Partition};
+
+/// Written last, so a directory that has one holds a finished run.
+const SUMMARY: &str = "summary.json";
+
+pub(super) enum Destination<'a> {
+    Writer(&'a mut (dyn Write + Send)),
+    Directory(&'a Path),
+}
+
+impl Destination<'_> {
+    /// The same destination, for no longer than the job's other parts live.
+    pub fn reborrow(&mut self) -> Destination<'_> {
+        match self {
+            Destination::Writer(writer) => Destination::Writer(&mut **writer),
+            Destination::Directory(directory) => Destination::Directory(directory),
+        }
+    }
+}
+
+pub(super) struct Sink<'a> {
+    destination: Destination<'a>,
+    files: [Option<File>; Stream::COUNT],
+    /// An earlier run's files stay until there is something to put in their place.
+    has_cleared: bool,
+}
+
+/// Every file that a run, in any format, can write into a directory.
+fn own_files(directory: &Path) -> impl Iterator<Item = PathBuf> {
+    let styles = OutputFormat::ALL.iter().map(|&format| Style::by_kind(format));
+    let rows = styles.flat_map(Style::files).map(|(_, name)| name);
+    [SUMMARY.to_owned()].into_iter().chain(rows).map(|name| directory.join(name))
+}
+
+impl<'a> Sink<'a> {
+    /// Fails if writing would destroy an input.
+    pub fn new(
+        destination: Destination<'a>,
+        summary_file: Option<&Path>,
+        inputs: &[Partition],
+    ) -> Result<Self> {
+        let mut targets: Vec<(&str, PathBuf)> =
+            Vec::from_iter(summary_file.map(|path| ("--summary", path.to_owned())));
+        if let Destination::Directory(directory) = destination {
+            targets.extend(own_files(directory).map(|path| ("--out", path)));
+        }
+        for (flag, path) in targets.into_iter().filter(|(_, path)| path.is_file()) {
+            let identity = Identity::of(&path);
+            if let Some(input) = inputs.iter().find(|input| identity.is_some() && input.identity == identity)
+            {
+                let (path, side) = (path.display(), input.side);
+                return Err(Error::settings(format!(
+                    "{flag} would replace {path}, which is an input of the {side} side; write elsewhere"
+                )));
+            }
+        }
+        Ok(Sink { destination, files: Default::default(), has_cleared: false })
+    }
+
+    pub fn is_directory(&self) -> bool {
+        matches!(self.destination, Destination::Directory(_))
+    }
+
+    pub fn write(&mut self, pieces: &[Arc<Piece>], encoder: Option<&Encoder>, style: Style) -> Result<()> {
+        for (stream, name) in style.files() {
+            let mut parts =
+                pieces.iter().map(|piece| &piece.streams[stream.index()]).filter(|bytes| !bytes.is_empty());
+            match &mut self.destination {
+                Destination::Writer(writer) => {
+                    let written =
+                        parts.try_for_each(|bytes| writer.write_all(bytes)).and_then(|()| writer.flush());
+                    written.map_err(|cause| Error::output("the output", &cause))?;
+                }
+                Destination::Directory(directory) => {
+                    let path = directory.join(name);
+                    parts.try_for_each(|bytes| {
+                        self.append(stream, &path, bytes, || Encoder::header(encoder, style, stream))
+                    })?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn append(
+        &mut self,
+        stream: Stream,
+        path: &Path,
+        bytes: &[u8],
+        header: impl FnOnce() -> Vec<u8>,
+    ) -> Result<()> {
+        self.clear()?;
+        let write = |slot: &mut Option<File>| {
+            let file = match slot {
+                Some(file) => file,
+                None => {
+                    let file = slot.insert(File::create(path)?);
+                    file.write_all(&header())?;
+                    file
+                }
+            };
+            file.write_all(bytes)
+        };
+        write(&mut self.files[stream.index()]).map_err(|cause| Error::output(path.display(), &cause))
+    }
+
+    fn clear(&mut self) -> Result<()> {
+        let (Destination::Directory(directory), false) = (&self.destination, self.has_cleared) else {
+            return Ok(());
+        };
+        fs::create_dir_all(directory).map_err(|cause| Error::output(directory.display(), &cause))?;
+        // A link to a device or a pipe was put there on purpose, and is written through.
+        for path in
+            own_files(directory).filter(|path| path.metadata().map_or(true, |target| target.is_file()))
+        {
+            match fs::remove_file(&path) {
+                Err(cause) if cause.kind() != io::ErrorKind::NotFound => {
+                    return Err(Error::output(path.display(), &cause));
+                }
+                _ => {}
+            }
+        }
+        self.has_cleared = true;
+        Ok(())
+    }
+
+    /// Writes the files that exist even without rows, and the summary.
+    pub fn finish(
+        &mut self,
+        encoder: &Encoder,
+        style: Style,
+        summary: &str,
+        summary_file: Option<&Path>,
+    ) -> Result<()> {
+        let mut summaries = Vec::from_iter(summary_file.map(Path::to_owned));
+        if let Destination::Directory(directory) = self.destination {
+            for (stream, name) in style.files().into_iter().filter(|(stream, _)| stream.always_exists()) {
+                self.append(stream, &directory.join(name), &[], || {
+                    Encoder::header(Some(encoder), style, stream)
+                })?;
+            }
+            summaries.push(directory.join(SUMMARY));
+        }
+        summaries.iter().try_for_each(|path| {
+            fs::write(path, summary).map_err(|cause| Error::output(path.display(), &cause))
+        })
+    }
+}

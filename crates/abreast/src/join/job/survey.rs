@@ -1,0 +1,107 @@
+//! A first pass over whole files, for what must be known before the join can stream them.
+
+use abreast_core::Timestamp;
+use abreast_format::Block;
+use abreast_format::join::survey;
+
+use super::columns::Columns;
+use super::plan::Plan;
+use crate::error::Result;
+use crate::input::{Facts, Intake, Item};
+use crate::scheduler::{self, Next, Pipeline, Signal};
+
+/// The earliest time that is still to come in a file, block by block. That is the exact watermark:
+/// an exact join holds no more records than the file's real disorder makes it.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Floors {
+    /// Rising times, each with the last block that has it or anything earlier.
+    steps: Vec<(u64, Timestamp)>,
+    blocks: u64,
+}
+
+impl Floors {
+    fn push(&mut self, earliest: Timestamp) {
+        while self.steps.pop_if(|&mut (_, time)| time >= earliest).is_some() {}
+        self.steps.push((self.blocks, earliest));
+        self.blocks += 1;
+    }
+
+    /// The earliest time in this block and those after it.
+    pub fn from_block(&self, block: u64) -> Timestamp {
+        let step = self.steps.partition_point(|&(last, _)| last < block);
+        self.steps.get(step).map_or(Timestamp::END, |&(_, time)| time)
+    }
+}
+
+/// What to find out about a file.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Questions {
+    pub floors: bool,
+    pub field_names: bool,
+}
+
+impl Questions {
+    pub fn any(self) -> bool {
+        self.floors || self.field_names
+    }
+}
+
+/// The floors of each partition that they were asked for. Field names go to `columns`.
+pub(super) fn survey(
+    plan: &Plan,
+    facts: &[Option<Facts>],
+    questions: &[Questions],
+    columns: &mut Columns,
+) -> Result<Vec<Option<Floors>>> {
+    let look = |partition: usize, block: Block| {
+        let Questions { floors, field_names } = questions[partition];
+        let times = floors
+            .then(|| survey::first_and_earliest(&block, &plan.partitions[partition].reading.time))
+            .flatten();
+        let names = if field_names { survey::field_names(&block) } else { Vec::new() };
+        (times.map_or(Timestamp::END, |(_, earliest)| earliest), names)
+    };
+    let is_asked = |&partition: &usize| questions[partition].any();
+    let survey = Survey {
+        plan,
+        intake: Intake::new(&plan.partitions, facts.to_vec(), &plan.budget, &look),
+        remaining: (0..questions.len()).rev().filter(is_asked).collect(),
+        floors: questions.iter().map(|asked| asked.floors.then(Floors::default)).collect(),
+        columns,
+    };
+    if survey.remaining.is_empty() {
+        return Ok(survey.floors);
+    }
+    Ok(scheduler::run(survey, &plan.budget, &Signal::default())?.floors)
+}
+
+struct Survey<'a> {
+    plan: &'a Plan,
+    intake: Intake<'a, (Timestamp, Vec<String>)>,
+    /// The partitions to go through, last first.
+    remaining: Vec<usize>,
+    floors: Vec<Option<Floors>>,
+    columns: &'a mut Columns,
+}
+
+impl<'a> Pipeline<'a> for Survey<'a> {
+    fn next(&mut self) -> Result<Next<'a, Self>> {
+        while let Some(&partition) = self.remaining.last() {
+            match self.intake.take(partition) {
+                Some(Item::Batch((earliest, names), _)) => {
+                    self.floors[partition].iter_mut().for_each(|floors| floors.push(earliest));
+                    self.columns.add_members(&self.plan.partitions[partition], names)?;
+                }
+                Some(Item::End) => drop(self.remaining.pop()),
+                Some(Item::Failure(error)) => return Err(error),
+                None => {
+                    let task = self
+                        .intake
+                        .task(self.remaining.iter().rev().copied(), |survey: &mut Self| &mut survey.intake);
+                    return Ok(task.map_or(Next::Wait(None), Next::Run));
+                }
+            }
+        }
+        Ok(Next::Done)
+    }
+}

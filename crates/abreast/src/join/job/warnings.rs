@@ -1,0 +1,175 @@
+//! What a join tells people about its settings: the warnings of its summary, and why memory ran out.
+
+use std::time::Duration;
+
+use abreast_core::join::{Cardinality, Machine, Tally};
+use abreast_core::{Side, Sides, Span, Timestamp};
+use abreast_format::join::Held;
+use abreast_format::time::{Evidence, display_time};
+
+use super::feed::Feed;
+use super::plan::Plan;
+use super::rejections::Rejections;
+use crate::ByteSize;
+use crate::error::{Error, ErrorKind};
+use crate::words::{count, heaviest_keys};
+
+pub(super) fn warnings(plan: &Plan, tally: &Tally, feed: &Feed<'_>, rejections: &Rejections) -> Vec<String> {
+    let mut warnings = Vec::new();
+    for side in Side::BOTH {
+        warnings.extend(late(plan, tally, feed, side));
+        warnings.extend(rejected(plan, tally, rejections, side));
+        warnings.extend(all_filtered(tally, side));
+    }
+    warnings.extend(ambiguous(plan, tally));
+    warnings.extend(apart(plan, feed));
+    warnings.extend(time_spellings(plan, feed));
+    warnings
+}
+
+fn late(plan: &Plan, tally: &Tally, feed: &Feed<'_>, side: Side) -> Option<String> {
+    let late = Some(tally.ledger[side].late).filter(|&late| late > 0)?;
+    let of_side = plan.partitions.iter().zip(&feed.stampers).filter(|(partition, _)| partition.side == side);
+    let (partition, worst) = of_side
+        .filter_map(|(partition, stamper)| Some((partition, stamper.straggler?)))
+        .max_by_key(|(_, worst)| worst.behind)?;
+    let needed = Span::from(worst.behind).as_nanos() - plan.rules.grace.as_nanos();
+    let exact = if plan.partitions.iter().any(|each| each.is_pipe()) {
+        ""
+    } else {
+        "; without --disorder, files are joined exactly"
+    };
+    Some(format!(
+        "{} came late. The worst, {} line {}, was {} behind the high mark, {}, set by line {}. \
+         --disorder {} would have been enough{exact}.",
+        count(late, &format!("{side} record")),
+        partition.name,
+        worst.line,
+        Span::from(worst.behind),
+        display_time(worst.mark),
+        worst.mark_line,
+        rounded_up(Duration::from_nanos(needed.unsigned_abs())),
+    ))
+}
+
+/// To a whole second, or below that to a whole millisecond.
+fn rounded_up(duration: Duration) -> Span {
+    let unit = if duration >= Duration::from_secs(1) { 1_000_000_000 } else { 1_000_000 };
+    Duration::from_nanos((duration.as_nanos().div_ceil(unit) * unit) as u64).into()
+}
+
+fn rejected(plan: &Plan, tally: &Tally, rejections: &Rejections, side: Side) -> Option<String> {
+    let (cause, commonest) = rejections.causes[side].iter().max_by_key(|(_, cause)| cause.count)?;
+    let rejected = tally.ledger[side].rejected;
+    let place = format!("{} line {}", plan.partitions[commonest.first_partition].name, commonest.first_line);
+    let detail = match commonest.count {
+        1 => format!("At {place}, {}", commonest.first_reason),
+        all if all == rejected => format!("The first is at {place}: {}", commonest.first_reason),
+        most => format!("The commonest reason, for {most} from {place} on: {cause}"),
+    };
+    let verb = if rejected == 1 { "was" } else { "were" };
+    Some(format!(
+        "{} {verb} rejected. {detail}. The rejected rows have each one's text and reason.",
+        count(rejected, &format!("{side} record"))
+    ))
+}
+
+fn all_filtered(tally: &Tally, side: Side) -> Option<String> {
+    let ledger = &tally.ledger[side];
+    (ledger.filtered > 0 && ledger.filtered == ledger.read).then(|| {
+        format!("No {side} record passed --{side}-where. Its value must match exactly, in case too.")
+    })
+}
+
+fn ambiguous(plan: &Plan, tally: &Tally) -> Option<String> {
+    let choice = if plan.rules.cardinality == Cardinality::OneToOne { "oldest" } else { "newest" };
+    (tally.ambiguous > 0).then(|| {
+        format!(
+            "The key is ambiguous: {} had several candidates and took the {choice}. The key may be broader than \
+             the thing being matched; add a field to --key, or narrow --within.",
+            count(tally.ambiguous, "record")
+        )
+    })
+}
+
+/// Whether the sides' times are so far apart that nothing could pair.
+fn apart(plan: &Plan, feed: &Feed<'_>) -> Option<String> {
+    let mut ranges = Sides::from_fn(|_| (Timestamp::END, Timestamp::START));
+    for (partition, stamper) in plan.partitions.iter().zip(&feed.stampers) {
+        let range = &mut ranges[partition.side];
+        *range = (range.0.min(stamper.range.0), range.1.max(stamper.range.1));
+    }
+    let ((left_first, left_last), (right_first, right_last), window) =
+        (ranges[Side::Left], ranges[Side::Right], plan.rules.window);
+    let are_apart = right_first > left_last + window.upper() || right_last < left_first + window.lower();
+    (are_apart && ranges.iter().all(|(first, last)| first <= last)).then(|| {
+        let [a, b, c, d] = [left_first, left_last, right_first, right_last].map(display_time);
+        format!(
+            "The sides' time ranges do not overlap, even allowing for the window: the left runs from {a} to {b}, and \
+             the right from {c} to {d}. Check that the files cover one period, that the left happens first, and \
+             --timezone and --time-format."
+        )
+    })
+}
+
+fn time_spellings(plan: &Plan, feed: &Feed<'_>) -> Vec<String> {
+    let firsts = || {
+        let known = plan.partitions.iter().zip(&feed.intake.facts);
+        known.filter_map(|(partition, facts)| Some((partition, facts.as_ref()?.first_time?)))
+    };
+    let mut warnings = Vec::new();
+    for side in Side::BOTH {
+        let of_side = || firsts().filter(|(partition, _)| partition.side == side);
+        if of_side().any(|(_, first)| first == Evidence::Serial) {
+            warnings.push(format!(
+                "The {side} times look like a spreadsheet's serial numbers, and were read as seconds since 1970. \
+                 If they are days since 1900, pass --{side}-time-format excel."
+            ));
+        }
+        let lacks_offset = of_side().any(|(partition, first)| {
+            partition.reading.times.zone.is_none()
+                && matches!(first, Evidence::Calendar { has_offset: false, .. } | Evidence::CompactDate)
+        });
+        let other_has_offset = firsts().any(|(partition, first)| {
+            partition.side != side && matches!(first, Evidence::Calendar { has_offset: true, .. })
+        });
+        if lacks_offset && other_has_offset {
+            warnings.push(format!(
+                "Only the {} times have an offset; the {side} times were read as UTC. If they are local times, pass \
+                 --{side}-timezone with their zone.",
+                side.other()
+            ));
+        }
+    }
+    warnings
+}
+
+pub(super) fn out_of_memory(plan: &Plan, machines: &[&Machine<Held>]) -> Error {
+    let total = |measure: fn(&Machine<Held>) -> (usize, usize)| {
+        machines
+            .iter()
+            .map(|machine| measure(machine))
+            .fold((0, 0), |total, each| (total.0 + each.0, total.1 + each.1))
+    };
+    let ((records, ids), (record_bytes, id_bytes)) = (total(Machine::held), total(Machine::held_bytes));
+    let mut held = format!(
+        "{} that can still pair ({})",
+        count(records as u64, "open record"),
+        ByteSize::of(record_bytes)
+    );
+    if ids > 0 {
+        held += &format!(" and {} ({})", count(ids as u64, "remembered id"), ByteSize::of(id_bytes));
+    }
+    let keys = heaviest_keys(machines.iter().flat_map(|machine| machine.keys()), |record| record.key());
+    let shorter =
+        match (id_bytes > record_bytes && plan.rules.id_for > Span::ZERO, plan.rules.grace > Span::ZERO) {
+            (true, _) => "--id-for",
+            (false, true) => "--within or --grace",
+            (false, false) => "--within",
+        };
+    let limit = ByteSize::of(plan.budget.memory);
+    let message = format!(
+        "{held} have outgrown --memory, which is {limit}.{keys}\n  Raise --memory, or shorten {shorter}."
+    );
+    Error::new(ErrorKind::Memory, message)
+}

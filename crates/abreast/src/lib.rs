@@ -1,0 +1,43 @@
+//! Reconciles two event streams.
+//!
+//! A **join** pairs records with their counterparts within a time window, and says what stayed
+//! unmatched, came late or was repeated. A **diff** decides in one pass whether two feeds carry the
+//! same events in the same order per key. In both, every record is accounted for, a replay gives the
+//! same answer, and memory follows what is open.
+//!
+//! | Your data is | Join | Diff |
+//! | --- | --- | --- |
+//! | in memory, or in iterators | [`join()`] | [`are_equivalent`], [`first_difference`] |
+//! | arriving in your own loop | [`Join`] | [`Diff`] |
+//! | in files or pipes | [`JoinJob`] | [`DiffJob`] |
+//!
+//! All of them drive the same two state machines.
+//!
+//! ```
+//! let exchange = [("A", 1), ("A", 2), ("B", 7)];
+//! let mirror = [("B", 7), ("A", 1), ("A", 2)];
+//! assert!(abreast::are_equivalent(exchange, mirror));
+//! ```
+
+mod diff;
+mod error;
+mod input;
+mod join;
+mod resources;
+mod scheduler;
+mod words;
+
+pub use abreast_core::join::{Cardinality, Delays, Kind, Ledger, Row, RowCounts, Rules, Tally, Window};
+pub use abreast_core::{InvalidValue, Side, Sides, Span, Timestamp};
+pub use abreast_format::detect::InputFormat;
+pub use abreast_format::diff::FieldDifference;
+pub use abreast_format::join::OutputFormat;
+pub use abreast_format::time::{DateOrder, TimeFormat, Zone};
+
+pub use diff::job::{DiffJob, DiffSide, Evidence, Located, Verdict};
+pub use diff::{Diff, Item, Proof, Reason, are_equivalent, first_difference};
+pub use error::{Error, ErrorKind};
+pub use input::Input;
+pub use join::job::{JoinJob, JoinSide, Summary};
+pub use join::{Event, Join, Joined, join};
+pub use resources::{ByteSize, Progress, Resources};
