@@ -12,6 +12,7 @@ mod prefetch;
 pub mod reorder;
 mod side;
 mod slab;
+mod sort;
 mod time;
 mod watermark;
 

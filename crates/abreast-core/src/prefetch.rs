@@ -8,12 +8,12 @@ pub fn prefetch<T>(value: &T) {
     prefetch_address(std::ptr::from_ref(value).cast());
 }
 
-/// Like [`prefetch`], for the first two cache lines of `value`.
+/// Like [`prefetch`], for up to two cache lines of `value`.
 #[inline(always)]
 pub(crate) fn prefetch_wide<T>(value: &T) {
     let start = std::ptr::from_ref(value).cast::<i8>();
     prefetch_address(start);
-    prefetch_address(start.wrapping_add(64));
+    prefetch_address(start.wrapping_add(size_of::<T>().saturating_sub(1).min(64)));
 }
 
 #[inline(always)]

@@ -10,6 +10,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::Timestamp;
+pub use crate::sort::sorted_order;
 
 /// A place in the order of events: by time, then by rank.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, bytemuck::Pod, bytemuck::Zeroable)]
@@ -199,18 +200,14 @@ pub struct Place {
 pub fn merge<R: Run>(slices: &[Slice<R>]) -> Vec<Place> {
     let count = slices.iter().map(|slice| slice.range.len()).sum();
     let (mut turns, mut places) = (Vec::with_capacity(count), Vec::with_capacity(count));
-    for (number, slice) in (0..).zip(slices) {
+    // Taken in order of rank, items of one instant need no further sorting.
+    let mut numbered: Vec<_> = (0..).zip(slices).collect();
+    numbered.sort_by_key(|(_, slice)| R::turn(&slice.items()[0]).rank);
+    for (number, slice) in numbered {
         turns.extend(slice.items().iter().map(R::turn));
         places.extend((0..slice.range.len() as u32).map(|item| Place { slice: number, item }));
     }
     sorted_order(&turns).map(|index| places[index]).collect()
-}
-
-/// The indexes of `turns` from lowest turn to highest; equal turns keep their order.
-pub fn sorted_order(turns: &[Turn]) -> impl ExactSizeIterator<Item = usize> + use<> {
-    let mut order: Vec<(Turn, u32)> = turns.iter().copied().zip(0..).collect();
-    order.sort_by_key(|&(turn, _)| turn);
-    order.into_iter().map(|(_, index)| index as usize)
 }
 
 #[cfg(test)]

@@ -10,54 +10,73 @@ pub(crate) type Slot = u32;
 /// Stands for no slot.
 pub(crate) const NO_SLOT: Slot = Slot::MAX;
 
+/// Slots come a page at a time, so growing moves nothing and never needs twice the memory.
+const PAGE: usize = 1_024;
+
 #[derive(Debug)]
 pub(crate) struct Slab<T> {
-    values: Vec<Option<T>>,
+    pages: Vec<Box<[Option<T>; PAGE]>>,
     free: Vec<Slot>,
 }
 
 impl<T> Default for Slab<T> {
     fn default() -> Self {
-        Slab { values: Vec::new(), free: Vec::new() }
+        Slab { pages: Vec::new(), free: Vec::new() }
     }
 }
 
 impl<T> Slab<T> {
     #[inline(always)]
+    fn place(&mut self, slot: Slot) -> &mut Option<T> {
+        &mut self.pages[slot as usize / PAGE][slot as usize % PAGE]
+    }
+
+    #[inline(always)]
     pub fn insert(&mut self, value: T) -> Slot {
         let slot = self.free.pop().unwrap_or_else(|| self.grow());
         // The slot is empty, so there is nothing to drop and no need to read it first.
-        std::mem::forget(self.values[slot as usize].replace(value));
+        std::mem::forget(self.place(slot).replace(value));
         slot
     }
 
+    #[cold]
     fn grow(&mut self) -> Slot {
-        assert!(self.values.len() < 1 << 31, "more than 2^31 records are open in one shard");
-        self.values.push(None);
-        (self.values.len() - 1) as Slot
+        let first = self.capacity();
+        assert!(first < 1 << 31, "more than 2^31 records are open in one shard");
+        let page: Box<[Option<T>]> = (0..PAGE).map(|_| None).collect();
+        self.pages.push(page.try_into().ok().expect("it has a page's length"));
+        self.free.extend((first as Slot + 1..(first + PAGE) as Slot).rev());
+        first as Slot
     }
 
     #[inline(always)]
     pub fn remove(&mut self, slot: Slot) -> T {
         self.free.push(slot);
-        self.values[slot as usize].take().expect("the slot is in use")
+        self.place(slot).take().expect("the slot is in use")
+    }
+
+    /// One more than the highest slot.
+    #[inline]
+    pub fn capacity(&self) -> usize {
+        self.pages.len() * PAGE
     }
 
     #[inline]
     pub fn len(&self) -> usize {
-        self.values.len() - self.free.len()
+        self.capacity() - self.free.len()
     }
 
+    /// Starts loading a slot. Without a branch: for a number out of range it loads some other slot.
     #[inline]
     pub fn prefetch(&self, slot: Slot) {
-        if let Some(value) = self.values.get(slot as usize) {
-            prefetch_wide(value);
+        if let Some(page) = self.pages.get((slot as usize / PAGE).min(self.pages.len().wrapping_sub(1))) {
+            prefetch_wide(&page[slot as usize % PAGE]);
         }
     }
 
     /// Memory in use, not counting what the values point to.
     pub fn bytes(&self) -> usize {
-        size_of_val(&self.values[..]) + size_of_val(&self.free[..])
+        self.capacity() * size_of::<Option<T>>() + self.free.capacity() * size_of::<Slot>()
     }
 }
 
@@ -66,13 +85,13 @@ impl<T> Index<Slot> for Slab<T> {
 
     #[inline(always)]
     fn index(&self, slot: Slot) -> &T {
-        self.values[slot as usize].as_ref().expect("the slot is in use")
+        self.pages[slot as usize / PAGE][slot as usize % PAGE].as_ref().expect("the slot is in use")
     }
 }
 
 impl<T> IndexMut<Slot> for Slab<T> {
     #[inline(always)]
     fn index_mut(&mut self, slot: Slot) -> &mut T {
-        self.values[slot as usize].as_mut().expect("the slot is in use")
+        self.place(slot).as_mut().expect("the slot is in use")
     }
 }

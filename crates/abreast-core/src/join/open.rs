@@ -10,7 +10,7 @@ use super::candidates::{Age, Candidates, Choice};
 use super::deadlines::Deadlines;
 use super::{Kind, Record};
 use crate::slab::{Slab, Slot};
-use crate::{Side, Sides, Timestamp};
+use crate::{Side, Sides, Timestamp, prefetch};
 
 /// Stale deadlines are left alone below this many.
 const SWEEP_FLOOR: usize = 4_096;
@@ -18,6 +18,7 @@ const SWEEP_FLOOR: usize = 4_096;
 /// How many deadlines ahead to prefetch.
 const LOOKAHEAD: usize = 8;
 
+#[repr(align(64))]
 pub(super) struct Open<R> {
     pub time: Timestamp,
     /// Its number in the order of taking effect.
@@ -52,6 +53,7 @@ pub(super) struct Deadline {
     pub due: Timestamp,
     pub order: u64,
     pub slot: Slot,
+    key_hash: u32,
     /// Stale once this differs from the slot's.
     generation: u32,
 }
@@ -84,8 +86,8 @@ impl<R: Record> OpenRecords<R> {
     pub fn hold(&mut self, open: Open<R>) -> Slot {
         self.heap_bytes += open.record.heap_bytes();
         let slot = self.slots.insert(open);
-        if slot as usize == self.generations.len() {
-            self.generations.push(0);
+        if slot as usize >= self.generations.len() {
+            self.generations.resize(self.slots.capacity(), 0);
         }
         slot
     }
@@ -138,15 +140,23 @@ impl<R: Record> OpenRecords<R> {
 
     #[inline]
     pub fn prefetch_candidate(&self, side: Side, key_hash: u32) {
-        self.slots.prefetch(self.candidates[side].likely_slot(key_hash));
+        let slot = self.candidates[side].likely_slot(key_hash);
+        self.slots.prefetch(slot);
+        self.prefetch_generation(slot);
+    }
+
+    #[inline]
+    fn prefetch_generation(&self, slot: Slot) {
+        let last = self.generations.len().wrapping_sub(1);
+        self.generations.get((slot as usize).min(last)).into_iter().for_each(prefetch);
     }
 
     #[inline]
     pub fn set_deadline(&mut self, slot: Slot, purpose: Purpose, due: Timestamp) {
-        let Open { side, order, .. } = self.slots[slot];
+        let Open { side, order, key_hash, .. } = self.slots[slot];
         let generations = &self.generations;
         let deadlines = &mut self.deadlines[purpose as usize * 2 + side as usize];
-        deadlines.push(Deadline { due, order, slot, generation: generations[slot as usize] });
+        deadlines.push(Deadline { due, order, slot, key_hash, generation: generations[slot as usize] });
         self.earliest = self.earliest.min(due);
         if deadlines.len() > SWEEP_FLOOR + 2 * self.slots.len() {
             deadlines.retain(|deadline| generations[deadline.slot as usize] == deadline.generation);
@@ -174,10 +184,14 @@ impl<R: Record> OpenRecords<R> {
             }
         }
         self.earliest = first.map_or(Timestamp::END, |(deadline, _)| deadline.due);
-        let deadlines = &mut self.deadlines[first.filter(|_| self.earliest < clock)?.1];
+        let index = first.filter(|_| self.earliest < clock)?.1;
+        let deadlines = &self.deadlines[index];
         if let Some(upcoming) = deadlines.upcoming(LOOKAHEAD) {
             self.slots.prefetch(upcoming.slot);
+            self.candidates[Side::BOTH[index % 2]].prefetch(upcoming.key_hash);
         }
+        deadlines.upcoming(2 * LOOKAHEAD).into_iter().for_each(|upcoming| self.prefetch_generation(upcoming.slot));
+        let deadlines = &mut self.deadlines[index];
         deadlines.pop()
     }
 

@@ -40,7 +40,8 @@ impl Table {
 
     #[inline]
     pub fn prefetch(&self, hash: u32) {
-        prefetch(&self.buckets[self.wrap(hash as usize)]);
+        // The next bucket is read too, and one time in eight it is on the next cache line.
+        [0, 1].into_iter().for_each(|step| prefetch(&self.buckets[self.wrap(hash as usize + step)]));
     }
 
     /// The first value with this hash that `is_wanted`, or else the place to insert one.
@@ -63,11 +64,13 @@ impl Table {
         }
     }
 
-    /// The value in the hash's first bucket if the hash agrees, else [`NO_SLOT`]; without a branch.
+    /// The value in the hash's first two buckets whose hash agrees, else [`NO_SLOT`]; without a branch.
     #[inline]
     pub fn guess(&self, hash: u32) -> u32 {
-        let bucket = self.buckets[self.wrap(hash as usize)];
-        std::hint::select_unpredictable(bucket.hash == hash, bucket.value, NO_SLOT)
+        [1, 0].into_iter().fold(NO_SLOT, |guess, step| {
+            let bucket = self.buckets[self.wrap(hash as usize + step)];
+            std::hint::select_unpredictable(bucket.hash == hash, bucket.value, guess)
+        })
     }
 
     #[inline]

@@ -14,7 +14,7 @@ use crate::{Block, Fault, Hasher, Layout, Sightings};
 
 /// A record with a usable time.
 #[derive(Clone, Copy, Debug, bytemuck::Pod, bytemuck::Zeroable)]
-#[repr(C)]
+#[repr(C, align(64))]
 pub struct Entry {
     /// When it takes effect; for the caller to set.
     pub turn: Turn,

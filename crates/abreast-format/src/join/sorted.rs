@@ -10,6 +10,9 @@ use super::{Batch, Entry};
 use crate::kept::Kept;
 use crate::text::{Extent, SEPARATOR, display_key, same};
 
+/// A record up to this long is held in place.
+const INLINE_BYTES: usize = 70;
+
 /// Records in order of their turns, with their bytes.
 #[derive(Debug)]
 pub struct Sorted {
@@ -107,10 +110,11 @@ impl Sorted {
     /// Starts loading a record's bytes.
     #[inline(always)]
     pub fn prefetch(&self, entry: &Entry) {
-        for position in [entry.text.start, entry.text.end] {
-            if let Some(byte) = self.bytes.get(position as usize) {
-                prefetch(byte);
-            }
+        let (start, last) = (entry.text.start as usize, self.bytes.len() - 1);
+        // A short record is copied with what follows it, up to the size of its place.
+        let end = (entry.text.end as usize).clamp(start + INLINE_BYTES, start + 192).min(last);
+        for position in [start, (start + 64).min(end), (start + 128).min(end), end] {
+            prefetch(&self.bytes[position]);
         }
     }
 
@@ -132,7 +136,7 @@ impl Sorted {
 /// One record, on its own. With the state machine's notes on it, it fills two cache lines.
 #[derive(Debug)]
 pub struct Held {
-    bytes: Kept<70>,
+    bytes: Kept<INLINE_BYTES>,
     key: Extent,
     text_length: u32,
     pub(super) partition: u32,

@@ -17,7 +17,7 @@ use crate::error::Result;
 use crate::scheduler::{InOrder, Task};
 
 /// How many records ahead to prefetch a record's entry, then its bytes and buckets, then its partner.
-const LOOKAHEAD: [usize; 3] = [32, 16, 8];
+const LOOKAHEAD: [usize; 3] = [36, 24, 12];
 
 /// How many rounds may be in hand. With more, a quick shard only runs further ahead of a slow one.
 const MAX_ROUNDS: usize = 3;
