@@ -101,20 +101,23 @@ impl<K, H> Machine<K, H> {
         I: Incoming<Key = K, Held = H>,
     {
         let hash = incoming.key_hash();
-        let lane = self.lanes.find_mut(widen(hash), |lane| incoming.has_key(&lane.key));
+        let lane = self.lanes.find_mut(widen(hash), #[inline(always)] |lane| incoming.has_key(&lane.key));
         match lane {
             Some(lane) if (lane.oldest != NO_SLOT) & (lane.side != side) => {
                 let slot = lane.oldest;
-                if !incoming.equals(&self.waiting[slot].record) {
+                let Waiting { record, next } = &self.waiting[slot];
+                if !incoming.equals(record) {
                     return Err(difference(side, incoming, Some(self.waiting.remove(slot).record)));
                 }
-                lane.oldest = self.waiting.remove(slot).next;
+                lane.oldest = *next;
+                self.waiting.discard(slot);
                 self.lag[side.other()] -= 1;
                 return Ok(Step::Matched);
             }
             _ if self.ended[side.other()] => return Err(difference(side, incoming, None)),
             Some(lane) => {
-                let slot = self.waiting.insert(Waiting { record: incoming.hold(), next: NO_SLOT });
+                let (slot, _) =
+                    self.waiting.insert_with(#[inline(always)] || Waiting { record: incoming.hold(), next: NO_SLOT });
                 if lane.oldest == NO_SLOT {
                     (lane.oldest, lane.side) = (slot, side);
                 } else {

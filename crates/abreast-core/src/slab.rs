@@ -2,7 +2,7 @@
 
 use std::ops::{Index, IndexMut};
 
-use crate::prefetch::prefetch_wide;
+use crate::prefetch;
 
 /// The number of a slot. It is below 2³¹, which leaves a bit for callers to use.
 pub(crate) type Slot = u32;
@@ -32,11 +32,29 @@ impl<T> Slab<T> {
     }
 
     #[inline(always)]
+    pub fn get(&self, slot: Slot) -> Option<&T> {
+        self.pages.get(slot as usize / PAGE)?[slot as usize % PAGE].as_ref()
+    }
+
+    /// The slot that the next value will get.
+    #[inline(always)]
+    pub fn next_slot(&self) -> Slot {
+        self.free.last().copied().unwrap_or(self.capacity() as Slot)
+    }
+
+    #[inline(always)]
     pub fn insert(&mut self, value: T) -> Slot {
+        self.insert_with(|| value).0
+    }
+
+    /// Finds the slot first, so that a large value is made in place and not copied there.
+    #[inline(always)]
+    pub fn insert_with(&mut self, make: impl FnOnce() -> T) -> (Slot, &T) {
         let slot = self.free.pop().unwrap_or_else(|| self.grow());
+        let place = self.place(slot);
         // The slot is empty, so there is nothing to drop and no need to read it first.
-        std::mem::forget(self.place(slot).replace(value));
-        slot
+        std::mem::forget(place.replace(make()));
+        (slot, place.as_ref().expect("it was just filled"))
     }
 
     #[cold]
@@ -55,9 +73,16 @@ impl<T> Slab<T> {
         self.place(slot).take().expect("the slot is in use")
     }
 
+    /// Like [`remove`](Self::remove), but drops the value where it is.
+    #[inline(always)]
+    pub fn discard(&mut self, slot: Slot) {
+        *self.place(slot) = None;
+        self.free.push(slot);
+    }
+
     /// One more than the highest slot.
     #[inline]
-    pub fn capacity(&self) -> usize {
+    fn capacity(&self) -> usize {
         self.pages.len() * PAGE
     }
 
@@ -67,10 +92,11 @@ impl<T> Slab<T> {
     }
 
     /// Starts loading a slot. Without a branch: for a number out of range it loads some other slot.
-    #[inline]
+    #[inline(always)]
     pub fn prefetch(&self, slot: Slot) {
         if let Some(page) = self.pages.get((slot as usize / PAGE).min(self.pages.len().wrapping_sub(1))) {
-            prefetch_wide(&page[slot as usize % PAGE]);
+            prefetch(&page[slot as usize % PAGE], 0);
+            prefetch(&page[slot as usize % PAGE], size_of::<T>().saturating_sub(1).min(64));
         }
     }
 

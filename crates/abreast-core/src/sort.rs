@@ -20,7 +20,10 @@ pub fn sorted_order(turns: &[Turn]) -> impl ExactSizeIterator<Item = usize> + us
     };
     // Items of one step are in their first order, which is nearly always right.
     let mut next = 1;
-    while let Some(wrong) = items.get(next - 1..).and_then(|rest| rest.windows(2).position(|pair| turn(&pair[0]) > turn(&pair[1]))) {
+    while let Some(wrong) = items
+        .get(next - 1..)
+        .and_then(|rest| rest.windows(2).position(|pair| turn(&pair[0]) > turn(&pair[1])))
+    {
         let (before, after) = items.split_at(next + wrong);
         let is_same_step = |item: &&u64| *item >> 32 == after[0] >> 32;
         let start = before.len() - before.iter().rev().take_while(is_same_step).count();
@@ -35,7 +38,8 @@ fn by_step(turns: &[Turn]) -> Vec<u64> {
     let (first, last) = times().fold((i64::MAX, i64::MIN), |(first, last), at| (first.min(at), last.max(at)));
     let shift = (u64::BITS - last.abs_diff(first).leading_zeros()).saturating_sub(2 * DIGIT_BITS);
     let digit = |item: u64, pass: usize| (item >> (32 + pass as u32 * DIGIT_BITS)) as usize % DIGITS;
-    let mut items: Vec<u64> = times().zip(0..).map(|(at, index)| (at.wrapping_sub(first) as u64 >> shift) << 32 | index).collect();
+    let mut items: Vec<u64> =
+        times().zip(0..).map(|(at, index)| (at.wrapping_sub(first) as u64 >> shift) << 32 | index).collect();
     let mut starts = [[0_u32; DIGITS]; 2];
     for &item in &items {
         starts[0][digit(item, 0)] += 1;

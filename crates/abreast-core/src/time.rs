@@ -64,6 +64,11 @@ impl Timestamp {
         self.0
     }
 
+    #[cold]
+    fn saturated(self, span: Span) -> Timestamp {
+        Timestamp(self.0.saturating_add(span.0).clamp(i64::MIN + 1, i64::MAX - 1))
+    }
+
     /// How far apart two times are. Unlike a [`Span`], this cannot saturate.
     pub fn distance(self, other: Timestamp) -> Duration {
         Duration::from_nanos(self.0.abs_diff(other.0))
@@ -84,7 +89,11 @@ impl Add<Span> for Timestamp {
 
     #[inline]
     fn add(self, span: Span) -> Timestamp {
-        Timestamp(self.0.saturating_add(span.0).clamp(i64::MIN + 1, i64::MAX - 1))
+        // The two extremes are neighbours when wrapped, so one comparison rules out both.
+        match self.0.checked_add(span.0) {
+            Some(sum) if sum.wrapping_sub(i64::MAX) as u64 > 1 => Timestamp(sum),
+            _ => self.saturated(span),
+        }
     }
 }
 
@@ -136,6 +145,10 @@ impl Span {
     /// So many seconds, clamped to the range.
     pub const fn from_secs(seconds: i64) -> Self {
         Self::from_nanos(seconds.saturating_mul(SECOND))
+    }
+
+    pub(crate) fn saturating_add(self, other: Span) -> Span {
+        Self::from_nanos(self.0.saturating_add(other.0))
     }
 
     /// The length in nanoseconds.

@@ -40,6 +40,12 @@ impl Cell {
         matches!(self.form, Form::CsvEscaped | Form::JsonEscaped)
     }
 
+    /// Its text, if that is not empty and has nothing to trim or unescape.
+    #[inline(always)]
+    pub fn plain(self, bytes: &[u8]) -> Option<Extent> {
+        (!self.is_escaped() && self.extent.is_plain(bytes)).then_some(self.extent)
+    }
+
     pub fn is_nested(self) -> bool {
         matches!(self.form, Form::Object | Form::Array)
     }

@@ -33,6 +33,12 @@ impl Sightings {
         }
     }
 
+    /// Whether further records can show nothing new.
+    #[inline(always)]
+    pub(crate) fn has_seen_all(&self) -> bool {
+        self.missing == 0
+    }
+
     /// `passed_before` is how many earlier records passed `where`, if this one did.
     #[inline(always)]
     pub(crate) fn note<'a>(

@@ -23,12 +23,38 @@ impl<const N: usize> Kept<N> {
         // A copy of fixed size is a few moves, where one of varying size is a call.
         match block[extent.start as usize..].first_chunk() {
             Some(&bytes) if extent.len() <= N => Kept(Place::Inline { len: extent.len() as u8, bytes }),
+            _ if extent.len() > N => Kept(Place::Heap(extent.of(block).into())),
             _ => Self::concat(&[extent.of(block)]),
         }
     }
 
-    #[inline]
-    pub(crate) fn concat(parts: &[&[u8]]) -> Self {
+    /// Two stretches with a byte between them.
+    #[inline(always)]
+    pub(crate) fn pair(block: &[u8], first: Extent, between: u8, second: Extent) -> Self {
+        const SHORT: usize = 24;
+        let short = |part: Extent| {
+            block[part.start as usize..].first_chunk::<SHORT>().filter(|_| part.len() <= SHORT)
+        };
+        let (Some(head), Some(tail), true) = (short(first), short(second), 2 * SHORT < N) else {
+            return Self::concat(&[first.of(block), &[between], second.of(block)]);
+        };
+        let mut bytes = [0; N];
+        bytes[..SHORT].copy_from_slice(head);
+        bytes[first.len()] = between;
+        bytes[first.len() + 1..][..SHORT].copy_from_slice(tail);
+        Kept(Place::Inline { len: (first.len() + 1 + second.len()) as u8, bytes })
+    }
+
+    /// Starts loading what it points to.
+    #[inline(always)]
+    pub(crate) fn prefetch(&self) {
+        if let Place::Heap(bytes) = &self.0 {
+            [0, 64, bytes.len()].into_iter().for_each(|offset| abreast_core::prefetch(&bytes[..], offset));
+        }
+    }
+
+    #[inline(never)]
+    fn concat(parts: &[&[u8]]) -> Self {
         if parts.iter().map(|part| part.len()).sum::<usize>() > N {
             return Kept(Place::Heap(parts.concat().into()));
         }

@@ -47,6 +47,13 @@ impl Extent {
         Extent { start: self.start - from + to as u32, end: self.end - from + to as u32 }
     }
 
+    /// Whether it is not empty, and starts and ends with neither a space nor a quote.
+    #[inline(always)]
+    pub fn is_plain(self, bytes: &[u8]) -> bool {
+        let text = self.of(bytes);
+        text.first().is_some_and(|&first| first > b'"') && text.last().is_some_and(|&last| last > b'"')
+    }
+
     #[inline(always)]
     pub fn trimmed(mut self, bytes: &[u8]) -> Extent {
         while !self.is_empty() && is_space(bytes[self.start as usize]) {
@@ -80,6 +87,8 @@ pub(crate) fn same(a: &[u8], b: &[u8]) -> bool {
         length if length != b.len() => false,
         4..=8 => ends_agree::<4>(a, b),
         9..=16 => ends_agree::<8>(a, b),
+        17..=32 => ends_agree::<16>(a, b),
+        1 => a[0] == b[0],
         _ => a == b,
     }
 }
@@ -170,7 +179,7 @@ pub fn display_key(key: &[u8]) -> String {
 mod tests {
     #[test]
     fn same_sees_a_difference_at_every_position() {
-        for length in 0..20 {
+        for length in 0..40 {
             let text = vec![b'a'; length];
             assert!(super::same(&text, &text));
             assert!(!super::same(&text, &vec![b'a'; length + 1]));

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
-use super::table::Table;
+use super::table::{Position, Table};
 use crate::Timestamp;
 use crate::slab::{Slab, Slot};
 
@@ -50,35 +50,48 @@ impl Candidates {
     }
 
     /// Any one record of a table value.
-    #[inline]
+    #[inline(always)]
     fn member(&self, value: u32) -> Slot {
-        if value & CROWD == 0 {
-            return value;
-        }
-        *self.crowds[value ^ CROWD].values().next().expect("a crowd is never empty")
+        if value & CROWD == 0 { value } else { self.oldest_of(value ^ CROWD) }
+    }
+
+    #[inline(never)]
+    fn oldest_of(&self, crowd: Slot) -> Slot {
+        *self.crowds[crowd].values().next().expect("a crowd is never empty")
     }
 
     /// Adds to `chosen`, oldest first, the choice among a key's candidates within `times`.
     /// Returns whether it had to leave one out.
-    #[inline]
+    #[inline(always)]
     pub fn choose(
         &self,
         hash: u32,
         has_key: impl Fn(Slot) -> bool,
-        age: impl Fn(Slot) -> Age,
-        times: RangeInclusive<Timestamp>,
+        time: impl Fn(Slot) -> Timestamp,
+        times: impl FnOnce() -> RangeInclusive<Timestamp>,
         choice: Choice,
         chosen: &mut Vec<Slot>,
     ) -> bool {
         let Ok((_, value)) = self.table.find(hash, |value| has_key(self.member(value))) else { return false };
-        if value & CROWD == 0 {
-            if times.contains(&age(value).0) {
-                chosen.push(value);
-            }
-            return false;
+        if value & CROWD != 0 {
+            return self.choose_in_crowd(value ^ CROWD, times(), choice, chosen);
         }
+        if times().contains(&time(value)) {
+            chosen.push(value);
+        }
+        false
+    }
+
+    #[inline(never)]
+    fn choose_in_crowd(
+        &self,
+        crowd: Slot,
+        times: RangeInclusive<Timestamp>,
+        choice: Choice,
+        chosen: &mut Vec<Slot>,
+    ) -> bool {
         let ages = (*times.start(), 0)..=(*times.end(), u64::MAX);
-        let mut within = self.crowds[value ^ CROWD].range(ages).map(|(_, &slot)| slot);
+        let mut within = self.crowds[crowd].range(ages).map(|(_, &slot)| slot);
         match choice {
             Choice::Oldest => chosen.extend(within.next()),
             Choice::Newest => chosen.extend(within.next_back()),
@@ -87,41 +100,53 @@ impl Candidates {
         within.next().is_some()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn insert(
         &mut self,
         hash: u32,
         slot: Slot,
+        age: Age,
         has_key: impl Fn(Slot) -> bool,
-        age: impl Fn(Slot) -> Age,
+        age_of: impl Fn(Slot) -> Age,
     ) {
         match self.table.find(hash, |value| has_key(self.member(value))) {
             Err(free) => self.table.insert(free, hash, slot),
             Ok((position, only)) if only & CROWD == 0 => {
-                let crowd = self.crowds.insert(Crowd::from([(age(only), only), (age(slot), slot)]));
-                self.table.replace(position, crowd | CROWD);
-                self.members += 2;
+                self.start_crowd(position, [(age_of(only), only), (age, slot)])
             }
-            Ok((_, crowd)) => {
-                self.crowds[crowd ^ CROWD].insert(age(slot), slot);
-                self.members += 1;
-            }
+            Ok((_, crowd)) => self.join_crowd(crowd ^ CROWD, age, slot),
         }
     }
 
-    #[inline]
+    #[inline(never)]
+    fn start_crowd(&mut self, position: Position, members: [(Age, Slot); 2]) {
+        let crowd = self.crowds.insert(Crowd::from(members));
+        self.table.replace(position, crowd | CROWD);
+        self.members += 2;
+    }
+
+    #[inline(never)]
+    fn join_crowd(&mut self, crowd: Slot, age: Age, slot: Slot) {
+        self.crowds[crowd].insert(age, slot);
+        self.members += 1;
+    }
+
+    #[inline(always)]
     pub fn remove(&mut self, hash: u32, slot: Slot, age: Age) {
-        let crowds = &mut self.crowds;
-        let holds_it =
-            |value| value == slot || (value & CROWD != 0 && crowds[value ^ CROWD].remove(&age).is_some());
-        let (position, value) = self.table.find(hash, holds_it).expect("the record is a candidate");
-        if value == slot {
-            return self.table.remove(position);
+        match self.table.find(hash, |value| value == slot) {
+            Ok((position, _)) => self.table.remove(position),
+            Err(_) => self.leave_crowd(hash, age),
         }
+    }
+
+    #[inline(never)]
+    fn leave_crowd(&mut self, hash: u32, age: Age) {
+        let held_it = |value| value & CROWD != 0 && self.crowds[value ^ CROWD].remove(&age).is_some();
+        let (position, value) = self.table.find(hash, held_it).expect("the record is a candidate");
         self.members -= 1;
         if self.crowds[value ^ CROWD].len() == 1 {
             self.table.replace(position, self.member(value));
-            self.crowds.remove(value ^ CROWD);
+            self.crowds.discard(value ^ CROWD);
             self.members -= 1;
         }
     }

@@ -1,25 +1,24 @@
 //! One side's remembered ids.
 
 use super::Record;
-use super::deadlines::Deadlines;
+use super::deadlines::{Deadline, Deadlines};
 use super::table::Table;
 use crate::Timestamp;
-use crate::slab::{Slab, Slot};
+use crate::slab::Slab;
 
-/// How many expiries ahead to prefetch.
-const LOOKAHEAD: usize = 8;
+/// Ids that have run out are forgotten once so many more have come, which is cheaper than one by one.
+const FORGET_EVERY: u32 = 64;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-struct Expiry {
+struct Remembered<I> {
     through: Timestamp,
-    hash: u32,
-    slot: Slot,
+    identity: I,
 }
 
 pub(super) struct Ids<R: Record> {
     table: Table,
-    identities: Slab<R::Identity>,
-    expiries: Deadlines<Expiry>,
+    remembered: Slab<Remembered<R::Identity>>,
+    expiries: Deadlines,
+    added: u32,
     heap_bytes: usize,
 }
 
@@ -27,15 +26,16 @@ impl<R: Record> Default for Ids<R> {
     fn default() -> Self {
         Ids {
             table: Table::default(),
-            identities: Slab::default(),
+            remembered: Slab::default(),
             expiries: Deadlines::default(),
+            added: 0,
             heap_bytes: 0,
         }
     }
 }
 
 impl<R: Record> Ids<R> {
-    #[inline]
+    #[inline(always)]
     pub fn prefetch(&self, hash: u32) {
         self.table.prefetch(hash);
     }
@@ -49,36 +49,41 @@ impl<R: Record> Ids<R> {
         at: Timestamp,
         through: Option<Timestamp>,
     ) -> bool {
-        self.forget_before(at);
-        let Err(free) = self.table.find(hash, |slot| self.identities[slot] == identity) else { return true };
+        let is_it = |slot| self.remembered[slot].through >= at && self.remembered[slot].identity == identity;
+        let Err(free) = self.table.find(hash, is_it) else { return true };
         if let Some(through) = through {
             self.heap_bytes += R::identity_heap_bytes(&identity);
-            let slot = self.identities.insert(identity);
+            let slot = self.remembered.insert(Remembered { through, identity });
             self.table.insert(free, hash, slot);
-            self.expiries.push(Expiry { through, hash, slot });
+            self.expiries.set(Deadline { due: through, slot, hash }, |_, _| {});
+            self.added += 1;
+            if self.added == FORGET_EVERY {
+                self.forget_before(at);
+            }
         }
         false
     }
 
-    #[inline]
     pub fn forget_before(&mut self, clock: Timestamp) {
-        while let Some(expiry) = self.expiries.first().filter(|expiry| expiry.through < clock) {
-            self.expiries.pop();
-            if let Some(upcoming) = self.expiries.upcoming(LOOKAHEAD) {
+        self.added = 0;
+        while let Some((expiry, ticket)) = self.expiries.first().filter(|(expiry, _)| expiry.due < clock) {
+            self.expiries.scout(|upcoming| {
                 self.table.prefetch(upcoming.hash);
-                self.identities.prefetch(upcoming.slot);
-            }
+                self.remembered.prefetch(upcoming.slot);
+            });
+            self.expiries.cancel(ticket);
             let found = self.table.find(expiry.hash, |slot| slot == expiry.slot);
             self.table.remove(found.expect("the id is remembered").0);
-            self.heap_bytes -= R::identity_heap_bytes(&self.identities.remove(expiry.slot));
+            self.heap_bytes -= R::identity_heap_bytes(&self.remembered[expiry.slot].identity);
+            self.remembered.discard(expiry.slot);
         }
     }
 
     pub fn len(&self) -> usize {
-        self.identities.len()
+        self.remembered.len()
     }
 
     pub fn bytes(&self) -> usize {
-        self.table.bytes() + self.identities.bytes() + self.expiries.bytes() + self.heap_bytes
+        self.table.bytes() + self.remembered.bytes() + self.expiries.bytes() + self.heap_bytes
     }
 }

@@ -47,17 +47,15 @@ impl Ledger {
         .into_iter()
     }
 
-    /// The count of records whose standing row is of this kind, or that have none.
-    #[inline]
-    pub(crate) fn standing(&mut self, row: Option<Kind>) -> &mut u64 {
+    /// The count of records whose standing row is of this kind.
+    pub(crate) fn standing(&mut self, row: Kind) -> &mut u64 {
         match row {
-            None => &mut self.open,
-            Some(Kind::Matched | Kind::Corrected) => &mut self.matched,
-            Some(Kind::Pending | Kind::Orphaned) => &mut self.unmatched,
-            Some(Kind::Superseded) => &mut self.superseded,
-            Some(Kind::Duplicate) => &mut self.duplicate,
-            Some(Kind::Late) => &mut self.late,
-            Some(Kind::Rejected) => &mut self.rejected,
+            Kind::Matched | Kind::Corrected => &mut self.matched,
+            Kind::Pending | Kind::Orphaned => &mut self.unmatched,
+            Kind::Superseded => &mut self.superseded,
+            Kind::Duplicate => &mut self.duplicate,
+            Kind::Late => &mut self.late,
+            Kind::Rejected => &mut self.rejected,
         }
     }
 }

@@ -6,11 +6,14 @@ mod ids;
 mod ledger;
 mod machine;
 mod open;
+mod record;
 mod row;
 mod rules;
+mod scribe;
 mod table;
 
 pub use ledger::{Delays, Ledger, RowCounts, Tally};
-pub use machine::{Arrival, Machine, Record, Rows};
+pub use machine::Machine;
+pub use record::{Arrival, Incoming, Record, Rows};
 pub use row::{Kind, Row};
 pub use rules::{Cardinality, Rules, Window};

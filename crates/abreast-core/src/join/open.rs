@@ -1,71 +1,59 @@
 //! The admitted records that are still held, with their place among the candidates and their deadlines.
 //!
-//! A record has one deadline at a time: first its report time, then the time to forget it. Releasing
-//! a record leaves its deadline behind as a stale entry, and these are swept out whenever they
-//! outnumber the records, so memory follows the open records and not the window.
+//! A record has one deadline at a time: first its report time, then the time to forget it.
 
+use std::cell::Cell;
 use std::ops::RangeInclusive;
 
 use super::candidates::{Age, Candidates, Choice};
-use super::deadlines::Deadlines;
-use super::{Kind, Record};
-use crate::slab::{Slab, Slot};
-use crate::{Side, Sides, Timestamp, prefetch};
-
-/// Stale deadlines are left alone below this many.
-const SWEEP_FLOOR: usize = 4_096;
-
-/// How many deadlines ahead to prefetch.
-const LOOKAHEAD: usize = 8;
+use super::deadlines::{Deadline, Deadlines, Ticket};
+use super::scribe::Party;
+use super::{Arrival, Incoming, Kind, Record};
+use crate::slab::{NO_SLOT, Slab, Slot};
+use crate::{Side, Sides, Timestamp};
 
 #[repr(align(64))]
 pub(super) struct Open<R> {
     pub time: Timestamp,
     /// Its number in the order of taking effect.
     pub order: u64,
-    pub key_hash: u32,
+    key_hash: u32,
     /// Under `latest`, the right that this left keeps.
     pub newest: Slot,
+    ticket: Ticket,
     pub side: Side,
     /// The kind of the last row that it was written in.
-    pub standing: Option<Kind>,
+    pub standing: Cell<Option<Kind>>,
     /// Whether its report time has passed.
     pub is_due: bool,
-    pub is_candidate: bool,
-    pub record: R,
+    is_candidate: bool,
+    record: R,
 }
 
-impl<R> Open<R> {
-    #[inline]
+impl<R: Record> Open<R> {
+    #[inline(always)]
     pub fn age(&self) -> Age {
         (self.time, self.order)
     }
+
+    #[inline(always)]
+    pub fn party(&self) -> Party<'_, R> {
+        Party { view: self.record.view(), time: self.time, standing: &self.standing }
+    }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Purpose {
-    Report,
-    Forget,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Deadline {
-    pub due: Timestamp,
-    pub order: u64,
-    pub slot: Slot,
-    key_hash: u32,
-    /// Stale once this differs from the slot's.
-    generation: u32,
+/// Reports and forgettings of each side have their own queue, since each is set almost in order.
+#[inline(always)]
+fn queue(is_due: bool, side: Side) -> usize {
+    2 * usize::from(is_due) + side as usize
 }
 
 pub(super) struct OpenRecords<R> {
     pub slots: Slab<Open<R>>,
-    /// Kept apart from the records, so that telling a stale deadline touches little memory.
-    generations: Vec<u32>,
     candidates: Sides<Candidates>,
-    /// By purpose, then side: each is then set almost in order.
-    deadlines: [Deadlines<Deadline>; 4],
-    /// No deadline is before this.
+    queues: [Deadlines; 4],
+    /// No deadline of a queue is before its entry here, and none at all before `earliest`.
+    firsts: [Timestamp; 4],
     earliest: Timestamp,
     heap_bytes: usize,
 }
@@ -74,125 +62,197 @@ impl<R: Record> OpenRecords<R> {
     pub fn new() -> Self {
         OpenRecords {
             slots: Slab::default(),
-            generations: Vec::new(),
             candidates: Sides::default(),
-            deadlines: Default::default(),
+            queues: Default::default(),
+            firsts: [Timestamp::END; 4],
             earliest: Timestamp::END,
             heap_bytes: 0,
         }
     }
 
+    /// Holds a record as no candidate and with no deadline.
     #[inline(always)]
-    pub fn hold(&mut self, open: Open<R>) -> Slot {
-        self.heap_bytes += open.record.heap_bytes();
-        let slot = self.slots.insert(open);
-        if slot as usize >= self.generations.len() {
-            self.generations.resize(self.slots.capacity(), 0);
+    pub fn hold(&mut self, arrival: Arrival, standing: Option<Kind>, record: impl Incoming<R>) -> Slot {
+        self.hold_with(arrival, standing, record, Ticket::NONE, false)
+    }
+
+    /// Holds a record until its report time, and as a candidate if it can still pair.
+    #[inline(always)]
+    pub fn keep(
+        &mut self,
+        arrival: Arrival,
+        standing: Option<Kind>,
+        record: impl Incoming<R>,
+        report_time: Timestamp,
+        can_pair: bool,
+    ) -> Slot {
+        let (Arrival { side, key_hash: hash, time, order, .. }, slot) = (arrival, self.slots.next_slot());
+        if can_pair {
+            let (slots, age) = (&self.slots, (time, order));
+            self.candidates[side].insert(
+                hash,
+                slot,
+                age,
+                |other| record.has_key_of(&slots[other].record),
+                |other| slots[other].age(),
+            );
         }
+        let ticket = self.set_deadline(queue(false, side), Deadline { due: report_time, slot, hash });
+        self.hold_with(arrival, standing, record, ticket, can_pair)
+    }
+
+    #[inline(always)]
+    fn hold_with(
+        &mut self,
+        arrival: Arrival,
+        standing: Option<Kind>,
+        record: impl Incoming<R>,
+        ticket: Ticket,
+        is_candidate: bool,
+    ) -> Slot {
+        let (Arrival { side, time, order, key_hash, .. }, standing) = (arrival, Cell::new(standing));
+        let (slot, open) = self.slots.insert_with(#[inline(always)] || Open {
+            time,
+            order,
+            key_hash,
+            newest: NO_SLOT,
+            ticket,
+            side,
+            standing,
+            is_due: false,
+            is_candidate,
+            record: record.hold(),
+        });
+        self.heap_bytes += open.record.heap_bytes();
         slot
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn release(&mut self, slot: Slot) {
-        self.withdraw(slot);
-        self.heap_bytes -= self.slots[slot].record.heap_bytes();
-        self.slots.remove(slot);
+        self.heap_bytes -= self.withdraw(slot).record.heap_bytes();
+        self.slots.discard(slot);
     }
 
     /// Keeps the record, but as no candidate and with no deadline.
-    #[inline]
-    pub fn withdraw(&mut self, slot: Slot) {
-        let generation = &mut self.generations[slot as usize];
-        *generation = generation.wrapping_add(1);
+    #[inline(always)]
+    pub fn withdraw(&mut self, slot: Slot) -> &Open<R> {
         let open = &mut self.slots[slot];
+        self.queues[queue(open.is_due, open.side)].cancel(std::mem::replace(&mut open.ticket, Ticket::NONE));
         if std::mem::take(&mut open.is_candidate) {
             self.candidates[open.side].remove(open.key_hash, slot, open.age());
         }
+        open
     }
 
-    #[inline]
-    pub fn make_candidate(&mut self, slot: Slot) {
-        self.slots[slot].is_candidate = true;
-        let (slots, open) = (&self.slots, &self.slots[slot]);
-        let has_key = |other| slots[other].record.same_key(&open.record);
-        self.candidates[open.side].insert(open.key_hash, slot, has_key, |other| slots[other].age());
-    }
-
-    /// Adds the record's partners within `times` to `chosen`; returns whether it had to leave one out.
-    #[inline]
+    /// Adds a record's partners within `times` to `chosen`; returns whether it had to leave one out.
+    #[inline(always)]
     pub fn choose(
         &self,
-        slot: Slot,
-        times: RangeInclusive<Timestamp>,
+        arrival: Arrival,
+        record: &impl Incoming<R>,
+        times: impl FnOnce() -> RangeInclusive<Timestamp>,
         choice: Choice,
         chosen: &mut Vec<Slot>,
     ) -> bool {
-        let (slots, open) = (&self.slots, &self.slots[slot]);
-        let has_key = |other| slots[other].record.same_key(&open.record);
-        let age = |other| slots[other].age();
-        self.candidates[open.side.other()].choose(open.key_hash, has_key, age, times, choice, chosen)
+        let has_key = |other| record.has_key_of(&self.slots[other].record);
+        self.candidates[arrival.side.other()].choose(
+            arrival.key_hash,
+            has_key,
+            |other| self.slots[other].time,
+            times,
+            choice,
+            chosen,
+        )
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn prefetch_buckets(&self, key_hash: u32) {
         self.candidates.iter().for_each(|candidates| candidates.prefetch(key_hash));
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn prefetch_candidate(&self, side: Side, key_hash: u32) {
-        let slot = self.candidates[side].likely_slot(key_hash);
-        self.slots.prefetch(slot);
-        self.prefetch_generation(slot);
+        self.slots.prefetch(self.candidates[side].likely_slot(key_hash));
     }
 
-    #[inline]
-    fn prefetch_generation(&self, slot: Slot) {
-        let last = self.generations.len().wrapping_sub(1);
-        self.generations.get((slot as usize).min(last)).into_iter().for_each(prefetch);
-    }
-
-    #[inline]
-    pub fn set_deadline(&mut self, slot: Slot, purpose: Purpose, due: Timestamp) {
-        let Open { side, order, key_hash, .. } = self.slots[slot];
-        let generations = &self.generations;
-        let deadlines = &mut self.deadlines[purpose as usize * 2 + side as usize];
-        deadlines.push(Deadline { due, order, slot, key_hash, generation: generations[slot as usize] });
-        self.earliest = self.earliest.min(due);
-        if deadlines.len() > SWEEP_FLOOR + 2 * self.slots.len() {
-            deadlines.retain(|deadline| generations[deadline.slot as usize] == deadline.generation);
+    /// Starts loading what a candidate points to. Its slot must have been prefetched a while ago.
+    #[inline(always)]
+    pub fn prefetch_heap(&self, side: Side, key_hash: u32) {
+        if self.heap_bytes > 0 {
+            self.slots
+                .get(self.candidates[side].likely_slot(key_hash))
+                .into_iter()
+                .for_each(|open| open.record.prefetch());
         }
     }
 
-    #[inline]
+    #[inline(always)]
+    fn set_deadline(&mut self, queue: usize, deadline: Deadline) -> Ticket {
+        self.firsts[queue] = self.firsts[queue].min(deadline.due);
+        self.earliest = self.earliest.min(deadline.due);
+        self.queues[queue].set(deadline, |slot, ticket| self.slots[slot].ticket = ticket)
+    }
+
+    /// Gives a record whose report time has just been met the time to forget it.
+    pub fn forget_at(&mut self, slot: Slot, due: Timestamp) {
+        let Open { side, key_hash: hash, .. } = self.slots[slot];
+        let ticket = self.set_deadline(queue(true, side), Deadline { due, slot, hash });
+        let open = &mut self.slots[slot];
+        (open.ticket, open.is_due) = (ticket, true);
+    }
+
+    #[inline(always)]
     pub fn may_have_deadline_before(&self, clock: Timestamp) -> bool {
         self.earliest < clock
     }
 
     /// Takes the first deadline if it is before the clock.
+    #[inline(always)]
     pub fn pop_deadline_before(&mut self, clock: Timestamp) -> Option<Deadline> {
-        let mut first: Option<(Deadline, usize)> = None;
-        for (index, deadlines) in self.deadlines.iter_mut().enumerate() {
-            while let Some(deadline) = deadlines.first() {
-                if self.generations[deadline.slot as usize] != deadline.generation {
-                    deadlines.pop();
-                    continue;
-                }
-                if first.is_none_or(|(first, _)| deadline < first) {
-                    first = Some((deadline, index));
-                }
-                break;
+        loop {
+            self.earliest = self.firsts.into_iter().fold(Timestamp::END, Timestamp::min);
+            let mut queue = self
+                .firsts
+                .iter()
+                .position(|&first| first == self.earliest)
+                .filter(|_| self.earliest < clock)?;
+            let Some(mut first) = self.first_of(queue) else { continue };
+            // A left's and a right's reports that are due together go in the order of taking effect.
+            if queue == 0
+                && self.firsts[1] == self.earliest
+                && let Some(right) = self.first_of(1)
+                && self.slots[right.0.slot].order < self.slots[first.0.slot].order
+            {
+                (queue, first) = (1, right);
             }
+            self.prefetch_upcoming(queue);
+            self.queues[queue].cancel(first.1);
+            self.slots[first.0.slot].ticket = Ticket::NONE;
+            self.first_of(queue);
+            return Some(first.0);
         }
-        self.earliest = first.map_or(Timestamp::END, |(deadline, _)| deadline.due);
-        let index = first.filter(|_| self.earliest < clock)?.1;
-        let deadlines = &self.deadlines[index];
-        if let Some(upcoming) = deadlines.upcoming(LOOKAHEAD) {
-            self.slots.prefetch(upcoming.slot);
-            self.candidates[Side::BOTH[index % 2]].prefetch(upcoming.key_hash);
+    }
+
+    /// Brings a queue's entry in `firsts` up to date, and gives its first deadline if that is the earliest.
+    #[inline(always)]
+    fn first_of(&mut self, queue: usize) -> Option<(Deadline, Ticket)> {
+        let first = self.queues[queue].first();
+        self.firsts[queue] = first.map_or(Timestamp::END, |(deadline, _)| deadline.due);
+        first.filter(|(deadline, _)| deadline.due == self.earliest)
+    }
+
+    #[inline(always)]
+    fn prefetch_upcoming(&mut self, queue: usize) {
+        let (slots, candidates) = (&self.slots, &self.candidates[Side::BOTH[queue % 2]]);
+        self.queues[queue].scout(|upcoming| {
+            slots.prefetch(upcoming.slot);
+            candidates.prefetch(upcoming.hash);
+        });
+        if let Some(open) = self.queues[queue].halfway_scouted().and_then(|upcoming| slots.get(upcoming.slot))
+        {
+            slots.prefetch(open.newest);
+            open.record.prefetch();
         }
-        deadlines.upcoming(2 * LOOKAHEAD).into_iter().for_each(|upcoming| self.prefetch_generation(upcoming.slot));
-        let deadlines = &mut self.deadlines[index];
-        deadlines.pop()
     }
 
     /// One record of each key and side, with how many candidates it stands for.
@@ -205,7 +265,7 @@ impl<R: Record> OpenRecords<R> {
 
     pub fn bytes(&self) -> usize {
         let candidates: usize = self.candidates.iter().map(Candidates::bytes).sum();
-        let deadlines: usize = self.deadlines.iter().map(Deadlines::bytes).sum();
-        self.slots.bytes() + size_of_val(&self.generations[..]) + candidates + deadlines + self.heap_bytes
+        let deadlines: usize = self.queues.iter().map(Deadlines::bytes).sum();
+        self.slots.bytes() + candidates + deadlines + self.heap_bytes
     }
 }

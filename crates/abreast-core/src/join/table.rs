@@ -33,19 +33,21 @@ impl Default for Table {
 }
 
 impl Table {
-    #[inline]
+    #[inline(always)]
     fn wrap(&self, index: usize) -> usize {
         index & (self.buckets.len() - 1)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn prefetch(&self, hash: u32) {
         // The next bucket is read too, and one time in eight it is on the next cache line.
-        [0, 1].into_iter().for_each(|step| prefetch(&self.buckets[self.wrap(hash as usize + step)]));
+        let offset = self.wrap(hash as usize) * size_of::<Bucket>();
+        prefetch(&self.buckets[..], offset);
+        prefetch(&self.buckets[..], offset + size_of::<Bucket>());
     }
 
     /// The first value with this hash that `is_wanted`, or else the place to insert one.
-    #[inline]
+    #[inline(always)]
     pub fn find(
         &self,
         hash: u32,
@@ -65,7 +67,7 @@ impl Table {
     }
 
     /// The value in the hash's first two buckets whose hash agrees, else [`NO_SLOT`]; without a branch.
-    #[inline]
+    #[inline(always)]
     pub fn guess(&self, hash: u32) -> u32 {
         [1, 0].into_iter().fold(NO_SLOT, |guess, step| {
             let bucket = self.buckets[self.wrap(hash as usize + step)];
@@ -73,7 +75,7 @@ impl Table {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn insert(&mut self, free: Position, hash: u32, value: u32) {
         self.buckets[free.0] = Bucket { hash, value };
         self.len += 1;
@@ -86,7 +88,7 @@ impl Table {
         self.buckets[found.0].value = value;
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn remove(&mut self, found: Position) {
         let mut hole = found.0;
         let mut next = self.wrap(hole + 1);

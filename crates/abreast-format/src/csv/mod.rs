@@ -4,9 +4,12 @@
 //! a delimiter or the end of a row; spaces around the quotes do not count. Any other quote is a
 //! character like the rest. So a stray quote never swallows the rows after it.
 
+mod grid;
+mod masks;
 mod rows;
 mod write;
 
+pub(crate) use grid::Grid;
 pub(crate) use rows::{Row, Rows, last_row_end};
 pub(crate) use write::write_field;
 

@@ -1,8 +1,7 @@
 //! Finds the rows and fields of CSV, by looking at 64 bytes at a time for delimiters, quotes and
 //! line feeds, and then at those alone.
 
-use wide::u8x16;
-
+use super::masks::{Masks, padded};
 use crate::Table;
 use crate::cell::Cell;
 use crate::text::{Extent, is_space};
@@ -40,25 +39,11 @@ impl<'a> Marks<'a> {
 
 #[inline(always)]
 fn mask(bytes: &[u8], delimiter: u8) -> u64 {
-    match bytes.first_chunk::<64>() {
-        Some(chunk) => chunk_mask(chunk, delimiter),
-        None => tail_mask(bytes, delimiter),
-    }
-}
-
-#[inline(always)]
-fn chunk_mask(chunk: &[u8; 64], delimiter: u8) -> u64 {
-    chunk.as_chunks().0.iter().enumerate().fold(0, |mask, (index, &lanes)| {
-        let is = |byte| u8x16::from_array(lanes).simd_eq(u8x16::splat(byte));
-        mask | u64::from((is(delimiter) | is(b'"') | is(b'\n')).to_bitmask()) << (16 * index)
-    })
-}
-
-#[inline(never)]
-fn tail_mask(bytes: &[u8], delimiter: u8) -> u64 {
-    let mut chunk = [0; 64];
-    chunk[..bytes.len()].copy_from_slice(bytes);
-    chunk_mask(&chunk, delimiter) & !(u64::MAX << bytes.len())
+    let Masks { separators, quotes } = match bytes.first_chunk() {
+        Some(chunk) => Masks::of(chunk, delimiter),
+        None => Masks::of(&padded(bytes), delimiter),
+    };
+    separators | quotes
 }
 
 /// One row, whose fields [`Rows`] has until the next is read.
@@ -120,6 +105,10 @@ impl<'a> Rows<'a> {
     /// Treats the bytes as the beginning of something longer: a row that may go on is left unread.
     pub fn unfinished(self) -> Self {
         Rows { is_whole: false, ..self }
+    }
+
+    pub fn starting_at(self, next_row: usize) -> Self {
+        Rows { marks: Marks::new(self.marks.bytes, self.marks.delimiter, next_row), next_row, ..self }
     }
 
     /// Where the next row starts.

@@ -106,6 +106,28 @@ impl Visitor for Builder<'_> {
         batch.entries.push(Entry { text, key, digest, key_hash, line });
     }
 
+    fn quick_fields(&self) -> Option<[usize; 3]> {
+        match (self.key_fields, self.digest) {
+            (1, Digest::WholeText) => Some([0; 3]),
+            (1, Digest::Listed(1)) if !self.fields.comparison().exact => Some([0, 1, 1]),
+            _ => None,
+        }
+    }
+
+    #[inline(always)]
+    fn quick(&mut self, text: Extent, line: u64, plain: impl Fn(usize) -> Option<Extent>) -> bool {
+        let batch = &mut self.batch;
+        let digest = if let Digest::WholeText = self.digest { Some(text) } else { plain(1) };
+        let (Some(key), Some(digest), true) =
+            (plain(0), digest, batch.sightings.has_seen_all() && batch.failure.is_none())
+        else {
+            return false;
+        };
+        let (key_hash, line) = (self.hasher.hash(key.of(self.texts.block)), (line - batch.first_line) as u32);
+        batch.entries.push(Entry { text, key, digest, key_hash, line });
+        true
+    }
+
     fn unreadable(&mut self, _: Extent, line: u64, fault: Fault) {
         self.batch.failure.get_or_insert((line, fault));
     }

@@ -171,6 +171,11 @@ impl Builder<'_> {
         empty.map_or(Ok(key), Err)
     }
 
+    #[inline(always)]
+    fn hash_id(&self, key_hash: u32, id: Extent) -> u32 {
+        self.hasher.hash(self.texts.get(id)) ^ key_hash.rotate_left(13)
+    }
+
     #[cold]
     fn reject(&mut self, text: Extent, line: u64, cells: &[Cell], field: usize, cause: Cause) {
         let cause = if cells[field].form == Form::Absent { Cause::Missing { field } } else { cause };
@@ -204,8 +209,7 @@ impl Visitor for Builder<'_> {
             if !fields.id.is_empty() {
                 let found = self.texts.key(&cells[fields.id.clone()]);
                 if found.len() >= fields.id.len() {
-                    (id, id_hash) =
-                        (found, self.hasher.hash(self.texts.get(found)) ^ key_hash.rotate_left(13));
+                    (id, id_hash) = (found, self.hash_id(key_hash, found));
                 }
             }
         }
@@ -219,6 +223,38 @@ impl Visitor for Builder<'_> {
             key,
             id,
         });
+    }
+
+    fn quick_fields(&self) -> Option<[usize; 3]> {
+        let Fields { key, time, id, allowed, .. } = self.fields;
+        let is_simple = key.len() == 1 && time.len() == 1 && id.len() <= 1 && allowed.is_empty();
+        is_simple.then_some([key.start, time.start, if id.is_empty() { key.start } else { id.start }])
+    }
+
+    #[inline(always)]
+    fn quick(&mut self, text: Extent, line: u64, plain: impl Fn(usize) -> Option<Extent>) -> bool {
+        let block = self.texts.block;
+        let (Some(key), Some(time), true) = (plain(0), plain(1), self.batch.sightings.has_seen_all()) else {
+            return false;
+        };
+        let Ok(time) = self.times.parse(time.of(block)) else { return false };
+        let (key_hash, mut id, mut id_hash) = (self.hasher.hash(key.of(block)), Extent::default(), 0);
+        if !self.fields.id.is_empty() {
+            let Some(found) = plain(2) else { return false };
+            (id, id_hash) = (found, self.hash_id(key_hash, found));
+        }
+        self.batch.passed += 1;
+        self.batch.entries.push(Entry {
+            turn: Turn::first_at(time),
+            time,
+            line,
+            key_hash,
+            id_hash,
+            text,
+            key,
+            id,
+        });
+        true
     }
 
     fn unreadable(&mut self, text: Extent, line: u64, fault: Fault) {

@@ -7,7 +7,7 @@ use abreast_core::join::{Kind, Row};
 use abreast_core::{Side, Sides};
 
 use super::encoder::{Rejected, records};
-use super::{Held, Stream, Style, UnknownMember};
+use super::{Stream, Style, UnknownMember, View};
 use crate::cell::Cell;
 use crate::csv::{Rows, write_field};
 use crate::json::{write_compact, write_seconds};
@@ -84,10 +84,14 @@ impl CsvRows {
     }
 
     #[inline]
-    pub fn write(&mut self, out: &mut Vec<u8>, row: &Row<&Held, &Held>) -> Result<(), Box<UnknownMember>> {
+    pub fn write(
+        &mut self,
+        out: &mut Vec<u8>,
+        row: &Row<View<'_>, View<'_>>,
+    ) -> Result<(), Box<UnknownMember>> {
         for (_, record) in records(row) {
             if let Projection::Verbatim = self.projections[record.partition as usize] {
-                out.extend_from_slice(record.text());
+                out.extend_from_slice(record.text);
                 out.push(b',');
             } else {
                 self.write_projected(out, record)?;
@@ -114,8 +118,8 @@ impl CsvRows {
         Ok(())
     }
 
-    fn write_projected(&mut self, out: &mut Vec<u8>, record: &Held) -> Result<(), Box<UnknownMember>> {
-        let (partition, text) = (record.partition as usize, record.text());
+    fn write_projected(&mut self, out: &mut Vec<u8>, record: View<'_>) -> Result<(), Box<UnknownMember>> {
+        let (partition, text) = (record.partition as usize, record.text);
         let Origin { side, layout, .. } = &self.origins[partition];
         if let (Projection::Columns(columns), Syntax::Csv(table)) =
             (&self.projections[partition], &layout.syntax)

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use abreast_core::join::{Kind, Row};
 use abreast_core::{InvalidValue, Side, Sides};
 
-use super::Held;
+use super::View;
 use super::csv_rows::{self, CsvRows};
 use super::json_rows::{self, JsonRows};
 use crate::Origin;
@@ -182,7 +182,11 @@ impl Encoder {
 
     /// Appends a row.
     #[inline]
-    pub fn write(&mut self, out: &mut Vec<u8>, row: &Row<&Held, &Held>) -> Result<(), Box<UnknownMember>> {
+    pub fn write(
+        &mut self,
+        out: &mut Vec<u8>,
+        row: &Row<View<'_>, View<'_>>,
+    ) -> Result<(), Box<UnknownMember>> {
         match &mut self.0 {
             Writer::Json(rows) => rows.write(out, row),
             Writer::Csv(rows) => rows.write(out, row)?,
@@ -193,7 +197,7 @@ impl Encoder {
 
 /// The row's records with their sides.
 #[inline(always)]
-pub(super) fn records<'a>(row: &Row<&'a Held, &'a Held>) -> impl Iterator<Item = (Side, &'a Held)> {
+pub(super) fn records<'a>(row: &Row<View<'a>, View<'a>>) -> impl Iterator<Item = (Side, View<'a>)> {
     [(Side::Left, row.left), (Side::Right, row.right)]
         .into_iter()
         .filter_map(|(side, record)| Some((side, record?)))

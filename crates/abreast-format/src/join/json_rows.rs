@@ -6,7 +6,7 @@ use abreast_core::Side;
 use abreast_core::join::Row;
 
 use super::encoder::{Rejected, records};
-use super::{Held, Style};
+use super::{Style, View};
 use crate::Origin;
 use crate::json::{RecordWriter, write_seconds, write_string};
 
@@ -26,7 +26,7 @@ impl JsonRows {
     }
 
     #[inline]
-    pub fn write(&mut self, out: &mut Vec<u8>, row: &Row<&Held, &Held>) {
+    pub fn write(&mut self, out: &mut Vec<u8>, row: &Row<View<'_>, View<'_>>) {
         out.extend_from_slice(b"{\"kind\":\"");
         out.extend_from_slice(row.kind.name().as_bytes());
         if let Some(corrects) = row.corrects {
@@ -39,7 +39,7 @@ impl JsonRows {
                 Side::Left => out.extend_from_slice(b",\"left\":"),
                 Side::Right => out.extend_from_slice(b",\"right\":"),
             }
-            self.writers[record.partition as usize].write(out, record.text(), &mut self.scratch);
+            self.writers[record.partition as usize].write(out, record.text, &mut self.scratch);
         }
         if let Some(delay) = row.delay {
             out.extend_from_slice(b",\"delay\":");

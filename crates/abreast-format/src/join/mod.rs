@@ -5,10 +5,12 @@ mod csv_rows;
 mod encoder;
 mod fields;
 mod json_rows;
+mod record;
 mod sorted;
 pub mod survey;
 
 pub use batch::{Batch, Entry, Rejection};
 pub use encoder::{Encoder, OutputFormat, Stream, Style, UnknownMember};
 pub use fields::{Fields, Role};
-pub use sorted::{Held, Sorted};
+pub use record::{Arriving, Held, View, first_rank, side_of};
+pub use sorted::Sorted;

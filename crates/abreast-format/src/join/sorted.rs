@@ -1,17 +1,11 @@
-//! Records in the order in which they take effect, and one record as the state machine holds it.
+//! Records in the order in which they take effect.
 
 use std::io::{self, Read};
 
-use abreast_core::join::Record;
-use abreast_core::prefetch;
 use abreast_core::reorder::{Run, Slice, Turn, merge, sorted_order};
 
-use super::{Batch, Entry};
-use crate::kept::Kept;
-use crate::text::{Extent, SEPARATOR, display_key, same};
-
-/// A record up to this long is held in place.
-const INLINE_BYTES: usize = 70;
+use super::{Arriving, Batch, Entry};
+use crate::text::Extent;
 
 /// Records in order of their turns, with their bytes.
 #[derive(Debug)]
@@ -76,7 +70,7 @@ impl Sorted {
             };
             let ((run, entry), (next_run, upcoming)) =
                 (locate(index), locate((index + 8).min(places.len() - 1)));
-            next_run.prefetch(&upcoming);
+            next_run.record(&upcoming).prefetch();
             let mut append = |part: Extent| {
                 bytes.extend_from_slice(part.of(&run.bytes));
                 Extent::new(bytes.len() - part.len(), bytes.len())
@@ -107,69 +101,9 @@ impl Sorted {
         Ok(Sorted { text_bytes: bytes.len(), bytes, entries })
     }
 
-    /// Starts loading a record's bytes.
+    /// One of the records, for the state machine.
     #[inline(always)]
-    pub fn prefetch(&self, entry: &Entry) {
-        let (start, last) = (entry.text.start as usize, self.bytes.len() - 1);
-        // A short record is copied with what follows it, up to the size of its place.
-        let end = (entry.text.end as usize).clamp(start + INLINE_BYTES, start + 192).min(last);
-        for position in [start, (start + 64).min(end), (start + 128).min(end), end] {
-            prefetch(&self.bytes[position]);
-        }
-    }
-
-    /// Copies a record out, for the state machine. `partition` is the caller's number for its source.
-    #[inline(always)]
-    pub fn hold(&self, entry: &Entry, partition: u32) -> Held {
-        let (bytes, key) = Kept::record(&self.bytes, entry.text, entry.key);
-        Held { bytes, key, text_length: entry.text.len() as u32, partition, line: entry.line }
-    }
-
-    /// A record's key and id together, with their hash, if it has an id.
-    #[inline(always)]
-    pub fn identity(&self, entry: &Entry) -> Option<(u32, <Held as Record>::Identity)> {
-        let hash = entry.id_hash()?;
-        Some((hash, Kept::concat(&[entry.key.of(&self.bytes), &[SEPARATOR], entry.id.of(&self.bytes)])))
-    }
-}
-
-/// One record, on its own. With the state machine's notes on it, it fills two cache lines.
-#[derive(Debug)]
-pub struct Held {
-    bytes: Kept<INLINE_BYTES>,
-    key: Extent,
-    text_length: u32,
-    pub(super) partition: u32,
-    pub(super) line: u64,
-}
-
-impl Held {
-    #[inline(always)]
-    pub(super) fn text(&self) -> &[u8] {
-        &self.bytes[..self.text_length as usize]
-    }
-
-    /// The key, for people.
-    pub fn key(&self) -> String {
-        display_key(self.key.of(&self.bytes))
-    }
-}
-
-impl Record for Held {
-    type Identity = Kept<46>;
-
-    #[inline(always)]
-    fn same_key(&self, other: &Held) -> bool {
-        same(self.key.of(&self.bytes), other.key.of(&other.bytes))
-    }
-
-    #[inline(always)]
-    fn heap_bytes(&self) -> usize {
-        self.bytes.heap_bytes()
-    }
-
-    #[inline(always)]
-    fn identity_heap_bytes(identity: &Kept<46>) -> usize {
-        identity.heap_bytes()
+    pub fn record<'a>(&'a self, entry: &'a Entry) -> Arriving<'a> {
+        Arriving { bytes: &self.bytes, entry }
     }
 }

@@ -17,16 +17,43 @@ impl<F: FnMut(Extent, u64, &[Cell])> Visitor for Readable<F> {
     }
 
     fn unreadable(&mut self, _: Extent, _: u64, _: Fault) {}
+
+    fn quick_fields(&self) -> Option<[usize; 3]> {
+        None
+    }
+
+    fn quick(&mut self, _: Extent, _: u64, _: impl Fn(usize) -> Option<Extent>) -> bool {
+        false
+    }
 }
 
-#[inline(always)]
-fn each_time_text(block: &Block, time: &[String], mut take: impl FnMut(u64, &[u8])) {
-    let mut texts = Texts::new(&block.bytes);
-    let mut visitor = Readable(|_, line, cells: &[Cell]| {
-        let text = texts.joined(cells, b' ');
-        take(line, texts.get(text));
-    });
-    scan(block, time, &mut visitor);
+/// Hands on each record's line and the text of its time.
+struct Times<'a, F> {
+    texts: Texts<'a>,
+    fields: usize,
+    take: F,
+}
+
+impl<F: FnMut(u64, &[u8])> Visitor for Times<'_, F> {
+    fn record(&mut self, _: Extent, line: u64, cells: &[Cell]) {
+        let text = self.texts.joined(cells, b' ');
+        (self.take)(line, self.texts.get(text));
+    }
+
+    fn unreadable(&mut self, _: Extent, _: u64, _: Fault) {}
+
+    fn quick_fields(&self) -> Option<[usize; 3]> {
+        (self.fields == 1).then_some([0; 3])
+    }
+
+    #[inline(always)]
+    fn quick(&mut self, _: Extent, line: u64, plain: impl Fn(usize) -> Option<Extent>) -> bool {
+        plain(0).map(|time| (self.take)(line, time.of(self.texts.block))).is_some()
+    }
+}
+
+fn each_time_text(block: &Block, time: &[String], take: impl FnMut(u64, &[u8])) {
+    scan(block, time, &mut Times { texts: Texts::new(&block.bytes), fields: time.len(), take });
 }
 
 /// The first and the earliest of the usable times in the fields named `time`.

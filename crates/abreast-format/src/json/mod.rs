@@ -6,12 +6,14 @@ mod object;
 mod parser;
 mod records;
 mod strings;
+mod template;
 
 pub(crate) use frame::{Framer, value_end};
 pub(crate) use members::{Member, Name, find, members_of};
 pub(crate) use parser::{Invalid, Parser};
 pub(crate) use records::RecordWriter;
 pub(crate) use strings::{unescape, write_compact, write_seconds, write_string, write_string_bytes};
+pub(crate) use template::Template;
 
 pub use object::Object;
 

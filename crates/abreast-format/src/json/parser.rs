@@ -92,7 +92,7 @@ impl<'a> Parser<'a> {
     }
 
     #[inline(always)]
-    fn value(&mut self, depth: usize) -> Parsed<Cell> {
+    pub fn value(&mut self, depth: usize) -> Parsed<Cell> {
         match self.peek() {
             b'"' => self.string(),
             b'-' | b'0'..=b'9' => self.number(),

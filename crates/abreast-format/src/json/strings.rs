@@ -82,25 +82,51 @@ pub(crate) fn write_compact(out: &mut Vec<u8>, value: &[u8]) {
 /// Appends nanoseconds as an exact decimal number of seconds.
 #[inline]
 pub(crate) fn write_seconds(out: &mut Vec<u8>, nanos: i128) {
+    const ZEROS: u64 = u64::from_le_bytes([b'0'; 8]);
     if nanos < 0 {
         out.push(b'-');
     }
     let nanos = nanos.unsigned_abs() as u64;
-    out.extend_from_slice(itoa::Buffer::new().format(nanos / 1_000_000_000).as_bytes());
-    let fraction = (nanos % 1_000_000_000) as u32;
-    if fraction != 0 {
-        // The leading 1 keeps the zeros after the point, and then becomes the point.
-        let point = out.len();
-        out.extend_from_slice(itoa::Buffer::new().format(1_000_000_000 + fraction).as_bytes());
-        out[point] = b'.';
-        while out.last() == Some(&b'0') {
-            out.pop();
-        }
+    let (seconds, fraction) = (nanos / 1_000_000_000, nanos % 1_000_000_000);
+    // Each part is appended at full length and then cut, since its length is hard to predict.
+    if seconds < 100_000_000 {
+        let digits = eight_digits(seconds);
+        let leading_zeros = (digits | 1 << 56).trailing_zeros() / 8;
+        out.extend_from_slice(&((digits | ZEROS) >> (8 * leading_zeros)).to_le_bytes());
+        out.truncate(out.len() - leading_zeros as usize);
+    } else {
+        out.extend_from_slice(itoa::Buffer::new().format(seconds).as_bytes());
     }
+    let digits = u128::from(eight_digits(fraction / 10)) << 8 | u128::from(fraction % 10) << 72;
+    out.extend_from_slice(&(digits | u128::from_le_bytes(*b".000000000000000")).to_le_bytes());
+    out.truncate(out.len() - digits.leading_zeros() as usize / 8);
+}
+
+/// The values of a number's eight digits, the first in the lowest byte; halving three times over.
+#[inline(always)]
+fn eight_digits(number: u64) -> u64 {
+    let fours = (number / 10_000) | (number % 10_000) << 32;
+    let high = ((fours * 10_486) >> 20) & 0x7F_0000_007F;
+    let twos = high | (fours - high * 100) << 16;
+    let high = ((twos * 103) >> 10) & 0x000F_000F_000F_000F;
+    high | (twos - high * 10) << 8
 }
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn seconds_agree_with_plain_formatting() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..50_000 {
+            let unit = 10_u64.pow(rng.u32(..12));
+            let nanos = (rng.u64(..) >> rng.u32(..64)) / unit * unit;
+            let expected = format!("{}.{:09}", nanos / 1_000_000_000, nanos % 1_000_000_000);
+            let mut out = Vec::new();
+            super::write_seconds(&mut out, nanos.into());
+            assert_eq!(out, expected.trim_end_matches('0').trim_end_matches('.').as_bytes());
+        }
+    }
+
     #[test]
     fn seconds_are_exact() {
         for (nanos, expected) in [

@@ -73,10 +73,12 @@ impl<'a> TimeParser<'a> {
 
     #[inline(always)]
     pub fn parse(&mut self, text: &[u8]) -> Result<Timestamp, TimeFault> {
-        match self.fast.as_mut().and_then(|fast| fast.parse(text)) {
-            Some(time) => Ok(time),
-            None => self.parse_otherwise(text),
+        if let Some(fast) = &mut self.fast
+            && let Some(time) = fast.parse(text)
+        {
+            return Ok(time);
         }
+        self.parse_otherwise(text)
     }
 
     #[inline(never)]

@@ -25,35 +25,37 @@ impl Parser {
     pub fn parse(&mut self, text: &[u8]) -> Option<Timestamp> {
         let (date, rest) = text.split_first_chunk::<10>()?;
         let ([b'T' | b' '], rest) = rest.split_first_chunk::<1>()? else { return None };
-        let (clock, mut rest) = rest.split_first_chunk::<8>()?;
+        let (clock, rest) = rest.split_first_chunk::<8>()?;
         if *date != self.date {
             (self.midnight, self.date) = (midnight(date)?, *date);
         }
-        let mut nanos = 0;
-        if let [b'.', fraction @ ..] = rest {
-            let mut unit = SECOND;
-            rest = fraction;
-            while let [digit @ b'0'..=b'9', after @ ..] = rest {
-                unit /= 10;
-                nanos += unit * i64::from(digit - b'0');
-                rest = after;
-            }
-            if unit == SECOND {
-                return None;
-            }
-        }
-        let offset = match *rest {
-            [b'Z'] => 0,
-            [] if self.bare_times_are_utc => 0,
-            [sign @ (b'+' | b'-'), h1, h2, b':', m1, m2] => {
+        let (fraction, offset) = match *rest {
+            [ref fraction @ .., b'Z'] => (fraction, 0),
+            [ref fraction @ .., sign @ (b'+' | b'-'), h1, h2, b':', m1, m2] => {
                 let size = seconds_of_day([h1, h2, b':', m1, m2, b':', b'0', b'0'])?;
-                if sign == b'-' { -size } else { size }
+                (fraction, if sign == b'-' { -size } else { size })
+            }
+            _ if self.bare_times_are_utc => (rest, 0),
+            _ => return None,
+        };
+        let nanos = match fraction {
+            [] => 0,
+            &[b'.', a, b, c] => value(&[a, b, c])? * 1_000_000,
+            [b'.', digits @ ..] if (1..=9).contains(&digits.len()) => {
+                value(digits)? * 10_i64.pow(9 - digits.len() as u32)
             }
             _ => return None,
         };
         let seconds = self.midnight + seconds_of_day(*clock)? - offset;
         SECONDS_IN_RANGE.contains(&seconds).then(|| Timestamp::from_nanos(seconds * SECOND + nanos))
     }
+}
+
+#[inline(always)]
+fn value(digits: &[u8]) -> Option<i64> {
+    digits
+        .iter()
+        .try_fold(0, |value, byte| byte.is_ascii_digit().then(|| value * 10 + i64::from(byte - b'0')))
 }
 
 /// Reads `HH:MM:SS`, all eight bytes at once.
@@ -72,11 +74,7 @@ fn seconds_of_day(clock: [u8; 8]) -> Option<i64> {
 #[inline(never)]
 fn midnight(date: &[u8; 10]) -> Option<i64> {
     let [_, _, _, _, b'-', _, _, b'-', _, _] = date else { return None };
-    let number = |digits: &[u8]| {
-        digits
-            .iter()
-            .try_fold(0, |value, byte| byte.is_ascii_digit().then(|| value * 10 + i16::from(byte - b'0')))
-    };
-    let date = Date::new(number(&date[..4])?, number(&date[5..7])? as i8, number(&date[8..])? as i8).ok()?;
+    let date =
+        Date::new(value(&date[..4])? as i16, value(&date[5..7])? as i8, value(&date[8..])? as i8).ok()?;
     Some(Offset::UTC.to_timestamp(date.at(0, 0, 0, 0)).ok()?.as_second())
 }

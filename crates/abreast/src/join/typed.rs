@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, Hash};
 
-use abreast_core::join::{Arrival, Machine, Record, Row, Rows, Rules, Tally};
+use abreast_core::join::{Arrival, Incoming, Machine, Record, Row, Rows, Rules, Tally};
 use abreast_core::reorder::Turn;
 use abreast_core::{Clock, InvalidValue, Side, Sides, Timestamp, Watermark};
 use foldhash::quality::RandomState;
@@ -46,23 +46,53 @@ struct Keyed<K, L, R> {
 }
 
 impl<K: Eq, L, R> Record for Keyed<K, L, R> {
+    type View<'a>
+        = &'a Either<L, R>
+    where
+        Self: 'a;
     type Identity = (K, String);
 
-    fn same_key(&self, other: &Self) -> bool {
-        self.key == other.key
+    fn view(&self) -> &Either<L, R> {
+        &self.record
+    }
+}
+
+struct Arriving<K, L, R> {
+    keyed: Keyed<K, L, R>,
+    identity: Option<(u32, (K, String))>,
+}
+
+impl<K: Eq, L, R> Incoming<Keyed<K, L, R>> for Arriving<K, L, R> {
+    fn view(&self) -> &Either<L, R> {
+        &self.keyed.record
+    }
+
+    fn has_key_of(&self, held: &Keyed<K, L, R>) -> bool {
+        self.keyed.key == held.key
+    }
+
+    fn identity(&mut self) -> Option<(u32, (K, String))> {
+        self.identity.take()
+    }
+
+    fn hold(self) -> Keyed<K, L, R> {
+        self.keyed
     }
 }
 
 struct Callback<F>(F);
 
-impl<K, L, R, F: FnMut(Row<&L, &R>)> Rows<Keyed<K, L, R>> for Callback<F> {
-    fn write(&mut self, _: Turn, row: Row<&Keyed<K, L, R>, &Keyed<K, L, R>>) {
+impl<K: Eq, L, R, F: FnMut(Row<&L, &R>)> Rows<Keyed<K, L, R>> for Callback<F> {
+    fn write<'a>(&mut self, _: Turn, row: Row<&'a Either<L, R>, &'a Either<L, R>>)
+    where
+        Keyed<K, L, R>: 'a,
+    {
         self.0(row.map(
-            |left| match &left.record {
+            |left| match left {
                 Either::Left(record) => record,
                 Either::Right(_) => unreachable!("a row's left is a left"),
             },
-            |right| match &right.record {
+            |right| match right {
                 Either::Right(record) => record,
                 Either::Left(_) => unreachable!("a row's right is a right"),
             },
@@ -237,12 +267,12 @@ impl<K: Hash + Eq + Clone, L, R> Join<K, L, R> {
         while let Some(first) = self.ahead.first_entry().filter(|first| first.key().0 < now) {
             let ((at, partition, _), Event { key, time, id, record, .. }) = first.remove_entry();
             let key_hash = self.hasher.hash_one(&key) as u32;
-            let id =
+            let identity =
                 (!id.is_empty()).then(|| (self.hasher.hash_one((key_hash, &id)) as u32, (key.clone(), id)));
             let arrival = Arrival { side: self.side_of(partition), time, at, order: self.taken, key_hash };
             self.taken += 1;
             self.machine.report_before(at, &mut rows);
-            self.machine.take(arrival, Keyed { key, record }, id, &mut rows);
+            self.machine.take(arrival, Arriving { keyed: Keyed { key, record }, identity }, &mut rows);
         }
         self.machine.report_before(now, &mut rows);
         self.machine.forget_ids_before(now);

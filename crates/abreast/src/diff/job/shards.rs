@@ -239,6 +239,21 @@ impl Shard {
         });
         let length = feeds.iter().flatten().map(|(_, entries, _)| entries.len()).max().unwrap_or(0);
         waited.resize(length.div_ceil(32), 0);
+        if let (1, Some((left, lefts, left_position)), Some((right, rights, right_position))) =
+            (plan.budget.shards, &feeds[Side::Left], &feeds[Side::Right])
+        {
+            for (nth, (one, other)) in (0..).zip(lefts.iter().zip(*rights)) {
+                let one = machine
+                    .push(Side::Left, left.record(one, left_position + nth))
+                    .map_err(|proof| (2 * nth, proof))?;
+                waited[nth as usize / 32] |= u64::from(one == Step::Waits) << (2 * nth % 64);
+                let other = machine
+                    .push(Side::Right, right.record(other, right_position + nth))
+                    .map_err(|proof| (2 * nth + 1, proof))?;
+                waited[nth as usize / 32] |= u64::from(other == Step::Waits) << (2 * nth % 64 + 1);
+            }
+            return Ok(());
+        }
         for (word, first) in waited.iter_mut().zip((0..length).step_by(32)) {
             // Which of the next 64 steps are this shard's is found without a branch on each.
             let mut steps = 0_u64;
@@ -247,10 +262,7 @@ impl Shard {
                 let is_ours = |(nth, entry): (usize, &abreast_format::diff::Entry)| {
                     u64::from(plan.budget.shard_of(entry.key_hash) == number) << (2 * nth)
                 };
-                let ours = match plan.budget.shards {
-                    1 => 0x5555_5555_5555_5555 >> (64 - 2 * entries.len()),
-                    _ => entries.iter().enumerate().map(is_ours).fold(0, |ours, bit| ours | bit),
-                };
+                let ours = entries.iter().enumerate().map(is_ours).fold(0, |ours, bit| ours | bit);
                 steps |= ours << arriving.side as u64;
             }
             while steps != 0 {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use abreast_core::Side;
 use abreast_core::join::{Row, Rows};
 use abreast_core::reorder::{Reorder, Run, Slice, Turn, merge};
-use abreast_format::join::{Encoder, Held, Stream, Style, UnknownMember};
+use abreast_format::join::{Encoder, Held, Stream, Style, UnknownMember, View};
 
 use super::pipeline::JoinPipeline;
 use super::plan::Plan;
@@ -139,7 +139,10 @@ impl PieceWriter {
 
 impl Rows<Held> for PieceWriter {
     #[inline(always)]
-    fn write(&mut self, turn: Turn, row: Row<&Held, &Held>) {
+    fn write<'a>(&mut self, turn: Turn, row: Row<View<'a>, View<'a>>)
+    where
+        Held: 'a,
+    {
         if self.bytes == 0 {
             self.reserve();
         }

@@ -6,18 +6,21 @@ use std::sync::Arc;
 use abreast_core::Timestamp;
 use abreast_core::join::{Arrival, Machine, Tally};
 use abreast_core::reorder::{Place, Release, Slice, Turn, merge};
-use abreast_format::join::{Encoder, Entry, Held, Sorted, Style};
+use abreast_format::join::{Arriving, Encoder, Entry, Held, Sorted, Style, side_of};
 
 use super::outlet::{Piece, PieceWriter};
 use super::pipeline::JoinPipeline;
 use super::plan::Plan;
-use super::stamp::{partition_of, side_of};
 use super::warnings;
 use crate::error::Result;
 use crate::scheduler::{InOrder, Task};
 
-/// How many records ahead to prefetch a record's entry, then its bytes and buckets, then its partner.
-const LOOKAHEAD: [usize; 3] = [36, 24, 12];
+/// How many records ahead each step of prefetching is: a record's entry; its bytes and buckets; its
+/// likely partner; what that points to.
+const LOOKAHEAD: [usize; 4] = [32, 22, 12, 6];
+
+/// How many records are looked up at a time.
+const STRETCH: usize = 512;
 
 /// How many rounds may be in hand. With more, a quick shard only runs further ahead of a slow one.
 const MAX_ROUNDS: usize = 3;
@@ -189,39 +192,47 @@ impl Shard {
     /// Goes on with a round. Returns false if it paused because it has written enough for one piece.
     fn play(&mut self, round: &Round, number: usize) -> bool {
         let Shard { machine, rows, played } = self;
+        let hand = &round.hands[number][..];
         let sources: Vec<(&Sorted, &[Entry])> =
             round.slices.iter().map(|slice| (&*slice.run, slice.items())).collect();
-        let hand = &round.hands[number][..];
-        let find = |index: usize| {
-            let (place, _) = hand.get(index)?;
+        let find = |&(place, _): &(Place, u32)| {
             let (run, entries) = sources[place.slice as usize];
-            Some((run, &entries[place.item as usize]))
+            run.record(&entries[place.item as usize])
         };
         round.input_end.into_iter().for_each(|end| machine.set_input_end(end));
-        for index in *played.. {
-            let Some((run, entry)) = find(index) else { break };
-            if let Some((_, entry)) = find(index + LOOKAHEAD[0]) {
-                abreast_core::prefetch(entry);
+        let mut records = Vec::new();
+        for stretch in hand[*played..].chunks(STRETCH) {
+            // The last record stands in for those after it, so that looking ahead needs no check.
+            let with_lookahead = hand[*played..].iter().chain(std::iter::repeat(&hand[hand.len() - 1]));
+            records.clear();
+            records.extend(with_lookahead.take(stretch.len() + LOOKAHEAD[0]).map(find));
+            for (upcoming, &(_, number)) in records.windows(LOOKAHEAD[0] + 1).zip(stretch) {
+                prefetch(machine, LOOKAHEAD.map(|distance| upcoming[distance]));
+                let Entry { turn, time, key_hash, .. } = *upcoming[0].entry;
+                if rows.has_enough() || !machine.report_before(turn.at, rows) {
+                    return false;
+                }
+                let order = round.first_order + u64::from(number);
+                machine.take(
+                    Arrival { side: side_of(turn), time, at: turn.at, order, key_hash },
+                    upcoming[0],
+                    rows,
+                );
+                *played += 1;
             }
-            if let Some((run, entry)) = find(index + LOOKAHEAD[1]) {
-                run.prefetch(entry);
-                machine.prefetch_buckets(side_of(entry.turn), entry.key_hash, entry.id_hash());
-            }
-            if let Some((_, entry)) = find(index + LOOKAHEAD[2]) {
-                machine.prefetch_partner(side_of(entry.turn), entry.key_hash);
-            }
-            let Entry { turn, time, key_hash, .. } = *entry;
-            if rows.has_enough() || !machine.report_before(turn.at, rows) {
-                *played = index;
-                return false;
-            }
-            let order = round.first_order + u64::from(hand[index].1);
-            let arrival = Arrival { side: side_of(turn), time, at: turn.at, order, key_hash };
-            machine.take(arrival, run.hold(entry, partition_of(turn)), run.identity(entry), rows);
         }
         machine.forget_ids_before(round.next.at);
         let is_finished = machine.report_before(round.next.at, rows);
         *played = if is_finished { 0 } else { hand.len() };
         is_finished
     }
+}
+
+#[inline(always)]
+fn prefetch(machine: &Machine<Held>, [furthest, further, near, nearest]: [Arriving<'_>; 4]) {
+    abreast_core::prefetch(furthest.entry, 0);
+    further.prefetch();
+    machine.prefetch_buckets(side_of(further.entry.turn), further.entry.key_hash, further.entry.id_hash());
+    machine.prefetch_partner(side_of(near.entry.turn), near.entry.key_hash);
+    machine.prefetch_partners_heap(side_of(nearest.entry.turn), nearest.entry.key_hash);
 }

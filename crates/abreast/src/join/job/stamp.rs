@@ -5,23 +5,9 @@ use std::time::Duration;
 use abreast_core::join::Rules;
 use abreast_core::reorder::Turn;
 use abreast_core::{Side, Span, Timestamp, Watermark};
-use abreast_format::join::Entry;
+use abreast_format::join::{Entry, first_rank};
 
 use super::survey::Floors;
-
-/// A record's rank is its side, its partition and its position, from the high bits down.
-const POSITION_BITS: u32 = 45;
-const SIDE_BIT: u64 = 1 << 63;
-
-#[inline(always)]
-pub(super) fn side_of(turn: Turn) -> Side {
-    if turn.rank & SIDE_BIT == 0 { Side::Left } else { Side::Right }
-}
-
-#[inline(always)]
-pub(super) fn partition_of(turn: Turn) -> u32 {
-    ((turn.rank & !SIDE_BIT) >> POSITION_BITS) as u32
-}
 
 /// The record that came latest.
 #[derive(Clone, Copy, Debug)]
@@ -61,7 +47,7 @@ impl Stamper {
             is_exact: rules.disorder.is_none(),
             floors,
             blocks: 0,
-            next_rank: side.order(0, SIDE_BIT).0 | (partition as u64) << POSITION_BITS,
+            next_rank: first_rank(side, partition),
             mark_line: 0,
             latest: Timestamp::START,
             straggler: None,

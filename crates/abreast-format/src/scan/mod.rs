@@ -1,0 +1,104 @@
+//! Walks the records of a block, whatever its syntax, and picks out the named fields.
+//!
+//! There are two tiers. The careful one reads anything. The quick one takes only records that are as
+//! regular as most are, for jobs that read single fields, and leaves every other to the careful one.
+
+mod documents;
+mod tables;
+
+use std::borrow::Cow;
+
+use crate::cell::Cell;
+use crate::json::{self, MAX_DEPTH};
+use crate::text::Extent;
+use crate::{Block, Framing, Syntax, csv};
+
+/// Why a record cannot be read.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Fault {
+    /// The row's fields do not fit the header.
+    #[error("the row has {found} field{}, not {expected}", if *found == 1 { "" } else { "s" })]
+    Ragged {
+        /// How many fields the row has.
+        found: usize,
+        /// How many columns the partition has.
+        expected: usize,
+    },
+    /// A quoted field has no end.
+    #[error("a quote opens on this line and is never closed")]
+    OpenQuote,
+    /// The bytes are not text.
+    #[error("the record is not valid UTF-8")]
+    NotText,
+    /// The bytes are not a JSON object or array.
+    #[error("invalid JSON: expected {expected} at byte {byte} of the record")]
+    Json {
+        /// What should have come.
+        expected: &'static str,
+        /// Where, from 1.
+        byte: usize,
+    },
+    /// The record nests too deeply.
+    #[error("the JSON nests deeper than the limit of {MAX_DEPTH} levels")]
+    TooDeep,
+    /// The header comes again with its columns in another order. No later row can be trusted.
+    #[error("the header comes again with its columns in another order; pass the files apart, not joined")]
+    HeaderChanged,
+}
+
+/// Takes the records of a block.
+pub(crate) trait Visitor {
+    /// `cells` has the value of each field asked for.
+    fn record(&mut self, text: Extent, line: u64, cells: &[Cell]);
+
+    fn unreadable(&mut self, text: Extent, line: u64, fault: Fault);
+
+    /// The fields that [`quick`](Self::quick) reads, if the job is simple enough for it.
+    fn quick_fields(&self) -> Option<[usize; 3]>;
+
+    /// Does what [`record`](Self::record) would, or else nothing and returns false. `plain(n)` is the
+    /// text of quick field `n`, if that is not empty and has nothing to trim or unescape.
+    fn quick(&mut self, text: Extent, line: u64, plain: impl Fn(usize) -> Option<Extent>) -> bool;
+}
+
+#[inline]
+pub(crate) fn scan(block: &Block, names: &[String], visitor: &mut impl Visitor) {
+    match &block.layout.syntax {
+        Syntax::Csv(table) => tables::scan(block, table, names, visitor),
+        Syntax::Json(framing) => documents::scan(block, *framing != Framing::Lines, names, visitor),
+    }
+}
+
+fn is_text(bytes: &[u8]) -> bool {
+    simdutf8::basic::from_utf8(bytes).is_ok()
+}
+
+/// Every field of one readable record, with its name.
+pub(crate) fn all_fields<'a>(syntax: &'a Syntax, record: &'a [u8]) -> Vec<(Cow<'a, [u8]>, Cell)> {
+    match syntax {
+        Syntax::Csv(table) => {
+            let mut rows = csv::Rows::of(record, table);
+            rows.next_row();
+            let names = table.columns.iter().map(|name| Cow::Borrowed(name.as_bytes()));
+            names.enumerate().map(|(index, name)| (name, rows.cell(index))).collect()
+        }
+        Syntax::Json(_) => nested_fields(record, 0),
+    }
+}
+
+/// The members of the valid JSON object or array at `start`, with their names.
+pub(crate) fn nested_fields(bytes: &[u8], start: u32) -> Vec<(Cow<'_, [u8]>, Cell)> {
+    json::members_of(bytes, start).into_iter().map(|member| (member.name.text(bytes), member.value)).collect()
+}
+
+/// The named field of one readable record.
+pub(crate) fn field(syntax: &Syntax, record: &[u8], name: &str) -> Cell {
+    match syntax {
+        Syntax::Csv(table) => table.column(name).map_or_else(Cell::default, |column| {
+            let mut rows = csv::Rows::of(record, table);
+            rows.next_row();
+            rows.cell(column)
+        }),
+        Syntax::Json(_) => json::find(record, &json::members_of(record, 0), name.as_bytes()),
+    }
+}
