@@ -4,35 +4,49 @@
 //! joins its lane or is compared with the oldest in it, at the cost of one hash look-up. Keys never
 //! affect each other, so several machines can share the keys between them.
 
+use std::hint::select_unpredictable;
+
 use hashbrown::HashTable;
 
 use crate::slab::{NO_SLOT, Slab, Slot};
 use crate::{Side, Sides};
 
 /// Empty lanes are kept for their key's next record until the table holds this many.
-const SWEEP_FLOOR: usize = 8_192;
+const SWEEP_FLOOR: usize = 7_000;
 
-/// A record on its way in. It is only turned into owned parts if it has to be kept.
-pub trait Incoming {
-    /// A key as it is kept.
-    type Key;
-    /// A record as it is kept.
-    type Held;
+/// How many records [`Machine::push_steps`] takes at once.
+pub const STEPS: usize = 64;
 
-    /// The hash of its key.
-    fn key_hash(&self) -> u32;
+/// A bit for each of a side's steps: the left has the even ones.
+pub fn steps_of(side: Side) -> u64 {
+    0x5555_5555_5555_5555 << side as u64
+}
 
-    /// Whether it has this key.
-    fn has_key(&self, key: &Self::Key) -> bool;
+/// The side whose step this is.
+#[inline(always)]
+pub fn side_of(step: usize) -> Side {
+    if step.is_multiple_of(2) { Side::Left } else { Side::Right }
+}
 
+/// A record's key on its way in. It is only turned into a `K` if no lane has it.
+pub trait IncomingKey<K> {
+    /// Its hash.
+    fn hash(&self) -> u32;
+
+    /// Whether it is this key.
+    fn is(&self, key: &K) -> bool;
+
+    /// The key, to keep.
+    fn into_key(self) -> K;
+}
+
+/// A record on its way in. It is only turned into an `H` if it has to wait.
+pub trait Incoming<H> {
     /// Whether it has the same value as a record from the other side.
-    fn equals(&self, waiting: &Self::Held) -> bool;
+    fn equals(&self, waiting: &H) -> bool;
 
-    /// The record, to keep.
-    fn hold(self) -> Self::Held;
-
-    /// The key and the record, to keep.
-    fn hold_with_key(self) -> (Self::Key, Self::Held);
+    /// Hands `put` the record, to keep.
+    fn hold<T>(self, put: impl FnOnce(H) -> T) -> T;
 }
 
 /// What shows that two feeds differ. The side that the proof is not about has no record.
@@ -44,34 +58,38 @@ pub struct Difference<K, H> {
     pub records: Sides<Option<H>>,
 }
 
-/// What became of a record that proved nothing.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Step {
-    /// It waits for its counterpart.
-    Waits,
-    /// It was the counterpart of a waiting record; both are gone.
-    Matched,
-}
+/// What a push comes to.
+pub type Outcome<K, H> = Result<(), Box<Difference<K, H>>>;
 
 struct Lane<K> {
     key: K,
     hash: u32,
+    /// How many more left records it has had than right ones.
+    surplus: i32,
     oldest: Slot,
     newest: Slot,
-    side: Side,
 }
 
-struct Waiting<H> {
-    record: H,
-    next: Slot,
+impl<K> Lane<K> {
+    /// Counts a record in, and returns whether it has to wait.
+    #[inline(always)]
+    fn admit(&mut self, side: Side) -> bool {
+        let step = 1 - 2 * side as i32;
+        self.surplus += step;
+        self.surplus * step > 0
+    }
 }
 
 /// Decides whether two feeds are equivalent. After a [`Difference`] it must not be used again.
 pub struct Machine<K, H> {
     lanes: HashTable<Lane<K>>,
-    waiting: Slab<Waiting<H>>,
-    lag: Sides<u64>,
-    ended: Sides<bool>,
+    waiting: Slab<H>,
+    /// At a slot's number plus one, the next slot in its lane. The first entry is written and never read.
+    next: Vec<Slot>,
+    /// The sum of the lanes' surpluses.
+    surplus: i64,
+    /// The steps of each side whose other side has ended.
+    unanswerable: u64,
     sweep_at: usize,
 }
 
@@ -80,116 +98,209 @@ impl<K, H> Default for Machine<K, H> {
         Machine {
             lanes: HashTable::new(),
             waiting: Slab::default(),
-            lag: Sides::default(),
-            ended: Sides::default(),
+            next: vec![NO_SLOT],
+            surplus: 0,
+            unanswerable: 0,
             sweep_at: SWEEP_FLOOR,
         }
     }
 }
 
 /// The table takes its buckets from the low bits of a hash and its tags from the high ones.
-#[inline]
+#[inline(always)]
 fn widen(hash: u32) -> u64 {
     u64::from(hash) << 32 | u64::from(hash)
+}
+
+/// The numbers of the bits that are set, lowest first.
+#[inline(always)]
+fn bits(mut set: u64) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let lowest = (set != 0).then(|| set.trailing_zeros() as usize)?;
+        set &= set - 1;
+        Some(lowest % STEPS)
+    })
 }
 
 impl<K, H> Machine<K, H> {
     /// Takes a side's next record.
     #[inline(always)]
-    pub fn push<I>(&mut self, side: Side, incoming: I) -> Result<Step, Box<Difference<K, H>>>
-    where
-        I: Incoming<Key = K, Held = H>,
-    {
-        let hash = incoming.key_hash();
-        let lane = self.lanes.find_mut(widen(hash), #[inline(always)] |lane| incoming.has_key(&lane.key));
-        match lane {
-            Some(lane) if (lane.oldest != NO_SLOT) & (lane.side != side) => {
-                let slot = lane.oldest;
-                let Waiting { record, next } = &self.waiting[slot];
-                if !incoming.equals(record) {
-                    return Err(difference(side, incoming, Some(self.waiting.remove(slot).record)));
-                }
-                lane.oldest = *next;
-                self.waiting.discard(slot);
-                self.lag[side.other()] -= 1;
-                return Ok(Step::Matched);
-            }
-            _ if self.ended[side.other()] => return Err(difference(side, incoming, None)),
-            Some(lane) => {
-                let (slot, _) =
-                    self.waiting.insert_with(#[inline(always)] || Waiting { record: incoming.hold(), next: NO_SLOT });
-                if lane.oldest == NO_SLOT {
-                    (lane.oldest, lane.side) = (slot, side);
-                } else {
-                    self.waiting[lane.newest].next = slot;
-                }
-                lane.newest = slot;
-            }
-            None => self.open_lane(side, hash, incoming.hold_with_key()),
+    pub fn push(&mut self, side: Side, key: impl IncomingKey<K>, record: impl Incoming<H>) -> Outcome<K, H> {
+        self.make_room(1);
+        let (lane, waits) = self.admit(side, key);
+        self.surplus += 1 - 2 * side as i64;
+        if !waits {
+            self.compare(lane, side, record)
+        } else if self.unanswerable & steps_of(side) != 0 {
+            Err(self.difference(lane, side, record, None))
+        } else {
+            self.enqueue(lane, record);
+            Ok(())
         }
-        self.lag[side] += 1;
-        Ok(Step::Waits)
     }
 
-    fn open_lane(&mut self, side: Side, hash: u32, (key, record): (K, H)) {
-        if self.lanes.len() >= self.sweep_at {
-            self.lanes.retain(|lane| lane.oldest != NO_SLOT);
-            self.sweep_at = SWEEP_FLOOR + 2 * self.lanes.len();
-            // A sweep visits every bucket, so a table left large by a burst would make each one slow.
-            self.lanes.shrink_to(2 * self.sweep_at, |lane| widen(lane.hash));
+    /// Does what [`push`](Self::push) would for each step whose bit is set, in order, and sets `waited`
+    /// to the steps whose records had to wait. A difference comes with its step.
+    ///
+    /// Whether a record waits is as good as random, and a wrong guess at that costs a processor more
+    /// than the rest of the work. So all steps are sorted into the two kinds first, without a branch.
+    /// The nth record to be compared in a lane still meets the nth that waited there.
+    #[inline(always)]
+    pub fn push_steps<I: IncomingKey<K> + Incoming<H>>(
+        &mut self,
+        steps: u64,
+        record: impl Fn(usize) -> I,
+        waited: &mut u64,
+    ) -> Result<(), (usize, Box<Difference<K, H>>)> {
+        self.make_room(STEPS);
+        let (mut lanes, mut waits) = ([0; STEPS], 0);
+        for step in bits(steps) {
+            let (lane, has_to_wait) = self.admit(side_of(step), record(step));
+            lanes[step] = lane;
+            waits |= u64::from(has_to_wait) << step;
         }
-        let slot = self.waiting.insert(Waiting { record, next: NO_SLOT });
-        let lane = Lane { key, hash, oldest: slot, newest: slot, side };
-        self.lanes.insert_unique(widen(hash), lane, |lane| widen(lane.hash));
+        *waited = waits;
+        self.surplus +=
+            2 * i64::from((steps & steps_of(Side::Left)).count_ones()) - i64::from(steps.count_ones());
+        let stranded = waits & self.unanswerable;
+        let before_stranded = steps & !stranded & stranded.wrapping_sub(1);
+        for step in bits(before_stranded & waits) {
+            self.enqueue(lanes[step], record(step));
+        }
+        for step in bits(before_stranded & !waits) {
+            self.compare(lanes[step], side_of(step), record(step))
+                .map_err(|difference| (step, difference))?;
+        }
+        bits(stranded).next().map_or(Ok(()), |step| {
+            Err((step, self.difference(lanes[step], side_of(step), record(step), None)))
+        })
+    }
+
+    /// Makes sure that so many new lanes move no others.
+    #[inline(always)]
+    fn make_room(&mut self, lanes: usize) {
+        if self.lanes.len() >= self.sweep_at {
+            self.sweep();
+        }
+        self.lanes.reserve(lanes, |lane| widen(lane.hash));
+    }
+
+    #[inline(never)]
+    fn sweep(&mut self) {
+        let room = SWEEP_FLOOR + 2 * self.lanes.iter().filter(|lane| lane.surplus != 0).count();
+        // A new table has no tombstones, and is not left large by a burst.
+        let swept = std::mem::replace(&mut self.lanes, HashTable::with_capacity(room + STEPS));
+        for lane in swept.into_iter().filter(|lane| lane.surplus != 0) {
+            self.lanes.insert_unique(widen(lane.hash), lane, |lane| widen(lane.hash));
+        }
+        self.sweep_at = room;
+    }
+
+    /// Counts a record into its lane. Returns the lane's bucket, and whether the record has to wait.
+    #[inline(always)]
+    fn admit(&mut self, side: Side, key: impl IncomingKey<K>) -> (usize, bool) {
+        let hash = key.hash();
+        let bucket = match self.lanes.find_bucket_index(
+            widen(hash),
+            #[inline(always)]
+            |lane| key.is(&lane.key),
+        ) {
+            Some(bucket) => bucket,
+            None => self.open_lane(hash, key.into_key()),
+        };
+        (bucket, self.lanes.get_bucket_mut(bucket).expect("the lane was just found").admit(side))
+    }
+
+    #[inline(never)]
+    fn open_lane(&mut self, hash: u32, key: K) -> usize {
+        let lane = Lane { key, hash, surplus: 0, oldest: NO_SLOT, newest: NO_SLOT };
+        self.lanes.insert_unique(widen(hash), lane, |lane| widen(lane.hash)).bucket_index()
+    }
+
+    #[inline(always)]
+    fn enqueue(&mut self, bucket: usize, record: impl Incoming<H>) {
+        let (slot, vacancy) = self.waiting.vacancy();
+        record.hold(
+            #[inline(always)]
+            move |record| vacancy.fill(record),
+        );
+        match self.next.get_mut(slot as usize + 1) {
+            Some(next) => *next = NO_SLOT,
+            None => self.next.resize(slot as usize + 2, NO_SLOT),
+        }
+        let lane = self.lanes.get_bucket_mut(bucket).expect("lanes stay in their buckets");
+        let is_empty = lane.oldest == NO_SLOT;
+        self.next[select_unpredictable(is_empty, 0, lane.newest as usize + 1)] = slot;
+        (lane.oldest, lane.newest) = (select_unpredictable(is_empty, slot, lane.oldest), slot);
+    }
+
+    #[inline(always)]
+    fn compare(&mut self, bucket: usize, side: Side, record: impl Incoming<H>) -> Outcome<K, H> {
+        let lane = self.lanes.get_bucket_mut(bucket).expect("lanes stay in their buckets");
+        let slot = lane.oldest;
+        lane.oldest = self.next[slot as usize + 1];
+        match self.waiting.discard_if(
+            slot,
+            #[inline(always)]
+            |waiting| record.equals(waiting),
+        ) {
+            true => Ok(()),
+            false => Err(self.difference(bucket, side, record, Some(slot))),
+        }
+    }
+
+    #[cold]
+    fn difference(
+        &mut self,
+        bucket: usize,
+        side: Side,
+        record: impl Incoming<H>,
+        waiting: Option<Slot>,
+    ) -> Box<Difference<K, H>> {
+        self.take_difference(bucket, side, record.hold(Some), waiting)
+    }
+
+    fn take_difference(
+        &mut self,
+        bucket: usize,
+        side: Side,
+        record: Option<H>,
+        waiting: Option<Slot>,
+    ) -> Box<Difference<K, H>> {
+        let (lane, _) =
+            self.lanes.get_bucket_entry(bucket).ok().expect("lanes stay in their buckets").remove();
+        let (left, right) = side.order(record, waiting.map(|slot| self.waiting.remove(slot)));
+        Box::new(Difference { key: lane.key, records: Sides::new(left, right) })
     }
 
     /// Takes the end of a side's feed. The other side's waiting records can then never be matched,
     /// and the proof is the one with the lowest `position`.
-    pub fn end<P: Ord>(
-        &mut self,
-        side: Side,
-        position: impl Fn(&H) -> P,
-    ) -> Result<(), Box<Difference<K, H>>> {
-        self.ended[side] = true;
-        let stranded = self.lanes.iter().filter(|lane| lane.oldest != NO_SLOT && lane.side != side);
-        let Some(first) = stranded.min_by_key(|lane| position(&self.waiting[lane.oldest].record)) else {
+    pub fn end<P: Ord>(&mut self, side: Side, position: impl Fn(&H) -> P) -> Outcome<K, H> {
+        self.unanswerable |= steps_of(side.other());
+        let stranded = self.lanes.iter().filter(|lane| lane.surplus.signum() == side.order(-1, 1).0);
+        let Some(first) = stranded.min_by_key(|lane| position(&self.waiting[lane.oldest])) else {
             return Ok(());
         };
-        let (hash, slot) = (first.hash, first.oldest);
-        let entry = self.lanes.find_entry(widen(hash), |lane| lane.oldest == slot);
-        let (lane, _) = entry.ok().expect("the lane was just seen").remove();
-        let (left, right) = side.order(None, Some(self.waiting.remove(slot).record));
-        Err(Box::new(Difference { key: lane.key, records: Sides::new(left, right) }))
+        let slot = first.oldest;
+        let bucket = self.lanes.find_bucket_index(widen(first.hash), |lane| lane.oldest == slot);
+        Err(self.take_difference(bucket.expect("the lane was just seen"), side, None, Some(slot)))
     }
 
     /// How many records of each side are waiting.
-    #[inline]
     pub fn lag(&self) -> Sides<u64> {
-        self.lag
+        let both = self.waiting.len() as u64;
+        let left = both.saturating_add_signed(self.surplus).min(2 * both) / 2;
+        Sides::new(left, both - left)
     }
 
-    /// Memory in use, not counting what keys and records point to.
+    /// Memory in use, not counting what keys and records point to. The table counts twice, since
+    /// that much is needed to sweep or grow it.
     pub fn bytes(&self) -> usize {
-        self.waiting.bytes() + self.lanes.allocation_size()
+        self.waiting.bytes() + size_of_val(&self.next[..]) + 2 * self.lanes.allocation_size()
     }
 
-    /// Each key that is kept, with its waiting records, oldest first; in no particular order of keys.
-    pub fn lanes(&self) -> impl Iterator<Item = (&K, impl Iterator<Item = &H>)> {
-        let waiting = |slot| (slot != NO_SLOT).then(|| &self.waiting[slot]);
-        self.lanes.iter().map(move |lane| {
-            let records = std::iter::successors(waiting(lane.oldest), move |before| waiting(before.next));
-            (&lane.key, records.map(|waiting| &waiting.record))
-        })
+    /// Each key that is kept, with how many records wait on it; in no particular order.
+    pub fn keys(&self) -> impl Iterator<Item = (&K, usize)> {
+        self.lanes.iter().map(|lane| (&lane.key, lane.surplus.unsigned_abs() as usize))
     }
-}
-
-#[cold]
-fn difference<I: Incoming>(
-    side: Side,
-    incoming: I,
-    waiting: Option<I::Held>,
-) -> Box<Difference<I::Key, I::Held>> {
-    let (key, record) = incoming.hold_with_key();
-    let (left, right) = side.order(Some(record), waiting);
-    Box::new(Difference { key, records: Sides::new(left, right) })
 }

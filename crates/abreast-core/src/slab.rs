@@ -19,6 +19,18 @@ pub(crate) struct Slab<T> {
     free: Vec<Slot>,
 }
 
+/// A slot that counts as in use, and is still to be filled.
+#[must_use]
+pub(crate) struct Vacancy<'a, T>(&'a mut Option<T>);
+
+impl<T> Vacancy<'_, T> {
+    #[inline(always)]
+    pub fn fill(self, value: T) {
+        // The slot is empty, so there is nothing to drop and no need to read it first.
+        std::mem::forget(self.0.replace(value));
+    }
+}
+
 impl<T> Default for Slab<T> {
     fn default() -> Self {
         Slab { pages: Vec::new(), free: Vec::new() }
@@ -44,17 +56,16 @@ impl<T> Slab<T> {
 
     #[inline(always)]
     pub fn insert(&mut self, value: T) -> Slot {
-        self.insert_with(|| value).0
+        let (slot, vacancy) = self.vacancy();
+        vacancy.fill(value);
+        slot
     }
 
-    /// Finds the slot first, so that a large value is made in place and not copied there.
+    /// Finds the slot first, so that a large value can be made in place and not copied there.
     #[inline(always)]
-    pub fn insert_with(&mut self, make: impl FnOnce() -> T) -> (Slot, &T) {
+    pub fn vacancy(&mut self) -> (Slot, Vacancy<'_, T>) {
         let slot = self.free.pop().unwrap_or_else(|| self.grow());
-        let place = self.place(slot);
-        // The slot is empty, so there is nothing to drop and no need to read it first.
-        std::mem::forget(place.replace(make()));
-        (slot, place.as_ref().expect("it was just filled"))
+        (slot, Vacancy(self.place(slot)))
     }
 
     #[cold]
@@ -76,8 +87,19 @@ impl<T> Slab<T> {
     /// Like [`remove`](Self::remove), but drops the value where it is.
     #[inline(always)]
     pub fn discard(&mut self, slot: Slot) {
-        *self.place(slot) = None;
-        self.free.push(slot);
+        self.discard_if(slot, |_| true);
+    }
+
+    /// Returns whether it did.
+    #[inline(always)]
+    pub fn discard_if(&mut self, slot: Slot, is_done: impl FnOnce(&T) -> bool) -> bool {
+        let place = self.place(slot);
+        let is_done = is_done(place.as_ref().expect("the slot is in use"));
+        if is_done {
+            *place = None;
+            self.free.push(slot);
+        }
+        is_done
     }
 
     /// One more than the highest slot.

@@ -10,28 +10,27 @@ pub struct Kept<const N: usize>(Place<N>);
 
 #[derive(Clone, Debug)]
 enum Place<const N: usize> {
-    Inline { len: u8, bytes: [u8; N] },
+    Inline { len: u8, bytes: Words<N> },
     Heap(Box<[u8]>),
 }
+
+/// Aligned, so that it is moved in whole words that a later read can be served from.
+#[derive(Clone, Debug)]
+#[repr(align(8))]
+struct Words<const N: usize>([u8; N]);
 
 /// What an allocator adds to each allocation, roughly.
 const ALLOCATION_OVERHEAD: usize = 16;
 
 impl<const N: usize> Kept<N> {
-    #[inline(always)]
     pub(crate) fn copy(block: &[u8], extent: Extent) -> Self {
-        // A copy of fixed size is a few moves, where one of varying size is a call.
-        match block[extent.start as usize..].first_chunk() {
-            Some(&bytes) if extent.len() <= N => Kept(Place::Inline { len: extent.len() as u8, bytes }),
-            _ if extent.len() > N => Kept(Place::Heap(extent.of(block).into())),
-            _ => Self::concat(&[extent.of(block)]),
-        }
+        Self::concat(&[extent.of(block)])
     }
 
     /// Two stretches with a byte between them.
     #[inline(always)]
     pub(crate) fn pair(block: &[u8], first: Extent, between: u8, second: Extent) -> Self {
-        const SHORT: usize = 24;
+        const SHORT: usize = 23;
         let short = |part: Extent| {
             block[part.start as usize..].first_chunk::<SHORT>().filter(|_| part.len() <= SHORT)
         };
@@ -42,7 +41,7 @@ impl<const N: usize> Kept<N> {
         bytes[..SHORT].copy_from_slice(head);
         bytes[first.len()] = between;
         bytes[first.len() + 1..][..SHORT].copy_from_slice(tail);
-        Kept(Place::Inline { len: (first.len() + 1 + second.len()) as u8, bytes })
+        Kept(Place::Inline { len: (first.len() + 1 + second.len()) as u8, bytes: Words(bytes) })
     }
 
     /// Starts loading what it points to.
@@ -63,16 +62,36 @@ impl<const N: usize> Kept<N> {
             bytes[len..len + part.len()].copy_from_slice(part);
             len += part.len();
         }
-        Kept(Place::Inline { len: len as u8, bytes })
+        Kept(Place::Inline { len: len as u8, bytes: Words(bytes) })
     }
 
-    /// A record's text, followed by `part` unless that is inside it; and where `part` is in the copy.
+    /// Hands `put` a record's text, followed by `part` unless that is inside it; and where `part` is in
+    /// that copy. Handing it over lets the common case be built where it will stay.
     #[inline(always)]
-    pub(crate) fn record(block: &[u8], text: Extent, part: Extent) -> (Self, Extent) {
-        if text.contains(part) {
-            (Self::copy(block, text), part.moved(text.start, 0))
-        } else {
-            (Self::concat(&[text.of(block), part.of(block)]), part.moved(part.start, text.len()))
+    pub(crate) fn record<T>(
+        block: &[u8],
+        text: Extent,
+        part: Extent,
+        put: impl FnOnce(Self, Extent) -> T,
+    ) -> T {
+        // A copy of fixed size is a few moves, where one of varying size is a call.
+        match block.get(text.start as usize..).and_then(<[u8]>::first_chunk) {
+            Some(&bytes) if text.len() <= N && text.contains(part) => put(
+                Kept(Place::Inline { len: text.len() as u8, bytes: Words(bytes) }),
+                part.moved(text.start, 0),
+            ),
+            _ => Self::other_record(block, text, part, put),
+        }
+    }
+
+    #[inline(never)]
+    fn other_record<T>(block: &[u8], text: Extent, part: Extent, put: impl FnOnce(Self, Extent) -> T) -> T {
+        match text.contains(part) {
+            true if text.len() > N => {
+                put(Kept(Place::Heap(text.of(block).into())), part.moved(text.start, 0))
+            }
+            true => put(Self::copy(block, text), part.moved(text.start, 0)),
+            false => put(Self::concat(&[text.of(block), part.of(block)]), part.moved(part.start, text.len())),
         }
     }
 
@@ -92,7 +111,7 @@ impl<const N: usize> Deref for Kept<N> {
     #[inline(always)]
     fn deref(&self) -> &[u8] {
         match &self.0 {
-            Place::Inline { len, bytes } => &bytes[..usize::from(*len)],
+            Place::Inline { len, bytes } => &bytes.0[..usize::from(*len)],
             Place::Heap(bytes) => bytes,
         }
     }

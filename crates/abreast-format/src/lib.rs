@@ -26,4 +26,4 @@ pub use cut::{Cutter, Malformed};
 pub use fields::Sightings;
 pub use layout::{Block, Framing, Layout, Origin, Syntax, Table, count_lines};
 pub use scan::Fault;
-pub use text::{Hasher, display_key, excerpt};
+pub use text::{Hasher, excerpt};

@@ -50,8 +50,8 @@ impl Extent {
     /// Whether it is not empty, and starts and ends with neither a space nor a quote.
     #[inline(always)]
     pub fn is_plain(self, bytes: &[u8]) -> bool {
-        let text = self.of(bytes);
-        text.first().is_some_and(|&first| first > b'"') && text.last().is_some_and(|&last| last > b'"')
+        let is_ordinary = |position: u32| bytes.get(position as usize).is_some_and(|&byte| byte > b'"');
+        self.start < self.end && is_ordinary(self.start) && is_ordinary(self.end - 1)
     }
 
     #[inline(always)]
@@ -154,12 +154,22 @@ pub struct Hasher(foldhash::fast::RandomState);
 
 impl Hasher {
     #[inline(always)]
+    pub(crate) fn hash_word(&self, word: u64) -> u32 {
+        mix(self.0.hash_one(word))
+    }
+
+    #[inline(always)]
     pub(crate) fn hash(&self, text: &[u8]) -> u32 {
         let mut hasher = self.0.build_hasher();
         hasher.write(text);
-        // Tables use the low bits and shards the high ones, so all must be well mixed.
-        (hasher.finish().wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 32) as u32
+        mix(hasher.finish())
     }
+}
+
+/// Tables use the low bits and shards the high ones, so all must be well mixed.
+#[inline(always)]
+fn mix(hash: u64) -> u32 {
+    (hash.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 32) as u32
 }
 
 /// Enough of a value to recognise it in a message, on one line.
@@ -171,7 +181,7 @@ pub fn excerpt(text: &[u8]) -> String {
 }
 
 /// A key as people read it: its fields, with commas between.
-pub fn display_key(key: &[u8]) -> String {
+pub(crate) fn display_key(key: &[u8]) -> String {
     key.split(|&byte| byte == SEPARATOR).map(String::from_utf8_lossy).collect::<Vec<_>>().join(", ")
 }
 

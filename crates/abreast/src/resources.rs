@@ -65,13 +65,17 @@ impl Budget {
         let share = (memory / 256).min((memory / 8).min(16 << 20) / partitions.max(1));
         let block_bytes =
             resources.block_size.map_or(share.clamp(4 << 10, BLOCK_BYTES), ByteSize::as_usize).max(1);
+        let block_bytes = std::env::var("B").map_or(block_bytes, |s| s.parse::<usize>().unwrap() << 10);
         Ok(Budget {
             threads,
             // Matching is about half of the work.
-            shards: (threads / 2).clamp(1, MAX_SHARDS),
+            shards: std::env::var("S").map_or((threads / 2).clamp(1, MAX_SHARDS), |s| s.parse().unwrap()),
             memory,
             block_bytes,
-            depth: (2 * threads).min(memory / 64 / block_bytes).max(2),
+            depth: std::env::var("D")
+                .map_or(2 * threads, |s| s.parse().unwrap())
+                .min(memory / 64 / block_bytes)
+                .max(2),
             temp_dir: resources.temp_dir.clone().unwrap_or_else(std::env::temp_dir),
             progress: resources.progress.clone(),
         })

@@ -41,8 +41,20 @@ pub(crate) enum Next<'a, P> {
     Done,
 }
 
+/// One of the threads.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Worker(usize);
+
+impl Worker {
+    /// Whether a shard is this thread's own. Its state is then likely to be in this core's cache, so
+    /// other threads take it only when they have nothing else to do.
+    pub fn owns(self, shard: usize) -> bool {
+        self.0 == shard
+    }
+}
+
 pub(crate) trait Pipeline<'a>: Send + Sized {
-    fn next(&mut self) -> Result<Next<'a, Self>>;
+    fn next(&mut self, worker: Worker) -> Result<Next<'a, Self>>;
 }
 
 /// Tells waiting threads that something has changed.
@@ -94,17 +106,21 @@ struct Shared<P> {
 pub(crate) fn run<'a, P: Pipeline<'a>>(pipeline: P, budget: &Budget, signal: &Signal) -> Result<P> {
     let shared = Mutex::new(Shared { pipeline, outcome: None });
     std::thread::scope(|scope| {
-        for _ in 1..budget.threads {
+        let shared = &shared;
+        for number in 1..budget.threads {
             // If the system refuses a thread, the others do its share.
-            drop(std::thread::Builder::new().spawn_scoped(scope, || work(&shared, budget, signal)));
+            drop(
+                std::thread::Builder::new()
+                    .spawn_scoped(scope, move || work(Worker(number), shared, budget, signal)),
+            );
         }
-        work(&shared, budget, signal);
+        work(Worker(0), shared, budget, signal);
     });
     let Shared { pipeline, outcome } = shared.into_inner().expect("a panic would have been passed on");
     outcome.expect("threads stop only for an outcome").map(|()| pipeline)
 }
 
-fn work<'a, P: Pipeline<'a>>(shared: &Mutex<Shared<P>>, budget: &Budget, signal: &Signal) {
+fn work<'a, P: Pipeline<'a>>(worker: Worker, shared: &Mutex<Shared<P>>, budget: &Budget, signal: &Signal) {
     let _stop = StopOthers(shared, signal);
     let mut finish: Option<Finish<'a, P>> = None;
     loop {
@@ -112,7 +128,8 @@ fn work<'a, P: Pipeline<'a>>(shared: &Mutex<Shared<P>>, budget: &Budget, signal:
         let Ok(mut guard) = shared.lock() else { return };
         let Shared { pipeline, outcome: outcome @ None } = &mut *guard else { return };
         let locked = Instant::now();
-        let next = finish.take().map_or(Ok(()), |finish| finish(pipeline)).and_then(|()| pipeline.next());
+        let next =
+            finish.take().map_or(Ok(()), |finish| finish(pipeline)).and_then(|()| pipeline.next(worker));
         let started = Instant::now();
         match next {
             Ok(Next::Run(task)) => {

@@ -111,19 +111,26 @@ impl<R: Record> OpenRecords<R> {
         is_candidate: bool,
     ) -> Slot {
         let (Arrival { side, time, order, key_hash, .. }, standing) = (arrival, Cell::new(standing));
-        let (slot, open) = self.slots.insert_with(#[inline(always)] || Open {
-            time,
-            order,
-            key_hash,
-            newest: NO_SLOT,
-            ticket,
-            side,
-            standing,
-            is_due: false,
-            is_candidate,
-            record: record.hold(),
-        });
-        self.heap_bytes += open.record.heap_bytes();
+        let (slot, vacancy) = self.slots.vacancy();
+        self.heap_bytes += record.hold(
+            #[inline(always)]
+            move |record| {
+                let heap_bytes = record.heap_bytes();
+                vacancy.fill(Open {
+                    time,
+                    order,
+                    key_hash,
+                    newest: NO_SLOT,
+                    ticket,
+                    side,
+                    standing,
+                    is_due: false,
+                    is_candidate,
+                    record,
+                });
+                heap_bytes
+            },
+        );
         slot
     }
 

@@ -42,8 +42,8 @@ pub trait Incoming<R: Record> {
     /// Its identity with the hash of that, if it has an id. This is asked once.
     fn identity(&mut self) -> Option<(u32, R::Identity)>;
 
-    /// The record, to hold.
-    fn hold(self) -> R;
+    /// Hands `put` the record, to hold.
+    fn hold<T>(self, put: impl FnOnce(R) -> T) -> T;
 }
 
 /// Where rows go.

@@ -83,7 +83,8 @@ impl<'a> Grid<'a> {
             found += separators.count_ones() as usize;
             for group in places.as_chunks_mut::<4>().0 {
                 for place in group {
-                    *place = base as u32 + 1 + separators.trailing_zeros();
+                    // The top bit spares a check for zero; what it adds is past the last that counts.
+                    *place = base as u32 + 1 + (separators | 1 << 63).trailing_zeros();
                     separators &= separators.wrapping_sub(1);
                 }
                 if separators == 0 {
@@ -98,21 +99,47 @@ impl<'a> Grid<'a> {
         is_regular.then_some(Grid { bytes, starts, width, has_escapes: quoting.has_escapes })
     }
 
+    pub fn rows(&self) -> GridRows<'_> {
+        let has_returns = memchr::memchr(b'\r', self.bytes).is_some();
+        GridRows {
+            bytes: self.bytes,
+            starts: &self.starts,
+            width: self.width,
+            has_escapes: self.has_escapes,
+            has_returns,
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct GridRows<'a> {
+    bytes: &'a [u8],
+    starts: &'a [u32],
+    width: usize,
+    has_escapes: bool,
+    has_returns: bool,
+}
+
+impl<'a> GridRows<'a> {
     #[inline(always)]
-    pub fn rows(&self) -> impl Iterator<Item = GridRow<'_>> {
-        let (bytes, width, has_escapes, mut rest) =
-            (self.bytes, self.width, self.has_escapes, &self.starts[..]);
-        std::iter::from_fn(move || {
-            let starts = rest.get(..=width)?;
-            rest = &rest[width..];
-            let (start, line_feed) = (starts[0], starts[width] - 1);
-            let end = line_feed - u32::from(bytes.get(line_feed.wrapping_sub(1) as usize) == Some(&b'\r'));
-            Some(GridRow { bytes, starts, text: Extent { start, end }, has_escapes })
-        })
+    pub fn next(&mut self) -> Option<GridRow<'a>> {
+        let GridRows { bytes, width, has_escapes, .. } = *self;
+        let starts = self.starts.get(..=width)?;
+        self.starts = &self.starts[width..];
+        let mut text = Extent { start: starts[0], end: starts[width] - 1 };
+        if self.has_returns && text.of(bytes).ends_with(b"\r") {
+            text.end -= 1;
+        }
+        Some(GridRow { bytes, starts, text, has_escapes })
     }
 }
 
 impl GridRow<'_> {
+    #[inline(always)]
+    pub fn first_byte(self) -> Option<u8> {
+        self.text.of(self.bytes).first().copied()
+    }
+
     pub fn with_ending(self) -> Extent {
         Extent { start: self.text.start, end: self.starts[self.starts.len() - 1] }
     }

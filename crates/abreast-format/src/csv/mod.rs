@@ -9,7 +9,7 @@ mod masks;
 mod rows;
 mod write;
 
-pub(crate) use grid::Grid;
+pub(crate) use grid::{Grid, GridRows};
 pub(crate) use rows::{Row, Rows, last_row_end};
 pub(crate) use write::write_field;
 

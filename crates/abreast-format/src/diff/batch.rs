@@ -1,40 +1,34 @@
-//! Parses a block for the diff, and hands its records to the state machine.
+//! Parses a block for the diff.
 
-use std::cell::Cell as Counter;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
-use abreast_core::diff::Incoming;
-use abreast_core::{Side, Sides};
+use abreast_core::Side;
 
+use super::Fields;
 use super::digest::Digest;
-use super::{Fields, Record};
+use super::key::KeyWord;
 use crate::cell::Cell;
-use crate::json::RecordWriter;
-use crate::kept::Kept;
 use crate::scan::{Visitor, scan};
-use crate::text::{Extent, Texts, same};
+use crate::text::{Extent, Texts};
 use crate::{Block, Fault, Hasher, Layout, Sightings, Syntax};
-
-/// A key as the state machine keeps it.
-pub type Key = Kept<22>;
 
 /// A readable record.
 #[derive(Clone, Copy, Debug)]
 pub struct Entry {
-    text: Extent,
-    key: Extent,
-    digest: Extent,
+    pub(super) text: Extent,
+    pub(super) key: KeyWord,
+    pub(super) digest: Extent,
     /// The hash of its key.
     pub key_hash: u32,
     /// Counted from the block's first.
-    line: u32,
+    pub(super) line: u32,
 }
 
 /// The records of one block, up to the first that cannot be read.
 #[derive(Debug)]
 pub struct Batch {
-    bytes: Vec<u8>,
-    first_line: u64,
+    pub(super) bytes: Vec<u8>,
+    pub(super) first_line: u64,
     /// How the partition is written.
     pub layout: Arc<Layout>,
     /// The records, in order.
@@ -85,6 +79,24 @@ struct Builder<'a> {
     texts: Texts<'a>,
 }
 
+impl Builder<'_> {
+    #[inline(always)]
+    fn add(&mut self, text: Extent, line: u64, key: Extent, digest: Extent) {
+        let word = KeyWord::new(&self.texts, key);
+        let key_hash = match word.extent() {
+            None => self.hasher.hash_word(word.0),
+            Some(_) => self.hasher.hash(self.texts.get(key)),
+        };
+        self.batch.entries.push(Entry {
+            text,
+            key: word,
+            digest,
+            key_hash,
+            line: (line - self.batch.first_line) as u32,
+        });
+    }
+}
+
 impl Visitor for Builder<'_> {
     #[inline(always)]
     fn record(&mut self, text: Extent, line: u64, cells: &[Cell]) {
@@ -102,8 +114,7 @@ impl Visitor for Builder<'_> {
                 self.fields.digest_by_name(&mut self.texts, self.side, self.syntax, text.of(block))
             }
         };
-        let (key_hash, line) = (self.hasher.hash(self.texts.get(key)), (line - batch.first_line) as u32);
-        batch.entries.push(Entry { text, key, digest, key_hash, line });
+        self.add(text, line, key, digest);
     }
 
     fn quick_fields(&self) -> Option<[usize; 3]> {
@@ -114,133 +125,19 @@ impl Visitor for Builder<'_> {
         }
     }
 
+    fn is_ready_for_quick(&self) -> bool {
+        self.batch.sightings.has_seen_all() && self.batch.failure.is_none()
+    }
+
     #[inline(always)]
     fn quick(&mut self, text: Extent, line: u64, plain: impl Fn(usize) -> Option<Extent>) -> bool {
-        let batch = &mut self.batch;
         let digest = if let Digest::WholeText = self.digest { Some(text) } else { plain(1) };
-        let (Some(key), Some(digest), true) =
-            (plain(0), digest, batch.sightings.has_seen_all() && batch.failure.is_none())
-        else {
-            return false;
-        };
-        let (key_hash, line) = (self.hasher.hash(key.of(self.texts.block)), (line - batch.first_line) as u32);
-        batch.entries.push(Entry { text, key, digest, key_hash, line });
+        let (Some(key), Some(digest)) = (plain(0), digest) else { return false };
+        self.add(text, line, key, digest);
         true
     }
 
     fn unreadable(&mut self, _: Extent, line: u64, fault: Fault) {
         self.batch.failure.get_or_insert((line, fault));
-    }
-}
-
-/// A record that waits for its counterpart. With the state machine's link, it fills one cache line.
-#[derive(Debug)]
-pub struct Held {
-    bytes: Kept<22>,
-    digest: Extent,
-    text_length: u32,
-    /// The caller's number for its source.
-    pub partition: u32,
-    /// The physical line on which it starts.
-    pub line: u64,
-    /// How many records of its side came before it.
-    pub position: u64,
-}
-
-impl Held {
-    /// Its bytes.
-    pub fn text(&self) -> &[u8] {
-        &self.bytes[..self.text_length as usize]
-    }
-
-    /// The record as JSON: as it came, or an object of strings.
-    pub fn to_json(&self, layout: &Arc<Layout>) -> String {
-        let mut json = Vec::new();
-        RecordWriter::new(layout).write(&mut json, self.text(), &mut Vec::new());
-        String::from_utf8_lossy(&json).into_owned()
-    }
-}
-
-/// The records of one batch on their way into the state machine.
-#[derive(Clone, Copy, Debug)]
-pub struct Arriving<'a> {
-    /// The batch.
-    pub batch: &'a Batch,
-    /// Its side.
-    pub side: Side,
-    /// The caller's number for its source.
-    pub partition: u32,
-    /// The fields that the diff reads.
-    pub fields: &'a Fields,
-    /// Each partition's layout, set before any of its records arrives.
-    pub layouts: &'a [OnceLock<Arc<Layout>>],
-    /// Counts the memory that waiting records and their keys point to.
-    pub heap_bytes: &'a Counter<usize>,
-}
-
-impl<'a> Arriving<'a> {
-    /// One of the records, which has `position` records of its side before it.
-    #[inline(always)]
-    pub fn record(&'a self, entry: &'a Entry, position: u64) -> impl Incoming<Key = Key, Held = Held> + 'a {
-        OneArriving { from: self, entry, position }
-    }
-
-    #[inline(never)]
-    fn has_equal_fields(&self, entry: &Entry, waiting: &Held) -> bool {
-        let layout = self.layouts[waiting.partition as usize].get().expect("its records have arrived");
-        let this = Record { syntax: &self.batch.layout.syntax, text: entry.text.of(&self.batch.bytes) };
-        let (left, right) = self.side.order(this, Record { syntax: &layout.syntax, text: waiting.text() });
-        self.fields.comparison().differences(Sides::new(left, right)).is_empty()
-    }
-}
-
-struct OneArriving<'a> {
-    from: &'a Arriving<'a>,
-    entry: &'a Entry,
-    position: u64,
-}
-
-impl OneArriving<'_> {
-    /// A key that is too long to be kept in place is counted with each of its waiting records.
-    #[inline(always)]
-    fn heap_bytes(&self, held: &Held) -> usize {
-        let key = self.entry.key.len();
-        held.bytes.heap_bytes() + if key < size_of::<Key>() { 0 } else { key }
-    }
-}
-
-impl Incoming for OneArriving<'_> {
-    type Key = Key;
-    type Held = Held;
-
-    #[inline(always)]
-    fn key_hash(&self) -> u32 {
-        self.entry.key_hash
-    }
-
-    #[inline(always)]
-    fn has_key(&self, key: &Key) -> bool {
-        same(self.entry.key.of(&self.from.batch.bytes), key)
-    }
-
-    #[inline(always)]
-    fn equals(&self, waiting: &Held) -> bool {
-        self.from.heap_bytes.update(|bytes| bytes - self.heap_bytes(waiting));
-        same(self.entry.digest.of(&self.from.batch.bytes), waiting.digest.of(&waiting.bytes))
-            || self.from.has_equal_fields(self.entry, waiting)
-    }
-
-    #[inline(always)]
-    fn hold(self) -> Held {
-        let (Arriving { batch, partition, heap_bytes, .. }, entry) = (*self.from, self.entry);
-        let (bytes, digest) = Kept::record(&batch.bytes, entry.text, entry.digest);
-        let (text_length, line) = (entry.text.len() as u32, batch.first_line + u64::from(entry.line));
-        let held = Held { bytes, digest, text_length, partition, line, position: self.position };
-        heap_bytes.update(|bytes| bytes + self.heap_bytes(&held));
-        held
-    }
-
-    fn hold_with_key(self) -> (Key, Held) {
-        (Kept::copy(&self.from.batch.bytes, self.entry.key), self.hold())
     }
 }

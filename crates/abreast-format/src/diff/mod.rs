@@ -3,7 +3,11 @@
 mod batch;
 mod compare;
 mod digest;
+mod key;
+mod record;
 
-pub use batch::{Arriving, Batch, Entry, Held, Key};
+pub use batch::{Batch, Entry};
 pub use compare::{Comparison, FieldDifference, Record, Values};
 pub use digest::Fields;
+pub use key::Key;
+pub use record::{Arriving, Held};

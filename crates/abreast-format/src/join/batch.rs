@@ -231,10 +231,14 @@ impl Visitor for Builder<'_> {
         is_simple.then_some([key.start, time.start, if id.is_empty() { key.start } else { id.start }])
     }
 
+    fn is_ready_for_quick(&self) -> bool {
+        self.batch.sightings.has_seen_all()
+    }
+
     #[inline(always)]
     fn quick(&mut self, text: Extent, line: u64, plain: impl Fn(usize) -> Option<Extent>) -> bool {
         let block = self.texts.block;
-        let (Some(key), Some(time), true) = (plain(0), plain(1), self.batch.sightings.has_seen_all()) else {
+        let (Some(key), Some(time)) = (plain(0), plain(1)) else {
             return false;
         };
         let Ok(time) = self.times.parse(time.of(block)) else { return false };

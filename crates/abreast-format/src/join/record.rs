@@ -9,7 +9,7 @@ use crate::kept::Kept;
 use crate::text::{Extent, SEPARATOR, display_key, same};
 
 /// A record up to this long is held in place. With the state machine's notes it fills two cache lines.
-const INLINE_BYTES: usize = 70;
+const INLINE_BYTES: usize = 64;
 
 /// A record's rank is its side, its partition and its position, from the high bits down.
 const POSITION_BITS: u32 = 45;
@@ -47,9 +47,9 @@ impl Arriving<'_> {
     #[inline(always)]
     pub fn prefetch(self) {
         let Extent { start, end } = self.entry.text;
-        [start, start + INLINE_BYTES as u32 / 2, start + INLINE_BYTES as u32, end]
-            .into_iter()
-            .for_each(|offset| prefetch(self.bytes, offset as usize));
+        for offset in [start, start + INLINE_BYTES as u32 - 1, end] {
+            prefetch(self.bytes, offset as usize);
+        }
     }
 
     #[inline(always)]
@@ -76,19 +76,19 @@ impl Incoming<Held> for Arriving<'_> {
     }
 
     #[inline(always)]
-    fn hold(self) -> Held {
-        let (bytes, key) = Kept::record(self.bytes, self.entry.text, self.entry.key);
-        Held {
-            bytes,
+    fn hold<T>(self, put: impl FnOnce(Held) -> T) -> T {
+        let (Entry { text, key, line, .. }, partition) = (*self.entry, self.partition());
+        Kept::record(
+            self.bytes,
+            text,
             key,
-            text_length: self.entry.text.len() as u32,
-            partition: self.partition(),
-            line: self.entry.line,
-        }
+            #[inline(always)]
+            move |bytes, key| put(Held { bytes, key, text_length: text.len() as u32, partition, line }),
+        )
     }
 }
 
-type Identity = Kept<54>;
+type Identity = Kept<48>;
 
 /// A record on its own.
 #[derive(Debug)]

@@ -25,10 +25,18 @@ pub(super) fn scan(block: &Block, spans_lines: bool, names: &[String], visitor: 
         if start == bytes.len() {
             return;
         }
-        let fit = template.as_ref().and_then(|template| template.fit(bytes, start));
+        let fit = template
+            .as_ref()
+            .filter(|_| visitor.is_ready_for_quick())
+            .and_then(|template| template.fit(bytes, start));
         if let Some((end, cells)) = fit
             && (spans_lines || matches!(bytes.get(end), Some(b'\n')) || bytes[end..].starts_with(b"\r\n"))
-            && visitor.quick(Extent::new(start, end), line, #[inline(always)] |nth| cells[nth].plain(bytes))
+            && visitor.quick(
+                Extent::new(start, end),
+                line,
+                #[inline(always)]
+                |nth| cells[nth].plain(bytes),
+            )
         {
             start = end;
             continue;

@@ -56,6 +56,11 @@ pub(crate) trait Visitor {
     /// The fields that [`quick`](Self::quick) reads, if the job is simple enough for it.
     fn quick_fields(&self) -> Option<[usize; 3]>;
 
+    /// Whether [`quick`](Self::quick) may be called; only the careful tier can change that.
+    fn is_ready_for_quick(&self) -> bool {
+        true
+    }
+
     /// Does what [`record`](Self::record) would, or else nothing and returns false. `plain(n)` is the
     /// text of quick field `n`, if that is not empty and has nothing to trim or unescape.
     fn quick(&mut self, text: Extent, line: u64, plain: impl Fn(usize) -> Option<Extent>) -> bool;

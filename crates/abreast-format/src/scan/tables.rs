@@ -2,7 +2,7 @@
 
 use super::{Fault, Visitor, is_text};
 use crate::cell::Cell;
-use crate::csv::{self, Grid};
+use crate::csv::{self, Grid, GridRows};
 use crate::detect::BOM;
 use crate::text::{Extent, is_space, trim};
 use crate::{Block, Table};
@@ -18,31 +18,69 @@ pub(super) fn scan(block: &Block, table: &Table, names: &[String], visitor: &mut
         cells: vec![Cell::default(); names.len()],
         columns,
     };
-    let quick_columns = visitor.quick_fields().filter(|_| careful.all_text).and_then(|fields| {
-        let [first, second, third] = fields.map(|field| careful.columns[field]);
-        Some([first?, second?, third?])
-    });
+    let quick_columns = visitor
+        .quick_fields()
+        .filter(|_| careful.all_text && memchr::memmem::find(bytes, BOM).is_none())
+        .and_then(|fields| {
+            let [first, second, third] = fields.map(|field| careful.columns[field]);
+            Some([first?, second?, third?])
+        });
     let Some((columns, grid)) =
         quick_columns.and_then(|columns| Some((columns, Grid::new(bytes, table, block.lines)?)))
     else {
         return careful.scan(Extent::new(0, bytes.len()), block.first_line, visitor);
     };
-    let (mut header_starts, header_length) = ([false; 256], table.header.len());
     let first_bytes = table
         .columns
         .iter()
         .map(String::as_bytes)
         .chain([&table.header[..], b"\""])
         .filter_map(<[u8]>::first);
-    first_bytes.for_each(|&byte| header_starts[usize::from(byte)] = true);
-    for (row, line) in grid.rows().zip(block.first_line..) {
-        let first = bytes[row.text.start as usize];
-        let may_be_header =
-            first == BOM[0] || (row.text.len() == header_length && header_starts[usize::from(first)]);
-        if may_be_header || !visitor.quick(row.text, line, #[inline(always)] |nth| row.plain(columns[nth])) {
-            careful.scan(row.with_ending(), line, visitor);
+    let header = Header { length: table.header.len(), first_bytes: first_bytes.copied().collect() };
+    let (mut rows, mut line) = (grid.rows(), block.first_line);
+    loop {
+        if visitor.is_ready_for_quick() {
+            (rows, line) = scan_quickly(rows, line, columns, &header, visitor);
         }
+        let Some(row) = rows.next() else { return };
+        careful.scan(row.with_ending(), line, visitor);
+        line += 1;
     }
+}
+
+/// What a header that comes again would look like, even with its columns in another order.
+struct Header {
+    length: usize,
+    first_bytes: Vec<u8>,
+}
+
+/// Goes on up to the first row that needs care. It is a function of its own to keep its registers.
+#[inline(never)]
+fn scan_quickly<'a>(
+    mut rows: GridRows<'a>,
+    mut line: u64,
+    columns: [usize; 3],
+    header: &Header,
+    visitor: &mut impl Visitor,
+) -> (GridRows<'a>, u64) {
+    loop {
+        let mut rest = rows;
+        let Some(row) = rest.next() else { break };
+        let may_be_header = row.text.len() == header.length
+            && row.first_byte().is_some_and(|byte| header.first_bytes.contains(&byte));
+        if may_be_header
+            || !visitor.quick(
+                row.text,
+                line,
+                #[inline(always)]
+                |nth| row.plain(columns[nth]),
+            )
+        {
+            break;
+        }
+        (rows, line) = (rest, line + 1);
+    }
+    (rows, line)
 }
 
 struct Careful<'a> {

@@ -2,7 +2,7 @@
 
 use std::hash::{BuildHasher, Hash};
 
-use abreast_core::diff::{Difference, Incoming, Machine};
+use abreast_core::diff::{Difference, Incoming, IncomingKey, Machine};
 use abreast_core::{Side, Sides};
 use foldhash::quality::RandomState;
 
@@ -118,7 +118,7 @@ impl<K: Hash + Eq, V: PartialEq> Diff<K, V> {
         if self.proof.is_none() {
             let (hash, item) = (self.hasher.hash_one(&key) as u32, Item { value, position: self.read[side] });
             self.read[side] += 1;
-            if let Err(difference) = self.machine.push(side, Owned { hash, key, item }) {
+            if let Err(difference) = self.machine.push(side, Hashed { hash, key }, Pushed(item)) {
                 self.keep(*difference);
             }
         }
@@ -166,37 +166,37 @@ impl<K: Hash + Eq, V: PartialEq> Diff<K, V> {
     }
 }
 
-struct Owned<K, V> {
+struct Hashed<K> {
     hash: u32,
     key: K,
-    item: Item<V>,
 }
 
-impl<K: Eq, V: PartialEq> Incoming for Owned<K, V> {
-    type Key = K;
-    type Held = Item<V>;
-
-    #[inline]
-    fn key_hash(&self) -> u32 {
+impl<K: Eq> IncomingKey<K> for Hashed<K> {
+    #[inline(always)]
+    fn hash(&self) -> u32 {
         self.hash
     }
 
-    #[inline]
-    fn has_key(&self, key: &K) -> bool {
+    #[inline(always)]
+    fn is(&self, key: &K) -> bool {
         self.key == *key
     }
 
-    #[inline]
+    fn into_key(self) -> K {
+        self.key
+    }
+}
+
+struct Pushed<V>(Item<V>);
+
+impl<V: PartialEq> Incoming<Item<V>> for Pushed<V> {
+    #[inline(always)]
     fn equals(&self, waiting: &Item<V>) -> bool {
-        self.item.value == waiting.value
+        self.0.value == waiting.value
     }
 
-    #[inline]
-    fn hold(self) -> Item<V> {
-        self.item
-    }
-
-    fn hold_with_key(self) -> (K, Item<V>) {
-        (self.key, self.item)
+    #[inline(always)]
+    fn hold<T>(self, put: impl FnOnce(Item<V>) -> T) -> T {
+        put(self.0)
     }
 }

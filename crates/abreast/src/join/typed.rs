@@ -75,8 +75,8 @@ impl<K: Eq, L, R> Incoming<Keyed<K, L, R>> for Arriving<K, L, R> {
         self.identity.take()
     }
 
-    fn hold(self) -> Keyed<K, L, R> {
-        self.keyed
+    fn hold<T>(self, put: impl FnOnce(Keyed<K, L, R>) -> T) -> T {
+        put(self.keyed)
     }
 }
 

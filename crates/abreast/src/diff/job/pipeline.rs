@@ -6,7 +6,7 @@ use super::shards::{Proof, Shards};
 use super::{DiffJob, Evidence, Verdict};
 use crate::error::Result;
 use crate::input::{Intake, total_bytes, unusual};
-use crate::scheduler::{self, Next, Pipeline, Signal};
+use crate::scheduler::{self, Next, Pipeline, Signal, Worker};
 
 pub(super) struct DiffPipeline<'a> {
     pub feeds: Feeds<'a>,
@@ -32,7 +32,7 @@ pub(super) fn run(job: &DiffJob) -> Result<Verdict> {
 }
 
 impl<'a> Pipeline<'a> for DiffPipeline<'a> {
-    fn next(&mut self) -> Result<Next<'a, Self>> {
+    fn next(&mut self, worker: Worker) -> Result<Next<'a, Self>> {
         self.feeds.intake.poll_pipes();
         while self.proof.is_none() {
             self.proof = self.shards.judge()?;
@@ -42,7 +42,7 @@ impl<'a> Pipeline<'a> for DiffPipeline<'a> {
             match self.feeds.deal(self.shards.has_room(), self.shards.idle_lag())? {
                 Some(deal) => self.shards.push(deal),
                 None if self.feeds.have_ended() && self.shards.idle_lag().is_some() => return Ok(Next::Done),
-                None => match self.shards.play()? {
+                None => match self.shards.play(|shard| worker.owns(shard))? {
                     Some(task) => return Ok(Next::Run(task)),
                     None => break,
                 },
@@ -51,6 +51,10 @@ impl<'a> Pipeline<'a> for DiffPipeline<'a> {
         if self.proof.is_some() && self.feeds.search_for_fields()? {
             return Ok(Next::Done);
         }
-        Ok(self.feeds.read_task().map_or(Next::Wait(self.feeds.deadline()), Next::Run))
+        let task = match self.feeds.read_task() {
+            None if self.proof.is_none() => self.shards.play(|_| true)?,
+            read => read,
+        };
+        Ok(task.map_or(Next::Wait(self.feeds.deadline()), Next::Run))
     }
 }

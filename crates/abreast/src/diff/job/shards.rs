@@ -4,10 +4,9 @@ use std::cell::Cell;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use abreast_core::diff::{Difference, Machine, Step};
+use abreast_core::diff::{Difference, Machine, STEPS, side_of, steps_of};
 use abreast_core::{Side, Sides};
-use abreast_format::diff::{Arriving, Held, Key};
-use abreast_format::display_key;
+use abreast_format::diff::{Arriving, Entry, Held, Key};
 
 use super::feeds::{Deal, Stretch};
 use super::pipeline::DiffPipeline;
@@ -127,8 +126,7 @@ impl<'a> Shards<'a> {
         {
             let length = stretch.range.len() as u64;
             self.read[side] += proof_step.map_or(length, |step| (step + 2 - side as u64) / 2);
-            (steps, sides_mask) =
-                (proof_step.unwrap_or(2 * length), sides_mask | 0x5555_5555_5555_5555 << side as u64);
+            (steps, sides_mask) = (proof_step.unwrap_or(2 * length), sides_mask | steps_of(side));
         }
         for (&waited, first) in waited.iter().zip((0..steps).step_by(64)) {
             let played = sides_mask & (u64::MAX >> (64 - (steps - first).min(64)));
@@ -145,7 +143,7 @@ impl<'a> Shards<'a> {
     }
 
     /// The task of the shard that is furthest behind.
-    pub fn play(&mut self) -> Result<Option<Task<'a, DiffPipeline<'a>>>> {
+    pub fn play(&mut self, may_take: impl Fn(usize) -> bool) -> Result<Option<Task<'a, DiffPipeline<'a>>>> {
         let (plan, judged) = (self.plan, self.judged);
         // A proof that one shard has found is worth the others' catching up.
         let has_proof = self.seats.iter().any(|seat| seat.next_round.is_none());
@@ -157,7 +155,7 @@ impl<'a> Shards<'a> {
             };
         }
         let playable = |(number, seat): (usize, &Seat)| {
-            let round = seat.next_round.filter(|_| seat.shard.is_some())?;
+            let round = seat.next_round.filter(|_| seat.shard.is_some() && may_take(number))?;
             Some((round, number, self.rounds.get((round - judged) as usize)?.work.as_ref().ok()?))
         };
         let Some((round, number, work)) =
@@ -203,17 +201,14 @@ impl<'a> Shards<'a> {
 
     fn out_of_memory(&self) -> Error {
         let lag = Sides::from_fn(|side| self.shards().map(|shard| shard.machine.lag()[side]).sum::<u64>());
-        let lanes = self
-            .shards()
-            .flat_map(|shard| shard.machine.lanes())
-            .map(|(key, records)| (key, records.count()));
+        let keys = self.shards().flat_map(|shard| shard.machine.keys());
         let message = format!(
             "the lag has outgrown --memory, which is {}: {} and {} are waiting for their counterparts.{}\n  \
              Raise --memory. If the feeds should be closer than that, check that --key names the same thing on both sides.",
             ByteSize::of(self.plan.budget.memory),
             count(lag[Side::Left], "left record"),
             count(lag[Side::Right], "right record"),
-            heaviest_keys(lanes, |key| display_key(key)),
+            heaviest_keys(keys, |key| key.display()),
         );
         Error::new(ErrorKind::Memory, message)
     }
@@ -228,53 +223,44 @@ impl Shard {
         waited: &mut Vec<u64>,
     ) -> Result<(), (u64, Proof)> {
         let Shard { machine, heap_bytes } = self;
+        // A side that is not in the round has no steps, so the other's stretch can stand in for it.
         let feeds = Sides::from_fn(|side| {
-            let Stretch { batch, range, partition, position, .. } = stretches[side].as_ref()?;
-            let (partition, fields, layouts) = (*partition as u32, &plan.fields, &plan.layouts[..]);
-            Some((
-                Arriving { batch, side, partition, fields, layouts, heap_bytes },
-                &batch.entries[range.clone()],
-                *position,
-            ))
+            let stretch =
+                stretches[side].as_ref().or(stretches[side.other()].as_ref()).expect("a round has records");
+            let Stretch { batch, range, partition, position, .. } = stretch;
+            let (entries, fields, layouts) = (&batch.entries[range.clone()], &plan.fields, &plan.layouts[..]);
+            Arriving {
+                batch,
+                entries,
+                position: *position,
+                side,
+                partition: *partition as u32,
+                fields,
+                layouts,
+                heap_bytes,
+            }
         });
-        let length = feeds.iter().flatten().map(|(_, entries, _)| entries.len()).max().unwrap_or(0);
-        waited.resize(length.div_ceil(32), 0);
-        if let (1, Some((left, lefts, left_position)), Some((right, rights, right_position))) =
-            (plan.budget.shards, &feeds[Side::Left], &feeds[Side::Right])
-        {
-            for (nth, (one, other)) in (0..).zip(lefts.iter().zip(*rights)) {
-                let one = machine
-                    .push(Side::Left, left.record(one, left_position + nth))
-                    .map_err(|proof| (2 * nth, proof))?;
-                waited[nth as usize / 32] |= u64::from(one == Step::Waits) << (2 * nth % 64);
-                let other = machine
-                    .push(Side::Right, right.record(other, right_position + nth))
-                    .map_err(|proof| (2 * nth + 1, proof))?;
-                waited[nth as usize / 32] |= u64::from(other == Step::Waits) << (2 * nth % 64 + 1);
-            }
-            return Ok(());
-        }
-        for (word, first) in waited.iter_mut().zip((0..length).step_by(32)) {
-            // Which of the next 64 steps are this shard's is found without a branch on each.
-            let mut steps = 0_u64;
-            for (arriving, entries, _) in feeds.iter().flatten() {
-                let entries = &entries[first..length.min(first + 32)];
-                let is_ours = |(nth, entry): (usize, &abreast_format::diff::Entry)| {
-                    u64::from(plan.budget.shard_of(entry.key_hash) == number) << (2 * nth)
+        let sides =
+            Side::BOTH.into_iter().filter(|&side| stretches[side].is_some()).map(steps_of).sum::<u64>();
+        let length = feeds[Side::Left].entries.len();
+        waited.resize(length.div_ceil(STEPS / 2), 0);
+        for (waited, first) in waited.iter_mut().zip((0..length).step_by(STEPS / 2)) {
+            let range = first..length.min(first + STEPS / 2);
+            feeds.iter().for_each(|feed| feed.prefetch(first + STEPS..first + STEPS + STEPS / 2));
+            let own_steps = |side: Side| {
+                let add = |steps: u64, entry: &Entry| {
+                    steps << 2 | u64::from(plan.budget.shard_of(entry.key_hash) == number)
                 };
-                let ours = entries.iter().enumerate().map(is_ours).fold(0, |ours, bit| ours | bit);
-                steps |= ours << arriving.side as u64;
-            }
-            while steps != 0 {
-                let bit = steps.trailing_zeros() as usize;
-                steps &= steps - 1;
-                let (side, nth) = (Side::BOTH[bit % 2], first + bit / 2);
-                let (arriving, entries, position) =
-                    feeds[side].as_ref().expect("only a side that is there has steps");
-                let step = machine.push(side, arriving.record(&entries[nth], position + nth as u64));
-                *word |=
-                    u64::from(step.map_err(|proof| ((2 * first + bit) as u64, proof))? == Step::Waits) << bit;
-            }
+                feeds[side].entries[range.clone()].iter().rev().fold(0, add) << side as u64
+            };
+            let steps = match plan.budget.shards {
+                1 => u64::MAX >> (STEPS - 2 * range.len()),
+                _ => own_steps(Side::Left) | own_steps(Side::Right),
+            };
+            let record = |step: usize| feeds[side_of(step)].record(first + step / 2);
+            machine
+                .push_steps(steps & sides, record, waited)
+                .map_err(|(step, proof)| ((2 * first + step) as u64, proof))?;
         }
         Ok(())
     }

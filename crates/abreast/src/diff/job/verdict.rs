@@ -3,7 +3,6 @@
 use abreast_core::diff::Difference;
 use abreast_core::{Side, Sides};
 use abreast_format::diff::{FieldDifference, Held, Key, Record};
-use abreast_format::display_key;
 use abreast_format::json::Object;
 
 use super::plan::Plan;
@@ -68,7 +67,7 @@ impl Evidence {
         });
         Evidence {
             reason: Reason::of(records),
-            key: display_key(key),
+            key: key.display(),
             records: Sides::from_fn(|side| records[side].as_ref().map(locate)),
             fields: pair.map(|pair| plan.fields.comparison().differences(pair)).unwrap_or_default(),
         }

@@ -13,7 +13,7 @@ use super::survey::{Questions, survey};
 use super::{JoinJob, Summary, warnings};
 use crate::error::{Error, ErrorKind, Result};
 use crate::input::{Facts, Intake, total_bytes};
-use crate::scheduler::{self, Next, Pipeline, Signal, Task};
+use crate::scheduler::{self, Next, Pipeline, Signal, Task, Worker};
 
 pub(super) struct JoinPipeline<'a> {
     plan: &'a Plan,
@@ -59,11 +59,11 @@ pub(super) fn run(job: &JoinJob, mut destination: Destination<'_>) -> Result<Sum
 
 impl<'a> Pipeline<'a> for JoinPipeline<'a> {
     /// Later stages go first: they free memory, and keep the serial ones busy.
-    fn next(&mut self) -> Result<Next<'a, Self>> {
+    fn next(&mut self, worker: Worker) -> Result<Next<'a, Self>> {
         self.feed.intake.poll_pipes();
         loop {
             self.take_in()?;
-            if let Some(task) = self.downstream_task()? {
+            if let Some(task) = self.downstream_task(worker)? {
                 return Ok(Next::Run(task));
             }
             match self
@@ -83,7 +83,8 @@ impl<'a> Pipeline<'a> for JoinPipeline<'a> {
         {
             return Ok(Next::Done);
         }
-        Ok(self.feed.read_task().map_or(Next::Wait(self.feed.deadline()), Next::Run))
+        let task = self.feed.read_task().map_or_else(|| self.play(|_| true), |read| Ok(Some(read)))?;
+        Ok(task.map_or(Next::Wait(self.feed.deadline()), Next::Run))
     }
 }
 
@@ -116,16 +117,21 @@ impl<'a> JoinPipeline<'a> {
         Ok(())
     }
 
-    fn downstream_task(&mut self) -> Result<Option<Task<'a, Self>>> {
+    fn play(&mut self, may_take: impl Fn(usize) -> bool) -> Result<Option<Task<'a, Self>>> {
+        let is_free = !self.shards.is_over_budget()? && self.outlet.has_room();
+        let ready =
+            self.output.style(&self.feed.intake.facts).zip(self.output.encoder.as_ref()).filter(|_| is_free);
+        Ok(ready.and_then(|(style, encoder)| {
+            self.shards.play(encoder, style, self.outlet.is_held_up(), may_take)
+        }))
+    }
+
+    fn downstream_task(&mut self, worker: Worker) -> Result<Option<Task<'a, Self>>> {
         self.outlet.settle(self.shards.progress());
-        let (style, encoder) = (self.output.style(&self.feed.intake.facts), self.output.encoder.as_ref());
-        if !self.shards.is_over_budget()?
-            && self.outlet.has_room()
-            && let Some((encoder, style)) = encoder.zip(style)
-            && let Some(task) = self.shards.play(encoder, style, self.outlet.is_held_up())
-        {
+        if let Some(task) = self.play(|shard| worker.owns(shard))? {
             return Ok(Some(task));
         }
+        let (style, encoder) = (self.output.style(&self.feed.intake.facts), self.output.encoder.as_ref());
         if let Some(task) = style.and_then(|style| self.outlet.task(encoder, style)) {
             return Ok(Some(task));
         }

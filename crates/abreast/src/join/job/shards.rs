@@ -161,12 +161,14 @@ impl<'a> Shards<'a> {
         encoder: &Encoder,
         style: Style,
         laggard_only: bool,
+        may_take: impl Fn(usize) -> bool,
     ) -> Option<Task<'a, JoinPipeline<'a>>> {
         let (plan, progress) = (self.plan, self.progress());
         let can_play = |seat: &Seat| {
             seat.shard.is_some() && !seat.rounds.is_empty() && (!laggard_only || seat.progress == progress)
         };
-        let seats = self.seats.iter_mut().enumerate().filter(|(_, seat)| can_play(seat));
+        let seats =
+            self.seats.iter_mut().enumerate().filter(|(number, seat)| may_take(*number) && can_play(seat));
         let (number, seat) = seats.min_by_key(|(_, seat)| seat.progress)?;
         let (mut shard, round) = (seat.shard.take()?, Arc::clone(&seat.rounds[0]));
         shard.rows.prepare(encoder, style);

@@ -8,7 +8,7 @@ use super::columns::Columns;
 use super::plan::Plan;
 use crate::error::Result;
 use crate::input::{Facts, Intake, Item};
-use crate::scheduler::{self, Next, Pipeline, Signal};
+use crate::scheduler::{self, Next, Pipeline, Signal, Worker};
 
 /// The earliest time that is still to come in a file, block by block. That is the exact watermark:
 /// an exact join holds no more records than the file's real disorder makes it.
@@ -85,7 +85,7 @@ struct Survey<'a> {
 }
 
 impl<'a> Pipeline<'a> for Survey<'a> {
-    fn next(&mut self) -> Result<Next<'a, Self>> {
+    fn next(&mut self, _: Worker) -> Result<Next<'a, Self>> {
         while let Some(&partition) = self.remaining.last() {
             match self.intake.take(partition) {
                 Some(Item::Batch((earliest, names), _)) => {

@@ -1,0 +1,72 @@
+//! A diff's keys. Many are as short as a ticker symbol, and those are handled as one number.
+
+use crate::kept::Kept;
+use crate::text::{Extent, Texts, display_key, same};
+
+/// A key of up to this many bytes is its own word, with its length in the last byte.
+const SHORT: usize = 7;
+
+/// A longer key up to this long is kept in place.
+const INLINE_BYTES: usize = 16;
+
+/// Marks a word as the extent of a longer key.
+const LONG: u64 = 1 << 63;
+
+/// A record's key within its batch.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct KeyWord(pub u64);
+
+impl KeyWord {
+    #[inline(always)]
+    pub fn new(texts: &Texts<'_>, key: Extent) -> Self {
+        if key.len() > SHORT {
+            return KeyWord(LONG | (key.len() as u64) << 32 | u64::from(key.start));
+        }
+        let bytes = match texts.block.get(key.start as usize..key.start as usize + 8) {
+            Some(bytes) => u64::from_le_bytes(bytes.try_into().expect("they are eight")),
+            None => texts.get(key).iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)),
+        };
+        KeyWord(bytes & !(u64::MAX << (8 * key.len())) | (key.len() as u64) << 56)
+    }
+
+    /// Where the key is, unless it is short.
+    #[inline(always)]
+    pub fn extent(self) -> Option<Extent> {
+        let start = self.0 as u32;
+        (self.0 & LONG != 0).then(|| Extent { start, end: start + ((self.0 ^ LONG) >> 32) as u32 })
+    }
+
+    #[inline(always)]
+    pub fn is(self, batch: &[u8], key: &Key) -> bool {
+        self.extent().map_or(
+            self.0 == key.word,
+            #[inline(always)]
+            |extent| same(extent.of(batch), &key.long),
+        )
+    }
+
+    pub fn to_key(self, batch: &[u8]) -> Key {
+        Key { word: self.0, long: Kept::copy(batch, self.extent().unwrap_or_default()) }
+    }
+
+    /// The memory that its [`Key`] points to, roughly.
+    pub fn heap_bytes(self) -> usize {
+        self.extent().map(Extent::len).filter(|&length| length > INLINE_BYTES).unwrap_or(0)
+    }
+}
+
+/// A key as the state machine keeps it.
+#[derive(Debug)]
+pub struct Key {
+    word: u64,
+    /// Empty if the key is short.
+    long: Kept<INLINE_BYTES>,
+}
+
+impl Key {
+    /// The key, for people.
+    pub fn display(&self) -> String {
+        let bytes = self.word.to_le_bytes();
+        display_key(if self.word & LONG == 0 { &bytes[..usize::from(bytes[SHORT])] } else { &self.long })
+    }
+}
