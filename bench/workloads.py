@@ -88,7 +88,9 @@ def quick_reviews(rows: int, folder: Path) -> None:
     rng = np.random.default_rng(1)
     submitted = np.arange(rows, dtype=np.int64)
     reviewed = submitted[rng.random(rows) < 0.999]
-    write_sides(folder, [(submitted, submitted), (reviewed, reviewed + rng.integers(0, MINUTE, len(reviewed)))])
+    write_sides(
+        folder, [(submitted, submitted), (reviewed, reviewed + rng.integers(0, MINUTE, len(reviewed)))]
+    )
 
 
 def hot_key(rows: int, folder: Path) -> None:
@@ -142,7 +144,9 @@ def orders(rows: int, folder: Path) -> None:
     number = pl.int_range(rows, dtype=pl.Int64)
     left = pl.select(order_id="O" + scattered(number + 1, 2_654_435_761), quantity=number % 97)
     left.write_csv(folder / "left.csv")
-    left[np.argsort(np.arange(rows) + rng.integers(0, 1_000, rows), kind="stable")].write_csv(folder / "right.csv")
+    left[np.argsort(np.arange(rows) + rng.integers(0, 1_000, rows), kind="stable")].write_csv(
+        folder / "right.csv"
+    )
 
 
 WORKLOADS: dict[str, Callable[[int, Path], None]] = {

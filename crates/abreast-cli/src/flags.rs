@@ -49,7 +49,10 @@ pub fn sided(both: Arg) -> [Arg; 3] {
     let [left, right] = Side::BOTH.map(|side| {
         let name = format!("{side}-{}", both.get_id());
         let arg = both.clone().id(&name).long(name).help(format!("--{} for the {side} side", both.get_id()));
-        arg.long_help(None).hide_possible_values(true).hide_short_help(true).help_heading(ONE_SIDE)
+        arg.long_help(None)
+            .hide_possible_values(both.get_action().takes_values())
+            .hide_short_help(true)
+            .help_heading(ONE_SIDE)
     });
     [both, left, right]
 }

@@ -6,9 +6,8 @@
 
 use std::hint::select_unpredictable;
 
-use hashbrown::HashTable;
-
 use crate::slab::{NO_SLOT, Slab, Slot};
+use crate::table::Table;
 use crate::{Side, Sides};
 
 /// Empty lanes are kept for their key's next record until the table holds this many.
@@ -82,7 +81,9 @@ impl<K> Lane<K> {
 
 /// Decides whether two feeds are equivalent. After a [`Difference`] it must not be used again.
 pub struct Machine<K, H> {
-    lanes: HashTable<Lane<K>>,
+    lanes: Vec<Lane<K>>,
+    /// Finds a key's place among the lanes.
+    table: Table,
     waiting: Slab<H>,
     /// At a slot's number plus one, the next slot in its lane. The first entry is written and never read.
     next: Vec<Slot>,
@@ -96,7 +97,8 @@ pub struct Machine<K, H> {
 impl<K, H> Default for Machine<K, H> {
     fn default() -> Self {
         Machine {
-            lanes: HashTable::new(),
+            lanes: Vec::new(),
+            table: Table::default(),
             waiting: Slab::default(),
             next: vec![NO_SLOT],
             surplus: 0,
@@ -104,12 +106,6 @@ impl<K, H> Default for Machine<K, H> {
             sweep_at: SWEEP_FLOOR,
         }
     }
-}
-
-/// The table takes its buckets from the low bits of a hash and its tags from the high ones.
-#[inline(always)]
-fn widen(hash: u32) -> u64 {
-    u64::from(hash) << 32 | u64::from(hash)
 }
 
 /// The numbers of the bits that are set, lowest first.
@@ -126,7 +122,7 @@ impl<K, H> Machine<K, H> {
     /// Takes a side's next record.
     #[inline(always)]
     pub fn push(&mut self, side: Side, key: impl IncomingKey<K>, record: impl Incoming<H>) -> Outcome<K, H> {
-        self.make_room(1);
+        self.sweep_if_due();
         let (lane, waits) = self.admit(side, key);
         self.surplus += 1 - 2 * side as i64;
         if !waits {
@@ -152,12 +148,22 @@ impl<K, H> Machine<K, H> {
         record: impl Fn(usize) -> I,
         waited: &mut u64,
     ) -> Result<(), (usize, Box<Difference<K, H>>)> {
-        self.make_room(STEPS);
+        self.sweep_if_due();
         let (mut lanes, mut waits) = ([0; STEPS], 0);
-        for step in bits(steps) {
-            let (lane, has_to_wait) = self.admit(side_of(step), record(step));
-            lanes[step] = lane;
-            waits |= u64::from(has_to_wait) << step;
+        if steps == u64::MAX {
+            // With each side known when compiling, this is the loop below at less cost.
+            for pair in 0..STEPS / 2 {
+                let (left, right) =
+                    (self.admit(Side::Left, record(2 * pair)), self.admit(Side::Right, record(2 * pair + 1)));
+                (lanes[2 * pair], lanes[2 * pair + 1]) = (left.0, right.0);
+                waits = waits >> 2 | u64::from(left.1) << 62 | u64::from(right.1) << 63;
+            }
+        } else {
+            for step in bits(steps) {
+                let (lane, has_to_wait) = self.admit(side_of(step), record(step));
+                lanes[step] = lane;
+                waits |= u64::from(has_to_wait) << step;
+            }
         }
         *waited = waits;
         self.surplus +=
@@ -176,49 +182,49 @@ impl<K, H> Machine<K, H> {
         })
     }
 
-    /// Makes sure that so many new lanes move no others.
     #[inline(always)]
-    fn make_room(&mut self, lanes: usize) {
+    fn sweep_if_due(&mut self) {
         if self.lanes.len() >= self.sweep_at {
             self.sweep();
         }
-        self.lanes.reserve(lanes, |lane| widen(lane.hash));
     }
 
+    /// Drops the empty lanes, which moves the others.
     #[inline(never)]
     fn sweep(&mut self) {
-        let room = SWEEP_FLOOR + 2 * self.lanes.iter().filter(|lane| lane.surplus != 0).count();
-        // A new table has no tombstones, and is not left large by a burst.
-        let swept = std::mem::replace(&mut self.lanes, HashTable::with_capacity(room + STEPS));
-        for lane in swept.into_iter().filter(|lane| lane.surplus != 0) {
-            self.lanes.insert_unique(widen(lane.hash), lane, |lane| widen(lane.hash));
+        self.lanes.retain(|lane| lane.surplus != 0);
+        self.sweep_at = SWEEP_FLOOR + 2 * self.lanes.len();
+        self.lanes.shrink_to(2 * self.sweep_at);
+        self.table = Table::with_capacity(self.sweep_at + STEPS);
+        for (number, lane) in (0..).zip(&self.lanes) {
+            self.table.insert_new(lane.hash, number);
         }
-        self.sweep_at = room;
     }
 
-    /// Counts a record into its lane. Returns the lane's bucket, and whether the record has to wait.
+    /// Counts a record into its lane. Returns the lane's number, and whether the record has to wait.
     #[inline(always)]
     fn admit(&mut self, side: Side, key: impl IncomingKey<K>) -> (usize, bool) {
         let hash = key.hash();
-        let bucket = match self.lanes.find_bucket_index(
-            widen(hash),
+        let number = match self.table.find(
+            hash,
             #[inline(always)]
-            |lane| key.is(&lane.key),
+            |number| key.is(&self.lanes[number as usize].key),
         ) {
-            Some(bucket) => bucket,
-            None => self.open_lane(hash, key.into_key()),
+            Ok((_, number)) => number as usize,
+            Err(_) => self.open_lane(hash, key.into_key()),
         };
-        (bucket, self.lanes.get_bucket_mut(bucket).expect("the lane was just found").admit(side))
+        (number, self.lanes[number].admit(side))
     }
 
     #[inline(never)]
     fn open_lane(&mut self, hash: u32, key: K) -> usize {
-        let lane = Lane { key, hash, surplus: 0, oldest: NO_SLOT, newest: NO_SLOT };
-        self.lanes.insert_unique(widen(hash), lane, |lane| widen(lane.hash)).bucket_index()
+        self.table.insert_new(hash, self.lanes.len() as u32);
+        self.lanes.push(Lane { key, hash, surplus: 0, oldest: NO_SLOT, newest: NO_SLOT });
+        self.lanes.len() - 1
     }
 
     #[inline(always)]
-    fn enqueue(&mut self, bucket: usize, record: impl Incoming<H>) {
+    fn enqueue(&mut self, number: usize, record: impl Incoming<H>) {
         let (slot, vacancy) = self.waiting.vacancy();
         record.hold(
             #[inline(always)]
@@ -228,15 +234,15 @@ impl<K, H> Machine<K, H> {
             Some(next) => *next = NO_SLOT,
             None => self.next.resize(slot as usize + 2, NO_SLOT),
         }
-        let lane = self.lanes.get_bucket_mut(bucket).expect("lanes stay in their buckets");
+        let lane = &mut self.lanes[number];
         let is_empty = lane.oldest == NO_SLOT;
         self.next[select_unpredictable(is_empty, 0, lane.newest as usize + 1)] = slot;
         (lane.oldest, lane.newest) = (select_unpredictable(is_empty, slot, lane.oldest), slot);
     }
 
     #[inline(always)]
-    fn compare(&mut self, bucket: usize, side: Side, record: impl Incoming<H>) -> Outcome<K, H> {
-        let lane = self.lanes.get_bucket_mut(bucket).expect("lanes stay in their buckets");
+    fn compare(&mut self, number: usize, side: Side, record: impl Incoming<H>) -> Outcome<K, H> {
+        let lane = &mut self.lanes[number];
         let slot = lane.oldest;
         lane.oldest = self.next[slot as usize + 1];
         match self.waiting.discard_if(
@@ -245,30 +251,29 @@ impl<K, H> Machine<K, H> {
             |waiting| record.equals(waiting),
         ) {
             true => Ok(()),
-            false => Err(self.difference(bucket, side, record, Some(slot))),
+            false => Err(self.difference(number, side, record, Some(slot))),
         }
     }
 
     #[cold]
     fn difference(
         &mut self,
-        bucket: usize,
+        number: usize,
         side: Side,
         record: impl Incoming<H>,
         waiting: Option<Slot>,
     ) -> Box<Difference<K, H>> {
-        self.take_difference(bucket, side, record.hold(Some), waiting)
+        self.take_difference(number, side, record.hold(Some), waiting)
     }
 
     fn take_difference(
         &mut self,
-        bucket: usize,
+        number: usize,
         side: Side,
         record: Option<H>,
         waiting: Option<Slot>,
     ) -> Box<Difference<K, H>> {
-        let (lane, _) =
-            self.lanes.get_bucket_entry(bucket).ok().expect("lanes stay in their buckets").remove();
+        let lane = self.lanes.swap_remove(number);
         let (left, right) = side.order(record, waiting.map(|slot| self.waiting.remove(slot)));
         Box::new(Difference { key: lane.key, records: Sides::new(left, right) })
     }
@@ -277,13 +282,12 @@ impl<K, H> Machine<K, H> {
     /// and the proof is the one with the lowest `position`.
     pub fn end<P: Ord>(&mut self, side: Side, position: impl Fn(&H) -> P) -> Outcome<K, H> {
         self.unanswerable |= steps_of(side.other());
-        let stranded = self.lanes.iter().filter(|lane| lane.surplus.signum() == side.order(-1, 1).0);
-        let Some(first) = stranded.min_by_key(|lane| position(&self.waiting[lane.oldest])) else {
-            return Ok(());
-        };
-        let slot = first.oldest;
-        let bucket = self.lanes.find_bucket_index(widen(first.hash), |lane| lane.oldest == slot);
-        Err(self.take_difference(bucket.expect("the lane was just seen"), side, None, Some(slot)))
+        let stranded =
+            self.lanes.iter().enumerate().filter(|(_, lane)| lane.surplus.signum() == side.order(-1, 1).0);
+        match stranded.min_by_key(|(_, lane)| position(&self.waiting[lane.oldest])) {
+            Some((number, lane)) => Err(self.take_difference(number, side, None, Some(lane.oldest))),
+            None => Ok(()),
+        }
     }
 
     /// How many records of each side are waiting.
@@ -293,10 +297,9 @@ impl<K, H> Machine<K, H> {
         Sides::new(left, both - left)
     }
 
-    /// Memory in use, not counting what keys and records point to. The table counts twice, since
-    /// that much is needed to sweep or grow it.
+    /// Memory in use, not counting what keys and records point to.
     pub fn bytes(&self) -> usize {
-        self.waiting.bytes() + size_of_val(&self.next[..]) + 2 * self.lanes.allocation_size()
+        self.waiting.bytes() + size_of_val(&self.next[..]) + size_of_val(&self.lanes[..]) + self.table.bytes()
     }
 
     /// Each key that is kept, with how many records wait on it; in no particular order.

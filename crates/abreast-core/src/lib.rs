@@ -13,6 +13,7 @@ pub mod reorder;
 mod side;
 mod slab;
 mod sort;
+mod table;
 mod time;
 mod watermark;
 

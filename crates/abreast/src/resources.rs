@@ -49,7 +49,8 @@ pub(crate) struct Budget {
 }
 
 impl Budget {
-    pub fn new(resources: &Resources, partitions: usize) -> Result<Self, InvalidValue> {
+    /// `partitions` is how many are read at once.
+    pub fn new(resources: &Resources, partitions: usize, least_shards: usize) -> Result<Self, InvalidValue> {
         let cores = || std::thread::available_parallelism().map_or(1, usize::from);
         let threads = resources.threads.unwrap_or_else(cores).min(MAX_THREADS);
         let memory = resources.memory.unwrap_or_else(|| ByteSize(available_memory() / 2));
@@ -65,17 +66,13 @@ impl Budget {
         let share = (memory / 256).min((memory / 8).min(16 << 20) / partitions.max(1));
         let block_bytes =
             resources.block_size.map_or(share.clamp(4 << 10, BLOCK_BYTES), ByteSize::as_usize).max(1);
-        let block_bytes = std::env::var("B").map_or(block_bytes, |s| s.parse::<usize>().unwrap() << 10);
         Ok(Budget {
             threads,
             // Matching is about half of the work.
-            shards: std::env::var("S").map_or((threads / 2).clamp(1, MAX_SHARDS), |s| s.parse().unwrap()),
+            shards: (threads / 2).max(least_shards).min(threads).min(MAX_SHARDS),
             memory,
             block_bytes,
-            depth: std::env::var("D")
-                .map_or(2 * threads, |s| s.parse().unwrap())
-                .min(memory / 64 / block_bytes)
-                .max(2),
+            depth: (2 * threads).min(memory / 64 / block_bytes).max(2),
             temp_dir: resources.temp_dir.clone().unwrap_or_else(std::env::temp_dir),
             progress: resources.progress.clone(),
         })

@@ -6,9 +6,9 @@
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
-use super::table::{Position, Table};
 use crate::Timestamp;
 use crate::slab::{Slab, Slot};
+use crate::table::{Position, Table};
 
 /// Oldest and newest go by time, then by the order of taking effect.
 pub(super) type Age = (Timestamp, u64);

@@ -2,9 +2,9 @@
 
 use super::Record;
 use super::deadlines::{Deadline, Deadlines};
-use super::table::Table;
 use crate::Timestamp;
 use crate::slab::Slab;
+use crate::table::Table;
 
 /// Ids that have run out are forgotten once so many more have come, which is cheaper than one by one.
 const FORGET_EVERY: u32 = 64;

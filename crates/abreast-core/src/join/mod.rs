@@ -10,7 +10,6 @@ mod record;
 mod row;
 mod rules;
 mod scribe;
-mod table;
 
 pub use ledger::{Delays, Ledger, RowCounts, Tally};
 pub use machine::Machine;

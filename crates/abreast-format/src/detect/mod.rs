@@ -64,14 +64,12 @@ pub struct Hints {
 
 /// How much of the input a sample is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Sample {
-    /// All of it.
-    Whole,
-    /// The start of a file, where reading on costs nothing.
-    OfFile,
-    /// What a pipe has delivered. The answer then rests on as few lines as possible, because more
-    /// may be long in coming, and never on how the bytes were grouped on arrival.
-    OfPipe,
+pub struct Sample {
+    /// Whether it is all of it.
+    pub is_whole: bool,
+    /// Whether it is what a pipe has delivered. The answer then rests on as few lines as possible,
+    /// because more may be long in coming, and never on how the bytes were grouped on arrival.
+    pub is_pipe: bool,
 }
 
 /// How a partition is written.
@@ -88,7 +86,7 @@ pub struct Detected {
 /// Detects the syntax of text with no byte order mark. `None` asks for a longer sample.
 pub fn detect(bytes: &[u8], sample: Sample, hints: &Hints) -> Result<Option<Detected>, InvalidValue> {
     let json = |framing| Detected { syntax: Syntax::Json(framing), skip: 0, notes: Vec::new() };
-    let is_whole = sample == Sample::Whole;
+    let is_whole = sample.is_whole;
     let mut tokens = bytes.iter().copied().filter(|&byte| !json::is_white_space(byte));
     let framing = match (hints.format, tokens.next(), tokens.next()) {
         (_, None, _) if is_whole && matches!(hints.format, None | Some(InputFormat::Csv)) => {

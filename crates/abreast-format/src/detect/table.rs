@@ -37,6 +37,36 @@ struct Reading {
 }
 
 pub(super) fn detect(bytes: &[u8], sample: Sample, hints: &Hints) -> Result<Option<Detected>, InvalidValue> {
+    if sample.is_pipe {
+        let lines = bytes.split_inclusive(|&byte| byte == b'\n').scan(0, |end, line| {
+            *end += line.len();
+            Some((line, *end))
+        });
+        let filled = lines.filter(|(line, _)| line.ends_with(b"\n") && !line.trim_ascii().is_empty());
+        for (count, (_, end)) in (1..=SAMPLE_ROWS).zip(filled) {
+            let is_enough = |readings: &[Reading]| count == SAMPLE_ROWS || is_evident(readings, hints);
+            if let Some(detected) = decide(&bytes[..end], count == SAMPLE_ROWS, hints, is_enough)? {
+                return Ok(Some(detected));
+            }
+        }
+    }
+    // Rows so long that a large sample has few of them are no titles.
+    let wanted = if bytes.len() > 1 << 20 { 1 } else { SAMPLE_ROWS };
+    let is_enough =
+        |readings: &[Reading]| sample.is_whole || readings.iter().any(|reading| reading.rows.len() >= wanted);
+    if sample.is_pipe && !sample.is_whole {
+        Ok(None)
+    } else {
+        decide(bytes, sample.is_whole, hints, is_enough)
+    }
+}
+
+fn decide(
+    bytes: &[u8],
+    is_whole: bool,
+    hints: &Hints,
+    is_enough: impl Fn(&[Reading]) -> bool,
+) -> Result<Option<Detected>, InvalidValue> {
     let (start, stated) = match stated_delimiter(bytes) {
         Some((length, delimiter)) => (length, hints.delimiter.or(Some(delimiter))),
         None => (0, hints.delimiter),
@@ -44,24 +74,19 @@ pub(super) fn detect(bytes: &[u8], sample: Sample, hints: &Hints) -> Result<Opti
     let bytes = &bytes[start..];
     let delimiters =
         stated.map_or(DELIMITERS.map(|(delimiter, _)| delimiter).to_vec(), |stated| vec![stated]);
-    let read_all =
-        |rows| delimiters.iter().map(|&each| read(bytes, each, rows, sample == Sample::Whole)).collect();
+    let read_all = |rows| delimiters.iter().map(|&each| read(bytes, each, rows, is_whole)).collect();
     // Most tables start with a header that has every named field, and then nothing more is needed.
-    let readings: Vec<Reading> = read_all(1);
-    let is_plain_header = |row: &Row| row.has_all_fields(hints) && row.width == row.cells.len();
-    let is_plain = readings.iter().flat_map(|reading| &reading.rows).any(is_plain_header);
-    let readings = if is_plain { readings } else { read_all(SAMPLE_ROWS) };
-    let available = readings.iter().map(|reading| reading.rows.len()).max().unwrap_or(0);
-    let is_full = is_plain || sample == Sample::Whole || available == SAMPLE_ROWS;
-    let enough = match sample {
-        Sample::OfPipe => (1..=available).find(|&rows| is_evident(&readings, rows, hints)),
-        // Rows so long that the sample has few of them are no titles.
-        _ => (bytes.len() > 1 << 20 && available > 0).then_some(available),
-    };
-    let Some(rows) = enough.or(is_full.then_some(available)) else { return Ok(None) };
-    let (reading, first) = choose(&readings, rows, hints);
-    let rows = &reading.rows[first..rows.min(reading.rows.len())];
-    let mut detected = describe(bytes, reading.delimiter, rows, hints)?;
+    let mut readings: Vec<Reading> = read_all(1);
+    let is_plain_header =
+        |row: &Row| row.has_all_fields(hints) && row.width == row.cells.len() && !hints.no_header;
+    if !readings.iter().flat_map(|reading| &reading.rows).any(is_plain_header) {
+        readings = read_all(SAMPLE_ROWS);
+        if !is_enough(&readings) {
+            return Ok(None);
+        }
+    }
+    let (reading, first) = choose(&readings, hints);
+    let mut detected = describe(bytes, reading.delimiter, &reading.rows[first..], hints)?;
     detected.skip += start;
     if first > 0 {
         detected
@@ -137,28 +162,29 @@ impl Row {
     }
 }
 
-/// Whether the first `rows` rows of a pipe settle the matter.
-fn is_evident(readings: &[Reading], rows: usize, hints: &Hints) -> bool {
-    if hints.no_header {
-        return true;
-    }
+/// Whether the first lines of a pipe settle the matter.
+fn is_evident(readings: &[Reading], hints: &Hints) -> bool {
     // Waiting for the named fields is worth a few rows, but a misspelt one must not wait for ever.
-    let agreeing = if hints.fields.is_empty() { 2 } else { 8 };
-    let has_columns =
-        readings.iter().flat_map(|reading| reading.rows.iter().take(rows)).any(|row| row.width > 1);
-    readings.iter().filter_map(|reading| reading.rows.get(..rows)).any(|seen| {
-        let run = &seen[rows.saturating_sub(agreeing)..];
+    let agreeing = match hints.fields.len() {
+        _ if hints.no_header => return readings.iter().all(|reading| !reading.rows.is_empty()),
+        0 => 2,
+        _ => 8,
+    };
+    let has_columns = readings.iter().flat_map(|reading| &reading.rows).any(|row| row.width > 1);
+    readings.iter().any(|Reading { rows, .. }| {
+        let run = &rows[rows.len().saturating_sub(agreeing)..];
         let is_table = run.len() == agreeing && run.iter().all(|row| row.fits(&run[0]));
-        seen[rows - 1].has_all_fields(hints) || (is_table && (run[0].width > 1 || !has_columns))
+        rows.last().is_some_and(|row| row.has_all_fields(hints))
+            || (is_table && (run[0].width > 1 || !has_columns))
     })
 }
 
 /// The reading to use, and which of its rows comes first in the table.
-fn choose<'a>(readings: &'a [Reading], rows: usize, hints: &Hints) -> (&'a Reading, usize) {
+fn choose<'a>(readings: &'a [Reading], hints: &Hints) -> (&'a Reading, usize) {
     let candidates = || {
         // Reversed, since the last of equally good candidates wins.
         readings.iter().rev().flat_map(|reading| {
-            let seen = &reading.rows[..rows.min(reading.rows.len())];
+            let seen = &reading.rows[..];
             (0..if hints.no_header { seen.len().min(1) } else { seen.len() })
                 .map(move |first| (reading, seen, first))
         })

@@ -67,6 +67,11 @@ struct Value<'a> {
 type Named<'a> = (Cow<'a, [u8]>, Cell);
 
 impl Comparison {
+    /// A comparison by the default rules for values.
+    pub fn new(key: Sides<Vec<String>>, values: Values) -> Self {
+        Comparison { key, values, numeric: Vec::new(), exact: false }
+    }
+
     /// Whether the field at `path` is left out of a side's value when all others are in.
     pub fn leaves_out(&self, side: Side, syntax: &Syntax, path: &[u8]) -> bool {
         let Values::AllBut(ignored) = &self.values else { return false };

@@ -1,7 +1,6 @@
 //! One record, as the diff's state machine takes it and holds it.
 
 use std::cell::Cell;
-use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use abreast_core::diff::{Incoming, IncomingKey};
@@ -70,21 +69,16 @@ impl<'a> Arriving<'a> {
         OneArriving { from: self, entry: &self.entries[nth], nth }
     }
 
-    /// Starts loading the records in this range, which another core may have parsed.
+    /// Starts loading what follows the `N` records from `nth` on, since another core may have parsed it.
     #[inline(always)]
-    pub fn prefetch(&self, range: Range<usize>) {
-        let lines = |start: usize, end: usize| (start..end).step_by(64);
-        lines(range.start * size_of::<Entry>(), range.end * size_of::<Entry>())
-            .for_each(|offset| prefetch(self.entries, offset));
-        // Their entries have not arrived yet, so their bytes are taken to follow those of earlier ones.
-        if let (Some(first), Some(last)) = (
-            self.entries.get(range.start.wrapping_sub(2 * range.len())),
-            self.entries.get(range.start.wrapping_sub(range.len())),
-        ) {
-            let length = (last.text.start - first.text.start) as usize;
-            let start = last.text.start as usize + length;
-            lines(start, start + length.min(4 << 10))
-                .for_each(|offset| prefetch(&self.batch.bytes[..], offset));
+    pub fn prefetch<const N: usize>(&self, nth: usize) {
+        for line in 0..(N * size_of::<Entry>()).div_ceil(64) {
+            prefetch(self.entries, (nth + 2 * N) * size_of::<Entry>() + 64 * line);
+        }
+        if let Some(entry) = self.entries.get(nth + N) {
+            for line in 0..N / 4 {
+                prefetch(&self.batch.bytes[..], entry.text.start as usize + 64 * line);
+            }
         }
     }
 

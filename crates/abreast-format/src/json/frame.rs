@@ -54,7 +54,8 @@ impl Framer {
                     continue;
                 }
             };
-            bytes[position] = b' ';
+            // White space that also ends whatever invalid text comes before it, as the comma did.
+            bytes[position] = b'\r';
             position += 1;
         };
         fault.filter(|_| position == 0).map_or(Ok(position), Err)
@@ -68,7 +69,7 @@ pub(crate) fn value_end(bytes: &[u8]) -> Result<Option<usize>, Malformed> {
         return Ok(bytes
             .iter()
             .skip(1)
-            .position(|byte| matches!(byte, b',' | b']' | b'\n'))
+            .position(|byte| matches!(byte, b',' | b']' | b'\r' | b'\n'))
             .map(|at| at + 1));
     }
     let (mut position, mut depth) = (0, 0);

@@ -10,17 +10,18 @@ use crate::{Block, Table};
 #[inline]
 pub(super) fn scan(block: &Block, table: &Table, names: &[String], visitor: &mut impl Visitor) {
     let bytes = &block.bytes[..];
+    let is_ascii = bytes.is_ascii();
     let columns: Vec<Option<usize>> = names.iter().map(|name| table.column(name)).collect();
     let mut careful = Careful {
         bytes,
         table,
-        all_text: is_text(bytes),
+        all_text: is_ascii || is_text(bytes),
         cells: vec![Cell::default(); names.len()],
         columns,
     };
     let quick_columns = visitor
         .quick_fields()
-        .filter(|_| careful.all_text && memchr::memmem::find(bytes, BOM).is_none())
+        .filter(|_| is_ascii || (careful.all_text && memchr::memmem::find(bytes, BOM).is_none()))
         .and_then(|fields| {
             let [first, second, third] = fields.map(|field| careful.columns[field]);
             Some([first?, second?, third?])

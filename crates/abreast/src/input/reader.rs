@@ -150,12 +150,10 @@ fn detect(partition: &Partition, stream: &mut Stream) -> Result<Facts> {
     let longest = input.max_record_size.as_usize().max(4 << 20);
     loop {
         stream.fill(stream.buffer.len().max(SAMPLE_BYTES)).map_err(|error| partition.error(None, error))?;
-        let sample = match (stream.has_ended, stream.is_pipe) {
-            (true, _) => Sample::Whole,
-            (false, true) if BOM.starts_with(&stream.buffer) => continue,
-            (false, true) => Sample::OfPipe,
-            (false, false) => Sample::OfFile,
-        };
+        let sample = Sample { is_whole: stream.has_ended, is_pipe: stream.is_pipe };
+        if !sample.is_whole && BOM.starts_with(&stream.buffer) {
+            continue;
+        }
         let text = stream.buffer.strip_prefix(BOM).unwrap_or(&stream.buffer);
         match detect::detect(text, sample, &hints).map_err(|invalid| partition.error(None, invalid))? {
             Some(Detected { syntax, skip, notes }) => {

@@ -35,6 +35,9 @@ impl<K, T> Event<K, T> {
     }
 }
 
+/// A record's effective time, its partition, and its number in the order of pushing.
+type Place = (Timestamp, usize, u64);
+
 enum Either<L, R> {
     Left(L),
     Right(R),
@@ -113,7 +116,7 @@ impl<K: Eq, L, R, F: FnMut(Row<&L, &R>)> Rows<Keyed<K, L, R>> for Callback<F> {
 /// let mut join = Join::new(&rules)?;
 ///
 /// let mut rows = Vec::new();
-/// let mut keep = |row: Row<&&str, &f64>| rows.push((row.kind, row.left.copied(), row.right.copied()));
+/// let mut keep = |row: Row<&&'static str, &f64>| rows.push((row.kind, row.left.copied(), row.right.copied()));
 /// // R47's review is pushed first, and still pairs.
 /// join.push_right(Event::new("R47", Timestamp::from_secs(100), 4.5), &mut keep);
 /// join.push_left(Event::new("R47", Timestamp::from_secs(40), "lunch"), &mut keep);
@@ -131,8 +134,8 @@ pub struct Join<K: Eq, L, R> {
     /// For the left's partitions and then the right's, as the clock numbers them.
     watermarks: Vec<Watermark>,
     clock: Clock,
-    /// Records ahead of the clock, by effective time, partition and order of pushing.
-    ahead: BTreeMap<(Timestamp, usize, u64), Event<K, Either<L, R>>>,
+    /// Records ahead of the clock.
+    ahead: BTreeMap<Place, Event<K, Either<L, R>>>,
     pushed: u64,
     taken: u64,
     /// How far the input has reached.

@@ -41,7 +41,7 @@ impl Plan {
                 )));
             }
         }
-        let budget = Budget::new(&job.resources, 2)?;
+        let budget = Budget::new(&job.resources, 2, 1)?;
         let look = |partition: &Partition| {
             let reader =
                 (!partition.is_pipe()).then(|| Reader::open_file(partition, None, &Progress::default()));

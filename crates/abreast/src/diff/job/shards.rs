@@ -246,7 +246,7 @@ impl Shard {
         waited.resize(length.div_ceil(STEPS / 2), 0);
         for (waited, first) in waited.iter_mut().zip((0..length).step_by(STEPS / 2)) {
             let range = first..length.min(first + STEPS / 2);
-            feeds.iter().for_each(|feed| feed.prefetch(first + STEPS..first + STEPS + STEPS / 2));
+            feeds.iter().for_each(|feed| feed.prefetch::<{ STEPS / 2 }>(first));
             let own_steps = |side: Side| {
                 let add = |steps: u64, entry: &Entry| {
                     steps << 2 | u64::from(plan.budget.shard_of(entry.key_hash) == number)

@@ -60,8 +60,10 @@ impl<'a> Feed<'a> {
         let stampers: Vec<Stamper> = floors.into_iter().enumerate().map(stamper).collect();
         let mut clock = Clock::new(stampers.len());
         for (partition, stamper) in stampers.iter().enumerate() {
-            let from_first =
-                first_times[partition].zip(plan.rules.disorder).map(|(first, disorder)| first - disorder);
+            // A file with no usable time never holds the clock.
+            let less_disorder =
+                |(first, disorder)| if first == Timestamp::END { first } else { first - disorder };
+            let from_first = first_times[partition].zip(plan.rules.disorder).map(less_disorder);
             clock.advance(partition, from_first.unwrap_or(stamper.watermark()));
         }
         Feed {

@@ -52,7 +52,8 @@ impl Plan {
                 pipe.side, pipe.name
             )));
         }
-        let budget = Budget::new(&job.resources, partitions.len())?;
+        // With ids or long-lived records, one shard would keep the second of two threads waiting.
+        let budget = Budget::new(&job.resources, partitions.len(), 2)?;
         Ok(Plan { rules: job.rules.clone(), partitions, fields, budget, hasher: Hasher::default() })
     }
 

@@ -57,7 +57,7 @@ impl Stamper {
 
     /// No record still to come takes effect before this.
     pub fn watermark(&self) -> Timestamp {
-        self.floors.as_ref().map_or(self.watermark.get(), |floors| floors.from_block(self.blocks))
+        self.floors.as_ref().map_or(self.watermark.get(), |floors| floors.earliest_from(self.blocks))
     }
 
     /// How far in time the partition has reached.
@@ -67,7 +67,7 @@ impl Stamper {
 
     /// Stamps the entries of the partition's next block.
     pub fn stamp(&mut self, entries: &mut [Entry]) -> Result<(), FileChanged> {
-        let floor = self.floors.as_ref().map_or(Timestamp::START, |floors| floors.from_block(self.blocks));
+        let floor = self.floors.as_ref().map_or(Timestamp::START, |floors| floors.earliest_from(self.blocks));
         let (mut earliest, mut latest) = (Timestamp::END, Timestamp::START);
         for (entry, rank) in entries.iter_mut().zip(self.next_rank..) {
             let (time, mark) = (entry.time, self.watermark.high());

@@ -27,7 +27,7 @@ impl Floors {
     }
 
     /// The earliest time in this block and those after it.
-    pub fn from_block(&self, block: u64) -> Timestamp {
+    pub fn earliest_from(&self, block: u64) -> Timestamp {
         let step = self.steps.partition_point(|&(last, _)| last < block);
         self.steps.get(step).map_or(Timestamp::END, |&(_, time)| time)
     }

@@ -17,14 +17,14 @@ struct Bucket {
 const EMPTY: Bucket = Bucket { hash: 0, value: NO_SLOT };
 
 #[derive(Debug)]
-pub(super) struct Table {
+pub(crate) struct Table {
     buckets: Vec<Bucket>,
     len: usize,
 }
 
 /// A bucket: in use if it was found, free if not. Any change to the table outdates it.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Position(usize);
+pub(crate) struct Position(usize);
 
 impl Default for Table {
     fn default() -> Self {
@@ -33,6 +33,15 @@ impl Default for Table {
 }
 
 impl Table {
+    pub fn with_capacity(values: usize) -> Self {
+        Table { buckets: vec![EMPTY; (4 * values).next_power_of_two().max(MIN_BUCKETS)], len: 0 }
+    }
+
+    /// Adds a value whose key is known not to be there.
+    pub fn insert_new(&mut self, hash: u32, value: u32) {
+        self.insert(self.find(hash, |_| false).expect_err("nothing is wanted"), hash, value);
+    }
+
     #[inline(always)]
     fn wrap(&self, index: usize) -> usize {
         index & (self.buckets.len() - 1)
@@ -106,13 +115,9 @@ impl Table {
 
     #[cold]
     fn grow(&mut self) {
-        let larger = vec![EMPTY; self.buckets.len() * 2];
-        for bucket in std::mem::replace(&mut self.buckets, larger) {
-            if bucket.value != NO_SLOT
-                && let Err(free) = self.find(bucket.hash, |_| false)
-            {
-                self.buckets[free.0] = bucket;
-            }
+        let smaller = std::mem::replace(self, Table::with_capacity(self.buckets.len() / 2));
+        for bucket in smaller.buckets.into_iter().filter(|bucket| bucket.value != NO_SLOT) {
+            self.insert_new(bucket.hash, bucket.value);
         }
     }
 

@@ -1,0 +1,143 @@
+"""abreast beside its peers, on the same inputs, in turns."""
+
+from __future__ import annotations
+
+import re
+import subprocess
+import sys
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness import (
+    ABREAST,
+    OUT,
+    ROOT,
+    SCRATCH,
+    Command,
+    Run,
+    cell,
+    expect,
+    heading,
+    join_answer,
+    measure,
+    row,
+    script,
+    sides,
+    typical,
+    workload,
+)
+
+RECEIPTS, TRADES = 5_000_000, 20_000_000
+PEERS = ("duckdb", "polars")
+JOIN = "--key receipt_id --time ts --within 10m"
+STREAMING = f"{JOIN} --disorder 30s --cardinality"
+
+JOIN_CASES = {
+    "receipts": {
+        "receipts, CSV, `one-to-one`": f"{STREAMING} one-to-one",
+        "the same, `many-to-many`": f"{STREAMING} many-to-many",
+        "the same, `latest`": f"{STREAMING} latest",
+        "the same, `--id event_id`": f"{STREAMING} one-to-one --id event_id",
+        "the same, without `--disorder`": f"{JOIN} --cardinality one-to-one",
+    },
+    "receipts-jsonl": {"receipts, JSON Lines": f"{STREAMING} one-to-one"},
+    "receipts-quoted": {"receipts, every field quoted": f"{STREAMING} one-to-one"},
+}
+
+
+@dataclass(frozen=True)
+class Settings:
+    runs: int
+    threads: int
+    scale: float
+
+
+def take_turns(
+    commands: dict[str, Command], inputs: list[Path], runs: int, is_join: bool
+) -> dict[str, list[Run]]:
+    """Runs each command in turn, so that a slow spell of the machine falls on all alike."""
+    results: dict[str, list[Run]] = defaultdict(list)
+    answers = {}
+    for turn in range(runs):
+        for name, command in commands.items():
+            results[name].append(expect(measure(command, inputs)))
+            if is_join and turn == 0:
+                answers[name] = join_answer()
+    if len(set(answers.values())) > 1:
+        sys.exit(f"the answers differ: {answers}")
+    return results
+
+
+def ratio_row(name: str, results: dict[str, list[Run]]) -> None:
+    ratio = min(typical(results[peer])[0] for peer in PEERS) / typical(results[name])[0]
+    row(name, *(cell(results[each]) for each in (name, *PEERS)), f"{ratio:.1f}×")
+
+
+def against_peers(settings: Settings) -> None:
+    threads = str(settings.threads)
+    ours = ["--threads", threads, "--timings"]
+    timed: dict[str, list[Run]] = {}
+    heading("Case", "abreast", "DuckDB", "Polars", "Faster peer ÷ abreast")
+    for name, cases in JOIN_CASES.items():
+        with workload(name, int(RECEIPTS * settings.scale)) as folder:
+            inputs = sides(folder)
+            commands = {peer: script("peers.py", peer, "join", *inputs, OUT, threads) for peer in PEERS}
+            for case, flags in cases.items():
+                commands[case] = [ABREAST, "join", *inputs, *flags.split(), "--out", OUT, *ours]
+            results = take_turns(commands, inputs, settings.runs, is_join=True)
+        for case in cases:
+            ratio_row(case, results)
+        first = next(iter(cases))
+        timed[first] = results[first]
+    with workload("trades", int(TRADES * settings.scale)) as folder:
+        inputs, case = sides(folder), "trades, equivalent"
+        commands = {peer: script("peers.py", peer, "diff", *inputs, "-", threads) for peer in PEERS}
+        commands[case] = [ABREAST, "diff", *inputs, "--key", "company", *ours]
+        results = take_turns(commands, inputs, settings.runs, is_join=False)
+        ratio_row(case, results)
+        timed[case] = results[case]
+        inputs[1] = folder / "wrong.csv"
+        wrong: Command = [ABREAST, "diff", *inputs, "--key", "company", *ours]
+        runs = [expect(measure(wrong, inputs), 1) for _ in range(settings.runs)]
+        row("trades, wrong at row 1,000", cell(runs), "", "", "")
+    stage_shares(timed)
+
+
+def stage_shares(timed: dict[str, list[Run]]) -> None:
+    stages = ("read", "parse", "sort", "merge", "match", "collate", "write", "schedule")
+    heading("Share of the threads' time", *stages)
+    for case, runs in timed.items():
+        seconds: dict[str, float] = defaultdict(float)
+        for stage, spent in re.findall(
+            r"^timing: (\w+) +(\S+)", "".join(run.output for run in runs), re.MULTILINE
+        ):
+            seconds[stage] += float(spent)
+        total = sum(seconds.values())
+        row(case, *(f"{seconds[stage] / total:.0%}" if stage in seconds else "" for stage in stages))
+
+
+def in_memory(settings: Settings) -> None:
+    print(flush=True)
+    arguments = [str(int(TRADES * settings.scale)), str(settings.runs)]
+    bench = ["cargo", "bench", "--quiet", "--locked", "-p", "abreast", "--bench", "in_memory", "--"]
+    subprocess.run([*bench, *arguments], cwd=ROOT, check=True)
+
+
+def against_flink(settings: Settings) -> None:
+    """Flink pins its own versions of common packages, so it gets an environment to itself."""
+    venv = SCRATCH / "flink"
+    subprocess.run([sys.executable, "-m", "venv", venv], check=True)
+    subprocess.run([venv / "bin" / "pip", "install", "--quiet", "apache-flink==2.3.0"], check=True)
+    threads = str(settings.threads)
+    with workload("receipts", int(RECEIPTS * settings.scale)) as folder:
+        inputs = sides(folder)
+        flags = [*STREAMING.split(), "one-to-one", "--threads", threads]
+        commands: dict[str, Command] = {
+            "abreast": [ABREAST, "join", *inputs, *flags, "--out", OUT],
+            "flink": [venv / "bin" / "python", *script("flink_peer.py", *inputs, OUT, threads)[1:]],
+        }
+        results = take_turns(commands, inputs, runs=1, is_join=True)
+    heading("Case", "abreast", "Flink", "Flink ÷ abreast")
+    ratio = typical(results["flink"])[0] / typical(results["abreast"])[0]
+    row("receipts, CSV, `one-to-one`", cell(results["abreast"]), cell(results["flink"]), f"{ratio:.0f}×")

@@ -1,0 +1,132 @@
+//! Runs shell commands in a folder of their own.
+
+use std::fs::{self, File};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+/// Only a hang takes this long.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+pub const FLAGS: &str = "--key k --time t --within 10s --cardinality one-to-one";
+
+pub struct Shell(TempDir);
+
+#[derive(Debug)]
+pub struct Ran {
+    pub command: String,
+    pub status: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+pub fn repository() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
+}
+
+impl Shell {
+    pub fn with(files: &[(&str, &str)]) -> Shell {
+        let shell = Shell(tempfile::tempdir().unwrap());
+        fs::create_dir(shell.path("")).unwrap();
+        files.iter().for_each(|(name, text)| shell.write(name, text));
+        shell
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join("work").join(name)
+    }
+
+    pub fn write(&self, name: &str, bytes: impl AsRef<[u8]>) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), bytes).unwrap();
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap_or_else(|error| panic!("{name}: {error}"))
+    }
+
+    pub fn json(&self, name: &str) -> Value {
+        serde_json::from_str(&self.read(name)).unwrap()
+    }
+
+    pub fn list(&self, folder: &str) -> Vec<String> {
+        let entries = fs::read_dir(self.path(folder)).unwrap();
+        let mut names: Vec<_> =
+            entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
+        names.sort();
+        names
+    }
+
+    /// Whatever the command leaves running is ended with it.
+    pub fn run(&self, command: &str) -> Ran {
+        let binaries = Path::new(env!("CARGO_BIN_EXE_abreast")).parent().unwrap();
+        let [stdout, stderr] = ["stdout", "stderr"].map(|name| self.0.path().join(name));
+        let mut child = Command::new("bash")
+            .args(["-o", "pipefail", "-c", command])
+            .env("PATH", format!("{}:{}", binaries.display(), std::env::var("PATH").unwrap()))
+            .current_dir(self.path(""))
+            .stdin(Stdio::null())
+            .stdout(File::create(&stdout).unwrap())
+            .stderr(File::create(&stderr).unwrap())
+            .process_group(0)
+            .spawn()
+            .unwrap();
+        let started = Instant::now();
+        while child.try_wait().unwrap().is_none() && started.elapsed() < PATIENCE {
+            std::thread::sleep(Duration::from_millis(2));
+        }
+        Command::new("bash").args(["-c", &format!("kill -KILL -- -{}", child.id())]).output().unwrap();
+        let status = child.wait().unwrap().code().unwrap_or_else(|| panic!("it hung: {command}"));
+        let [stdout, stderr] = [stdout, stderr].map(|path| fs::read_to_string(path).unwrap());
+        assert!(!stderr.contains("panicked"), "{command}\n{stderr}");
+        Ran { command: command.to_owned(), status, stdout, stderr }
+    }
+
+    /// Joins on `k` and `t`, one to one within ten seconds.
+    pub fn join(&self, arguments: &str) -> Ran {
+        self.run(&format!("abreast join {arguments} {FLAGS}"))
+    }
+
+    pub fn diff(&self, arguments: &str) -> Ran {
+        self.run(&format!("abreast diff {arguments}"))
+    }
+}
+
+impl Ran {
+    #[track_caller]
+    pub fn exits(self, status: i32) -> Ran {
+        assert_eq!(self.status, status, "{self:#?}");
+        self
+    }
+
+    /// Standard output or standard error has each part.
+    #[track_caller]
+    pub fn says(self, parts: &[&str]) -> Ran {
+        for part in parts {
+            assert!(self.stdout.contains(part) || self.stderr.contains(part), "no {part:?} in {self:#?}");
+        }
+        self
+    }
+
+    #[track_caller]
+    pub fn fails_with(self, parts: &[&str]) -> Ran {
+        self.exits(2).says(parts)
+    }
+
+    pub fn rows(&self) -> Vec<Value> {
+        self.stdout
+            .lines()
+            .map(|line| serde_json::from_str(line).unwrap_or_else(|_| panic!("{}: {line}", self.command)))
+            .collect()
+    }
+
+    /// The kinds of the rows, with spaces between.
+    #[track_caller]
+    pub fn kinds(self) -> String {
+        self.exits(0).rows().iter().map(|row| row["kind"].as_str().unwrap()).collect::<Vec<_>>().join(" ")
+    }
+}

@@ -1,0 +1,126 @@
+//! Our parsers against the libraries that they stand in for, on seeded random input, cut at every place.
+
+mod checks;
+mod times;
+
+use fastrand::Rng;
+
+fn pick<'a>(rng: &mut Rng, choices: &[&'a str]) -> &'a str {
+    choices[rng.usize(..choices.len())]
+}
+
+fn text(rng: &mut Rng, pieces: &[&str], most: usize) -> String {
+    (0..rng.usize(..=most)).map(|_| pick(rng, pieces)).collect()
+}
+
+/// With steps of one, a cut is asked for at every byte.
+fn steps(rng: &mut Rng) -> [usize; 3] {
+    [1, rng.usize(2..20), rng.usize(20..200)]
+}
+
+/// Changes, adds or removes a byte or two.
+fn damage(rng: &mut Rng, text: &str, bytes: &[u8]) -> Vec<u8> {
+    let mut damaged = text.as_bytes().to_vec();
+    for _ in 0..rng.usize(1..3) {
+        let at = rng.usize(..=damaged.len());
+        damaged.splice(
+            at..damaged.len().min(at + rng.usize(..2)),
+            rng.bool().then(|| bytes[rng.usize(..bytes.len())]),
+        );
+    }
+    damaged
+}
+
+fn random_csv(rng: &mut Rng) -> String {
+    let (ending, quoting) = (pick(rng, &["\n", "\r\n"]), rng.u8(..4));
+    let field = |rng: &mut Rng, stem: &str| match rng.u8(..4) < quoting {
+        true if quoting == 1 => format!("\"{stem}{}\"", text(rng, &["\"\"", ",", "\n", "\r\n", " ", "é"], 4)),
+        true => format!("\"{}{stem}\"", text(rng, &["\"\"", ",", "x", "0123456789"], 3)),
+        false if quoting == 1 => format!("{stem}{}", text(rng, &["\"", "x", " "], 3)),
+        false => format!("{stem}{}", text(rng, &["1", "23", "0000000"], 3)),
+    };
+    let rows: Vec<String> = (0..rng.usize(1..14)).map(|_| field(rng, "1") + "," + &field(rng, "k")).collect();
+    rows.join(ending) + pick(rng, &[ending, ending, ending, ""])
+}
+
+#[test]
+fn csv_agrees_with_the_csv_crate() {
+    for seed in 0..600 {
+        let mut rng = Rng::with_seed(seed);
+        let (text, steps) = (random_csv(&mut rng), steps(&mut rng));
+        assert!(checks::csv(text.as_bytes(), &steps), "seed {seed}: {text:?}");
+        for _ in 0..3 {
+            checks::csv(&damage(&mut rng, &text, b"\"\",\n\r \xFF"), &steps);
+        }
+    }
+}
+
+fn random_value(rng: &mut Rng, depth: u32, space: &str) -> String {
+    let string_pieces = [
+        "a",
+        " ",
+        "é",
+        "\\n",
+        "\\\"",
+        "\\\\",
+        "\\u00e9",
+        "\\ud83d\\ude00",
+        "]",
+        "}",
+        "a long run of plain text",
+    ];
+    let values =
+        |rng: &mut Rng| (0..rng.usize(..3)).map(|_| random_value(rng, depth + 1, space)).collect::<Vec<_>>();
+    match rng.u8(..if depth < 3 { 8 } else { 6 }) {
+        0..3 => format!("\"{}\"", text(rng, &string_pieces, 3)),
+        3..6 => pick(
+            rng,
+            &["0", "-12.50", "1e3", "2E-2", "1772373909", "12345678901234567890123", "true", "false", "null"],
+        )
+        .into(),
+        6 => format!("[{}{space}]", values(rng).join(",")),
+        _ => format!(
+            "{{{}}}",
+            values(rng).iter().map(|value| format!("\"k\":{space}{value}")).collect::<Vec<_>>().join(",")
+        ),
+    }
+}
+
+fn random_records(rng: &mut Rng, space: &str) -> Vec<String> {
+    let record = |rng: &mut Rng| {
+        let key = if rng.u8(..8) == 0 { "\\u006b" } else { "k" };
+        format!("{{\"a\":{space}{},\"{key}\":{}}}", random_value(rng, 1, space), random_value(rng, 1, space))
+    };
+    (0..rng.usize(1..10)).map(|_| record(rng)).collect()
+}
+
+#[test]
+fn json_agrees_with_serde_json() {
+    for seed in 0..300 {
+        let mut rng = Rng::with_seed(seed);
+        let is_array = rng.bool();
+        let space = pick(&mut rng, if is_array { &["", "\n  "] } else { &["", " \t"] });
+        let (records, steps) = (random_records(&mut rng, space), steps(&mut rng));
+        let text = if is_array {
+            format!("[{}]", records.join(",\n"))
+        } else {
+            records.join(pick(&mut rng, &["\n", "\r\n"])) + "\n"
+        };
+        assert!(checks::json(text.as_bytes(), &steps) >= records.len(), "seed {seed}: {text}");
+        for _ in 0..3 {
+            checks::json(&damage(&mut rng, &text, b"\"\\,:{}[]\n0.e-\x01\xFF"), &steps);
+        }
+    }
+}
+
+#[test]
+fn detection_does_not_depend_on_how_a_pipe_delivers() {
+    let pieces = [
+        "k", "v", "1", ",", ";", "\t", "\n", "\n", "\r\n", "\"", "#", " ", "sep=", "{", "[", "]", "}",
+        "\"k\":1",
+    ];
+    for seed in 0..3_000 {
+        let mut rng = Rng::with_seed(seed);
+        checks::detection(text(&mut rng, &pieces, 16).as_bytes(), &steps(&mut rng));
+    }
+}

@@ -1,0 +1,80 @@
+//! The join of files, under any number of threads and any size of block.
+
+use std::fs;
+use std::path::Path;
+
+use abreast::{ByteSize, Input, JoinJob, JoinSide, Kind};
+use fastrand::Rng;
+use serde_json::{Value, json};
+
+use crate::cases::{Case, pick};
+use crate::join_model::{self, Line};
+
+/// Writes a side in a random format, with some unusable records among the others. Returns their number.
+fn write_side(rng: &mut Rng, folder: &Path, partitions: &[Vec<join_model::Input>]) -> u64 {
+    let (is_csv, faults, mut rejected) = (rng.bool(), pick(rng, &[0, 0, 20]), 0);
+    fs::create_dir(folder).unwrap();
+    for (number, records) in partitions.iter().enumerate() {
+        let mut text = String::from(if is_csv { "name,key,ts,id,wanted\n" } else { "" });
+        for (position, join_model::Input { name, key, time, id, is_filtered }) in records.iter().enumerate() {
+            let wanted = if *is_filtered { "no" } else { "yes" };
+            if position > 0 && rng.u8(..) < faults {
+                text += pick(rng, &["a,b\n", "{\"key\":\"k\",\"wanted\":\"yes\",\"ts\":\"soon\"}\n"]);
+                rejected += 1;
+            }
+            let key = if rng.u8(..20) == 0 { format!(" {key} ") } else { key.clone() };
+            text += &match is_csv {
+                true if rng.u8(..20) == 0 => format!("{name},\"{key}\",{time},{id},{wanted}\r\n"),
+                true => format!("{name},{key},{time},{id},{wanted}\n"),
+                false => {
+                    format!("{}\n", json!({"name": name, "key": key, "ts": time, "id": id, "wanted": wanted}))
+                }
+            };
+        }
+        fs::write(folder.join(format!("{number}.{}", if is_csv { "csv" } else { "jsonl" })), text).unwrap();
+    }
+    rejected
+}
+
+fn lines(output: &[u8]) -> Vec<Line> {
+    let line = |row: Value| {
+        let name = |side: &str| row[side]["name"].as_str().map(String::from);
+        let kind = |member: &str| row[member].as_str().map(|name| name.parse::<Kind>().unwrap());
+        (kind("kind").unwrap(), name("left"), name("right"), kind("corrects"))
+    };
+    let rows = str::from_utf8(output).unwrap().lines().map(|row| serde_json::from_str(row).unwrap());
+    rows.map(line).filter(|line| line.0 != Kind::Rejected).collect()
+}
+
+#[test]
+fn any_threads_and_blocks_give_the_models_rows_and_the_same_bytes() {
+    for seed in 0..600 {
+        let mut rng = Rng::with_seed(seed);
+        let (case, folder) = (Case::random(&mut rng), tempfile::tempdir().unwrap());
+        let mut rejected = [0; 2];
+        let [left, right] = [0, 1].map(|number| {
+            let path = folder.path().join(number.to_string());
+            rejected[number] = write_side(&mut rng, &path, &case.sides[number]);
+            let (mut side, inputs) =
+                (JoinSide::new(Input::new(path), ["key"], "ts"), case.sides[number].concat());
+            side.id.extend(inputs.iter().any(|input| !input.id.is_empty()).then(|| "id".to_owned()));
+            side.filters.extend(
+                inputs.iter().any(|input| input.is_filtered).then(|| ("wanted".into(), "yes".into())),
+            );
+            side
+        });
+        let mut job = JoinJob::new(left, right, case.rules());
+        job.resources.block_size = Some(ByteSize(pick(&mut rng, &[1, 60, 300, 2_000, 100_000])));
+        let expected = join_model::join(&case.settings, &case.sides);
+        let outputs = [1, pick(&mut rng, &[2, 3, 4, 9])].map(|threads| {
+            let mut output = Vec::new();
+            job.resources.threads = Some(threads);
+            let summary =
+                job.run_to_writer(&mut output).unwrap_or_else(|error| panic!("seed {seed}: {error}"));
+            assert_eq!(lines(&output), expected.lines, "seed {seed}, {threads} threads");
+            case.check_totals(&summary.tally, &expected, rejected, seed);
+            output
+        });
+        assert!(outputs[0] == outputs[1], "seed {seed}: the bytes depend on the threads");
+    }
+}
