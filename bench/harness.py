@@ -29,6 +29,7 @@ PR_SET_CHILD_SUBREAPER = 36
 @dataclass(frozen=True)
 class Run:
     seconds: float
+    user_seconds: float
     mebibytes: float
     status: int
     output: str
@@ -87,7 +88,9 @@ def measure(command: Command, inputs: Sequence[Path], open_files: int | None = N
         return max(map(float, re.findall(rf"^{name}: (\S+)$", output, re.MULTILINE)), default=measured)
 
     mebibytes = stated("kibibytes", usage.ru_maxrss) / 1024
-    return Run(stated("seconds", seconds), mebibytes, os.waitstatus_to_exitcode(status), output)
+    return Run(
+        stated("seconds", seconds), usage.ru_utime, mebibytes, os.waitstatus_to_exitcode(status), output
+    )
 
 
 def expect(run: Run, status: int = 0) -> Run:

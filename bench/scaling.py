@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import statistics
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -64,7 +65,7 @@ def run_case(arguments: str, folder: Path, settings: Settings) -> Run:
 
 
 def growth(settings: Settings) -> None:
-    heading("Case", "At its size", "At ten times", "Time", "Memory")
+    heading("Case", "At its size", "At ten times", "Time", "User CPU", "Memory")
     totals: dict[tuple[str, int], object] = {}
     for group in GROUPS:
         results: dict[str, list[list[Run]]] = {case: [] for case in group.cases}
@@ -79,7 +80,7 @@ def growth(settings: Settings) -> None:
                     if totals.setdefault((group.same_as, factor), found) != found:
                         sys.exit(f"{group.workload} gave other totals than {group.same_as}")
         for case, (small, large) in results.items():
-            ratios = (
-                f"{after / before:.1f}×" for before, after in zip(typical(small), typical(large), strict=True)
-            )
-            row(case, cell(small), cell(large), *ratios)
+            (time, memory), (large_time, large_memory) = typical(small), typical(large)
+            cpu, large_cpu = (statistics.median(run.user_seconds for run in runs) for runs in (small, large))
+            ratios = (large_time / time, large_cpu / cpu, large_memory / memory)
+            row(case, cell(small), cell(large), *(f"{ratio:.1f}×" for ratio in ratios))

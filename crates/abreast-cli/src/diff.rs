@@ -85,6 +85,8 @@ fn job(matches: &ArgMatches) -> DiffJob {
     job.ignore = in_any_form("ignore");
     job.numeric = in_any_form("numeric");
     job.exact = matches.get_flag("exact");
+    job.nulls = flags::nulls(matches);
+    job.ignore_case = matches.get_flag("ignore-case");
     job.resources = flags::resources(matches);
     job
 }

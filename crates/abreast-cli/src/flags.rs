@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::str::FromStr;
 
-use abreast::{ByteSize, Input, InputFormat, InvalidValue, Resources, Side};
+use abreast::{ByteSize, Encoding, Input, InputFormat, InvalidValue, Resources, Side};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Arg, ArgAction, ArgMatches, ValueHint, value_parser};
 
@@ -84,6 +84,8 @@ impl ForSide<'_> {
         let location: &PathBuf = self.0.get_one(self.1.order("LEFT", "RIGHT").0).expect("it is required");
         let mut input = Input::new(location);
         input.format = self.value("input-format");
+        input.encoding = self.value("encoding");
+        input.sheet = self.value("sheet");
         input.delimiter = self.value("delimiter");
         input.no_header = self.is_set("no-header");
         input.max_record_size = self.0.get_one("max-record-size").copied().unwrap_or(input.max_record_size);
@@ -118,21 +120,38 @@ pub fn input_flags() -> Vec<Arg> {
     let format =
         flag("input-format", "FORMAT", "How the input is written [default: by extension, else by content]");
     let sided_flags = [
-        one_of::<InputFormat>(format, ["csv", "jsonl", "json"]),
+        one_of::<InputFormat>(format, ["csv", "jsonl", "json", "parquet", "xlsx"]),
+        parsed::<Encoding>(flag(
+            "encoding",
+            "NAME",
+            "The encoding of text [default: UTF-8, UTF-16 or Windows-1252, as detected]",
+        )),
+        flag("sheet", "NAME", "The sheet of a workbook, by name or number [default: the first]"),
         flag("delimiter", "CHAR", "What stands between CSV fields, or 'tab' [default: detected]")
             .value_parser(delimiter),
         switch("no-header", "The first CSV row is a record; fields are then named 1, 2, …"),
     ];
-    let size = parsed::<ByteSize>(flag(
-        "max-record-size",
-        "SIZE",
-        "The size of the longest record [default: 16MiB]",
-    ));
+    let shared_flags = [
+        flag("null", "TEXT[,…]", "Texts that mean no value, such as NA,-")
+            .action(ArgAction::Append)
+            .value_delimiter(',')
+            .allow_hyphen_values(true),
+        switch("ignore-case", "Keys that differ only in case are equal"),
+        parsed::<ByteSize>(flag(
+            "max-record-size",
+            "SIZE",
+            "The size of the longest record [default: 16MiB]",
+        )),
+    ];
     sided_flags
         .into_iter()
         .flat_map(|arg| sided(arg.help_heading(INPUT)))
-        .chain([size.help_heading(INPUT)])
+        .chain(shared_flags.map(|arg| arg.help_heading(INPUT)))
         .collect()
+}
+
+pub fn nulls(matches: &ArgMatches) -> Vec<String> {
+    matches.get_many::<String>("null").into_iter().flatten().map(|text| text.trim().to_owned()).collect()
 }
 
 pub fn resource_flags() -> [Arg; 4] {

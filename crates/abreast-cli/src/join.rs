@@ -21,8 +21,8 @@ const CARDINALITIES: [(Cardinality, &str); 5] = [
 ];
 
 const AFTER_HELP: &str = "\
-Durations have a unit: 250ms, 90s, 1h30m, 7d. Flags that name a field or describe an input have --left- and
---right- forms, such as --left-key.
+Durations have a unit: 250ms, 90s, 1h30m, 7d.
+Flags that name a field or describe an input have --left- and --right- forms, such as --left-key.
 
 Examples:
   Which receipts were not reviewed within ten minutes?
@@ -35,7 +35,7 @@ Examples:
         --within 24h --report-after 1h --cardinality latest --fail-on pending
 
   Read pipes whose records are up to 30 seconds out of order:
-    abreast join <(zcat a.csv.gz) <(zcat b.csv.gz) --key id --time ts \\
+    abreast join <(./export placed) <(./export shipped) --key id --time ts \\
         --within=-5s..5s --disorder 30s --cardinality one-to-one
 
 Exit status: 0 done; 1 done, and --fail-on applies; 2 trouble; 3 stopped before the end of input.";
@@ -130,7 +130,7 @@ fn time_flags() -> Vec<Arg> {
     flags.into_iter().flat_map(|arg| sided(arg.help_heading(INPUT))).collect()
 }
 
-fn output_flags() -> [Arg; 6] {
+fn output_flags() -> [Arg; 7] {
     let format = flag(
         "format",
         "FORMAT",
@@ -142,6 +142,7 @@ fn output_flags() -> [Arg; 6] {
         path("out", "DIR", "Write a file for each kind of row here [default: JSON Lines on standard output]"),
         one_of::<OutputFormat>(format, OutputFormat::ALL.iter().map(|format| format.name())),
         switch("positions", "Add source and line to every kind of row"),
+        switch("escape-formulas", "Put an apostrophe before CSV cells that a spreadsheet would run"),
         path("summary", "FILE", "Write the summary here too, as JSON"),
         one_of::<Kind>(fail_on, Kind::ALL.iter().map(|kind| kind.name()))
             .action(ArgAction::Append)
@@ -234,7 +235,10 @@ fn job(matches: &ArgMatches) -> JoinJob {
     job.hold_pipes = disorder == Some(Disorder::All);
     job.format = matches.get_one("format").copied();
     job.positions = matches.get_flag("positions");
+    job.escape_formulas = matches.get_flag("escape-formulas");
     job.summary_file = matches.get_one("summary").cloned();
+    job.nulls = flags::nulls(matches);
+    job.ignore_case = matches.get_flag("ignore-case");
     job.resources = flags::resources(matches);
     job
 }

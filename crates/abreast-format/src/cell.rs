@@ -46,6 +46,16 @@ impl Cell {
         (!self.is_escaped() && self.extent.is_plain(bytes)).then_some(self.extent)
     }
 
+    /// A JSON value's whole extent, with its quotes.
+    pub fn as_json(self) -> Extent {
+        let Extent { start, end } = self.extent;
+        match self.kind() {
+            Form::Text => Extent { start: start - 1, end: end + 1 },
+            Form::Null => Extent { start, end: start + "null".len() as u32 },
+            _ => self.extent,
+        }
+    }
+
     pub fn is_nested(self) -> bool {
         matches!(self.form, Form::Object | Form::Array)
     }

@@ -13,6 +13,20 @@ pub struct Layout {
     pub syntax: Syntax,
     /// How its times are written.
     pub times: TimeStyle,
+    /// Which values had a type before they were turned into text.
+    pub types: Types,
+}
+
+/// Which of a partition's values had a type that their text does not show.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Types {
+    /// None: it was text all along.
+    #[default]
+    None,
+    /// The values of these fields were dates or timestamps.
+    Times(Vec<String>),
+    /// The values without quotes were numbers or dates.
+    Unquoted,
 }
 
 /// How records are written.
@@ -59,9 +73,17 @@ impl Table {
             alike.next().filter(|_| alike.next().is_none())
         })
     }
-}
 
-impl Table {
+    pub(crate) fn name_for_unnamed(column: usize) -> String {
+        format!("column_{}", column + 1)
+    }
+
+    /// The columns that the header gave names to.
+    pub fn named_columns(&self) -> impl Iterator<Item = &String> {
+        let columns = self.columns.iter().enumerate();
+        columns.filter(|&(column, name)| *name != Self::name_for_unnamed(column)).map(|(_, name)| name)
+    }
+
     /// For each of `names`, which are distinct, the column that it stands for.
     pub fn numbers_among(&self, names: &[String]) -> Vec<Option<usize>> {
         let is_claimed = |name: &String, column: usize| {

@@ -17,6 +17,7 @@ mod fields;
 pub mod join;
 pub mod json;
 mod kept;
+mod keys;
 mod layout;
 mod scan;
 mod text;
@@ -24,6 +25,10 @@ pub mod time;
 
 pub use cut::{Cutter, Malformed};
 pub use fields::Sightings;
-pub use layout::{Block, Framing, Layout, Origin, Syntax, Table, count_lines};
+pub use keys::Sameness;
+pub use layout::{Block, Framing, Layout, Origin, Syntax, Table, Types, count_lines};
 pub use scan::Fault;
 pub use text::{Hasher, excerpt};
+
+/// How many fields a record may have: as many as a spreadsheet has columns.
+pub const MAX_FIELDS: usize = 16_384;

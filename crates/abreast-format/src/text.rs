@@ -96,13 +96,14 @@ pub(crate) fn same(a: &[u8], b: &[u8]) -> bool {
 /// A block's bytes, followed by the texts that had to be made from them: unescaped and composite ones.
 pub(crate) struct Texts<'a> {
     pub block: &'a [u8],
+    pub block_is_ascii: bool,
     /// Becomes the tail of the block when parsing is done.
     pub made: Vec<u8>,
 }
 
 impl<'a> Texts<'a> {
     pub fn new(block: &'a [u8]) -> Self {
-        Texts { block, made: Vec::new() }
+        Texts { block, block_is_ascii: block.is_ascii(), made: Vec::new() }
     }
 
     #[inline(always)]
@@ -119,12 +120,6 @@ impl<'a> Texts<'a> {
         let start = self.block.len() + self.made.len();
         write(&mut self.made);
         Extent::new(start, self.block.len() + self.made.len())
-    }
-
-    /// The text by which keys, ids and filters compare these cells.
-    #[inline(always)]
-    pub fn key(&mut self, cells: &[Cell]) -> Extent {
-        self.joined(cells, SEPARATOR)
     }
 
     /// The unescaped, trimmed texts of the cells, with `separator` between them.

@@ -37,7 +37,7 @@ pub use abreast_format::time::{DateOrder, TimeFormat, Zone};
 pub use diff::job::{DiffJob, DiffSide, Evidence, Located, Verdict};
 pub use diff::{Diff, Item, Proof, Reason, are_equivalent, first_difference};
 pub use error::{Error, ErrorKind};
-pub use input::Input;
+pub use input::{Encoding, Input};
 pub use join::job::{JoinJob, JoinSide, Summary};
 pub use join::{Event, Join, Joined, join};
 pub use resources::{ByteSize, Progress, Resources};

@@ -35,6 +35,12 @@ pub struct Resources {
     pub progress: Progress,
 }
 
+impl Resources {
+    pub(crate) fn temp_dir(&self) -> PathBuf {
+        self.temp_dir.clone().unwrap_or_else(std::env::temp_dir)
+    }
+}
+
 /// The sizes that follow from the resources.
 #[derive(Clone, Debug)]
 pub(crate) struct Budget {
@@ -73,7 +79,7 @@ impl Budget {
             memory,
             block_bytes,
             depth: (2 * threads).min(memory / 64 / block_bytes).max(2),
-            temp_dir: resources.temp_dir.clone().unwrap_or_else(std::env::temp_dir),
+            temp_dir: resources.temp_dir(),
             progress: resources.progress.clone(),
         })
     }

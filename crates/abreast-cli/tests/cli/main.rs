@@ -4,8 +4,10 @@
 mod diff;
 mod docs;
 mod errors;
+mod forms;
 mod inputs;
 mod join;
+mod limits;
 mod output;
 mod pipes;
 mod shell;

@@ -9,8 +9,6 @@ use abreast_core::InvalidValue;
 use crate::json::{self, Parser};
 use crate::{Framing, Syntax};
 
-pub use table::MAX_COLUMNS;
-
 /// The byte order mark of UTF-8.
 pub const BOM: &[u8] = b"\xEF\xBB\xBF";
 
@@ -24,6 +22,10 @@ pub enum InputFormat {
     JsonLines,
     /// One JSON array of records, or records one after another on any number of lines.
     Json,
+    /// Apache Parquet.
+    Parquet,
+    /// One sheet of an Excel workbook.
+    Xlsx,
 }
 
 impl InputFormat {
@@ -34,6 +36,8 @@ impl InputFormat {
             "csv" | "tsv" => Some(Self::Csv),
             "jsonl" | "ndjson" => Some(Self::JsonLines),
             "json" => Some(Self::Json),
+            "parquet" => Some(Self::Parquet),
+            "xlsx" | "xlsm" => Some(Self::Xlsx),
             _ => None,
         }
     }
@@ -44,7 +48,9 @@ impl FromStr for InputFormat {
 
     fn from_str(text: &str) -> Result<Self, InvalidValue> {
         Self::from_extension(text).ok_or_else(|| {
-            InvalidValue::new(format!("'{text}' is not an input format: choose from csv, jsonl, json"))
+            InvalidValue::new(format!(
+                "'{text}' is not an input format: choose from csv, jsonl, json, parquet, xlsx"
+            ))
         })
     }
 }

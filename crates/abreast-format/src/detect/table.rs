@@ -8,10 +8,7 @@ use abreast_core::InvalidValue;
 use super::{Detected, Hints, Sample};
 use crate::csv::Rows;
 use crate::text::{Extent, is_space, trim};
-use crate::{Syntax, Table};
-
-/// How many columns a table may have.
-pub const MAX_COLUMNS: usize = 65_536;
+use crate::{MAX_FIELDS, Syntax, Table};
 
 /// In order of preference.
 const DELIMITERS: [(u8, &str); 4] =
@@ -71,7 +68,8 @@ fn decide(
         Some((length, delimiter)) => (length, hints.delimiter.or(Some(delimiter))),
         None => (0, hints.delimiter),
     };
-    let bytes = &bytes[start..];
+    let end = if is_whole { bytes.len() } else { memchr::memrchr(b'\n', bytes).map_or(0, |last| last + 1) };
+    let bytes = &bytes[start..end.max(start)];
     let delimiters =
         stated.map_or(DELIMITERS.map(|(delimiter, _)| delimiter).to_vec(), |stated| vec![stated]);
     let read_all = |rows| delimiters.iter().map(|&each| read(bytes, each, rows, is_whole)).collect();
@@ -122,7 +120,7 @@ fn read(bytes: &[u8], delimiter: u8, most_rows: usize, is_whole: bool) -> Readin
         if rows.is_blank_from(0) {
             continue;
         }
-        let fields = 0..rows.len().min(MAX_COLUMNS + 1);
+        let fields = 0..rows.len().min(MAX_FIELDS + 1);
         let text = |index| String::from_utf8_lossy(trim(&rows.cell(index).text(bytes))).into_owned();
         let cells: Vec<String> = fields.clone().map(text).collect();
         let width = cells.iter().rposition(|cell| !cell.is_empty()).map_or(1, |last| last + 1);
@@ -138,7 +136,7 @@ fn read(bytes: &[u8], delimiter: u8, most_rows: usize, is_whole: bool) -> Readin
 
 /// Keeps the memory of a sample small when its rows are nothing but short cells.
 fn cells_are_many(reading: &Reading) -> bool {
-    reading.rows.iter().map(|row| row.cells.len()).sum::<usize>() > 16 * MAX_COLUMNS
+    reading.rows.iter().map(|row| row.cells.len()).sum::<usize>() > 16 * MAX_FIELDS
 }
 
 impl Row {
@@ -154,7 +152,13 @@ impl Row {
     }
 
     fn could_be_title(&self) -> bool {
-        self.width == 1 || self.cells[0].starts_with('#')
+        self.has_one_text() || self.cells[0].starts_with('#')
+    }
+
+    /// Two cells of which the first is empty do not count: that is how an unnamed index is written.
+    fn has_one_text(&self) -> bool {
+        self.width == 1
+            || (self.cells.len() > 2 && self.cells.iter().filter(|cell| !cell.is_empty()).count() == 1)
     }
 
     fn fits(&self, header: &Row) -> bool {
@@ -175,7 +179,7 @@ fn is_evident(readings: &[Reading], hints: &Hints) -> bool {
         let run = &rows[rows.len().saturating_sub(agreeing)..];
         let is_table = run.len() == agreeing && run.iter().all(|row| row.fits(&run[0]));
         rows.last().is_some_and(|row| row.has_all_fields(hints))
-            || (is_table && (run[0].width > 1 || !has_columns))
+            || (is_table && (!run[0].has_one_text() || !has_columns))
     })
 }
 
@@ -200,7 +204,7 @@ fn choose<'a>(readings: &'a [Reading], hints: &Hints) -> (&'a Reading, usize) {
                 let (header, body) = (&seen[*first], &seen[first + 1..]);
                 let fitting = body.iter().filter(|row| row.fits(header)).count();
                 let follows_titles = seen[..*first].iter().all(Row::could_be_title);
-                header.width > 1
+                !header.has_one_text()
                     && follows_titles
                     && (2 * fitting > body.len() || (*first == 0 && body.is_empty()))
             })
@@ -218,8 +222,10 @@ fn describe(bytes: &[u8], delimiter: u8, rows: &[Row], hints: &Hints) -> Result<
     let Some(first) = rows.first() else {
         return Ok(Detected { syntax: Syntax::Csv(table), skip: bytes.len(), notes: Vec::new() });
     };
-    if first.cells.len() > MAX_COLUMNS {
-        return Err(InvalidValue::new(format!("the table has more columns than the limit of {MAX_COLUMNS}")));
+    if first.cells.len() > MAX_FIELDS {
+        return Err(InvalidValue::new(format!(
+            "the table has more columns than the limit of {MAX_FIELDS} fields"
+        )));
     }
     let unusual = DELIMITERS[1..].iter().find(|&&(each, _)| each == delimiter && hints.delimiter.is_none());
     let mut notes = Vec::from_iter(unusual.map(|(_, name)| format!("{name} between fields")));
@@ -240,7 +246,7 @@ fn distinct_names(cells: &[String], notes: &mut Vec<String>) -> Vec<String> {
     let written: HashSet<&String> = cells.iter().collect();
     let (mut taken, mut repeats) = (HashSet::new(), std::collections::HashMap::new());
     let name = |(index, cell): (usize, &String)| {
-        let stem = if cell.is_empty() { format!("column_{}", index + 1) } else { cell.clone() };
+        let stem = if cell.is_empty() { Table::name_for_unnamed(index) } else { cell.clone() };
         let mut name = stem.clone();
         while taken.contains(&name) || (name != *cell && written.contains(&name)) {
             let repeat = repeats.entry(stem.clone()).or_insert(1);

@@ -106,7 +106,7 @@ impl Visitor for Builder<'_> {
         }
         batch.sightings.note(self.syntax, || text.of(block), cells, Some(0));
         let (key_cells, other_cells) = cells.split_at(self.key_fields);
-        let key = self.texts.key(key_cells);
+        let key = self.texts.key(key_cells, &self.fields.comparison().sameness);
         let digest = match self.digest {
             Digest::WholeText => text,
             Digest::Listed(count) => self.fields.digest_listed(&mut self.texts, &other_cells[..count]),
@@ -119,6 +119,7 @@ impl Visitor for Builder<'_> {
 
     fn quick_fields(&self) -> Option<[usize; 3]> {
         match (self.key_fields, self.digest) {
+            _ if !self.fields.comparison().sameness.is_plain() => None,
             (1, Digest::WholeText) => Some([0; 3]),
             (1, Digest::Listed(1)) if !self.fields.comparison().exact => Some([0, 1, 1]),
             _ => None,
@@ -132,7 +133,9 @@ impl Visitor for Builder<'_> {
     #[inline(always)]
     fn quick(&mut self, text: Extent, line: u64, plain: impl Fn(usize) -> Option<Extent>) -> bool {
         let digest = if let Digest::WholeText = self.digest { Some(text) } else { plain(1) };
-        let (Some(key), Some(digest)) = (plain(0), digest) else { return false };
+        let (Some(key), Some(digest)) = (plain(0).filter(|&key| self.texts.is_ascii(key)), digest) else {
+            return false;
+        };
         self.add(text, line, key, digest);
         true
     }

@@ -5,12 +5,13 @@ use std::collections::HashMap;
 
 use abreast_core::{Side, Sides};
 
-use crate::Syntax;
 use crate::cell::{Cell, Form};
 use crate::decimal::Decimal;
 use crate::json::{Parser, write_compact};
 use crate::scan::{all_fields, field, nested_fields};
 use crate::text::trim;
+use crate::time::same_instant;
+use crate::{Layout, Sameness, Syntax, Types};
 
 /// Which fields make up a record's value.
 #[derive(Clone, Debug)]
@@ -32,13 +33,15 @@ pub struct Comparison {
     pub numeric: Vec<String>,
     /// Whether values need the same type and text.
     pub exact: bool,
+    /// Which texts are the same.
+    pub sameness: Sameness,
 }
 
 /// A readable record.
 #[derive(Clone, Copy, Debug)]
 pub struct Record<'a> {
     /// How it is written.
-    pub syntax: &'a Syntax,
+    pub layout: &'a Layout,
     /// Its bytes.
     pub text: &'a [u8],
 }
@@ -69,7 +72,7 @@ type Named<'a> = (Cow<'a, [u8]>, Cell);
 impl Comparison {
     /// A comparison by the default rules for values.
     pub fn new(key: Sides<Vec<String>>, values: Values) -> Self {
-        Comparison { key, values, numeric: Vec::new(), exact: false }
+        Comparison { key, values, numeric: Vec::new(), exact: false, sameness: Sameness::default() }
     }
 
     /// Whether the field at `path` is left out of a side's value when all others are in.
@@ -86,17 +89,17 @@ impl Comparison {
             Values::Listed(names) => {
                 for (left, right) in names[Side::Left].iter().zip(&names[Side::Right]) {
                     let names = Sides::new(left.as_str(), right.as_str());
-                    let cell = |side: Side| field(records[side].syntax, bytes[side], names[side]);
+                    let cell = |side: Side| field(&records[side].layout.syntax, bytes[side], names[side]);
                     walk.values(names, Sides::from_fn(|side| Value { cell: cell(side), bytes: bytes[side] }));
                 }
             }
             Values::AllBut(_) => {
-                let fields = Sides::from_fn(|side| all_fields(records[side].syntax, bytes[side]));
+                let fields = Sides::from_fn(|side| all_fields(&records[side].layout.syntax, bytes[side]));
                 walk.members(
                     None,
                     bytes,
                     &fields,
-                    records.iter().any(|record| record.syntax.table().is_some()),
+                    records.iter().any(|record| record.layout.syntax.table().is_some()),
                 );
             }
         }
@@ -125,8 +128,11 @@ impl Walk<'_> {
                 parent.map_or(name.clone(), |parent| format!("{}.{name}", parent[side]).into())
             });
             let values = Sides::from_fn(|side| {
-                let is_left_out =
-                    self.comparison.leaves_out(side, self.records[side].syntax, paths[side].as_bytes());
+                let is_left_out = self.comparison.leaves_out(
+                    side,
+                    &self.records[side].layout.syntax,
+                    paths[side].as_bytes(),
+                );
                 let cell = pair[side].filter(|_| !is_left_out).map_or_else(Cell::default, |(_, cell)| *cell);
                 Value { cell, bytes: bytes[side] }
             });
@@ -135,7 +141,15 @@ impl Walk<'_> {
     }
 
     fn values(&mut self, paths: Sides<&str>, values: Sides<Value<'_>>) {
-        let Comparison { exact, numeric, .. } = self.comparison;
+        let Comparison { exact, numeric, sameness, .. } = self.comparison;
+        let values = Sides::from_fn(|side| match values[side] {
+            Value { cell, bytes }
+                if cell.form != Form::Absent && sameness.is_null(trim(&cell.text(bytes))) =>
+            {
+                Value { cell: Cell { form: Form::Null, ..Cell::default() }, bytes }
+            }
+            value => value,
+        });
         let kinds = Sides::from_fn(|side| values[side].cell.kind());
         let texts = Sides::from_fn(|side| values[side].cell.text(values[side].bytes));
         let (left, right) = (trim(&texts[Side::Left]), trim(&texts[Side::Right]));
@@ -157,9 +171,20 @@ impl Walk<'_> {
         let equal_as_numbers =
             Decimal::parse(left).is_some_and(|number| Some(number) == Decimal::parse(right));
         let is_named = |side: Side| {
-            numeric.iter().any(|name| self.records[side].syntax.refers_to(name, paths[side].as_bytes()))
+            numeric
+                .iter()
+                .any(|name| self.records[side].layout.syntax.refers_to(name, paths[side].as_bytes()))
         };
-        let is_typed = !exact && kinds.iter().any(|&kind| kind == Form::Number);
+        let had_type = |side: Side| match (&self.records[side].layout.types, values[side]) {
+            (Types::None, _) => false,
+            (Types::Times(names), _) => names.iter().any(|name| name == paths[side]),
+            (Types::Unquoted, Value { cell, bytes }) => !bytes[..cell.extent.start as usize].ends_with(b"\""),
+        };
+        let had_type = !exact && Side::BOTH.into_iter().any(had_type);
+        if had_type && same_instant(left, right) {
+            return;
+        }
+        let is_typed = had_type || (!exact && kinds.iter().any(|&kind| kind == Form::Number));
         if equal_as_numbers && (is_typed || Side::BOTH.into_iter().any(is_named)) {
             return;
         }
@@ -175,7 +200,7 @@ impl Walk<'_> {
 
 fn is_container(text: &[u8]) -> bool {
     let mut parser = Parser::new(text, 0, true);
-    parser.record(|_| {}).is_ok() && parser.position == text.len()
+    parser.nested(|_| {}).is_ok() && parser.position == text.len()
 }
 
 /// Pairs fields of the same name, and then, with `any_case`, those left over that differ in case only.

@@ -85,8 +85,8 @@ impl<'a> Arriving<'a> {
     #[inline(never)]
     fn has_equal_fields(&self, entry: &Entry, waiting: &Held) -> bool {
         let layout = self.layouts[waiting.partition as usize].get().expect("its records have arrived");
-        let this = Record { syntax: &self.batch.layout.syntax, text: entry.text.of(&self.batch.bytes) };
-        let (left, right) = self.side.order(this, Record { syntax: &layout.syntax, text: waiting.text() });
+        let this = Record { layout: &self.batch.layout, text: entry.text.of(&self.batch.bytes) };
+        let (left, right) = self.side.order(this, Record { layout, text: waiting.text() });
         self.fields.comparison().differences(Sides::new(left, right)).is_empty()
     }
 }

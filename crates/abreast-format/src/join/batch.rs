@@ -14,7 +14,7 @@ use crate::{Block, Fault, Hasher, Layout, Sightings};
 
 /// A record with a usable time.
 #[derive(Clone, Copy, Debug, bytemuck::Pod, bytemuck::Zeroable)]
-#[repr(C, align(64))]
+#[repr(C)]
 pub struct Entry {
     /// When it takes effect; for the caller to set.
     pub turn: Turn,
@@ -155,15 +155,15 @@ impl Builder<'_> {
     #[inline(always)]
     fn passes(&mut self, cells: &[Cell]) -> bool {
         self.fields.allowed.iter().zip(&cells[self.fields.id.end..]).all(|(allowed, cell)| {
-            let value = self.texts.key(std::slice::from_ref(cell));
-            allowed.iter().any(|allowed| same(allowed.as_bytes(), self.texts.get(value)))
+            let value = self.texts.exact_key(std::slice::from_ref(cell), &self.fields.sameness);
+            allowed.iter().any(|allowed| same(allowed, self.texts.get(value)))
         })
     }
 
     /// The key, or else the index of a field of it that is empty.
     #[inline(always)]
     fn key(&mut self, cells: &[Cell]) -> Result<Extent, usize> {
-        let key = self.texts.key(cells);
+        let key = self.texts.key(cells, &self.fields.sameness);
         let empty = match cells {
             [_] => key.is_empty().then_some(0),
             _ => self.texts.get(key).split(|&byte| byte == SEPARATOR).position(<[u8]>::is_empty),
@@ -207,7 +207,7 @@ impl Visitor for Builder<'_> {
                 Err(field) => self.reject(text, line, cells, field, Cause::EmptyKey { field }),
             }
             if !fields.id.is_empty() {
-                let found = self.texts.key(&cells[fields.id.clone()]);
+                let found = self.texts.exact_key(&cells[fields.id.clone()], &fields.sameness);
                 if found.len() >= fields.id.len() {
                     (id, id_hash) = (found, self.hash_id(key_hash, found));
                 }
@@ -226,8 +226,9 @@ impl Visitor for Builder<'_> {
     }
 
     fn quick_fields(&self) -> Option<[usize; 3]> {
-        let Fields { key, time, id, allowed, .. } = self.fields;
-        let is_simple = key.len() == 1 && time.len() == 1 && id.len() <= 1 && allowed.is_empty();
+        let Fields { key, time, id, allowed, sameness, .. } = self.fields;
+        let is_simple =
+            key.len() == 1 && time.len() == 1 && id.len() <= 1 && allowed.is_empty() && sameness.is_plain();
         is_simple.then_some([key.start, time.start, if id.is_empty() { key.start } else { id.start }])
     }
 
@@ -238,13 +239,13 @@ impl Visitor for Builder<'_> {
     #[inline(always)]
     fn quick(&mut self, text: Extent, line: u64, plain: impl Fn(usize) -> Option<Extent>) -> bool {
         let block = self.texts.block;
-        let (Some(key), Some(time)) = (plain(0), plain(1)) else {
+        let (Some(key), Some(time)) = (plain(0).filter(|&key| self.texts.is_ascii(key)), plain(1)) else {
             return false;
         };
         let Ok(time) = self.times.parse(time.of(block)) else { return false };
         let (key_hash, mut id, mut id_hash) = (self.hasher.hash(key.of(block)), Extent::default(), 0);
         if !self.fields.id.is_empty() {
-            let Some(found) = plain(2) else { return false };
+            let Some(found) = plain(2).filter(|&id| self.texts.is_ascii(id)) else { return false };
             (id, id_hash) = (found, self.hash_id(key_hash, found));
         }
         self.batch.passed += 1;

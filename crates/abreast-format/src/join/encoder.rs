@@ -7,8 +7,9 @@ use abreast_core::join::{Kind, Row};
 use abreast_core::{InvalidValue, Side, Sides};
 
 use super::View;
-use super::csv_rows::{self, CsvRows};
+use super::cells::Cells;
 use super::json_rows::{self, JsonRows};
+use super::table_rows::{self, Header, SideColumns, TableRows};
 use crate::Origin;
 
 /// How a join's rows are written.
@@ -19,17 +20,20 @@ pub enum OutputFormat {
     JsonLines,
     /// CSV with a header.
     Csv,
+    /// Apache Parquet, with the columns of CSV and the types of the input.
+    Parquet,
 }
 
 impl OutputFormat {
     /// Every format.
-    pub const ALL: &[OutputFormat] = &[Self::JsonLines, Self::Csv];
+    pub const ALL: &[OutputFormat] = &[Self::JsonLines, Self::Csv, Self::Parquet];
 
     /// The name that `--format` takes, which is also the files' extension.
     pub fn name(self) -> &'static str {
         match self {
             Self::JsonLines => "jsonl",
             Self::Csv => "csv",
+            Self::Parquet => "parquet",
         }
     }
 }
@@ -54,6 +58,8 @@ pub struct Style {
     pub by_kind: bool,
     /// Whether every kind shows source and line.
     pub positions: bool,
+    /// Whether CSV cells that a spreadsheet would run are made inert.
+    pub escape_formulas: bool,
 }
 
 /// One file of the output.
@@ -83,7 +89,7 @@ impl Stream {
 impl Style {
     /// A file for each kind, and nothing optional.
     pub fn by_kind(format: OutputFormat) -> Self {
-        Style { format, by_kind: true, positions: false }
+        Style { format, by_kind: true, positions: false, escape_formulas: false }
     }
 
     /// The stream for rejected rows.
@@ -110,6 +116,15 @@ impl Style {
             .collect()
     }
 
+    /// The first line of a CSV file.
+    pub fn header_line(self, header: &Header) -> Vec<u8> {
+        let mut line = Vec::new();
+        let mut cells = Cells::new(&mut line, self);
+        header.iter().for_each(|(name, _)| cells.text(name.as_bytes()));
+        cells.end();
+        line
+    }
+
     /// Appends the row of a rejected record.
     pub fn write_rejected(
         self,
@@ -126,7 +141,7 @@ impl Style {
         let rejected = Rejected { side, source, line, reason, text: &lossy, hex: hex.as_deref() };
         match self.format {
             OutputFormat::JsonLines => json_rows::write_rejected(out, &rejected),
-            OutputFormat::Csv => csv_rows::write_rejected(out, &rejected),
+            _ => table_rows::write_rejected(Cells::new(out, self), &rejected),
         }
     }
 }
@@ -159,24 +174,23 @@ pub struct Encoder(Writer);
 #[derive(Clone, Debug)]
 enum Writer {
     Json(JsonRows),
-    Csv(CsvRows),
+    Table(TableRows),
 }
 
 impl Encoder {
-    /// `origins` has each partition, by the caller's numbers; `columns` has each side's CSV columns.
-    pub fn new(style: Style, origins: &Arc<[Origin]>, columns: &Sides<Vec<String>>) -> Self {
+    /// `origins` has each partition, by the caller's numbers; `columns` has each side's columns.
+    pub fn new(style: Style, origins: &Arc<[Origin]>, columns: Sides<SideColumns>) -> Self {
         Encoder(match style.format {
             OutputFormat::JsonLines => Writer::Json(JsonRows::new(style, origins)),
-            OutputFormat::Csv => Writer::Csv(CsvRows::new(style, origins, columns)),
+            _ => Writer::Table(TableRows::new(style, origins, columns)),
         })
     }
 
-    /// What comes before the first row of a stream. That of rejected rows needs no encoder.
-    pub fn header(encoder: Option<&Encoder>, style: Style, stream: Stream) -> Vec<u8> {
-        match (style.format, encoder) {
-            (OutputFormat::JsonLines, _) => Vec::new(),
-            (_, Some(Encoder(Writer::Csv(rows)))) if stream.kind != Kind::Rejected => rows.header(stream),
-            _ => csv_rows::REJECTED_HEADER.to_vec(),
+    /// The columns of a stream under a header. Those of rejected rows need no encoder.
+    pub fn header(encoder: Option<&Encoder>, stream: Stream) -> Header {
+        match encoder {
+            Some(Encoder(Writer::Table(rows))) if stream.kind != Kind::Rejected => rows.header(stream),
+            _ => table_rows::rejected_header(),
         }
     }
 
@@ -189,7 +203,7 @@ impl Encoder {
     ) -> Result<(), Box<UnknownMember>> {
         match &mut self.0 {
             Writer::Json(rows) => rows.write(out, row),
-            Writer::Csv(rows) => rows.write(out, row)?,
+            Writer::Table(rows) => rows.write(out, row)?,
         }
         Ok(())
     }

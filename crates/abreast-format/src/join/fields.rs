@@ -2,6 +2,10 @@
 
 use std::ops::Range;
 
+use crate::Sameness;
+use crate::keys::normalized;
+use crate::text::trim;
+
 /// What a field is read for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
@@ -23,25 +27,33 @@ pub struct Fields {
     pub(super) time: Range<usize>,
     pub(super) id: Range<usize>,
     /// For each name after the id's, the values that pass.
-    pub(super) allowed: Vec<Vec<String>>,
+    pub(super) allowed: Vec<Vec<Vec<u8>>>,
+    pub(super) sameness: Sameness,
 }
 
 impl Fields {
     /// A record passes `filters` if each field that they name has one of the values given for it.
-    pub fn new(key: &[String], time: &[String], id: &[String], filters: &[(String, String)]) -> Self {
+    pub fn new(
+        key: &[String],
+        time: &[String],
+        id: &[String],
+        filters: &[(String, String)],
+        sameness: &Sameness,
+    ) -> Self {
         let mut names = [key, time, id].concat();
         let (key, time) = (0..key.len(), key.len()..key.len() + time.len());
         let id = time.end..names.len();
-        let mut allowed: Vec<Vec<String>> = Vec::new();
+        let mut allowed: Vec<Vec<Vec<u8>>> = Vec::new();
         for (name, value) in filters {
             let filter = names[id.end..].iter().position(|known| known == name).unwrap_or_else(|| {
                 names.push(name.clone());
                 allowed.push(Vec::new());
                 allowed.len() - 1
             });
-            allowed[filter].push(value.trim_matches([' ', '\t']).to_owned());
+            let value = Some(trim(value.as_bytes())).filter(|value| !sameness.is_null(value));
+            allowed[filter].push(normalized(value.unwrap_or_default(), false).into_owned());
         }
-        Fields { names, key, time, id, allowed }
+        Fields { names, key, time, id, allowed, sameness: sameness.clone() }
     }
 
     /// Every name, in the order that [`Sightings`](crate::Sightings) use.

@@ -2,7 +2,7 @@
 
 use abreast_core::Timestamp;
 
-use crate::cell::Cell;
+use crate::cell::{Cell, Form};
 use crate::scan::{Visitor, all_fields, scan};
 use crate::text::{Extent, Texts};
 use crate::time::{Evidence, TimeParser};
@@ -78,16 +78,60 @@ pub fn evidence(block: &Block, time: &[String], mut take: impl FnMut(Evidence, u
     });
 }
 
-/// The names of the records' fields, in order of first appearance.
-pub fn field_names(block: &Block) -> Vec<String> {
-    let (mut names, mut known) = (Vec::new(), foldhash::HashSet::default());
-    let mut visitor = Readable(|text: Extent, _, _: &[Cell]| {
-        for (name, _) in all_fields(&block.layout.syntax, text.of(&block.bytes)) {
-            if known.insert(name.clone()) {
-                names.push(String::from_utf8_lossy(&name).into_owned());
+/// The narrowest type that holds a field's values exactly.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shape {
+    /// It has had no value.
+    Empty,
+    /// True or false.
+    Bool,
+    /// Numbers with up to so many digits before the point, and after it.
+    Number(usize, usize),
+    /// Anything else, or a mixture.
+    Text,
+}
+
+impl Shape {
+    fn of(cell: Cell, record: &[u8]) -> Shape {
+        let text = cell.extent.of(record);
+        match cell.form {
+            Form::Absent | Form::Null => Shape::Empty,
+            Form::Bool => Shape::Bool,
+            Form::Number if !text.iter().any(u8::is_ascii_alphabetic) => {
+                let mut parts =
+                    text.strip_prefix(b"-").unwrap_or(text).split(|&byte| byte == b'.').map(<[u8]>::len);
+                Shape::Number(parts.next().unwrap_or(0), parts.next().unwrap_or(0))
             }
+            _ => Shape::Text,
+        }
+    }
+
+    /// The shape that holds both.
+    pub fn with(self, other: Shape) -> Shape {
+        match (self, other) {
+            (Shape::Empty, shape) | (shape, Shape::Empty) => shape,
+            (Shape::Bool, Shape::Bool) => Shape::Bool,
+            (Shape::Number(whole, fraction), Shape::Number(other_whole, other_fraction)) => {
+                Shape::Number(whole.max(other_whole), fraction.max(other_fraction))
+            }
+            _ => Shape::Text,
+        }
+    }
+}
+
+/// The names and shapes of the records' fields, in order of first appearance.
+pub fn field_shapes(block: &Block) -> Vec<(String, Shape)> {
+    let (mut fields, mut numbers) = (Vec::new(), foldhash::HashMap::default());
+    let mut visitor = Readable(|text: Extent, _, _: &[Cell]| {
+        let record = text.of(&block.bytes);
+        for (name, cell) in all_fields(&block.layout.syntax, record) {
+            let number = *numbers.entry(name).or_insert_with_key(|name| {
+                fields.push((String::from_utf8_lossy(name).into_owned(), Shape::Empty));
+                fields.len() - 1
+            });
+            fields[number].1 = fields[number].1.with(Shape::of(cell, record));
         }
     });
     scan(block, &[], &mut visitor);
-    names
+    fields
 }

@@ -48,7 +48,7 @@ pub(crate) struct Member {
 /// The members of the valid object or array at `start`.
 pub(crate) fn members_of(bytes: &[u8], start: u32) -> Vec<Member> {
     let mut members = Vec::new();
-    let parsed = Parser::new(bytes, start as usize, true).record(|member| members.push(member));
+    let parsed = Parser::new(bytes, start as usize, true).nested(|member| members.push(member));
     debug_assert!(parsed.is_ok(), "the value was checked when it was read");
     members
 }

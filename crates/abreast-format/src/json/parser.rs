@@ -3,6 +3,7 @@
 use wide::u8x16;
 
 use super::{MAX_DEPTH, Member, Name};
+use crate::MAX_FIELDS;
 use crate::cell::{Cell, Form};
 
 /// Why bytes are not JSON.
@@ -11,6 +12,7 @@ pub(crate) enum Invalid {
     /// What should have come at [`Parser::position`].
     Expected(&'static str),
     TooDeep,
+    TooWide,
 }
 
 type Parsed<T> = Result<T, Invalid>;
@@ -58,11 +60,16 @@ impl<'a> Parser<'a> {
     /// Reads an object or an array, and hands each of its members to `member`.
     #[inline(always)]
     pub fn record(&mut self, member: impl FnMut(Member)) -> Parsed<()> {
-        self.container(1, member)
+        self.container(1, MAX_FIELDS, member)
+    }
+
+    /// Like [`record`](Self::record), for a value inside one, which may have any number of members.
+    pub fn nested(&mut self, member: impl FnMut(Member)) -> Parsed<()> {
+        self.container(1, usize::MAX, member)
     }
 
     #[inline(always)]
-    fn container(&mut self, depth: usize, mut member: impl FnMut(Member)) -> Parsed<()> {
+    fn container(&mut self, depth: usize, most: usize, mut member: impl FnMut(Member)) -> Parsed<()> {
         let (is_object, close, after_member) = match self.peek() {
             b'{' => (true, b'}', "',' or '}'"),
             b'[' => (false, b']', "',' or ']'"),
@@ -73,6 +80,9 @@ impl<'a> Parser<'a> {
             return Ok(());
         }
         for position in 1.. {
+            if position as usize > most {
+                return Err(Invalid::TooWide);
+            }
             let name = if is_object { Name::Text(self.name()?) } else { Name::Position(position) };
             member(Member { name, value: self.value(depth)? });
             if !self.eat(b',') {
@@ -112,7 +122,7 @@ impl<'a> Parser<'a> {
         let (length, form) = match &self.bytes[start..] {
             [b'{' | b'[', ..] if depth >= MAX_DEPTH => return Err(Invalid::TooDeep),
             [open @ (b'{' | b'['), ..] => {
-                self.container(depth + 1, |_| {})?;
+                self.container(depth + 1, usize::MAX, |_| {})?;
                 (0, if *open == b'{' { Form::Object } else { Form::Array })
             }
             [b't', b'r', b'u', b'e', ..] => (4, Form::Bool),

@@ -4,7 +4,7 @@
 //! compared with what an earlier record had there, and only the values are parsed.
 
 use super::{Member, Parser};
-use crate::cell::{Cell, Form};
+use crate::cell::Cell;
 use crate::text::{Extent, same};
 
 struct Part {
@@ -31,12 +31,7 @@ impl Template {
         let which = |cell: Cell| wanted.iter().position(|&each| each == cell).unwrap_or(wanted.len());
         let mut position = text.start;
         let part = |member: &Member| {
-            let Extent { start, end } = member.value.extent;
-            let (start, end) = match member.value.kind() {
-                Form::Text => (start - 1, end + 1),
-                Form::Null => (start, start + 4),
-                _ => (start, end),
-            };
+            let Extent { start, end } = member.value.as_json();
             let before = Extent { start: std::mem::replace(&mut position, end), end: start };
             Part { before: before.of(bytes).into(), wanted: which(member.value) }
         };

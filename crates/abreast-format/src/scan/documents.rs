@@ -2,6 +2,7 @@
 
 use super::{Fault, Visitor, is_text};
 use crate::cell::Cell;
+use crate::detect::BOM;
 use crate::json::{self, Invalid, Member, Parser, Template};
 use crate::text::Extent;
 use crate::{Block, count_lines};
@@ -39,6 +40,11 @@ pub(super) fn scan(block: &Block, spans_lines: bool, names: &[String], visitor: 
             )
         {
             start = end;
+            continue;
+        }
+        // Files that each start with a byte order mark may have been joined.
+        if !spans_lines && bytes[start..].starts_with(BOM) {
+            start += BOM.len();
             continue;
         }
         let (text, is_readable) = careful.read(start, line, visitor);
@@ -89,6 +95,7 @@ impl Careful<'_> {
             Ok(()) => Fault::NotText,
             Err(Invalid::Expected(expected)) => Fault::Json { expected, byte: parser.position - start + 1 },
             Err(Invalid::TooDeep) => Fault::TooDeep,
+            Err(Invalid::TooWide) => Fault::TooWide,
         };
         if parsed.is_err() {
             text = broken_json(bytes, start, self.spans_lines);

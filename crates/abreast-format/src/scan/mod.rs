@@ -11,7 +11,7 @@ use std::borrow::Cow;
 use crate::cell::Cell;
 use crate::json::{self, MAX_DEPTH};
 use crate::text::Extent;
-use crate::{Block, Framing, Syntax, csv};
+use crate::{Block, Framing, MAX_FIELDS, Syntax, csv};
 
 /// Why a record cannot be read.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -28,7 +28,7 @@ pub enum Fault {
     #[error("a quote opens on this line and is never closed")]
     OpenQuote,
     /// The bytes are not text.
-    #[error("the record is not valid UTF-8")]
+    #[error("the record is not valid UTF-8; --encoding can name another encoding")]
     NotText,
     /// The bytes are not a JSON object or array.
     #[error("invalid JSON: expected {expected} at byte {byte} of the record")]
@@ -41,6 +41,9 @@ pub enum Fault {
     /// The record nests too deeply.
     #[error("the JSON nests deeper than the limit of {MAX_DEPTH} levels")]
     TooDeep,
+    /// The record has too many members.
+    #[error("the record has more than the limit of {MAX_FIELDS} fields")]
+    TooWide,
     /// The header comes again with its columns in another order. No later row can be trusted.
     #[error("the header comes again with its columns in another order; pass the files apart, not joined")]
     HeaderChanged,

@@ -102,6 +102,7 @@ fn read(text: &[u8]) -> Option<(Day, Clock, Option<TimeZone>)> {
     }
     let parts =
         cursor.attempt(Cursor::date_then_time).or_else(|| cursor.attempt(Cursor::time_before_year))?;
+    cursor.skip_spaces();
     cursor.0.is_empty().then_some(parts)
 }
 

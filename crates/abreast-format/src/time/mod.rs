@@ -52,6 +52,15 @@ pub fn display_time(time: Timestamp) -> String {
     jiff::Timestamp::from_nanosecond(time.as_nanos().into()).expect("64 bits are within range").to_string()
 }
 
+/// Whether two texts are dates and times that stand for one instant. With no offset, a time is UTC.
+pub(crate) fn same_instant(one: &[u8], other: &[u8]) -> bool {
+    let instant = |text| {
+        let Written { time, zone } = everyday::parse(text, None).ok()?;
+        zone.unwrap_or(TimeZone::UTC).to_timestamp(time).ok()
+    };
+    instant(one).is_some_and(|one| Some(one) == instant(other))
+}
+
 /// A reading of a wall clock, with the zone that came with it.
 struct Written {
     time: DateTime,

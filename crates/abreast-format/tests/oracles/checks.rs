@@ -5,12 +5,15 @@ use std::cell::Cell;
 use std::sync::Arc;
 
 use abreast_core::diff::{Incoming, IncomingKey};
-use abreast_core::{Side, Sides, Timestamp};
+use abreast_core::{Side, Sides, Span, Timestamp};
 use abreast_format::detect::{Hints, Sample, detect};
-use abreast_format::diff::{Arriving, Batch, Comparison, Fields, Values};
+use abreast_format::diff::{Arriving, Batch, Comparison, Fields, Record, Values};
 use abreast_format::time::{TimeStyle, Zone};
-use abreast_format::{Block, Cutter, Framing, Hasher, Layout, Malformed, Syntax, Table, join};
+use abreast_format::{
+    Block, Cutter, Framing, Hasher, Layout, Malformed, Sameness, Syntax, Table, Types, join,
+};
 use serde_json::Value;
+use unicode_normalization::UnicodeNormalization;
 
 /// A record's line, key and JSON.
 type Read = (u64, String, String);
@@ -24,7 +27,7 @@ struct Reading {
 
 /// Cuts the bytes into blocks as a reader would that got them `step` at a time.
 fn blocks(bytes: &[u8], syntax: &Syntax, step: usize) -> (Vec<Block>, Option<(u64, Malformed)>) {
-    let layout = Arc::new(Layout { syntax: syntax.clone(), times: TimeStyle::default() });
+    let layout = Arc::new(Layout { syntax: syntax.clone(), times: TimeStyle::default(), types: Types::None });
     let (mut cutter, mut buffer, mut blocks, mut line) = (Cutter::new(syntax), Vec::new(), Vec::new(), 1);
     for (chunk, is_last) in bytes.chunks(step).map(|chunk| (chunk, false)).chain([(&[][..], true); 2]) {
         buffer.extend_from_slice(chunk);
@@ -73,7 +76,7 @@ fn read(bytes: &[u8], syntax: &Syntax, step: usize, is_careful: bool) -> Reading
 fn read_every_way(bytes: &[u8], syntax: &Syntax, steps: &[usize]) -> Reading {
     let whole = read(bytes, syntax, usize::MAX, true);
     let tally = |step| {
-        let fields = join::Fields::new(&["k".into()], &["a".into()], &[], &[]);
+        let fields = join::Fields::new(&["k".into()], &["a".into()], &[], &[], &Sameness::default());
         let batches = blocks(bytes, syntax, step)
             .0
             .into_iter()
@@ -101,6 +104,10 @@ fn read_every_way(bytes: &[u8], syntax: &Syntax, steps: &[usize]) -> Reading {
         assert_eq!(tally(step), whole_tally, "in steps of {step}: {:?}", String::from_utf8_lossy(bytes));
     }
     whole
+}
+
+fn as_key(text: &str) -> String {
+    trimmed(text).nfc().collect()
 }
 
 fn trimmed(text: &str) -> &str {
@@ -142,8 +149,7 @@ pub fn csv(bytes: &[u8], steps: &[usize]) -> bool {
     if rest.iter().any(|&byte| byte != b'\n') {
         return false;
     }
-    let theirs =
-        rows.iter().map(|row| (trimmed(&row[1]).to_owned(), serde_json::json!({"a": &row[0], "k": &row[1]})));
+    let theirs = rows.iter().map(|row| (as_key(&row[1]), serde_json::json!({"a": &row[0], "k": &row[1]})));
     let found =
         ours.records.into_iter().map(|(_, key, json)| (key, serde_json::from_str::<Value>(&json).unwrap()));
     assert_eq!(
@@ -164,7 +170,7 @@ pub fn json(bytes: &[u8], steps: &[usize]) -> usize {
     let agree = |(_, key, json): &Read, expected: &Value| {
         assert_eq!(serde_json::from_str::<Value>(json).unwrap(), *expected);
         if let Value::String(text) = &expected["k"] {
-            assert_eq!(key, trimmed(text));
+            assert_eq!(*key, as_key(text));
         }
     };
     let [lines, _, array] = [Framing::Lines, Framing::Sequence, Framing::Array]
@@ -219,7 +225,7 @@ pub fn detection(bytes: &[u8], steps: &[usize]) {
 }
 
 pub fn parse_time(text: &str, times: TimeStyle) -> Option<Timestamp> {
-    let layout = Arc::new(Layout { syntax: Syntax::Json(Framing::Lines), times });
+    let layout = Arc::new(Layout { syntax: Syntax::Json(Framing::Lines), times, types: Types::None });
     let block = Block::new(serde_json::to_vec(&[text]).unwrap(), 1, layout);
     join::survey::first_and_earliest(&block, &["1".to_owned()]).map(|(first, _)| first)
 }
@@ -242,4 +248,32 @@ pub fn time(text: &str) -> bool {
         parse_time(text, TimeStyle { format: format.parse().ok(), zone, ..TimeStyle::default() });
     }
     ours.is_some()
+}
+
+/// Holds a duration against `jiff`, where both read it, and against its own printed form.
+pub fn span(text: &str) {
+    let Ok(ours) = text.parse::<Span>() else { return };
+    assert_eq!(ours.to_string().parse(), Ok(ours), "{text}");
+    if let Ok(theirs) = text.parse::<jiff::SignedDuration>() {
+        assert_eq!(i128::from(ours.as_nanos()), theirs.as_nanos(), "{text}");
+    }
+}
+
+/// Compares two texts as numbers, and holds that against floats where those are exact enough to judge.
+/// Returns whether they were equal.
+pub fn numbers(one: &str, other: &str) -> bool {
+    let comparison = Comparison {
+        numeric: vec!["1".to_owned()],
+        ..Comparison::new(Sides::default(), Values::AllBut(Vec::new()))
+    };
+    let layout =
+        Layout { syntax: Syntax::Json(Framing::Lines), times: TimeStyle::default(), types: Types::None };
+    let [left, right] = [one, other].map(|text| serde_json::to_vec(&[text]).unwrap());
+    let record = |text| Record { layout: &layout, text };
+    let are_equal = comparison.differences(Sides::new(record(&left), record(&right))).is_empty();
+    let float = |text: &str| text.parse::<f64>().ok().filter(|float| float.is_normal() && text.len() <= 15);
+    if let (Some(left), Some(right)) = (float(one), float(other)) {
+        assert_eq!(are_equal, left == right, "{one} and {other}");
+    }
+    are_equal
 }

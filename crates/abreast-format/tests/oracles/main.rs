@@ -124,3 +124,14 @@ fn detection_does_not_depend_on_how_a_pipe_delivers() {
         checks::detection(text(&mut rng, &pieces, 16).as_bytes(), &steps(&mut rng));
     }
 }
+
+#[test]
+fn numbers_and_durations_agree_with_the_libraries() {
+    let (mut rng, mut equal) = (Rng::with_seed(1), 0);
+    for _ in 0..30_000 {
+        let [one, other] = [(); 2].map(|()| text(&mut rng, &["0", "0", "1", "1", ".", "e", "-"], 6));
+        equal += usize::from(checks::numbers(&one, &other) && one != other);
+        checks::span(&text(&mut rng, &["1", "25", ".5", "h", "m", "s", "ms", "ns", "-"], 5));
+    }
+    assert!(equal > 100, "only {equal} pairs were spellings of one number");
+}

@@ -20,6 +20,15 @@ impl Identity {
         Identity(path.canonicalize().ok())
     }
 
+    /// Opens the path, if it still leads to this file.
+    pub fn open(&self, path: &Path) -> io::Result<File> {
+        let file = File::open(path)?;
+        if Identity::new(path, &file.metadata()?) != *self {
+            return Err(io::Error::other("the file was replaced during the run"));
+        }
+        Ok(file)
+    }
+
     pub fn of(path: &Path) -> Option<Self> {
         Some(Self::new(path, &path.metadata().ok()?))
     }
@@ -50,10 +59,7 @@ impl FileBytes {
     }
 
     fn open(&self) -> io::Result<File> {
-        let mut file = File::open(&self.path)?;
-        if Identity::new(&self.path, &file.metadata()?) != self.identity {
-            return Err(io::Error::other("the file was replaced during the run"));
-        }
+        let mut file = self.identity.open(&self.path)?;
         file.seek(SeekFrom::Start(self.position))?;
         Ok(file)
     }

@@ -99,12 +99,19 @@ impl<'a, B: Send + 'a> Intake<'a, B> {
             {
                 match delivery {
                     Delivery::Facts(facts) => self.facts[partition] = Some(facts),
-                    Delivery::Block(block) => self.accept(partition, Ok(Some(block))),
+                    Delivery::Block(block, note) => {
+                        self.note(partition, note);
+                        self.accept(partition, Ok(Some(block)));
+                    }
                     Delivery::End => self.accept(partition, Ok(None)),
                     Delivery::Failure(error) => self.accept(partition, Err(error)),
                 }
             }
         }
+    }
+
+    fn note(&mut self, partition: usize, note: Option<&str>) {
+        self.facts[partition].iter_mut().for_each(|facts| facts.note(note));
     }
 
     fn accept(&mut self, partition: usize, block: Result<Option<Block>>) {
@@ -127,6 +134,10 @@ impl<'a, B: Send + 'a> Intake<'a, B> {
 
     pub fn take(&mut self, partition: usize) -> Option<Item<B>> {
         let item = self.lanes[partition].items.pop();
+        if let Some(Item::End) = item {
+            // Gives back the queue's memory.
+            self.lanes[partition].items = InOrder::default();
+        }
         self.poll_pipes();
         item
     }
@@ -175,7 +186,8 @@ impl<'a, B: Send + 'a> Intake<'a, B> {
         Task::new("read", read, move |pipeline, outcome: Result<Option<(Box<Reader>, Block)>>| {
             let intake = lens(pipeline);
             intake.begun -= usize::from(!matches!(outcome, Ok(Some(_))));
-            let keep_reader = |(reader, block)| {
+            let keep_reader = |(reader, block): (Box<Reader>, _)| {
+                intake.note(index, reader.later_note());
                 intake.lanes[index].supply = Supply::Idle(reader);
                 block
             };

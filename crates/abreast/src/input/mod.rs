@@ -1,5 +1,8 @@
 //! From what the user named to parsed batches, in order for each partition.
 
+mod chunks;
+mod decode;
+mod encoding;
 mod file;
 mod intake;
 mod partition;
@@ -7,12 +10,15 @@ mod patience;
 mod pipe;
 mod presence;
 mod reader;
+mod stream;
 mod times;
 
 use std::path::PathBuf;
 
 use abreast_format::detect::InputFormat;
 
+pub(crate) use decode::Container;
+pub use encoding::Encoding;
 pub(crate) use file::Identity;
 pub(crate) use intake::{Intake, Item, Status};
 pub(crate) use partition::{Facts, Partition, Reading, partitions, total_bytes, unusual};
@@ -32,6 +38,10 @@ pub struct Input {
     pub location: PathBuf,
     /// The format. Default: by the extension, else by the content.
     pub format: Option<InputFormat>,
+    /// The encoding of text. Default: UTF-8, UTF-16 or Windows-1252, as detected.
+    pub encoding: Option<Encoding>,
+    /// The name of a workbook's sheet, or its number from 1. Default: the first.
+    pub sheet: Option<String>,
     /// What stands between the fields of CSV. Default: detected.
     pub delimiter: Option<u8>,
     /// Whether the first row of CSV is a record. Fields are then named `1`, `2` and so on.
@@ -46,6 +56,8 @@ impl Input {
         Input {
             location: location.into(),
             format: None,
+            encoding: None,
+            sheet: None,
             delimiter: None,
             no_header: false,
             max_record_size: ByteSize(16 << 20),

@@ -7,9 +7,10 @@ use std::sync::Arc;
 
 use abreast_core::{Side, Sides};
 use abreast_format::Layout;
+use abreast_format::detect::InputFormat;
 use abreast_format::time::{Evidence, TimeStyle};
 
-use super::{Identity, Input};
+use super::{Container, Identity, Input};
 use crate::ByteSize;
 use crate::error::{Error, ErrorKind, Result};
 
@@ -32,6 +33,7 @@ pub(crate) struct Reading {
     pub time: Vec<String>,
     /// What the user stated about times.
     pub times: TimeStyle,
+    pub temp_dir: PathBuf,
 }
 
 #[derive(Clone, Debug)]
@@ -64,6 +66,8 @@ pub(crate) struct Facts {
     pub notes: Vec<String>,
     /// What its first time looked like.
     pub first_time: Option<Evidence>,
+    pub container: Option<Container>,
+    pub(super) has_cr_endings: bool,
     /// How many bytes of text come before its first record.
     pub(super) skip: usize,
 }
@@ -77,6 +81,14 @@ impl Partition {
     pub fn shares_pipe_with(&self, other: &Partition) -> bool {
         let is_same = self.path == other.path || (self.identity.is_some() && self.identity == other.identity);
         self.is_pipe() && other.is_pipe() && is_same
+    }
+
+    /// The format that the file's name claims, before any `.gz` or `.zst`.
+    pub(super) fn format_by_extension(&self) -> Option<InputFormat> {
+        let name = self.path.file_name()?.to_str()?.to_ascii_lowercase();
+        let name =
+            [".gz", ".zst", ".zstd"].iter().find_map(|suffix| name.strip_suffix(suffix)).unwrap_or(&name);
+        InputFormat::from_extension(name.rsplit_once('.')?.1)
     }
 
     pub fn error(&self, line: Option<u64>, problem: impl Display) -> Error {
@@ -174,8 +186,29 @@ fn source(path: &Path) -> io::Result<(Option<Identity>, Source)> {
     Ok((Some(Identity::new(path, &metadata)), source))
 }
 
-/// The size of all partitions, unless one is a pipe.
-pub(crate) fn total_bytes(partitions: &[Partition]) -> Option<u64> {
+impl Facts {
+    /// Lets the last partition use the layout of the one before if that is the same, as it is for
+    /// thousands of hourly files.
+    pub fn share_layout(facts: &mut [Option<Facts>]) {
+        if let [.., Some(before), Some(last)] = facts
+            && before.layout == last.layout
+        {
+            last.layout = Arc::clone(&before.layout);
+        }
+    }
+
+    /// Adds a note unless it is there.
+    pub(super) fn note(&mut self, note: Option<&str>) {
+        self.notes
+            .extend(note.filter(|note| !self.notes.iter().any(|known| known == note)).map(String::from));
+    }
+}
+
+/// The size of all partitions, unless one is a pipe or is not read from start to end.
+pub(crate) fn total_bytes(partitions: &[Partition], facts: &[Option<Facts>]) -> Option<u64> {
+    if facts.iter().flatten().any(|facts| facts.container.is_some()) {
+        return None;
+    }
     let length = |partition: &Partition| match partition.source {
         Source::File { length, .. } => Some(length),
         Source::Pipe | Source::Stdin => None,

@@ -4,13 +4,14 @@
 //! at its next delivery after the job has.
 
 use std::fs::File;
-use std::io::{self, Cursor, Read};
+use std::io::{self, Read, Write};
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::thread;
 
 use abreast_format::Block;
 
+use super::chunks::channel_of_bytes;
 use super::partition::Source;
 use super::{Facts, Partition, Reader, TimeSettler};
 use crate::error::{Error, Result};
@@ -29,7 +30,8 @@ const MAX_DOUBTFUL_BYTES: usize = 16 << 20;
 pub(super) enum Delivery {
     /// Comes before the first block, and again when more is known.
     Facts(Facts),
-    Block(Block),
+    /// With what has been unusual since detection.
+    Block(Block, Option<&'static str>),
     End,
     Failure(Error),
 }
@@ -119,7 +121,10 @@ impl Courier {
             }
             held_bytes = 0;
             for block in held.drain(..) {
-                if !self.send(Delivery::Block(Block { layout: Arc::clone(&facts.layout), ..block })) {
+                if !self.send(Delivery::Block(
+                    Block { layout: Arc::clone(&facts.layout), ..block },
+                    reader.later_note(),
+                )) {
                     return Ok(());
                 }
             }
@@ -139,40 +144,23 @@ impl Drop for Courier {
 
 /// Gives each of several readers all the bytes of one pipe.
 fn tee(open: Opener, readers: usize) -> io::Result<Vec<Opener>> {
-    let (senders, receivers): (Vec<_>, Vec<_>) = (0..readers).map(|_| sync_channel(QUEUE)).unzip();
+    let (mut senders, receivers): (Vec<_>, Vec<_>) = (0..readers).map(|_| channel_of_bytes()).unzip();
     thread::Builder::new().spawn(move || {
         let copy = || {
             let (mut pipe, mut chunk) = (open()?, vec![0; PIPE_BYTES]);
             loop {
                 match pipe.read(&mut chunk) {
                     Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-                    Ok(read @ 1..)
-                        if senders.iter().all(|sender| sender.send(Ok(chunk[..read].to_vec())).is_ok()) => {}
+                    Ok(read @ 1..) => {
+                        senders.iter_mut().try_for_each(|sender| sender.write_all(&chunk[..read]))?
+                    }
                     end => return end,
                 }
             }
         };
         if let Err(error) = copy() {
-            for sender in &senders {
-                drop(sender.send(Err(io::Error::new(error.kind(), error.to_string()))));
-            }
+            senders.iter().for_each(|sender| sender.fail(&error));
         }
     })?;
-    let branch =
-        |chunks| -> Opener { Box::new(|| Ok(Box::new(Branch { chunks, current: Cursor::default() }))) };
-    Ok(receivers.into_iter().map(branch).collect())
-}
-
-struct Branch {
-    chunks: Receiver<io::Result<Vec<u8>>>,
-    current: Cursor<Vec<u8>>,
-}
-
-impl Read for Branch {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.current.position() == self.current.get_ref().len() as u64 {
-            self.current = Cursor::new(self.chunks.recv().unwrap_or_else(|_| Ok(Vec::new()))?);
-        }
-        self.current.read(buffer)
-    }
+    Ok(receivers.into_iter().map(|bytes| -> Opener { Box::new(|| Ok(Box::new(bytes))) }).collect())
 }

@@ -112,6 +112,10 @@ impl<'a> Presence<'a> {
         self.wanted.iter().zip(&self.seen).any(|(wanted, &seen)| seen && wanted.name == name)
     }
 
+    pub fn passed(&self) -> u64 {
+        self.passed
+    }
+
     pub fn wanted(&self) -> &[Wanted] {
         &self.wanted
     }

@@ -4,11 +4,14 @@ use std::io::{self, Read};
 use std::sync::Arc;
 
 use abreast_format::detect::{self, BOM, Detected, Hints, InputFormat, Sample};
-use abreast_format::{Block, Cutter, Layout, Syntax, count_lines};
+use abreast_format::{Block, Cutter, Layout, Syntax, Types, count_lines};
 
+use super::decode::{Decoded, decode};
+use super::encoding::Guess;
 use super::file::FileBytes;
 use super::partition::Source;
-use super::{Facts, Partition};
+use super::stream::Stream;
+use super::{Container, Facts, Partition};
 use crate::Progress;
 use crate::error::{Error, Result};
 
@@ -24,40 +27,11 @@ pub(crate) struct Reader {
     line: u64,
 }
 
-/// Text, and what has been read of it but not yet handed on.
-struct Stream {
-    text: Box<dyn Read + Send>,
-    buffer: Vec<u8>,
-    is_pipe: bool,
-    has_ended: bool,
-}
-
 struct Counted<R>(R, Progress);
 
 impl<R: Read> Read for Counted<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.0.read(buffer).inspect(|&read| self.1.add_bytes(read))
-    }
-}
-
-impl Stream {
-    /// Reads `wanted` more bytes of a file, or as many of them as a pipe has ready.
-    fn fill(&mut self, wanted: usize) -> io::Result<()> {
-        let (mut filled, full) = (self.buffer.len(), self.buffer.len() + wanted);
-        self.buffer.reserve_exact(wanted);
-        self.buffer.resize(full, 0);
-        while filled < full && !self.has_ended {
-            match self.text.read(&mut self.buffer[filled..]) {
-                Ok(read) => (filled, self.has_ended) = (filled + read, read == 0),
-                Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
-                Err(error) => return Err(error),
-            }
-            if self.is_pipe {
-                break;
-            }
-        }
-        self.buffer.truncate(filled);
-        Ok(())
     }
 }
 
@@ -77,16 +51,26 @@ impl Reader {
         facts: Option<Facts>,
         progress: &Progress,
     ) -> Result<Reader> {
-        let text = Box::new(Counted(bytes, progress.clone()));
-        let mut stream = Stream { text, buffer: Vec::new(), is_pipe: partition.is_pipe(), has_ended: false };
-        let facts = facts.map_or_else(|| detect(partition, &mut stream), Ok)?;
+        let unreadable = |error| partition.error(None, error);
+        let Decoded { mut text, container, is_utf8, notes } =
+            decode(partition, Box::new(Counted(bytes, progress.clone()))).map_err(unreadable)?;
+        if container.is_some() {
+            text = Box::new(Counted(text, progress.clone()));
+        }
+        let mut stream =
+            Stream::new(text, partition.is_pipe(), if is_utf8 { Guess::Utf8 } else { Guess::Ascii });
+        let facts = facts.map_or_else(|| detect(partition, &mut stream, container, notes), Ok)?;
+        stream.has_cr_endings = facts.has_cr_endings;
+        // JSON is UTF-8 by definition, so other bytes in it are damage.
+        if facts.layout.syntax.table().is_none() {
+            stream.encoding = Guess::Utf8;
+        }
         // Whatever was read ahead in detecting stays in the buffer.
         stream
-            .fill(facts.skip.saturating_sub(stream.buffer.len()))
-            .map_err(|error| partition.error(None, error))?;
-        let skipped = facts.skip.min(stream.buffer.len());
-        let line = 1 + count_lines(&stream.buffer[..skipped]);
-        stream.buffer.drain(..skipped);
+            .fill(facts.skip.saturating_sub(stream.buffer.len()) + usize::from(!stream.is_pipe))
+            .map_err(unreadable)?;
+        stream.repair();
+        let line = 1 + count_lines(&stream.take(facts.skip.min(stream.buffer.len())));
         Ok(Reader {
             partition: partition.clone(),
             stream,
@@ -98,6 +82,11 @@ impl Reader {
 
     pub fn facts(&self) -> &Facts {
         &self.facts
+    }
+
+    /// What has been unusual about the text since it was detected.
+    pub fn later_note(&self) -> Option<&'static str> {
+        (self.stream.encoding == Guess::Windows1252).then_some("Windows-1252 text")
     }
 
     /// The next block, of about `size` bytes unless a record is longer or a pipe has less.
@@ -112,6 +101,7 @@ impl Reader {
             if !(stream.is_pipe && is_first_try) {
                 let wanted = size.saturating_sub(stream.buffer.len());
                 stream.fill(wanted).map_err(|error| self.partition.error(None, error))?;
+                stream.repair();
             }
             let seen = stream.buffer.len().min(size);
             let is_last = stream.has_ended && seen == stream.buffer.len();
@@ -127,43 +117,50 @@ impl Reader {
     }
 
     fn take(&mut self, length: usize) -> Block {
-        let rest = self.stream.buffer.split_off(length);
-        let mut bytes = std::mem::replace(&mut self.stream.buffer, rest);
-        if bytes.len() < bytes.capacity() / 2 {
-            bytes = bytes.as_slice().to_vec();
-        }
-        let block = Block::new(bytes, self.line, Arc::clone(&self.facts.layout));
+        let block = Block::new(self.stream.take(length), self.line, Arc::clone(&self.facts.layout));
         self.line += block.lines;
         block
     }
 }
 
-fn detect(partition: &Partition, stream: &mut Stream) -> Result<Facts> {
+fn detect(
+    partition: &Partition,
+    stream: &mut Stream,
+    container: Option<Container>,
+    mut notes: Vec<String>,
+) -> Result<Facts> {
     let input = &partition.reading.input;
-    let by_extension = || InputFormat::from_extension(partition.path.extension()?.to_str()?);
-    let hints = Hints {
-        format: input.format.or_else(by_extension),
-        delimiter: input.delimiter,
-        no_header: input.no_header,
-        fields: partition.reading.fields.clone(),
+    let (format, delimiter, types) = match &container {
+        None => (input.format.or_else(|| partition.format_by_extension()), input.delimiter, Types::None),
+        Some(Container::Workbook) => (Some(InputFormat::Csv), Some(b','), Types::Unquoted),
+        Some(Container::Parquet(columns)) => {
+            let times = columns.iter().filter(|(_, column)| column.is_time()).map(|(name, _)| name.clone());
+            (Some(InputFormat::JsonLines), None, Types::Times(times.collect()))
+        }
     };
+    let hints =
+        Hints { format, delimiter, no_header: input.no_header, fields: partition.reading.fields.clone() };
     let longest = input.max_record_size.as_usize().max(4 << 20);
     loop {
         stream.fill(stream.buffer.len().max(SAMPLE_BYTES)).map_err(|error| partition.error(None, error))?;
         let sample = Sample { is_whole: stream.has_ended, is_pipe: stream.is_pipe };
-        if !sample.is_whole && BOM.starts_with(&stream.buffer) {
+        if (!sample.is_whole && BOM.starts_with(&stream.buffer))
+            || (container.is_none() && !stream.detect_endings())
+        {
             continue;
+        }
+        if format == Some(InputFormat::Csv) || !matches!(stream.buffer.trim_ascii_start(), [b'{' | b'[', ..])
+        {
+            stream.repair();
         }
         let text = stream.buffer.strip_prefix(BOM).unwrap_or(&stream.buffer);
         match detect::detect(text, sample, &hints).map_err(|invalid| partition.error(None, invalid))? {
-            Some(Detected { syntax, skip, notes }) => {
-                let layout = Arc::new(Layout { syntax, times: partition.reading.times.clone() });
-                return Ok(Facts {
-                    layout,
-                    notes,
-                    first_time: None,
-                    skip: stream.buffer.len() - text.len() + skip,
-                });
+            Some(Detected { syntax, skip, notes: of_syntax }) => {
+                let (skip, has_cr_endings) = (stream.buffer.len() - text.len() + skip, stream.has_cr_endings);
+                notes.extend(has_cr_endings.then(|| "carriage returns as line ends".to_owned()));
+                notes.extend(of_syntax);
+                let layout = Arc::new(Layout { syntax, times: partition.reading.times.clone(), types });
+                return Ok(Facts { layout, notes, first_time: None, container, has_cr_endings, skip });
             }
             None if stream.buffer.len() > longest => return Err(too_long(partition, 1, None)),
             None => {}

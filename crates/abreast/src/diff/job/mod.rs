@@ -70,6 +70,10 @@ pub struct DiffJob {
     pub numeric: Vec<String>,
     /// Whether values need the same type and text.
     pub exact: bool,
+    /// Texts that mean no value, such as `NA`.
+    pub nulls: Vec<String>,
+    /// Whether keys that differ only in case are equal.
+    pub ignore_case: bool,
     /// What the job may use.
     pub resources: Resources,
 }
@@ -82,6 +86,8 @@ impl DiffJob {
             ignore: Vec::new(),
             numeric: Vec::new(),
             exact: false,
+            nulls: Vec::new(),
+            ignore_case: false,
             resources: Resources::default(),
         }
     }

@@ -16,7 +16,7 @@ pub(super) struct DiffPipeline<'a> {
 
 pub(super) fn run(job: &DiffJob) -> Result<Verdict> {
     let plan = Plan::new(job)?;
-    plan.budget.progress.start(total_bytes(&plan.partitions));
+    plan.budget.progress.start(total_bytes(&plan.partitions, &plan.facts));
     let (signal, parse) = (Signal::default(), |partition, block| plan.parse(partition, block));
     let intake =
         Intake::new(&plan.partitions, plan.facts.clone(), &plan.budget, &parse).with_pipes(&signal)?;

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use abreast_core::{Side, Sides};
 use abreast_format::diff::{Batch, Comparison, Fields, Values};
 use abreast_format::time::TimeStyle;
-use abreast_format::{Block, Hasher, Layout, Syntax, excerpt};
+use abreast_format::{Block, Hasher, Layout, Sameness, Syntax, excerpt};
 
 use super::DiffJob;
 use crate::Progress;
@@ -30,7 +30,13 @@ impl Plan {
         let partitions = partitions(Sides::from_fn(|side| {
             let side = &job.sides[side];
             let fields = [&side.key[..], &side.compare].concat();
-            Reading { input: side.input.clone(), fields, time: Vec::new(), times: TimeStyle::default() }
+            Reading {
+                input: side.input.clone(),
+                fields,
+                time: Vec::new(),
+                times: TimeStyle::default(),
+                temp_dir: job.resources.temp_dir(),
+            }
         }))?;
         let mut pipes = partitions.iter().filter(|partition| partition.is_pipe());
         while let Some(pipe) = pipes.next() {
@@ -99,7 +105,7 @@ impl Plan {
             let is_compared = |name: &&String| {
                 !comparison.leaves_out(self.partitions[partition].side, syntax, name.as_bytes())
             };
-            Some(syntax.table()?.columns.iter().filter(is_compared).cloned().collect::<Vec<_>>())
+            Some(syntax.table()?.named_columns().filter(is_compared).cloned().collect::<Vec<_>>())
         };
         let only_in = |this: (usize, &Syntax), that: (usize, &Syntax)| {
             let (names, others) = (compared(this)?, compared(that)?);
@@ -148,5 +154,11 @@ fn comparison(job: &DiffJob) -> Result<Comparison> {
             ));
         }
     };
-    Ok(Comparison { key, values, numeric: job.numeric.clone(), exact: job.exact })
+    let sameness = Sameness { nulls: job.nulls.clone(), ignore_case: job.ignore_case };
+    Ok(Comparison {
+        numeric: job.numeric.clone(),
+        exact: job.exact,
+        sameness,
+        ..Comparison::new(key, values)
+    })
 }

@@ -60,10 +60,7 @@ impl Evidence {
             record: held.to_json(layout(held)),
         };
         let pair = Sides::try_from_fn(|side| {
-            records[side]
-                .as_ref()
-                .map(|held| Record { syntax: &layout(held).syntax, text: held.text() })
-                .ok_or(())
+            records[side].as_ref().map(|held| Record { layout: layout(held), text: held.text() }).ok_or(())
         });
         Evidence {
             reason: Reason::of(records),

@@ -69,8 +69,8 @@ impl<'a> Ahead<'a> {
 
     /// Says how much memory the state machines hold.
     pub fn set_open_bytes(&mut self, open_bytes: usize) {
-        // An allocator never gives all of freed memory to the next taker, so a quarter is left over.
-        self.share = (self.budget.for_open().saturating_sub(open_bytes) / 4 * 3).max(self.budget.memory / 8);
+        // An allocator never gives all of freed memory to the next taker, so a third is left over.
+        self.share = (self.budget.for_open().saturating_sub(open_bytes) / 3 * 2).max(self.budget.memory / 8);
     }
 
     pub fn has_room(&self) -> bool {

@@ -1,40 +1,106 @@
-//! The columns that each side has in CSV output: those of all its partitions, in order of appearance.
+//! The columns that each side has under a header: those of all its partitions, in order of appearance.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
-use abreast_core::Sides;
-use abreast_format::Table;
-use abreast_format::detect::MAX_COLUMNS;
+use abreast_convert::ColumnType;
+use abreast_core::{Side, Sides};
+use abreast_format::join::survey::Shape;
+use abreast_format::join::{Content, SideColumns};
+use abreast_format::{MAX_FIELDS, Table};
 
 use crate::error::Result;
 use crate::input::Partition;
 
-#[derive(Debug, Default)]
+/// What a column's values are. Partitions that disagree make it text.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Values {
+    Seen(Shape),
+    Declared(ColumnType),
+}
+
+impl Values {
+    pub const TEXT: Values = Values::Seen(Shape::Text);
+
+    fn with(&self, other: Values) -> Values {
+        match (self, other) {
+            (Values::Seen(shape), Values::Seen(other)) => Values::Seen(shape.with(other)),
+            (_, other) if *self == other => other,
+            _ => Values::TEXT,
+        }
+    }
+
+    fn column_type(&self) -> ColumnType {
+        match *self {
+            Values::Declared(ref declared) => declared.clone(),
+            Values::Seen(Shape::Bool) => ColumnType::boolean(),
+            Values::Seen(Shape::Number(whole, fraction)) => ColumnType::number(whole, fraction),
+            Values::Seen(Shape::Empty | Shape::Text) => ColumnType::text(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
 pub(super) struct Columns {
-    pub names: Sides<Vec<String>>,
-    known: Sides<HashSet<String>>,
+    names: Sides<Vec<String>>,
+    values: Sides<HashMap<String, Values>>,
 }
 
 impl Columns {
-    /// Adds the columns of a table that the side does not have yet in any case.
+    /// A column that the side has in another case is that column.
     pub fn add_table(&mut self, partition: &Partition, table: &Table) -> Result<()> {
-        if self.names[partition.side] == table.columns {
-            return Ok(());
-        }
-        let placed: HashSet<usize> =
-            table.numbers_among(&self.names[partition.side]).into_iter().flatten().collect();
-        let unplaced = table.columns.iter().enumerate().filter(|(column, _)| !placed.contains(column));
-        self.add_members(partition, unplaced.map(|(_, name)| name.clone()).collect())
+        let known = &self.names[partition.side];
+        let numbers = table.numbers_among(known);
+        let placed: HashSet<usize> = numbers.iter().flatten().copied().collect();
+        let old = known.iter().zip(&numbers).filter_map(|(name, number)| number.map(|_| name));
+        let new = table
+            .columns
+            .iter()
+            .enumerate()
+            .filter(|(column, _)| !placed.contains(column))
+            .map(|(_, name)| name);
+        self.add(partition, old.chain(new).map(|name| (name.clone(), Values::TEXT)).collect::<Vec<_>>())
     }
 
-    pub fn add_members(&mut self, partition: &Partition, names: Vec<String>) -> Result<()> {
+    pub fn add(
+        &mut self,
+        partition: &Partition,
+        columns: impl IntoIterator<Item = (String, Values)>,
+    ) -> Result<()> {
         let side = partition.side;
-        self.names[side].extend(names.into_iter().filter(|name| self.known[side].insert(name.clone())));
-        if self.names[side].len() > MAX_COLUMNS {
+        for (name, values) in columns {
+            match self.values[side].get_mut(&name) {
+                Some(known) => *known = known.with(values),
+                None => {
+                    self.names[side].push(name.clone());
+                    self.values[side].insert(name, values);
+                }
+            }
+        }
+        if self.names[side].len() > MAX_FIELDS {
             let problem =
-                format!("the records have more different fields than the limit of {MAX_COLUMNS} columns");
+                format!("the records have more different fields than the limit of {MAX_FIELDS} columns");
             return Err(partition.error(None, problem + "; pass --format jsonl"));
         }
         Ok(())
+    }
+
+    /// Without `keeps_types`, every column is text.
+    pub fn for_encoder(&self, side: Side, keeps_types: bool) -> SideColumns {
+        let is_typed =
+            |number| keeps_types && self.column_type(Content::Field(side, number)) != ColumnType::text();
+        SideColumns {
+            names: self.names[side].clone(),
+            is_typed: (0..self.names[side].len()).map(is_typed).collect(),
+        }
+    }
+
+    pub fn column_type(&self, content: Content) -> ColumnType {
+        match content {
+            Content::Field(side, number) => self.values[side][&self.names[side][number]].column_type(),
+            Content::Text => ColumnType::text(),
+            Content::Line => ColumnType::number(18, 0),
+            // The range of times is 584 years, in nanoseconds.
+            Content::Seconds => ColumnType::number(11, 9),
+        }
     }
 }

@@ -4,7 +4,7 @@
 use std::time::Instant;
 
 use abreast_core::join::{Kind, Tally};
-use abreast_core::{Clock, Sides, Timestamp};
+use abreast_core::{Clock, Side, Sides, Timestamp};
 use abreast_format::join::{Batch, Sorted};
 
 use super::pipeline::JoinPipeline;
@@ -102,6 +102,11 @@ impl<'a> Feed<'a> {
     pub fn read_task(&mut self) -> Option<Task<'a, JoinPipeline<'a>>> {
         self.intake
             .task(self.clock.furthest_behind(), |pipeline: &mut JoinPipeline<'a>| &mut pipeline.feed.intake)
+    }
+
+    /// How many of a side's records passed `where`.
+    pub fn passed(&self, side: Side) -> u64 {
+        self.presence[side].passed()
     }
 
     pub fn has_fed(&self) -> bool {

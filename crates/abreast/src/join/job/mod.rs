@@ -112,10 +112,16 @@ pub struct JoinJob {
     pub rules: Rules,
     /// Without [`Rules::disorder`], whether a pipe is held to its end. If not, it is refused.
     pub hold_pipes: bool,
+    /// Texts that mean no value, such as `NA`.
+    pub nulls: Vec<String>,
+    /// Whether keys that differ only in case are equal.
+    pub ignore_case: bool,
     /// The format of the files in a directory. Default: CSV if both sides are, else JSON Lines.
     pub format: Option<OutputFormat>,
     /// Whether every kind of row shows source and line.
     pub positions: bool,
+    /// Whether CSV cells that a spreadsheet would run as formulas get an apostrophe in front.
+    pub escape_formulas: bool,
     /// A file to write the summary to, as JSON.
     pub summary_file: Option<PathBuf>,
     /// What the job may use.
@@ -129,8 +135,11 @@ impl JoinJob {
             sides: Sides::new(left, right),
             rules,
             hold_pipes: false,
+            nulls: Vec::new(),
+            ignore_case: false,
             format: None,
             positions: false,
+            escape_formulas: false,
             summary_file: None,
             resources: Resources::default(),
         }

@@ -8,6 +8,7 @@ use abreast_core::join::{Row, Rows};
 use abreast_core::reorder::{Reorder, Run, Slice, Turn, merge};
 use abreast_format::join::{Encoder, Held, Stream, Style, UnknownMember, View};
 
+use super::output::Encoding;
 use super::pipeline::JoinPipeline;
 use super::plan::Plan;
 use super::sink::Sink;
@@ -118,7 +119,7 @@ impl PieceWriter {
     pub fn take_piece(&mut self, plan: &Plan) -> Result<Piece> {
         if let Some(UnknownMember { partition, line, name }) = self.failure.take().as_deref() {
             let problem = format!(
-                "the record has a field '{name}' that the pipe's first record lacked, so the CSV header has no \
+                "the record has a field '{name}' that the pipe's first record lacked, so the header has no \
                  column for it; pass --format jsonl, or save the pipe to a file first"
             );
             return Err(plan.partitions[*partition].error(Some(*line), problem));
@@ -216,13 +217,17 @@ impl<'a> Outlet<'a> {
         }
     }
 
-    pub fn task(&mut self, encoder: Option<&Encoder>, style: Style) -> Option<Task<'a, JoinPipeline<'a>>> {
+    pub fn task(
+        &mut self,
+        encoding: Option<&Arc<Encoding>>,
+        style: Style,
+    ) -> Option<Task<'a, JoinPipeline<'a>>> {
         if self.settled.peek().is_some()
             && let Some(mut sink) = self.sink.take()
         {
-            let (pieces, encoder): (Vec<_>, _) =
-                (std::iter::from_fn(|| self.settled.pop()).collect(), encoder.cloned());
-            let write = move || (sink.write(&pieces, encoder.as_ref(), style), sink);
+            let (pieces, encoding): (Vec<_>, _) =
+                (std::iter::from_fn(|| self.settled.pop()).collect(), encoding.cloned());
+            let write = move || (sink.write(&pieces, encoding.as_deref(), style), sink);
             return Some(Task::new("write", write, |pipeline: &mut JoinPipeline<'a>, (written, sink)| {
                 pipeline.outlet.sink = Some(sink);
                 written

@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
+use abreast_core::Sides;
 use abreast_format::Origin;
 use abreast_format::join::{Encoder, OutputFormat, Style};
 
 use super::JoinJob;
-use super::columns::Columns;
+use super::columns::{Columns, Values};
 use super::plan::Plan;
 use crate::error::{Error, Result};
-use crate::input::Facts;
+use crate::input::{Container, Facts};
 
 pub(super) struct Output {
     stated_format: Option<OutputFormat>,
@@ -17,17 +18,27 @@ pub(super) struct Output {
     style: Style,
     is_settled: bool,
     pub columns: Columns,
-    pub encoder: Option<Encoder>,
+    pub encoding: Option<Arc<Encoding>>,
+}
+
+/// What is fixed once the clock has moved.
+pub(super) struct Encoding {
+    pub encoder: Encoder,
+    pub columns: Columns,
 }
 
 impl Output {
     pub fn new(job: &JoinJob, is_directory: bool) -> Result<Self> {
-        let style =
-            Style { format: OutputFormat::JsonLines, by_kind: is_directory, positions: job.positions };
+        let style = Style {
+            format: OutputFormat::JsonLines,
+            by_kind: is_directory,
+            positions: job.positions,
+            escape_formulas: job.escape_formulas,
+        };
         let stated_format = job.format.or((!is_directory).then_some(style.format));
         let output =
-            Output { stated_format, style, is_settled: false, columns: Columns::default(), encoder: None };
-        if output.needs_json_columns() && !is_directory {
+            Output { stated_format, style, is_settled: false, columns: Columns::default(), encoding: None };
+        if output.has_stated_header() && !is_directory {
             return Err(Error::settings(
                 "each kind of row has its own columns, so this --format needs --out DIR",
             ));
@@ -35,8 +46,13 @@ impl Output {
         Ok(output)
     }
 
-    /// Whether JSON records are to be written under a header.
-    pub fn needs_json_columns(&self) -> bool {
+    /// Whether a partition's columns are needed, and can be found only in its records.
+    pub fn needs_members_of(&self, facts: &Option<Facts>) -> bool {
+        let is_json = |facts: &Facts| facts.container.is_none() && facts.layout.syntax.table().is_none();
+        self.has_stated_header() && facts.as_ref().is_some_and(is_json)
+    }
+
+    fn has_stated_header(&self) -> bool {
         self.stated_format.is_some_and(|format| format != OutputFormat::JsonLines)
     }
 
@@ -52,16 +68,21 @@ impl Output {
 
     /// Makes the encoder. Call it once the clock has moved, when every partition has begun.
     pub fn make_encoder(&mut self, plan: &Plan, facts: &[Option<Facts>]) -> Result<()> {
-        if self.encoder.is_some() {
+        if self.encoding.is_some() {
             return Ok(());
         }
         let style = self.style(facts).expect("every partition has begun");
         let mut origins = Vec::new();
         for (partition, facts) in plan.partitions.iter().zip(facts.iter().flatten()) {
-            if let Some(table) =
-                facts.layout.syntax.table().filter(|_| style.format != OutputFormat::JsonLines)
-            {
-                self.columns.add_table(partition, table)?;
+            match (&facts.container, facts.layout.syntax.table()) {
+                _ if style.format == OutputFormat::JsonLines => {}
+                (Some(Container::Parquet(columns)), _) => {
+                    let declared =
+                        columns.iter().map(|(name, column)| (name.clone(), Values::Declared(column.clone())));
+                    self.columns.add(partition, declared)?;
+                }
+                (_, Some(table)) => self.columns.add_table(partition, table)?,
+                (_, None) => {}
             }
             origins.push(Origin {
                 name: partition.name.clone(),
@@ -69,7 +90,10 @@ impl Output {
                 layout: Arc::clone(&facts.layout),
             });
         }
-        self.encoder = Some(Encoder::new(style, &origins.into(), &self.columns.names));
+        let columns = std::mem::take(&mut self.columns);
+        let sides = Sides::from_fn(|side| columns.for_encoder(side, style.format == OutputFormat::Parquet));
+        self.encoding =
+            Some(Arc::new(Encoding { encoder: Encoder::new(style, &origins.into(), sides), columns }));
         Ok(())
     }
 }

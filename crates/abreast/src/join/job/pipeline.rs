@@ -1,6 +1,7 @@
 //! Sets the join's stages up, and decides which of them works next.
 
 use super::ahead::Ahead;
+use super::columns::Values;
 use super::feed::{Fed, Feed, Taken};
 use super::outlet::Outlet;
 use super::output::Output;
@@ -33,12 +34,14 @@ pub(super) fn run(job: &JoinJob, mut destination: Destination<'_>) -> Result<Sum
 
     let ask = |facts: &Option<Facts>| Questions {
         floors: facts.is_some() && plan.rules.disorder.is_none(),
-        field_names: output.needs_json_columns()
-            && facts.as_ref().is_some_and(|facts| facts.layout.syntax.table().is_none()),
+        field_names: output.needs_members_of(facts),
     };
     let questions: Vec<Questions> = probed.facts.iter().map(ask).collect();
     let bytes = |index: usize| {
-        Some(total_bytes(&plan.partitions[index..=index])? * (1 + u64::from(questions[index].any())))
+        Some(
+            total_bytes(&plan.partitions[index..=index], &probed.facts[index..=index])?
+                * (1 + u64::from(questions[index].any())),
+        )
     };
     plan.budget.progress.start((0..questions.len()).map(bytes).sum());
     let floors = survey(&plan, &probed.facts, &questions, &mut output.columns)?;
@@ -99,8 +102,11 @@ impl<'a> JoinPipeline<'a> {
             if let Some(rejected) = rejected {
                 self.rejections.push(self.plan, rejected);
             }
-            if let Some((partition, names)) = first_fields.filter(|_| self.output.needs_json_columns()) {
-                self.output.columns.add_members(&self.plan.partitions[partition], names)?;
+            if let Some((partition, names)) = first_fields
+                .filter(|&(partition, _)| self.output.needs_members_of(&self.feed.intake.facts[partition]))
+            {
+                let columns = names.into_iter().map(|name| (name, Values::TEXT));
+                self.output.columns.add(&self.plan.partitions[partition], columns)?;
             }
         }
         match self.output.style(&self.feed.intake.facts) {
@@ -120,9 +126,9 @@ impl<'a> JoinPipeline<'a> {
     fn play(&mut self, may_take: impl Fn(usize) -> bool) -> Result<Option<Task<'a, Self>>> {
         let is_free = !self.shards.is_over_budget()? && self.outlet.has_room();
         let ready =
-            self.output.style(&self.feed.intake.facts).zip(self.output.encoder.as_ref()).filter(|_| is_free);
-        Ok(ready.and_then(|(style, encoder)| {
-            self.shards.play(encoder, style, self.outlet.is_held_up(), may_take)
+            self.output.style(&self.feed.intake.facts).zip(self.output.encoding.as_ref()).filter(|_| is_free);
+        Ok(ready.and_then(|(style, encoding)| {
+            self.shards.play(&encoding.encoder, style, self.outlet.is_held_up(), may_take)
         }))
     }
 
@@ -131,8 +137,8 @@ impl<'a> JoinPipeline<'a> {
         if let Some(task) = self.play(|shard| worker.owns(shard))? {
             return Ok(Some(task));
         }
-        let (style, encoder) = (self.output.style(&self.feed.intake.facts), self.output.encoder.as_ref());
-        if let Some(task) = style.and_then(|style| self.outlet.task(encoder, style)) {
+        let (style, encoding) = (self.output.style(&self.feed.intake.facts), self.output.encoding.as_ref());
+        if let Some(task) = style.and_then(|style| self.outlet.task(encoding, style)) {
             return Ok(Some(task));
         }
         if self.shards.has_room()
@@ -155,9 +161,10 @@ impl<'a> JoinPipeline<'a> {
             tally,
         };
         let style = self.output.style(&self.feed.intake.facts).expect("every partition has ended");
-        let encoder = self.output.encoder.as_ref().expect("the last round has been played");
+        let encoding = self.output.encoding.as_ref().expect("the last round has been played");
         let sink = self.outlet.finished_sink().expect("everything has been written");
-        sink.finish(encoder, style, &summary.to_json(), job.summary_file.as_deref())?;
-        Ok(summary)
+        sink.finish(encoding, style, &summary.to_json(), job.summary_file.as_deref())?;
+        warnings::all_rejected(self.plan, &summary.tally, &self.feed, &self.rejections)
+            .map_or(Ok(summary), Err)
     }
 }

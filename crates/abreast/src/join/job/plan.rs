@@ -4,9 +4,10 @@ use abreast_core::join::Rules;
 use abreast_core::{Side, Sides};
 use abreast_format::join::{Batch, Fields, Role};
 use abreast_format::time::TimeStyle;
-use abreast_format::{Block, Hasher};
+use abreast_format::{Block, Hasher, Sameness};
 
 use super::{JoinJob, JoinSide};
+use crate::Resources;
 use crate::error::{Error, Result};
 use crate::input::{Partition, Presence, Reading, Wanted, partitions};
 use crate::resources::Budget;
@@ -39,9 +40,16 @@ impl Plan {
         }
         let fields = Sides::from_fn(|side| {
             let JoinSide { key, time, id, filters, .. } = &job.sides[side];
-            Fields::new(key, time, id, filters)
+            Fields::new(
+                key,
+                time,
+                id,
+                filters,
+                &Sameness { nulls: job.nulls.clone(), ignore_case: job.ignore_case },
+            )
         });
-        let partitions = partitions(Sides::from_fn(|side| reading(&job.sides[side], &fields[side])))?;
+        let partitions =
+            partitions(Sides::from_fn(|side| reading(&job.sides[side], &fields[side], &job.resources)))?;
         if let Some(pipe) = partitions.iter().find(|partition| partition.is_pipe())
             && job.rules.disorder.is_none()
             && !job.hold_pipes
@@ -76,8 +84,14 @@ impl Plan {
     }
 }
 
-fn reading(side: &JoinSide, fields: &Fields) -> Reading {
+fn reading(side: &JoinSide, fields: &Fields, resources: &Resources) -> Reading {
     let JoinSide { time_format, timezone, date_order, .. } = side.clone();
     let times = TimeStyle { format: time_format, zone: timezone, date_order, has_compact_dates: false };
-    Reading { input: side.input.clone(), fields: fields.names().to_vec(), time: side.time.clone(), times }
+    Reading {
+        input: side.input.clone(),
+        fields: fields.names().to_vec(),
+        time: side.time.clone(),
+        times,
+        temp_dir: resources.temp_dir(),
+    }
 }

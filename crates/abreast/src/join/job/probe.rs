@@ -33,6 +33,7 @@ pub(super) fn probe(plan: &Plan) -> Result<Probed> {
                 (Reader::open_file(partition, None, &Progress::default())?, TimeSettler::new(partition));
             has_ended &= read_until_settled(plan, index, &mut reader, &mut settler, &mut presence)?;
             facts[index] = Some(reader.facts().clone());
+            Facts::share_layout(&mut facts[..=index]);
             settlers.push((index, settler));
         }
         presence.observe_headers(&plan.partitions, &facts);
@@ -43,6 +44,7 @@ pub(super) fn probe(plan: &Plan) -> Result<Probed> {
         for (index, settler) in &settlers {
             let settle = |found| settler.apply(&plan.partitions[*index], found, side_order);
             facts[*index] = facts[*index].as_ref().map(settle).transpose()?;
+            Facts::share_layout(&mut facts[..=*index]);
         }
     }
     let first = |(partition, facts): (&Partition, &Option<Facts>)| {

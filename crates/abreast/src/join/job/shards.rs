@@ -233,6 +233,7 @@ impl Shard {
 #[inline(always)]
 fn prefetch(machine: &Machine<Held>, [furthest, further, near, nearest]: [Arriving<'_>; 4]) {
     abreast_core::prefetch(furthest.entry, 0);
+    abreast_core::prefetch(furthest.entry, size_of::<Entry>() - 1);
     further.prefetch();
     machine.prefetch_buckets(side_of(further.entry.turn), further.entry.key_hash, further.entry.id_hash());
     machine.prefetch_partner(side_of(near.entry.turn), near.entry.key_hash);

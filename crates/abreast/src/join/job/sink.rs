@@ -5,9 +5,12 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use abreast_convert::{ColumnType, ParquetWriter};
 use abreast_format::join::{Encoder, OutputFormat, Stream, Style};
 
+use super::columns::Columns;
 use super::outlet::Piece;
+use super::output::Encoding;
 use crate::error::{Error, Result};
 use crate::input::{Identity, Partition};
 
@@ -29,9 +32,35 @@ impl Destination<'_> {
     }
 }
 
+enum OpenFile {
+    Text(File),
+    Parquet(Box<ParquetWriter>),
+}
+
+impl OpenFile {
+    fn create(path: &Path, stream: Stream, encoding: Option<&Encoding>, style: Style) -> io::Result<Self> {
+        let (mut file, header) =
+            (File::create(path)?, Encoder::header(encoding.map(|encoding| &encoding.encoder), stream));
+        match style.format {
+            OutputFormat::Csv => file.write_all(&style.header_line(&header))?,
+            OutputFormat::Parquet => {
+                let no_columns = Columns::default();
+                let types = encoding.map_or(&no_columns, |encoding| &encoding.columns);
+                let mut columns: Vec<_> =
+                    header.into_iter().map(|(name, content)| (name, types.column_type(content))).collect();
+                // An empty input has no columns, and other programs refuse a file that has none.
+                columns.extend(columns.is_empty().then(|| ("empty".to_owned(), ColumnType::text())));
+                return Ok(OpenFile::Parquet(Box::new(ParquetWriter::new(file, &columns)?)));
+            }
+            _ => {}
+        }
+        Ok(OpenFile::Text(file))
+    }
+}
+
 pub(super) struct Sink<'a> {
     destination: Destination<'a>,
-    files: [Option<File>; Stream::COUNT],
+    files: [Option<OpenFile>; Stream::COUNT],
     /// An earlier run's files stay until there is something to put in their place.
     has_cleared: bool,
 }
@@ -72,7 +101,7 @@ impl<'a> Sink<'a> {
         matches!(self.destination, Destination::Directory(_))
     }
 
-    pub fn write(&mut self, pieces: &[Arc<Piece>], encoder: Option<&Encoder>, style: Style) -> Result<()> {
+    pub fn write(&mut self, pieces: &[Arc<Piece>], encoding: Option<&Encoding>, style: Style) -> Result<()> {
         for (stream, name) in style.files() {
             let mut parts =
                 pieces.iter().map(|piece| &piece.streams[stream.index()]).filter(|bytes| !bytes.is_empty());
@@ -84,9 +113,7 @@ impl<'a> Sink<'a> {
                 }
                 Destination::Directory(directory) => {
                     let path = directory.join(name);
-                    parts.try_for_each(|bytes| {
-                        self.append(stream, &path, bytes, || Encoder::header(encoder, style, stream))
-                    })?;
+                    parts.try_for_each(|bytes| self.append(stream, &path, bytes, encoding, style))?;
                 }
             }
         }
@@ -98,19 +125,19 @@ impl<'a> Sink<'a> {
         stream: Stream,
         path: &Path,
         bytes: &[u8],
-        header: impl FnOnce() -> Vec<u8>,
+        encoding: Option<&Encoding>,
+        style: Style,
     ) -> Result<()> {
         self.clear()?;
-        let write = |slot: &mut Option<File>| {
+        let write = |slot: &mut Option<OpenFile>| {
             let file = match slot {
                 Some(file) => file,
-                None => {
-                    let file = slot.insert(File::create(path)?);
-                    file.write_all(&header())?;
-                    file
-                }
+                None => slot.insert(OpenFile::create(path, stream, encoding, style)?),
             };
-            file.write_all(bytes)
+            match file {
+                OpenFile::Text(file) => file.write_all(bytes),
+                OpenFile::Parquet(writer) => writer.write(bytes),
+            }
         };
         write(&mut self.files[stream.index()]).map_err(|cause| Error::output(path.display(), &cause))
     }
@@ -138,17 +165,21 @@ impl<'a> Sink<'a> {
     /// Writes the files that exist even without rows, and the summary.
     pub fn finish(
         &mut self,
-        encoder: &Encoder,
+        encoding: &Encoding,
         style: Style,
         summary: &str,
         summary_file: Option<&Path>,
     ) -> Result<()> {
         let mut summaries = Vec::from_iter(summary_file.map(Path::to_owned));
         if let Destination::Directory(directory) = self.destination {
-            for (stream, name) in style.files().into_iter().filter(|(stream, _)| stream.always_exists()) {
-                self.append(stream, &directory.join(name), &[], || {
-                    Encoder::header(Some(encoder), style, stream)
-                })?;
+            for (stream, name) in style.files() {
+                let path = directory.join(name);
+                if stream.always_exists() {
+                    self.append(stream, &path, &[], Some(encoding), style)?;
+                }
+                if let Some(OpenFile::Parquet(writer)) = self.files[stream.index()].take() {
+                    writer.finish().map_err(|cause| Error::output(path.display(), &cause))?;
+                }
             }
             summaries.push(directory.join(SUMMARY));
         }

@@ -2,9 +2,9 @@
 
 use abreast_core::Timestamp;
 use abreast_format::Block;
-use abreast_format::join::survey;
+use abreast_format::join::survey::{self, Shape};
 
-use super::columns::Columns;
+use super::columns::{Columns, Values};
 use super::plan::Plan;
 use crate::error::Result;
 use crate::input::{Facts, Intake, Item};
@@ -58,7 +58,7 @@ pub(super) fn survey(
         let times = floors
             .then(|| survey::first_and_earliest(&block, &plan.partitions[partition].reading.time))
             .flatten();
-        let names = if field_names { survey::field_names(&block) } else { Vec::new() };
+        let names = if field_names { survey::field_shapes(&block) } else { Vec::new() };
         (times.map_or(Timestamp::END, |(_, earliest)| earliest), names)
     };
     let is_asked = |&partition: &usize| questions[partition].any();
@@ -77,7 +77,7 @@ pub(super) fn survey(
 
 struct Survey<'a> {
     plan: &'a Plan,
-    intake: Intake<'a, (Timestamp, Vec<String>)>,
+    intake: Intake<'a, (Timestamp, Vec<(String, Shape)>)>,
     /// The partitions to go through, last first.
     remaining: Vec<usize>,
     floors: Vec<Option<Floors>>,
@@ -90,7 +90,8 @@ impl<'a> Pipeline<'a> for Survey<'a> {
             match self.intake.take(partition) {
                 Some(Item::Batch((earliest, names), _)) => {
                     self.floors[partition].iter_mut().for_each(|floors| floors.push(earliest));
-                    self.columns.add_members(&self.plan.partitions[partition], names)?;
+                    let columns = names.into_iter().map(|(name, shape)| (name, Values::Seen(shape)));
+                    self.columns.add(&self.plan.partitions[partition], columns)?;
                 }
                 Some(Item::End) => drop(self.remaining.pop()),
                 Some(Item::Failure(error)) => return Err(error),

@@ -74,6 +74,27 @@ fn rejected(plan: &Plan, tally: &Tally, rejections: &Rejections, side: Side) -> 
     ))
 }
 
+/// The trouble with a side that has records, none of which could be used.
+pub(super) fn all_rejected(
+    plan: &Plan,
+    tally: &Tally,
+    feed: &Feed<'_>,
+    rejections: &Rejections,
+) -> Option<Error> {
+    let is_hopeless = |&side: &Side| {
+        let ledger = &tally.ledger[side];
+        ledger.rejected > 0
+            && ledger.read == ledger.rejected + if feed.passed(side) > 0 { ledger.filtered } else { 0 }
+    };
+    let side = Side::BOTH.into_iter().find(is_hopeless)?;
+    let commonest = rejections.causes[side].values().max_by_key(|cause| cause.count)?;
+    let problem = format!(
+        "{}\n  Every {side} record was rejected, {} of {} for this reason.",
+        commonest.first_reason, commonest.count, tally.ledger[side].rejected
+    );
+    Some(plan.partitions[commonest.first_partition].error(Some(commonest.first_line), problem))
+}
+
 fn all_filtered(tally: &Tally, side: Side) -> Option<String> {
     let ledger = &tally.ledger[side];
     (ledger.filtered > 0 && ledger.filtered == ledger.read).then(|| {

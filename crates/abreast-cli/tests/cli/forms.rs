@@ -1,0 +1,224 @@
+//! A file saved in any ordinary way gives the clean file's result, from a file or a pipe, in both commands.
+
+use std::io::Write;
+
+use crate::shell::Shell;
+
+const CLEAN: &str = "k,t,note\ncafé,2026-03-01T10:00:00Z,\"a, b\"\nB,2026-03-13T10:00:00Z,5\" pipe\nC,2026-03-14T00:00:00Z,\n";
+const REVIEWS: &str = "k,t\ncafé,2026-03-01T10:00:01Z\nB,2026-03-13T10:00:02Z\n";
+
+fn shell() -> Shell {
+    Shell::with(&[("clean.csv", CLEAN), ("reviews.csv", REVIEWS)])
+}
+
+#[track_caller]
+fn joins_like_the_clean_file(shell: &Shell, flags: &str) {
+    for input in ["form", "<(cat form) --disorder 0"] {
+        let rows = shell.join(&format!("{input} reviews.csv {flags}")).exits(0).rows();
+        let outline: Vec<String> =
+            rows.iter().map(|row| format!("{} {}", row["kind"], row["delay"])).collect();
+        assert_eq!(
+            outline,
+            ["\"matched\" 1", "\"matched\" 2", "\"pending\" null"],
+            "{:?}",
+            std::fs::read(shell.path("form")).map(String::from_utf8)
+        );
+    }
+}
+
+/// `note` is what the summary must mention.
+#[track_caller]
+fn reads_like_the_clean_file(bytes: impl AsRef<[u8]>, flags: &str, note: &str) {
+    let shell = shell();
+    shell.write("form", bytes);
+    joins_like_the_clean_file(&shell, flags);
+    for input in ["form", "<(cat form)"] {
+        shell.diff(&format!("{input} clean.csv --key k {flags}")).exits(0).says(&["each side: 3", note]);
+    }
+}
+
+fn gzip(text: &str) -> Vec<u8> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    encoder.write_all(text.as_bytes()).unwrap();
+    encoder.finish().unwrap()
+}
+
+#[test]
+fn encodings_and_line_ends() {
+    let utf16 =
+        |text: &str, bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect::<Vec<u8>>();
+    let marked = format!("\u{FEFF}{CLEAN}");
+    reads_like_the_clean_file(&marked, "", "");
+    reads_like_the_clean_file(utf16(&marked, u16::to_le_bytes), "", "UTF-16LE");
+    reads_like_the_clean_file(utf16(&marked, u16::to_be_bytes), "", "UTF-16BE");
+    reads_like_the_clean_file(utf16(CLEAN, u16::to_le_bytes), "", "UTF-16LE");
+    let one_byte_each: Vec<u8> = CLEAN.chars().map(|character| character as u8).collect();
+    reads_like_the_clean_file(&one_byte_each, "", "Windows-1252");
+    reads_like_the_clean_file(&one_byte_each, "--left-encoding iso-8859-15", "");
+    reads_like_the_clean_file(CLEAN.replace('\n', "\r\n"), "", "");
+    reads_like_the_clean_file(CLEAN.replace('\n', "\r"), "", "carriage returns");
+    reads_like_the_clean_file(CLEAN.trim_end(), "", "");
+    reads_like_the_clean_file(CLEAN.replace('é', "e\u{301}"), "", "");
+}
+
+#[test]
+fn tables() {
+    let delimited =
+        |delimiter: &str| CLEAN.replace(',', delimiter).replace(&format!("a{delimiter} b"), "a, b");
+    let (header, rows) = CLEAN.split_at("k,t,note\n".len());
+    for (text, note) in [
+        (delimited(";"), "semicolons"),
+        (delimited("\t"), "tabs"),
+        (delimited("|"), "pipes"),
+        (format!("sep=~\n{}", delimited("~")), ""),
+        (format!("Receipts, March\n# exported today\n\n{CLEAN}"), "2 title lines"),
+        (format!("Receipts;;\n;;\n{}", delimited(";")), "1 title line"),
+        (CLEAN.replace('\n', "\n\n,,\n"), ""),
+        (CLEAN.replace('\n', ",,\n"), ""),
+        (format!("{header}{}", rows.replace('\n', ",\n")), ""),
+        (delimited(" , "), ""),
+        (format!(" K , T ,Note\n{rows}"), ""),
+        (CLEAN.replace("\nB", &format!("\n\u{FEFF}{header}B")).replace("\nC", &format!("\n{header}C")), ""),
+    ] {
+        reads_like_the_clean_file(text, "", note);
+    }
+    reads_like_the_clean_file(CLEAN.replace("Z,\n", "Z,NA\n"), "--null NA,-", "");
+    reads_like_the_clean_file(CLEAN.replace("café", "CAFÉ").replace("\nB", "\nb"), "--ignore-case", "");
+}
+
+#[test]
+fn titles_and_delimiters_are_found_without_any_named_field() {
+    let shell = Shell::with(&[
+        ("a", "Prices\n\nv;w\n1,5;2,5\n3,5;4,5\n"),
+        ("b", "v\tw\n1,5\t2,5\n3,5\t4,5\n"),
+        ("c", "v,w\n1,2,3\n4,5,6\n"),
+    ]);
+    shell.diff("a b").exits(0).says(&["each side: 2"]);
+    shell.diff("<(cat a) <(cat b)").exits(0).says(&["each side: 2"]);
+    shell.diff("c c").fails_with(&["line 2: the row has 3 fields, not 2"]);
+}
+
+#[test]
+fn json() {
+    let records = [
+        r#"{"note":"a, b","\u006b":"caf\u00e9","t":"2026-03-01T10:00:00Z"}"#,
+        r#"{"k":"B","t":"2026-03-13T10:00:00Z","note":"5\" pipe"}"#,
+        r#"{"t":"2026-03-14T00:00:00Z","k":"C"}"#,
+    ];
+    for between in ["\n\n", "\r\n", "\n\u{FEFF}"] {
+        reads_like_the_clean_file(records.join(between), "", "");
+    }
+    reads_like_the_clean_file(records.join("\n").replace("\",\"", "\",\n  \""), "", "");
+    let shell = Shell::with(&[
+        ("a.jsonl", r#"{"k":123456789012345678901234567890,"t":1}"#),
+        ("b.csv", "k,t\n123456789012345678901234567891,1\n123456789012345678901234567890,2\n"),
+    ]);
+    assert_eq!(shell.join("a.jsonl b.csv").kinds(), "orphaned matched");
+}
+
+#[test]
+fn archives() {
+    let (start, end) = CLEAN.split_at(20);
+    let zstd = |text: &str| zstd::encode_all(text.as_bytes(), 1).unwrap();
+    for archive in
+        [gzip(CLEAN), [gzip(start), gzip(end)].concat(), zstd(CLEAN), [zstd(start), zstd(end)].concat()]
+    {
+        reads_like_the_clean_file(&archive, "", "");
+        let shell = shell();
+        shell.write("short", &archive[..archive.len() - 3]);
+        shell.join("short reviews.csv").fails_with(&["truncated or damaged"]);
+        shell.diff("<(cat short) clean.csv").fails_with(&["truncated or damaged"]);
+    }
+}
+
+#[test]
+fn parquet_that_we_wrote() {
+    let shell = shell();
+    shell.join("clean.csv /dev/null --disorder 0 --out o --format parquet").exits(0);
+    let file = std::fs::read(shell.path("o/pending.parquet")).unwrap();
+    reads_like_the_clean_file(&file, "", "");
+    shell.write("short.parquet", &file[..file.len() - 3]);
+    shell.diff("short.parquet clean.csv").fails_with(&["cannot read it as Parquet"]);
+}
+
+#[test]
+fn times() {
+    for (times, flags) in [
+        (["01.03.2026 10:00", "13.03.2026 10:00", "14.03.2026"], ""),
+        (["3/1/2026 10:00 AM", "3/13/2026 10:00 AM", "3/14/2026 12:00 AM"], ""),
+        (["20260301100000", "20260313100000", "20260314"], ""),
+        (["2026-03-01 11:00", "2026-03-13 11:00", "2026-03-14 01:00"], "--left-timezone Europe/Paris"),
+        (["1.3.26 10h", "13.3.26 10h", "14.3.26 0h"], "--left-time-format '%d.%m.%y %Hh'"),
+        (["46082.41666666667", "46094.41666666667", "46095"], "--left-time-format excel"),
+    ] {
+        let shell = shell();
+        shell.write("form", format!("k,t\ncafé,{}\nB,{}\nC,{}\n", times[0], times[1], times[2]));
+        joins_like_the_clean_file(&shell, flags);
+    }
+    let shell = shell();
+    shell.write("form", "k,Date,Time\ncafé,01/03/2026,10:00\nB,13/03/2026,10:00:00\nC,14/03/2026,\n");
+    joins_like_the_clean_file(&shell, "--left-time Date,Time");
+}
+
+#[test]
+fn the_order_of_day_and_month_is_proven_or_asked_for() {
+    let doubtful = "k,t\n".to_owned() + &"x,01/03/2026 10:00\n".repeat(20_000);
+    let shell = Shell::with(&[
+        ("d/1.csv", &doubtful),
+        ("d/2.csv", "k,t\nx,13/03/2026\n"),
+        ("r.csv", "k,t\nx,2026-03-01T10:00:05Z\n"),
+    ]);
+    for input in ["d/1.csv", "<(cat d/1.csv) --disorder 0"] {
+        shell.join(&format!("{input} r.csv")).fails_with(&[
+            "line 2",
+            "'01/03/2026 10:00'",
+            "--date-order dmy",
+        ]);
+    }
+    for input in ["d/1.csv --date-order dmy", "d", "<(cat d/*) --disorder 0"] {
+        shell.join(&format!("{input} r.csv --out o")).exits(0).says(&["1 matched"]);
+    }
+}
+
+#[test]
+fn times_that_are_probably_misread_draw_warnings() {
+    let shell = shell();
+    shell.write("local.csv", "k,t\ncafé,2026-03-01 11:00\nB,9999-12-31\n");
+    shell.join("local.csv reviews.csv").exits(0).says(&[
+        "Only the right times have an offset",
+        "--left-timezone",
+        "outside the years",
+    ]);
+    shell.write("serial.csv", "k,t\ncafé,46082.41\n");
+    shell.join("serial.csv reviews.csv").exits(0).says(&["--left-time-format excel"]);
+}
+
+#[test]
+fn repeated_header_names_are_numbered() {
+    let shell = Shell::with(&[("a.csv", "k,t,v,v\nA,1,x,y\n"), ("b.csv", "k,t,v,v\nA,1,x,z\n")]);
+    shell.join("a.csv b.csv").exits(0).says(&[r#""v":"x","v_2":"y""#, "read as 'v_2'"]);
+    shell.diff("a.csv b.csv").exits(1).says(&["v_2"]);
+}
+
+#[test]
+fn quotes_that_go_wrong_spoil_only_their_own_line() {
+    let shell = Shell::with(&[(
+        "a.csv",
+        "k,t,v\nA,1,\"open\nB,2,\"Big\" Al\nC,3,\"two\nlines\"\nD,4,\"open\nE,5,x\n",
+    )]);
+    let rows = shell
+        .join("a.csv /dev/null --disorder 0 --positions")
+        .exits(0)
+        .says(&["a quote opens on this line"])
+        .rows();
+    let outline: Vec<String> =
+        rows.iter().map(|row| format!("{} {}", row["line"], row["left"]["v"])).collect();
+    assert_eq!(outline, ["2 null", "6 null", r#"3 "\"Big\" Al""#, r#"4 "two\nlines""#, r#"7 "x""#]);
+}
+
+#[test]
+fn a_header_that_comes_again_in_another_order_is_trouble() {
+    let shell = Shell::with(&[("a.csv", "k,t,v\n1,1,2\nv,t,k\n2,1,1\n")]);
+    shell.join("a.csv a.csv").fails_with(&["line 3: the header comes again"]);
+    shell.diff("a.csv a.csv --key k").fails_with(&["line 3: the header comes again"]);
+}

@@ -1,0 +1,137 @@
+//! From a partition's bytes to text: undoes compression, converts Parquet and xlsx, and decodes UTF-16.
+//! Each is told by its first bytes.
+
+use std::fs::File;
+use std::io::{self, BufWriter, Cursor, Read};
+use std::sync::mpsc::channel;
+
+use abreast_convert::{ColumnType, Opener, ParquetLines, write_sheet};
+use abreast_format::detect::InputFormat;
+
+use super::Partition;
+use super::chunks::channel_of_bytes;
+use super::encoding::{self, Encoding};
+
+pub(super) type Bytes = Box<dyn Read + Send>;
+
+/// What a partition's records were stored in, if not in text.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Container {
+    Parquet(Vec<(String, ColumnType)>),
+    Workbook,
+}
+
+pub(super) struct Decoded {
+    pub text: Bytes,
+    pub container: Option<Container>,
+    /// Whether the text is known to be UTF-8, so that anything else in it is a fault.
+    pub is_utf8: bool,
+    pub notes: Vec<String>,
+}
+
+/// The first bytes, which stay to be read. It waits for no more than the shortest record has.
+fn peek(mut bytes: Bytes) -> io::Result<(Vec<u8>, Bytes)> {
+    let mut start = Vec::new();
+    bytes.by_ref().take(4).read_to_end(&mut start)?;
+    if start == b"PAR1" || start.starts_with(b"BZh") {
+        bytes.by_ref().take(2).read_to_end(&mut start)?;
+    }
+    Ok((start.clone(), Box::new(Cursor::new(start).chain(bytes))))
+}
+
+pub(super) fn decode(partition: &Partition, bytes: Bytes) -> io::Result<Decoded> {
+    let (input, mut notes) = (&partition.reading.input, Vec::new());
+    let (start, bytes) = peek(bytes)?;
+    let ((start, bytes), is_compressed) = match start[..] {
+        [0x1F, 0x8B, ..] => {
+            (peek(Box::new(Archive("gzip", flate2::read::MultiGzDecoder::new(bytes))))?, true)
+        }
+        [0x28, 0xB5, 0x2F, 0xFD] | [0x50..=0x5F, 0x2A, 0x4D, 0x18] => {
+            (peek(Box::new(Archive("zstd", zstd::Decoder::new(bytes)?)))?, true)
+        }
+        _ => ((start, bytes), false),
+    };
+    let format = match (input.format, &start[..]) {
+        (None, [b'P', b'A', b'R', b'1', 0x15, ..]) => Some(InputFormat::Parquet),
+        (None, b"PK\x03\x04") => Some(InputFormat::Xlsx),
+        (None, [0xD0, 0xCF, 0x11, 0xE0]) => {
+            return Err(io::Error::other("it is an old or encrypted Excel file; save it as xlsx or CSV"));
+        }
+        (
+            _,
+            [0xFD, b'7', b'z', b'X']
+            | [b'B', b'Z', b'h', _, b'1', b'A']
+            | [0x04, 0x22, 0x4D, 0x18]
+            | [0x1F, 0x8B, ..],
+        ) => {
+            return Err(io::Error::other(
+                "only gzip and zstd are undone, and only once; decompress it into a pipe or a file",
+            ));
+        }
+        (stated, _) => stated.or_else(|| partition.format_by_extension()),
+    };
+    match format {
+        Some(InputFormat::Parquet) => {
+            let lines = ParquetLines::open(seekable(partition, bytes, is_compressed)?)?;
+            let container = Some(Container::Parquet(lines.columns().to_vec()));
+            Ok(Decoded { text: Box::new(lines), container, is_utf8: true, notes })
+        }
+        Some(InputFormat::Xlsx) => sheet(seekable(partition, bytes, is_compressed)?()?, input.sheet.clone()),
+        _ => {
+            let detected =
+                encoding::by_first_bytes(&start).filter(|_| input.encoding.is_none()).transpose()?;
+            notes.extend(detected.map(|encoding| format!("{encoding} text")));
+            let encoding = detected.or(input.encoding);
+            let text = match encoding.filter(|&encoding| encoding != Encoding::UTF_8) {
+                Some(encoding) => encoding.decode(bytes),
+                None => bytes,
+            };
+            Ok(Decoded { text, container: None, is_utf8: encoding.is_some(), notes })
+        }
+    }
+}
+
+/// Says that a fault is the archive's.
+struct Archive<R>(&'static str, R);
+
+impl<R: Read> Read for Archive<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let name = self.0;
+        self.1.read(buffer).map_err(|cause| {
+            io::Error::new(cause.kind(), format!("the {name} archive is truncated or damaged: {cause}"))
+        })
+    }
+}
+
+/// These formats keep their index at the end, so anything but a plain file is copied to one first.
+fn seekable(partition: &Partition, mut bytes: Bytes, is_compressed: bool) -> io::Result<Opener> {
+    if !is_compressed && !partition.is_pipe() {
+        let (path, identity) = (partition.path.clone(), partition.identity.clone().expect("a file has one"));
+        return Ok(Box::new(move || identity.open(&path)));
+    }
+    let mut copy = tempfile::tempfile_in(&partition.reading.temp_dir)?;
+    io::copy(&mut bytes, &mut copy)?;
+    Ok(Box::new(move || copy.try_clone()))
+}
+
+/// The library hands a sheet's cells to a loop of ours, so that loop gets a thread.
+fn sheet(file: File, name: Option<String>) -> io::Result<Decoded> {
+    let ((sender, text), (tell_choice, choice)) = (channel_of_bytes(), channel());
+    std::thread::Builder::new().spawn(move || {
+        let on_choice = |name: &str| {
+            drop(tell_choice.send(format!("its first sheet, '{name}' (--sheet chooses another)")))
+        };
+        let mut out = BufWriter::with_capacity(64 << 10, sender);
+        if let Err(error) = write_sheet(file, name.as_deref(), on_choice, &mut out) {
+            out.into_parts().0.fail(&error);
+        }
+    })?;
+    // The choice is made before the first byte is written.
+    let (_, text) = peek(Box::new(text))?;
+    Ok(Decoded {
+        text,
+        container: Some(Container::Workbook),
+        is_utf8: true,
+        notes: choice.try_iter().collect(),
+    })
+}

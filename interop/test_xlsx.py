@@ -1,0 +1,55 @@
+from datetime import datetime
+from pathlib import Path
+
+import pytest
+from openpyxl import Workbook
+from openpyxl.utils.datetime import CALENDAR_MAC_1904, CALENDAR_WINDOWS_1900
+
+JOIN = "--key k --time t --within 10s --cardinality one-to-one"
+CLEAN = 'k,t,amount,note\n47,2026-03-01 10:00:00.25,10.50,"a, ""b"""\n007,2026-03-02 00:00:00,3,\n'
+
+
+def write_workbook(epoch=CALENDAR_WINDOWS_1900):
+    book = Workbook()
+    book.epoch = epoch
+    book.active.append(["nothing here"])
+    sheet = book.create_sheet("Receipts")
+    sheet.append([])
+    for row in (
+        ["Receipts of March"],
+        ["k", "t", "amount", "note"],
+        [47, datetime(2026, 3, 1, 10, 0, 0, 250_000), 10.5, 'a, "b"'],
+        [],
+        ["007", datetime(2026, 3, 2), 3],
+    ):
+        sheet.append([None, *row])
+    book.save("a.xlsx")
+    Path("clean.csv").write_text(CLEAN)
+
+
+@pytest.mark.parametrize("epoch", [CALENDAR_WINDOWS_1900, CALENDAR_MAC_1904])
+def test_a_sheet_gives_the_clean_files_result(abreast, epoch):
+    write_workbook(epoch)
+    abreast("diff a.xlsx clean.csv --key k --sheet receipts")
+    abreast("diff - clean.csv --sheet 2", stdin=Path("a.xlsx").read_bytes())
+    rows = abreast(f"join a.xlsx clean.csv {JOIN} --sheet Receipts --positions")
+    assert rows.count('"delay":0,') == 2
+    assert '"left_line":4' in rows and '"left_line":6' in rows
+
+
+def test_a_text_cell_is_not_a_number(abreast):
+    write_workbook()
+    Path("other.csv").write_text(CLEAN.replace("007", "7"))
+    assert '"007"' in abreast("diff a.xlsx other.csv --sheet 2", 1)
+
+
+def test_the_choice_of_sheet_is_told(abreast):
+    write_workbook()
+    assert "its first sheet, 'Sheet'" in abreast("diff a.xlsx a.xlsx")
+    assert "--sheet can name 'Sheet', 'Receipts'" in abreast("diff a.xlsx a.xlsx --sheet 3", 2)
+
+
+def test_a_damaged_workbook_is_trouble(abreast):
+    write_workbook()
+    Path("short.xlsx").write_bytes(Path("a.xlsx").read_bytes()[:-40])
+    assert "cannot read it as an xlsx workbook" in abreast("diff short.xlsx clean.csv", 2)
