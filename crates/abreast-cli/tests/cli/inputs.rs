@@ -12,7 +12,9 @@ fn the_format_comes_from_the_extension_else_the_content() {
         "{\n \"k\": \"A\",\n \"t\": 1\n}\n{\n \"k\": \"B\",\n \"t\": 2\n}",
         "{\"k\":\"A\",\"t\":1}{\"k\":\"B\",\"t\":2}",
     ];
-    for (form, name) in forms.into_iter().flat_map(|form| ["feed", "feed.json"].map(|name| (form, name))) {
+    for (form, name) in
+        forms.into_iter().flat_map(|form| ["feed", "feed.json", "feed.jsonl"].map(|name| (form, name)))
+    {
         let shell = Shell::with(&[("a.csv", CSV), (name, form)]);
         shell.diff(&format!("a.csv {name}")).exits(0);
         shell.diff(&format!("a.csv - <{name}")).exits(0);
@@ -30,7 +32,7 @@ fn an_empty_input_is_a_feed_with_no_records() {
     for (name, _) in empty {
         assert_eq!(shell.join(&format!("a.csv {name}")).kinds(), "pending pending");
         assert_eq!(shell.join(&format!("- a.csv --disorder 0 <{name}")).kinds(), "orphaned orphaned");
-        shell.join(&format!("{name} {name} --out o")).exits(0);
+        shell.join(&format!("{name} {name} --out o")).exits(0).says(&["The left side has no records."]);
         shell.diff(&format!("header.csv {name} --key k")).exits(0);
         shell.diff(&format!("{name} a.csv --key k")).exits(1).says(&["only-right"]);
     }

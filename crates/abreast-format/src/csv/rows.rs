@@ -151,7 +151,7 @@ impl<'a> Rows<'a> {
             }
         };
         (self.marks, self.next_row) = (marks, end + 1);
-        let end = end - usize::from(end > field && bytes[end - 1] == b'\r');
+        let end = end - usize::from(end > field && bytes[end - 1..].starts_with(b"\r\n"));
         self.starts.push(end as u32 + 1);
         Some(Row { text: Extent::new(start, end), inner_lines, has_open_quote })
     }
@@ -183,7 +183,7 @@ impl<'a> Rows<'a> {
         let padding = rest.iter().take_while(|&&byte| is_space(byte) && byte != delimiter).count();
         match &rest[padding..] {
             [] | [b'\r'] if !self.is_whole => Quote::Undecided,
-            [] | [b'\r'] | [b'\n', ..] | [b'\r', b'\n', ..] => Quote::Closed { inner_lines },
+            [] | [b'\n', ..] | [b'\r', b'\n', ..] => Quote::Closed { inner_lines },
             [next, ..] if *next == delimiter => Quote::Closed { inner_lines },
             _ => Quote::Literal,
         }

@@ -55,6 +55,13 @@ fn csv_agrees_with_the_csv_crate() {
     }
 }
 
+#[test]
+fn a_record_splits_the_same_without_what_followed_it() {
+    for text in [" \"\r, \"\r,", "a,k\r\r\n", "a,k\r,\n"] {
+        checks::csv(text.as_bytes(), &[1]);
+    }
+}
+
 fn random_value(rng: &mut Rng, depth: u32, space: &str) -> String {
     let string_pieces = [
         "a",

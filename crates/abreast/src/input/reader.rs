@@ -131,7 +131,15 @@ fn detect(
 ) -> Result<Facts> {
     let input = &partition.reading.input;
     let (format, delimiter, types) = match &container {
-        None => (input.format.or_else(|| partition.format_by_extension()), input.delimiter, Types::None),
+        None => {
+            // Files named .jsonl often hold one array, so only the flag rules that out.
+            let any_json = |format| if format == InputFormat::JsonLines { InputFormat::Json } else { format };
+            (
+                input.format.or_else(|| partition.format_by_extension().map(any_json)),
+                input.delimiter,
+                Types::None,
+            )
+        }
         Some(Container::Workbook) => (Some(InputFormat::Csv), Some(b','), Types::Unquoted),
         Some(Container::Parquet(columns)) => {
             let times = columns.iter().filter(|(_, column)| column.is_time()).map(|(name, _)| name.clone());

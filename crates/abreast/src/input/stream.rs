@@ -5,6 +5,8 @@ use std::io::{self, Read};
 use super::decode::Bytes;
 use super::encoding::Guess;
 
+const HUGE_RECORD: usize = 1 << 20;
+
 pub(super) struct Stream {
     text: Bytes,
     pub buffer: Vec<u8>,
@@ -33,9 +35,17 @@ impl Stream {
     /// Reads `wanted` more bytes of a file, or as many of them as a pipe has ready.
     pub fn fill(&mut self, wanted: usize) -> io::Result<()> {
         let (start, mut filled) = (self.buffer.len(), self.buffer.len());
+        // Each fill has the buffer scanned again, so a huge record must come in few of them.
+        let least = if !self.is_pipe {
+            wanted
+        } else if start > HUGE_RECORD {
+            wanted.min(start / 4)
+        } else {
+            wanted.min(1)
+        };
         self.buffer.reserve_exact(wanted);
         self.buffer.resize(start + wanted, 0);
-        while filled < start + wanted && !self.has_ended && !(self.is_pipe && filled > start) {
+        while filled < start + least && !self.has_ended {
             match self.text.read(&mut self.buffer[filled..]) {
                 Ok(read) => (filled, self.has_ended) = (filled + read, read == 0),
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}

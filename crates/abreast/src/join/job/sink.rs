@@ -94,6 +94,13 @@ impl<'a> Sink<'a> {
                 )));
             }
         }
+        // The summary is written last, which is a bad time to find that it cannot be.
+        let will_exist =
+            |folder: &Path| matches!(destination, Destination::Directory(out) if out.starts_with(folder));
+        let is_missing = |folder: &&Path| *folder != "" && !folder.is_dir() && !will_exist(folder);
+        if let Some(folder) = summary_file.and_then(Path::parent).filter(is_missing) {
+            return Err(Error::settings(format!("--summary: there is no directory {}", folder.display())));
+        }
         Ok(Sink { destination, files: Default::default(), has_cleared: false })
     }
 

@@ -19,7 +19,7 @@ pub(super) fn warnings(plan: &Plan, tally: &Tally, feed: &Feed<'_>, rejections: 
     for side in Side::BOTH {
         warnings.extend(late(plan, tally, feed, side));
         warnings.extend(rejected(plan, tally, rejections, side));
-        warnings.extend(all_filtered(tally, side));
+        warnings.extend(nothing_to_join(tally, side));
     }
     warnings.extend(ambiguous(plan, tally));
     warnings.extend(apart(plan, feed));
@@ -95,10 +95,11 @@ pub(super) fn all_rejected(
     Some(plan.partitions[commonest.first_partition].error(Some(commonest.first_line), problem))
 }
 
-fn all_filtered(tally: &Tally, side: Side) -> Option<String> {
+fn nothing_to_join(tally: &Tally, side: Side) -> Option<String> {
     let ledger = &tally.ledger[side];
-    (ledger.filtered > 0 && ledger.filtered == ledger.read).then(|| {
-        format!("No {side} record passed --{side}-where. Its value must match exactly, in case too.")
+    (ledger.filtered == ledger.read).then(|| match ledger.read {
+        0 => format!("The {side} side has no records."),
+        _ => format!("No {side} record passed --{side}-where. Its value must match exactly, in case too."),
     })
 }
 
