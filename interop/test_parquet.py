@@ -107,3 +107,14 @@ def test_json_gets_the_narrowest_exact_types_and_csv_stays_text(abreast):
     assert pq.read_table("o/rejected.parquet").select(["line", "text"]).to_pylist() == [
         {"line": 3, "text": "bad"}
     ]
+
+
+def test_types_that_json_lacks_are_read_as_people_write_them(abreast):
+    uuid = "11111111-2222-3333-4444-55555555555f"
+    row = f"'{uuid}'::UUID AS k, 47::DOUBLE AS n, 1 AS t, INTERVAL 90 SECOND AS i, MAP([1], ['a']) AS m"
+    duckdb.connect().execute(f"COPY (SELECT {row}) TO 'a.parquet'")
+    pq.write_table(pa.table({"k": [uuid], "n": ["47"], "t": [2], "d": [timedelta(seconds=90)]}), "b.parquet")
+    abreast(f"join a.parquet b.parquet {JOIN} --key n --out o --format parquet")
+    [pair] = pq.read_table("o/matched.parquet").to_pylist()
+    assert (pair["left_k"], pair["left_n"], pair["right_d"]) == (uuid, 47.0, "PT90S")
+    assert pair["left_m"] == '[{"key":1,"value":"a"}]'

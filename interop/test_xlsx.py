@@ -53,3 +53,12 @@ def test_a_damaged_workbook_is_trouble(abreast):
     write_workbook()
     Path("short.xlsx").write_bytes(Path("a.xlsx").read_bytes()[:-40])
     assert "cannot read it as an xlsx workbook" in abreast("diff short.xlsx clean.csv", 2)
+
+
+def test_a_formula_with_no_saved_result_is_its_own_text(abreast):
+    book = Workbook()
+    book.active.append(["k", "v"])
+    book.active.append(["A", "=1+1"])
+    book.save("a.xlsx")
+    Path("b.csv").write_text("k,v\nA,\n")
+    assert '"=1+1"' in abreast("diff a.xlsx b.csv", 1)

@@ -236,7 +236,9 @@ fn job(matches: &ArgMatches) -> JoinJob {
     job.format = matches.get_one("format").copied();
     job.positions = matches.get_flag("positions");
     job.escape_formulas = matches.get_flag("escape-formulas");
-    job.summary_file = matches.get_one("summary").cloned();
+    job.summary_file = matches
+        .get_one::<PathBuf>("summary")
+        .map(|path| if path == "-" { "/dev/stdout".into() } else { path.clone() });
     job.nulls = flags::nulls(matches);
     job.ignore_case = matches.get_flag("ignore-case");
     job.resources = flags::resources(matches);

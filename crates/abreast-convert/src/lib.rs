@@ -8,6 +8,7 @@
 
 mod parquet_in;
 mod parquet_out;
+mod values;
 mod xlsx;
 
 use std::io;

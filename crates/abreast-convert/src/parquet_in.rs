@@ -1,23 +1,19 @@
 //! Reads Parquet as JSON Lines, a batch of a row group at a time. Row `n` is on line `n`.
 
 use std::fs::File;
-use std::io::{self, BufReader, Cursor, Read, Seek, SeekFrom, Write};
+use std::io::{self, BufReader, Cursor, Read, Seek, SeekFrom};
 use std::sync::Arc;
 
-use arrow_array::cast::AsArray;
-use arrow_array::types::{Float32Type, Float64Type};
-use arrow_array::{Array, ArrowPrimitiveType, PrimitiveArray};
-use arrow_json::writer::{
-    Encoder, EncoderFactory, EncoderOptions, LineDelimited, NullableEncoder, WriterBuilder,
-};
-use arrow_schema::{ArrowError, DataType, FieldRef, Schema, TimeUnit};
+use arrow_json::writer::{LineDelimited, WriterBuilder};
+use arrow_schema::{ArrowError, DataType, Schema, TimeUnit};
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder,
 };
-use parquet::basic::Type;
+use parquet::basic::{LogicalType, Type};
 use parquet::errors::ParquetError;
 use parquet::file::reader::{ChunkReader, Length};
 
+use crate::values::Spellings;
 use crate::{ColumnType, guarded};
 
 /// How much of a file is decoded at a time, going by its average row, and at most how many rows.
@@ -61,6 +57,7 @@ impl ChunkReader for Chunks {
 pub struct ParquetLines {
     batches: ParquetRecordBatchReader,
     columns: Vec<(String, ColumnType)>,
+    spellings: Arc<Spellings>,
     text: Cursor<Vec<u8>>,
 }
 
@@ -78,16 +75,23 @@ impl ParquetLines {
                 .iter()
                 .map(|group| group.total_byte_size() / group.num_rows().max(1));
             let rows = (BATCH_BYTES / row_bytes.max().unwrap_or(1).max(1)).clamp(1, MAX_BATCH_ROWS);
+            let written = stored.parquet_schema().root_schema().get_fields().iter();
+            let uuids =
+                written.filter(|field| field.get_basic_info().logical_type_ref() == Some(&LogicalType::Uuid));
+            let spellings =
+                Arc::new(Spellings { uuids: uuids.map(|field| field.name().to_owned()).collect() });
+            let column_type =
+                |field| if spellings.is_uuid(field) { ColumnType::text() } else { ColumnType::of(field) };
             let columns = metadata
                 .schema()
                 .fields()
                 .iter()
-                .map(|field| (field.name().clone(), ColumnType::of(field)))
+                .map(|field| (field.name().clone(), column_type(field)))
                 .collect();
             let batches = ParquetRecordBatchReaderBuilder::new_with_metadata(chunks, metadata)
                 .with_batch_size(rows as usize)
                 .build()?;
-            Ok::<_, ParquetError>(ParquetLines { batches, columns, text: Cursor::default() })
+            Ok::<_, ParquetError>(ParquetLines { batches, columns, spellings, text: Cursor::default() })
         })
     }
 
@@ -98,7 +102,9 @@ impl ParquetLines {
 
     fn next_lines(&mut self) -> Result<Option<Vec<u8>>, ArrowError> {
         let Some(batch) = self.batches.next().transpose()? else { return Ok(None) };
-        let builder = WriterBuilder::new().with_explicit_nulls(true).with_encoder_factory(Arc::new(Floats));
+        let builder = WriterBuilder::new()
+            .with_explicit_nulls(true)
+            .with_encoder_factory(Arc::clone(&self.spellings) as _);
         let mut writer = builder.build::<_, LineDelimited>(Vec::new());
         writer.write(&batch)?;
         Ok(Some(writer.into_inner()))
@@ -127,35 +133,5 @@ impl Read for ParquetLines {
             self.text = Cursor::new(lines);
         }
         self.text.read(buffer)
-    }
-}
-
-/// Writes the floats that JSON has no numbers for as strings, where Arrow would write null.
-#[derive(Debug)]
-struct Floats;
-
-struct FloatEncoder<'a, T: ArrowPrimitiveType>(&'a PrimitiveArray<T>);
-
-impl<T: ArrowPrimitiveType<Native: Into<f64>>> Encoder for FloatEncoder<'_, T> {
-    fn encode(&mut self, index: usize, out: &mut Vec<u8>) {
-        let value = self.0.value(index);
-        let quote = if value.into().is_finite() { "" } else { "\"" };
-        write!(out, "{quote}{value:?}{quote}").expect("a vector takes any amount");
-    }
-}
-
-impl EncoderFactory for Floats {
-    fn make_default_encoder<'a>(
-        &self,
-        _: &'a FieldRef,
-        array: &'a dyn Array,
-        _: &'a EncoderOptions,
-    ) -> Result<Option<NullableEncoder<'a>>, ArrowError> {
-        let encoder: Box<dyn Encoder> = match array.data_type() {
-            DataType::Float32 => Box::new(FloatEncoder(array.as_primitive::<Float32Type>())),
-            DataType::Float64 => Box::new(FloatEncoder(array.as_primitive::<Float64Type>())),
-            _ => return Ok(None),
-        };
-        Ok(Some(NullableEncoder::new(encoder, array.nulls().cloned())))
     }
 }

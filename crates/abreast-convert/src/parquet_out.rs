@@ -12,6 +12,8 @@ use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
 
+use crate::values::has_text_keys;
+
 /// A row group is held in memory until it is written, and a join can have nine files going.
 const ROW_GROUP_BYTES: usize = 16 << 20;
 
@@ -25,7 +27,10 @@ impl ColumnType {
     }
 
     pub(crate) fn of(field: &FieldRef) -> Self {
-        ColumnType((*without_dictionaries(field)).clone().with_name("").with_nullable(true))
+        let field = (*without_dictionaries(field)).clone().with_name("").with_nullable(true);
+        let has_decoder =
+            ReaderBuilder::new(Arc::new(Schema::new(vec![field.clone()]))).build_decoder().is_ok();
+        if has_decoder && reads_back(field.data_type()) { ColumnType(field) } else { Self::text() }
     }
 
     /// Strings.
@@ -50,6 +55,19 @@ impl ColumnType {
     /// Whether its values are dates or timestamps.
     pub fn is_time(&self) -> bool {
         matches!(self.0.data_type(), DataType::Timestamp(..) | DataType::Date32 | DataType::Date64)
+    }
+}
+
+/// Whether Arrow reads values of this type in the form in which they are written as JSON.
+fn reads_back(data_type: &DataType) -> bool {
+    match data_type {
+        DataType::Duration(_) | DataType::Interval(_) => false,
+        DataType::Map(entries, _) => has_text_keys(entries) && reads_back(entries.data_type()),
+        DataType::List(item) | DataType::LargeList(item) | DataType::FixedSizeList(item, _) => {
+            reads_back(item.data_type())
+        }
+        DataType::Struct(members) => members.iter().all(|member| reads_back(member.data_type())),
+        _ => true,
     }
 }
 

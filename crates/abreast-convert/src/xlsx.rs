@@ -37,11 +37,15 @@ pub fn write_sheet(
         let width =
             cells.dimensions().end.1.saturating_sub(cells.dimensions().start.1).min(MAX_STATED_WIDTH) + 1;
         let mut table = Table { first_column: cells.dimensions().start.1, row: 0, columns: 0, width };
-        while let Some(cell) = cells.next_cell()? {
-            if *cell.get_value() != DataRef::Empty {
-                table.move_to(cell.get_position(), out)?;
-                write_value(cell.get_value(), out)?;
-            }
+        while let Some(cell) = cells.next_cell_with_formula()? {
+            // Some programs save a formula without its result, and that is not an empty cell.
+            let value = match (cell.value, cell.formula) {
+                (DataRef::Empty, Some(formula)) => DataRef::String(format!("={formula}")),
+                (DataRef::Empty, None) => continue,
+                (value, _) => value,
+            };
+            table.move_to(cell.pos, out)?;
+            write_value(&value, out)?;
         }
         table.end_row(out)?;
         Ok(out.flush()?)

@@ -60,6 +60,8 @@ pub struct Table {
     pub columns: Vec<String>,
     /// The header row as written; empty without a header.
     pub header: Vec<u8>,
+    /// The rows above the header, if only their shape says that they are no records.
+    pub guessed_titles: Vec<Vec<String>>,
 }
 
 impl Table {

@@ -222,3 +222,24 @@ fn a_header_that_comes_again_in_another_order_is_trouble() {
     shell.join("a.csv a.csv").fails_with(&["line 3: the header comes again"]);
     shell.diff("a.csv a.csv --key k").fails_with(&["line 3: the header comes again"]);
 }
+
+#[test]
+fn a_guess_at_titles_never_hides_a_difference() {
+    let shell = Shell::with(&[
+        ("a.csv", "name\nSmith\nDoe, J\nRoe, K\n"),
+        ("b.csv", "name\nJones\nDoe, J\nRoe, K\n"),
+    ]);
+    shell.diff("a.csv b.csv").fails_with(&["could be titles or records"]);
+    shell.diff("a.csv b.csv --delimiter tab").exits(1);
+}
+
+#[test]
+fn what_is_not_read_as_expected_is_pointed_out() {
+    let shell = Shell::with(&[
+        ("d/region=eu/a.csv", "k,t\nA,1\n"),
+        ("log", "starting\n{\"k\":1,\"t\":1}\n{\"k\":2,\"t\":1}\n"),
+    ]);
+    shell.diff("d d").exits(0).says(&["no field from the directories named 'region=…'"]);
+    shell.join("log d").fails_with(&["--input-format jsonl"]);
+    shell.join("d d --out o --summary -").exits(0).says(&["{\"rows\":"]);
+}

@@ -86,6 +86,12 @@ fn decide(
     let (reading, first) = choose(&readings, hints);
     let mut detected = describe(bytes, reading.delimiter, &reading.rows[first..], hints)?;
     detected.skip += start;
+    if let Syntax::Csv(table) = &mut detected.syntax
+        && reading.rows.get(first).is_some_and(|header| header.named_fields(hints) == 0)
+    {
+        table.guessed_titles =
+            reading.rows[..first].iter().map(|row| row.cells[..row.width].to_vec()).collect();
+    }
     if first > 0 {
         detected
             .notes
@@ -218,7 +224,13 @@ fn choose<'a>(readings: &'a [Reading], hints: &Hints) -> (&'a Reading, usize) {
 
 /// The table that starts with the first of `rows`.
 fn describe(bytes: &[u8], delimiter: u8, rows: &[Row], hints: &Hints) -> Result<Detected, InvalidValue> {
-    let mut table = Table { delimiter, padded: false, columns: Vec::new(), header: Vec::new() };
+    let mut table = Table {
+        delimiter,
+        padded: false,
+        columns: Vec::new(),
+        header: Vec::new(),
+        guessed_titles: Vec::new(),
+    };
     let Some(first) = rows.first() else {
         return Ok(Detected { syntax: Syntax::Csv(table), skip: bytes.len(), notes: Vec::new() });
     };

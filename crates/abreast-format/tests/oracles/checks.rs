@@ -117,8 +117,13 @@ fn trimmed(text: &str) -> &str {
 /// `bytes` are rows of two fields. Returns whether the `csv` crate was a judge of them: it is not
 /// where it reads on past a misplaced quote, or takes a bare carriage return for the end of a row.
 pub fn csv(bytes: &[u8], steps: &[usize]) -> bool {
-    let table =
-        Table { delimiter: b',', padded: false, columns: vec!["a".into(), "k".into()], header: Vec::new() };
+    let table = Table {
+        delimiter: b',',
+        padded: false,
+        columns: vec!["a".into(), "k".into()],
+        header: Vec::new(),
+        guessed_titles: Vec::new(),
+    };
     let ours = read_every_way(bytes, &Syntax::Csv(table), steps);
     let mut reader = csv::ReaderBuilder::new().has_headers(false).flexible(true).from_reader(bytes);
     let Ok(rows) = reader.records().collect::<Result<Vec<_>, _>>() else { return false };

@@ -91,6 +91,16 @@ impl Partition {
         InputFormat::from_extension(name.rsplit_once('.')?.1)
     }
 
+    /// The names in directories such as `region=eu` below the location, which data lakes use as columns.
+    pub(super) fn fields_in_path(&self) -> impl Iterator<Item = &str> {
+        let below = self.path.strip_prefix(&self.reading.input.location).unwrap_or(&self.path);
+        below
+            .parent()
+            .into_iter()
+            .flatten()
+            .filter_map(|directory| Some(directory.to_str()?.split_once('=')?.0))
+    }
+
     pub fn error(&self, line: Option<u64>, problem: impl Display) -> Error {
         let line = line.map(|line| format!(", line {line}")).unwrap_or_default();
         Error::new(ErrorKind::Input, format!("{} side, {}{line}: {problem}", self.side, self.name))

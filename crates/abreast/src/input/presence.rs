@@ -153,7 +153,9 @@ impl<'a> Presence<'a> {
                 .join(between)
         };
         let closest = closest(name, &self.names);
-        if !closest.is_empty() {
+        if self.has_all_headers && self.names.iter().any(|name| name.starts_with("{\"")) {
+            problem += "; if it is JSON Lines, pass --input-format jsonl";
+        } else if !closest.is_empty() {
             problem += &format!("; did you mean {}?", quoted(&closest, " or "));
         } else if self.has_all_headers && name.parse::<u32>().is_ok() {
             problem += "; if the first row is a record, pass --no-header";

@@ -167,6 +167,11 @@ fn detect(
                 let (skip, has_cr_endings) = (stream.buffer.len() - text.len() + skip, stream.has_cr_endings);
                 notes.extend(has_cr_endings.then(|| "carriage returns as line ends".to_owned()));
                 notes.extend(of_syntax);
+                notes.extend(
+                    partition
+                        .fields_in_path()
+                        .map(|name| format!("no field from the directories named '{name}=…'")),
+                );
                 let layout = Arc::new(Layout { syntax, times: partition.reading.times.clone(), types });
                 return Ok(Facts { layout, notes, first_time: None, container, has_cr_endings, skip });
             }

@@ -101,6 +101,17 @@ impl Plan {
         if matches!(comparison.values, Values::Listed(_)) || one.1.is_blank() || other.1.is_blank() {
             return Ok(());
         }
+        if let (Some(first), Some(second)) = (one.1.table(), other.1.table())
+            && ![first, second].iter().any(|table| table.guessed_titles.is_empty())
+            && first.guessed_titles != second.guessed_titles
+        {
+            let problem = format!(
+                "its first lines differ from those of {}, and could be titles or records. If they are titles, name a \
+                 column with --key or --compare; if they are records, pass --no-header or --delimiter",
+                self.partitions[one.0].name
+            );
+            return Err(self.partitions[other.0].error(None, problem));
+        }
         let compared = |(partition, syntax): (usize, &Syntax)| {
             let is_compared = |name: &&String| {
                 !comparison.leaves_out(self.partitions[partition].side, syntax, name.as_bytes())
@@ -129,7 +140,8 @@ impl Plan {
             return Ok(());
         }
         let remedy = "Leave columns out with --ignore, or list those to compare with --compare, which pairs \
-                      different names as LEFT=RIGHT. If the first rows are records, pass --no-header.";
+                      different names as LEFT=RIGHT. If the first rows are records, pass --no-header; \
+                      if they are titles, name a column with --key or --compare.";
         Err(self.partitions[other.0].error(None, format!("the headers differ.{columns}\n  {remedy}")))
     }
 }

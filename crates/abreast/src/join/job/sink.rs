@@ -72,6 +72,18 @@ fn own_files(directory: &Path) -> impl Iterator<Item = PathBuf> {
     [SUMMARY.to_owned()].into_iter().chain(rows).map(|name| directory.join(name))
 }
 
+/// Standard output may be a file that already has the rows, and must not be emptied.
+fn write_summary(path: &Path, summary: &str) -> io::Result<()> {
+    let is_stream = ["/dev/stdout", "/dev/stderr"].iter().any(|stream| path == *stream);
+    File::options()
+        .create(true)
+        .write(true)
+        .append(is_stream)
+        .truncate(!is_stream)
+        .open(path)?
+        .write_all(summary.as_bytes())
+}
+
 impl<'a> Sink<'a> {
     /// Fails if writing would destroy an input.
     pub fn new(
@@ -191,7 +203,7 @@ impl<'a> Sink<'a> {
             summaries.push(directory.join(SUMMARY));
         }
         summaries.iter().try_for_each(|path| {
-            fs::write(path, summary).map_err(|cause| Error::output(path.display(), &cause))
+            write_summary(path, summary).map_err(|cause| Error::output(path.display(), &cause))
         })
     }
 }
