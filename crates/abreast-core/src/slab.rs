@@ -11,7 +11,14 @@ pub(crate) type Slot = u32;
 pub(crate) const NO_SLOT: Slot = Slot::MAX;
 
 /// Slots come a page at a time, so growing moves nothing and never needs twice the memory.
-const PAGE: usize = 1_024;
+pub(crate) const PAGE: usize = 1_024;
+
+/// An empty page, whose first slot will have this number.
+pub(crate) fn new_page<T>(first: usize) -> Box<[Option<T>; PAGE]> {
+    assert!(first < 1 << 31, "more than 2^31 records are open in one shard");
+    let page: Box<[Option<T>]> = (0..PAGE).map(|_| None).collect();
+    page.try_into().ok().expect("it has a page's length")
+}
 
 #[derive(Debug)]
 pub(crate) struct Slab<T> {
@@ -71,9 +78,7 @@ impl<T> Slab<T> {
     #[cold]
     fn grow(&mut self) -> Slot {
         let first = self.capacity();
-        assert!(first < 1 << 31, "more than 2^31 records are open in one shard");
-        let page: Box<[Option<T>]> = (0..PAGE).map(|_| None).collect();
-        self.pages.push(page.try_into().ok().expect("it has a page's length"));
+        self.pages.push(new_page(first));
         self.free.extend((first as Slot + 1..(first + PAGE) as Slot).rev());
         first as Slot
     }
@@ -87,19 +92,10 @@ impl<T> Slab<T> {
     /// Like [`remove`](Self::remove), but drops the value where it is.
     #[inline(always)]
     pub fn discard(&mut self, slot: Slot) {
-        self.discard_if(slot, |_| true);
-    }
-
-    /// Returns whether it did.
-    #[inline(always)]
-    pub fn discard_if(&mut self, slot: Slot, is_done: impl FnOnce(&T) -> bool) -> bool {
         let place = self.place(slot);
-        let is_done = is_done(place.as_ref().expect("the slot is in use"));
-        if is_done {
-            *place = None;
-            self.free.push(slot);
-        }
-        is_done
+        debug_assert!(place.is_some(), "the slot is in use");
+        *place = None;
+        self.free.push(slot);
     }
 
     /// One more than the highest slot.
@@ -117,8 +113,9 @@ impl<T> Slab<T> {
     #[inline(always)]
     pub fn prefetch(&self, slot: Slot) {
         if let Some(page) = self.pages.get((slot as usize / PAGE).min(self.pages.len().wrapping_sub(1))) {
-            prefetch(&page[slot as usize % PAGE], 0);
-            prefetch(&page[slot as usize % PAGE], size_of::<T>().saturating_sub(1).min(64));
+            for line in 0..size_of::<T>().div_ceil(64).clamp(2, 3) {
+                prefetch(&page[slot as usize % PAGE], size_of::<T>().saturating_sub(1).min(64 * line));
+            }
         }
     }
 

@@ -74,14 +74,21 @@ impl<const N: usize> Kept<N> {
         part: Extent,
         put: impl FnOnce(Self, Extent) -> T,
     ) -> T {
-        // A copy of fixed size is a few moves, where one of varying size is a call.
-        match block.get(text.start as usize..).and_then(<[u8]>::first_chunk) {
-            Some(&bytes) if text.len() <= N && text.contains(part) => put(
-                Kept(Place::Inline { len: text.len() as u8, bytes: Words(bytes) }),
-                part.moved(text.start, 0),
-            ),
-            _ => Self::other_record(block, text, part, put),
+        match Self::short_record(block, text, part) {
+            Some((kept, part)) => put(kept, part),
+            None => Self::other_record(block, text, part, put),
         }
+    }
+
+    /// The common case of [`record`](Self::record).
+    #[inline(always)]
+    pub(crate) fn short_record(block: &[u8], text: Extent, part: Extent) -> Option<(Self, Extent)> {
+        if text.len() > N || part.start < text.start || part.end > text.end {
+            return None;
+        }
+        // A copy of fixed size is a few moves, where one of varying size is a call.
+        let bytes = *block.get(text.start as usize..text.start as usize + N)?.first_chunk()?;
+        Some((Kept(Place::Inline { len: text.len() as u8, bytes: Words(bytes) }), part.moved(text.start, 0)))
     }
 
     #[inline(never)]

@@ -14,8 +14,15 @@ const MAX_THREADS: usize = 256;
 const MAX_SHARDS: usize = 16;
 const MIN_MEMORY: ByteSize = ByteSize(1 << 20);
 
-/// A block and what is parsed from it stay in a core's own cache at this size.
-const BLOCK_BYTES: usize = 256 << 10;
+/// What suits one kind of job.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Needs {
+    /// How many partitions are read at once.
+    pub partitions: usize,
+    pub least_shards: usize,
+    /// The size at which a block, and what is parsed from it, stay in a core's own cache.
+    pub block_bytes: usize,
+}
 
 /// What a job may use.
 #[derive(Clone, Debug, Default)]
@@ -55,8 +62,7 @@ pub(crate) struct Budget {
 }
 
 impl Budget {
-    /// `partitions` is how many are read at once.
-    pub fn new(resources: &Resources, partitions: usize, least_shards: usize) -> Result<Self, InvalidValue> {
+    pub fn new(resources: &Resources, needs: Needs) -> Result<Self, InvalidValue> {
         let cores = || std::thread::available_parallelism().map_or(1, usize::from);
         let threads = resources.threads.unwrap_or_else(cores).min(MAX_THREADS);
         let memory = resources.memory.unwrap_or_else(|| ByteSize(available_memory() / 2));
@@ -69,13 +75,13 @@ impl Budget {
         let memory = memory.as_usize();
         // Every partition may have a block in memory at once. The thread count has no say here,
         // since rejected rows are placed by block and the output must not depend on it.
-        let share = (memory / 256).min((memory / 8).min(16 << 20) / partitions.max(1));
+        let share = (memory / 256).min((memory / 8).min(16 << 20) / needs.partitions.max(1));
         let block_bytes =
-            resources.block_size.map_or(share.clamp(4 << 10, BLOCK_BYTES), ByteSize::as_usize).max(1);
+            resources.block_size.map_or(share.clamp(4 << 10, needs.block_bytes), ByteSize::as_usize).max(1);
         Ok(Budget {
             threads,
             // Matching is about half of the work.
-            shards: (threads / 2).max(least_shards).min(threads).min(MAX_SHARDS),
+            shards: (threads / 2).max(needs.least_shards).min(threads).min(MAX_SHARDS),
             memory,
             block_bytes,
             depth: (2 * threads).min(memory / 64 / block_bytes).max(2),

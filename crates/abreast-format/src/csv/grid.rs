@@ -121,6 +121,10 @@ pub(crate) struct GridRows<'a> {
 }
 
 impl<'a> GridRows<'a> {
+    pub fn skip(&mut self, rows: usize) {
+        self.starts = &self.starts[rows * self.width..];
+    }
+
     #[inline(always)]
     pub fn next(&mut self) -> Option<GridRow<'a>> {
         let GridRows { bytes, width, has_escapes, .. } = *self;

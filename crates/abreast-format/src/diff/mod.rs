@@ -10,4 +10,4 @@ pub use batch::{Batch, Entry};
 pub use compare::{Comparison, FieldDifference, Record, Values};
 pub use digest::Fields;
 pub use key::Key;
-pub use record::{Arriving, Held};
+pub use record::{Arriving, HAND, Hand, Held};

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::sync::{Arc, OnceLock};
 
-use abreast_core::diff::{Incoming, IncomingKey};
+use abreast_core::diff::{Incoming, IncomingKey, STEPS};
 use abreast_core::{Side, Sides, prefetch};
 
 use super::{Batch, Entry, Fields, Key, Record};
@@ -12,11 +12,14 @@ use crate::json::RecordWriter;
 use crate::kept::Kept;
 use crate::text::{Extent, same};
 
+/// A record up to this long is held in place.
+const INLINE_BYTES: usize = 24;
+
 /// A record that waits for its counterpart. It fills one cache line.
 #[derive(Debug)]
 #[repr(align(64))]
 pub struct Held {
-    bytes: Kept<24>,
+    bytes: Kept<INLINE_BYTES>,
     digest: Extent,
     text_length: u32,
     /// The caller's number for its source.
@@ -62,26 +65,49 @@ pub struct Arriving<'a> {
     pub heap_bytes: &'a Cell<usize>,
 }
 
+/// How many records of each side the state machine takes at once.
+pub const HAND: usize = STEPS / 2;
+
+/// One side's records for one call of the state machine. Its fixed size spares the checks of bounds.
+#[derive(Clone, Copy, Debug)]
+pub struct Hand<'a> {
+    entries: &'a [Entry; HAND],
+    bytes: &'a [u8],
+    position: u64,
+    first_line: u64,
+    partition: u32,
+    from: &'a Arriving<'a>,
+}
+
 impl<'a> Arriving<'a> {
-    /// One of the records.
+    /// The records from the nth on. If they are too few, `spare` is filled up with copies.
     #[inline(always)]
-    pub fn record(&'a self, nth: usize) -> impl IncomingKey<Key> + Incoming<Held> + 'a {
-        OneArriving { from: self, entry: &self.entries[nth], nth }
+    pub fn hand<'b>(&'b self, nth: usize, spare: &'b mut Option<[Entry; HAND]>) -> Hand<'b> {
+        self.prefetch(nth);
+        let rest = &self.entries[nth..];
+        let entries = match rest.first_chunk() {
+            Some(entries) => entries,
+            None => spare.insert(std::array::from_fn(|nth| rest[nth.min(rest.len() - 1)])),
+        };
+        let Arriving { batch, position, partition, .. } = *self;
+        let position = position + nth as u64;
+        Hand { entries, bytes: &batch.bytes, position, first_line: batch.first_line, partition, from: self }
     }
 
-    /// Starts loading what follows the `N` records from `nth` on, since another core may have parsed it.
+    /// Starts loading what follows the hand from `nth` on, since another core may have parsed it.
     #[inline(always)]
-    pub fn prefetch<const N: usize>(&self, nth: usize) {
-        for line in 0..(N * size_of::<Entry>()).div_ceil(64) {
-            prefetch(self.entries, (nth + 2 * N) * size_of::<Entry>() + 64 * line);
+    fn prefetch(&self, nth: usize) {
+        for line in 0..(HAND * size_of::<Entry>()).div_ceil(64) {
+            prefetch(self.entries, (nth + 2 * HAND) * size_of::<Entry>() + 64 * line);
         }
-        if let Some(entry) = self.entries.get(nth + N) {
-            for line in 0..N / 4 {
+        if let Some(entry) = self.entries.get(nth + HAND) {
+            for line in 0..HAND / 4 {
                 prefetch(&self.batch.bytes[..], entry.text.start as usize + 64 * line);
             }
         }
     }
 
+    #[cold]
     #[inline(never)]
     fn has_equal_fields(&self, entry: &Entry, waiting: &Held) -> bool {
         let layout = self.layouts[waiting.partition as usize].get().expect("its records have arrived");
@@ -91,21 +117,49 @@ impl<'a> Arriving<'a> {
     }
 }
 
+impl<'a> Hand<'a> {
+    /// One of the records.
+    #[inline(always)]
+    pub fn record(&'a self, nth: usize) -> impl IncomingKey<Key> + Incoming<Held> + 'a {
+        OneArriving { hand: self, nth: nth % HAND }
+    }
+}
+
 #[derive(Clone, Copy)]
 struct OneArriving<'a> {
-    from: &'a Arriving<'a>,
-    entry: &'a Entry,
+    hand: &'a Hand<'a>,
     nth: usize,
 }
 
-impl OneArriving<'_> {
+impl<'a> OneArriving<'a> {
+    #[inline(always)]
+    fn entry(self) -> &'a Entry {
+        &self.hand.entries[self.nth]
+    }
+
+    #[inline(always)]
+    fn held(self, bytes: Kept<INLINE_BYTES>, digest: Extent) -> Held {
+        let (Hand { position, first_line, partition, .. }, entry) = (*self.hand, self.entry());
+        let (line, position) = (first_line + u64::from(entry.line), position + self.nth as u64);
+        Held { bytes, digest, text_length: entry.text.len() as u32, partition, line, position }
+    }
+
+    #[inline(never)]
+    fn hold_long<T>(self, put: impl FnOnce(Held) -> T) -> T {
+        let held = Kept::record(self.hand.bytes, self.entry().text, self.entry().digest, |bytes, digest| {
+            self.held(bytes, digest)
+        });
+        self.count_heap(&held, usize::wrapping_add);
+        put(held)
+    }
+
     /// A key that is too long to be kept in place is counted with each of its waiting records.
     #[inline(always)]
     fn count_heap(self, held: &Held, change: fn(usize, usize) -> usize) {
         // A key is part of its record, so it is seldom long unless the record is.
         if held.bytes.heap_bytes() > 0 {
-            let key = self.entry.key.heap_bytes();
-            self.from.heap_bytes.update(|bytes| change(bytes, held.bytes.heap_bytes() + key));
+            let key = self.entry().key.heap_bytes();
+            self.hand.from.heap_bytes.update(|bytes| change(bytes, held.bytes.heap_bytes() + key));
         }
     }
 }
@@ -113,16 +167,16 @@ impl OneArriving<'_> {
 impl IncomingKey<Key> for OneArriving<'_> {
     #[inline(always)]
     fn hash(&self) -> u32 {
-        self.entry.key_hash
+        self.entry().key_hash
     }
 
     #[inline(always)]
     fn is(&self, key: &Key) -> bool {
-        self.entry.key.is(&self.from.batch.bytes, key)
+        self.entry().key.is(self.hand.bytes, key)
     }
 
     fn into_key(self) -> Key {
-        self.entry.key.to_key(&self.from.batch.bytes)
+        self.entry().key.to_key(self.hand.bytes)
     }
 }
 
@@ -130,25 +184,15 @@ impl Incoming<Held> for OneArriving<'_> {
     #[inline(always)]
     fn equals(&self, waiting: &Held) -> bool {
         self.count_heap(waiting, usize::wrapping_sub);
-        same(self.entry.digest.of(&self.from.batch.bytes), waiting.digest.of(&waiting.bytes))
-            || self.from.has_equal_fields(self.entry, waiting)
+        same(self.entry().digest.of(self.hand.bytes), waiting.digest.of(&waiting.bytes))
+            || self.hand.from.has_equal_fields(self.entry(), waiting)
     }
 
     #[inline(always)]
     fn hold<T>(self, put: impl FnOnce(Held) -> T) -> T {
-        Kept::record(
-            &self.from.batch.bytes,
-            self.entry.text,
-            self.entry.digest,
-            #[inline(always)]
-            move |bytes, digest| {
-                let (Arriving { batch, partition, position, .. }, entry) = (*self.from, self.entry);
-                let (line, position) = (batch.first_line + u64::from(entry.line), position + self.nth as u64);
-                let held =
-                    Held { bytes, digest, text_length: entry.text.len() as u32, partition, line, position };
-                self.count_heap(&held, usize::wrapping_add);
-                put(held)
-            },
-        )
+        match Kept::short_record(self.hand.bytes, self.entry().text, self.entry().digest) {
+            Some((bytes, digest)) => put(self.held(bytes, digest)),
+            None => self.hold_long(put),
+        }
     }
 }

@@ -8,9 +8,6 @@ use super::Entry;
 use crate::kept::Kept;
 use crate::text::{Extent, SEPARATOR, display_key, same};
 
-/// A record up to this long is held in place. With the state machine's notes it fills two cache lines.
-const INLINE_BYTES: usize = 64;
-
 /// A record's rank is its side, its partition and its position, from the high bits down.
 const POSITION_BITS: u32 = 45;
 const SIDE_BIT: u64 = 1 << 63;
@@ -47,7 +44,7 @@ impl Arriving<'_> {
     #[inline(always)]
     pub fn prefetch(self) {
         let Extent { start, end } = self.entry.text;
-        for offset in [start, start + INLINE_BYTES as u32 - 1, end] {
+        for offset in [start, start + 63, end] {
             prefetch(self.bytes, offset as usize);
         }
     }
@@ -58,14 +55,14 @@ impl Arriving<'_> {
     }
 }
 
-impl Incoming<Held> for Arriving<'_> {
+impl<const N: usize> Incoming<Held<N>> for Arriving<'_> {
     #[inline(always)]
     fn view(&self) -> View<'_> {
         View { text: self.entry.text.of(self.bytes), partition: self.partition(), line: self.entry.line }
     }
 
     #[inline(always)]
-    fn has_key_of(&self, held: &Held) -> bool {
+    fn has_key_of(&self, held: &Held<N>) -> bool {
         same(self.entry.key.of(self.bytes), held.key.of(&held.bytes))
     }
 
@@ -76,7 +73,7 @@ impl Incoming<Held> for Arriving<'_> {
     }
 
     #[inline(always)]
-    fn hold<T>(self, put: impl FnOnce(Held) -> T) -> T {
+    fn hold<T>(self, put: impl FnOnce(Held<N>) -> T) -> T {
         let (Entry { text, key, line, .. }, partition) = (*self.entry, self.partition());
         Kept::record(
             self.bytes,
@@ -90,24 +87,25 @@ impl Incoming<Held> for Arriving<'_> {
 
 type Identity = Kept<48>;
 
-/// A record on its own.
+/// A record on its own, held in place if it has up to `N` bytes. With the state machine's notes it
+/// takes 64 more.
 #[derive(Debug)]
-pub struct Held {
-    bytes: Kept<INLINE_BYTES>,
+pub struct Held<const N: usize> {
+    bytes: Kept<N>,
     key: Extent,
     text_length: u32,
     partition: u32,
     line: u64,
 }
 
-impl Held {
+impl<const N: usize> Held<N> {
     /// The key, for people.
     pub fn key(&self) -> String {
         display_key(self.key.of(&self.bytes))
     }
 }
 
-impl Record for Held {
+impl<const N: usize> Record for Held<N> {
     type View<'a> = View<'a>;
     type Identity = Identity;
 

@@ -101,6 +101,11 @@ impl Sorted {
         Ok(Sorted { text_bytes: bytes.len(), bytes, entries })
     }
 
+    /// The mean length of its records.
+    pub fn record_bytes(&self) -> usize {
+        self.text_bytes / self.entries.len().max(1)
+    }
+
     /// One of the records, for the state machine.
     #[inline(always)]
     pub fn record<'a>(&'a self, entry: &'a Entry) -> Arriving<'a> {

@@ -41,7 +41,9 @@ pub(super) fn scan(block: &Block, table: &Table, names: &[String], visitor: &mut
     let (mut rows, mut line) = (grid.rows(), block.first_line);
     loop {
         if visitor.is_ready_for_quick() {
-            (rows, line) = scan_quickly(rows, line, columns, &header, visitor);
+            let taken = scan_quickly(rows, line, columns, &header, visitor);
+            rows.skip(taken);
+            line += taken as u64;
         }
         let Some(row) = rows.next() else { return };
         careful.scan(row.with_ending(), line, visitor);
@@ -55,18 +57,18 @@ struct Header {
     first_bytes: Vec<u8>,
 }
 
-/// Goes on up to the first row that needs care. It is a function of its own to keep its registers.
+/// Goes on up to the first row that needs care, and returns how many it took. It is a function of its
+/// own to keep its registers.
 #[inline(never)]
-fn scan_quickly<'a>(
-    mut rows: GridRows<'a>,
-    mut line: u64,
+fn scan_quickly(
+    mut rows: GridRows<'_>,
+    first_line: u64,
     columns: [usize; 3],
     header: &Header,
     visitor: &mut impl Visitor,
-) -> (GridRows<'a>, u64) {
-    loop {
-        let mut rest = rows;
-        let Some(row) = rest.next() else { break };
+) -> usize {
+    let mut line = first_line;
+    while let Some(row) = rows.next() {
         let may_be_header = row.text.len() == header.length
             && row.first_byte().is_some_and(|byte| header.first_bytes.contains(&byte));
         if may_be_header
@@ -79,9 +81,9 @@ fn scan_quickly<'a>(
         {
             break;
         }
-        (rows, line) = (rest, line + 1);
+        line += 1;
     }
-    (rows, line)
+    (line - first_line) as usize
 }
 
 struct Careful<'a> {

@@ -11,7 +11,7 @@ use super::DiffJob;
 use crate::Progress;
 use crate::error::{Error, Result};
 use crate::input::{Facts, Partition, Presence, Reader, Reading, Wanted, partitions};
-use crate::resources::Budget;
+use crate::resources::{Budget, Needs};
 
 pub(super) struct Plan {
     pub partitions: Vec<Partition>,
@@ -47,7 +47,9 @@ impl Plan {
                 )));
             }
         }
-        let budget = Budget::new(&job.resources, 2, 1)?;
+        // Larger blocks would push the waiting records out of the cache.
+        let budget =
+            Budget::new(&job.resources, Needs { partitions: 2, least_shards: 1, block_bytes: 64 << 10 })?;
         let look = |partition: &Partition| {
             let reader =
                 (!partition.is_pipe()).then(|| Reader::open_file(partition, None, &Progress::default()));

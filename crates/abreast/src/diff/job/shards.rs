@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use abreast_core::diff::{Difference, Machine, STEPS, side_of, steps_of};
 use abreast_core::{Side, Sides};
-use abreast_format::diff::{Arriving, Entry, Held, Key};
+use abreast_format::diff::{Arriving, Entry, HAND, Held, Key};
 
 use super::feeds::{Deal, Stretch};
 use super::pipeline::DiffPipeline;
@@ -243,10 +243,13 @@ impl Shard {
         let sides =
             Side::BOTH.into_iter().filter(|&side| stretches[side].is_some()).map(steps_of).sum::<u64>();
         let length = feeds[Side::Left].entries.len();
-        waited.resize(length.div_ceil(STEPS / 2), 0);
-        for (waited, first) in waited.iter_mut().zip((0..length).step_by(STEPS / 2)) {
-            let range = first..length.min(first + STEPS / 2);
-            feeds.iter().for_each(|feed| feed.prefetch::<{ STEPS / 2 }>(first));
+        let mut spares = [None; 2];
+        waited.resize(length.div_ceil(HAND), 0);
+        for (waited, first) in waited.iter_mut().zip((0..length).step_by(HAND)) {
+            let range = first..length.min(first + HAND);
+            let [left, right] = &mut spares;
+            let hands =
+                Sides::new(feeds[Side::Left].hand(first, left), feeds[Side::Right].hand(first, right));
             let own_steps = |side: Side| {
                 let add = |steps: u64, entry: &Entry| {
                     steps << 2 | u64::from(plan.budget.shard_of(entry.key_hash) == number)
@@ -257,7 +260,7 @@ impl Shard {
                 1 => u64::MAX >> (STEPS - 2 * range.len()),
                 _ => own_steps(Side::Left) | own_steps(Side::Right),
             };
-            let record = |step: usize| feeds[side_of(step)].record(first + step / 2);
+            let record = |step: usize| hands[side_of(step)].record(step / 2);
             machine
                 .push_steps(steps & sides, record, waited)
                 .map_err(|(step, proof)| ((2 * first + step) as u64, proof))?;

@@ -22,6 +22,9 @@ const RELEASE_BYTES_PER_RUN: usize = 8 << 10;
 
 const MAX_CHUNK_BYTES: usize = 32 << 20;
 
+/// A chunk of every eviction may be back in memory at once, so each is this small a part of it.
+const CHUNKS_IN_MEMORY: usize = 1_024;
+
 /// How many chunks may be loaded before they are needed.
 const MAX_LOADS: usize = 8;
 
@@ -142,7 +145,7 @@ impl<'a> Ahead<'a> {
     }
 
     fn evict(&mut self) -> Option<Task<'a, JoinPipeline<'a>>> {
-        let chunk_bytes = (self.budget.memory / 256).min(MAX_CHUNK_BYTES);
+        let chunk_bytes = (self.budget.memory / CHUNKS_IN_MEMORY).clamp(8 << 10, MAX_CHUNK_BYTES);
         let eviction =
             self.eviction.as_mut().filter(|eviction| eviction.in_hand < self.budget.depth.min(MAX_LOADS))?;
         eviction.rest.first()?;

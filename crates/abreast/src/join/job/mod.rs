@@ -17,6 +17,7 @@ mod pipeline;
 mod plan;
 mod probe;
 mod rejections;
+mod shard;
 mod shards;
 mod sink;
 mod spill;

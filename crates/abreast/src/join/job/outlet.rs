@@ -138,11 +138,11 @@ impl PieceWriter {
     }
 }
 
-impl Rows<Held> for PieceWriter {
+impl<const N: usize> Rows<Held<N>> for PieceWriter {
     #[inline(always)]
     fn write<'a>(&mut self, turn: Turn, row: Row<View<'a>, View<'a>>)
     where
-        Held: 'a,
+        Held<N>: 'a,
     {
         if self.bytes == 0 {
             self.reserve();

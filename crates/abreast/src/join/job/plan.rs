@@ -10,7 +10,7 @@ use super::{JoinJob, JoinSide};
 use crate::Resources;
 use crate::error::{Error, Result};
 use crate::input::{Partition, Presence, Reading, Wanted, partitions};
-use crate::resources::Budget;
+use crate::resources::{Budget, Needs};
 
 pub(super) struct Plan {
     pub rules: Rules,
@@ -61,7 +61,8 @@ impl Plan {
             )));
         }
         // With ids or long-lived records, one shard would keep the second of two threads waiting.
-        let budget = Budget::new(&job.resources, partitions.len(), 2)?;
+        let needs = Needs { partitions: partitions.len(), least_shards: 2, block_bytes: 256 << 10 };
+        let budget = Budget::new(&job.resources, needs)?;
         Ok(Plan { rules: job.rules.clone(), partitions, fields, budget, hasher: Hasher::default() })
     }
 

@@ -4,43 +4,36 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use abreast_core::Timestamp;
-use abreast_core::join::{Arrival, Machine, Tally};
-use abreast_core::reorder::{Place, Release, Slice, Turn, merge};
-use abreast_format::join::{Arriving, Encoder, Entry, Held, Sorted, Style, side_of};
+use abreast_core::join::{Arrival, Rules, Tally};
+use abreast_core::reorder::{Release, Turn, merge};
+use abreast_format::join::{Encoder, Sorted, Style};
 
 use super::outlet::{Piece, PieceWriter};
 use super::pipeline::JoinPipeline;
 use super::plan::Plan;
+use super::shard::{Player, Round, player};
 use super::warnings;
 use crate::error::Result;
 use crate::scheduler::{InOrder, Task};
 
-/// How many records ahead each step of prefetching is: a record's entry; its bytes and buckets; its
-/// likely partner; what that points to.
-const LOOKAHEAD: [usize; 4] = [32, 22, 12, 6];
-
-/// How many records are looked up at a time.
-const STRETCH: usize = 512;
-
 /// How many rounds may be in hand. With more, a quick shard only runs further ahead of a slow one.
 const MAX_ROUNDS: usize = 3;
 
-/// The records of a release, in order, dealt out to the shards.
-struct Round {
-    slices: Vec<Slice<Sorted>>,
-    /// For each shard its records, each with its number in the round.
-    hands: Vec<Vec<(Place, u32)>>,
-    first_order: u64,
-    /// Every later record takes effect at this turn or after.
-    next: Turn,
-    input_end: Option<Timestamp>,
-}
-
 struct Shard {
-    machine: Machine<Held>,
+    /// Made when it gets its first records.
+    player: Option<Box<dyn Player>>,
     rows: PieceWriter,
     /// How many of its records in the current round have taken effect.
     played: usize,
+}
+
+impl Shard {
+    fn play(&mut self, rules: &Rules, round: &Round, number: usize) -> bool {
+        if let Some(slice) = round.slices.first() {
+            self.player.get_or_insert_with(|| player(rules, slice.run.record_bytes()));
+        }
+        self.player.as_mut().is_none_or(|player| player.play(round, number, &mut self.played, &mut self.rows))
+    }
 }
 
 /// A shard, and what is known of it while it is away in a task.
@@ -62,11 +55,7 @@ pub(super) struct Shards<'a> {
 impl<'a> Shards<'a> {
     pub fn new(plan: &'a Plan) -> Self {
         let seat = |_| Seat {
-            shard: Some(Box::new(Shard {
-                machine: Machine::new(&plan.rules),
-                rows: PieceWriter::new(&plan.budget),
-                played: 0,
-            })),
+            shard: Some(Box::new(Shard { player: None, rows: PieceWriter::new(&plan.budget), played: 0 })),
             rounds: VecDeque::new(),
             progress: Arrival::turn(Timestamp::START, 0),
             bytes: 0,
@@ -101,8 +90,8 @@ impl<'a> Shards<'a> {
         self.seats.iter().map(|seat| seat.bytes).sum()
     }
 
-    fn machines(&self) -> impl Iterator<Item = &Machine<Held>> {
-        self.seats.iter().filter_map(|seat| Some(&seat.shard.as_ref()?.machine))
+    fn machines(&self) -> impl Iterator<Item = &dyn Player> {
+        self.seats.iter().filter_map(|seat| seat.shard.as_ref()?.player.as_deref())
     }
 
     pub fn tally(&self) -> Tally {
@@ -115,7 +104,7 @@ impl<'a> Shards<'a> {
     /// Whether the open records have outgrown their memory. It fails once every shard is back to tell how.
     pub fn is_over_budget(&self) -> Result<bool> {
         let is_over = self.bytes() > self.plan.budget.for_open();
-        if is_over && self.machines().count() == self.seats.len() {
+        if is_over && self.seats.iter().all(|seat| seat.shard.is_some()) {
             return Err(warnings::out_of_memory(self.plan, &self.machines().collect::<Vec<_>>()));
         }
         Ok(is_over)
@@ -173,7 +162,7 @@ impl<'a> Shards<'a> {
         let (mut shard, round) = (seat.shard.take()?, Arc::clone(&seat.rounds[0]));
         shard.rows.prepare(encoder, style);
         let play = move || {
-            let is_finished = shard.play(&round, number);
+            let is_finished = shard.play(&plan.rules, &round, number);
             let progress = if is_finished { round.next } else { shard.rows.last_turn().next() };
             let piece = shard.rows.take_piece(plan);
             (shard, piece, progress, is_finished)
@@ -181,61 +170,11 @@ impl<'a> Shards<'a> {
         Some(Task::new("match", play, move |pipeline: &mut JoinPipeline<'a>, played| {
             let (shard, piece, progress, is_finished): (Box<Shard>, Result<Piece>, _, _) = played;
             let seat = &mut pipeline.shards.seats[number];
-            let (records, ids) = shard.machine.held_bytes();
-            (seat.bytes, seat.progress, seat.shard) = (records + ids, progress, Some(shard));
+            let bytes = shard.player.iter().flat_map(|player| player.holdings()).map(|held| held.bytes).sum();
+            (seat.bytes, seat.progress, seat.shard) = (bytes, progress, Some(shard));
             seat.rounds.drain(..usize::from(is_finished));
             pipeline.outlet.push(piece?);
             Ok(())
         }))
     }
-}
-
-impl Shard {
-    /// Goes on with a round. Returns false if it paused because it has written enough for one piece.
-    fn play(&mut self, round: &Round, number: usize) -> bool {
-        let Shard { machine, rows, played } = self;
-        let hand = &round.hands[number][..];
-        let sources: Vec<(&Sorted, &[Entry])> =
-            round.slices.iter().map(|slice| (&*slice.run, slice.items())).collect();
-        let find = |&(place, _): &(Place, u32)| {
-            let (run, entries) = sources[place.slice as usize];
-            run.record(&entries[place.item as usize])
-        };
-        round.input_end.into_iter().for_each(|end| machine.set_input_end(end));
-        let mut records = Vec::new();
-        for stretch in hand[*played..].chunks(STRETCH) {
-            // The last record stands in for those after it, so that looking ahead needs no check.
-            let with_lookahead = hand[*played..].iter().chain(std::iter::repeat(&hand[hand.len() - 1]));
-            records.clear();
-            records.extend(with_lookahead.take(stretch.len() + LOOKAHEAD[0]).map(find));
-            for (upcoming, &(_, number)) in records.windows(LOOKAHEAD[0] + 1).zip(stretch) {
-                prefetch(machine, LOOKAHEAD.map(|distance| upcoming[distance]));
-                let Entry { turn, time, key_hash, .. } = *upcoming[0].entry;
-                if rows.has_enough() || !machine.report_before(turn.at, rows) {
-                    return false;
-                }
-                let order = round.first_order + u64::from(number);
-                machine.take(
-                    Arrival { side: side_of(turn), time, at: turn.at, order, key_hash },
-                    upcoming[0],
-                    rows,
-                );
-                *played += 1;
-            }
-        }
-        machine.forget_ids_before(round.next.at);
-        let is_finished = machine.report_before(round.next.at, rows);
-        *played = if is_finished { 0 } else { hand.len() };
-        is_finished
-    }
-}
-
-#[inline(always)]
-fn prefetch(machine: &Machine<Held>, [furthest, further, near, nearest]: [Arriving<'_>; 4]) {
-    abreast_core::prefetch(furthest.entry, 0);
-    abreast_core::prefetch(furthest.entry, size_of::<Entry>() - 1);
-    further.prefetch();
-    machine.prefetch_buckets(side_of(further.entry.turn), further.entry.key_hash, further.entry.id_hash());
-    machine.prefetch_partner(side_of(near.entry.turn), near.entry.key_hash);
-    machine.prefetch_partners_heap(side_of(nearest.entry.turn), nearest.entry.key_hash);
 }

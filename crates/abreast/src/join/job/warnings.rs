@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use abreast_core::join::{Cardinality, Machine, Tally};
+use abreast_core::join::{Cardinality, Tally};
 use abreast_core::{Side, Sides, Span, Timestamp};
-use abreast_format::join::Held;
 use abreast_format::time::{Evidence, display_time};
 
 use super::feed::Feed;
 use super::plan::Plan;
 use super::rejections::Rejections;
+use super::shard::Player;
 use crate::ByteSize;
 use crate::error::{Error, ErrorKind};
 use crate::words::{count, heaviest_keys};
@@ -166,14 +166,11 @@ fn time_spellings(plan: &Plan, feed: &Feed<'_>) -> Vec<String> {
     warnings
 }
 
-pub(super) fn out_of_memory(plan: &Plan, machines: &[&Machine<Held>]) -> Error {
-    let total = |measure: fn(&Machine<Held>) -> (usize, usize)| {
-        machines
-            .iter()
-            .map(|machine| measure(machine))
-            .fold((0, 0), |total, each| (total.0 + each.0, total.1 + each.1))
-    };
-    let ((records, ids), (record_bytes, id_bytes)) = (total(Machine::held), total(Machine::held_bytes));
+pub(super) fn out_of_memory(plan: &Plan, machines: &[&dyn Player]) -> Error {
+    let [(records, record_bytes), (ids, id_bytes)] = [0, 1].map(|nth| {
+        let holdings = machines.iter().map(|machine| machine.holdings()[nth]);
+        holdings.fold((0, 0), |total, each| (total.0 + each.count, total.1 + each.bytes))
+    });
     let mut held = format!(
         "{} that can still pair ({})",
         count(records as u64, "open record"),
@@ -182,7 +179,7 @@ pub(super) fn out_of_memory(plan: &Plan, machines: &[&Machine<Held>]) -> Error {
     if ids > 0 {
         held += &format!(" and {} ({})", count(ids as u64, "remembered id"), ByteSize::of(id_bytes));
     }
-    let keys = heaviest_keys(machines.iter().flat_map(|machine| machine.keys()), |record| record.key());
+    let keys = heaviest_keys(machines.iter().flat_map(|machine| machine.keys()), String::clone);
     let shorter =
         match (id_bytes > record_bytes && plan.rules.id_for > Span::ZERO, plan.rules.grace > Span::ZERO) {
             (true, _) => "--id-for",

@@ -1,0 +1,262 @@
+//! The diff's one state machine.
+//!
+//! Each key has a lane of records from one side that wait for their counterparts. A record either
+//! joins its lane or is compared with the oldest in it, at the cost of one hash look-up. Keys never
+//! affect each other, so several machines can share the keys between them.
+
+use super::lanes::Lanes;
+use super::queues::{Queue, Queues};
+use super::{Incoming, IncomingKey};
+use crate::{Side, Sides};
+
+/// How many records [`Machine::push_steps`] takes at once.
+pub const STEPS: usize = 64;
+
+/// A bit for each of a side's steps: the left has the even ones.
+pub fn steps_of(side: Side) -> u64 {
+    0x5555_5555_5555_5555 << side as u64
+}
+
+/// The side whose step this is.
+#[inline(always)]
+pub fn side_of(step: usize) -> Side {
+    if step.is_multiple_of(2) { Side::Left } else { Side::Right }
+}
+
+/// What shows that two feeds differ. The side that the proof is not about has no record.
+#[derive(Debug)]
+pub struct Difference<K, H> {
+    /// The key.
+    pub key: K,
+    /// Two records that should have been equal, or one that cannot be matched.
+    pub records: Sides<Option<H>>,
+}
+
+/// What a push comes to.
+pub type Outcome<K, H> = Result<(), Box<Difference<K, H>>>;
+
+/// The records of one key that wait.
+struct Waiting {
+    /// How many more left records the key has had than right ones.
+    surplus: i32,
+    queue: Queue,
+}
+
+impl Waiting {
+    /// Counts a record in, and returns whether it has to wait.
+    #[inline(always)]
+    fn admit(&mut self, side: Side) -> bool {
+        let step = 1 - 2 * side as i32;
+        self.surplus += step;
+        self.surplus * step > 0
+    }
+}
+
+/// Decides whether two feeds are equivalent. After a [`Difference`] it must not be used again.
+pub struct Machine<K, H> {
+    lanes: Lanes<K, Waiting>,
+    queues: Queues<H>,
+    /// The sum of the lanes' surpluses.
+    surplus: i64,
+    /// The steps of each side whose other side has ended.
+    unanswerable: u64,
+}
+
+impl<K, H> Default for Machine<K, H> {
+    fn default() -> Self {
+        Machine { lanes: Lanes::default(), queues: Queues::default(), surplus: 0, unanswerable: 0 }
+    }
+}
+
+/// The numbers of the bits that are set, lowest first.
+#[inline(always)]
+fn bits(mut set: u64) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let lowest = (set != 0).then(|| set.trailing_zeros() as usize)?;
+        set &= set - 1;
+        Some(lowest % STEPS)
+    })
+}
+
+/// What admitting some steps has found.
+struct Admitted {
+    lanes: [u32; STEPS],
+    waits: u64,
+}
+
+impl<K, H> Machine<K, H> {
+    /// Takes a side's next record.
+    #[inline(always)]
+    pub fn push(&mut self, side: Side, key: impl IncomingKey<K>, record: impl Incoming<H>) -> Outcome<K, H> {
+        self.sweep_if_due();
+        let lane = self.lane_of(key);
+        let waiting = &mut self.lanes.all[lane].state;
+        self.surplus += 1 - 2 * side as i64;
+        let waits = waiting.admit(side);
+        if waits && self.unanswerable & steps_of(side) == 0 {
+            self.queues.with_room(1, |store| record.hold(store.push(&mut waiting.queue)));
+            return Ok(());
+        }
+        match !waits
+            && self
+                .queues
+                .with_room(0, |store| store.discard_if(&mut waiting.queue, |held| record.equals(held)))
+        {
+            true => Ok(()),
+            false => Err(self.difference(lane, side, record.hold(Some), !waits)),
+        }
+    }
+
+    /// Does what [`push`](Self::push) would for each step whose bit is set, in order, and sets `waited`
+    /// to the steps whose records had to wait. A difference comes with its step.
+    ///
+    /// Whether a record waits is as good as random, and a wrong guess at that costs a processor more
+    /// than the rest of the work. So all steps are sorted into the two kinds first, without a branch.
+    /// The nth record to be compared in a lane still meets the nth that waited there.
+    #[inline(always)]
+    pub fn push_steps<I: IncomingKey<K> + Incoming<H>>(
+        &mut self,
+        steps: u64,
+        record: impl Fn(usize) -> I + Copy,
+        waited: &mut u64,
+    ) -> Result<(), (usize, Box<Difference<K, H>>)> {
+        self.sweep_if_due();
+        let mut admitted = Admitted { lanes: [0; STEPS], waits: 0 };
+        let known = if steps == u64::MAX { self.admit_while_known(record, &mut admitted) } else { 0 };
+        for step in bits(steps & u64::MAX.unbounded_shl(known as u32)) {
+            let lane = self.lane_of(record(step));
+            admitted.lanes[step] = lane as u32;
+            admitted.waits |= u64::from(self.lanes.all[lane].state.admit(side_of(step))) << step;
+        }
+        let Admitted { ref lanes, waits } = admitted;
+        *waited = waits;
+        self.surplus +=
+            2 * i64::from((steps & steps_of(Side::Left)).count_ones()) - i64::from(steps.count_ones());
+        let stranded = waits & self.unanswerable;
+        let before_stranded = steps & !stranded & stranded.wrapping_sub(1);
+        self.enqueue(before_stranded & waits, lanes, record);
+        let unequal = self.compare(before_stranded & !waits, lanes, record);
+        unequal.or(bits(stranded).next()).map_or(Ok(()), |step| {
+            let held = record(step).hold(Some);
+            Err((step, self.difference(lanes[step] as usize, side_of(step), held, unequal.is_some())))
+        })
+    }
+
+    /// Admits steps from the first on, up to one whose key has no lane. Returns how many.
+    /// This and the two loops below are functions of their own to keep their registers.
+    #[inline(never)]
+    fn admit_while_known<I: IncomingKey<K>>(
+        &mut self,
+        record: impl Fn(usize) -> I,
+        admitted: &mut Admitted,
+    ) -> usize {
+        let (mut known, mut waits, mut count) = (self.lanes.known(), 0_u64, 0);
+        // With each side known when compiling, and the bits shifted in from the top, a step costs least.
+        'steps: for pair in 0..STEPS / 2 {
+            for side in Side::BOTH {
+                let step = 2 * pair + side as usize;
+                let Some((lane, waiting)) = known.find(&record(step)) else { break 'steps };
+                admitted.lanes[step] = lane as u32;
+                (waits, count) = (waits >> 1 | u64::from(waiting.admit(side)) << 63, step + 1);
+            }
+        }
+        admitted.waits = waits.unbounded_shr((STEPS - count) as u32);
+        count
+    }
+
+    #[inline(never)]
+    fn enqueue<I: Incoming<H>>(&mut self, steps: u64, lanes: &[u32; STEPS], record: impl Fn(usize) -> I) {
+        let all = &mut self.lanes.all[..];
+        self.queues.with_room(STEPS, |store| {
+            for step in bits(steps) {
+                record(step).hold(store.push(&mut all[lanes[step] as usize].state.queue));
+            }
+        });
+    }
+
+    /// Returns the first step whose record is not equal to the oldest in its lane.
+    #[inline(never)]
+    fn compare<I: Incoming<H>>(
+        &mut self,
+        steps: u64,
+        lanes: &[u32; STEPS],
+        record: impl Fn(usize) -> I,
+    ) -> Option<usize> {
+        let all = &mut self.lanes.all[..];
+        self.queues.with_room(0, |store| {
+            bits(steps).find(
+                #[inline(always)]
+                |&step| {
+                    let queue = &mut all[lanes[step] as usize].state.queue;
+                    !store.discard_if(
+                        queue,
+                        #[inline(always)]
+                        |held| record(step).equals(held),
+                    )
+                },
+            )
+        })
+    }
+
+    #[inline(always)]
+    fn lane_of(&mut self, key: impl IncomingKey<K>) -> usize {
+        let queues = &mut self.queues;
+        self.lanes
+            .find_or_open(key, || Waiting { surplus: 0, queue: queues.with_room(1, |store| store.open()) })
+    }
+
+    #[inline(always)]
+    fn sweep_if_due(&mut self) {
+        self.lanes.sweep_if_due(|lane| {
+            let is_idle = lane.state.surplus == 0;
+            if is_idle {
+                self.queues.with_room(0, |store| store.close(lane.state.queue));
+            }
+            is_idle
+        });
+    }
+
+    /// `record` is of `side`. With `has_oldest`, the oldest in the lane is the other side's part in it.
+    #[cold]
+    fn difference(
+        &mut self,
+        lane: usize,
+        side: Side,
+        record: Option<H>,
+        has_oldest: bool,
+    ) -> Box<Difference<K, H>> {
+        let queue = &mut self.lanes.all[lane].state.queue;
+        let oldest = has_oldest.then(|| self.queues.with_room(0, |store| store.pop(queue))).flatten();
+        let (left, right) = side.order(record, oldest);
+        Box::new(Difference { key: self.lanes.all.swap_remove(lane).key, records: Sides::new(left, right) })
+    }
+
+    /// Takes the end of a side's feed. The other side's waiting records can then never be matched,
+    /// and the proof is the one with the lowest `position`.
+    pub fn end<P: Ord>(&mut self, side: Side, position: impl Fn(&H) -> P) -> Outcome<K, H> {
+        self.unanswerable |= steps_of(side.other());
+        let lanes = self.lanes.all.iter().map(|lane| &lane.state).enumerate();
+        let stranded = lanes.filter(|(_, waiting)| waiting.surplus.signum() == side.order(-1, 1).0);
+        match stranded.min_by_key(|(_, waiting)| self.queues.front(waiting.queue).map(&position)) {
+            Some((lane, _)) => Err(self.difference(lane, side, None, true)),
+            None => Ok(()),
+        }
+    }
+
+    /// How many records of each side are waiting.
+    pub fn lag(&self) -> Sides<u64> {
+        let both = (self.queues.slots_in_use() - self.lanes.all.len()) as u64;
+        let left = both.saturating_add_signed(self.surplus).min(2 * both) / 2;
+        Sides::new(left, both - left)
+    }
+
+    /// Memory in use, not counting what keys and records point to.
+    pub fn bytes(&self) -> usize {
+        self.queues.bytes() + self.lanes.bytes()
+    }
+
+    /// Each key that is kept, with how many records wait on it; in no particular order.
+    pub fn keys(&self) -> impl Iterator<Item = (&K, usize)> {
+        self.lanes.all.iter().map(|lane| (&lane.key, lane.state.surplus.unsigned_abs() as usize))
+    }
+}
