@@ -104,6 +104,43 @@ def against_peers(settings: Settings) -> None:
     stage_shares(timed)
 
 
+def beside_plain(cases: dict[str, tuple[Command, int]], inputs: list[Path], runs: int) -> None:
+    """Each case, with the status that it should end with, beside the first."""
+    results: dict[str, list[Run]] = defaultdict(list)
+    for _ in range(runs):
+        for case, (command, status) in cases.items():
+            results[case].append(expect(measure(command, inputs), status))
+    plain = typical(next(iter(results.values())))[0]
+    for case, of_case in results.items():
+        row(case, cell(of_case), f"{typical(of_case)[0] / plain:.1f}×")
+
+
+def options(settings: Settings) -> None:
+    threads = ["--threads", str(settings.threads)]
+    heading("Case", "abreast", "÷ plain")
+    with workload("trades", int(TRADES * settings.scale)) as folder:
+        left, right, faulty = (folder / f"{name}.csv" for name in ("left", "right", "faulty"))
+
+        def diff(other: Path, flags: str) -> Command:
+            return [ABREAST, "diff", left, other, "--key", "company", *flags.split(), *threads]
+
+        cases = {
+            "trades, plain diff": (diff(right, ""), 0),
+            "`--all`, one fault in 10,000 rows": (diff(faulty, "--all --json"), 1),
+        }
+        for flags in ("--unordered", "--last", "--align", "--id trade_id"):
+            cases[f"`{flags}`"] = (diff(right, flags), 0)
+        beside_plain(cases, [left, right, faulty], settings.runs)
+    with workload("receipts", int(RECEIPTS * settings.scale)) as folder:
+        inputs = sides(folder)
+        join: Command = [ABREAST, "join", *inputs, *STREAMING.split(), "one-to-one", "--out", OUT, *threads]
+        cases = {
+            "receipts, plain join": (join, 0),
+            "`--compare amount,customer_id`": ([*join, "--compare", "amount,customer_id"], 0),
+        }
+        beside_plain(cases, inputs, settings.runs)
+
+
 def stage_shares(timed: dict[str, list[Run]]) -> None:
     stages = ("read", "parse", "sort", "merge", "match", "collate", "write", "schedule")
     heading("Share of the threads' time", *stages)

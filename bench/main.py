@@ -5,10 +5,10 @@ from __future__ import annotations
 import argparse
 import os
 
-from compare import Settings, against_flink, against_peers, in_memory
+from compare import Settings, against_flink, against_peers, in_memory, options
 from scaling import growth
 
-PARTS = {"peers": against_peers, "library": in_memory, "scaling": growth, "flink": against_flink}
+PARTS = {"peers": against_peers, "library": in_memory, "options": options, "scaling": growth, "flink": against_flink}
 
 
 def main() -> None:

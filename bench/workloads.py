@@ -124,6 +124,18 @@ def hourly_files(files: int, folder: Path) -> None:
             part.write_csv(folder / name / f"{hour:06}.csv", float_precision=2)
 
 
+def with_faults(feed: pl.DataFrame, rng: np.random.Generator) -> pl.DataFrame:
+    """One row in 10,000 is dropped, repeated, changed or sent 500 rows late, in turn."""
+    rows = np.arange(len(feed))
+    faulty = rows[::10_000] + rng.integers(0, 5_000, len(rows[::10_000]))
+    dropped, repeated, changed, late = (faulty[faulty < len(feed)][nth::4] for nth in range(4))
+    values, places = feed["trade_id"].to_numpy().copy(), rows.copy()
+    values[changed] = -1 - changed
+    places[late] += 500
+    kept = np.concatenate([np.delete(rows, dropped), repeated])
+    return feed.with_columns(trade_id=values)[kept[np.argsort(places[kept], kind="stable")]]
+
+
 def trades(rows: int, folder: Path) -> None:
     """5,000 companies, popular by Zipf's law, each delayed in the right feed by its own 0 to 20,000 rows."""
     rng = np.random.default_rng(1)
@@ -134,6 +146,7 @@ def trades(rows: int, folder: Path) -> None:
     right = left[np.argsort(np.arange(rows) + rng.integers(0, 20_001, 5_000)[companies], kind="stable")]
     left.write_csv(folder / "left.csv")
     right.write_csv(folder / "right.csv")
+    with_faults(right, rng).write_csv(folder / "faulty.csv")
     wrong = pl.when(pl.int_range(pl.len()) == 999).then(-1).otherwise("trade_id")
     left.with_columns(trade_id=wrong).write_csv(folder / "wrong.csv")
 

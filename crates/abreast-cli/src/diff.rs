@@ -2,11 +2,21 @@
 
 use std::io::Write;
 
-use abreast::{DiffJob, DiffSide, Side};
-use clap::{Arg, ArgMatches, Command};
+use abreast::{DiffJob, DiffSide, Mode, Side, Verdict};
+use clap::{Arg, ArgMatches, Command, value_parser};
 
-use crate::flags::{self, ForSide, fields, sided, switch};
-use crate::{Failure, Status, progress, report, terminal};
+use crate::flags::{self, ForSide, field_values, fields, flag, path, sided, switch};
+use crate::{Failure, Status, comparing, progress, terminal};
+
+const MODES: [(&str, Mode, &str); 3] = [
+    ("unordered", Mode::Unordered, "A key's values may come in any order"),
+    ("last", Mode::Last, "Only each key's final value matters. Memory follows the number of keys"),
+    (
+        "align",
+        Mode::Aligned,
+        "Skip what only one feed has before a key's overlap, or after it. Memory follows the number of keys",
+    ),
+];
 
 const AFTER_HELP: &str = "\
 Flags that name a field or describe an input have --left- and --right- forms, such as --left-key.
@@ -18,40 +28,60 @@ Examples:
   Compare some fields only, one of which the feeds name differently:
     abreast diff trades.jsonl ticker.jsonl --key product --compare trade_id,price,size=last_size
 
+  List every difference, allowing prices to be half a percent apart:
+    abreast diff exchange.csv backup.csv --key company --all --tolerance price=0.5%
+
+  Does a change log end up as a snapshot says?
+    abreast diff changes.jsonl snapshot.csv --key id --last --deleted op=delete --ignore op
+
   Compare JSON arrays such as [[\"A\",1],[\"A\",2]] by their first element:
     abreast diff feed1.json feed2.json --key 1 --json
 
-Exit status: 0 equivalent; 1 different; 2 trouble; 3 stopped before a verdict.";
+Exit status: 0 equivalent; 1 different; 2 trouble; 3 stopped before a verdict, or nothing overlapped.";
 
 fn comparing_flags() -> Vec<Arg> {
-    let lists = [
-        fields(
-            "key",
-            "FIELD[,…]",
-            "The fields within which order matters [default: all records share one key]",
-        ),
-        fields(
-            "compare",
-            "FIELD[,…]",
-            "Compare only these; LEFT=RIGHT pairs different names [default: all but the key]",
-        ),
-        fields("ignore", "FIELD[,…]", "Compare all but these"),
-        fields(
-            "numeric",
-            "FIELD[,…]",
-            "Compare these by decimal value even when both are text, so 1.10 equals 1.1",
-        ),
+    let key = fields(
+        "key",
+        "FIELD[,…]",
+        "The fields within which order matters [default: all records share one key]",
+    );
+    let [key, ignore] = [key, fields("ignore", "FIELD[,…]", "Compare all but these")]
+        .map(|arg| sided(arg.help_heading(comparing::HEADING)).to_vec());
+    let shared =
+        comparing::flags("Compare only these; LEFT=RIGHT pairs different names [default: all but the key]");
+    [key, ignore, shared].concat()
+}
+
+fn order_flags() -> Vec<Arg> {
+    let heading = |arg: Arg| arg.help_heading("Order and repeats");
+    let id_for =
+        flag("id-for", "N", "For how many further records of its feed an id is remembered [default: 100000]");
+    let markers = [
+        field_values("deleted", "With --last, records with this value delete their key"),
+        field_values("barrier", "No record may cross one with this value, such as an end-of-day marker"),
+        fields("id", "FIELD", "Drop and count records that repeat this field within their key"),
     ];
-    let exact = switch("exact", "Values must have the same type and text");
-    lists
-        .into_iter()
-        .flat_map(|arg| sided(arg.help_heading("Comparing")))
-        .chain([exact.help_heading("Comparing")])
-        .collect()
+    let mut args = Vec::from(MODES.map(|(name, _, help)| heading(switch(name, help).group("mode"))));
+    args.extend(markers.into_iter().flat_map(|arg| sided(heading(arg))));
+    args.push(heading(id_for.value_parser(value_parser!(u64))));
+    args
+}
+
+fn output_flags() -> [Arg; 4] {
+    let lookahead = "How many records of a key --all looks through to get back in step [default: 1000]";
+    [
+        switch("all", "Go on after the first difference, and report every one"),
+        flag("lookahead", "N", lookahead).value_parser(value_parser!(usize)),
+        switch(
+            "json",
+            "Print the verdict as one line of JSON, after one for each difference that --all finds",
+        ),
+        path("out", "DIR", "With --all, write every difference here, in a file for each kind"),
+    ]
+    .map(|arg| arg.help_heading("Output"))
 }
 
 pub fn command() -> Command {
-    let json = switch("json", "Print the verdict as one line of JSON").help_heading("Output");
     Command::new("diff")
         .about("Decide in one pass whether two feeds carry the same events in the same order per key")
         .override_usage("abreast diff LEFT RIGHT [--key FIELD] [OPTIONS]")
@@ -61,49 +91,77 @@ pub fn command() -> Command {
         ))
         .args(flags::side_forms_last([
             comparing_flags(),
-            vec![json],
+            order_flags(),
+            output_flags().into(),
             flags::input_flags(),
+            flags::time_flags(),
             flags::resource_flags().into(),
         ]))
         .after_help(AFTER_HELP)
 }
 
-fn job(matches: &ArgMatches) -> DiffJob {
-    let [left, right] = Side::BOTH.map(|side| {
-        let flags = ForSide(matches, side);
-        let own_name = |pair: &String| {
-            pair.split_once('=').map_or(&**pair, |(left, right)| side.order(left, right).0).trim().to_owned()
-        };
-        let mut job = DiffSide::new(flags.input(), flags.list("key"));
-        job.compare = flags.list("compare").iter().map(own_name).collect();
-        job
-    });
-    let in_any_form = |name: &str| {
-        ["", "left-", "right-"].map(|side| flags::list(matches, &format!("{side}{name}"))).concat()
-    };
-    let mut job = DiffJob::new(left, right);
-    job.ignore = in_any_form("ignore");
-    job.numeric = in_any_form("numeric");
+fn side(flags: ForSide<'_>) -> DiffSide {
+    let mut side = DiffSide::new(flags.input(), flags.list("key"));
+    side.compare = comparing::compared(flags);
+    side.id = flags.list("id");
+    side.barrier = flags.field_values("barrier");
+    side.deleted = flags.field_values("deleted");
+    side.time_format = flags.value("time-format");
+    side.timezone = flags.value("timezone");
+    side.date_order = flags.value("date-order");
+    side
+}
+
+fn job(matches: &ArgMatches) -> Result<DiffJob, Failure> {
+    let mut job = DiffJob::new(side(ForSide(matches, Side::Left)), side(ForSide(matches, Side::Right)));
+    let rules = &mut job.rules;
+    rules.mode =
+        MODES.iter().find(|(name, ..)| matches.get_flag(name)).map_or(rules.mode, |&(_, mode, _)| mode);
+    rules.all = matches.get_flag("all");
+    rules.lookahead = matches.get_one("lookahead").copied().unwrap_or(rules.lookahead);
+    rules.id_for = matches.get_one("id-for").copied().unwrap_or(rules.id_for);
+    if matches.contains_id("lookahead") && !rules.all && rules.mode != Mode::Aligned {
+        return Err(Failure::new("--lookahead is how far --all looks to get back in step; pass that too"));
+    }
+    if matches.contains_id("id-for") && job.sides.iter().all(|side| side.id.is_empty()) {
+        return Err(Failure::new("--id-for needs --id to name the field that tells a repeat"));
+    }
+    job.ignore = flags::list_in_any_form(matches, "ignore");
+    job.numeric = flags::list_in_any_form(matches, "numeric");
+    job.tolerances = comparing::tolerances(matches);
     job.exact = matches.get_flag("exact");
+    job.out = matches.get_one("out").cloned();
     job.nulls = flags::nulls(matches);
     job.ignore_case = matches.get_flag("ignore-case");
     job.resources = flags::resources(matches);
-    job
+    Ok(job)
+}
+
+fn print_json(job: &DiffJob) -> Result<Verdict, Failure> {
+    // A bar would be drawn over the differences.
+    let (mut output, shows_bar) = (terminal::JsonOutput::new(), !job.rules.all || !terminal::is_stdout());
+    let verdict = progress::watch(&job.resources.progress, shows_bar, || job.run_to_writer(&mut output))?;
+    output
+        .write_all(verdict.to_json().as_bytes())
+        .and_then(|()| output.flush())
+        .map_err(terminal::unwritable)?;
+    Ok(verdict)
+}
+
+fn print_for_people(job: &DiffJob) -> Result<Verdict, Failure> {
+    let verdict = progress::watch(&job.resources.progress, true, || job.run())?;
+    terminal::print(terminal::escaped(&crate::verdict::describe(&verdict, job)).as_bytes())?;
+    terminal::remark(&verdict.notes, &verdict.warnings);
+    Ok(verdict)
 }
 
 pub fn run(matches: &ArgMatches) -> Result<Status, Failure> {
-    let job = job(matches);
-    let verdict = progress::watch(&job.resources.progress, true, || job.run())?;
-    if matches.get_flag("json") {
-        let mut output = terminal::JsonOutput::new();
-        output
-            .write_all(verdict.to_json().as_bytes())
-            .and_then(|()| output.flush())
-            .map_err(terminal::unwritable)?;
-    } else {
-        terminal::print(terminal::escaped(&report::describe(&verdict, &job)).as_bytes())?;
-        terminal::remark(&verdict.notes, &verdict.warnings);
-    }
+    let job = job(matches)?;
+    let verdict = if matches.get_flag("json") { print_json(&job) } else { print_for_people(&job) }?;
     progress::tell_timings(matches, &job.resources.progress);
-    Ok(if verdict.is_equivalent() { Status::Done } else { Status::Found })
+    Ok(match verdict.proof {
+        Some(_) => Status::Found,
+        None if verdict.lacks_overlap => Status::Stopped,
+        None => Status::Done,
+    })
 }

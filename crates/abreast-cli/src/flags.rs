@@ -3,7 +3,9 @@
 use std::path::PathBuf;
 use std::str::FromStr;
 
-use abreast::{ByteSize, Encoding, Input, InputFormat, InvalidValue, Resources, Side};
+use abreast::{
+    ByteSize, DateOrder, Encoding, Input, InputFormat, InvalidValue, Resources, Side, TimeFormat, Zone,
+};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Arg, ArgAction, ArgMatches, ValueHint, value_parser};
 
@@ -44,6 +46,19 @@ fn split_list(text: &str) -> Result<Vec<String>, &'static str> {
     if names.iter().any(String::is_empty) { Err("a field's name is missing") } else { Ok(names) }
 }
 
+/// A flag that takes a field with a value, and may be repeated.
+pub fn field_values(name: &'static str, help: &'static str) -> Arg {
+    flag(name, "FIELD=VALUE", help).action(ArgAction::Append).value_parser(field_value)
+}
+
+fn field_value(text: &str) -> Result<(String, String), &'static str> {
+    let (field, value) = text
+        .split_once('=')
+        .filter(|(field, _)| !field.is_empty())
+        .ok_or("give FIELD=VALUE, such as type=review")?;
+    Ok((field.trim().to_owned(), value.to_owned()))
+}
+
 /// The flag for both sides, then its `--left-` and `--right-` forms.
 pub fn sided(both: Arg) -> [Arg; 3] {
     let [left, right] = Side::BOTH.map(|side| {
@@ -76,6 +91,12 @@ impl ForSide<'_> {
         list(self.0, &self.id(name))
     }
 
+    /// What the flag for both sides has, and then the side's own.
+    pub fn field_values(self, name: &str) -> Vec<(String, String)> {
+        let ids = [name.to_owned(), format!("{}-{name}", self.1)];
+        ids.iter().flat_map(|id| self.0.get_many(id)).flatten().cloned().collect()
+    }
+
     pub fn is_set(self, name: &str) -> bool {
         self.0.get_flag(name) || self.0.get_flag(&format!("{}-{name}", self.1))
     }
@@ -93,7 +114,12 @@ impl ForSide<'_> {
     }
 }
 
-pub fn list(matches: &ArgMatches, id: &str) -> Vec<String> {
+/// What a flag lists in any of its three forms.
+pub fn list_in_any_form(matches: &ArgMatches, name: &str) -> Vec<String> {
+    ["", "left-", "right-"].map(|side| list(matches, &format!("{side}{name}"))).concat()
+}
+
+fn list(matches: &ArgMatches, id: &str) -> Vec<String> {
     matches.get_many::<Vec<String>>(id).into_iter().flatten().flatten().cloned().collect()
 }
 
@@ -148,6 +174,31 @@ pub fn input_flags() -> Vec<Arg> {
         .flat_map(|arg| sided(arg.help_heading(INPUT)))
         .chain(shared_flags.map(|arg| arg.help_heading(INPUT)))
         .collect()
+}
+
+pub fn time_flags() -> Vec<Arg> {
+    let flags = [
+        parsed::<TimeFormat>(flag(
+            "time-format",
+            "FORMAT",
+            "A strftime pattern, epoch-s, epoch-ms, epoch-us, epoch-ns or excel [default: detected]",
+        )),
+        parsed::<Zone>(flag(
+            "timezone",
+            "ZONE",
+            "The zone of times that have no offset, such as Europe/Amsterdam [default: UTC]",
+        ))
+        .allow_hyphen_values(true),
+        one_of::<DateOrder>(
+            flag(
+                "date-order",
+                "ORDER",
+                "Whether 01/03/2026 has the day or the month first [default: what the data proves]",
+            ),
+            ["dmy", "mdy"],
+        ),
+    ];
+    flags.into_iter().flat_map(|arg| sided(arg.help_heading(INPUT))).collect()
 }
 
 pub fn nulls(matches: &ArgMatches) -> Vec<String> {

@@ -2,15 +2,12 @@
 
 use std::path::PathBuf;
 
-use abreast::{
-    Cardinality, DateOrder, InvalidValue, JoinJob, JoinSide, Kind, OutputFormat, Rules, Side, Span,
-    TimeFormat, Window, Zone,
-};
+use abreast::{Cardinality, InvalidValue, JoinJob, JoinSide, Kind, OutputFormat, Rules, Side, Span, Window};
 use clap::builder::PossibleValue;
 use clap::{Arg, ArgAction, ArgMatches, Command};
 
-use crate::flags::{self, ForSide, INPUT, fields, flag, one_of, parsed, path, sided, switch};
-use crate::{Failure, Status, progress, summary, terminal};
+use crate::flags::{self, ForSide, fields, flag, one_of, parsed, path, sided, switch};
+use crate::{Failure, Status, comparing, progress, summary, terminal};
 
 const CARDINALITIES: [(Cardinality, &str); 5] = [
     (Cardinality::OneToOne, "each record is in one pair at most; the oldest unpaired candidate is taken"),
@@ -34,6 +31,10 @@ Examples:
         --left-where type=placed --right-where type=shipped \\
         --within 24h --report-after 1h --cardinality latest --fail-on pending
 
+  Which payments were settled for another amount, give or take a cent?
+    abreast join ledger.csv processor.csv --key payment_id --time ts --within 2d \\
+        --cardinality one-to-one --compare amount=gross --tolerance amount=0.01
+
   Read pipes whose records are up to 30 seconds out of order:
     abreast join <(./export placed) <(./export shipped) --key id --time ts \\
         --within=-5s..5s --disorder 30s --cardinality one-to-one
@@ -50,14 +51,6 @@ fn disorder(text: &str) -> Result<Disorder, InvalidValue> {
     if text == "all" { Ok(Disorder::All) } else { text.parse().map(Disorder::UpTo) }
 }
 
-fn filter(text: &str) -> Result<(String, String), &'static str> {
-    let (field, value) = text
-        .split_once('=')
-        .filter(|(field, _)| !field.is_empty())
-        .ok_or("give FIELD=VALUE, such as type=review")?;
-    Ok((field.trim().to_owned(), value.to_owned()))
-}
-
 fn span(name: &'static str, help: &'static str) -> Arg {
     parsed::<Span>(flag(name, "DURATION", help))
 }
@@ -70,9 +63,8 @@ fn matching_flags() -> Vec<Arg> {
     );
     let cardinalities =
         CARDINALITIES.map(|(cardinality, help)| PossibleValue::new(cardinality.name()).help(help));
-    let filters = flag(
+    let filters = flags::field_values(
         "where",
-        "FIELD=VALUE",
         "Take only records with this value; repeat it for more fields or values",
     );
     let heading = |arg: Arg| arg.help_heading("Matching");
@@ -88,7 +80,7 @@ fn matching_flags() -> Vec<Arg> {
         flag("cardinality", "NAME", "How many pairs a record may be in"),
         cardinalities,
     )));
-    args.extend(sided(heading(filters.action(ArgAction::Append).value_parser(filter))));
+    args.extend(sided(heading(filters)));
     args.extend(sided(heading(fields("id", "FIELD", "The field by which a repeated record is told"))));
     args.push(heading(span("id-for", "How long to remember an id, if longer than the window is wide")));
     args
@@ -103,31 +95,6 @@ fn lateness_flags() -> [Arg; 4] {
         span("max-jump", "A time further ahead than this is believed only after eight records [default: 30d]"),
     ]
     .map(|arg| arg.help_heading("Order and lateness"))
-}
-
-fn time_flags() -> Vec<Arg> {
-    let flags = [
-        parsed::<TimeFormat>(flag(
-            "time-format",
-            "FORMAT",
-            "A strftime pattern, epoch-s, epoch-ms, epoch-us, epoch-ns or excel [default: detected]",
-        )),
-        parsed::<Zone>(flag(
-            "timezone",
-            "ZONE",
-            "The zone of times that have no offset, such as Europe/Amsterdam [default: UTC]",
-        ))
-        .allow_hyphen_values(true),
-        one_of::<DateOrder>(
-            flag(
-                "date-order",
-                "ORDER",
-                "Whether 01/03/2026 has the day or the month first [default: what the data proves]",
-            ),
-            ["dmy", "mdy"],
-        ),
-    ];
-    flags.into_iter().flat_map(|arg| sided(arg.help_heading(INPUT))).collect()
 }
 
 fn output_flags() -> [Arg; 7] {
@@ -165,9 +132,12 @@ pub fn command() -> Command {
         .args(flags::side_forms_last([
             matching_flags(),
             lateness_flags().into(),
+            comparing::flags(
+                "Fields in which a pair must agree, or it is mismatched; LEFT=RIGHT pairs different names",
+            ),
             output_flags().into(),
             flags::input_flags(),
-            time_flags(),
+            flags::time_flags(),
             flags::resource_flags().into(),
         ]))
         .after_help(AFTER_HELP)
@@ -201,14 +171,11 @@ fn check_required(matches: &ArgMatches) -> Result<(), Failure> {
 }
 
 fn side(flags: ForSide<'_>) -> JoinSide {
-    let ForSide(matches, side) = flags;
-    let filters = |id: &str| {
-        matches.get_many::<(String, String)>(id).into_iter().flatten().cloned().collect::<Vec<_>>()
-    };
     let mut job = JoinSide::new(flags.input(), flags.list("key"), "");
     job.time = flags.list("time");
     job.id = flags.list("id");
-    job.filters = [filters("where"), filters(&format!("{side}-where"))].concat();
+    job.filters = flags.field_values("where");
+    job.compare = comparing::compared(flags);
     job.time_format = flags.value("time-format");
     job.timezone = flags.value("timezone");
     job.date_order = flags.value("date-order");
@@ -239,6 +206,9 @@ fn job(matches: &ArgMatches) -> JoinJob {
     job.summary_file = matches
         .get_one::<PathBuf>("summary")
         .map(|path| if path == "-" { "/dev/stdout".into() } else { path.clone() });
+    job.numeric = flags::list_in_any_form(matches, "numeric");
+    job.tolerances = comparing::tolerances(matches);
+    job.exact = matches.get_flag("exact");
     job.nulls = flags::nulls(matches);
     job.ignore_case = matches.get_flag("ignore-case");
     job.resources = flags::resources(matches);
@@ -248,6 +218,12 @@ fn job(matches: &ArgMatches) -> JoinJob {
 pub fn run(matches: &ArgMatches) -> Result<Status, Failure> {
     check_required(matches)?;
     let (job, out, is_quiet) = (job(matches), matches.get_one::<PathBuf>("out"), matches.get_flag("quiet"));
+    let kinds = || matches.get_many::<Kind>("fail-on").into_iter().flatten();
+    if kinds().any(|&kind| kind == Kind::Mismatched) && job.sides[Side::Left].compare.is_empty() {
+        return Err(Failure::new(
+            "--fail-on mismatched needs --compare to name the fields that a pair must agree in",
+        ));
+    }
     // A bar would be drawn over the rows.
     let shows_bar = !is_quiet && (out.is_some() || !terminal::is_stdout());
     let summary = progress::watch(&job.resources.progress, shows_bar, || match out {
@@ -260,9 +236,8 @@ pub fn run(matches: &ArgMatches) -> Result<Status, Failure> {
     terminal::remark(if is_quiet { &[] } else { &summary.notes }, &summary.warnings);
     progress::tell_timings(matches, &job.resources.progress);
 
-    let kinds = matches.get_many::<Kind>("fail-on").into_iter().flatten();
     let standing: Vec<_> =
-        kinds.map(|&kind| (kind, summary.tally.standing(kind))).filter(|&(_, rows)| rows > 0).collect();
+        kinds().map(|&kind| (kind, summary.tally.standing(kind))).filter(|&(_, rows)| rows > 0).collect();
     if standing.is_empty() {
         return Ok(Status::Done);
     }

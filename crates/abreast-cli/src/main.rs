@@ -1,12 +1,13 @@
 //! The `abreast` command.
 
+mod comparing;
 mod diff;
 mod flags;
 mod join;
 mod progress;
-mod report;
 mod summary;
 mod terminal;
+mod verdict;
 
 use std::process::ExitCode;
 
@@ -22,7 +23,7 @@ enum Status {
     /// `--fail-on` applies, or the feeds differ.
     Found = 1,
     Trouble = 2,
-    /// Stopped before the end of input.
+    /// Stopped before the end of input, or without a verdict.
     Stopped = 3,
 }
 

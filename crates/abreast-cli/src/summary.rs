@@ -24,6 +24,10 @@ pub fn describe(tally: &Tally, directory: Option<&PathBuf>) -> String {
         "rows   {}{place}\n",
         counts(Kind::ALL.iter().map(|&kind| (kind, tally.rows[kind])).filter(is_shown))
     );
+    if tally.corrected_mismatches > 0 {
+        text +=
+            &format!("       {} of the corrected pairs disagree\n", HumanCount(tally.corrected_mismatches));
+    }
     let quantiles = [("min", 0.0), ("median", 0.5), ("p90", 0.9), ("p99", 0.99), ("max", 1.0)];
     let delays =
         quantiles.iter().map(|&(name, share)| Some(format!("{name} {}", tally.delays.quantile(share)?)));

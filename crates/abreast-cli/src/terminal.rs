@@ -22,6 +22,32 @@ pub fn escaped(text: &str) -> String {
     safe
 }
 
+/// Up to `most` characters of a text, on one line.
+pub fn shortened(text: &str, most: usize) -> String {
+    let end = text.char_indices().nth(most).map_or(text.len(), |(at, _)| at);
+    text[..end].replace('\n', "\\n") + if end < text.len() { "…" } else { "" }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Align {
+    Left,
+    Right,
+}
+
+/// The rows as indented lines, with their cells in columns.
+pub fn table<const N: usize>(rows: &[[String; N]], aligns: [Align; N]) -> String {
+    let widths: [usize; N] =
+        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
+    let line = |row: &[String; N]| {
+        let cell = |column: usize| match (&row[column], widths[column], aligns[column]) {
+            (text, width, Align::Left) => format!("  {text:<width$}"),
+            (text, width, Align::Right) => format!("  {text:>width$}"),
+        };
+        (0..N).map(cell).collect::<String>().trim_end().to_owned() + "\n"
+    };
+    rows.iter().map(line).collect()
+}
+
 pub fn is_stdout() -> bool {
     io::stdout().is_terminal()
 }

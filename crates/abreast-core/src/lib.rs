@@ -6,7 +6,9 @@
 //! This crate is a part of [`abreast`](https://docs.rs/abreast), which is the one to depend on. Only
 //! what that crate re-exports is kept compatible between releases.
 
+mod deadlines;
 pub mod diff;
+mod ids;
 pub mod join;
 mod prefetch;
 pub mod reorder;
@@ -17,6 +19,7 @@ mod table;
 mod time;
 mod watermark;
 
+pub use ids::Identity;
 pub use prefetch::prefetch;
 pub use side::{Side, Sides};
 pub use time::{InvalidValue, Span, Timestamp};

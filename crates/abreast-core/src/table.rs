@@ -121,8 +121,9 @@ impl Table {
         }
     }
 
-    pub fn values(&self) -> impl Iterator<Item = u32> + '_ {
-        self.buckets.iter().map(|bucket| bucket.value).filter(|&value| value != NO_SLOT)
+    /// Each value, after its hash.
+    pub fn entries(&self) -> impl Iterator<Item = (u32, u32)> + '_ {
+        self.buckets.iter().map(|bucket| (bucket.hash, bucket.value)).filter(|&(_, value)| value != NO_SLOT)
     }
 
     pub fn bytes(&self) -> usize {
@@ -155,7 +156,7 @@ mod tests {
                     }
                 }
             }
-            assert_eq!(table.values().collect::<HashSet<_>>(), set);
+            assert_eq!(table.entries().map(|(_, value)| value).collect::<HashSet<_>>(), set);
         }
     }
 }

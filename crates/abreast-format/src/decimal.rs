@@ -1,5 +1,9 @@
 //! Decimal numbers of any size, compared without ever being expanded or rounded.
 
+use std::cmp::Ordering;
+use std::hash::{Hash, Hasher};
+use std::ops::Range;
+
 /// `0.DIGITS × 10^exponent`, where the digits are those of `whole` and then `fraction`, and neither
 /// start nor end with a zero. Zero has no digits.
 #[derive(Clone, Copy, Debug)]
@@ -73,6 +77,93 @@ impl<'a> Decimal<'a> {
     }
 }
 
+/// A difference is written out only if that takes no more digits than this.
+const MAX_WRITTEN_DIGITS: i128 = 400;
+
+impl Decimal<'_> {
+    pub fn times_ten_to(self, power: i128) -> Self {
+        Decimal { exponent: self.exponent + power, ..self }
+    }
+
+    pub fn abs(self) -> Self {
+        Decimal { is_negative: false, ..self }
+    }
+
+    /// The powers of ten that its digits stand for.
+    fn places(self) -> Range<i128> {
+        self.exponent - (self.whole.len() + self.fraction.len()) as i128..self.exponent
+    }
+
+    /// The digit for a power of ten, with the number's sign.
+    fn digit_at(self, place: i128) -> i128 {
+        if !self.places().contains(&place) {
+            return 0;
+        }
+        let nth = (self.exponent - 1 - place) as usize;
+        let digit = self.whole.get(nth).unwrap_or_else(|| &self.fraction[nth - self.whole.len()]);
+        i128::from(digit - b'0') * if self.is_negative { -1 } else { 1 }
+    }
+
+    /// The number as up to 18 digits, and the power of ten that they are multiplied by.
+    pub fn as_weight(self) -> Option<(i64, i128)> {
+        let places = Some(self.places()).filter(|places| places.end - places.start <= 18)?;
+        Some((
+            places.clone().rev().fold(0, |sum, place| sum * 10 + self.digit_at(place) as i64),
+            places.start,
+        ))
+    }
+
+    /// The sign of a weighted sum, exactly. It goes from the highest digit down and leaps over places
+    /// where all have none, so `1e999999999` costs no more than `1`.
+    pub fn sign_of_sum(terms: &[(i64, Decimal<'_>)]) -> Ordering {
+        let beyond_recall: i128 = terms.iter().map(|&(weight, _)| i128::from(weight).abs()).sum();
+        let (mut sum, mut place) = (0_i128, i128::MAX);
+        loop {
+            let below =
+                terms.iter().map(|(_, term)| term.places()).filter(|all| all.start < place.min(all.end));
+            match below.map(|places| places.end.min(place) - 1).max() {
+                Some(next) if sum.abs() < beyond_recall => place = if sum == 0 { next } else { place - 1 },
+                _ => return sum.cmp(&0),
+            }
+            let digits = terms.iter().map(|&(weight, term)| i128::from(weight) * term.digit_at(place));
+            sum = 10 * sum + digits.sum::<i128>();
+        }
+    }
+
+    /// The number in plain digits, unless that takes hundreds.
+    pub fn plain(self) -> Option<String> {
+        self.minus(Decimal { is_negative: false, whole: &[], fraction: &[], exponent: 0 })
+    }
+
+    /// `self − other` in plain digits, unless that takes hundreds.
+    pub fn minus(self, other: Decimal<'_>) -> Option<String> {
+        let (one, two) = (self.places(), other.places());
+        let places = one.start.min(two.start).min(0)..one.end.max(two.end).max(0) + 1;
+        if places.end - places.start > MAX_WRITTEN_DIGITS {
+            return None;
+        }
+        let sign = Self::sign_of_sum(&[(1, self), (-1, other)]) as i128;
+        let (mut backwards, mut carry) = (String::new(), 0);
+        for place in places {
+            let sum = sign * (self.digit_at(place) - other.digit_at(place)) + carry;
+            backwards.extend((place == 0).then_some('.'));
+            backwards.push(char::from(b'0' + sum.rem_euclid(10) as u8));
+            carry = sum.div_euclid(10);
+        }
+        let written: String = backwards.trim_matches('0').chars().rev().collect();
+        let (minus, zero) =
+            (if sign < 0 { "-" } else { "" }, if written.starts_with('.') { "0" } else { "" });
+        Some(format!("{minus}{zero}{}", written.trim_end_matches('.')))
+    }
+}
+
+impl Hash for Decimal<'_> {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (self.is_negative, self.exponent as i64).hash(state);
+        self.digits().for_each(|digit| state.write_u8(digit));
+    }
+}
+
 impl PartialEq for Decimal<'_> {
     fn eq(&self, other: &Self) -> bool {
         (self.is_negative, self.exponent) == (other.is_negative, other.exponent)
@@ -116,6 +207,32 @@ mod tests {
         {
             assert!(parse(text).is_none(), "{text}");
         }
+    }
+
+    #[test]
+    fn sums_and_differences_agree_with_whole_numbers() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..20_000 {
+            let [a, b, c] = [(); 3].map(|()| (i128::from(rng.i32(..) >> rng.u32(..32)), rng.u32(..9)));
+            let texts = [a, b, c].map(|(digits, power)| format!("{digits}e{}", power as i32 - 4));
+            let [a, b, c] = [a, b, c].map(|(digits, power)| digits * 10_i128.pow(power));
+            let ([x, y, z], weight) = (texts.each_ref().map(|text| parse(text).unwrap()), rng.i64(-3..300));
+            let sign = Decimal::sign_of_sum(&[(1, x), (-1, y), (weight, z)]);
+            assert_eq!(sign, (a - b + i128::from(weight) * c).cmp(&0), "{texts:?} {weight}");
+            let difference = x.minus(y).unwrap();
+            assert_eq!(parse(&difference).unwrap().scaled(4), Some(a - b), "{texts:?}");
+            assert!(serde_json::from_str::<f64>(&difference).is_ok(), "{difference}");
+            assert!(Decimal::sign_of_sum(&[(1, x), (-1, y), (-1, parse(&difference).unwrap())]).is_eq());
+        }
+    }
+
+    #[test]
+    fn huge_exponents_are_exact_and_cheap() {
+        let [huge, tiny, one] = ["1e999999999", "1e-999999999", "1"].map(|text| parse(text).unwrap());
+        assert!(Decimal::sign_of_sum(&[(1, huge), (-1, huge), (-1, tiny)]).is_lt());
+        assert!(Decimal::sign_of_sum(&[(1, one), (1, tiny), (-1, one)]).is_gt());
+        assert!(Decimal::sign_of_sum(&[(1, huge), (-1, one), (-1, tiny)]).is_gt());
+        assert_eq!((huge.minus(one), one.minus(one).as_deref()), (None, Some("0")));
     }
 
     #[test]

@@ -130,3 +130,13 @@ impl<const N: usize> PartialEq for Kept<N> {
         **self == **other
     }
 }
+
+/// A key and an id, with a separator between them.
+pub type Identity = Kept<48>;
+
+impl abreast_core::Identity for Identity {
+    #[inline(always)]
+    fn heap_bytes(&self) -> usize {
+        Kept::heap_bytes(self)
+    }
+}

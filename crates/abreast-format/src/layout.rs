@@ -101,9 +101,14 @@ impl Table {
 impl Syntax {
     /// Whether `name`, as the user gave it, refers to the field that the data calls `path`.
     pub(crate) fn refers_to(&self, name: &str, path: &[u8]) -> bool {
-        let in_another_case =
-            |table: &Table| table.column(name).is_some_and(|column| table.columns[column].as_bytes() == path);
-        name.as_bytes() == path || (name.len() == path.len() && self.table().is_some_and(in_another_case))
+        let in_another_case = |table: &Table| {
+            let may_be = name.as_bytes().eq_ignore_ascii_case(path) || !name.is_ascii();
+            may_be
+                && table
+                    .column(name)
+                    .is_some_and(|column| table.column(&String::from_utf8_lossy(path)) == Some(column))
+        };
+        name.as_bytes() == path || self.table().is_some_and(in_another_case)
     }
 
     /// Whether the same bytes are the same record in both.

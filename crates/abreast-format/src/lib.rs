@@ -8,12 +8,14 @@
 //! what that crate re-exports is kept compatible between releases.
 
 mod cell;
+pub mod compare;
 mod csv;
 mod cut;
 mod decimal;
 pub mod detect;
 pub mod diff;
 mod fields;
+mod filter;
 pub mod join;
 pub mod json;
 mod kept;

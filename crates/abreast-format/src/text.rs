@@ -1,6 +1,6 @@
 //! Stretches of a block, and the text of keys.
 
-use std::hash::{BuildHasher, Hasher as _};
+use std::hash::{BuildHasher, Hash, Hasher as _};
 
 use crate::cell::Cell;
 
@@ -143,6 +143,8 @@ impl<'a> Texts<'a> {
     }
 }
 
+const GOLDEN_RATIO: u64 = 0x9E37_79B9_7F4A_7C15;
+
 /// Hashes keys. It is seeded afresh for each run, so that crafted keys cannot crowd a table.
 #[derive(Clone, Debug, Default)]
 pub struct Hasher(foldhash::fast::RandomState);
@@ -159,12 +161,24 @@ impl Hasher {
         hasher.write(text);
         mix(hasher.finish())
     }
+
+    #[inline(always)]
+    pub(crate) fn hash_identity(&self, key_hash: u32, id: &[u8]) -> u32 {
+        self.hash(id) ^ key_hash.rotate_left(13)
+    }
+
+    /// A hash whose 64 bits are mixed well enough to be added to others.
+    #[inline(always)]
+    pub(crate) fn hash_widely(&self, value: impl Hash) -> u64 {
+        let hash = self.0.hash_one(value);
+        (hash ^ hash >> 32).wrapping_mul(GOLDEN_RATIO).rotate_left(29)
+    }
 }
 
 /// Tables use the low bits and shards the high ones, so all must be well mixed.
 #[inline(always)]
 fn mix(hash: u64) -> u32 {
-    (hash.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 32) as u32
+    (hash.wrapping_mul(GOLDEN_RATIO) >> 32) as u32
 }
 
 /// Enough of a value to recognise it in a message, on one line.

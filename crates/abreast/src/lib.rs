@@ -8,10 +8,10 @@
 //! | Your data is | Join | Diff |
 //! | --- | --- | --- |
 //! | in memory, or in iterators | [`join()`] | [`are_equivalent`], [`first_difference`] |
-//! | arriving in your own loop | [`Join`] | [`Diff`] |
+//! | arriving in your own loop | [`Join`] | [`Diff`], [`Audit`] |
 //! | in files or pipes | [`JoinJob`] | [`DiffJob`] |
 //!
-//! All of them drive the same two state machines.
+//! All of them drive the same state machines.
 //!
 //! ```
 //! let exchange = [("A", 1), ("A", 2), ("B", 7)];
@@ -21,22 +21,26 @@
 
 mod diff;
 mod error;
+mod heaviest;
 mod input;
 mod join;
+mod out_dir;
 mod resources;
 mod scheduler;
 mod words;
 
+pub use abreast_core::diff::{DiffRules, Mode, Reason};
 pub use abreast_core::join::{Cardinality, Delays, Kind, Ledger, Row, RowCounts, Rules, Tally, Window};
 pub use abreast_core::{InvalidValue, Side, Sides, Span, Timestamp};
+pub use abreast_format::compare::{FieldDifference, Tolerance};
 pub use abreast_format::detect::InputFormat;
-pub use abreast_format::diff::FieldDifference;
 pub use abreast_format::join::OutputFormat;
 pub use abreast_format::time::{DateOrder, TimeFormat, Zone};
 
-pub use diff::job::{DiffJob, DiffSide, Evidence, Located, Verdict};
-pub use diff::{Diff, Item, Proof, Reason, are_equivalent, first_difference};
+pub use diff::job::{DiffJob, DiffSide, Differences, Evidence, Located, Verdict};
+pub use diff::{Audit, Diff, Item, Proof, are_equivalent, first_difference};
 pub use error::{Error, ErrorKind};
+pub use heaviest::Ranking;
 pub use input::{Encoding, Input};
 pub use join::job::{JoinJob, JoinSide, Summary};
 pub use join::{Event, Join, Joined, join};

@@ -1,7 +1,9 @@
 //! The command, run as its users run it.
 #![cfg(unix)]
 
+mod comparing;
 mod diff;
+mod diff_modes;
 mod docs;
 mod errors;
 mod forms;

@@ -19,11 +19,13 @@ pub(super) struct Lanes<K, S> {
     /// Finds a key's place among them.
     table: Table,
     sweep_at: usize,
+    /// How many lanes have ever been opened, and the memory that their keys pointed to.
+    opened: (usize, usize),
 }
 
 impl<K, S> Default for Lanes<K, S> {
     fn default() -> Self {
-        Lanes { all: Vec::new(), table: Table::default(), sweep_at: SWEEP_FLOOR }
+        Lanes { all: Vec::new(), table: Table::default(), sweep_at: SWEEP_FLOOR, opened: (0, 0) }
     }
 }
 
@@ -60,12 +62,13 @@ impl<K, S> Lanes<K, S> {
     pub fn find_or_open(&mut self, key: impl IncomingKey<K>, state: impl FnOnce() -> S) -> usize {
         match self.known().find(&key) {
             Some((number, _)) => number,
-            None => self.open(key.hash(), key.into_key(), state()),
+            None => self.open(key.hash(), key.heap_bytes(), key.into_key(), state()),
         }
     }
 
     #[inline(never)]
-    pub fn open(&mut self, hash: u32, key: K, state: S) -> usize {
+    fn open(&mut self, hash: u32, key_bytes: usize, key: K, state: S) -> usize {
+        self.opened = (self.opened.0 + 1, self.opened.1 + key_bytes);
         self.table.insert_new(hash, self.all.len() as u32);
         self.all.push(Lane { key, hash, state });
         self.all.len() - 1
@@ -94,8 +97,9 @@ impl<K, S> Lanes<K, S> {
         }
     }
 
-    /// Memory in use, not counting what keys and states point to.
+    /// Memory in use, not counting what states point to.
     pub fn bytes(&self) -> usize {
-        size_of_val(&self.all[..]) + self.table.bytes()
+        let mean_key_bytes = self.opened.1.div_ceil(self.opened.0.max(1));
+        size_of_val(&self.all[..]) + self.all.len() * mean_key_bytes + self.table.bytes()
     }
 }

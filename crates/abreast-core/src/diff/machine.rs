@@ -1,12 +1,11 @@
-//! The diff's one state machine.
+//! Finds the first proof that two feeds differ in order.
 //!
 //! Each key has a lane of records from one side that wait for their counterparts. A record either
-//! joins its lane or is compared with the oldest in it, at the cost of one hash look-up. Keys never
-//! affect each other, so several machines can share the keys between them.
+//! joins its lane or is compared with the oldest in it, at the cost of one hash look-up.
 
 use super::lanes::Lanes;
 use super::queues::{Queue, Queues};
-use super::{Incoming, IncomingKey};
+use super::{Difference, Incoming, IncomingKey, Reason};
 use crate::{Side, Sides};
 
 /// How many records [`Machine::push_steps`] takes at once.
@@ -21,15 +20,6 @@ pub fn steps_of(side: Side) -> u64 {
 #[inline(always)]
 pub fn side_of(step: usize) -> Side {
     if step.is_multiple_of(2) { Side::Left } else { Side::Right }
-}
-
-/// What shows that two feeds differ. The side that the proof is not about has no record.
-#[derive(Debug)]
-pub struct Difference<K, H> {
-    /// The key.
-    pub key: K,
-    /// Two records that should have been equal, or one that cannot be matched.
-    pub records: Sides<Option<H>>,
 }
 
 /// What a push comes to.
@@ -70,7 +60,7 @@ impl<K, H> Default for Machine<K, H> {
 
 /// The numbers of the bits that are set, lowest first.
 #[inline(always)]
-fn bits(mut set: u64) -> impl Iterator<Item = usize> {
+pub fn bits(mut set: u64) -> impl Iterator<Item = usize> {
     std::iter::from_fn(move || {
         let lowest = (set != 0).then(|| set.trailing_zeros() as usize)?;
         set &= set - 1;
@@ -228,7 +218,8 @@ impl<K, H> Machine<K, H> {
         let queue = &mut self.lanes.all[lane].state.queue;
         let oldest = has_oldest.then(|| self.queues.with_room(0, |store| store.pop(queue))).flatten();
         let (left, right) = side.order(record, oldest);
-        Box::new(Difference { key: self.lanes.all.swap_remove(lane).key, records: Sides::new(left, right) })
+        let (key, records) = (self.lanes.all.swap_remove(lane).key, Sides::new(left, right));
+        Box::new(Difference { reason: Reason::of(&records), key, records })
     }
 
     /// Takes the end of a side's feed. The other side's waiting records can then never be matched,
@@ -250,7 +241,7 @@ impl<K, H> Machine<K, H> {
         Sides::new(left, both - left)
     }
 
-    /// Memory in use, not counting what keys and records point to.
+    /// Memory in use, not counting what records point to.
     pub fn bytes(&self) -> usize {
         self.queues.bytes() + self.lanes.bytes()
     }

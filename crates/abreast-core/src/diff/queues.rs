@@ -65,6 +65,12 @@ impl<T> Queues<T> {
         self.pages[queue.front as usize / PAGE][queue.front as usize % PAGE].as_ref()
     }
 
+    /// It walks the queue.
+    pub fn len(&self, queue: Queue) -> usize {
+        let slots = std::iter::successors(Some(queue.front), |&slot| Some(self.next[slot as usize]));
+        slots.take_while(|&slot| slot != queue.vacant).count()
+    }
+
     /// How many values and queues there are.
     pub fn slots_in_use(&self) -> usize {
         self.next.len() - self.free_count

@@ -154,7 +154,7 @@ impl Candidates {
     /// One record of each key, with how many that key has.
     pub fn keys(&self) -> impl Iterator<Item = (Slot, usize)> + '_ {
         let count = |value| if value & CROWD == 0 { 1 } else { self.crowds[value ^ CROWD].len() };
-        self.table.values().map(move |value| (self.member(value), count(value)))
+        self.table.entries().map(move |(_, value)| (self.member(value), count(value)))
     }
 
     pub fn bytes(&self) -> usize {

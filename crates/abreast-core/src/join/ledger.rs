@@ -50,7 +50,7 @@ impl Ledger {
     /// The count of records whose standing row is of this kind.
     pub(crate) fn standing(&mut self, row: Kind) -> &mut u64 {
         match row {
-            Kind::Matched | Kind::Corrected => &mut self.matched,
+            Kind::Matched | Kind::Mismatched | Kind::Corrected => &mut self.matched,
             Kind::Pending | Kind::Orphaned => &mut self.unmatched,
             Kind::Superseded => &mut self.superseded,
             Kind::Duplicate => &mut self.duplicate,
@@ -167,6 +167,8 @@ pub struct Tally {
     pub rows: RowCounts,
     /// How many of those a later row withdrew.
     pub withdrawn: RowCounts,
+    /// How many of the corrected pairs that still stand disagree in their compared fields.
+    pub corrected_mismatches: u64,
     /// Where each side's records stand.
     pub ledger: Sides<Ledger>,
     /// How many records took the oldest or newest of several candidates.
@@ -180,9 +182,11 @@ pub struct Tally {
 }
 
 impl Tally {
-    /// How many rows of this kind still stand after corrections.
+    /// How many rows of this kind still stand after corrections. Corrected pairs that disagree count as
+    /// mismatched too, so that an early report cannot hide one.
     pub fn standing(&self, kind: Kind) -> u64 {
-        self.rows[kind] - self.withdrawn[kind]
+        let corrected = if kind == Kind::Mismatched { self.corrected_mismatches } else { 0 };
+        self.rows[kind] - self.withdrawn[kind] + corrected
     }
 }
 
@@ -196,6 +200,7 @@ impl AddAssign<&Tally> for Tally {
             self.ledger[side] += other.ledger[side];
             self.cut_short[side] += other.cut_short[side];
         }
+        self.corrected_mismatches += other.corrected_mismatches;
         self.ambiguous += other.ambiguous;
         self.peak_open += other.peak_open;
         self.delays.add(&other.delays);

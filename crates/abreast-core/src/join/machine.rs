@@ -7,11 +7,11 @@
 use std::cell::Cell;
 
 use super::candidates::Choice;
-use super::ids::Ids;
 use super::open::{Open, OpenRecords};
 use super::record::report_turn;
-use super::scribe::{Party, Scribe};
+use super::scribe::{Party, Scribe, Standing};
 use super::{Arrival, Cardinality, Incoming, Kind, Record, Row, Rows, Rules, Tally};
+use crate::ids::Ids;
 use crate::reorder::Turn;
 use crate::slab::{NO_SLOT, Slot};
 use crate::{Side, Sides, Span, Timestamp};
@@ -54,7 +54,7 @@ pub struct Machine<R: Record> {
     /// From a record's time to the last at which its id is remembered.
     id_lifetime: Span,
     open: OpenRecords<R>,
-    ids: Sides<Ids<R>>,
+    ids: Sides<Ids<R::Identity>>,
     scribe: Scribe,
     /// The latest time in the input, once that is known.
     input_end: Timestamp,
@@ -138,7 +138,7 @@ impl<R: Record> Machine<R> {
     }
 
     #[inline(always)]
-    fn keep_open(&mut self, arrival: Arrival, standing: Option<Kind>, record: impl Incoming<R>) -> Slot {
+    fn keep_open(&mut self, arrival: Arrival, standing: Option<Standing>, record: impl Incoming<R>) -> Slot {
         let report_time = arrival.at.max(arrival.time + self.rules[arrival.side].to_report);
         let slot = self.open.keep(arrival, standing, record, report_time, self.can_pair_later(arrival));
         self.note_peak();
@@ -172,7 +172,7 @@ impl<R: Record> Machine<R> {
         if kept != NO_SLOT {
             let is_newer = self.open.slots[right].age() > self.open.slots[kept].age();
             let loser = if is_newer { kept } else { right };
-            self.scribe.single(turn, Kind::Superseded, Side::Right, self.open.slots[loser].party(), rows);
+            self.scribe.single(turn, Standing::Superseded, Side::Right, self.open.slots[loser].party(), rows);
             self.open.release(loser);
             if !is_newer {
                 return;
@@ -202,7 +202,7 @@ impl<R: Record> Machine<R> {
                 self.scribe.pair(turn, open.party(), self.open.slots[newest].party(), rows);
             } else if !is_due && open.standing.get().is_none() {
                 self.scribe.tally.cut_short[side] += u64::from(deadline.due > self.input_end);
-                self.scribe.single(turn, Kind::unmatched(side), side, open.party(), rows);
+                self.scribe.single(turn, Standing::unmatched(side), side, open.party(), rows);
             }
             let last_chance = time + self.rules[side].to_last_chance;
             if last_chance > deadline.due {

@@ -1,8 +1,6 @@
 //! The join: records take effect one at a time, in order, and rows come out.
 
 mod candidates;
-mod deadlines;
-mod ids;
 mod ledger;
 mod machine;
 mod open;

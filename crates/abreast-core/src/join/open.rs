@@ -6,9 +6,9 @@ use std::cell::Cell;
 use std::ops::RangeInclusive;
 
 use super::candidates::{Age, Candidates, Choice};
-use super::deadlines::{Deadline, Deadlines, Ticket};
-use super::scribe::Party;
-use super::{Arrival, Incoming, Kind, Record};
+use super::scribe::{Party, Standing};
+use super::{Arrival, Incoming, Record};
+use crate::deadlines::{Deadline, Deadlines, Ticket};
 use crate::slab::{NO_SLOT, Slab, Slot};
 use crate::{Side, Sides, Timestamp};
 
@@ -22,8 +22,7 @@ pub(super) struct Open<R> {
     pub newest: Slot,
     ticket: Ticket,
     pub side: Side,
-    /// The kind of the last row that it was written in.
-    pub standing: Cell<Option<Kind>>,
+    pub standing: Cell<Option<Standing>>,
     /// Whether its report time has passed.
     pub is_due: bool,
     is_candidate: bool,
@@ -72,7 +71,7 @@ impl<R: Record> OpenRecords<R> {
 
     /// Holds a record as no candidate and with no deadline.
     #[inline(always)]
-    pub fn hold(&mut self, arrival: Arrival, standing: Option<Kind>, record: impl Incoming<R>) -> Slot {
+    pub fn hold(&mut self, arrival: Arrival, standing: Option<Standing>, record: impl Incoming<R>) -> Slot {
         self.hold_with(arrival, standing, record, Ticket::NONE, false)
     }
 
@@ -81,7 +80,7 @@ impl<R: Record> OpenRecords<R> {
     pub fn keep(
         &mut self,
         arrival: Arrival,
-        standing: Option<Kind>,
+        standing: Option<Standing>,
         record: impl Incoming<R>,
         report_time: Timestamp,
         can_pair: bool,
@@ -105,7 +104,7 @@ impl<R: Record> OpenRecords<R> {
     fn hold_with(
         &mut self,
         arrival: Arrival,
-        standing: Option<Kind>,
+        standing: Option<Standing>,
         record: impl Incoming<R>,
         ticket: Ticket,
         is_candidate: bool,

@@ -2,7 +2,7 @@
 
 use super::Row;
 use crate::reorder::Turn;
-use crate::{Side, Timestamp};
+use crate::{Identity, Side, Timestamp};
 
 /// A record as it is held.
 pub trait Record {
@@ -11,8 +11,8 @@ pub trait Record {
     where
         Self: 'a;
 
-    /// A key and an id together, remembered after the record itself has gone.
-    type Identity: PartialEq;
+    /// What tells a repeat.
+    type Identity: Identity;
 
     /// The record as a row shows it.
     fn view(&self) -> Self::View<'_>;
@@ -22,11 +22,6 @@ pub trait Record {
 
     /// The memory that the record points to.
     fn heap_bytes(&self) -> usize {
-        0
-    }
-
-    /// The memory that an identity points to.
-    fn identity_heap_bytes(_identity: &Self::Identity) -> usize {
         0
     }
 }
@@ -52,6 +47,14 @@ pub trait Rows<R: Record> {
     fn write<'a>(&mut self, turn: Turn, row: Row<R::View<'a>, R::View<'a>>)
     where
         R: 'a;
+
+    /// Whether the compared fields of a pair disagree. That pair's row is the next to be written.
+    fn disagree<'a>(&mut self, _left: R::View<'a>, _right: R::View<'a>) -> bool
+    where
+        R: 'a,
+    {
+        false
+    }
 
     /// Whether [`Machine::report_before`](super::Machine::report_before) should pause.
     fn is_full(&self) -> bool {

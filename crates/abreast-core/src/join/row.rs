@@ -26,12 +26,15 @@ pub enum Kind {
     Late,
     /// A record that could not be read, or has no key or no usable time.
     Rejected,
+    /// A pair whose compared fields disagree.
+    Mismatched,
 }
 
 impl Kind {
     /// Every kind.
     pub const ALL: &[Kind] = &[
         Kind::Matched,
+        Kind::Mismatched,
         Kind::Pending,
         Kind::Orphaned,
         Kind::Corrected,
@@ -45,6 +48,7 @@ impl Kind {
     pub fn name(self) -> &'static str {
         match self {
             Kind::Matched => "matched",
+            Kind::Mismatched => "mismatched",
             Kind::Pending => "pending",
             Kind::Orphaned => "orphaned",
             Kind::Corrected => "corrected",
@@ -53,10 +57,6 @@ impl Kind {
             Kind::Late => "late",
             Kind::Rejected => "rejected",
         }
-    }
-
-    pub(crate) fn unmatched(side: Side) -> Kind {
-        side.order(Kind::Pending, Kind::Orphaned).0
     }
 }
 
@@ -93,13 +93,15 @@ pub struct Row<L, R> {
     pub delay: Option<Span>,
     /// For a late record: effective time − time.
     pub late_by: Option<Duration>,
+    /// Whether it is a pair whose compared fields disagree: a mismatched one, or a corrected one that would be.
+    pub disagrees: bool,
 }
 
 impl<T> Row<T, T> {
     #[inline]
     pub(crate) fn single(kind: Kind, side: Side, record: T) -> Self {
         let (left, right) = side.order(Some(record), None);
-        Row { kind, left, right, corrects: None, delay: None, late_by: None }
+        Row { kind, left, right, corrects: None, delay: None, late_by: None, disagrees: false }
     }
 }
 
@@ -107,7 +109,15 @@ impl<L, R> Row<L, R> {
     /// The same row with its records converted, for instance from borrowed to owned.
     #[inline]
     pub fn map<A, B>(self, left: impl FnOnce(L) -> A, right: impl FnOnce(R) -> B) -> Row<A, B> {
-        let Row { kind, corrects, delay, late_by, .. } = self;
-        Row { kind, left: self.left.map(left), right: self.right.map(right), corrects, delay, late_by }
+        let Row { kind, corrects, delay, late_by, disagrees, .. } = self;
+        Row {
+            kind,
+            left: self.left.map(left),
+            right: self.right.map(right),
+            corrects,
+            delay,
+            late_by,
+            disagrees,
+        }
     }
 }

@@ -6,12 +6,41 @@ use super::{Kind, Record, Row, Rows, Tally};
 use crate::reorder::Turn;
 use crate::{Side, Timestamp};
 
+/// The last row that an admitted record was written in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Standing {
+    Pending,
+    Orphaned,
+    Superseded,
+    Matched,
+    Mismatched,
+    Corrected,
+    CorrectedMismatch,
+}
+
+impl Standing {
+    pub fn unmatched(side: Side) -> Standing {
+        side.order(Standing::Pending, Standing::Orphaned).0
+    }
+
+    #[inline(always)]
+    fn kind(self) -> Kind {
+        match self {
+            Standing::Pending => Kind::Pending,
+            Standing::Orphaned => Kind::Orphaned,
+            Standing::Superseded => Kind::Superseded,
+            Standing::Matched => Kind::Matched,
+            Standing::Mismatched => Kind::Mismatched,
+            Standing::Corrected | Standing::CorrectedMismatch => Kind::Corrected,
+        }
+    }
+}
+
 /// An admitted record, as a row is about to show it.
 pub(super) struct Party<'a, R: Record + 'a> {
     pub view: R::View<'a>,
     pub time: Timestamp,
-    /// The kind of the last row that it was written in.
-    pub standing: &'a Cell<Option<Kind>>,
+    pub standing: &'a Cell<Option<Standing>>,
 }
 
 pub(super) struct Scribe {
@@ -31,18 +60,27 @@ impl Scribe {
     ) {
         let corrects = match (left.standing.get(), right.standing.get()) {
             (None, None) => None,
-            (Some(Kind::Pending), _) => Some(Kind::Pending),
-            (_, Some(Kind::Orphaned)) => Some(Kind::Orphaned),
+            (Some(Standing::Pending), _) => Some(Kind::Pending),
+            (_, Some(Standing::Orphaned)) => Some(Kind::Orphaned),
             (Some(pair), _) if self.replaces_pairs => {
-                self.tally.withdrawn[pair] += 1;
+                self.tally.withdrawn[pair.kind()] += 1;
+                self.tally.corrected_mismatches -= u64::from(pair == Standing::CorrectedMismatch);
                 Some(Kind::Matched)
             }
             _ => None,
         };
-        let (kind, delay) =
-            (if corrects.is_some() { Kind::Corrected } else { Kind::Matched }, right.time - left.time);
+        let (disagrees, delay) = (rows.disagree(left.view, right.view), right.time - left.time);
+        let (now, kind) = match (corrects, disagrees) {
+            (None, false) => (Standing::Matched, Kind::Matched),
+            (None, true) => (Standing::Mismatched, Kind::Mismatched),
+            (Some(_), false) => (Standing::Corrected, Kind::Corrected),
+            (Some(_), true) => {
+                self.tally.corrected_mismatches += 1;
+                (Standing::CorrectedMismatch, Kind::Corrected)
+            }
+        };
         for (side, standing) in [(Side::Left, left.standing), (Side::Right, right.standing)] {
-            self.leave(side, standing.replace(Some(kind)));
+            self.leave(side, standing.replace(Some(now)));
             self.tally.ledger[side].matched += 1;
         }
         self.tally.delays.record(delay);
@@ -56,6 +94,7 @@ impl Scribe {
                 corrects,
                 delay: Some(delay),
                 late_by: None,
+                disagrees,
             },
         );
     }
@@ -64,15 +103,15 @@ impl Scribe {
     pub fn single<R: Record>(
         &mut self,
         turn: Turn,
-        kind: Kind,
+        now: Standing,
         side: Side,
         record: Party<'_, R>,
         rows: &mut impl Rows<R>,
     ) {
-        let was = record.standing.replace(Some(kind));
+        let was = record.standing.replace(Some(now));
         self.leave(side, was);
-        let corrects = was.filter(|&was| was == Kind::Orphaned);
-        self.enter::<R>(turn, side, Row { corrects, ..Row::single(kind, side, record.view) }, rows);
+        let corrects = (was == Some(Standing::Orphaned)).then_some(Kind::Orphaned);
+        self.enter::<R>(turn, side, Row { corrects, ..Row::single(now.kind(), side, record.view) }, rows);
     }
 
     /// Writes a row about one record, which has no other place in the ledger.
@@ -90,13 +129,13 @@ impl Scribe {
 
     /// Takes a record out of its place in the ledger.
     #[inline(always)]
-    fn leave(&mut self, side: Side, was: Option<Kind>) {
+    fn leave(&mut self, side: Side, was: Option<Standing>) {
         let ledger = &mut self.tally.ledger[side];
         match was {
             None => ledger.open -= 1,
-            Some(unmatched @ (Kind::Pending | Kind::Orphaned)) => {
+            Some(unmatched @ (Standing::Pending | Standing::Orphaned)) => {
                 ledger.unmatched -= 1;
-                self.tally.withdrawn[unmatched] += 1;
+                self.tally.withdrawn[unmatched.kind()] += 1;
             }
             Some(_) => ledger.matched -= 1,
         }

@@ -24,6 +24,16 @@ pub struct Entry {
     pub(super) line: u32,
 }
 
+/// What a record is, apart from its key and its value.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Label {
+    pub is_marked: bool,
+    pub key: Extent,
+    /// Empty if it has none.
+    pub id: Extent,
+    pub id_hash: u32,
+}
+
 /// The records of one block, up to the first that cannot be read.
 #[derive(Debug)]
 pub struct Batch {
@@ -33,6 +43,8 @@ pub struct Batch {
     pub layout: Arc<Layout>,
     /// The records, in order.
     pub entries: Vec<Entry>,
+    /// For each record, if its side has an id or a marker.
+    pub(super) labels: Vec<Label>,
     /// The line of the unreadable record that comes after them, and what is wrong with it.
     pub failure: Option<(u64, Fault)>,
     /// Which fields were seen.
@@ -48,6 +60,7 @@ impl Batch {
             first_line: block.first_line,
             layout: Arc::clone(&block.layout),
             entries: Vec::with_capacity(block.lines as usize + 1),
+            labels: Vec::new(),
             failure: None,
             sightings: Sightings::new(names.len()),
         };
@@ -58,6 +71,7 @@ impl Batch {
             syntax,
             fields,
             key_fields,
+            has_labels: names.len() > fields.labels[side].start,
             digest,
             hasher,
             texts: Texts::new(&block.bytes),
@@ -74,6 +88,7 @@ struct Builder<'a> {
     syntax: &'a Syntax,
     fields: &'a Fields,
     key_fields: usize,
+    has_labels: bool,
     digest: Digest,
     hasher: &'a Hasher,
     texts: Texts<'a>,
@@ -95,6 +110,19 @@ impl Builder<'_> {
             line: (line - self.batch.first_line) as u32,
         });
     }
+
+    fn label(&mut self, key: Extent, cells: &[Cell]) {
+        let (labels, sameness) = (&self.fields.labels[self.side], &self.fields.comparison().sameness);
+        let (id_cells, marker_cells) = cells[labels.start..].split_at(labels.id_fields);
+        let is_marked =
+            !marker_cells.is_empty() && labels.marker.passes(&mut self.texts, marker_cells, sameness);
+        // Separators alone are no id.
+        let id = Some(self.texts.exact_key(id_cells, sameness)).filter(|id| id.len() >= id_cells.len());
+        let (id, key_hash) =
+            (id.unwrap_or_default(), self.batch.entries.last().map_or(0, |entry| entry.key_hash));
+        let id_hash = self.hasher.hash_identity(key_hash, self.texts.get(id));
+        self.batch.labels.push(Label { is_marked, key, id, id_hash });
+    }
 }
 
 impl Visitor for Builder<'_> {
@@ -115,11 +143,14 @@ impl Visitor for Builder<'_> {
             }
         };
         self.add(text, line, key, digest);
+        if self.has_labels {
+            self.label(key, cells);
+        }
     }
 
     fn quick_fields(&self) -> Option<[usize; 3]> {
         match (self.key_fields, self.digest) {
-            _ if !self.fields.comparison().sameness.is_plain() => None,
+            _ if self.has_labels || !self.fields.comparison().sameness.is_plain() => None,
             (1, Digest::WholeText) => Some([0; 3]),
             (1, Digest::Listed(1)) if !self.fields.comparison().exact => Some([0, 1, 1]),
             _ => None,

@@ -7,10 +7,11 @@ use std::sync::OnceLock;
 
 use abreast_core::{Side, Sides};
 
-use super::{Comparison, Values};
 use crate::Syntax;
 use crate::cell::Cell;
-use crate::scan::all_fields;
+use crate::compare::{Comparison, Values};
+use crate::filter::Filter;
+use crate::scan::{all_fields, last_of_each_name};
 use crate::text::{Extent, SEPARATOR, Texts, trim};
 
 /// Digests repeat the column names, which can be far longer than the rows. Past this many bytes of
@@ -21,12 +22,22 @@ const MAX_DIGEST_BYTES: usize = 16 << 20;
 #[derive(Debug)]
 pub struct Fields {
     comparison: Comparison,
-    /// The key's names, the digested fields' names, and then those that only have to exist.
+    /// The key's names, the digested fields' names, those that only have to exist, and the labels'.
     names: Sides<Vec<String>>,
+    pub(super) labels: Sides<Labels>,
     /// How many fields the digest lists, if it is made from a list.
     listed: Option<usize>,
     /// Records of this syntax are their own digests. `None` if no record can be.
     plain_syntax: Option<OnceLock<Syntax>>,
+}
+
+/// The fields that say what a record is, apart from its key and its value.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Labels {
+    /// Where their names start: the id's, then the marker's.
+    pub start: usize,
+    pub id_fields: usize,
+    pub marker: Filter,
 }
 
 /// How the records of one block are digested.
@@ -43,7 +54,7 @@ impl Fields {
     pub fn new(comparison: Comparison, known: &[(Side, Option<&Syntax>)]) -> Self {
         let syntaxes = || known.iter().filter_map(|&(_, syntax)| syntax);
         let are_alike = syntaxes().zip(syntaxes().skip(1)).all(|(one, next)| one.reads_like(next));
-        let (mut also, mut plain_syntax) = (comparison.numeric.clone(), None);
+        let (mut also, mut plain_syntax) = (Vec::from_iter(comparison.special_fields().cloned()), None);
         let listed = match &comparison.values {
             Values::Listed(names) => Some(names.clone()),
             Values::AllBut(ignored)
@@ -63,7 +74,21 @@ impl Fields {
             [&comparison.key[side][..], listed.as_ref().map_or(&[][..], |listed| &listed[side]), &also]
                 .concat()
         });
-        Fields { comparison, names, listed: listed.map(|listed| listed[Side::Left].len()), plain_syntax }
+        let labels = Sides::from_fn(|side| Labels { start: names[side].len(), ..Labels::default() });
+        Fields {
+            comparison,
+            names,
+            labels,
+            listed: listed.map(|listed| listed[Side::Left].len()),
+            plain_syntax,
+        }
+    }
+
+    /// Adds a side's id, and the fields and values that mark a barrier or a deletion. Call it once a side.
+    pub fn label(&mut self, side: Side, id: &[String], marker: &[(String, String)]) {
+        let marker = Filter::new(marker, &self.comparison.sameness);
+        self.names[side].extend(id.iter().chain(&marker.names).cloned());
+        self.labels[side] = Labels { id_fields: id.len(), marker, ..self.labels[side] };
     }
 
     /// What makes two records equal.
@@ -104,11 +129,7 @@ impl Fields {
         if texts.made.len() > MAX_DIGEST_BYTES {
             return texts.make(|unmatchable| unmatchable.extend([SEPARATOR, SEPARATOR, side as u8]));
         }
-        let mut fields = all_fields(syntax, record);
-        // Of several fields with one name, the last counts.
-        fields.reverse();
-        fields.sort_by(|(one, _), (other, _)| one.cmp(other));
-        fields.dedup_by(|(one, _), (other, _)| one == other);
+        let fields = last_of_each_name(all_fields(syntax, record));
         texts.make(|digest| {
             // No record's own text starts so.
             digest.push(SEPARATOR);

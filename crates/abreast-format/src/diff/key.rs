@@ -1,5 +1,8 @@
 //! A diff's keys. Many are as short as a ticker symbol, and those are handled as one number.
 
+use abreast_core::diff::IncomingKey;
+
+use super::Entry;
 use crate::kept::Kept;
 use crate::text::{Extent, Texts, display_key, same};
 
@@ -35,28 +38,10 @@ impl KeyWord {
         let start = self.0 as u32;
         (self.0 & LONG != 0).then(|| Extent { start, end: start + ((self.0 ^ LONG) >> 32) as u32 })
     }
-
-    #[inline(always)]
-    pub fn is(self, batch: &[u8], key: &Key) -> bool {
-        self.extent().map_or(
-            self.0 == key.word,
-            #[inline(always)]
-            |extent| same(extent.of(batch), &key.long),
-        )
-    }
-
-    pub fn to_key(self, batch: &[u8]) -> Key {
-        Key { word: self.0, long: Kept::copy(batch, self.extent().unwrap_or_default()) }
-    }
-
-    /// The memory that its [`Key`] points to, roughly.
-    pub fn heap_bytes(self) -> usize {
-        self.extent().map(Extent::len).filter(|&length| length > INLINE_BYTES).unwrap_or(0)
-    }
 }
 
 /// A key as the state machine keeps it.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Key {
     word: u64,
     /// Empty if the key is short.
@@ -68,5 +53,45 @@ impl Key {
     pub fn display(&self) -> String {
         let bytes = self.word.to_le_bytes();
         display_key(if self.word & LONG == 0 { &bytes[..usize::from(bytes[SHORT])] } else { &self.long })
+    }
+}
+
+impl PartialEq for Key {
+    fn eq(&self, other: &Key) -> bool {
+        if self.word & LONG == 0 { self.word == other.word } else { self.long == other.long }
+    }
+}
+
+/// The key of a record that is still in its batch.
+#[derive(Clone, Copy)]
+pub(super) struct ArrivingKey<'a> {
+    pub bytes: &'a [u8],
+    pub entry: &'a Entry,
+}
+
+impl IncomingKey<Key> for ArrivingKey<'_> {
+    #[inline(always)]
+    fn hash(&self) -> u32 {
+        self.entry.key_hash
+    }
+
+    #[inline(always)]
+    fn is(&self, key: &Key) -> bool {
+        self.entry.key.extent().map_or(
+            self.entry.key.0 == key.word,
+            #[inline(always)]
+            |extent| same(extent.of(self.bytes), &key.long),
+        )
+    }
+
+    fn into_key(self) -> Key {
+        Key {
+            word: self.entry.key.0,
+            long: Kept::copy(self.bytes, self.entry.key.extent().unwrap_or_default()),
+        }
+    }
+
+    fn heap_bytes(&self) -> usize {
+        self.entry.key.extent().map(Extent::len).filter(|&length| length > INLINE_BYTES).unwrap_or(0)
     }
 }

@@ -1,13 +1,15 @@
-//! The diff's records, and what makes two of them equal.
+//! The diff's records on their way in, and while they wait.
 
+mod arriving;
 mod batch;
-mod compare;
 mod digest;
+mod held;
 mod key;
-mod record;
 
+pub use arriving::{Arriving, HAND, Hand};
 pub use batch::{Batch, Entry};
-pub use compare::{Comparison, FieldDifference, Record, Values};
 pub use digest::Fields;
+pub use held::{Comparer, Held};
 pub use key::Key;
-pub use record::{Arriving, HAND, Hand, Held};
+
+pub use crate::kept::Identity;

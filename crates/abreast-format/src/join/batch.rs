@@ -8,7 +8,7 @@ use abreast_core::reorder::Turn;
 use super::Fields;
 use crate::cell::{Cell, Form};
 use crate::scan::{Visitor, nested_fields, scan};
-use crate::text::{Extent, SEPARATOR, Texts, excerpt, same};
+use crate::text::{Extent, SEPARATOR, Texts, excerpt};
 use crate::time::{TimeFault, TimeParser};
 use crate::{Block, Fault, Hasher, Layout, Sightings};
 
@@ -152,14 +152,6 @@ struct Builder<'a> {
 }
 
 impl Builder<'_> {
-    #[inline(always)]
-    fn passes(&mut self, cells: &[Cell]) -> bool {
-        self.fields.allowed.iter().zip(&cells[self.fields.id.end..]).all(|(allowed, cell)| {
-            let value = self.texts.exact_key(std::slice::from_ref(cell), &self.fields.sameness);
-            allowed.iter().any(|allowed| same(allowed, self.texts.get(value)))
-        })
-    }
-
     /// The key, or else the index of a field of it that is empty.
     #[inline(always)]
     fn key(&mut self, cells: &[Cell]) -> Result<Extent, usize> {
@@ -173,7 +165,7 @@ impl Builder<'_> {
 
     #[inline(always)]
     fn hash_id(&self, key_hash: u32, id: Extent) -> u32 {
-        self.hasher.hash(self.texts.get(id)) ^ key_hash.rotate_left(13)
+        self.hasher.hash_identity(key_hash, self.texts.get(id))
     }
 
     #[cold]
@@ -187,7 +179,7 @@ impl Visitor for Builder<'_> {
     #[inline(always)]
     fn record(&mut self, text: Extent, line: u64, cells: &[Cell]) {
         let fields = self.fields;
-        let passes = self.passes(cells);
+        let passes = fields.filter.passes(&mut self.texts, &cells[fields.id.end..], &fields.sameness);
         let (batch, block) = (&mut self.batch, self.texts.block);
         batch.sightings.note(&batch.layout.syntax, || text.of(block), cells, passes.then_some(batch.passed));
         *if passes { &mut batch.passed } else { &mut batch.filtered } += 1;
@@ -226,9 +218,12 @@ impl Visitor for Builder<'_> {
     }
 
     fn quick_fields(&self) -> Option<[usize; 3]> {
-        let Fields { key, time, id, allowed, sameness, .. } = self.fields;
-        let is_simple =
-            key.len() == 1 && time.len() == 1 && id.len() <= 1 && allowed.is_empty() && sameness.is_plain();
+        let Fields { key, time, id, filter, sameness, .. } = self.fields;
+        let is_simple = key.len() == 1
+            && time.len() == 1
+            && id.len() <= 1
+            && filter.names.is_empty()
+            && sameness.is_plain();
         is_simple.then_some([key.start, time.start, if id.is_empty() { key.start } else { id.start }])
     }
 

@@ -11,6 +11,7 @@ use super::cells::Cells;
 use super::json_rows::{self, JsonRows};
 use super::table_rows::{self, Header, SideColumns, TableRows};
 use crate::Origin;
+use crate::compare::Record;
 
 /// How a join's rows are written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,6 +61,8 @@ pub struct Style {
     pub positions: bool,
     /// Whether CSV cells that a spreadsheet would run are made inert.
     pub escape_formulas: bool,
+    /// Whether pairs are compared, so that corrected ones have a column for their fields.
+    pub compares: bool,
 }
 
 /// One file of the output.
@@ -89,7 +92,7 @@ impl Stream {
 impl Style {
     /// A file for each kind, and nothing optional.
     pub fn by_kind(format: OutputFormat) -> Self {
-        Style { format, by_kind: true, positions: false, escape_formulas: false }
+        Style { format, by_kind: true, positions: false, escape_formulas: false, compares: false }
     }
 
     /// The stream for rejected rows.
@@ -169,7 +172,10 @@ pub struct UnknownMember {
 
 /// Writes the rows of one join.
 #[derive(Clone, Debug)]
-pub struct Encoder(Writer);
+pub struct Encoder {
+    writer: Writer,
+    origins: Arc<[Origin]>,
+}
 
 #[derive(Clone, Debug)]
 enum Writer {
@@ -180,30 +186,39 @@ enum Writer {
 impl Encoder {
     /// `origins` has each partition, by the caller's numbers; `columns` has each side's columns.
     pub fn new(style: Style, origins: &Arc<[Origin]>, columns: Sides<SideColumns>) -> Self {
-        Encoder(match style.format {
+        let writer = match style.format {
             OutputFormat::JsonLines => Writer::Json(JsonRows::new(style, origins)),
             _ => Writer::Table(TableRows::new(style, origins, columns)),
-        })
+        };
+        Encoder { writer, origins: Arc::clone(origins) }
+    }
+
+    /// A row's record, for a comparison.
+    pub fn record<'a>(&'a self, view: View<'a>) -> Record<'a> {
+        Record { layout: &self.origins[view.partition as usize].layout, text: view.text }
     }
 
     /// The columns of a stream under a header. Those of rejected rows need no encoder.
     pub fn header(encoder: Option<&Encoder>, stream: Stream) -> Header {
         match encoder {
-            Some(Encoder(Writer::Table(rows))) if stream.kind != Kind::Rejected => rows.header(stream),
+            Some(Encoder { writer: Writer::Table(rows), .. }) if stream.kind != Kind::Rejected => {
+                rows.header(stream)
+            }
             _ => table_rows::rejected_header(),
         }
     }
 
-    /// Appends a row.
+    /// Appends a row. If it is a pair that disagrees, `fields` has those fields as a JSON array.
     #[inline]
     pub fn write(
         &mut self,
         out: &mut Vec<u8>,
         row: &Row<View<'_>, View<'_>>,
+        fields: &str,
     ) -> Result<(), Box<UnknownMember>> {
-        match &mut self.0 {
-            Writer::Json(rows) => rows.write(out, row),
-            Writer::Table(rows) => rows.write(out, row)?,
+        match &mut self.writer {
+            Writer::Json(rows) => rows.write(out, row, fields),
+            Writer::Table(rows) => rows.write(out, row, fields)?,
         }
         Ok(())
     }

@@ -3,8 +3,7 @@
 use std::ops::Range;
 
 use crate::Sameness;
-use crate::keys::normalized;
-use crate::text::trim;
+use crate::filter::Filter;
 
 /// What a field is read for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,17 +16,19 @@ pub enum Role {
     Id,
     /// `--where`
     Filter,
+    /// `--compare`
+    Compare,
 }
 
-/// The names of one side's key, time, id and filter fields.
+/// The names of one side's key, time, id, filter and compared fields.
 #[derive(Clone, Debug)]
 pub struct Fields {
     pub(super) names: Vec<String>,
     pub(super) key: Range<usize>,
     pub(super) time: Range<usize>,
     pub(super) id: Range<usize>,
-    /// For each name after the id's, the values that pass.
-    pub(super) allowed: Vec<Vec<Vec<u8>>>,
+    /// Its names follow the id's.
+    pub(super) filter: Filter,
     pub(super) sameness: Sameness,
 }
 
@@ -40,20 +41,17 @@ impl Fields {
         filters: &[(String, String)],
         sameness: &Sameness,
     ) -> Self {
-        let mut names = [key, time, id].concat();
+        let filter = Filter::new(filters, sameness);
+        let names = [key, time, id, &filter.names].concat();
         let (key, time) = (0..key.len(), key.len()..key.len() + time.len());
-        let id = time.end..names.len();
-        let mut allowed: Vec<Vec<Vec<u8>>> = Vec::new();
-        for (name, value) in filters {
-            let filter = names[id.end..].iter().position(|known| known == name).unwrap_or_else(|| {
-                names.push(name.clone());
-                allowed.push(Vec::new());
-                allowed.len() - 1
-            });
-            let value = Some(trim(value.as_bytes())).filter(|value| !sameness.is_null(value));
-            allowed[filter].push(normalized(value.unwrap_or_default(), false).into_owned());
-        }
-        Fields { names, key, time, id, allowed, sameness: sameness.clone() }
+        let id = time.end..time.end + id.len();
+        Fields { names, key, time, id, filter, sameness: sameness.clone() }
+    }
+
+    /// Adds fields that are compared later, and only have to exist.
+    pub fn with_compared<'a>(mut self, compared: impl Iterator<Item = &'a String>) -> Self {
+        self.names.extend(compared.cloned());
+        self
     }
 
     /// Every name, in the order that [`Sightings`](crate::Sightings) use.
@@ -72,7 +70,8 @@ impl Fields {
             _ if self.key.contains(&index) => Role::Key,
             _ if self.time.contains(&index) => Role::Time,
             _ if self.id.contains(&index) => Role::Id,
-            _ => Role::Filter,
+            _ if index < self.id.end + self.filter.names.len() => Role::Filter,
+            _ => Role::Compare,
         }
     }
 }

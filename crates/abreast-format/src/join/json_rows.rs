@@ -26,7 +26,7 @@ impl JsonRows {
     }
 
     #[inline]
-    pub fn write(&mut self, out: &mut Vec<u8>, row: &Row<View<'_>, View<'_>>) {
+    pub fn write(&mut self, out: &mut Vec<u8>, row: &Row<View<'_>, View<'_>>, fields: &str) {
         out.extend_from_slice(b"{\"kind\":\"");
         out.extend_from_slice(row.kind.name().as_bytes());
         if let Some(corrects) = row.corrects {
@@ -44,6 +44,10 @@ impl JsonRows {
         if let Some(delay) = row.delay {
             out.extend_from_slice(b",\"delay\":");
             write_seconds(out, delay.as_nanos().into());
+        }
+        if row.disagrees {
+            write_name(out, "", "fields");
+            out.extend_from_slice(fields.as_bytes());
         }
         if self.style.shows_position(row.kind) {
             for (side, record) in records(row) {

@@ -5,7 +5,7 @@ use abreast_core::reorder::Turn;
 use abreast_core::{Side, prefetch};
 
 use super::Entry;
-use crate::kept::Kept;
+use crate::kept::{Identity, Kept};
 use crate::text::{Extent, SEPARATOR, display_key, same};
 
 /// A record's rank is its side, its partition and its position, from the high bits down.
@@ -85,8 +85,6 @@ impl<const N: usize> Incoming<Held<N>> for Arriving<'_> {
     }
 }
 
-type Identity = Kept<48>;
-
 /// A record on its own, held in place if it has up to `N` bytes. With the state machine's notes it
 /// takes 64 more.
 #[derive(Debug)]
@@ -122,10 +120,5 @@ impl<const N: usize> Record for Held<N> {
     #[inline(always)]
     fn heap_bytes(&self) -> usize {
         self.bytes.heap_bytes()
-    }
-
-    #[inline(always)]
-    fn identity_heap_bytes(identity: &Identity) -> usize {
-        identity.heap_bytes()
     }
 }

@@ -84,7 +84,7 @@ impl TableRows {
     }
 
     pub fn header(&self, Stream { kind, side }: Stream) -> Header {
-        let is_pair = matches!(kind, Kind::Matched | Kind::Corrected);
+        let is_pair = matches!(kind, Kind::Matched | Kind::Mismatched | Kind::Corrected);
         let side = side.unwrap_or(if kind == Kind::Pending { Side::Left } else { Side::Right });
         let sides = if is_pair { &Side::BOTH[..] } else { &[side] };
         let named = |side: Side, name: &str| if is_pair { format!("{side}_{name}") } else { name.to_owned() };
@@ -98,6 +98,7 @@ impl TableRows {
         let mut header: Header = sides.iter().flat_map(fields).collect();
         let mut ours = Vec::from_iter(is_pair.then(|| ("delay".to_owned(), Content::Seconds)));
         ours.extend(shows_corrects(kind).then(|| ("corrects".to_owned(), Content::Text)));
+        ours.extend(self.shows_fields(kind).then(|| ("fields".to_owned(), Content::Text)));
         if self.style.shows_position(kind) {
             ours.extend(sides.iter().flat_map(|&side| {
                 [(named(side, "source"), Content::Text), (named(side, "line"), Content::Line)]
@@ -118,6 +119,7 @@ impl TableRows {
         &mut self,
         out: &mut Vec<u8>,
         row: &Row<View<'_>, View<'_>>,
+        fields: &str,
     ) -> Result<(), Box<UnknownMember>> {
         let mut cells = Cells::new(out, self.style);
         for (_, record) in records(row) {
@@ -132,6 +134,9 @@ impl TableRows {
         if shows_corrects(row.kind) {
             cells.optional_text(row.corrects.map(Kind::name));
         }
+        if self.shows_fields(row.kind) {
+            cells.optional_text(row.disagrees.then_some(fields));
+        }
         if self.style.shows_position(row.kind) {
             for (_, record) in records(row) {
                 cells.text(self.origins[record.partition as usize].name.as_bytes());
@@ -143,6 +148,11 @@ impl TableRows {
         }
         cells.end();
         Ok(())
+    }
+
+    #[inline(always)]
+    fn shows_fields(&self, kind: Kind) -> bool {
+        self.style.compares && matches!(kind, Kind::Mismatched | Kind::Corrected)
     }
 
     fn write_projected(&mut self, cells: &mut Cells<'_>, record: View<'_>) -> Result<(), Box<UnknownMember>> {

@@ -99,14 +99,28 @@ pub(crate) fn nested_fields(bytes: &[u8], start: u32) -> Vec<(Cow<'_, [u8]>, Cel
     json::members_of(bytes, start).into_iter().map(|member| (member.name.text(bytes), member.value)).collect()
 }
 
-/// The named field of one readable record.
-pub(crate) fn field(syntax: &Syntax, record: &[u8], name: &str) -> Cell {
+/// Of several fields with one name, the last counts. They come in order of their names.
+pub(crate) fn last_of_each_name(mut fields: Vec<(Cow<'_, [u8]>, Cell)>) -> Vec<(Cow<'_, [u8]>, Cell)> {
+    fields.reverse();
+    fields.sort_by(|(one, _), (other, _)| one.cmp(other));
+    fields.dedup_by(|(one, _), (other, _)| one == other);
+    fields
+}
+
+/// The named fields of one readable record.
+pub(crate) fn named_fields(syntax: &Syntax, record: &[u8], names: &[String]) -> Vec<Cell> {
     match syntax {
-        Syntax::Csv(table) => table.column(name).map_or_else(Cell::default, |column| {
+        Syntax::Csv(table) => {
             let mut rows = csv::Rows::of(record, table);
             rows.next_row();
-            rows.cell(column)
-        }),
-        Syntax::Json(_) => json::find(record, &json::members_of(record, 0), name.as_bytes()),
+            names
+                .iter()
+                .map(|name| table.column(name).map_or_else(Cell::default, |column| rows.cell(column)))
+                .collect()
+        }
+        Syntax::Json(_) => {
+            let members = json::members_of(record, 0);
+            names.iter().map(|name| json::find(record, &members, name.as_bytes())).collect()
+        }
     }
 }

@@ -52,13 +52,25 @@ pub fn display_time(time: Timestamp) -> String {
     jiff::Timestamp::from_nanosecond(time.as_nanos().into()).expect("64 bits are within range").to_string()
 }
 
-/// Whether two texts are dates and times that stand for one instant. With no offset, a time is UTC.
-pub(crate) fn same_instant(one: &[u8], other: &[u8]) -> bool {
-    let instant = |text| {
-        let Written { time, zone } = everyday::parse(text, None).ok()?;
-        zone.unwrap_or(TimeZone::UTC).to_timestamp(time).ok()
-    };
-    instant(one).is_some_and(|one| Some(one) == instant(other))
+/// The instant of a text that is a date and perhaps a time. With no offset, a time is UTC.
+pub(crate) fn calendar_instant(text: &[u8]) -> Option<jiff::Timestamp> {
+    let Written { time, zone } = everyday::parse(text, None).ok()?;
+    zone.unwrap_or(TimeZone::UTC).to_timestamp(time).ok()
+}
+
+/// The time in a field other than a join's own, which need not be in the format stated for that.
+pub(crate) fn any_time(text: &[u8], style: &TimeStyle) -> Option<Timestamp> {
+    let stated = style.format.as_ref().and_then(|_| TimeParser::new(style).parse(text).ok());
+    stated.or_else(|| {
+        let has_compact_dates = is_compact_date(text);
+        TimeParser::new(&TimeStyle { format: None, has_compact_dates, ..style.clone() }).parse(text).ok()
+    })
+}
+
+fn is_compact_date(text: &[u8]) -> bool {
+    matches!(text.len(), 8 | 14)
+        && text.iter().all(u8::is_ascii_digit)
+        && everyday::parse(text, None).is_ok_and(|written| (1970..2200).contains(&written.time.year()))
 }
 
 /// A reading of a wall clock, with the zone that came with it.
@@ -160,10 +172,7 @@ pub enum OrderEvidence {
 impl Evidence {
     /// What this text shows; `None` if it is no time.
     pub fn of(text: &[u8]) -> Option<Evidence> {
-        let is_compact = matches!(text.len(), 8 | 14) && text.iter().all(u8::is_ascii_digit);
-        if is_compact
-            && everyday::parse(text, None).is_ok_and(|written| (1970..2200).contains(&written.time.year()))
-        {
+        if is_compact_date(text) {
             return Some(Evidence::CompactDate);
         }
         if let Some(time) = epoch::parse(text, None) {

@@ -4,10 +4,11 @@
 use std::cell::Cell;
 use std::sync::Arc;
 
-use abreast_core::diff::{Incoming, IncomingKey};
+use abreast_core::diff::IncomingKey;
 use abreast_core::{Side, Sides, Span, Timestamp};
+use abreast_format::compare::{Comparison, Record, Values};
 use abreast_format::detect::{Hints, Sample, detect};
-use abreast_format::diff::{Arriving, Batch, Comparison, Fields, Record, Values};
+use abreast_format::diff::{Arriving, Batch, Comparer, Fields};
 use abreast_format::time::{TimeStyle, Zone};
 use abreast_format::{
     Block, Cutter, Framing, Hasher, Layout, Malformed, Sameness, Syntax, Table, Types, join,
@@ -46,24 +47,31 @@ fn blocks(bytes: &[u8], syntax: &Syntax, step: usize) -> (Vec<Block>, Option<(u6
 fn read(bytes: &[u8], syntax: &Syntax, step: usize, is_careful: bool) -> Reading {
     let key = vec!["k".to_owned(); 1 + usize::from(is_careful)];
     let fields = Fields::new(Comparison::new(Sides::new(key.clone(), key), Values::AllBut(Vec::new())), &[]);
+    let comparer = Comparer {
+        fields,
+        layouts: vec![Default::default()],
+        hasher: Hasher::default(),
+        may_have_types: false,
+    };
     let ((blocks, malformed), mut reading) = (blocks(bytes, syntax, step), Reading::default());
     for block in blocks {
-        let batch = Batch::parse(block, Side::Left, &fields, &Hasher::default());
-        let (entries, heap_bytes) = (&batch.entries[..], &Cell::new(0));
+        let batch = Batch::parse(block, Side::Left, &comparer.fields, &comparer.hasher);
+        comparer.layouts[0].get_or_init(|| batch.layout.clone());
+        let (comparer, heap_bytes, mut spare) = (&comparer, &Cell::new(0), None);
         let from = Arriving {
             batch: &batch,
-            entries,
+            first: 0,
             position: 0,
             side: Side::Left,
             partition: 0,
-            fields: &fields,
-            layouts: &[],
+            comparer,
             heap_bytes,
         };
-        for nth in 0..entries.len() {
-            let mut key = from.record(nth).into_key().display();
+        for nth in 0..batch.entries.len() {
+            let hand = from.hand(nth, &mut spare);
+            let (mut key, held) = (hand.record(0).into_key().display(), hand.held(0));
             key.truncate(if is_careful { (key.len() - ", ".len()) / 2 } else { key.len() });
-            reading.records.push(from.record(nth).hold(|held| (held.line, key, held.to_json(&batch.layout))));
+            reading.records.push((held.line, key, comparer.to_json(&held)));
         }
         if let Some((line, _)) = batch.failure {
             return Reading { failure: Some(line), ..reading };
@@ -276,6 +284,11 @@ pub fn numbers(one: &str, other: &str) -> bool {
     let [left, right] = [one, other].map(|text| serde_json::to_vec(&[text]).unwrap());
     let record = |text| Record { layout: &layout, text };
     let are_equal = comparison.differences(Sides::new(record(&left), record(&right))).is_empty();
+    let hasher = Hasher::default();
+    for may_have_types in [false, true] {
+        let print = |side, text| comparison.fingerprint(side, record(text), &hasher, may_have_types).value;
+        assert!(!are_equal || print(Side::Left, &left) == print(Side::Right, &right), "{one} and {other}");
+    }
     let float = |text: &str| text.parse::<f64>().ok().filter(|float| float.is_normal() && text.len() <= 15);
     if let (Some(left), Some(right)) = (float(one), float(other)) {
         assert_eq!(are_equal, left == right, "{one} and {other}");

@@ -2,11 +2,9 @@
 
 use std::hash::{BuildHasher, Hash};
 
-use abreast_core::diff::{Difference, Incoming, IncomingKey, Machine};
+use abreast_core::diff::{Difference, Incoming, IncomingKey, Machine, Reason};
 use abreast_core::{Side, Sides};
 use foldhash::quality::RandomState;
-
-use super::Reason;
 
 /// Whether two feeds of `(key, value)` have, for every key, the same values in the same order.
 ///
@@ -159,16 +157,20 @@ impl<K: Hash + Eq, V: PartialEq> Diff<K, V> {
     }
 
     #[cold]
-    fn keep(&mut self, Difference { key, mut records }: Difference<K, Item<V>>) {
-        let reason = Reason::of(&records);
-        self.proof =
-            Some(Proof { reason, key, left: records[Side::Left].take(), right: records[Side::Right].take() });
+    fn keep(&mut self, difference: Difference<K, Item<V>>) {
+        self.proof = Some(Proof::new(difference));
     }
 }
 
-struct Hashed<K> {
-    hash: u32,
-    key: K,
+impl<K, V> Proof<K, V> {
+    pub(super) fn new(Difference { reason, key, mut records }: Difference<K, Item<V>>) -> Self {
+        Proof { reason, key, left: records[Side::Left].take(), right: records[Side::Right].take() }
+    }
+}
+
+pub(super) struct Hashed<K> {
+    pub hash: u32,
+    pub key: K,
 }
 
 impl<K: Eq> IncomingKey<K> for Hashed<K> {

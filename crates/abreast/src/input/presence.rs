@@ -22,6 +22,13 @@ pub(crate) struct Wanted {
     pub is_urgent: bool,
 }
 
+impl Wanted {
+    /// Whether the sides each need it, and have flags to name it differently.
+    pub fn is_of_each_side(&self) -> bool {
+        matches!(self.flag, "--key" | "--time" | "--id" | "--compare")
+    }
+}
+
 /// What one side has shown of the wanted fields.
 #[derive(Clone, Debug)]
 pub(crate) struct Presence<'a> {
@@ -163,7 +170,7 @@ impl<'a> Presence<'a> {
         let listed: Vec<&String> = self.names.iter().take(LISTED_NAMES).collect();
         let more = if self.names.len() > LISTED_NAMES { " and more" } else { "" };
         problem += &format!("\n  Its fields are {}{more}.", quoted(&listed, ", "));
-        if matches!(*flag, "--key" | "--time" | "--id" | "--compare") {
+        if self.wanted[field].is_of_each_side() {
             let option = flag.trim_start_matches('-');
             problem +=
                 &format!("\n  If the sides name it differently, use --left-{option} and --right-{option}.");

@@ -83,23 +83,34 @@ impl<K: Eq, L, R> Incoming<Keyed<K, L, R>> for Arriving<K, L, R> {
     }
 }
 
-struct Callback<F>(F);
+impl<L, R> Either<L, R> {
+    fn left(&self) -> &L {
+        if let Either::Left(record) = self { record } else { unreachable!("a row's left is a left") }
+    }
 
-impl<K: Eq, L, R, F: FnMut(Row<&L, &R>)> Rows<Keyed<K, L, R>> for Callback<F> {
+    fn right(&self) -> &R {
+        if let Either::Right(record) = self { record } else { unreachable!("a row's right is a right") }
+    }
+}
+
+struct Callback<L, R, F> {
+    on_row: F,
+    agree: fn(&L, &R) -> bool,
+}
+
+impl<K: Eq, L, R, F: FnMut(Row<&L, &R>)> Rows<Keyed<K, L, R>> for Callback<L, R, F> {
     fn write<'a>(&mut self, _: Turn, row: Row<&'a Either<L, R>, &'a Either<L, R>>)
     where
         Keyed<K, L, R>: 'a,
     {
-        self.0(row.map(
-            |left| match left {
-                Either::Left(record) => record,
-                Either::Right(_) => unreachable!("a row's left is a left"),
-            },
-            |right| match right {
-                Either::Right(record) => record,
-                Either::Left(_) => unreachable!("a row's right is a right"),
-            },
-        ));
+        (self.on_row)(row.map(Either::left, Either::right));
+    }
+
+    fn disagree<'a>(&mut self, left: &'a Either<L, R>, right: &'a Either<L, R>) -> bool
+    where
+        Keyed<K, L, R>: 'a,
+    {
+        !(self.agree)(left.left(), right.right())
     }
 }
 
@@ -142,6 +153,7 @@ pub struct Join<K: Eq, L, R> {
     input_end: Timestamp,
     is_exact: bool,
     filtered: Sides<u64>,
+    agree: fn(&L, &R) -> bool,
 }
 
 impl<K: Hash + Eq + Clone, L, R> Join<K, L, R> {
@@ -165,7 +177,13 @@ impl<K: Hash + Eq + Clone, L, R> Join<K, L, R> {
             input_end: Timestamp::START,
             is_exact: rules.disorder.is_none(),
             filtered: Sides::default(),
+            agree: |_, _| true,
         })
+    }
+
+    /// Has pairs that do not `agree` written as [mismatched](crate::Kind::Mismatched). Pairing stays the same.
+    pub fn comparing(self, agree: fn(&L, &R) -> bool) -> Self {
+        Join { agree, ..self }
     }
 
     /// Takes the next record of a left partition.
@@ -263,7 +281,7 @@ impl<K: Hash + Eq + Clone, L, R> Join<K, L, R> {
     }
 
     fn catch_up(&mut self, on_row: impl FnMut(Row<&L, &R>)) {
-        let (now, mut rows) = (self.clock.now(), Callback(on_row));
+        let (now, mut rows) = (self.clock.now(), Callback { on_row, agree: self.agree });
         if now == Timestamp::END {
             self.machine.set_input_end(self.input_end);
         }

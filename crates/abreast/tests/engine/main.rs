@@ -1,9 +1,13 @@
 //! The library, held against naive models and known stories.
 
+mod audits;
 mod cases;
+mod diff_all;
 mod diff_files;
 mod diff_model;
+mod diff_modes;
 mod diff_typed;
+mod join_compare;
 mod join_files;
 mod join_model;
 mod join_story;

@@ -12,6 +12,7 @@ use abreast_format::diff::Batch;
 
 use super::pipeline::DiffPipeline;
 use super::plan::Plan;
+use super::shard::Work;
 use crate::error::{Error, Result};
 use crate::input::{Intake, Item, Partition, Patience, Presence, Status};
 use crate::scheduler::Task;
@@ -28,12 +29,8 @@ pub(super) struct Stretch {
     record_bytes: usize,
 }
 
-pub(super) enum Deal {
-    /// The stretches take turns, left first. If both are there, they are equally long.
-    Records(Sides<Option<Stretch>>),
-    End(Side),
-    Failure(Error),
-}
+/// The next round, or the fault that ends the diff on its turn.
+pub(super) type Deal = Result<Work>;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Has {
@@ -132,7 +129,7 @@ impl<'a> Feeds<'a> {
     fn accept(&mut self, index: usize, batch: Batch, bytes: usize) {
         let partition = &self.plan.partitions[index];
         let (feed, records) = (&mut self.feeds[partition.side], batch.entries.len());
-        self.plan.layouts[index].get_or_init(|| Arc::clone(&batch.layout));
+        self.plan.comparer.layouts[index].get_or_init(|| Arc::clone(&batch.layout));
         if records > 0 {
             feed.presence.observe(partition, &batch.sightings, records as u64);
             feed.presence.observe_headers(&self.plan.partitions, &self.intake.facts);
@@ -204,7 +201,7 @@ impl<'a> Feeds<'a> {
             }
             (Has::Records, Has::Records) => {
                 let each = available(Side::Left).min(available(Side::Right));
-                Deal::Records(Sides::from_fn(|side| Some(self.take(side, each))))
+                Ok(Work::Records(Sides::from_fn(|side| Some(self.take(side, each)))))
             }
             (Has::Records, Has::Ended) => self.records(Side::Left, usize::MAX),
             (Has::Ended, Has::Records) => self.records(Side::Right, usize::MAX),
@@ -224,12 +221,12 @@ impl<'a> Feeds<'a> {
 
     fn records(&mut self, side: Side, most: usize) -> Deal {
         let (left, right) = side.order(Some(self.take(side, most)), None);
-        Deal::Records(Sides::new(left, right))
+        Ok(Work::Records(Sides::new(left, right)))
     }
 
     fn stop(&mut self, side: Side) -> Deal {
         self.feeds[side].has_ended = true;
-        self.feeds[side].failure.take().map_or(Deal::End(side), Deal::Failure)
+        self.feeds[side].failure.take().map_or(Ok(Work::End(side)), Err)
     }
 
     fn check_headers(&mut self) -> Result<()> {
@@ -257,10 +254,10 @@ impl<'a> Feeds<'a> {
         Side::BOTH.into_iter().flat_map(move |side| {
             let (this, other) = (&self.feeds[side].presence, &self.feeds[side.other()].presence);
             let lacking = this.wanted().iter().enumerate().filter(|&(field, _)| this.lacks(field));
-            lacking.filter_map(move |(field, wanted)| match wanted.flag {
-                "--key" | "--compare" => Some((side, field, is_complete(side))),
-                _ if other.has(&wanted.name) => None,
-                _ => Some((side, field, is_complete(side) && is_complete(side.other()))),
+            lacking.filter_map(move |(field, wanted)| match () {
+                () if wanted.is_of_each_side() => Some((side, field, is_complete(side))),
+                () if other.has(&wanted.name) => None,
+                () => Some((side, field, is_complete(side) && is_complete(side.other()))),
             })
         })
     }
@@ -279,8 +276,7 @@ impl<'a> Feeds<'a> {
         loop {
             self.check_fields()?;
             let Some((lacking, field, _)) = self.unseen_fields().next() else { return Ok(true) };
-            let is_either =
-                !matches!(self.feeds[lacking].presence.wanted()[field].flag, "--key" | "--compare");
+            let is_either = !self.feeds[lacking].presence.wanted()[field].is_of_each_side();
             let (mut is_waiting, mut has_moved) = (false, false);
             for side in [Some(lacking), is_either.then_some(lacking.other())].into_iter().flatten() {
                 let was_read = self.feeds[side].partitions.is_empty();

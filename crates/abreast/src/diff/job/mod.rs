@@ -1,25 +1,37 @@
 //! The diff of files and pipes.
 //!
 //! ```text
-//! read ─▶ parse ─▶ deal in turn ─▶ compare ─▶ verdict
-//!          feeds.rs                shards.rs
+//! read ─▶ parse ─▶ deal in turn ─▶ compare ─▶ judge ─▶ describe ─▶ write
+//!          feeds.rs                shard.rs   shards.rs      listing.rs
 //! ```
 //!
 //! Shards may run ahead of each other, but rounds are judged in order, so the proof is the first one
 //! whatever the number of threads.
 
+mod evidence;
 mod feeds;
+mod listing;
 mod pipeline;
 mod plan;
+mod settings;
+mod shard;
 mod shards;
 mod verdict;
 
+use std::io::Write;
+use std::path::PathBuf;
+
 use abreast_core::Sides;
+use abreast_core::diff::DiffRules;
+use abreast_format::compare::Tolerance;
+use abreast_format::time::{DateOrder, TimeFormat, Zone};
 
 use crate::error::Error;
 use crate::{Input, Resources};
+use listing::Listener;
 
-pub use verdict::{Evidence, Located, Verdict};
+pub use evidence::{Evidence, Located};
+pub use verdict::{Differences, Verdict};
 
 /// One side of a [`DiffJob`]. Fields are named as in a [`JoinSide`](crate::JoinSide).
 #[derive(Clone, Debug)]
@@ -32,12 +44,35 @@ pub struct DiffSide {
     /// The fields to compare, paired by position with the other side's. With none, every field but
     /// the key is compared, by name.
     pub compare: Vec<String>,
+    /// The fields of the id by which a redelivered record is told and dropped; none by default.
+    pub id: Vec<String>,
+    /// Fields with the values that make a record a barrier, which no other may cross. Of several values
+    /// for one field, any will do.
+    pub barrier: Vec<(String, String)>,
+    /// Under [`Mode::Last`](crate::Mode::Last), likewise those that make it a deletion.
+    pub deleted: Vec<(String, String)>,
+    /// How times are written, in fields whose tolerance is a duration. Default: detected.
+    pub time_format: Option<TimeFormat>,
+    /// The zone of such times if they have no offset. Default: UTC.
+    pub timezone: Option<Zone>,
+    /// The order in such dates as `01/03/2026`.
+    pub date_order: Option<DateOrder>,
 }
 
 impl DiffSide {
     /// A side with these key fields, whose other fields are all compared.
     pub fn new(input: Input, key: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        DiffSide { input, key: key.into_iter().map(Into::into).collect(), compare: Vec::new() }
+        DiffSide {
+            input,
+            key: key.into_iter().map(Into::into).collect(),
+            compare: Vec::new(),
+            id: Vec::new(),
+            barrier: Vec::new(),
+            deleted: Vec::new(),
+            time_format: None,
+            timezone: None,
+            date_order: None,
+        }
     }
 }
 
@@ -64,16 +99,23 @@ impl DiffSide {
 pub struct DiffJob {
     /// The two sides.
     pub sides: Sides<DiffSide>,
+    /// What the feeds must have in common, and how far to go.
+    pub rules: DiffRules,
     /// Fields to leave out, when the sides list none to compare. One side must have each.
     pub ignore: Vec<String>,
     /// Fields that compare by decimal value even when both are text. One side must have each.
     pub numeric: Vec<String>,
+    /// Fields whose values may be a little apart. One side must have each.
+    pub tolerances: Vec<(String, Tolerance)>,
     /// Whether values need the same type and text.
     pub exact: bool,
     /// Texts that mean no value, such as `NA`.
     pub nulls: Vec<String>,
     /// Whether keys that differ only in case are equal.
     pub ignore_case: bool,
+    /// With [`DiffRules::all`], a directory for a file of JSON Lines for each kind of difference, and for
+    /// the verdict as `summary.json`. An earlier run's files are replaced, and others are left alone.
+    pub out: Option<PathBuf>,
     /// What the job may use.
     pub resources: Resources,
 }
@@ -83,6 +125,9 @@ impl DiffJob {
     pub fn new(left: DiffSide, right: DiffSide) -> Self {
         DiffJob {
             sides: Sides::new(left, right),
+            rules: DiffRules::default(),
+            tolerances: Vec::new(),
+            out: None,
             ignore: Vec::new(),
             numeric: Vec::new(),
             exact: false,
@@ -92,8 +137,18 @@ impl DiffJob {
         }
     }
 
-    /// Reads the feeds up to the first proof that they differ, or to their ends.
+    /// Reads the feeds to their ends, or without [`DiffRules::all`] up to the first proof that they differ.
     pub fn run(&self) -> Result<Verdict, Error> {
-        pipeline::run(self)
+        pipeline::run(self, Listener::None)
+    }
+
+    /// Like [`run`](Self::run), and with [`DiffRules::all`] hands over each difference as it becomes certain.
+    pub fn run_with(&self, mut on_difference: impl FnMut(&Evidence) + Send) -> Result<Verdict, Error> {
+        pipeline::run(self, Listener::Callback(&mut on_difference))
+    }
+
+    /// Like [`run_with`](Self::run_with), but writes each difference as a line of JSON, and flushes.
+    pub fn run_to_writer(&self, mut writer: impl Write + Send) -> Result<Verdict, Error> {
+        pipeline::run(self, Listener::Writer(&mut writer))
     }
 }

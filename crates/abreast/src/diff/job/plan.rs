@@ -1,42 +1,45 @@
 //! A job, checked once and put in the form that the stages use.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 
+use abreast_core::diff::{DiffRules, Mode};
 use abreast_core::{Side, Sides};
-use abreast_format::diff::{Batch, Comparison, Fields, Values};
+use abreast_format::compare::Values;
+use abreast_format::diff::{Batch, Comparer, Fields};
 use abreast_format::time::TimeStyle;
-use abreast_format::{Block, Hasher, Layout, Sameness, Syntax, excerpt};
+use abreast_format::{Block, Hasher, Syntax, Types, excerpt};
 
-use super::DiffJob;
+use super::settings::checked_comparison;
+use super::{DiffJob, DiffSide};
 use crate::Progress;
 use crate::error::{Error, Result};
 use crate::input::{Facts, Partition, Presence, Reader, Reading, Wanted, partitions};
 use crate::resources::{Budget, Needs};
 
 pub(super) struct Plan {
+    pub job: DiffJob,
     pub partitions: Vec<Partition>,
     /// For each partition that is a file.
     pub facts: Vec<Option<Facts>>,
-    /// For each partition, once one of its batches has been taken.
-    pub layouts: Vec<OnceLock<Arc<Layout>>>,
-    pub fields: Fields,
+    pub comparer: Comparer,
     pub budget: Budget,
-    hasher: Hasher,
+}
+
+/// Whether the job asks for more than the first proof of a difference in order.
+pub(super) fn needs_auditor(DiffJob { rules: DiffRules { mode, all, .. }, sides, .. }: &DiffJob) -> bool {
+    *all || *mode != Mode::Ordered || sides.iter().any(|side| !side.id.is_empty() || !side.barrier.is_empty())
 }
 
 impl Plan {
     pub fn new(job: &DiffJob) -> Result<Plan> {
-        let comparison = comparison(job)?;
+        let comparison = checked_comparison(job)?;
         let partitions = partitions(Sides::from_fn(|side| {
-            let side = &job.sides[side];
-            let fields = [&side.key[..], &side.compare].concat();
-            Reading {
-                input: side.input.clone(),
-                fields,
-                time: Vec::new(),
-                times: TimeStyle::default(),
-                temp_dir: job.resources.temp_dir(),
-            }
+            let DiffSide { input, key, compare, id, time_format, timezone, date_order, .. } =
+                job.sides[side].clone();
+            let times =
+                TimeStyle { format: time_format, zone: timezone, date_order, has_compact_dates: false };
+            let fields = [key, compare, id].concat();
+            Reading { input, fields, time: Vec::new(), times, temp_dir: job.resources.temp_dir() }
         }))?;
         let mut pipes = partitions.iter().filter(|partition| partition.is_pipe());
         while let Some(pipe) = pipes.next() {
@@ -48,8 +51,10 @@ impl Plan {
             }
         }
         // Larger blocks would push the waiting records out of the cache.
-        let budget =
-            Budget::new(&job.resources, Needs { partitions: 2, least_shards: 1, block_bytes: 64 << 10 })?;
+        let budget = Budget::new(
+            &job.resources,
+            Needs { partitions: 2, least_shards: 1 + usize::from(needs_auditor(job)), block_bytes: 64 << 10 },
+        )?;
         let look = |partition: &Partition| {
             let reader =
                 (!partition.is_pipe()).then(|| Reader::open_file(partition, None, &Progress::default()));
@@ -61,45 +66,51 @@ impl Plan {
             .zip(&facts)
             .map(|(each, facts)| (each.side, facts.as_ref().map(|facts| &facts.layout.syntax)));
         let known: Vec<_> = known.filter(|(_, syntax)| !syntax.is_some_and(Syntax::is_blank)).collect();
-        let fields = Fields::new(comparison, &known);
-        Ok(Plan {
-            layouts: vec![OnceLock::new(); partitions.len()],
-            partitions,
-            facts,
+        let mut fields = Fields::new(comparison, &known);
+        for side in Side::BOTH {
+            let DiffSide { id, barrier, deleted, .. } = &job.sides[side];
+            fields.label(side, id, &[&barrier[..], deleted].concat());
+        }
+        let comparer = Comparer {
             fields,
-            budget,
+            layouts: vec![OnceLock::new(); partitions.len()],
             hasher: Hasher::default(),
-        })
+            may_have_types: facts
+                .iter()
+                .any(|facts| facts.as_ref().is_none_or(|facts| facts.layout.types != Types::None)),
+        };
+        Ok(Plan { job: job.clone(), partitions, facts, comparer, budget })
     }
 
     pub fn parse(&self, partition: usize, block: Block) -> Batch {
-        Batch::parse(block, self.partitions[partition].side, &self.fields, &self.hasher)
+        Batch::parse(block, self.partitions[partition].side, &self.comparer.fields, &self.comparer.hasher)
     }
 
     pub fn presence(&self, side: Side) -> Presence<'_> {
-        let Comparison { key, values, numeric, .. } = self.fields.comparison();
-        let (compared, ignored) = match values {
-            Values::Listed(names) => (&names[side][..], &[][..]),
-            Values::AllBut(names) => (&[][..], &names[..]),
-        };
-        let flags = [
-            ("--key", &key[side][..]),
-            ("--compare", compared),
-            ("--ignore", ignored),
-            ("--numeric", numeric),
-        ];
+        let (job, own) = (&self.job, &self.job.sides[side]);
         let wanted = |name: &String| {
+            let marks = |marker: &[(String, String)]| marker.iter().any(|(field, _)| field == name);
+            let flags = [
+                ("--key", own.key.contains(name)),
+                ("--compare", own.compare.contains(name)),
+                ("--id", own.id.contains(name)),
+                ("--barrier", marks(&own.barrier)),
+                ("--deleted", marks(&own.deleted)),
+                ("--ignore", job.ignore.contains(name)),
+                ("--numeric", job.numeric.contains(name)),
+                ("--tolerance", job.tolerances.iter().any(|(field, _)| field == name)),
+            ];
             // Any other name is a column that every header has.
             let flag =
-                flags.iter().find(|(_, names)| names.contains(name)).map_or("the header", |&(flag, _)| flag);
+                flags.into_iter().find(|&(_, names_it)| names_it).map_or("the header", |(flag, _)| flag);
             Wanted { name: name.clone(), flag, is_urgent: false }
         };
-        Presence::new(side, self.fields.names(side).iter().map(wanted).collect())
+        Presence::new(side, self.comparer.fields.names(side).iter().map(wanted).collect())
     }
 
     /// Fails if two tables differ in the columns that would be compared.
     pub fn check_headers(&self, one: (usize, &Syntax), other: (usize, &Syntax)) -> Result<()> {
-        let comparison = self.fields.comparison();
+        let comparison = self.comparer.fields.comparison();
         if matches!(comparison.values, Values::Listed(_)) || one.1.is_blank() || other.1.is_blank() {
             return Ok(());
         }
@@ -146,33 +157,4 @@ impl Plan {
                       if they are titles, name a column with --key or --compare.";
         Err(self.partitions[other.0].error(None, format!("the headers differ.{columns}\n  {remedy}")))
     }
-}
-
-fn comparison(job: &DiffJob) -> Result<Comparison> {
-    let key = Sides::from_fn(|side| job.sides[side].key.clone());
-    let compare = Sides::from_fn(|side| job.sides[side].compare.clone());
-    for (what, names) in [("key", &key), ("compared", &compare)] {
-        let [left, right] = Side::BOTH.map(|side| names[side].len());
-        if left != right {
-            return Err(Error::settings(format!(
-                "the left side has {left} {what} fields and the right {right}; they must pair up"
-            )));
-        }
-    }
-    let values = match (compare[Side::Left].is_empty(), job.ignore.is_empty()) {
-        (true, _) => Values::AllBut(job.ignore.clone()),
-        (false, true) => Values::Listed(compare),
-        (false, false) => {
-            return Err(Error::settings(
-                "--compare lists all that is compared, so it cannot go with --ignore",
-            ));
-        }
-    };
-    let sameness = Sameness { nulls: job.nulls.clone(), ignore_case: job.ignore_case };
-    Ok(Comparison {
-        numeric: job.numeric.clone(),
-        exact: job.exact,
-        sameness,
-        ..Comparison::new(key, values)
-    })
 }

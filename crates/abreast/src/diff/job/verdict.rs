@@ -1,21 +1,37 @@
 //! What a diff of files found.
 
-use abreast_core::diff::Difference;
+use abreast_core::diff::{Aside, Doubts, Mode, Reason};
 use abreast_core::{Side, Sides};
-use abreast_format::diff::{FieldDifference, Held, Key, Record};
 use abreast_format::json::Object;
 
-use super::plan::Plan;
-use crate::Reason;
+use super::shard::Shard;
+use super::shards::Shards;
+use super::{DiffJob, DiffSide, Evidence};
+use crate::Ranking;
+use crate::words::count;
 
 /// What a diff of files found. Its texts may quote the data.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Verdict {
-    /// What shows that the feeds differ. `None` means that both were read to the end, and are equivalent.
+    /// The first difference. With none, both feeds were read to the end.
     pub proof: Option<Evidence>,
-    /// How many records of each side were read, up to the proof.
+    /// Under [`DiffRules::all`](crate::DiffRules::all), what there was of differences.
+    pub differences: Option<Differences>,
+    /// Under [`Mode::Aligned`], whether the feeds had nothing in common, so that nothing was decided.
+    pub lacks_overlap: bool,
+    /// How many records of each side were read, up to the proof if the diff stopped there.
     pub read: Sides<u64>,
+    /// How many pairs were matched, if both feeds were read to the end under other than the default rules.
+    pub matched: Option<u64>,
+    /// With ids, how many records repeated one.
+    pub duplicate: Option<Sides<u64>>,
+    /// Under [`Mode::Aligned`], how many records lay outside their key's overlap.
+    pub skipped: Option<Sides<u64>>,
+    /// Under [`Mode::Last`], how many values a later record of their key replaced or deleted.
+    pub superseded: Option<Sides<u64>>,
+    /// With a mark for deletions, how many records had it.
+    pub deleted: Option<Sides<u64>>,
     /// The most records that waited for their counterparts at once.
     pub peak_lag: u64,
     /// What suggests that the job is not set up as intended.
@@ -24,78 +40,91 @@ pub struct Verdict {
     pub notes: Vec<String>,
 }
 
-/// What shows that two feeds of files differ.
-#[derive(Clone, Debug)]
+/// All the differences of a diff, in brief.
+#[derive(Clone, Debug, Default)]
 #[non_exhaustive]
-pub struct Evidence {
-    /// How they differ.
-    pub reason: Reason,
-    /// The key on which they do, with commas between its fields.
-    pub key: String,
-    /// The two records that should have been equal, or the one that cannot be matched.
-    pub records: Sides<Option<Located>>,
-    /// For a mismatch, the fields that differ.
-    pub fields: Vec<FieldDifference>,
-}
-
-/// A record, and where it is.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Located {
-    /// The file that it is in.
-    pub source: String,
-    /// The physical line on which it starts.
-    pub line: u64,
-    /// The record as JSON: as it came, or for CSV an object of strings.
-    pub record: String,
-}
-
-impl Evidence {
-    pub(super) fn new(plan: &Plan, Difference { key, records }: &Difference<Key, Held>) -> Self {
-        let layout =
-            |held: &Held| plan.layouts[held.partition as usize].get().expect("its records were taken");
-        let locate = |held: &Held| Located {
-            source: plan.partitions[held.partition as usize].name.clone(),
-            line: held.line,
-            record: held.to_json(layout(held)),
-        };
-        let pair = Sides::try_from_fn(|side| {
-            records[side].as_ref().map(|held| Record { layout: layout(held), text: held.text() }).ok_or(())
-        });
-        Evidence {
-            reason: Reason::of(records),
-            key: key.display(),
-            records: Sides::from_fn(|side| records[side].as_ref().map(locate)),
-            fields: pair.map(|pair| plan.fields.comparison().differences(pair)).unwrap_or_default(),
-        }
-    }
+pub struct Differences {
+    /// How many there are of each of the [kinds](Reason::KINDS).
+    pub by_kind: Vec<(Reason, u64)>,
+    /// The fields that changed most often.
+    pub by_field: Ranking,
+    /// The keys that have most.
+    pub by_key: Ranking,
+    /// The first twenty.
+    pub first: Vec<Evidence>,
 }
 
 impl Verdict {
-    /// Whether the feeds carry the same values in the same order for every key.
+    pub(super) fn new(
+        job: &DiffJob,
+        shards: &Shards<'_>,
+        proof: Option<Evidence>,
+        differences: Option<Differences>,
+    ) -> Self {
+        let (counts, mode) = (&shards.counts, job.rules.mode);
+        // After a proof, some shards have run further than others.
+        let totals =
+            shards.at_rest().map(Shard::totals).collect::<Option<Vec<_>>>().filter(|_| proof.is_none());
+        let matched = totals.as_ref().map(|totals| totals.iter().map(|(matched, _)| matched).sum());
+        let proof = proof.or_else(|| differences.as_ref()?.first.first().cloned());
+        let set_aside = |aside: Aside, applies: bool| applies.then(|| counts.set_aside(aside));
+        let either = |has: fn(&DiffSide) -> bool| job.sides.iter().any(has);
+        let lacks_overlap = mode == Mode::Aligned && proof.is_none() && matched == Some(0);
+        Verdict {
+            proof,
+            differences,
+            lacks_overlap,
+            read: counts.read,
+            matched,
+            duplicate: set_aside(Aside::Duplicate, either(|side| !side.id.is_empty())),
+            skipped: set_aside(Aside::Skipped, mode == Mode::Aligned),
+            superseded: set_aside(Aside::Superseded, mode == Mode::Last),
+            deleted: set_aside(Aside::Deleted, either(|side| !side.deleted.is_empty())),
+            peak_lag: counts.peak_lag,
+            warnings: warnings(job, totals.iter().flatten().map(|&(_, doubts)| doubts), lacks_overlap),
+            notes: Vec::new(),
+        }
+    }
+
+    /// Whether the feeds were shown to have in common what the rules ask for.
     pub fn is_equivalent(&self) -> bool {
-        self.proof.is_none()
+        self.proof.is_none() && !self.lacks_overlap
+    }
+
+    /// The name and the counts of each way in which the job set records aside.
+    pub fn set_aside(&self) -> impl Iterator<Item = (&'static str, Sides<u64>)> + use<> {
+        let Verdict { duplicate, skipped, superseded, deleted, .. } = *self;
+        let all = [
+            ("duplicate", duplicate),
+            ("skipped", skipped),
+            ("superseded", superseded),
+            ("deleted", deleted),
+        ];
+        all.into_iter().filter_map(|(name, counts)| Some((name, counts?)))
     }
 
     /// The verdict as one line of JSON, as `abreast diff --json` prints it.
     pub fn to_json(&self) -> String {
         let mut json = Object::new();
-        json.raw("equivalent", self.is_equivalent());
-        if let Some(Evidence { reason, key, records, fields }) = &self.proof {
-            json.string("reason", reason.name());
-            json.string("key", key);
-            for (side, located) in
-                Side::BOTH.into_iter().filter_map(|side| Some((side, records[side].as_ref()?)))
-            {
-                let mut place = Object::new();
-                place.string("source", &located.source);
-                place.raw("line", located.line);
-                place.raw("record", &located.record);
-                json.object(side.name(), place);
-            }
-            json.objects("fields", fields.iter().map(field_to_json));
+        if self.lacks_overlap {
+            json.raw("equivalent", "null");
+            json.string("reason", "no-overlap");
+        } else {
+            json.raw("equivalent", self.is_equivalent());
         }
-        json.object("read", Object::of_counts(Side::BOTH.map(|side| (side.name(), self.read[side]))));
+        if let Some(Differences { by_kind, .. }) = &self.differences {
+            json.object(
+                "differences",
+                Object::of_counts(by_kind.iter().map(|&(kind, count)| (kind.name(), count))),
+            );
+        } else if let Some(proof) = &self.proof {
+            json.string("reason", proof.reason.name());
+            proof.add_to(&mut json, false);
+        }
+        for (name, counts) in [("read", self.read)].into_iter().chain(self.set_aside()) {
+            json.object(name, Object::of_counts(Side::BOTH.map(|side| (side.name(), counts[side]))));
+        }
+        self.matched.into_iter().for_each(|matched| json.raw("matched", matched));
         json.raw("peak_lag", self.peak_lag);
         for (name, texts) in [("warnings", &self.warnings), ("notes", &self.notes)] {
             if !texts.is_empty() {
@@ -106,11 +135,26 @@ impl Verdict {
     }
 }
 
-fn field_to_json(field: &FieldDifference) -> Object {
-    let mut json = Object::new();
-    json.string("field", &field.name);
-    for (side, value) in [("left", &field.left), ("right", &field.right)] {
-        value.iter().for_each(|value| json.raw(side, value));
-    }
-    json
+fn warnings(job: &DiffJob, doubts: impl Iterator<Item = Doubts> + Clone, lacks_overlap: bool) -> Vec<String> {
+    let total = |of: fn(Doubts) -> u64| Some(doubts.clone().map(of).sum::<u64>()).filter(|&total| total > 0);
+    let lost_step = total(|doubts| doubts.lost_step).map(|_| {
+        format!(
+            "A key did not get back in step within --lookahead {}, so its records were paired by place and reported \
+             as changed. If a longer run was dropped or inserted, raise it.",
+            job.rules.lookahead
+        )
+    });
+    let keys_apart = total(|doubts| doubts.keys_apart).filter(|_| !lacks_overlap).map(|keys| {
+        format!(
+            "{} had records in both feeds and none in common, so all of those were skipped. That is to be expected \
+             of rare keys, but a key's only record can also have changed.",
+            count(keys, "key")
+        )
+    });
+    let barriers = total(|doubts| doubts.unequal_barriers).map(|_| {
+        "The barriers themselves differ. The nth of one feed is held against the nth of the other, so if one was \
+         dropped, the differences after it follow from that."
+            .to_owned()
+    });
+    [lost_step, keys_apart, barriers].into_iter().flatten().collect()
 }

@@ -31,6 +31,7 @@ use std::path::{Path, PathBuf};
 
 use abreast_core::Sides;
 use abreast_core::join::Rules;
+use abreast_format::compare::Tolerance;
 use abreast_format::join::OutputFormat;
 use abreast_format::time::{DateOrder, TimeFormat, Zone};
 
@@ -55,6 +56,8 @@ pub struct JoinSide {
     pub id: Vec<String>,
     /// Fields with the values that a record must have. Of several values for one field, any will do.
     pub filters: Vec<(String, String)>,
+    /// The fields in which a pair must agree, paired by position with the other side's; none by default.
+    pub compare: Vec<String>,
     /// How times are written. Default: detected.
     pub time_format: Option<TimeFormat>,
     /// The zone of times that have no offset. Default: UTC.
@@ -76,6 +79,7 @@ impl JoinSide {
             time: vec![time.into()],
             id: Vec::new(),
             filters: Vec::new(),
+            compare: Vec::new(),
             time_format: None,
             timezone: None,
             date_order: None,
@@ -113,6 +117,12 @@ pub struct JoinJob {
     pub rules: Rules,
     /// Without [`Rules::disorder`], whether a pipe is held to its end. If not, it is refused.
     pub hold_pipes: bool,
+    /// Compared fields that go by decimal value even when both are text.
+    pub numeric: Vec<String>,
+    /// Compared fields whose values may be a little apart.
+    pub tolerances: Vec<(String, Tolerance)>,
+    /// Whether compared values need the same type and text.
+    pub exact: bool,
     /// Texts that mean no value, such as `NA`.
     pub nulls: Vec<String>,
     /// Whether keys that differ only in case are equal.
@@ -136,6 +146,9 @@ impl JoinJob {
             sides: Sides::new(left, right),
             rules,
             hold_pipes: false,
+            numeric: Vec::new(),
+            tolerances: Vec::new(),
+            exact: false,
             nulls: Vec::new(),
             ignore_case: false,
             format: None,

@@ -3,9 +3,10 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use abreast_core::Side;
 use abreast_core::join::{Row, Rows};
 use abreast_core::reorder::{Reorder, Run, Slice, Turn, merge};
+use abreast_core::{Side, Sides};
+use abreast_format::compare::{Comparison, field_to_json};
 use abreast_format::join::{Encoder, Held, Stream, Style, UnknownMember, View};
 
 use super::output::Encoding;
@@ -85,19 +86,24 @@ pub(super) struct PieceWriter {
     bytes: usize,
     enough_bytes: usize,
     encoder: Option<(Encoder, Style)>,
+    comparison: Option<Comparison>,
+    /// The fields in which the pair that is about to be written disagrees, as JSON.
+    fields: String,
     failure: Option<Box<UnknownMember>>,
     /// The sizes of the last piece's parts, which the next will be close to.
     last_sizes: ([usize; Stream::COUNT], usize),
 }
 
 impl PieceWriter {
-    pub fn new(budget: &Budget) -> Self {
-        let enough_bytes = 4 * budget.block_bytes;
+    pub fn new(plan: &Plan) -> Self {
+        let enough_bytes = 4 * plan.budget.block_bytes;
         PieceWriter {
             piece: Piece::default(),
             bytes: 0,
             enough_bytes,
             encoder: None,
+            comparison: plan.comparison.clone(),
+            fields: String::new(),
             failure: None,
             last_sizes: Default::default(),
         }
@@ -129,6 +135,18 @@ impl PieceWriter {
         Ok(std::mem::take(&mut self.piece))
     }
 
+    /// Returns whether the pair disagrees.
+    #[inline(never)]
+    fn compare(&mut self, left: View<'_>, right: View<'_>) -> bool {
+        let (Some(comparison), Some((encoder, _))) = (&self.comparison, &self.encoder) else { return false };
+        let fields = comparison.differences(Sides::new(encoder.record(left), encoder.record(right)));
+        if !fields.is_empty() {
+            let each: Vec<String> = fields.iter().map(|field| field_to_json(field, true).finish()).collect();
+            self.fields = format!("[{}]", each.join(","));
+        }
+        !fields.is_empty()
+    }
+
     #[cold]
     fn reserve(&mut self) {
         let with_slack = |size: usize| size + size / 2;
@@ -151,10 +169,18 @@ impl<const N: usize> Rows<Held<N>> for PieceWriter {
             self.encoder.as_mut().expect("rows are written only once every header is known");
         let stream = style.stream(row.kind, if row.left.is_some() { Side::Left } else { Side::Right });
         self.bytes += 1 + self.piece.add(turn, stream, |out| {
-            if let Err(unknown) = encoder.write(out, &row) {
+            if let Err(unknown) = encoder.write(out, &row, &self.fields) {
                 self.failure.get_or_insert(unknown);
             }
         });
+    }
+
+    #[inline(always)]
+    fn disagree<'a>(&mut self, left: View<'a>, right: View<'a>) -> bool
+    where
+        Held<N>: 'a,
+    {
+        self.comparison.is_some() && self.compare(left, right)
     }
 
     #[inline]

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use abreast_core::Sides;
+use abreast_core::{Side, Sides};
 use abreast_format::Origin;
 use abreast_format::join::{Encoder, OutputFormat, Style};
 
@@ -34,6 +34,7 @@ impl Output {
             by_kind: is_directory,
             positions: job.positions,
             escape_formulas: job.escape_formulas,
+            compares: !job.sides[Side::Left].compare.is_empty(),
         };
         let stated_format = job.format.or((!is_directory).then_some(style.format));
         let output =

@@ -159,6 +159,7 @@ impl<'a> JoinPipeline<'a> {
             warnings: warnings::warnings(self.plan, &tally, &self.feed, &self.rejections),
             notes: crate::input::unusual(&self.plan.partitions, &self.feed.intake.facts),
             tally,
+            has_compared: self.plan.comparison.is_some(),
         };
         let style = self.output.style(&self.feed.intake.facts).expect("every partition has ended");
         let encoding = self.output.encoding.as_ref().expect("the last round has been played");

@@ -2,6 +2,7 @@
 
 use abreast_core::join::Rules;
 use abreast_core::{Side, Sides};
+use abreast_format::compare::{Comparison, Values, is_within};
 use abreast_format::join::{Batch, Fields, Role};
 use abreast_format::time::TimeStyle;
 use abreast_format::{Block, Hasher, Sameness};
@@ -16,6 +17,8 @@ pub(super) struct Plan {
     pub rules: Rules,
     pub partitions: Vec<Partition>,
     pub fields: Sides<Fields>,
+    /// What a pair must agree in, if anything.
+    pub comparison: Option<Comparison>,
     pub budget: Budget,
     hasher: Hasher,
 }
@@ -38,15 +41,14 @@ impl Plan {
                 "the left key has {left} fields and the right key {right}; they must pair up"
             )));
         }
+        let sameness = Sameness { nulls: job.nulls.clone(), ignore_case: job.ignore_case };
+        let comparison = comparison(job, &sameness)?;
         let fields = Sides::from_fn(|side| {
-            let JoinSide { key, time, id, filters, .. } = &job.sides[side];
-            Fields::new(
-                key,
-                time,
-                id,
-                filters,
-                &Sameness { nulls: job.nulls.clone(), ignore_case: job.ignore_case },
-            )
+            let JoinSide { key, time, id, filters, compare, .. } = &job.sides[side];
+            let is_path_into =
+                |path: &&String| compare.iter().any(|field| path.starts_with(&format!("{field}.")));
+            let inner = comparison.iter().flat_map(Comparison::special_fields).filter(is_path_into);
+            Fields::new(key, time, id, filters, &sameness).with_compared(compare.iter().chain(inner))
         });
         let partitions =
             partitions(Sides::from_fn(|side| reading(&job.sides[side], &fields[side], &job.resources)))?;
@@ -63,7 +65,14 @@ impl Plan {
         // With ids or long-lived records, one shard would keep the second of two threads waiting.
         let needs = Needs { partitions: partitions.len(), least_shards: 2, block_bytes: 256 << 10 };
         let budget = Budget::new(&job.resources, needs)?;
-        Ok(Plan { rules: job.rules.clone(), partitions, fields, budget, hasher: Hasher::default() })
+        Ok(Plan {
+            rules: job.rules.clone(),
+            partitions,
+            fields,
+            comparison,
+            budget,
+            hasher: Hasher::default(),
+        })
     }
 
     pub fn parse(&self, partition: usize, block: Block) -> Batch {
@@ -77,12 +86,37 @@ impl Plan {
                 Role::Key => "--key",
                 Role::Time => "--time",
                 Role::Id => "--id",
+                Role::Compare => "--compare",
                 Role::Filter => side.order("--left-where", "--right-where").0,
             };
             Wanted { name: name.clone(), flag, is_urgent: matches!(role, Role::Key | Role::Time) }
         };
         Presence::new(side, self.fields[side].names().iter().enumerate().map(wanted).collect())
     }
+}
+
+fn comparison(job: &JoinJob, sameness: &Sameness) -> Result<Option<Comparison>> {
+    let compare = Sides::from_fn(|side| job.sides[side].compare.clone());
+    if compare == Sides::default() {
+        let has_settings = job.exact || !job.numeric.is_empty() || !job.tolerances.is_empty();
+        let problem =
+            "--numeric, --exact and --tolerance say how a pair's fields compare; name those with --compare";
+        return if has_settings { Err(Error::settings(problem)) } else { Ok(None) };
+    }
+    if let Some(name) =
+        job.numeric.iter().find(|name| !compare.iter().flatten().any(|field| is_within(name, field)))
+    {
+        return Err(Error::settings(format!("--numeric names '{name}', but --compare does not list it")));
+    }
+    let comparison = Comparison {
+        numeric: job.numeric.clone(),
+        tolerances: job.tolerances.clone(),
+        exact: job.exact,
+        sameness: sameness.clone(),
+        ..Comparison::new(Sides::default(), Values::Listed(compare))
+    };
+    comparison.validate()?;
+    Ok(Some(comparison))
 }
 
 fn reading(side: &JoinSide, fields: &Fields, resources: &Resources) -> Reading {

@@ -55,7 +55,7 @@ pub(super) struct Shards<'a> {
 impl<'a> Shards<'a> {
     pub fn new(plan: &'a Plan) -> Self {
         let seat = |_| Seat {
-            shard: Some(Box::new(Shard { player: None, rows: PieceWriter::new(&plan.budget), played: 0 })),
+            shard: Some(Box::new(Shard { player: None, rows: PieceWriter::new(plan), played: 0 })),
             rounds: VecDeque::new(),
             progress: Arrival::turn(Timestamp::START, 0),
             bytes: 0,

@@ -1,6 +1,6 @@
 //! Where a join's rows are written: one stream, or a directory with a file for each kind.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -12,10 +12,8 @@ use super::columns::Columns;
 use super::outlet::Piece;
 use super::output::Encoding;
 use crate::error::{Error, Result};
-use crate::input::{Identity, Partition};
-
-/// Written last, so a directory that has one holds a finished run.
-const SUMMARY: &str = "summary.json";
+use crate::input::Partition;
+use crate::out_dir::{self, SUMMARY, protect_inputs};
 
 pub(super) enum Destination<'a> {
     Writer(&'a mut (dyn Write + Send)),
@@ -91,20 +89,9 @@ impl<'a> Sink<'a> {
         summary_file: Option<&Path>,
         inputs: &[Partition],
     ) -> Result<Self> {
-        let mut targets: Vec<(&str, PathBuf)> =
-            Vec::from_iter(summary_file.map(|path| ("--summary", path.to_owned())));
+        summary_file.map_or(Ok(()), |path| protect_inputs("--summary", path, inputs))?;
         if let Destination::Directory(directory) = destination {
-            targets.extend(own_files(directory).map(|path| ("--out", path)));
-        }
-        for (flag, path) in targets.into_iter().filter(|(_, path)| path.is_file()) {
-            let identity = Identity::of(&path);
-            if let Some(input) = inputs.iter().find(|input| identity.is_some() && input.identity == identity)
-            {
-                let (path, side) = (path.display(), input.side);
-                return Err(Error::settings(format!(
-                    "{flag} would replace {path}, which is an input of the {side} side; write elsewhere"
-                )));
-            }
+            own_files(directory).try_for_each(|path| protect_inputs("--out", &path, inputs))?;
         }
         // The summary is written last, which is a bad time to find that it cannot be.
         let will_exist =
@@ -165,18 +152,7 @@ impl<'a> Sink<'a> {
         let (Destination::Directory(directory), false) = (&self.destination, self.has_cleared) else {
             return Ok(());
         };
-        fs::create_dir_all(directory).map_err(|cause| Error::output(directory.display(), &cause))?;
-        // A link to a device or a pipe was put there on purpose, and is written through.
-        for path in
-            own_files(directory).filter(|path| path.metadata().map_or(true, |target| target.is_file()))
-        {
-            match fs::remove_file(&path) {
-                Err(cause) if cause.kind() != io::ErrorKind::NotFound => {
-                    return Err(Error::output(path.display(), &cause));
-                }
-                _ => {}
-            }
-        }
+        out_dir::clear(directory, own_files(directory))?;
         self.has_cleared = true;
         Ok(())
     }

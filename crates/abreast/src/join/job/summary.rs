@@ -18,14 +18,16 @@ pub struct Summary {
     pub warnings: Vec<String>,
     /// What was unusual about how the inputs are written.
     pub notes: Vec<String>,
+    pub(super) has_compared: bool,
 }
 
 impl Summary {
     /// The summary as one line of JSON, as in `summary.json`.
     pub fn to_json(&self) -> String {
-        let Summary { tally, warnings, notes } = self;
+        let Summary { tally, warnings, notes, has_compared } = self;
         let mut json = Object::new();
-        json.object("rows", Object::of_counts(Kind::ALL.iter().map(|&kind| (kind.name(), tally.rows[kind]))));
+        let kinds = Kind::ALL.iter().filter(|&&kind| *has_compared || kind != Kind::Mismatched);
+        json.object("rows", Object::of_counts(kinds.map(|&kind| (kind.name(), tally.rows[kind]))));
         for side in Side::BOTH {
             let ledger = &tally.ledger[side];
             json.object(

@@ -1,4 +1,9 @@
-//! Compares two records field by field. This is the definition; digests only spare it work.
+//! Compares two records field by field, for the diff and the join alike. This is the definition; digests
+//! and fingerprints only spare it work.
+
+mod fingerprint;
+mod settings;
+mod tolerance;
 
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -7,11 +12,14 @@ use abreast_core::{Side, Sides};
 
 use crate::cell::{Cell, Form};
 use crate::decimal::Decimal;
-use crate::json::{Parser, write_compact};
-use crate::scan::{all_fields, field, nested_fields};
+use crate::json::{Object, Parser, write_compact, write_seconds};
+use crate::scan::{all_fields, named_fields, nested_fields};
 use crate::text::trim;
-use crate::time::same_instant;
+use crate::time::{any_time, calendar_instant};
 use crate::{Layout, Sameness, Syntax, Types};
+
+pub use settings::is_within;
+pub use tolerance::Tolerance;
 
 /// Which fields make up a record's value.
 #[derive(Clone, Debug)]
@@ -31,6 +39,8 @@ pub struct Comparison {
     pub values: Values,
     /// Fields that are numbers even when both are text.
     pub numeric: Vec<String>,
+    /// Fields whose values may be a little apart.
+    pub tolerances: Vec<(String, Tolerance)>,
     /// Whether values need the same type and text.
     pub exact: bool,
     /// Which texts are the same.
@@ -58,6 +68,21 @@ pub struct FieldDifference {
     pub right: Option<String>,
     /// Whether the two are spellings of one number.
     pub equal_as_numbers: bool,
+    /// Right − left as an exact decimal, if both are numbers; in seconds, if the field's tolerance is a time.
+    pub difference: Option<String>,
+}
+
+/// A field in which two records differ, as output shows it.
+pub fn field_to_json(field: &FieldDifference, with_difference: bool) -> Object {
+    let mut json = Object::new();
+    json.string("field", &field.name);
+    let difference = field.difference.as_ref().filter(|_| with_difference);
+    for (name, value) in
+        [("left", field.left.as_ref()), ("right", field.right.as_ref()), ("difference", difference)]
+    {
+        value.into_iter().for_each(|value| json.raw(name, value));
+    }
+    json
 }
 
 /// A cell with the bytes that it lies in.
@@ -72,7 +97,14 @@ type Named<'a> = (Cow<'a, [u8]>, Cell);
 impl Comparison {
     /// A comparison by the default rules for values.
     pub fn new(key: Sides<Vec<String>>, values: Values) -> Self {
-        Comparison { key, values, numeric: Vec::new(), exact: false, sameness: Sameness::default() }
+        Comparison {
+            key,
+            values,
+            numeric: Vec::new(),
+            tolerances: Vec::new(),
+            exact: false,
+            sameness: Sameness::default(),
+        }
     }
 
     /// Whether the field at `path` is left out of a side's value when all others are in.
@@ -83,14 +115,25 @@ impl Comparison {
 
     /// The fields in which two records differ; none if they are equal.
     pub fn differences(&self, records: Sides<Record<'_>>) -> Vec<FieldDifference> {
-        let mut walk = Walk { comparison: self, records, found: Vec::new() };
+        self.walk(records, Some(Vec::new())).found.unwrap_or_default()
+    }
+
+    /// Whether two records are equal.
+    pub fn are_equal(&self, records: Sides<Record<'_>>) -> bool {
+        self.walk(records, None).are_equal
+    }
+
+    fn walk<'a>(&'a self, records: Sides<Record<'a>>, found: Option<Vec<FieldDifference>>) -> Walk<'a> {
+        let mut walk = Walk { comparison: self, records, are_equal: true, found };
         let bytes = Sides::from_fn(|side| records[side].text);
         match &self.values {
             Values::Listed(names) => {
-                for (left, right) in names[Side::Left].iter().zip(&names[Side::Right]) {
-                    let names = Sides::new(left.as_str(), right.as_str());
-                    let cell = |side: Side| field(&records[side].layout.syntax, bytes[side], names[side]);
-                    walk.values(names, Sides::from_fn(|side| Value { cell: cell(side), bytes: bytes[side] }));
+                let cells = Sides::from_fn(|side| {
+                    named_fields(&records[side].layout.syntax, bytes[side], &names[side])
+                });
+                for nth in 0..names[Side::Left].len() {
+                    let values = Sides::from_fn(|side| Value { cell: cells[side][nth], bytes: bytes[side] });
+                    walk.values(Sides::from_fn(|side| names[side][nth].as_str()), values);
                 }
             }
             Values::AllBut(_) => {
@@ -103,14 +146,16 @@ impl Comparison {
                 );
             }
         }
-        walk.found
+        walk
     }
 }
 
 struct Walk<'a> {
     comparison: &'a Comparison,
     records: Sides<Record<'a>>,
-    found: Vec<FieldDifference>,
+    are_equal: bool,
+    /// `None` if the fields are not wanted.
+    found: Option<Vec<FieldDifference>>,
 }
 
 impl Walk<'_> {
@@ -141,7 +186,7 @@ impl Walk<'_> {
     }
 
     fn values(&mut self, paths: Sides<&str>, values: Sides<Value<'_>>) {
-        let Comparison { exact, numeric, sameness, .. } = self.comparison;
+        let Comparison { exact, sameness, .. } = self.comparison;
         let values = Sides::from_fn(|side| match values[side] {
             Value { cell, bytes }
                 if cell.form != Form::Absent && sameness.is_null(trim(&cell.text(bytes))) =>
@@ -168,32 +213,67 @@ impl Walk<'_> {
                 }
             }
         }
-        let equal_as_numbers =
-            Decimal::parse(left).is_some_and(|number| Some(number) == Decimal::parse(right));
-        let is_named = |side: Side| {
-            numeric
-                .iter()
-                .any(|name| self.records[side].layout.syntax.refers_to(name, paths[side].as_bytes()))
+        self.unlike(paths, values, Sides::new(left, right));
+    }
+
+    /// Compares values whose trimmed texts do not settle it.
+    fn unlike(&mut self, paths: Sides<&str>, values: Sides<Value<'_>>, texts: Sides<&[u8]>) {
+        let (Comparison { exact, numeric, tolerances, .. }, records) = (self.comparison, self.records);
+        let (left, right) = (texts[Side::Left], texts[Side::Right]);
+        let is_named = |name: &String| {
+            Side::BOTH
+                .into_iter()
+                .any(|side| records[side].layout.syntax.refers_to(name, paths[side].as_bytes()))
         };
-        let had_type = |side: Side| match (&self.records[side].layout.types, values[side]) {
+        let had_type = |side: Side| match (&records[side].layout.types, values[side]) {
             (Types::None, _) => false,
             (Types::Times(names), _) => names.iter().any(|name| name == paths[side]),
             (Types::Unquoted, Value { cell, bytes }) => !bytes[..cell.extent.start as usize].ends_with(b"\""),
         };
         let had_type = !exact && Side::BOTH.into_iter().any(had_type);
-        if had_type && same_instant(left, right) {
+        if had_type && calendar_instant(left).is_some_and(|instant| Some(instant) == calendar_instant(right))
+        {
             return;
         }
-        let is_typed = had_type || (!exact && kinds.iter().any(|&kind| kind == Form::Number));
-        if equal_as_numbers && (is_typed || Side::BOTH.into_iter().any(is_named)) {
+        let numbers = Decimal::parse(left).zip(Decimal::parse(right));
+        let equal_as_numbers = numbers.is_some_and(|(left, right)| left == right);
+        let is_typed = had_type || (!exact && values.iter().any(|value| value.cell.kind() == Form::Number));
+        if equal_as_numbers && (is_typed || numeric.iter().any(is_named)) {
             return;
         }
+        let mut times = None;
+        for (_, tolerance) in tolerances.iter().filter(|(name, _)| is_named(name)) {
+            let is_covered = match tolerance.as_span() {
+                Some(span) => {
+                    let time = |side: Side| {
+                        Some(i128::from(any_time(texts[side], &records[side].layout.times)?.as_nanos()))
+                    };
+                    times = time(Side::Left).zip(time(Side::Right));
+                    times.is_some_and(|(left, right)| (right - left).abs() <= span.as_nanos().into())
+                }
+                None => numbers.map_or_else(
+                    || texts.iter().all(|text| text.eq_ignore_ascii_case(b"nan")),
+                    |(left, right)| tolerance.covers(left, right),
+                ),
+            };
+            if is_covered {
+                return;
+            }
+        }
+        self.are_equal = false;
+        let Some(found) = &mut self.found else { return };
+        let seconds = times.map(|(left, right)| {
+            let mut seconds = Vec::new();
+            write_seconds(&mut seconds, right - left);
+            String::from_utf8_lossy(&seconds).into_owned()
+        });
         let (name, other_name) = (paths[Side::Left], paths[Side::Right]);
-        self.found.push(FieldDifference {
+        found.push(FieldDifference {
             name: if name == other_name { name.to_owned() } else { format!("{name}={other_name}") },
             left: values[Side::Left].to_json(),
             right: values[Side::Right].to_json(),
             equal_as_numbers,
+            difference: seconds.or_else(|| numbers.and_then(|(left, right)| right.minus(left))),
         });
     }
 }

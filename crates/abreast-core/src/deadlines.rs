@@ -18,7 +18,7 @@ const SCOUTED: u32 = 8;
 const EARLY_BYTES: usize = 48;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Deadline {
+pub(crate) struct Deadline {
     pub due: Timestamp,
     pub slot: Slot,
     /// The hash under which the slot is found.
@@ -27,7 +27,7 @@ pub(super) struct Deadline {
 
 /// What cancels a deadline: its place in the ring, or with the top bit its slot among the early ones.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Ticket(u32);
+pub(crate) struct Ticket(u32);
 
 const EARLY: u32 = 1 << 31;
 
@@ -37,7 +37,7 @@ impl Ticket {
 }
 
 #[derive(Debug)]
-pub(super) struct Deadlines {
+pub(crate) struct Deadlines {
     /// Its length is a power of two. Places count up for ever, and wrap around it.
     ring: Vec<Deadline>,
     standing: Vec<u64>,

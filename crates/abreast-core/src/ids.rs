@@ -1,8 +1,7 @@
-//! One side's remembered ids.
+//! One side's remembered ids. A join remembers them for a time, and a diff for a number of records.
 
-use super::Record;
-use super::deadlines::{Deadline, Deadlines};
 use crate::Timestamp;
+use crate::deadlines::{Deadline, Deadlines};
 use crate::slab::Slab;
 use crate::table::Table;
 
@@ -14,15 +13,27 @@ struct Remembered<I> {
     identity: I,
 }
 
-pub(super) struct Ids<R: Record> {
+/// A key and an id together, remembered after the record itself has gone.
+pub trait Identity: PartialEq {
+    /// The memory that it points to.
+    fn heap_bytes(&self) -> usize;
+}
+
+impl<K: PartialEq> Identity for (K, String) {
+    fn heap_bytes(&self) -> usize {
+        self.1.capacity()
+    }
+}
+
+pub(crate) struct Ids<I> {
     table: Table,
-    remembered: Slab<Remembered<R::Identity>>,
+    remembered: Slab<Remembered<I>>,
     expiries: Deadlines,
     added: u32,
     heap_bytes: usize,
 }
 
-impl<R: Record> Default for Ids<R> {
+impl<I> Default for Ids<I> {
     fn default() -> Self {
         Ids {
             table: Table::default(),
@@ -34,7 +45,7 @@ impl<R: Record> Default for Ids<R> {
     }
 }
 
-impl<R: Record> Ids<R> {
+impl<I: Identity> Ids<I> {
     #[inline(always)]
     pub fn prefetch(&self, hash: u32) {
         self.table.prefetch(hash);
@@ -42,17 +53,11 @@ impl<R: Record> Ids<R> {
 
     /// Whether the identity is remembered at the instant `at`. If not, it now is, `through` that time.
     #[inline]
-    pub fn repeats(
-        &mut self,
-        hash: u32,
-        identity: R::Identity,
-        at: Timestamp,
-        through: Option<Timestamp>,
-    ) -> bool {
+    pub fn repeats(&mut self, hash: u32, identity: I, at: Timestamp, through: Option<Timestamp>) -> bool {
         let is_it = |slot| self.remembered[slot].through >= at && self.remembered[slot].identity == identity;
         let Err(free) = self.table.find(hash, is_it) else { return true };
         if let Some(through) = through {
-            self.heap_bytes += R::identity_heap_bytes(&identity);
+            self.heap_bytes += identity.heap_bytes();
             let slot = self.remembered.insert(Remembered { through, identity });
             self.table.insert(free, hash, slot);
             self.expiries.set(Deadline { due: through, slot, hash }, |_, _| {});
@@ -74,7 +79,7 @@ impl<R: Record> Ids<R> {
             self.expiries.cancel(ticket);
             let found = self.table.find(expiry.hash, |slot| slot == expiry.slot);
             self.table.remove(found.expect("the id is remembered").0);
-            self.heap_bytes -= R::identity_heap_bytes(&self.remembered[expiry.slot].identity);
+            self.heap_bytes -= self.remembered[expiry.slot].identity.heap_bytes();
             self.remembered.discard(expiry.slot);
         }
     }

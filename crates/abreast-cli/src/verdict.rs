@@ -1,0 +1,161 @@
+//! A diff's verdict, for people.
+
+use abreast::{DiffJob, Differences, Evidence, FieldDifference, Mode, Ranking, Reason, Side, Verdict};
+use indicatif::HumanCount;
+
+use crate::terminal::{Align, shortened, table};
+
+/// How many fields are listed, and how many characters of a record or a value are shown.
+const MAX_FIELDS: usize = 20;
+const MAX_RECORD: usize = 600;
+const MAX_VALUE: usize = 100;
+
+pub fn describe(verdict: &Verdict, job: &DiffJob) -> String {
+    let [left, right] = Side::BOTH.map(|side| HumanCount(verdict.read[side]));
+    let (read, lag) = (format!("Records read: {left} left, {right} right."), HumanCount(verdict.peak_lag));
+    let set_aside = verdict.set_aside().map(|(name, counts)| {
+        format!(
+            "Not compared, as {name}: {} left, {} right.\n",
+            HumanCount(counts[Side::Left]),
+            HumanCount(counts[Side::Right])
+        )
+    });
+    let text = match (&verdict.proof, &verdict.differences, verdict.matched.map(HumanCount)) {
+        (None, ..) if verdict.lacks_overlap => {
+            format!(
+                "The feeds do not overlap: no key has a record that is in both, so nothing was compared. {read}\n"
+            )
+        }
+        (None, _, None) => {
+            format!("The feeds are equivalent. Records on each side: {left}. Most waiting at once: {lag}.\n")
+        }
+        (None, _, Some(matched)) => {
+            format!(
+                "The feeds are equivalent{}. {read} Pairs matched: {matched}.\n",
+                in_what_sense(job.rules.mode)
+            )
+        }
+        (Some(_), Some(differences), Some(matched)) => {
+            format!("{}\n{read} Pairs matched: {matched}.\n", all_differences(differences, job))
+        }
+        (Some(proof), ..) => format!("{}\nStopped at this proof. {read}\n", first_proof(proof, job)),
+    };
+    text + &set_aside.collect::<String>()
+}
+
+fn in_what_sense(mode: Mode) -> &'static str {
+    match mode {
+        Mode::Unordered => ", order aside",
+        Mode::Last => " in each key's last value",
+        Mode::Aligned => " where they overlap",
+        _ => "",
+    }
+}
+
+fn has_key(job: &DiffJob) -> bool {
+    !job.sides[Side::Left].key.is_empty()
+}
+
+fn at_key(difference: &Evidence, job: &DiffJob) -> String {
+    if has_key(job) { format!(" at key '{}'", shortened(&difference.key, MAX_VALUE)) } else { String::new() }
+}
+
+fn first_proof(proof: &Evidence, job: &DiffJob) -> String {
+    let lone = Side::BOTH.into_iter().find(|side| proof.records[side.other()].is_none());
+    let for_key = if has_key(job) { " for that key" } else { "" };
+    let how = match (lone, job.rules.mode) {
+        (Some(side), Mode::Last) => format!("only the {side} feed ends with a value{for_key}"),
+        (None, Mode::Last) => format!("these records are the last{for_key}, and are not equal"),
+        (Some(side), _) => {
+            let or_barrier = if job.sides[side].barrier.is_empty() { "" } else { " or reached a barrier" };
+            format!(
+                "the {} feed has ended{or_barrier}, and this {side} record has no counterpart",
+                side.other()
+            )
+        }
+        (None, _) => format!("these records are next{for_key}, and are not equal"),
+    };
+    let mut text =
+        format!("The feeds differ{} ({}): {how}.\n\n{}", at_key(proof, job), proof.reason, records(proof));
+    if !proof.fields.is_empty() {
+        text += &format!("\n{}{}", fields(&proof.fields), hints(std::slice::from_ref(proof), job));
+    }
+    text
+}
+
+fn all_differences(
+    Differences { by_kind, by_field, by_key, first, .. }: &Differences,
+    job: &DiffJob,
+) -> String {
+    let mut text = String::new();
+    for difference in first {
+        text += &format!("{}{}\n{}", difference.reason, at_key(difference, job), records(difference));
+        text += &format!("{}\n", fields(&difference.fields));
+    }
+    let total: u64 = by_kind.iter().map(|(_, count)| count).sum();
+    text += &format!("The feeds differ. Differences: {}", HumanCount(total));
+    text += &match (&job.out, total > first.len() as u64) {
+        (Some(directory), _) => format!(", all in {}.\n", directory.display()),
+        (None, true) => format!(". The first {} are above; --out or --json gives all.\n", first.len()),
+        (None, false) => ".\n".to_owned(),
+    };
+    let kinds =
+        by_kind.iter().filter(|&&(_, count)| count > 0).map(|(kind, count)| (kind.to_string(), *count));
+    text += &counts("kind", kinds, true);
+    let ranked =
+        |heading, Ranking { top, is_exact, .. }: &Ranking| counts(heading, top.iter().cloned(), *is_exact);
+    text += &ranked("field", by_field);
+    text += &if has_key(job) { ranked("key", by_key) } else { String::new() };
+    text + &hints(first, job)
+}
+
+fn counts(heading: &str, counts: impl Iterator<Item = (String, u64)>, are_exact: bool) -> String {
+    let mut rows = vec![[heading, if are_exact { "differences" } else { "at least" }].map(String::from)];
+    rows.extend(counts.map(|(name, count)| [shortened(&name, MAX_VALUE), HumanCount(count).to_string()]));
+    if rows.len() > 1 { format!("\n{}", table(&rows, [Align::Left, Align::Right])) } else { String::new() }
+}
+
+fn records(difference: &Evidence) -> String {
+    let describe = |side: Side| {
+        let located = difference.records[side].as_ref()?;
+        let record = shortened(&located.record, MAX_RECORD);
+        Some(format!("  {side:<6} {} line {}\n         {record}\n", located.source, located.line))
+    };
+    Side::BOTH.into_iter().filter_map(describe).collect()
+}
+
+fn fields(fields: &[FieldDifference]) -> String {
+    let value = |value: &Option<String>| {
+        value.as_deref().map_or("(absent)".to_owned(), |json| shortened(json, MAX_VALUE))
+    };
+    let mut rows = Vec::from_iter(fields.first().map(|_| ["field", "left", "right"].map(String::from)));
+    let shown = fields.iter().take(MAX_FIELDS);
+    rows.extend(
+        shown.map(|field| [shortened(&field.name, MAX_VALUE), value(&field.left), value(&field.right)]),
+    );
+    let mut text = table(&rows, [Align::Left; 3]);
+    if fields.len() > MAX_FIELDS {
+        text += &format!("  and {} more; --json lists all\n", fields.len() - MAX_FIELDS);
+    }
+    text
+}
+
+fn hints(differences: &[Evidence], job: &DiffJob) -> String {
+    let fields = || differences.iter().flat_map(|difference| &difference.fields);
+    let is_out_of_order =
+        |difference: &Evidence| matches!(difference.reason, Reason::Mismatch | Reason::Moved);
+    if fields().next().is_some() && fields().all(|field| field.equal_as_numbers) {
+        let mut names: Vec<&str> = fields().map(|field| field.name.split('=').next().unwrap_or("")).collect();
+        names.sort_unstable();
+        names.dedup();
+        format!(
+            "\nOnly the spelling of numbers differs. To compare them by value, pass --numeric {}\n",
+            shortened(&names.join(","), MAX_RECORD)
+        )
+    } else if !has_key(job) && job.rules.mode != Mode::Last && differences.iter().any(is_out_of_order) {
+        "\nWithout --key, all records must be in the same order. If only those of one key must, name it.\n"
+            .to_owned()
+    } else {
+        String::new()
+    }
+}

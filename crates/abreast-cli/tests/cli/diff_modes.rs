@@ -1,0 +1,154 @@
+//! What `abreast diff` says with `--all` and in its other modes.
+
+use serde_json::json;
+
+use crate::shell::Shell;
+
+fn numbered(values: impl Iterator<Item = u32>) -> String {
+    values.fold("k,v\n".to_owned(), |text, value| text + &format!("K{},{value}\n", value % 2))
+}
+
+#[test]
+fn each_difference_is_a_line_and_the_verdict_is_the_last() {
+    let shell = Shell::with(&[("a.csv", "k,v\nA,1\nA,2\nB,7\n"), ("b.csv", "k,v\nA,1\nA,2.5\n")]);
+    let place = |source, line, k, v| json!({"source": source, "line": line, "record": {"k": k, "v": v}});
+    let expected = [
+        json!({"kind": "only-left", "key": "B", "left": place("a.csv", 4, "B", "7"), "fields": []}),
+        json!({
+            "kind": "changed", "key": "A", "left": place("a.csv", 3, "A", "2"), "right": place("b.csv", 3, "A", "2.5"),
+            "fields": [{"field": "v", "left": "2", "right": "2.5", "difference": 0.5}],
+        }),
+        json!({
+            "equivalent": false, "differences": {"only-left": 1, "only-right": 0, "changed": 1, "moved": 0},
+            "read": {"left": 3, "right": 2}, "matched": 1, "peak_lag": 3,
+        }),
+    ];
+    assert_eq!(shell.diff("a.csv b.csv --key k --all --json --out o").exits(1).rows(), expected);
+    assert_eq!(
+        ["only-left.jsonl", "changed.jsonl", "summary.json"].map(|name| shell.json(&format!("o/{name}"))),
+        expected
+    );
+    shell.diff("a.csv a.csv --key k --all --out o").exits(0);
+    assert_eq!((shell.list("o").len(), shell.read("o/changed.jsonl")), (5, String::new()));
+    shell.write("o/moved.jsonl", "{\"k\":1}");
+    shell.diff("o/moved.jsonl a.csv --all --out o").fails_with(&["--out would replace"]);
+}
+
+#[test]
+fn people_get_the_first_twenty_and_the_counts() {
+    let shell = Shell::with(&[
+        ("a.csv", &numbered(0..3_000)),
+        ("b.csv", &numbered((0..3_000).filter(|value| value % 100 != 0))),
+    ]);
+    let ran = shell
+        .diff("a.csv b.csv --key k --all")
+        .exits(1)
+        .says(&["Differences: 30. The first 20", "K0            30"]);
+    assert_eq!(ran.stdout.matches("only-left at key 'K0'").count(), 20);
+    shell.diff("a.csv b.csv --key k --all --out o").exits(1).says(&["all in o"]);
+    assert_eq!(shell.read("o/only-left.jsonl").lines().count(), 30);
+}
+
+#[test]
+fn a_run_beyond_the_lookahead_is_warned_of() {
+    let shell = Shell::with(&[("a.csv", &numbered(0..300)), ("b.csv", &numbered(100..300))]);
+    shell
+        .diff("a.csv b.csv --all --lookahead 20")
+        .exits(1)
+        .says(&["did not get back in step within --lookahead 20"]);
+    shell.diff("a.csv b.csv --all --lookahead 100").exits(1).says(&["only-left          100"]);
+}
+
+#[test]
+fn a_field_with_a_tolerance_can_be_all_that_gets_a_key_back_in_step() {
+    let feed = |values: &mut dyn Iterator<Item = u32>, cents| {
+        values.fold("v\n".to_owned(), |text, value| text + &format!("{value}.{cents}\n"))
+    };
+    let shell =
+        Shell::with(&[("a", &feed(&mut (0..900), "00")), ("b", &feed(&mut (0..50).chain(450..900), "01"))]);
+    let rows = shell.diff("a b --all --tolerance v=0.01 --json").exits(1).rows();
+    assert_eq!((rows.len(), &rows[400]["differences"]["only-left"]), (401, &json!(400)));
+}
+
+#[test]
+fn differences_come_while_the_pipes_are_open() {
+    let shell = Shell::with(&[("a.csv", &numbered(0..20)), ("b.csv", &numbered(1..20))]);
+    let diff = "abreast diff <(cat a.csv; sleep 100) <(cat b.csv; sleep 100) --all --lookahead 3 --json";
+    assert_eq!(shell.run(&format!("head -n 1 <({diff})")).exits(0).rows()[0]["kind"], "only-left");
+}
+
+#[test]
+fn the_differences_before_an_unreadable_record_are_given() {
+    let shell = Shell::with(&[("a.csv", &numbered(0..20)), ("b.csv", &(numbered(1..20) + "broken\n"))]);
+    assert_eq!(shell.diff("a.csv b.csv --all --lookahead 3 --json").fails_with(&["line 21"]).rows().len(), 1);
+}
+
+#[test]
+fn a_barrier_ends_the_diff_while_the_pipes_are_open() {
+    let shell = Shell::with(&[("a.csv", "k,v\nA,1\n,eod\nB,1\n"), ("b.csv", "k,v\nA,1\nB,1\n")]);
+    shell.diff("a.csv <(cat b.csv; echo ,eod) --key k").exits(0);
+    for mode in ["", "--unordered"] {
+        let pipes = "<(cat a.csv; sleep 100) <(cat b.csv; sleep 100)";
+        shell
+            .diff(&format!("{pipes} --key k --barrier v=eod {mode}"))
+            .exits(1)
+            .says(&["only-right", "reached a barrier"]);
+    }
+}
+
+#[test]
+fn records_that_are_not_compared_are_counted() {
+    let shell = Shell::with(&[
+        ("log.csv", "k,v\nA,1\nA,1\nB,1\nA,2\nB,\n"),
+        ("once.csv", "k,v\nA,1\nB,1\nA,2\nB,\n"),
+        ("now.csv", "k,v\nA,2\n"),
+    ]);
+    for (arguments, name, left) in [
+        ("once.csv --id v", "duplicate", 1),
+        ("now.csv --align", "skipped", 4),
+        ("now.csv --last --deleted v=", "superseded", 3),
+        ("now.csv --last --deleted v=", "deleted", 1),
+    ] {
+        let verdict = &shell.diff(&format!("log.csv {arguments} --key k --json")).exits(0).rows()[0];
+        assert_eq!(verdict[name], json!({"left": left, "right": 0}));
+        shell
+            .diff(&format!("log.csv {arguments} --key k"))
+            .says(&[&format!("as {name}: {left} left, 0 right")]);
+    }
+    shell.diff("log.csv once.csv --key k").exits(1);
+    shell.diff("log.csv now.csv --key k --last").exits(1).says(&["only the left feed ends with a value"]);
+}
+
+#[test]
+fn captures_with_no_overlap_are_not_equivalent() {
+    let shell = Shell::with(&[
+        ("a.csv", &numbered(0..9)),
+        ("b.csv", &numbered(9..20)),
+        ("c.csv", &numbered(8..20)),
+        ("none", ""),
+    ]);
+    for inputs in ["a.csv b.csv", "a.csv none", "none none", "a.csv b.csv --all"] {
+        shell.diff(&format!("{inputs} --key k --align")).exits(3).says(&["do not overlap"]);
+    }
+    assert_eq!(
+        shell.diff("a.csv b.csv --key k --align --json").exits(3).rows()[0]["equivalent"],
+        json!(null)
+    );
+    shell
+        .diff("a.csv c.csv --key k --align")
+        .exits(0)
+        .says(&["1 key had records in both feeds and none in common"]);
+}
+
+#[test]
+fn keys_that_outgrow_the_memory_are_named_as_the_cause() {
+    let shell = Shell::with(&[("a.csv", &numbered(0..60_000))]);
+    for (flags, message) in [
+        ("--key v --last", "--last keeps a record of each side for every key"),
+        ("--key v --align", "--align keeps every key"),
+        ("--key k --id v", "lower --id-for"),
+    ] {
+        shell.diff(&format!("a.csv a.csv {flags} --memory 2MiB")).fails_with(&[message]);
+    }
+    shell.diff("a.csv a.csv --key v --unordered --all --memory 2MiB").exits(0);
+}

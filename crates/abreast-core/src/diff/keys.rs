@@ -1,0 +1,115 @@
+//! The records that wait, by key, kept as the mode needs them.
+
+use super::bags::Bags;
+use super::book::{Aside, Book};
+use super::lanes::{Lane, Lanes};
+use super::sequence::{Context, Sequence};
+use super::{IncomingKey, Mode, Record, Values};
+use crate::{Side, Sides};
+
+/// How many records a queue that has been used keeps room for, at least.
+const QUEUE_FLOOR: usize = 4;
+
+pub(super) enum Keys<K, H> {
+    Sequences(Lanes<K, Sequence<H>>),
+    Bags(Bags<K, H>),
+    /// Each side's last record, unless that was a deletion.
+    Lasts(Lanes<K, Sides<Option<H>>>),
+}
+
+impl<K: Clone, H: Record> Keys<K, H> {
+    pub fn new(mode: Mode) -> Self {
+        match mode {
+            Mode::Ordered | Mode::Aligned => Keys::Sequences(Lanes::default()),
+            Mode::Unordered => Keys::Bags(Bags::new()),
+            Mode::Last => Keys::Lasts(Lanes::default()),
+        }
+    }
+
+    #[inline(always)]
+    pub fn push(
+        &mut self,
+        (side, key, record): (Side, impl IncomingKey<K>, H),
+        is_deletion: bool,
+        has_ended: Sides<bool>,
+        values: &impl Values<H>,
+        book: &mut Book<K, H>,
+    ) {
+        match self {
+            Keys::Sequences(lanes) => {
+                lanes.sweep_if_due(|lane| lane.state.is_idle(&book.rules));
+                let lane = lanes.find_or_open(key, || Sequence::new(&book.rules));
+                let Lane { key, state, .. } = &mut lanes.all[lane];
+                state.push(side, record, Context { key, values, book, has_ended });
+            }
+            Keys::Bags(bags) => bags.push((side, key, record), has_ended, values, book),
+            Keys::Lasts(lanes) => {
+                lanes.sweep_if_due(|lane| lane.state.iter().all(Option::is_none));
+                let lane = lanes.find_or_open(key, Sides::default);
+                let last = &mut lanes.all[lane].state[side];
+                last.take().into_iter().for_each(|earlier| book.set_aside(side, Aside::Superseded, earlier));
+                match is_deletion {
+                    true => book.set_aside(side, Aside::Deleted, record),
+                    false => *last = Some(record),
+                }
+            }
+        }
+    }
+
+    /// Takes the news that `side` has ended. Once both have, nothing is left and the keys can be used anew.
+    pub fn end(
+        &mut self,
+        side: Side,
+        has_ended: Sides<bool>,
+        values: &impl Values<H>,
+        book: &mut Book<K, H>,
+    ) {
+        let have_both_ended = has_ended[side.other()];
+        match self {
+            Keys::Sequences(lanes) => {
+                for Lane { key, state, .. } in &mut lanes.all {
+                    state.advance(Context { key, values, book, has_ended });
+                }
+                if have_both_ended {
+                    *lanes = Lanes::default();
+                }
+            }
+            Keys::Bags(bags) => bags.report(side.other(), book),
+            Keys::Lasts(lanes) if have_both_ended => {
+                for Lane { key, mut state, .. } in std::mem::take(lanes).all {
+                    match Side::BOTH.map(|side| state[side].take()) {
+                        [None, None] => {}
+                        [Some(left), Some(right)] if values.are_equal(&left, &right) => {
+                            book.matched(&left, &right)
+                        }
+                        [left, right] => book.unequal(&key, left, right),
+                    }
+                }
+            }
+            Keys::Lasts(_) => {}
+        }
+    }
+
+    /// Keys with how many records wait on them, in no particular order. A key may come more than once.
+    pub fn each(&self) -> Box<dyn Iterator<Item = (&K, usize)> + '_> {
+        match self {
+            Keys::Sequences(lanes) => Box::new(lanes.all.iter().map(|lane| (&lane.key, lane.state.len()))),
+            Keys::Bags(bags) => Box::new(bags.keys()),
+            Keys::Lasts(lanes) => {
+                Box::new(lanes.all.iter().map(|lane| (&lane.key, lane.state.iter().flatten().count())))
+            }
+        }
+    }
+
+    /// Memory in use with so many records, not counting what those point to.
+    pub fn bytes(&self, records: usize) -> usize {
+        match self {
+            // A queue is about half full.
+            Keys::Sequences(lanes) => {
+                lanes.bytes() + (2 * records + QUEUE_FLOOR * lanes.all.len()) * size_of::<H>()
+            }
+            Keys::Bags(bags) => bags.bytes(),
+            Keys::Lasts(lanes) => lanes.bytes(),
+        }
+    }
+}

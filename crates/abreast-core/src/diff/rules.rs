@@ -1,0 +1,123 @@
+//! What the user states about a diff, and the ways in which feeds can differ.
+
+use std::fmt;
+
+use crate::{InvalidValue, Side, Sides};
+
+const MAX_LOOKAHEAD: usize = 100_000_000;
+
+/// What two feeds must have in common for every key.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Mode {
+    /// The same values in the same order.
+    #[default]
+    Ordered,
+    /// The same values the same number of times, in any order.
+    Unordered,
+    /// The same final value. Memory follows the number of keys.
+    Last,
+    /// The same values in the same order where the feeds overlap. One may have more records before
+    /// that, and one after it. Memory follows the number of keys.
+    Aligned,
+}
+
+impl Mode {
+    #[doc(hidden)]
+    pub fn allows_barriers(self) -> bool {
+        matches!(self, Mode::Ordered | Mode::Unordered)
+    }
+
+    #[doc(hidden)]
+    pub fn allows_deletions(self) -> bool {
+        self == Mode::Last
+    }
+}
+
+/// What decides a diff's result, apart from how values compare. Set the rules as fields.
+///
+/// ```
+/// # use abreast_core::diff::{DiffRules, Mode};
+/// let mut rules = DiffRules::default();
+/// rules.mode = Mode::Unordered;
+/// rules.all = true;
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct DiffRules {
+    /// What the feeds must have in common.
+    pub mode: Mode,
+    /// Whether to find every difference, and not stop at the first proof.
+    pub all: bool,
+    /// How many records of a key to look through to get back in step, or for a record that moved.
+    /// Default: 1,000.
+    pub lookahead: usize,
+    /// For how many further records of its feed an id is remembered. Default: 100,000.
+    pub id_for: u64,
+}
+
+impl Default for DiffRules {
+    fn default() -> Self {
+        DiffRules { mode: Mode::default(), all: false, lookahead: 1_000, id_for: 100_000 }
+    }
+}
+
+impl DiffRules {
+    /// Fails if a number is out of range.
+    pub fn validate(&self) -> Result<(), InvalidValue> {
+        if !(1..=MAX_LOOKAHEAD).contains(&self.lookahead) {
+            return Err(InvalidValue::new(format!("--lookahead must be from 1 to {MAX_LOOKAHEAD}")));
+        }
+        if self.id_for == 0 {
+            return Err(InvalidValue::new("--id-for must be at least 1"));
+        }
+        Ok(())
+    }
+}
+
+/// How two feeds were shown to differ.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Reason {
+    /// Two records should have been equal. [`DiffRules::all`] looks further, and gives another reason.
+    Mismatch,
+    /// The left feed has a record that cannot be matched.
+    OnlyLeft,
+    /// The right feed has a record that cannot be matched.
+    OnlyRight,
+    /// Two records stand in the same place, and are not equal.
+    Changed,
+    /// Both feeds have a record, in different places within its key.
+    Moved,
+}
+
+impl Reason {
+    /// The reasons that [`DiffRules::all`] gives.
+    pub const KINDS: &[Reason] = &[Reason::OnlyLeft, Reason::OnlyRight, Reason::Changed, Reason::Moved];
+
+    /// The name used in output.
+    pub fn name(self) -> &'static str {
+        match self {
+            Reason::Mismatch => "mismatch",
+            Reason::OnlyLeft => "only-left",
+            Reason::OnlyRight => "only-right",
+            Reason::Changed => "changed",
+            Reason::Moved => "moved",
+        }
+    }
+
+    /// The reason for a first proof that has these records.
+    pub(super) fn of<T>(records: &Sides<Option<T>>) -> Reason {
+        match (&records[Side::Left], &records[Side::Right]) {
+            (Some(_), Some(_)) => Reason::Mismatch,
+            (Some(_), None) => Reason::OnlyLeft,
+            (None, _) => Reason::OnlyRight,
+        }
+    }
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}

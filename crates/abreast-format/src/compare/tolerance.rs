@@ -1,0 +1,125 @@
+//! How far apart two values may be and still be equal.
+
+use std::fmt;
+use std::str::FromStr;
+
+use abreast_core::{InvalidValue, Span};
+
+use crate::decimal::Decimal;
+
+/// How far apart two values of a field may be, bounds included. It parses from an amount such as `0.01`,
+/// from a share of the larger value such as `0.5%`, or from a duration such as `5ms`, for times.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Tolerance(Measure);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Measure {
+    Amount(String),
+    /// A percentage as it was written, and as a share: digits, and the power of ten that they count.
+    Share(String, i64, i128),
+    Time(Span),
+}
+
+impl FromStr for Tolerance {
+    type Err = InvalidValue;
+
+    fn from_str(text: &str) -> Result<Self, InvalidValue> {
+        let text = text.trim();
+        let share = |percent: &str| {
+            let (digits, power) = Decimal::parse(percent.trim().as_bytes())?.as_weight()?;
+            Some(Measure::Share(text.to_owned(), digits, power - 2))
+        };
+        let measure = match text.strip_suffix('%') {
+            _ if text.starts_with('-') => None,
+            Some(percent) => share(percent),
+            None if Decimal::parse(text.as_bytes()).is_some() => Some(Measure::Amount(text.to_owned())),
+            None => text.parse().ok().map(Measure::Time),
+        };
+        measure.map(Tolerance).ok_or_else(|| {
+            InvalidValue::new(format!(
+                "'{text}' is not a tolerance: give an amount such as 0.01, a share such as 0.5%, or a duration \
+                 such as 5ms, none of them negative"
+            ))
+        })
+    }
+}
+
+impl fmt::Display for Tolerance {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.0 {
+            Measure::Amount(text) | Measure::Share(text, ..) => f.pad(text),
+            Measure::Time(span) => span.fmt(f),
+        }
+    }
+}
+
+impl Tolerance {
+    pub(super) fn as_span(&self) -> Option<Span> {
+        if let Measure::Time(span) = self.0 { Some(span) } else { None }
+    }
+
+    /// Whether one field can have both: an amount and a share, of which either is then enough.
+    pub(super) fn goes_with(&self, other: &Tolerance) -> bool {
+        matches!(
+            (&self.0, &other.0),
+            (Measure::Amount(_), Measure::Share(..)) | (Measure::Share(..), Measure::Amount(_))
+        )
+    }
+
+    pub(super) fn covers(&self, one: Decimal<'_>, other: Decimal<'_>) -> bool {
+        let is_within = |weight: i64, limit: Decimal<'_>| {
+            [1, -1]
+                .iter()
+                .all(|&sign| Decimal::sign_of_sum(&[(sign, one), (-sign, other), (-weight, limit)]).is_le())
+        };
+        match self.0 {
+            Measure::Amount(ref text) => {
+                is_within(1, Decimal::parse(text.as_bytes()).expect("it was parsed before"))
+            }
+            Measure::Share(_, digits, power) => {
+                [one, other].iter().any(|base| is_within(digits, base.abs().times_ten_to(power)))
+            }
+            Measure::Time(_) => false,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn bounds_are_included_exactly_and_either_way_round() {
+        for (tolerance, one, other, expected) in [
+            ("0.01", "1.10", "1.11", true),
+            ("0.01", "1.10", "1.1100000000000000000000001", false),
+            ("0.1", "0.2", "0.3", true),
+            ("0.01", "-0.005", "0.005", true),
+            ("0.01", "12345678901234567890.01", "12345678901234567890.03", false),
+            ("0", "1.0", "1", true),
+            ("0.5%", "100", "99.5", true),
+            ("0.5%", "100", "99.49", false),
+            ("0.5%", "-200", "-199", true),
+            ("0.5%", "0", "1e-99", false),
+            ("0%", "1", "1.0001", false),
+            ("1e-2", "1e999999999", "1.0000001e999999999", false),
+            ("1%", "1e999999999", "1.0000001e999999999", true),
+        ] {
+            let [a, b] = [one, other].map(|text| Decimal::parse(text.as_bytes()).unwrap());
+            let parsed: Tolerance = tolerance.parse().unwrap();
+            assert_eq!(
+                [parsed.covers(a, b), parsed.covers(b, a)],
+                [expected; 2],
+                "{tolerance} {one} {other}"
+            );
+        }
+    }
+
+    #[test]
+    fn other_texts_are_refused() {
+        for text in ["", "-1", "-1%", "-5ms", "%", "NaN", "inf", "5 parsecs", "1,5", "0.1234567890123456789%"]
+        {
+            assert!(text.parse::<Tolerance>().is_err(), "{text}");
+        }
+    }
+}

@@ -1,0 +1,67 @@
+//! Refuses the combinations of a diff's settings that have no sound meaning.
+
+use abreast_core::diff::Mode;
+use abreast_core::{Side, Sides};
+use abreast_format::Sameness;
+use abreast_format::compare::{Comparison, Values};
+
+use super::DiffJob;
+use crate::error::{Error, Result};
+
+/// The job's comparison, if its settings go together.
+pub(super) fn checked_comparison(job: &DiffJob) -> Result<Comparison> {
+    job.rules.validate()?;
+    if let Some(problem) = conflict(job) {
+        return Err(Error::settings(problem));
+    }
+    let compare = Sides::from_fn(|side| job.sides[side].compare.clone());
+    let values = if compare == Sides::default() {
+        Values::AllBut(job.ignore.clone())
+    } else {
+        Values::Listed(compare)
+    };
+    let comparison = Comparison {
+        numeric: job.numeric.clone(),
+        tolerances: job.tolerances.clone(),
+        exact: job.exact,
+        sameness: Sameness { nulls: job.nulls.clone(), ignore_case: job.ignore_case },
+        ..Comparison::new(Sides::from_fn(|side| job.sides[side].key.clone()), values)
+    };
+    comparison.validate()?;
+    Ok(comparison)
+}
+
+fn conflict(job: &DiffJob) -> Option<&'static str> {
+    let (mode, has_tolerance) = (job.rules.mode, !job.tolerances.is_empty());
+    let has_barrier = Side::BOTH.map(|side| !job.sides[side].barrier.is_empty());
+    let conflicts = [
+        (
+            !job.ignore.is_empty() && job.sides.iter().any(|side| !side.compare.is_empty()),
+            "--compare lists all that is compared, so it cannot go with --ignore",
+        ),
+        (
+            has_tolerance && mode == Mode::Unordered,
+            "--tolerance cannot go with --unordered: a value may be near several others, and one pass cannot \
+             tell which it belongs to. Add a field to --key that tells records apart, and leave --unordered out",
+        ),
+        (
+            has_tolerance && mode == Mode::Aligned,
+            "--tolerance cannot go with --align: near values leave it open where the overlap begins. \
+             Leave the field out with --ignore",
+        ),
+        (
+            has_barrier.contains(&true) && !mode.allows_barriers(),
+            "--barrier cannot go with --last or --align, which do not compare all that lies between barriers",
+        ),
+        (
+            has_barrier[0] != has_barrier[1],
+            "only one side has a barrier; pass --barrier, or both of its forms",
+        ),
+        (
+            !mode.allows_deletions() && job.sides.iter().any(|side| !side.deleted.is_empty()),
+            "--deleted needs --last; otherwise a deletion is a record like any other",
+        ),
+        (job.out.is_some() && !job.rules.all, "--out is for the differences that --all finds; pass that too"),
+    ];
+    conflicts.into_iter().find_map(|(applies, problem)| applies.then_some(problem))
+}
