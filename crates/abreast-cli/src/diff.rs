@@ -1,7 +1,5 @@
 //! `abreast diff`
 
-use std::io::Write;
-
 use abreast::{DiffJob, DiffSide, Mode, Side, Verdict};
 use clap::{Arg, ArgMatches, Command, value_parser};
 
@@ -67,7 +65,7 @@ fn order_flags() -> Vec<Arg> {
     args
 }
 
-fn output_flags() -> [Arg; 4] {
+fn output_flags() -> [Arg; 5] {
     let lookahead = "How many records of a key --all looks through to get back in step [default: 1000]";
     [
         switch("all", "Go on after the first difference, and report every one"),
@@ -77,6 +75,7 @@ fn output_flags() -> [Arg; 4] {
             "Print the verdict as one line of JSON, after one for each difference that --all finds",
         ),
         path("out", "DIR", "With --all, write every difference here, in a file for each kind"),
+        flags::report(),
     ]
     .map(|arg| arg.help_heading("Output"))
 }
@@ -131,6 +130,7 @@ fn job(matches: &ArgMatches) -> Result<DiffJob, Failure> {
     job.tolerances = comparing::tolerances(matches);
     job.exact = matches.get_flag("exact");
     job.out = matches.get_one("out").cloned();
+    job.report = matches.get_one("report").cloned();
     job.nulls = flags::nulls(matches);
     job.ignore_case = matches.get_flag("ignore-case");
     job.resources = flags::resources(matches);
@@ -139,18 +139,16 @@ fn job(matches: &ArgMatches) -> Result<DiffJob, Failure> {
 
 fn print_json(job: &DiffJob) -> Result<Verdict, Failure> {
     // A bar would be drawn over the differences.
-    let (mut output, shows_bar) = (terminal::JsonOutput::new(), !job.rules.all || !terminal::is_stdout());
-    let verdict = progress::watch(&job.resources.progress, shows_bar, || job.run_to_writer(&mut output))?;
-    output
-        .write_all(verdict.to_json().as_bytes())
-        .and_then(|()| output.flush())
-        .map_err(terminal::unwritable)?;
-    Ok(verdict)
+    let shows_bar = !job.rules.all || !terminal::is_stdout();
+    let verdict = progress::watch(&job.resources.progress, shows_bar, || {
+        job.run_to_writer(terminal::JsonOutput::new())
+    })?;
+    terminal::print_json(&verdict.to_json()).map(|()| verdict)
 }
 
 fn print_for_people(job: &DiffJob) -> Result<Verdict, Failure> {
     let verdict = progress::watch(&job.resources.progress, true, || job.run())?;
-    terminal::print(terminal::escaped(&crate::verdict::describe(&verdict, job)).as_bytes())?;
+    terminal::print_text(&verdict.describe(job))?;
     terminal::remark(&verdict.notes, &verdict.warnings);
     Ok(verdict)
 }

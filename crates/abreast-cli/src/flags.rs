@@ -39,10 +39,13 @@ pub fn fields(name: &'static str, value: &'static str, help: &'static str) -> Ar
     flag(name, value, help).action(ArgAction::Append).value_parser(split_list)
 }
 
-/// Splits at commas; `\,` is a comma within a name.
+/// `\,` is a comma within a part.
+pub fn split_at_commas(text: &str) -> Vec<String> {
+    text.replace("\\,", "\0").split(',').map(|part| part.trim().replace('\0', ",")).collect()
+}
+
 fn split_list(text: &str) -> Result<Vec<String>, &'static str> {
-    let names: Vec<String> =
-        text.replace("\\,", "\0").split(',').map(|name| name.trim().replace('\0', ",")).collect();
+    let names = split_at_commas(text);
     if names.iter().any(String::is_empty) { Err("a field's name is missing") } else { Ok(names) }
 }
 
@@ -132,6 +135,10 @@ pub fn locations(left: &'static str, right: &'static str) -> [Arg; 2] {
 pub fn path(name: &'static str, value: &'static str, help: &'static str) -> Arg {
     let hint = if value == "DIR" { ValueHint::DirPath } else { ValueHint::FilePath };
     flag(name, value, help).value_parser(value_parser!(PathBuf)).value_hint(hint)
+}
+
+pub fn report() -> Arg {
+    path("report", "FILE.html", "Write a report here, as one page that needs nothing else")
 }
 
 fn delimiter(text: &str) -> Result<u8, &'static str> {

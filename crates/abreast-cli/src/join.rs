@@ -6,8 +6,8 @@ use abreast::{Cardinality, InvalidValue, JoinJob, JoinSide, Kind, OutputFormat, 
 use clap::builder::PossibleValue;
 use clap::{Arg, ArgAction, ArgMatches, Command};
 
-use crate::flags::{self, ForSide, fields, flag, one_of, parsed, path, sided, switch};
-use crate::{Failure, Status, comparing, progress, summary, terminal};
+use crate::flags::{self, ForSide, flag, one_of, parsed, path, switch};
+use crate::{Failure, Status, comparing, join_sides, progress, summary, terminal};
 
 const CARDINALITIES: [(Cardinality, &str); 5] = [
     (Cardinality::OneToOne, "each record is in one pair at most; the oldest unpaired candidate is taken"),
@@ -63,27 +63,17 @@ fn matching_flags() -> Vec<Arg> {
     );
     let cardinalities =
         CARDINALITIES.map(|(cardinality, help)| PossibleValue::new(cardinality.name()).help(help));
-    let filters = flags::field_values(
-        "where",
-        "Take only records with this value; repeat it for more fields or values",
-    );
-    let heading = |arg: Arg| arg.help_heading("Matching");
-    let mut args =
-        Vec::from(sided(heading(fields("key", "FIELD[,…]", "The fields that a pair has in common"))));
-    args.extend(sided(heading(fields(
-        "time",
-        "FIELD",
-        "The field with the event's time; DATE,TIME joins two",
-    ))));
-    args.push(heading(parsed::<Window>(within).allow_hyphen_values(true)));
-    args.push(heading(one_of::<Cardinality>(
-        flag("cardinality", "NAME", "How many pairs a record may be in"),
-        cardinalities,
-    )));
-    args.extend(sided(heading(filters)));
-    args.extend(sided(heading(fields("id", "FIELD", "The field by which a repeated record is told"))));
-    args.push(heading(span("id-for", "How long to remember an id, if longer than the window is wide")));
-    args
+    let rules = [
+        parsed::<Window>(within).allow_hyphen_values(true),
+        one_of::<Cardinality>(
+            flag("cardinality", "NAME", "How many pairs a record may be in"),
+            cardinalities,
+        ),
+    ];
+    let id_for = span("id-for", "How long to remember an id, if longer than the window is wide");
+    let (heading, [required, optional]) =
+        (|arg: Arg| arg.help_heading(join_sides::HEADING), join_sides::flags());
+    [required, rules.map(heading).into(), optional, vec![heading(id_for)]].concat()
 }
 
 fn lateness_flags() -> [Arg; 4] {
@@ -97,7 +87,7 @@ fn lateness_flags() -> [Arg; 4] {
     .map(|arg| arg.help_heading("Order and lateness"))
 }
 
-fn output_flags() -> [Arg; 7] {
+fn output_flags() -> [Arg; 9] {
     let format = flag(
         "format",
         "FORMAT",
@@ -111,6 +101,13 @@ fn output_flags() -> [Arg; 7] {
         switch("positions", "Add source and line to every kind of row"),
         switch("escape-formulas", "Put an apostrophe before CSV cells that a spreadsheet would run"),
         path("summary", "FILE", "Write the summary here too, as JSON"),
+        flags::report(),
+        flag(
+            "explain",
+            "KEY",
+            "Tell what became of this key's records and why; commas separate the values of several fields",
+        )
+        .allow_hyphen_values(true),
         one_of::<Kind>(fail_on, Kind::ALL.iter().map(|kind| kind.name()))
             .action(ArgAction::Append)
             .value_delimiter(','),
@@ -125,10 +122,7 @@ pub fn command() -> Command {
         .override_usage(
             "abreast join LEFT RIGHT --key FIELD --time FIELD --within [LO..]HI --cardinality NAME [OPTIONS]",
         )
-        .args(flags::locations(
-            "What happens first: a file, a pipe, a directory, a quoted glob, or - for standard input",
-            "Its counterpart, likewise. It may be the same as LEFT, to split one log with the where flags",
-        ))
+        .args(join_sides::locations())
         .args(flags::side_forms_last([
             matching_flags(),
             lateness_flags().into(),
@@ -158,7 +152,8 @@ fn check_required(matches: &ArgMatches) -> Result<(), Failure> {
     }
     if !matches.contains_id("within") {
         missing.push(
-            "--within is missing: say how long after a left its right may come, such as 10m or -5s..5s."
+            "--within is missing: say how long after a left its right may come, such as 10m or -5s..5s. \
+             `abreast profile` measures that."
                 .into(),
         );
     }
@@ -171,15 +166,14 @@ fn check_required(matches: &ArgMatches) -> Result<(), Failure> {
 }
 
 fn side(flags: ForSide<'_>) -> JoinSide {
-    let mut job = JoinSide::new(flags.input(), flags.list("key"), "");
-    job.time = flags.list("time");
-    job.id = flags.list("id");
-    job.filters = flags.field_values("where");
-    job.compare = comparing::compared(flags);
-    job.time_format = flags.value("time-format");
-    job.timezone = flags.value("timezone");
-    job.date_order = flags.value("date-order");
-    job
+    let mut side = join_sides::side(flags);
+    side.compare = comparing::compared(flags);
+    side
+}
+
+/// Opening standard output again would lose its place, if it is a file.
+fn prints_summary(matches: &ArgMatches) -> bool {
+    matches.get_one::<PathBuf>("summary").is_some_and(|path| path == "-" || path == "/dev/stdout")
 }
 
 fn job(matches: &ArgMatches) -> JoinJob {
@@ -203,9 +197,12 @@ fn job(matches: &ArgMatches) -> JoinJob {
     job.format = matches.get_one("format").copied();
     job.positions = matches.get_flag("positions");
     job.escape_formulas = matches.get_flag("escape-formulas");
-    job.summary_file = matches
-        .get_one::<PathBuf>("summary")
-        .map(|path| if path == "-" { "/dev/stdout".into() } else { path.clone() });
+    job.summary_file = matches.get_one::<PathBuf>("summary").filter(|_| !prints_summary(matches)).cloned();
+    job.report = matches.get_one("report").cloned();
+    let has_one_field = job.sides[Side::Left].key.len() == 1;
+    job.explain = matches
+        .get_one::<String>("explain")
+        .map(|key| if has_one_field { vec![key.clone()] } else { flags::split_at_commas(key) });
     job.numeric = flags::list_in_any_form(matches, "numeric");
     job.tolerances = comparing::tolerances(matches);
     job.exact = matches.get_flag("exact");
@@ -230,6 +227,12 @@ pub fn run(matches: &ArgMatches) -> Result<Status, Failure> {
         Some(directory) => job.run_to_directory(directory),
         None => job.run_to_writer(terminal::JsonOutput::new()),
     })?;
+    if prints_summary(matches) {
+        terminal::print_json(&summary.to_json())?;
+    }
+    if let Some(story) = &summary.story {
+        terminal::tell(&format!("{story}{}", if is_quiet { "" } else { "\n" }));
+    }
     if !is_quiet {
         terminal::tell(&summary::describe(&summary.tally, out));
     }

@@ -4,10 +4,11 @@ mod comparing;
 mod diff;
 mod flags;
 mod join;
+mod join_sides;
+mod profile;
 mod progress;
 mod summary;
 mod terminal;
-mod verdict;
 
 use std::process::ExitCode;
 
@@ -66,9 +67,10 @@ fn command() -> Command {
         .max_term_width(110)
         .subcommand_required(true)
         .arg_required_else_help(true)
-        .subcommands([join::command(), diff::command(), completions])
+        .subcommands([join::command(), diff::command(), profile::command(), completions])
         .after_help(
             "Examples:\n  \
+             abreast profile submissions.csv reviews.csv --key receipt_id --time ts\n  \
              abreast join submissions.csv reviews.csv --key receipt_id --time ts \\\n      \
              --within 10m --cardinality one-to-one --out results\n  \
              abreast diff exchange.csv mirror.csv --key company",
@@ -86,6 +88,7 @@ fn main() -> ExitCode {
     let outcome = match command().get_matches().subcommand() {
         Some(("join", matches)) => join::run(matches),
         Some(("diff", matches)) => diff::run(matches),
+        Some(("profile", matches)) => profile::run(matches),
         Some(("completions", matches)) => completions(matches),
         _ => unreachable!("a subcommand is required"),
     };

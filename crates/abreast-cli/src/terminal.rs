@@ -2,51 +2,9 @@
 
 use std::io::{self, IsTerminal, Stdout, Write};
 
+use abreast::escaped;
+
 use crate::Failure;
-
-/// Control characters, and those that reorder or break the text around them.
-fn is_unsafe(character: char) -> bool {
-    let is_layout = matches!(character, '\u{2028}'..='\u{202E}' | '\u{2066}'..='\u{2069}');
-    (character.is_control() && character != '\n') || is_layout
-}
-
-/// The text with unsafe characters written as JSON would escape them.
-pub fn escaped(text: &str) -> String {
-    let mut safe = String::with_capacity(text.len());
-    for character in text.chars() {
-        match is_unsafe(character) {
-            true => safe += &format!("\\u{:04x}", u32::from(character)),
-            false => safe.push(character),
-        }
-    }
-    safe
-}
-
-/// Up to `most` characters of a text, on one line.
-pub fn shortened(text: &str, most: usize) -> String {
-    let end = text.char_indices().nth(most).map_or(text.len(), |(at, _)| at);
-    text[..end].replace('\n', "\\n") + if end < text.len() { "…" } else { "" }
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Align {
-    Left,
-    Right,
-}
-
-/// The rows as indented lines, with their cells in columns.
-pub fn table<const N: usize>(rows: &[[String; N]], aligns: [Align; N]) -> String {
-    let widths: [usize; N] =
-        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
-    let line = |row: &[String; N]| {
-        let cell = |column: usize| match (&row[column], widths[column], aligns[column]) {
-            (text, width, Align::Left) => format!("  {text:<width$}"),
-            (text, width, Align::Right) => format!("  {text:>width$}"),
-        };
-        (0..N).map(cell).collect::<String>().trim_end().to_owned() + "\n"
-    };
-    rows.iter().map(line).collect()
-}
 
 pub fn is_stdout() -> bool {
     io::stdout().is_terminal()
@@ -68,7 +26,17 @@ pub fn print(bytes: &[u8]) -> Result<(), Failure> {
     stdout.write_all(bytes).and_then(|()| stdout.flush()).map_err(unwritable)
 }
 
-pub fn unwritable(cause: io::Error) -> Failure {
+/// Writes a text for people to standard output.
+pub fn print_text(text: &str) -> Result<(), Failure> {
+    print(escaped(text).as_bytes())
+}
+
+pub fn print_json(line: &str) -> Result<(), Failure> {
+    let mut output = JsonOutput::new();
+    output.write_all(line.as_bytes()).and_then(|()| output.flush()).map_err(unwritable)
+}
+
+fn unwritable(cause: io::Error) -> Failure {
     Failure::new(format!("cannot write the output: {cause}"))
 }
 

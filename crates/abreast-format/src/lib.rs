@@ -30,7 +30,7 @@ pub use fields::Sightings;
 pub use keys::Sameness;
 pub use layout::{Block, Framing, Layout, Origin, Syntax, Table, Types, count_lines};
 pub use scan::Fault;
-pub use text::{Hasher, excerpt};
+pub use text::{Hasher, display_key, excerpt, key_fields};
 
 /// How many fields a record may have: as many as a spreadsheet has columns.
 pub const MAX_FIELDS: usize = 16_384;

@@ -189,9 +189,14 @@ pub fn excerpt(text: &[u8]) -> String {
     start.replace('\n', "\\n") + if start.len() < text.len() { "…" } else { "" }
 }
 
+/// The fields of a key.
+pub fn key_fields(key: &[u8]) -> impl Iterator<Item = &[u8]> {
+    key.split(|&byte| byte == SEPARATOR)
+}
+
 /// A key as people read it: its fields, with commas between.
-pub(crate) fn display_key(key: &[u8]) -> String {
-    key.split(|&byte| byte == SEPARATOR).map(String::from_utf8_lossy).collect::<Vec<_>>().join(", ")
+pub fn display_key(key: &[u8]) -> String {
+    key_fields(key).map(String::from_utf8_lossy).collect::<Vec<_>>().join(", ")
 }
 
 #[cfg(test)]

@@ -9,7 +9,7 @@ const MAX_COUNTED: usize = 20_000;
 const MAX_NAME_BYTES: usize = 256;
 
 /// How many names a ranking has.
-const RANKED: usize = 10;
+pub(crate) const RANKED: usize = 10;
 
 /// The names that came most often.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -17,7 +17,7 @@ const RANKED: usize = 10;
 pub struct Ranking {
     /// Up to ten, with their counts: the highest first, and then by name.
     pub top: Vec<(String, u64)>,
-    /// If not, there were over 20,000 names. Rare ones were then forgotten, and a count may be too low.
+    /// If not, there were too many names to count them all, and the counts are estimates.
     pub is_exact: bool,
 }
 

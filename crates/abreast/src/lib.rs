@@ -11,7 +11,7 @@
 //! | arriving in your own loop | [`Join`] | [`Diff`], [`Audit`] |
 //! | in files or pipes | [`JoinJob`] | [`DiffJob`] |
 //!
-//! All of them drive the same state machines.
+//! All of them drive the same state machines. A [`ProfileJob`] measures inputs, and recommends a join's rules.
 //!
 //! ```
 //! let exchange = [("A", 1), ("A", 2), ("B", 7)];
@@ -20,11 +20,15 @@
 //! ```
 
 mod diff;
+mod distribution;
 mod error;
+mod flags;
 mod heaviest;
 mod input;
 mod join;
 mod out_dir;
+mod profile;
+mod report;
 mod resources;
 mod scheduler;
 mod words;
@@ -39,9 +43,15 @@ pub use abreast_format::time::{DateOrder, TimeFormat, Zone};
 
 pub use diff::job::{DiffJob, DiffSide, Differences, Evidence, Located, Verdict};
 pub use diff::{Audit, Diff, Item, Proof, are_equivalent, first_difference};
+pub use distribution::{Bar, Distribution};
 pub use error::{Error, ErrorKind};
 pub use heaviest::Ranking;
 pub use input::{Encoding, Input};
 pub use join::job::{JoinJob, JoinSide, Summary};
 pub use join::{Event, Join, Joined, join};
+pub use profile::{
+    KeySuggestion, NearMiss, Profile, ProfileJob, Recommendation, RepeatedIds, SideProfile, Suggestions,
+    Target, TradeOff, WildTime,
+};
 pub use resources::{ByteSize, Progress, Resources};
+pub use words::escaped;

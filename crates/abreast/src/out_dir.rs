@@ -23,6 +23,20 @@ pub(crate) fn protect_inputs(flag: &str, path: &Path, inputs: &[Partition]) -> R
     }
 }
 
+/// Fails if a file that is written last, which is a bad time to find out, cannot be or would destroy an
+/// input. `out` is a directory that will have been made by then.
+pub(crate) fn check_file(flag: &str, path: &Path, out: Option<&Path>, inputs: &[Partition]) -> Result<()> {
+    let is_missing =
+        |folder: &&Path| *folder != "" && !folder.is_dir() && !out.is_some_and(|out| out.starts_with(folder));
+    match path.parent().filter(is_missing) {
+        Some(folder) => Err(Error::settings(format!("{flag}: there is no directory {}", folder.display()))),
+        None if path.is_dir() => {
+            Err(Error::settings(format!("{flag}: {} is a directory; name a file", path.display())))
+        }
+        None => protect_inputs(flag, path, inputs),
+    }
+}
+
 /// Makes a directory, and removes from it the files that an earlier run may have written.
 pub(crate) fn clear(directory: &Path, own_files: impl Iterator<Item = PathBuf>) -> Result<()> {
     fs::create_dir_all(directory).map_err(|cause| Error::output(directory.display(), &cause))?;

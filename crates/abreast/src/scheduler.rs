@@ -212,3 +212,29 @@ impl<T> InOrder<T> {
         self.slots.is_empty()
     }
 }
+
+/// Folds items on the budget's threads, each into a sum of its own, and gives those sums.
+pub(crate) fn fold_in_parallel<T, S: Send>(
+    budget: &Budget,
+    stage: &'static str,
+    items: impl Iterator<Item = T> + Send,
+    start: impl Fn() -> S + Sync,
+    add: impl Fn(&mut S, T) + Sync,
+) -> Vec<S> {
+    let items = Mutex::new(items);
+    let next = || items.lock().unwrap_or_else(PoisonError::into_inner).next();
+    let fold = || {
+        let (mut sum, started) = (start(), Instant::now());
+        std::iter::from_fn(next).for_each(|item| add(&mut sum, item));
+        budget.progress.add_time(stage, started.elapsed());
+        sum
+    };
+    std::thread::scope(|scope| {
+        let others: Vec<_> =
+            (1..budget.threads).flat_map(|_| std::thread::Builder::new().spawn_scoped(scope, fold)).collect();
+        let joined = others
+            .into_iter()
+            .map(|other| other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+        [fold()].into_iter().chain(joined).collect()
+    })
+}

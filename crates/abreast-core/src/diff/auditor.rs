@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 
 use super::book::{Aside, Book};
 use super::keys::Keys;
-use super::{DiffRules, Doubts, Entered, IncomingKey, Record, Values};
+use super::{DiffRules, Doubts, Entered, Incoming, IncomingKey, Record, Values};
 use crate::ids::Ids;
 use crate::{Identity, Side, Sides, Timestamp};
 
@@ -61,6 +61,24 @@ impl<K: PartialEq> IncomingKey<K> for KeptKey<K> {
     }
 }
 
+struct Owned<'a, H, V> {
+    side: Side,
+    record: H,
+    values: &'a V,
+}
+
+impl<H, V: Values<H>> Incoming<H> for Owned<'_, H, V> {
+    #[inline(always)]
+    fn equals(&self, waiting: &H) -> bool {
+        self.values.meets(self.side, &self.record, waiting)
+    }
+
+    #[inline(always)]
+    fn hold<T>(self, put: impl FnOnce(H) -> T) -> T {
+        put(self.record)
+    }
+}
+
 /// A record that is a barrier, or comes after one that the other feed has not reached.
 struct Queued<K, H> {
     mark: Mark,
@@ -93,9 +111,28 @@ impl<K: Clone + PartialEq, H: Record, I: Identity> Auditor<K, H, I> {
         }
     }
 
-    /// Takes a side's next record. `step` is the caller's number for this moment, and labels what is entered.
+    /// Takes a side's next record, which has no id and no mark. `step` is the caller's number for this
+    /// moment, and labels what is entered.
     #[inline(always)]
     pub fn push(
+        &mut self,
+        step: u64,
+        side: Side,
+        key: impl IncomingKey<K>,
+        record: impl Incoming<H>,
+        values: &impl Values<H>,
+    ) {
+        if self.is_closed[side] {
+            let arrival = Arrival { side, mark: Mark::None, identity: None };
+            return self.push_labelled(step, arrival, key, record.hold(|held| held), values);
+        }
+        self.book.step = step;
+        self.keys.push((side, key, record), false, self.is_closed, values, &mut self.book);
+    }
+
+    /// Takes a side's next record, whatever it is.
+    #[inline(never)]
+    pub fn push_labelled(
         &mut self,
         step: u64,
         Arrival { side, mark, identity }: Arrival<I>,
@@ -106,20 +143,14 @@ impl<K: Clone + PartialEq, H: Record, I: Identity> Auditor<K, H, I> {
         self.book.step = step;
         let is_own = mark != Mark::OthersBarrier;
         if is_own {
-            self.book.hold(side, &record);
+            self.book.count_in(side, &record);
         }
         if identity.is_some_and(|identity| self.repeats(side, identity, record.position())) {
             if is_own {
                 self.book.set_aside(side, Aside::Duplicate, record);
             }
         } else if matches!(mark, Mark::None | Mark::Deletion) && !self.is_closed[side] {
-            self.keys.push(
-                (side, key, record),
-                mark == Mark::Deletion,
-                self.is_closed,
-                values,
-                &mut self.book,
-            );
+            self.hand_on((side, key, record), mark == Mark::Deletion, values);
         } else {
             let key = KeptKey { hash: key.hash(), heap_bytes: key.heap_bytes() as u32, key: key.into_key() };
             self.queued[side].push_back(Queued { mark, key, record });
@@ -127,7 +158,30 @@ impl<K: Clone + PartialEq, H: Record, I: Identity> Auditor<K, H, I> {
         }
     }
 
-    #[inline(never)]
+    /// Hands the keys a record that has been counted in, as they will count it again.
+    #[inline(always)]
+    fn hand_on(
+        &mut self,
+        (side, key, record): (Side, impl IncomingKey<K>, H),
+        is_deletion: bool,
+        values: &impl Values<H>,
+    ) {
+        self.book.release(side, &record);
+        self.keys.push(
+            (side, key, Owned { side, record, values }),
+            is_deletion,
+            self.is_closed,
+            values,
+            &mut self.book,
+        );
+    }
+
+    /// Starts loading what it will take to look up an identity with this hash.
+    #[inline(always)]
+    pub fn prefetch_identity(&self, side: Side, hash: u32) {
+        self.ids[side].prefetch(hash);
+    }
+
     fn repeats(&mut self, side: Side, (hash, identity): (u32, I), position: u64) -> bool {
         let instant = |position: u64| Timestamp::from_nanos(i64::try_from(position).unwrap_or(i64::MAX));
         let through = instant(position.saturating_add(self.book.rules.id_for));
@@ -182,7 +236,7 @@ impl<K: Clone + PartialEq, H: Record, I: Identity> Auditor<K, H, I> {
         while let Some(Queued { key, record, .. }) =
             self.queued[side].pop_front_if(|next| next.mark == Mark::None)
         {
-            self.keys.push((side, key, record), false, self.is_closed, values, &mut self.book);
+            self.hand_on((side, key, record), false, values);
         }
         if self.has_ended[side] || !self.queued[side].is_empty() {
             self.tell_keys(side, values);

@@ -29,6 +29,7 @@ impl<K: Clone, H: Record> Bags<K, H> {
         Bags { bags: Slab::default(), table: Table::default(), queues: Queues::default(), key_bytes: 0 }
     }
 
+    #[inline(never)]
     pub fn push(
         &mut self,
         (side, key, record): (Side, impl IncomingKey<K>, H),

@@ -1,6 +1,6 @@
 //! Where a diff's records end up: each is matched, part of one difference, or set aside.
 
-use super::{DiffRules, Reason, Record};
+use super::{DiffRules, Incoming, Reason, Record};
 use crate::{Side, Sides};
 
 /// What shows that two feeds differ.
@@ -94,16 +94,35 @@ impl<K: Clone, H: Record> Book<K, H> {
         }
     }
 
+    /// Counts a record in, and hands it to `put`.
     #[inline(always)]
-    pub fn hold(&mut self, side: Side, record: &H) {
+    pub fn hold<T>(&mut self, side: Side, record: impl Incoming<H>, put: impl FnOnce(H) -> T) -> T {
+        record.hold(
+            #[inline(always)]
+            move |record| {
+                self.count_in(side, &record);
+                put(record)
+            },
+        )
+    }
+
+    #[inline(always)]
+    pub fn count_in(&mut self, side: Side, record: &H) {
         self.held[side] += 1;
         self.heap_bytes += record.heap_bytes();
     }
 
     #[inline(always)]
-    fn release(&mut self, side: Side, record: &H) {
+    pub fn release(&mut self, side: Side, record: &H) {
         self.held[side] -= 1;
         self.heap_bytes -= record.heap_bytes();
+    }
+
+    /// Enters a record that is equal to one that was never held.
+    #[inline(always)]
+    pub fn matched_at_once(&mut self, side: Side, record: &H) {
+        self.release(side, record);
+        self.matched += 1;
     }
 
     /// The two records may come in either order.

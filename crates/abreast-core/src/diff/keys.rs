@@ -1,10 +1,12 @@
 //! The records that wait, by key, kept as the mode needs them.
 
+use std::convert::identity;
+
 use super::bags::Bags;
 use super::book::{Aside, Book};
 use super::lanes::{Lane, Lanes};
 use super::sequence::{Context, Sequence};
-use super::{IncomingKey, Mode, Record, Values};
+use super::{Incoming, IncomingKey, Mode, Record, Values};
 use crate::{Side, Sides};
 
 /// How many records a queue that has been used keeps room for, at least.
@@ -29,7 +31,7 @@ impl<K: Clone, H: Record> Keys<K, H> {
     #[inline(always)]
     pub fn push(
         &mut self,
-        (side, key, record): (Side, impl IncomingKey<K>, H),
+        (side, key, record): (Side, impl IncomingKey<K>, impl Incoming<H>),
         is_deletion: bool,
         has_ended: Sides<bool>,
         values: &impl Values<H>,
@@ -42,11 +44,13 @@ impl<K: Clone, H: Record> Keys<K, H> {
                 let Lane { key, state, .. } = &mut lanes.all[lane];
                 state.push(side, record, Context { key, values, book, has_ended });
             }
-            Keys::Bags(bags) => bags.push((side, key, record), has_ended, values, book),
+            Keys::Bags(bags) => {
+                bags.push((side, key, book.hold(side, record, identity)), has_ended, values, book)
+            }
             Keys::Lasts(lanes) => {
                 lanes.sweep_if_due(|lane| lane.state.iter().all(Option::is_none));
                 let lane = lanes.find_or_open(key, Sides::default);
-                let last = &mut lanes.all[lane].state[side];
+                let (last, record) = (&mut lanes.all[lane].state[side], book.hold(side, record, identity));
                 last.take().into_iter().for_each(|earlier| book.set_aside(side, Aside::Superseded, earlier));
                 match is_deletion {
                     true => book.set_aside(side, Aside::Deleted, record),

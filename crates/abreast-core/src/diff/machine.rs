@@ -4,8 +4,8 @@
 //! joins its lane or is compared with the oldest in it, at the cost of one hash look-up.
 
 use super::lanes::Lanes;
-use super::queues::{Queue, Queues};
-use super::{Difference, Incoming, IncomingKey, Reason};
+use super::queues::{Queue, Queues, Store};
+use super::{Difference, Incoming, IncomingKey, Reason, Record};
 use crate::{Side, Sides};
 
 /// How many records [`Machine::push_steps`] takes at once.
@@ -50,11 +50,19 @@ pub struct Machine<K, H> {
     surplus: i64,
     /// The steps of each side whose other side has ended.
     unanswerable: u64,
+    /// What the waiting records point to.
+    heap_bytes: usize,
 }
 
 impl<K, H> Default for Machine<K, H> {
     fn default() -> Self {
-        Machine { lanes: Lanes::default(), queues: Queues::default(), surplus: 0, unanswerable: 0 }
+        Machine {
+            lanes: Lanes::default(),
+            queues: Queues::default(),
+            surplus: 0,
+            unanswerable: 0,
+            heap_bytes: 0,
+        }
     }
 }
 
@@ -68,13 +76,47 @@ pub fn bits(mut set: u64) -> impl Iterator<Item = usize> {
     })
 }
 
+/// Returns the memory that the record points to.
+#[inline(always)]
+fn keep<H: Record>(store: &mut Store<'_, H>, queue: &mut Queue, record: impl Incoming<H>) -> usize {
+    let put = store.push(queue);
+    record.hold(
+        #[inline(always)]
+        move |held| {
+            let heap_bytes = held.heap_bytes();
+            put(held);
+            heap_bytes
+        },
+    )
+}
+
+/// Drops the oldest in a queue if a record equals it, and returns whether it did.
+#[inline(always)]
+fn discard_if_equal<H: Record>(
+    store: &mut Store<'_, H>,
+    queue: &mut Queue,
+    record: &impl Incoming<H>,
+    heap_bytes: &mut usize,
+) -> bool {
+    store.discard_if(
+        queue,
+        #[inline(always)]
+        |held| {
+            if held.heap_bytes() > 0 {
+                *heap_bytes -= held.heap_bytes();
+            }
+            record.equals(held)
+        },
+    )
+}
+
 /// What admitting some steps has found.
 struct Admitted {
     lanes: [u32; STEPS],
     waits: u64,
 }
 
-impl<K, H> Machine<K, H> {
+impl<K, H: Record> Machine<K, H> {
     /// Takes a side's next record.
     #[inline(always)]
     pub fn push(&mut self, side: Side, key: impl IncomingKey<K>, record: impl Incoming<H>) -> Outcome<K, H> {
@@ -84,13 +126,14 @@ impl<K, H> Machine<K, H> {
         self.surplus += 1 - 2 * side as i64;
         let waits = waiting.admit(side);
         if waits && self.unanswerable & steps_of(side) == 0 {
-            self.queues.with_room(1, |store| record.hold(store.push(&mut waiting.queue)));
+            self.heap_bytes += self.queues.with_room(1, |store| keep(store, &mut waiting.queue, record));
             return Ok(());
         }
+        let heap_bytes = &mut self.heap_bytes;
         match !waits
             && self
                 .queues
-                .with_room(0, |store| store.discard_if(&mut waiting.queue, |held| record.equals(held)))
+                .with_room(0, |store| discard_if_equal(store, &mut waiting.queue, &record, heap_bytes))
         {
             true => Ok(()),
             false => Err(self.difference(lane, side, record.hold(Some), !waits)),
@@ -157,10 +200,12 @@ impl<K, H> Machine<K, H> {
     #[inline(never)]
     fn enqueue<I: Incoming<H>>(&mut self, steps: u64, lanes: &[u32; STEPS], record: impl Fn(usize) -> I) {
         let all = &mut self.lanes.all[..];
-        self.queues.with_room(STEPS, |store| {
+        self.heap_bytes += self.queues.with_room(STEPS, |store| {
+            let mut heap_bytes = 0;
             for step in bits(steps) {
-                record(step).hold(store.push(&mut all[lanes[step] as usize].state.queue));
+                heap_bytes += keep(store, &mut all[lanes[step] as usize].state.queue, record(step));
             }
+            heap_bytes
         });
     }
 
@@ -172,16 +217,16 @@ impl<K, H> Machine<K, H> {
         lanes: &[u32; STEPS],
         record: impl Fn(usize) -> I,
     ) -> Option<usize> {
-        let all = &mut self.lanes.all[..];
+        let (all, heap_bytes) = (&mut self.lanes.all[..], &mut self.heap_bytes);
         self.queues.with_room(0, |store| {
             bits(steps).find(
                 #[inline(always)]
                 |&step| {
-                    let queue = &mut all[lanes[step] as usize].state.queue;
-                    !store.discard_if(
-                        queue,
-                        #[inline(always)]
-                        |held| record(step).equals(held),
+                    !discard_if_equal(
+                        store,
+                        &mut all[lanes[step] as usize].state.queue,
+                        &record(step),
+                        heap_bytes,
                     )
                 },
             )
@@ -223,12 +268,12 @@ impl<K, H> Machine<K, H> {
     }
 
     /// Takes the end of a side's feed. The other side's waiting records can then never be matched,
-    /// and the proof is the one with the lowest `position`.
-    pub fn end<P: Ord>(&mut self, side: Side, position: impl Fn(&H) -> P) -> Outcome<K, H> {
+    /// and the proof is the first of them.
+    pub fn end(&mut self, side: Side) -> Outcome<K, H> {
         self.unanswerable |= steps_of(side.other());
         let lanes = self.lanes.all.iter().map(|lane| &lane.state).enumerate();
         let stranded = lanes.filter(|(_, waiting)| waiting.surplus.signum() == side.order(-1, 1).0);
-        match stranded.min_by_key(|(_, waiting)| self.queues.front(waiting.queue).map(&position)) {
+        match stranded.min_by_key(|(_, waiting)| self.queues.front(waiting.queue).map(H::position)) {
             Some((lane, _)) => Err(self.difference(lane, side, None, true)),
             None => Ok(()),
         }
@@ -241,9 +286,9 @@ impl<K, H> Machine<K, H> {
         Sides::new(left, both - left)
     }
 
-    /// Memory in use, not counting what records point to.
+    /// Memory in use.
     pub fn bytes(&self) -> usize {
-        self.queues.bytes() + self.lanes.bytes()
+        self.queues.bytes() + self.lanes.bytes() + self.heap_bytes
     }
 
     /// Each key that is kept, with how many records wait on it; in no particular order.

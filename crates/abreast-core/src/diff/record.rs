@@ -27,7 +27,7 @@ pub trait Incoming<H> {
     /// Hands `put` the record, to keep.
     fn hold<T>(self, put: impl FnOnce(H) -> T) -> T;
 }
-/// A record as an [`Auditor`](super::Auditor) holds it.
+/// A record as it is held.
 pub trait Record {
     /// How many records of its side came before it.
     fn position(&self) -> u64;

@@ -9,7 +9,7 @@ use super::book::{Aside, Book};
 use super::overlap::{CONVINCING, Run};
 use super::resync::{Places, Plan, RUN, View, after};
 use super::strays::Strays;
-use super::{DiffRules, Mode, Record, Values};
+use super::{DiffRules, Incoming, Mode, Record, Values};
 use crate::{Side, Sides};
 
 /// A queue with room for more than this gives memory back as it empties.
@@ -60,19 +60,32 @@ impl<H: Record> Sequence<H> {
     }
 
     #[inline(always)]
-    pub fn push<K: Clone>(&mut self, side: Side, record: H, context: Context<'_, K, H, impl Values<H>>) {
-        if self.stage == Stage::InStep && self.strays.is_none() {
-            match self.queues[side.other()].front() {
-                None if !context.has_ended[side.other()] => return self.queues[side].push_back(record),
-                Some(oldest) if context.values.meets(side, &record, oldest) => {
-                    context.book.matched(&record, oldest);
-                    return drop(self.pop(side.other()));
-                }
-                _ => {}
+    pub fn push<K: Clone>(
+        &mut self,
+        side: Side,
+        record: impl Incoming<H>,
+        context: Context<'_, K, H, impl Values<H>>,
+    ) {
+        let is_plain = matches!(self.stage, Stage::InStep) && self.strays.is_none();
+        let is_settled = match self.queues[side.other()].front() {
+            Some(oldest) if is_plain && record.equals(oldest) => {
+                context.book.matched_at_once(side.other(), oldest);
+                return drop(self.pop(side.other()));
             }
+            oldest => is_plain && oldest.is_none() && !context.has_ended[side.other()],
+        };
+        let queue = &mut self.queues[side];
+        // With room made first, the record can be built where it will stay.
+        queue.reserve(1);
+        context.book.hold(
+            side,
+            record,
+            #[inline(always)]
+            |record| queue.push_back(record),
+        );
+        if !is_settled {
+            self.advance(context);
         }
-        self.queues[side].push_back(record);
-        self.advance(context);
     }
 
     #[inline(always)]

@@ -111,19 +111,33 @@ impl Default for Delays {
 }
 
 impl Delays {
+    #[doc(hidden)]
     #[inline]
-    pub(crate) fn record(&mut self, delay: Span) {
+    pub fn record(&mut self, delay: Span) {
         let histogram = if delay < Span::ZERO { &mut self.negative } else { &mut self.positive };
         histogram.record(delay.as_nanos().unsigned_abs()).expect("the histogram grows to fit");
         self.min = self.min.min(delay);
         self.max = self.max.max(delay);
     }
 
-    fn add(&mut self, other: &Delays) {
+    #[doc(hidden)]
+    pub fn add(&mut self, other: &Delays) {
         self.negative.add(&other.negative).expect("the histogram grows to fit");
         self.positive.add(&other.positive).expect("the histogram grows to fit");
         self.min = self.min.min(other.min);
         self.max = self.max.max(other.max);
+    }
+
+    /// The delays in groups that are alike within 1%, each as the one nearest to zero and a count.
+    #[doc(hidden)]
+    pub fn groups(&self) -> impl Iterator<Item = (Span, u64)> + '_ {
+        [(&self.negative, -1), (&self.positive, 1)].into_iter().flat_map(move |(histogram, sign)| {
+            histogram.iter_recorded().map(move |group| {
+                let size =
+                    i64::try_from(histogram.lowest_equivalent(group.value_iterated_to())).unwrap_or(i64::MAX);
+                (Span::from_nanos(sign * size).clamp(self.min, self.max), group.count_at_value())
+            })
+        })
     }
 
     /// The delay that a `share` (0 to 1) of the pairs do not exceed, within 1%. The shortest and the

@@ -82,7 +82,14 @@ impl<R: Record> Machine<R> {
 
     /// Lets a record take effect. Call [`report_before`](Self::report_before) its effective time first.
     #[inline(always)]
-    pub fn take(&mut self, arrival: Arrival, mut record: impl Incoming<R>, rows: &mut impl Rows<R>) {
+    pub fn take(&mut self, arrival: Arrival, record: impl Incoming<R>, rows: &mut impl Rows<R>) {
+        let before = self.open.slots.len() as i64;
+        self.place(arrival, record, rows);
+        rows.count_open(arrival.at, self.open.slots.len() as i64 - before);
+    }
+
+    #[inline(always)]
+    fn place(&mut self, arrival: Arrival, mut record: impl Incoming<R>, rows: &mut impl Rows<R>) {
         let Arrival { side, time, at, order, .. } = arrival;
         debug_assert!(!self.open.may_have_deadline_before(at), "reports are overdue");
         let turn = Arrival::turn(at, order);
@@ -213,6 +220,7 @@ impl<R: Record> Machine<R> {
                 self.open.release(newest);
             }
             self.open.release(deadline.slot);
+            rows.count_open(deadline.due, -1 - i64::from(newest != NO_SLOT));
         }
         false
     }

@@ -56,6 +56,9 @@ pub trait Rows<R: Record> {
         false
     }
 
+    /// Hears by how much the number of open records has changed at an instant.
+    fn count_open(&mut self, _at: Timestamp, _change: i64) {}
+
     /// Whether [`Machine::report_before`](super::Machine::report_before) should pause.
     fn is_full(&self) -> bool {
         false

@@ -35,8 +35,9 @@ impl Window {
     }
 
     /// How long after a record of this side its partner can happen.
+    #[doc(hidden)]
     #[inline]
-    pub(crate) fn reach(self, side: Side) -> Span {
+    pub fn reach(self, side: Side) -> Span {
         match side {
             Side::Left => self.upper,
             Side::Right => -self.lower,
@@ -95,7 +96,8 @@ impl Cardinality {
     }
 
     /// Whether a record of this side is in one pair at most.
-    pub(crate) fn is_exclusive(self, side: Side) -> bool {
+    #[doc(hidden)]
+    pub fn is_exclusive(self, side: Side) -> bool {
         match self {
             Self::OneToOne => true,
             Self::OneToMany | Self::Latest => side == Side::Right,

@@ -7,12 +7,13 @@ mod tolerance;
 
 use std::borrow::Cow;
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use abreast_core::{Side, Sides};
 
 use crate::cell::{Cell, Form};
 use crate::decimal::Decimal;
-use crate::json::{Object, Parser, write_compact, write_seconds};
+use crate::json::{Object, Parser, RecordWriter, write_compact, write_seconds};
 use crate::scan::{all_fields, named_fields, nested_fields};
 use crate::text::trim;
 use crate::time::{any_time, calendar_instant};
@@ -54,6 +55,13 @@ pub struct Record<'a> {
     pub layout: &'a Layout,
     /// Its bytes.
     pub text: &'a [u8],
+}
+
+/// A record as JSON: as it came, or an object of strings.
+pub fn record_to_json(layout: &Arc<Layout>, text: &[u8]) -> String {
+    let mut json = Vec::new();
+    RecordWriter::new(layout).write(&mut json, text, &mut Vec::new());
+    String::from_utf8_lossy(&json).into_owned()
 }
 
 /// A field in which two records differ.

@@ -29,6 +29,17 @@ pub enum InputFormat {
 }
 
 impl InputFormat {
+    /// The name that `--input-format` takes.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Csv => "csv",
+            Self::JsonLines => "jsonl",
+            Self::Json => "json",
+            Self::Parquet => "parquet",
+            Self::Xlsx => "xlsx",
+        }
+    }
+
     /// The format that a file name's extension stands for.
     #[doc(hidden)]
     pub fn from_extension(extension: &str) -> Option<Self> {

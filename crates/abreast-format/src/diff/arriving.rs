@@ -1,8 +1,6 @@
 //! Records that are still in their batch, as the diff's state machines take them.
 
-use std::cell::Cell;
-
-use abreast_core::diff::{Incoming, IncomingKey, Record as _, STEPS};
+use abreast_core::diff::{Incoming, IncomingKey, STEPS};
 use abreast_core::{Side, Sides, prefetch};
 
 use super::held::INLINE_BYTES;
@@ -30,8 +28,6 @@ pub struct Arriving<'a> {
     pub partition: u32,
     /// What compares them.
     pub comparer: &'a Comparer,
-    /// Counts the memory that records point to while they wait in the machine.
-    pub heap_bytes: &'a Cell<usize>,
 }
 
 /// One side's records for one call of the machine. Its fixed size spares the checks of bounds.
@@ -71,6 +67,12 @@ impl Arriving<'_> {
     #[inline(always)]
     pub fn is_marked(&self, nth: usize) -> bool {
         self.batch.labels.get(self.first + nth).is_some_and(|label| label.is_marked)
+    }
+
+    /// The hash of the nth record's identity, if there is such a record and its side has labels.
+    #[inline(always)]
+    pub fn identity_hash(&self, nth: usize) -> Option<u32> {
+        Some(self.batch.labels.get(self.first + nth)?.id_hash)
     }
 
     /// The nth record's identity after the hash of that, if it has an id.
@@ -136,9 +138,7 @@ impl<'a> OneArriving<'a> {
 
     #[inline(never)]
     fn hold_long<T>(self, put: impl FnOnce(Held) -> T) -> T {
-        let held = self.hand.held(self.nth);
-        self.hand.from.heap_bytes.update(|bytes| bytes + held.heap_bytes());
-        put(held)
+        put(self.hand.held(self.nth))
     }
 }
 
@@ -165,9 +165,6 @@ impl IncomingKey<Key> for OneArriving<'_> {
 impl Incoming<Held> for OneArriving<'_> {
     #[inline(always)]
     fn equals(&self, waiting: &Held) -> bool {
-        if waiting.heap_bytes() > 0 {
-            self.hand.from.heap_bytes.update(|bytes| bytes - waiting.heap_bytes());
-        }
         same(self.entry().digest.of(self.hand.bytes), waiting.digest())
             || self.hand.from.has_equal_fields(self.entry(), waiting)
     }

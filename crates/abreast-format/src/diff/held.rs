@@ -6,8 +6,7 @@ use abreast_core::diff::{self, Fingerprint};
 use abreast_core::{Side, Sides};
 
 use super::Fields;
-use crate::compare::Record;
-use crate::json::RecordWriter;
+use crate::compare::{Record, record_to_json};
 use crate::kept::Kept;
 use crate::text::{Extent, same};
 use crate::{Hasher, Layout};
@@ -74,7 +73,7 @@ impl Comparer {
 
     /// A record as JSON: as it came, or an object of strings.
     pub fn to_json(&self, held: &Held) -> String {
-        RecordWriter::new(self.layout(held)).to_string(self.record(held).text)
+        record_to_json(self.layout(held), self.record(held).text)
     }
 
     #[inline(never)]

@@ -77,11 +77,10 @@ impl IncomingKey<Key> for ArrivingKey<'_> {
 
     #[inline(always)]
     fn is(&self, key: &Key) -> bool {
-        self.entry.key.extent().map_or(
-            self.entry.key.0 == key.word,
-            #[inline(always)]
-            |extent| same(extent.of(self.bytes), &key.long),
-        )
+        match self.entry.key.extent() {
+            None => self.entry.key.0 == key.word,
+            Some(extent) => same(extent.of(self.bytes), &key.long),
+        }
     }
 
     fn into_key(self) -> Key {

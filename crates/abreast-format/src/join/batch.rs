@@ -62,6 +62,13 @@ enum Cause {
     Time { fault: TimeFault, value: Extent },
 }
 
+impl Rejection {
+    /// Whether its fields can be told apart, so that it may have a key.
+    pub fn is_readable(&self) -> bool {
+        !matches!(self.cause, Cause::Unreadable(_))
+    }
+}
+
 /// The records of one block.
 #[derive(Debug)]
 pub struct Batch {
@@ -117,7 +124,25 @@ impl Batch {
         }
     }
 
+    /// A record's key, as it compares.
+    #[inline]
+    pub fn key(&self, entry: &Entry) -> &[u8] {
+        entry.key.of(&self.bytes)
+    }
+
+    /// A record's id, as it compares; empty if it has none.
+    #[inline]
+    pub fn id(&self, entry: &Entry) -> &[u8] {
+        entry.id.of(&self.bytes)
+    }
+
     /// A record's bytes.
+    #[inline]
+    pub fn record(&self, entry: &Entry) -> &[u8] {
+        entry.text.of(&self.bytes)
+    }
+
+    /// A rejected record's bytes.
     pub fn text(&self, rejection: &Rejection) -> &[u8] {
         rejection.text.of(&self.bytes)
     }

@@ -11,7 +11,7 @@ use super::cells::Cells;
 use super::json_rows::{self, JsonRows};
 use super::table_rows::{self, Header, SideColumns, TableRows};
 use crate::Origin;
-use crate::compare::Record;
+use crate::compare::{Record, record_to_json};
 
 /// How a join's rows are written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -191,6 +191,12 @@ impl Encoder {
             _ => Writer::Table(TableRows::new(style, origins, columns)),
         };
         Encoder { writer, origins: Arc::clone(origins) }
+    }
+
+    /// A row's record: its source, its line, and itself as JSON.
+    pub fn locate(&self, view: View<'_>) -> (&str, u64, String) {
+        let Origin { name, layout, .. } = &self.origins[view.partition as usize];
+        (name, view.line, record_to_json(layout, view.text))
     }
 
     /// A row's record, for a comparison.

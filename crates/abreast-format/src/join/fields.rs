@@ -3,7 +3,11 @@
 use std::ops::Range;
 
 use crate::Sameness;
+use crate::cell::{Cell, Form};
+use crate::compare::Record;
 use crate::filter::Filter;
+use crate::scan::named_fields;
+use crate::text::Texts;
 
 /// What a field is read for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,6 +66,28 @@ impl Fields {
     /// The names that make up the time.
     pub fn time(&self) -> &[String] {
         &self.names[self.time.clone()]
+    }
+
+    /// The key of one readable record, as it compares.
+    pub fn key_of(&self, record: Record<'_>) -> Vec<u8> {
+        let cells = named_fields(&record.layout.syntax, record.text, &self.names[self.key.clone()]);
+        self.comparable(record.text, &cells)
+    }
+
+    /// The key whose fields have these values, as it compares.
+    pub fn key_from(&self, values: &[String]) -> Vec<u8> {
+        let mut end = 0;
+        let cell = |value: &String| {
+            end += value.len();
+            Cell::new(end - value.len(), end, Form::Text)
+        };
+        self.comparable(values.concat().as_bytes(), &values.iter().map(cell).collect::<Vec<_>>())
+    }
+
+    fn comparable(&self, bytes: &[u8], cells: &[Cell]) -> Vec<u8> {
+        let mut texts = Texts::new(bytes);
+        let key = texts.key(cells, &self.sameness);
+        texts.get(key).to_vec()
     }
 
     /// What the name at this index is for.

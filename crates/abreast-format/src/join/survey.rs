@@ -3,10 +3,11 @@
 use abreast_core::Timestamp;
 
 use crate::cell::{Cell, Form};
-use crate::scan::{Visitor, all_fields, scan};
-use crate::text::{Extent, Texts};
+use crate::filter::Filter;
+use crate::scan::{Visitor, all_fields, nested_fields, scan};
+use crate::text::{Extent, Texts, trim};
 use crate::time::{Evidence, TimeParser};
-use crate::{Block, Fault};
+use crate::{Block, Fault, Sameness};
 
 struct Readable<F>(F);
 
@@ -134,4 +135,35 @@ pub fn field_shapes(block: &Block) -> Vec<(String, Shape)> {
     });
     scan(block, &[], &mut visitor);
     fields
+}
+
+/// Hands `take` the name or path and the trimmed text of every value in the records that pass `filters`.
+pub fn values(
+    block: &Block,
+    filters: &[(String, String)],
+    sameness: &Sameness,
+    mut take: impl FnMut(&[u8], &[u8]),
+) {
+    const MAX_DEPTH: usize = 4;
+    fn descend(path: &[u8], cell: Cell, record: &[u8], depth: usize, take: &mut impl FnMut(&[u8], &[u8])) {
+        match cell.form {
+            Form::Object if depth < MAX_DEPTH => {
+                for (name, inner) in nested_fields(record, cell.extent.start) {
+                    descend(&[path, b".", &name].concat(), inner, record, depth + 1, take);
+                }
+            }
+            Form::Object | Form::Array => {}
+            _ => take(path, trim(&cell.text(record))),
+        }
+    }
+    let (filter, mut texts) = (Filter::new(filters, sameness), Texts::new(&block.bytes));
+    let mut visitor = Readable(|text: Extent, _, cells: &[Cell]| {
+        let record = text.of(&block.bytes);
+        if filter.passes(&mut texts, cells, sameness) {
+            all_fields(&block.layout.syntax, record)
+                .into_iter()
+                .for_each(|(name, cell)| descend(&name, cell, record, 0, &mut take));
+        }
+    });
+    scan(block, &filter.names, &mut visitor);
 }

@@ -53,6 +53,17 @@ pub(crate) fn members_of(bytes: &[u8], start: u32) -> Vec<Member> {
     members
 }
 
+/// The name and the text of each member of a valid object or array. A string is given without its quotes.
+pub fn member_texts(json: &str) -> impl Iterator<Item = (String, String)> + '_ {
+    let (bytes, lossy) = (json.as_bytes(), |text: &[u8]| String::from_utf8_lossy(text).into_owned());
+    members_of(bytes, 0).into_iter().map(move |Member { name, value }| {
+        (
+            lossy(&name.text(bytes)),
+            if value.form == Form::Null { "null".to_owned() } else { lossy(&value.text(bytes)) },
+        )
+    })
+}
+
 /// The member with exactly this name, or else the one that it is a dotted path to.
 /// Of several members with one name the last counts, as in most readers of JSON.
 #[inline(always)]

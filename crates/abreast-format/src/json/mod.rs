@@ -15,6 +15,7 @@ pub(crate) use records::RecordWriter;
 pub(crate) use strings::{unescape, write_compact, write_seconds, write_string, write_string_bytes};
 pub(crate) use template::Template;
 
+pub use members::member_texts;
 pub use object::Object;
 
 /// How deep values may nest.

@@ -52,6 +52,11 @@ impl Object {
         self.raw(name, object.finish());
     }
 
+    /// Adds an object, or null.
+    pub fn optional(&mut self, name: &str, object: Option<Object>) {
+        self.raw(name, object.map_or("null".to_owned(), Object::finish));
+    }
+
     /// Adds an array of strings.
     pub fn strings(&mut self, name: &str, texts: &[String]) {
         self.array(name, texts, |out, text| write_string(out, text));

@@ -30,12 +30,6 @@ impl RecordWriter {
         }
     }
 
-    pub fn to_string(&self, record: &[u8]) -> String {
-        let mut json = Vec::new();
-        self.write(&mut json, record, &mut Vec::new());
-        String::from_utf8_lossy(&json).into_owned()
-    }
-
     #[inline]
     pub fn write(&self, out: &mut Vec<u8>, record: &[u8], scratch: &mut Vec<u32>) {
         let Syntax::Csv(table) = &self.layout.syntax else { return write_compact(out, record) };

@@ -1,5 +1,6 @@
 //! What the user can state about times, and what is settled from the data.
 
+use std::fmt;
 use std::str::FromStr;
 
 use abreast_core::InvalidValue;
@@ -22,7 +23,7 @@ pub struct TimeStyle {
 /// A stated format of times. It parses from a strftime pattern such as `%d/%m/%Y %H:%M`, from
 /// `epoch-s`, `epoch-ms`, `epoch-us` or `epoch-ns`, or from `excel` for a spreadsheet's serial numbers.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct TimeFormat(pub(super) Spelling);
+pub struct TimeFormat(pub(super) Spelling, String);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Spelling {
@@ -38,7 +39,7 @@ impl FromStr for TimeFormat {
     type Err = InvalidValue;
 
     fn from_str(text: &str) -> Result<Self, InvalidValue> {
-        Ok(TimeFormat(match text {
+        let spelling = match text {
             "epoch-s" => Spelling::Epoch { digits: 9 },
             "epoch-ms" => Spelling::Epoch { digits: 6 },
             "epoch-us" => Spelling::Epoch { digits: 3 },
@@ -59,13 +60,26 @@ impl FromStr for TimeFormat {
                 })?;
                 Spelling::Pattern(pattern.to_owned())
             }
-        }))
+        };
+        Ok(TimeFormat(spelling, text.to_owned()))
+    }
+}
+
+impl fmt::Display for TimeFormat {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.1)
     }
 }
 
 /// A time zone. It parses from an IANA name such as `Europe/Amsterdam`, or an offset such as `+02:00`.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Zone(pub(super) TimeZone);
+pub struct Zone(pub(super) TimeZone, String);
+
+impl fmt::Display for Zone {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.1)
+    }
+}
 
 impl FromStr for Zone {
     type Err = InvalidValue;
@@ -74,7 +88,7 @@ impl FromStr for Zone {
         TimeZone::get(text)
             .ok()
             .or_else(|| super::everyday::parse_zone(text.as_bytes()))
-            .map(Zone)
+            .map(|zone| Zone(zone, text.to_owned()))
             .ok_or_else(|| {
                 let example = "give an IANA name such as Europe/Amsterdam, or an offset such as +02:00";
                 InvalidValue::new(format!("'{text}' is not a time zone: {example}"))
@@ -101,5 +115,11 @@ impl FromStr for DateOrder {
             "mdy" => Ok(DateOrder::MonthFirst),
             _ => Err(InvalidValue::new(format!("'{text}' is not a date order: choose dmy or mdy"))),
         }
+    }
+}
+
+impl fmt::Display for DateOrder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(if *self == DateOrder::DayFirst { "dmy" } else { "mdy" })
     }
 }

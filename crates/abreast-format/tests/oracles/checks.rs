@@ -1,7 +1,6 @@
 //! Holds each parser that we wrote against the library that it stands in for. A check takes any
 //! bytes and panics on a disagreement; the property tests and the fuzz targets both call these.
 
-use std::cell::Cell;
 use std::sync::Arc;
 
 use abreast_core::diff::IncomingKey;
@@ -57,16 +56,9 @@ fn read(bytes: &[u8], syntax: &Syntax, step: usize, is_careful: bool) -> Reading
     for block in blocks {
         let batch = Batch::parse(block, Side::Left, &comparer.fields, &comparer.hasher);
         comparer.layouts[0].get_or_init(|| batch.layout.clone());
-        let (comparer, heap_bytes, mut spare) = (&comparer, &Cell::new(0), None);
-        let from = Arriving {
-            batch: &batch,
-            first: 0,
-            position: 0,
-            side: Side::Left,
-            partition: 0,
-            comparer,
-            heap_bytes,
-        };
+        let (comparer, mut spare) = (&comparer, None);
+        let from =
+            Arriving { batch: &batch, first: 0, position: 0, side: Side::Left, partition: 0, comparer };
         for nth in 0..batch.entries.len() {
             let hand = from.hand(nth, &mut spare);
             let (mut key, held) = (hand.record(0).into_key().display(), hand.held(0));

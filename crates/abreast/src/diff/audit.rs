@@ -2,18 +2,12 @@
 
 use std::hash::{BuildHasher, Hash};
 
-use abreast_core::diff::{Arrival, Auditor, DiffRules, Finding, Fingerprint, Mark, Record, Values};
+use abreast_core::diff::{Arrival, Auditor, DiffRules, Finding, Fingerprint, Mark, Values};
 use abreast_core::{InvalidValue, Side, Sides};
 use foldhash::quality::RandomState;
 
 use super::typed::Hashed;
 use super::{Item, Proof};
-
-impl<V> Record for Item<V> {
-    fn position(&self) -> u64 {
-        self.position
-    }
-}
 
 struct ByEquality(RandomState);
 
@@ -125,7 +119,13 @@ impl<K: Hash + Eq + Clone, V: Hash + Eq> Audit<K, V> {
             let identity = (!id.is_empty())
                 .then(|| (self.values.0.hash_one((hash, id)) as u32, (key.clone(), id.to_owned())));
             self.read[side] += 1;
-            self.auditor.push(0, Arrival { side, mark, identity }, Hashed { hash, key }, item, &self.values);
+            self.auditor.push_labelled(
+                0,
+                Arrival { side, mark, identity },
+                Hashed { hash, key },
+                item,
+                &self.values,
+            );
         }
         self.differences()
     }

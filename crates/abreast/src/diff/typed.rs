@@ -2,7 +2,7 @@
 
 use std::hash::{BuildHasher, Hash};
 
-use abreast_core::diff::{Difference, Incoming, IncomingKey, Machine, Reason};
+use abreast_core::diff::{Difference, Incoming, IncomingKey, Machine, Reason, Record};
 use abreast_core::{Side, Sides};
 use foldhash::quality::RandomState;
 
@@ -55,6 +55,12 @@ pub struct Item<V> {
     pub value: V,
     /// How many items of its feed came before it.
     pub position: u64,
+}
+
+impl<V> Record for Item<V> {
+    fn position(&self) -> u64 {
+        self.position
+    }
 }
 
 /// What shows that two feeds differ.
@@ -127,7 +133,7 @@ impl<K: Hash + Eq, V: PartialEq> Diff<K, V> {
     pub fn end(&mut self, side: Side) -> Option<&Proof<K, V>> {
         self.has_ended[side] = true;
         if self.proof.is_none()
-            && let Err(difference) = self.machine.end(side, |item| item.position)
+            && let Err(difference) = self.machine.end(side)
         {
             self.keep(*difference);
         }

@@ -24,7 +24,7 @@ pub(crate) use intake::{Intake, Item, Status};
 pub(crate) use partition::{Facts, Partition, Reading, partitions, total_bytes, unusual};
 pub(crate) use patience::Patience;
 pub(crate) use presence::{Presence, Wanted};
-pub(crate) use reader::Reader;
+pub(crate) use reader::{Reader, facts_of_files};
 pub(crate) use times::TimeSettler;
 
 use crate::ByteSize;

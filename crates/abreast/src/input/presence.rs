@@ -1,6 +1,7 @@
 //! Checks that a side has the fields that the job names.
 
 use abreast_core::Side;
+use abreast_format::join::Batch;
 use abreast_format::{Sightings, excerpt};
 
 use super::{Facts, Partition};
@@ -70,6 +71,25 @@ impl<'a> Presence<'a> {
         }
         self.passed += passed;
         self.learn_names(&sightings.names);
+    }
+
+    /// Takes the side's next batch of a join. Fails if that cannot be trusted, or a field is known to be missing.
+    pub fn take_join_batch(
+        &mut self,
+        partition: &'a Partition,
+        batch: &Batch,
+        partitions: &[Partition],
+        facts: &[Option<Facts>],
+    ) -> Result<()> {
+        if let Some((line, fault)) = batch.failure() {
+            return Err(partition.error(Some(line), fault));
+        }
+        if batch.passed + batch.filtered == 0 {
+            return Ok(());
+        }
+        self.observe(partition, &batch.sightings, batch.passed);
+        self.observe_headers(partitions, facts);
+        self.check(false)
     }
 
     /// Takes the headers, if all of the side's partitions are known to be tables and one has records.

@@ -123,6 +123,12 @@ impl Reader {
     }
 }
 
+/// What the start of each partition shows, if that is a file.
+pub(crate) fn facts_of_files(partitions: &[Partition]) -> Result<Vec<Option<Facts>>> {
+    let look = |partition| Ok(Reader::open_file(partition, None, &Progress::default())?.facts);
+    partitions.iter().map(|partition| (!partition.is_pipe()).then(|| look(partition)).transpose()).collect()
+}
+
 fn detect(
     partition: &Partition,
     stream: &mut Stream,

@@ -14,6 +14,7 @@ use super::{Differences, Evidence};
 use crate::error::{Error, Result};
 use crate::heaviest::Heaviest;
 use crate::out_dir::{self, SUMMARY, protect_inputs};
+use crate::report::{Card, SAMPLED};
 use crate::scheduler::{InOrder, Task};
 
 /// How many differences the verdict keeps.
@@ -60,6 +61,7 @@ struct Outlet<'a> {
     by_field: Heaviest,
     by_key: Heaviest,
     first: Vec<Evidence>,
+    cards: Vec<(Reason, Card)>,
 }
 
 impl Outlet<'_> {
@@ -81,7 +83,10 @@ impl Outlet<'_> {
             }
         }
         for (difference, _) in described {
-            self.by_kind.iter_mut().for_each(|(kind, count)| *count += u64::from(*kind == difference.reason));
+            let (kind, count) =
+                self.by_kind.iter_mut().find(|(kind, _)| *kind == difference.reason).expect("it is a kind");
+            *count += 1;
+            self.cards.extend((*count <= SAMPLED as u64).then(|| (*kind, Card::of_difference(&difference))));
             difference.fields.iter().for_each(|field| self.by_field.add(&field.name, 1));
             self.by_key.add(&difference.key, 1);
             self.first.extend((self.first.len() < FIRST).then_some(difference));
@@ -126,9 +131,9 @@ impl<'a> Listing<'a> {
             .flat_map(own_files)
             .try_for_each(|path| protect_inputs("--out", &path, &plan.partitions))?;
         let wants_json = directory.is_some() || matches!(listener, Listener::Writer(_));
-        let (files, by_field, by_key, first) = Default::default();
+        let (files, by_field, by_key, first, cards) = Default::default();
         let by_kind = Reason::KINDS.iter().map(|&kind| (kind, 0)).collect();
-        let outlet = Box::new(Outlet { listener, directory, files, by_kind, by_field, by_key, first });
+        let outlet = Box::new(Outlet { listener, directory, files, by_kind, by_field, by_key, first, cards });
         Ok(Listing {
             plan,
             wants_json,
@@ -184,11 +189,11 @@ impl<'a> Listing<'a> {
     }
 
     /// Makes the files that have had no differences, and sums up.
-    pub fn finish(self) -> Result<Differences> {
+    pub fn finish(self) -> Result<(Differences, Vec<(Reason, Card)>)> {
         let mut outlet = self.outlet.expect("everything has been written");
         outlet.write_files(|_| String::new())?;
-        let Outlet { by_kind, by_field, by_key, first, .. } = *outlet;
-        Ok(Differences { by_kind, by_field: by_field.ranking(), by_key: by_key.ranking(), first })
+        let Outlet { by_kind, by_field, by_key, first, cards, .. } = *outlet;
+        Ok((Differences { by_kind, by_field: by_field.ranking(), by_key: by_key.ranking(), first }, cards))
     }
 }
 

@@ -8,6 +8,7 @@
 //! Shards may run ahead of each other, but rounds are judged in order, so the proof is the first one
 //! whatever the number of threads.
 
+mod counts;
 mod evidence;
 mod feeds;
 mod listing;
@@ -16,6 +17,7 @@ mod plan;
 mod settings;
 mod shard;
 mod shards;
+pub(crate) mod text;
 mod verdict;
 
 use std::io::Write;
@@ -116,6 +118,8 @@ pub struct DiffJob {
     /// With [`DiffRules::all`], a directory for a file of JSON Lines for each kind of difference, and for
     /// the verdict as `summary.json`. An earlier run's files are replaced, and others are left alone.
     pub out: Option<PathBuf>,
+    /// A file to write a report to, as one page of HTML.
+    pub report: Option<PathBuf>,
     /// What the job may use.
     pub resources: Resources,
 }
@@ -128,6 +132,7 @@ impl DiffJob {
             rules: DiffRules::default(),
             tolerances: Vec::new(),
             out: None,
+            report: None,
             ignore: Vec::new(),
             numeric: Vec::new(),
             exact: false,

@@ -8,6 +8,7 @@ use super::shards::Shards;
 use super::{DiffJob, Evidence, Verdict};
 use crate::error::{Error, Result};
 use crate::input::{Intake, total_bytes, unusual};
+use crate::report::{self, DiffDetails};
 use crate::scheduler::{self, Next, Pipeline, Signal, Task, Worker};
 
 pub(super) struct DiffPipeline<'a> {
@@ -22,6 +23,7 @@ pub(super) struct DiffPipeline<'a> {
 
 pub(super) fn run(job: &DiffJob, mut listener: Listener<'_>) -> Result<Verdict> {
     let plan = &Plan::new(job)?;
+    report::check_path(job.report.as_deref(), job.out.as_deref(), &plan.partitions)?;
     let listing = Listing::new(plan, listener.reborrow())?;
     plan.budget.progress.start(total_bytes(&plan.partitions, &plan.facts));
     let (signal, parse) = (Signal::default(), |partition, block| plan.parse(partition, block));
@@ -32,9 +34,15 @@ pub(super) fn run(job: &DiffJob, mut listener: Listener<'_>) -> Result<Verdict> 
     let DiffPipeline { feeds, shards, listing, proof, .. } = scheduler::run(pipeline, &plan.budget, &signal)?;
 
     let proof = proof.map(|proof| Evidence::new(plan, &proof.difference));
-    let mut verdict = Verdict::new(job, &shards, proof, job.rules.all.then(|| listing.finish()).transpose()?);
+    let (differences, cards) = job.rules.all.then(|| listing.finish()).transpose()?.unzip();
+    let mut verdict = Verdict::new(job, &shards, proof, differences);
     verdict.warnings.extend(feeds.doubts());
     verdict.notes = unusual(&plan.partitions, &feeds.intake.facts);
+    let details = DiffDetails {
+        timeline: shards.counts.timeline.unwrap_or_default(),
+        cards: cards.unwrap_or_default(),
+    };
+    report::write(job.report.as_deref(), || report::of_diff(job, &verdict, details))?;
     job.out.iter().try_for_each(|directory| write_summary(directory, &verdict.to_json()))?;
     Ok(verdict)
 }

@@ -11,9 +11,8 @@ use abreast_format::{Block, Hasher, Syntax, Types, excerpt};
 
 use super::settings::checked_comparison;
 use super::{DiffJob, DiffSide};
-use crate::Progress;
 use crate::error::{Error, Result};
-use crate::input::{Facts, Partition, Presence, Reader, Reading, Wanted, partitions};
+use crate::input::{Facts, Partition, Presence, Reading, Wanted, facts_of_files, partitions};
 use crate::resources::{Budget, Needs};
 
 pub(super) struct Plan {
@@ -55,12 +54,7 @@ impl Plan {
             &job.resources,
             Needs { partitions: 2, least_shards: 1 + usize::from(needs_auditor(job)), block_bytes: 64 << 10 },
         )?;
-        let look = |partition: &Partition| {
-            let reader =
-                (!partition.is_pipe()).then(|| Reader::open_file(partition, None, &Progress::default()));
-            Ok(reader.transpose()?.map(|reader| reader.facts().clone()))
-        };
-        let facts = partitions.iter().map(look).collect::<Result<Vec<_>>>()?;
+        let facts = facts_of_files(&partitions)?;
         let known = partitions
             .iter()
             .zip(&facts)

@@ -1,7 +1,5 @@
 //! One state machine, with its share of the keys, playing a round.
 
-use std::cell::Cell;
-
 use abreast_core::diff::{self, Arrival, Auditor, Doubts, Entered, Machine, Mark, STEPS, side_of, steps_of};
 use abreast_core::{Side, Sides};
 use abreast_format::diff::{Arriving, Entry, HAND, Hand, Held, Identity, Key};
@@ -39,16 +37,16 @@ impl Played {
     }
 }
 
+type Audit = Auditor<Key, Held, Identity>;
+
 enum Engine {
     Machine(Box<Machine<Key, Held>>),
-    Auditor(Box<Auditor<Key, Held, Identity>>),
+    Auditor(Box<Audit>),
 }
 
 pub(super) struct Shard {
     number: usize,
     engine: Engine,
-    /// What the machine's records point to.
-    heap_bytes: Cell<usize>,
 }
 
 impl Shard {
@@ -57,7 +55,7 @@ impl Shard {
             true => Engine::Auditor(Box::new(Auditor::new(&plan.job.rules))),
             false => Engine::Machine(Box::default()),
         };
-        Shard { number, engine, heap_bytes: Cell::new(0) }
+        Shard { number, engine }
     }
 
     /// How many records of each side are waiting.
@@ -71,7 +69,7 @@ impl Shard {
     /// The memory of the records that wait, and that of the ids.
     pub fn bytes(&self) -> (usize, usize) {
         match &self.engine {
-            Engine::Machine(machine) => (machine.bytes() + self.heap_bytes.get(), 0),
+            Engine::Machine(machine) => (machine.bytes(), 0),
             Engine::Auditor(auditor) => auditor.bytes(),
         }
     }
@@ -99,7 +97,7 @@ impl Shard {
                 played.lag_changes.push(total(auditor.lag()).wrapping_sub(lag));
             }
             (&Work::End(side), Engine::Machine(machine)) => {
-                let proof = machine.end(side, |held| held.position).err();
+                let proof = machine.end(side).err();
                 played.entered.findings.extend(proof.map(|proof| Finding { step: 0, difference: *proof }));
             }
         }
@@ -110,7 +108,7 @@ impl Shard {
     }
 
     fn play_records(&mut self, plan: &Plan, stretches: &Sides<Option<Stretch>>, played: &mut Played) {
-        let Shard { number, ref mut engine, ref heap_bytes } = *self;
+        let Shard { number, ref mut engine } = *self;
         // A side that is not in the round has no steps, so the other's stretch can stand in for it.
         let stretch = |side: Side| {
             stretches[side].as_ref().or(stretches[side.other()].as_ref()).expect("a round has records")
@@ -118,10 +116,15 @@ impl Shard {
         let feeds = Sides::from_fn(|side| {
             let Stretch { ref batch, ref range, partition, position, .. } = *stretch(side);
             let (first, partition, comparer) = (range.start, partition as u32, &plan.comparer);
-            Arriving { batch, first, position, side, partition, comparer, heap_bytes }
+            Arriving { batch, first, position, side, partition, comparer }
         });
         let sides: u64 = Side::BOTH.into_iter().filter(|&side| stretches[side].is_some()).map(steps_of).sum();
         let (length, mut spares) = (stretch(Side::Left).range.len(), [None; 2]);
+        let has_labels = plan
+            .job
+            .sides
+            .iter()
+            .any(|side| !(side.id.is_empty() && side.barrier.is_empty() && side.deleted.is_empty()));
         match engine {
             Engine::Machine(_) => played.waited.resize(length.div_ceil(HAND), 0),
             Engine::Auditor(_) => played.lag_changes.resize(length.div_ceil(HAND) * STEPS, 0),
@@ -134,6 +137,7 @@ impl Shard {
             let hands = Hands { plan, shard: number, feeds: &feeds, hands: &hands, first, all };
             let goes_on = match engine {
                 Engine::Machine(machine) => hands.give_machine(machine, played),
+                Engine::Auditor(auditor) if has_labels => hands.give_with_labels(auditor, played),
                 Engine::Auditor(auditor) => hands.give_auditor(auditor, played),
             };
             if !goes_on {
@@ -186,37 +190,81 @@ impl Hands<'_> {
         false
     }
 
-    /// Returns whether the round goes on.
-    #[inline(never)]
-    fn give_auditor(self, auditor: &mut Auditor<Key, Held, Identity>, played: &mut Played) -> bool {
-        let (job, nth) = (&self.plan.job, |step: usize| self.first + step / 2);
-        let is_marked = |step: usize| self.feeds[side_of(step)].is_marked(nth(step));
-        // Every shard has to stop at a barrier.
-        let (own, has_barriers) = (self.own_steps(), !job.sides[Side::Left].barrier.is_empty());
-        let barriers = diff::bits(if has_barriers { self.all } else { 0 }).filter(|&step| is_marked(step));
-        for step in diff::bits(barriers.fold(own, |steps, step| steps | 1 << step)) {
-            let (side, lag) = (side_of(step), total(auditor.lag()));
-            let mark = match (is_marked(step), has_barriers, self.shard) {
-                (false, ..) => Mark::None,
-                (true, false, _) => Mark::Deletion,
-                (true, true, 0) => Mark::Barrier,
-                (true, true, _) => Mark::OthersBarrier,
-            };
-            let (arrival, hand) =
-                (Arrival { side, mark, identity: self.feeds[side].identity(nth(step)) }, &self.hands[side]);
-            let in_round = 2 * self.first + step;
-            auditor.push(
-                in_round as u64,
-                arrival,
-                hand.record(step / 2),
-                hand.held(step / 2),
-                &self.plan.comparer,
-            );
-            played.lag_changes[in_round] = total(auditor.lag()).wrapping_sub(lag);
-            if !job.rules.all && auditor.has_finding() {
+    /// Has `push` play each step, by its number in the hands and in the round. Returns whether the round goes on.
+    #[inline(always)]
+    fn audit(
+        self,
+        steps: u64,
+        auditor: &mut Audit,
+        played: &mut Played,
+        push: impl Fn(&mut Audit, usize, u64),
+    ) -> bool {
+        let (stops_at_proof, mut lag) = (!self.plan.job.rules.all, total(auditor.lag()));
+        let lag_changes: &mut [i32; STEPS] =
+            played.lag_changes[2 * self.first..].first_chunk_mut().expect("it has room for whole hands");
+        for step in diff::bits(steps) {
+            push(auditor, step, (2 * self.first + step) as u64);
+            lag_changes[step] =
+                total(auditor.lag()).wrapping_sub(std::mem::replace(&mut lag, total(auditor.lag())));
+            if stops_at_proof && auditor.has_finding() {
                 return false;
             }
         }
         true
+    }
+
+    #[inline(never)]
+    fn give_auditor(self, auditor: &mut Audit, played: &mut Played) -> bool {
+        self.audit(
+            self.own_steps(),
+            auditor,
+            played,
+            #[inline(always)]
+            |auditor, step, in_round| {
+                let (side, hand) = (side_of(step), &self.hands[side_of(step)]);
+                auditor.push(
+                    in_round,
+                    side,
+                    hand.record(step / 2),
+                    hand.record(step / 2),
+                    &self.plan.comparer,
+                );
+            },
+        )
+    }
+
+    #[inline(never)]
+    fn give_with_labels(self, auditor: &mut Audit, played: &mut Played) -> bool {
+        let (own, nth) = (self.own_steps(), |step: usize| self.first + step / 2);
+        for step in diff::bits(own) {
+            let hash = self.feeds[side_of(step)].identity_hash(nth(step));
+            hash.into_iter().for_each(|hash| auditor.prefetch_identity(side_of(step), hash));
+        }
+        // Every shard has to stop at a barrier.
+        let has_barriers = !self.plan.job.sides[Side::Left].barrier.is_empty();
+        let is_marked = |step: usize| self.feeds[side_of(step)].is_marked(nth(step));
+        let barriers = diff::bits(if has_barriers { self.all } else { 0 }).filter(|&step| is_marked(step));
+        self.audit(
+            barriers.fold(own, |steps, step| steps | 1 << step),
+            auditor,
+            played,
+            |auditor, step, in_round| {
+                let mark = match (is_marked(step), has_barriers, self.shard) {
+                    (false, ..) => Mark::None,
+                    (true, false, _) => Mark::Deletion,
+                    (true, true, 0) => Mark::Barrier,
+                    (true, true, _) => Mark::OthersBarrier,
+                };
+                let (side, hand) = (side_of(step), &self.hands[side_of(step)]);
+                let arrival = Arrival { side, mark, identity: self.feeds[side].identity(nth(step)) };
+                auditor.push_labelled(
+                    in_round,
+                    arrival,
+                    hand.record(step / 2),
+                    hand.held(step / 2),
+                    &self.plan.comparer,
+                );
+            },
+        )
     }
 }

@@ -3,9 +3,10 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use abreast_core::diff::{Aside, Mode, steps_of};
+use abreast_core::diff::Mode;
 use abreast_core::{Side, Sides};
 
+use super::counts::Counts;
 use super::feeds::Deal;
 use super::pipeline::DiffPipeline;
 use super::plan::Plan;
@@ -29,61 +30,6 @@ struct Seat {
     bytes: usize,
 }
 
-/// The counts as of the last step that was judged.
-#[derive(Default)]
-pub(super) struct Counts {
-    pub read: Sides<u64>,
-    /// By [`Aside`].
-    set_aside: [Sides<u64>; 4],
-    pub peak_lag: u64,
-    lag: u64,
-}
-
-impl Counts {
-    pub fn set_aside(&self, aside: Aside) -> Sides<u64> {
-        self.set_aside[aside as usize]
-    }
-
-    /// Brings them up to the end of a round, or to the step of its proof.
-    fn add(&mut self, work: &Work, played: &Played, proof_step: Option<u64>) {
-        for &(_, side, aside, records) in
-            played.entered.asides.iter().filter(|aside| proof_step.is_none_or(|step| aside.0 <= step))
-        {
-            self.set_aside[aside as usize][side] += records;
-        }
-        for &change in &played.lag_changes
-            [..proof_step.map_or(usize::MAX, |step| step as usize).min(played.lag_changes.len())]
-        {
-            self.change_lag(change.into());
-        }
-        let Work::Records(stretches) = work else { return };
-        let (mut steps, mut sides_mask) = (0, 0);
-        for (side, stretch) in
-            Side::BOTH.into_iter().filter_map(|side| Some((side, stretches[side].as_ref()?)))
-        {
-            let length = stretch.range.len() as u64;
-            self.read[side] += proof_step.map_or(length, |step| (step + 2 - side as u64) / 2);
-            (steps, sides_mask) = (proof_step.unwrap_or(2 * length), sides_mask | steps_of(side));
-        }
-        for (&waited, first) in played.waited.iter().zip((0..steps).step_by(64)) {
-            let played = sides_mask & (u64::MAX >> (64 - (steps - first).min(64)));
-            let (rises, falls) = (waited & played, !waited & played);
-            if self.lag + u64::from(rises.count_ones()) <= self.peak_lag {
-                self.change_lag(i64::from(rises.count_ones()) - i64::from(falls.count_ones()));
-            } else {
-                (0..64)
-                    .for_each(|bit| self.change_lag((rises >> bit & 1) as i64 - (falls >> bit & 1) as i64));
-            }
-        }
-    }
-
-    #[inline(always)]
-    fn change_lag(&mut self, change: i64) {
-        self.lag = self.lag.wrapping_add_signed(change);
-        self.peak_lag = self.peak_lag.max(self.lag);
-    }
-}
-
 pub(super) struct Shards<'a> {
     plan: &'a Plan,
     seats: Vec<Seat>,
@@ -97,7 +43,13 @@ impl<'a> Shards<'a> {
         let seat =
             |number| Seat { shard: Some(Box::new(Shard::new(plan, number))), next_round: Some(0), bytes: 0 };
         let seats = (0..plan.budget.shards).map(seat).collect();
-        Shards { plan, seats, rounds: VecDeque::new(), judged: 0, counts: Counts::default() }
+        Shards {
+            plan,
+            seats,
+            rounds: VecDeque::new(),
+            judged: 0,
+            counts: Counts::new(plan.job.report.is_some()),
+        }
     }
 
     pub fn has_room(&self) -> bool {
@@ -132,7 +84,11 @@ impl<'a> Shards<'a> {
         let mut findings = std::mem::take(&mut played.entered.findings);
         findings.sort_by_key(Finding::order);
         let proof_step = findings.first().filter(|_| !self.plan.job.rules.all).map(|proof| proof.step);
-        Some(work.map(|work| self.counts.add(&work, &played, proof_step)).map(|()| findings))
+        Some(work.map(|work| {
+            self.counts.add(&work, &played, proof_step);
+            self.counts.place(findings.iter().filter(|_| proof_step.is_none()));
+            findings
+        }))
     }
 
     /// The task of the shard that is furthest behind.

@@ -4,7 +4,7 @@
 use std::time::Instant;
 
 use abreast_core::join::{Kind, Tally};
-use abreast_core::{Clock, Side, Sides, Timestamp};
+use abreast_core::{Clock, Sides, Timestamp};
 use abreast_format::join::{Batch, Sorted};
 
 use super::pipeline::JoinPipeline;
@@ -12,6 +12,7 @@ use super::plan::Plan;
 use super::rejections::RejectedBatch;
 use super::stamp::Stamper;
 use super::survey::Floors;
+use super::witness::Witnesses;
 use crate::error::Result;
 use crate::input::{Intake, Item, Patience, Presence, Status};
 use crate::scheduler::{InOrder, Task};
@@ -20,6 +21,7 @@ use crate::scheduler::{InOrder, Task};
 pub(super) struct Fed {
     pub records: Option<Sorted>,
     pub rejected: Option<RejectedBatch>,
+    pub witnesses: Witnesses,
     /// If this has the first record of a JSON pipe: the partition, and that record's members.
     pub first_fields: Option<(usize, Vec<String>)>,
     /// The clock after this step.
@@ -104,9 +106,9 @@ impl<'a> Feed<'a> {
             .task(self.clock.furthest_behind(), |pipeline: &mut JoinPipeline<'a>| &mut pipeline.feed.intake)
     }
 
-    /// How many of a side's records passed `where`.
-    pub fn passed(&self, side: Side) -> u64 {
-        self.presence[side].passed()
+    /// How many of each side's records passed `where`.
+    pub fn passed(&self) -> Sides<u64> {
+        Sides::from_fn(|side| self.presence[side].passed())
     }
 
     pub fn has_fed(&self) -> bool {
@@ -128,6 +130,7 @@ impl<'a> Feed<'a> {
                 self.fed.push(Fed {
                     records: None,
                     rejected: None,
+                    witnesses: Witnesses::default(),
                     first_fields: None,
                     clock: self.clock.now(),
                 });
@@ -160,14 +163,7 @@ impl<'a> Feed<'a> {
     fn accept(&mut self, index: usize, mut batch: Batch) -> Result<Task<'a, JoinPipeline<'a>>> {
         let (plan, partition) = (self.plan, &self.plan.partitions[index]);
         let side = partition.side;
-        if let Some((line, fault)) = batch.failure() {
-            return Err(partition.error(Some(line), fault));
-        }
-        if batch.passed + batch.filtered > 0 {
-            self.presence[side].observe(partition, &batch.sightings, batch.passed);
-            self.presence[side].observe_headers(&plan.partitions, &self.intake.facts);
-            self.presence[side].check(false)?;
-        }
+        self.presence[side].take_join_batch(partition, &batch, &plan.partitions, &self.intake.facts)?;
         let is_first = partition.is_pipe() && self.stampers[index].reached() == Timestamp::START;
         let first_fields = is_first.then(|| batch.first_member_names()).flatten().map(|names| (index, names));
         let stamped = self.stampers[index].stamp(&mut batch.entries);
@@ -184,7 +180,8 @@ impl<'a> Feed<'a> {
         let (ticket, clock) = (self.fed.reserve(), self.clock.now());
         let sort = move || {
             let rejected = RejectedBatch::new(&batch, &plan.fields[side], index, taken_at);
-            Fed { records: Some(Sorted::new(batch)), rejected, first_fields, clock }
+            let witnesses = Witnesses::in_batch(plan, index, &batch);
+            Fed { records: Some(Sorted::new(batch)), rejected, witnesses, first_fields, clock }
         };
         Ok(Task::new("sort", sort, move |pipeline: &mut JoinPipeline<'a>, fed| {
             pipeline.feed.fed.fill(ticket, fed);

@@ -11,20 +11,24 @@
 mod ahead;
 mod columns;
 mod feed;
+mod observer;
 mod outlet;
 mod output;
+mod piece;
 mod pipeline;
-mod plan;
-mod probe;
-mod rejections;
+pub(crate) mod plan;
+pub(crate) mod probe;
+pub(crate) mod rejections;
 mod shard;
 mod shards;
 mod sink;
 mod spill;
 mod stamp;
+mod story;
 mod summary;
 mod survey;
-mod warnings;
+pub(crate) mod warnings;
+mod witness;
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -135,6 +139,10 @@ pub struct JoinJob {
     pub escape_formulas: bool,
     /// A file to write the summary to, as JSON.
     pub summary_file: Option<PathBuf>,
+    /// A file to write a report to, as one page of HTML.
+    pub report: Option<PathBuf>,
+    /// A key, as a value for each of its fields, whose [story](Summary::story) is wanted.
+    pub explain: Option<Vec<String>>,
     /// What the job may use.
     pub resources: Resources,
 }
@@ -155,6 +163,8 @@ impl JoinJob {
             positions: false,
             escape_formulas: false,
             summary_file: None,
+            report: None,
+            explain: None,
             resources: Resources::default(),
         }
     }

@@ -3,196 +3,22 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use abreast_core::join::{Row, Rows};
-use abreast_core::reorder::{Reorder, Run, Slice, Turn, merge};
-use abreast_core::{Side, Sides};
-use abreast_format::compare::{Comparison, field_to_json};
-use abreast_format::join::{Encoder, Held, Stream, Style, UnknownMember, View};
+use abreast_core::reorder::{Reorder, Run, Slice, Turn};
+use abreast_format::join::Style;
 
+use super::observer::TroubledKeys;
 use super::output::Encoding;
+use super::piece::Piece;
 use super::pipeline::JoinPipeline;
-use super::plan::Plan;
 use super::sink::Sink;
-use crate::error::Result;
 use crate::resources::Budget;
 use crate::scheduler::{InOrder, Task, Ticket};
-
-/// Where one row's bytes are.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Written {
-    turn: Turn,
-    start: usize,
-    length: u32,
-    stream: u32,
-}
-
-/// Rows in order of their turns, with the bytes of each stream together.
-#[derive(Debug, Default)]
-pub(super) struct Piece {
-    pub streams: [Vec<u8>; Stream::COUNT],
-    rows: Vec<Written>,
-}
-
-impl Run for Piece {
-    type Item = Written;
-
-    fn items(&self) -> &[Written] {
-        &self.rows
-    }
-
-    #[inline]
-    fn turn(row: &Written) -> Turn {
-        row.turn
-    }
-
-    fn pinned_bytes(&self) -> usize {
-        self.streams.iter().map(Vec::capacity).sum::<usize>() + self.rows.capacity() * size_of::<Written>()
-    }
-}
-
-impl Piece {
-    /// Adds the row that `write` appends, and returns its length.
-    #[inline(always)]
-    pub fn add(&mut self, turn: Turn, stream: Stream, write: impl FnOnce(&mut Vec<u8>)) -> usize {
-        let bytes = &mut self.streams[stream.index()];
-        let start = bytes.len();
-        write(bytes);
-        let length = bytes.len() - start;
-        self.rows.push(Written { turn, start, length: length as u32, stream: stream.index() as u32 });
-        length
-    }
-
-    /// The slices' rows, interleaved. Nothing is left to sort, so the result has no index of rows.
-    fn collate(slices: &[Slice<Piece>]) -> Piece {
-        let mut sizes = [0; Stream::COUNT];
-        slices
-            .iter()
-            .flat_map(Slice::items)
-            .for_each(|row| sizes[row.stream as usize] += row.length as usize);
-        let mut streams = sizes.map(Vec::with_capacity);
-        for place in merge(slices) {
-            let slice = &slices[place.slice as usize];
-            let Written { start, length, stream, .. } = slice.items()[place.item as usize];
-            streams[stream as usize]
-                .extend_from_slice(&slice.run.streams[stream as usize][start..start + length as usize]);
-        }
-        Piece { streams, rows: Vec::new() }
-    }
-}
-
-/// Encodes one shard's rows.
-pub(super) struct PieceWriter {
-    piece: Piece,
-    bytes: usize,
-    enough_bytes: usize,
-    encoder: Option<(Encoder, Style)>,
-    comparison: Option<Comparison>,
-    /// The fields in which the pair that is about to be written disagrees, as JSON.
-    fields: String,
-    failure: Option<Box<UnknownMember>>,
-    /// The sizes of the last piece's parts, which the next will be close to.
-    last_sizes: ([usize; Stream::COUNT], usize),
-}
-
-impl PieceWriter {
-    pub fn new(plan: &Plan) -> Self {
-        let enough_bytes = 4 * plan.budget.block_bytes;
-        PieceWriter {
-            piece: Piece::default(),
-            bytes: 0,
-            enough_bytes,
-            encoder: None,
-            comparison: plan.comparison.clone(),
-            fields: String::new(),
-            failure: None,
-            last_sizes: Default::default(),
-        }
-    }
-
-    pub fn prepare(&mut self, encoder: &Encoder, style: Style) {
-        self.encoder.get_or_insert_with(|| (encoder.clone(), style));
-    }
-
-    #[inline]
-    pub fn has_enough(&self) -> bool {
-        self.bytes >= self.enough_bytes
-    }
-
-    pub fn last_turn(&self) -> Turn {
-        self.piece.rows.last().expect("a piece that is full has rows").turn
-    }
-
-    pub fn take_piece(&mut self, plan: &Plan) -> Result<Piece> {
-        if let Some(UnknownMember { partition, line, name }) = self.failure.take().as_deref() {
-            let problem = format!(
-                "the record has a field '{name}' that the pipe's first record lacked, so the header has no \
-                 column for it; pass --format jsonl, or save the pipe to a file first"
-            );
-            return Err(plan.partitions[*partition].error(Some(*line), problem));
-        }
-        self.bytes = 0;
-        self.last_sizes = (self.piece.streams.each_ref().map(Vec::len), self.piece.rows.len());
-        Ok(std::mem::take(&mut self.piece))
-    }
-
-    /// Returns whether the pair disagrees.
-    #[inline(never)]
-    fn compare(&mut self, left: View<'_>, right: View<'_>) -> bool {
-        let (Some(comparison), Some((encoder, _))) = (&self.comparison, &self.encoder) else { return false };
-        let fields = comparison.differences(Sides::new(encoder.record(left), encoder.record(right)));
-        if !fields.is_empty() {
-            let each: Vec<String> = fields.iter().map(|field| field_to_json(field, true).finish()).collect();
-            self.fields = format!("[{}]", each.join(","));
-        }
-        !fields.is_empty()
-    }
-
-    #[cold]
-    fn reserve(&mut self) {
-        let with_slack = |size: usize| size + size / 2;
-        self.piece.streams =
-            self.last_sizes.0.map(|size| Vec::with_capacity(with_slack(size.min(self.enough_bytes))));
-        self.piece.rows = Vec::with_capacity(with_slack(self.last_sizes.1.min(self.enough_bytes)));
-    }
-}
-
-impl<const N: usize> Rows<Held<N>> for PieceWriter {
-    #[inline(always)]
-    fn write<'a>(&mut self, turn: Turn, row: Row<View<'a>, View<'a>>)
-    where
-        Held<N>: 'a,
-    {
-        if self.bytes == 0 {
-            self.reserve();
-        }
-        let (encoder, style) =
-            self.encoder.as_mut().expect("rows are written only once every header is known");
-        let stream = style.stream(row.kind, if row.left.is_some() { Side::Left } else { Side::Right });
-        self.bytes += 1 + self.piece.add(turn, stream, |out| {
-            if let Err(unknown) = encoder.write(out, &row, &self.fields) {
-                self.failure.get_or_insert(unknown);
-            }
-        });
-    }
-
-    #[inline(always)]
-    fn disagree<'a>(&mut self, left: View<'a>, right: View<'a>) -> bool
-    where
-        Held<N>: 'a,
-    {
-        self.comparison.is_some() && self.compare(left, right)
-    }
-
-    #[inline]
-    fn is_full(&self) -> bool {
-        self.has_enough()
-    }
-}
 
 pub(super) struct Outlet<'a> {
     budget: &'a Budget,
     /// Rows that a slower shard may still write others before.
     unsettled: Reorder<Piece>,
+    pub troubled_keys: TroubledKeys,
     uncollated: VecDeque<(Ticket, Vec<Slice<Piece>>)>,
     settled: InOrder<Arc<Piece>>,
     /// `None` while it is writing.
@@ -204,13 +30,15 @@ impl<'a> Outlet<'a> {
         Outlet {
             budget,
             unsettled: Reorder::default(),
+            troubled_keys: TroubledKeys::default(),
             uncollated: VecDeque::new(),
             settled: InOrder::default(),
             sink: Some(sink),
         }
     }
 
-    pub fn push(&mut self, piece: Piece) {
+    pub fn push(&mut self, mut piece: Piece) {
+        self.troubled_keys.push(std::mem::take(&mut piece.troubles));
         self.unsettled.push(piece);
     }
 
@@ -231,11 +59,12 @@ impl<'a> Outlet<'a> {
 
     /// Lines up for writing the rows before `bound`.
     pub fn settle(&mut self, bound: Turn) {
+        self.troubled_keys.settle(bound);
         let slices = self.unsettled.release(bound, usize::MAX).slices;
-        let are_whole = slices.iter().all(|slice| slice.range.len() == slice.run.rows.len());
-        let are_apart = slices
-            .windows(2)
-            .all(|pair| pair[0].run.rows.last().map(Piece::turn) < pair[1].run.rows.first().map(Piece::turn));
+        let are_whole = slices.iter().all(|slice| slice.range.len() == slice.run.items().len());
+        let are_apart = slices.windows(2).all(|pair| {
+            pair[0].run.items().last().map(Piece::turn) < pair[1].run.items().first().map(Piece::turn)
+        });
         if are_whole && are_apart {
             slices.into_iter().for_each(|slice| self.settled.push(slice.run));
         } else {

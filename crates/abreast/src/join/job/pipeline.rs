@@ -11,9 +11,11 @@ use super::rejections::Rejections;
 use super::shards::Shards;
 use super::sink::{Destination, Sink};
 use super::survey::{Questions, survey};
-use super::{JoinJob, Summary, warnings};
+use super::witness::Witnesses;
+use super::{JoinJob, Summary, observer, story, warnings};
 use crate::error::{Error, ErrorKind, Result};
 use crate::input::{Facts, Intake, total_bytes};
+use crate::report;
 use crate::scheduler::{self, Next, Pipeline, Signal, Task, Worker};
 
 pub(super) struct JoinPipeline<'a> {
@@ -24,10 +26,12 @@ pub(super) struct JoinPipeline<'a> {
     pub outlet: Outlet<'a>,
     rejections: Rejections,
     output: Output,
+    witnesses: Witnesses,
 }
 
 pub(super) fn run(job: &JoinJob, mut destination: Destination<'_>) -> Result<Summary> {
     let plan = Plan::new(job)?;
+    report::check_path(job.report.as_deref(), destination.directory(), &plan.partitions)?;
     let sink = Sink::new(destination.reborrow(), job.summary_file.as_deref(), &plan.partitions)?;
     let mut output = Output::new(job, sink.is_directory())?;
     let probed = probe(&plan)?;
@@ -56,6 +60,7 @@ pub(super) fn run(job: &JoinJob, mut destination: Destination<'_>) -> Result<Sum
         outlet: Outlet::new(&plan.budget, sink),
         rejections: Rejections::default(),
         output,
+        witnesses: Witnesses::default(),
     };
     scheduler::run(pipeline, &plan.budget, &signal)?.finish(job)
 }
@@ -96,9 +101,10 @@ impl<'a> JoinPipeline<'a> {
     fn take_in(&mut self) -> Result<()> {
         self.ahead.set_open_bytes(self.shards.bytes());
         while self.ahead.has_room()
-            && let Some(Fed { records, rejected, first_fields, clock }) = self.feed.pop()
+            && let Some(Fed { records, rejected, witnesses, first_fields, clock }) = self.feed.pop()
         {
             self.ahead.push(records, clock);
+            self.witnesses.add(witnesses);
             if let Some(rejected) = rejected {
                 self.rejections.push(self.plan, rejected);
             }
@@ -159,13 +165,23 @@ impl<'a> JoinPipeline<'a> {
             warnings: warnings::warnings(self.plan, &tally, &self.feed, &self.rejections),
             notes: crate::input::unusual(&self.plan.partitions, &self.feed.intake.facts),
             tally,
+            story: self
+                .plan
+                .explained
+                .as_ref()
+                .map(|key| story::tell(self.plan, key, self.witnesses, self.feed.reached())),
             has_compared: self.plan.comparison.is_some(),
         };
         let style = self.output.style(&self.feed.intake.facts).expect("every partition has ended");
         let encoding = self.output.encoding.as_ref().expect("the last round has been played");
         let sink = self.outlet.finished_sink().expect("everything has been written");
         sink.finish(encoding, style, &summary.to_json(), job.summary_file.as_deref())?;
-        warnings::all_rejected(self.plan, &summary.tally, &self.feed, &self.rejections)
+        report::write(job.report.as_deref(), || {
+            let (observers, rejected) =
+                (self.shards.take_observers(), std::mem::take(&mut self.rejections.cards));
+            report::of_join(job, &summary, observer::details(observers, &self.outlet.troubled_keys, rejected))
+        })?;
+        warnings::all_rejected(self.plan, &summary.tally, self.feed.passed(), &self.rejections)
             .map_or(Ok(summary), Err)
     }
 }

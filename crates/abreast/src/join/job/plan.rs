@@ -12,13 +12,17 @@ use crate::Resources;
 use crate::error::{Error, Result};
 use crate::input::{Partition, Presence, Reading, Wanted, partitions};
 use crate::resources::{Budget, Needs};
+use crate::words::count;
 
-pub(super) struct Plan {
+pub(crate) struct Plan {
     pub rules: Rules,
     pub partitions: Vec<Partition>,
     pub fields: Sides<Fields>,
     /// What a pair must agree in, if anything.
     pub comparison: Option<Comparison>,
+    /// The key whose story is wanted, as it compares.
+    pub explained: Option<Vec<u8>>,
+    pub wants_report: bool,
     pub budget: Budget,
     hasher: Hasher,
 }
@@ -50,8 +54,17 @@ impl Plan {
             let inner = comparison.iter().flat_map(Comparison::special_fields).filter(is_path_into);
             Fields::new(key, time, id, filters, &sameness).with_compared(compare.iter().chain(inner))
         });
-        let partitions =
-            partitions(Sides::from_fn(|side| reading(&job.sides[side], &fields[side], &job.resources)))?;
+        if let Some(values) = job.explain.as_ref().filter(|values| values.len() != left) {
+            return Err(Error::settings(format!(
+                "the key has {}, and --explain has {}; give one for each, with commas between",
+                count(left as u64, "field"),
+                count(values.len() as u64, "value")
+            )));
+        }
+        let explained = job.explain.as_ref().map(|values| fields[Side::Left].key_from(values));
+        let partitions = partitions(Sides::from_fn(|side| {
+            reading(&job.sides[side], fields[side].names(), &job.resources)
+        }))?;
         if let Some(pipe) = partitions.iter().find(|partition| partition.is_pipe())
             && job.rules.disorder.is_none()
             && !job.hold_pipes
@@ -70,6 +83,8 @@ impl Plan {
             partitions,
             fields,
             comparison,
+            explained,
+            wants_report: job.report.is_some(),
             budget,
             hasher: Hasher::default(),
         })
@@ -119,12 +134,12 @@ fn comparison(job: &JoinJob, sameness: &Sameness) -> Result<Option<Comparison>> 
     Ok(Some(comparison))
 }
 
-fn reading(side: &JoinSide, fields: &Fields, resources: &Resources) -> Reading {
+pub(crate) fn reading(side: &JoinSide, fields: &[String], resources: &Resources) -> Reading {
     let JoinSide { time_format, timezone, date_order, .. } = side.clone();
     let times = TimeStyle { format: time_format, zone: timezone, date_order, has_compact_dates: false };
     Reading {
         input: side.input.clone(),
-        fields: fields.names().to_vec(),
+        fields: fields.to_vec(),
         time: side.time.clone(),
         times,
         temp_dir: resources.temp_dir(),

@@ -13,14 +13,14 @@ use crate::input::{Facts, Partition, Presence, Reader, TimeSettler};
 
 const PROBE_BYTES: usize = 4 << 10;
 
-pub(super) struct Probed {
+pub(crate) struct Probed {
     /// For each partition that is a file.
     pub facts: Vec<Option<Facts>>,
     /// For each file: its first usable time, or the end of time if it has none.
     pub first_times: Vec<Option<Timestamp>>,
 }
 
-pub(super) fn probe(plan: &Plan) -> Result<Probed> {
+pub(crate) fn probe(plan: &Plan) -> Result<Probed> {
     let mut facts = vec![None; plan.partitions.len()];
     for side in Side::BOTH {
         let (mut presence, mut settlers, mut has_ended) = (plan.presence(side), Vec::new(), true);

@@ -7,8 +7,10 @@ use abreast_core::reorder::Turn;
 use abreast_core::{Sides, Timestamp};
 use abreast_format::join::{Batch, Fields, Style};
 
-use super::outlet::Piece;
+use super::piece::Piece;
 use super::plan::Plan;
+use crate::input::Partition;
+use crate::report::{Card, SAMPLED};
 
 /// How many different causes are counted for each side.
 const MAX_CAUSES: usize = 64;
@@ -22,7 +24,7 @@ struct Rejected {
 }
 
 /// The rejected records of one block.
-pub(super) struct RejectedBatch {
+pub(crate) struct RejectedBatch {
     partition: usize,
     at: Timestamp,
     records: Vec<Rejected>,
@@ -42,7 +44,7 @@ impl RejectedBatch {
 
 /// The records that one cause rejected.
 #[derive(Clone, Debug)]
-pub(super) struct Cause {
+pub(crate) struct Cause {
     pub count: u64,
     pub first_partition: usize,
     pub first_line: u64,
@@ -50,17 +52,22 @@ pub(super) struct Cause {
 }
 
 #[derive(Default)]
-pub(super) struct Rejections {
+pub(crate) struct Rejections {
     /// They wait here until every pipe has begun, since the output's format can depend on any.
     waiting: Vec<RejectedBatch>,
     pub waiting_bytes: usize,
     written: u64,
     pub causes: Sides<BTreeMap<String, Cause>>,
+    /// The first few, for a report.
+    pub cards: Vec<Card>,
 }
 
 impl Rejections {
     pub fn push(&mut self, plan: &Plan, mut batch: RejectedBatch) {
-        let causes = &mut self.causes[plan.partitions[batch.partition].side];
+        let Partition { side, ref name, .. } = plan.partitions[batch.partition];
+        let card = |record: &Rejected| Card::rejected(side, name, record.line, &record.reason, &record.text);
+        self.cards.extend(batch.records.iter().take(SAMPLED - self.cards.len()).map(card));
+        let causes = &mut self.causes[side];
         for record in &mut batch.records {
             self.waiting_bytes += size_of::<Rejected>() + record.text.len() + record.reason.len();
             let cause = std::mem::take(&mut record.cause);
@@ -75,8 +82,13 @@ impl Rejections {
         self.waiting.push(batch);
     }
 
+    /// Keeps only the counts, for a caller that writes no rows.
+    pub fn discard_waiting(&mut self) {
+        (self.waiting, self.waiting_bytes) = (Vec::new(), 0);
+    }
+
     /// The rows of everything that is waiting.
-    pub fn encode(&mut self, plan: &Plan, style: Style) -> Piece {
+    pub(super) fn encode(&mut self, plan: &Plan, style: Style) -> Piece {
         let mut piece = Piece::default();
         for RejectedBatch { partition, at, records } in self.waiting.drain(..) {
             let partition = &plan.partitions[partition];

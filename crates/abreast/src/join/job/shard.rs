@@ -5,7 +5,7 @@ use abreast_core::join::{Arrival, Machine, Rules, Tally};
 use abreast_core::reorder::{Place, Slice, Turn};
 use abreast_format::join::{Arriving, Entry, Held, Sorted, side_of};
 
-use super::outlet::PieceWriter;
+use super::piece::PieceWriter;
 
 /// How many records ahead each step of prefetching is: a record's entry; its bytes and buckets; its
 /// likely partner; what that points to.

@@ -8,7 +8,8 @@ use abreast_core::join::{Arrival, Rules, Tally};
 use abreast_core::reorder::{Release, Turn, merge};
 use abreast_format::join::{Encoder, Sorted, Style};
 
-use super::outlet::{Piece, PieceWriter};
+use super::observer::Observer;
+use super::piece::{Piece, PieceWriter};
 use super::pipeline::JoinPipeline;
 use super::plan::Plan;
 use super::shard::{Player, Round, player};
@@ -99,6 +100,11 @@ impl<'a> Shards<'a> {
             total += machine.tally();
             total
         })
+    }
+
+    /// Once the last round has been played.
+    pub fn take_observers(&mut self) -> impl Iterator<Item = Box<Observer>> {
+        self.seats.iter_mut().filter_map(|seat| seat.shard.as_mut()?.rows.observer.take())
     }
 
     /// Whether the open records have outgrown their memory. It fails once every shard is back to tell how.

@@ -9,11 +9,11 @@ use abreast_convert::{ColumnType, ParquetWriter};
 use abreast_format::join::{Encoder, OutputFormat, Stream, Style};
 
 use super::columns::Columns;
-use super::outlet::Piece;
 use super::output::Encoding;
+use super::piece::Piece;
 use crate::error::{Error, Result};
 use crate::input::Partition;
-use crate::out_dir::{self, SUMMARY, protect_inputs};
+use crate::out_dir::{self, SUMMARY, check_file, protect_inputs};
 
 pub(super) enum Destination<'a> {
     Writer(&'a mut (dyn Write + Send)),
@@ -21,6 +21,10 @@ pub(super) enum Destination<'a> {
 }
 
 impl Destination<'_> {
+    pub fn directory(&self) -> Option<&Path> {
+        if let Destination::Directory(directory) = self { Some(directory) } else { None }
+    }
+
     /// The same destination, for no longer than the job's other parts live.
     pub fn reborrow(&mut self) -> Destination<'_> {
         match self {
@@ -89,22 +93,14 @@ impl<'a> Sink<'a> {
         summary_file: Option<&Path>,
         inputs: &[Partition],
     ) -> Result<Self> {
-        summary_file.map_or(Ok(()), |path| protect_inputs("--summary", path, inputs))?;
-        if let Destination::Directory(directory) = destination {
-            own_files(directory).try_for_each(|path| protect_inputs("--out", &path, inputs))?;
-        }
-        // The summary is written last, which is a bad time to find that it cannot be.
-        let will_exist =
-            |folder: &Path| matches!(destination, Destination::Directory(out) if out.starts_with(folder));
-        let is_missing = |folder: &&Path| *folder != "" && !folder.is_dir() && !will_exist(folder);
-        if let Some(folder) = summary_file.and_then(Path::parent).filter(is_missing) {
-            return Err(Error::settings(format!("--summary: there is no directory {}", folder.display())));
-        }
+        let out = destination.directory();
+        summary_file.map_or(Ok(()), |path| check_file("--summary", path, out, inputs))?;
+        out.into_iter().flat_map(own_files).try_for_each(|path| protect_inputs("--out", &path, inputs))?;
         Ok(Sink { destination, files: Default::default(), has_cleared: false })
     }
 
     pub fn is_directory(&self) -> bool {
-        matches!(self.destination, Destination::Directory(_))
+        self.destination.directory().is_some()
     }
 
     pub fn write(&mut self, pieces: &[Arc<Piece>], encoding: Option<&Encoding>, style: Style) -> Result<()> {

@@ -4,9 +4,7 @@ use abreast_core::Side;
 use abreast_core::join::{Kind, Tally};
 use abreast_format::json::Object;
 
-/// The quantiles of delay that the summary shows.
-const QUANTILES: [(&str, f64); 6] =
-    [("min", 0.0), ("p50", 0.5), ("p90", 0.9), ("p99", 0.99), ("p999", 0.999), ("max", 1.0)];
+use crate::distribution::quantiles_to_json;
 
 /// What a join of files found, apart from its rows. Its texts may quote the data.
 #[derive(Clone, Debug)]
@@ -18,13 +16,15 @@ pub struct Summary {
     pub warnings: Vec<String>,
     /// What was unusual about how the inputs are written.
     pub notes: Vec<String>,
+    /// If the job was to explain a key: what became of its records and why, in order of time.
+    pub story: Option<String>,
     pub(super) has_compared: bool,
 }
 
 impl Summary {
     /// The summary as one line of JSON, as in `summary.json`.
     pub fn to_json(&self) -> String {
-        let Summary { tally, warnings, notes, has_compared } = self;
+        let Summary { tally, warnings, notes, has_compared, .. } = self;
         let mut json = Object::new();
         let kinds = Kind::ALL.iter().filter(|&&kind| *has_compared || kind != Kind::Mismatched);
         json.object("rows", Object::of_counts(kinds.map(|&kind| (kind.name(), tally.rows[kind]))));
@@ -41,14 +41,7 @@ impl Summary {
             Object::of_counts(Side::BOTH.map(|side| (side.name(), tally.cut_short[side]))),
         );
         json.raw("peak_open", tally.peak_open);
-        let mut delay = Object::new();
-        match QUANTILES
-            .iter()
-            .try_for_each(|&(name, share)| tally.delays.quantile(share).map(|span| delay.seconds(name, span)))
-        {
-            Some(()) => json.object("delay", delay),
-            None => json.raw("delay", "null"),
-        }
+        json.optional("delay", quantiles_to_json(|share| tally.delays.quantile(share)));
         json.strings("warnings", warnings);
         json.strings("notes", notes);
         json.finish() + "\n"

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use abreast_core::join::{Cardinality, Tally};
+use abreast_core::join::{Cardinality, Ledger, Tally};
 use abreast_core::{Side, Sides, Span, Timestamp};
 use abreast_format::time::{Evidence, display_time};
 
@@ -12,18 +12,22 @@ use super::rejections::Rejections;
 use super::shard::Player;
 use crate::ByteSize;
 use crate::error::{Error, ErrorKind};
+use crate::input::Facts;
 use crate::words::{count, heaviest_keys};
 
 pub(super) fn warnings(plan: &Plan, tally: &Tally, feed: &Feed<'_>, rejections: &Rejections) -> Vec<String> {
     let mut warnings = Vec::new();
     for side in Side::BOTH {
         warnings.extend(late(plan, tally, feed, side));
-        warnings.extend(rejected(plan, tally, rejections, side));
+        warnings.extend(
+            rejected(plan, &tally.ledger[side], rejections, side)
+                .map(|warning| warning + " The rejected rows have each one's text and reason."),
+        );
         warnings.extend(nothing_to_join(tally, side));
     }
     warnings.extend(ambiguous(plan, tally));
     warnings.extend(apart(plan, feed));
-    warnings.extend(time_spellings(plan, feed));
+    warnings.extend(time_spellings(plan, &feed.intake.facts));
     warnings
 }
 
@@ -58,9 +62,9 @@ fn rounded_up(duration: Duration) -> Span {
     Duration::from_nanos((duration.as_nanos().div_ceil(unit) * unit) as u64).into()
 }
 
-fn rejected(plan: &Plan, tally: &Tally, rejections: &Rejections, side: Side) -> Option<String> {
+pub(crate) fn rejected(plan: &Plan, ledger: &Ledger, rejections: &Rejections, side: Side) -> Option<String> {
     let (cause, commonest) = rejections.causes[side].iter().max_by_key(|(_, cause)| cause.count)?;
-    let rejected = tally.ledger[side].rejected;
+    let rejected = ledger.rejected;
     let place = format!("{} line {}", plan.partitions[commonest.first_partition].name, commonest.first_line);
     let detail = match commonest.count {
         1 => format!("At {place}, {}", commonest.first_reason),
@@ -68,23 +72,20 @@ fn rejected(plan: &Plan, tally: &Tally, rejections: &Rejections, side: Side) -> 
         most => format!("The commonest reason, for {most} from {place} on: {cause}"),
     };
     let verb = if rejected == 1 { "was" } else { "were" };
-    Some(format!(
-        "{} {verb} rejected. {detail}. The rejected rows have each one's text and reason.",
-        count(rejected, &format!("{side} record"))
-    ))
+    Some(format!("{} {verb} rejected. {detail}.", count(rejected, &format!("{side} record"))))
 }
 
 /// The trouble with a side that has records, none of which could be used.
-pub(super) fn all_rejected(
+pub(crate) fn all_rejected(
     plan: &Plan,
     tally: &Tally,
-    feed: &Feed<'_>,
+    passed: Sides<u64>,
     rejections: &Rejections,
 ) -> Option<Error> {
     let is_hopeless = |&side: &Side| {
         let ledger = &tally.ledger[side];
         ledger.rejected > 0
-            && ledger.read == ledger.rejected + if feed.passed(side) > 0 { ledger.filtered } else { 0 }
+            && ledger.read == ledger.rejected + if passed[side] > 0 { ledger.filtered } else { 0 }
     };
     let side = Side::BOTH.into_iter().find(is_hopeless)?;
     let commonest = rejections.causes[side].values().max_by_key(|cause| cause.count)?;
@@ -95,7 +96,7 @@ pub(super) fn all_rejected(
     Some(plan.partitions[commonest.first_partition].error(Some(commonest.first_line), problem))
 }
 
-fn nothing_to_join(tally: &Tally, side: Side) -> Option<String> {
+pub(crate) fn nothing_to_join(tally: &Tally, side: Side) -> Option<String> {
     let ledger = &tally.ledger[side];
     (ledger.filtered == ledger.read).then(|| match ledger.read {
         0 => format!("The {side} side has no records."),
@@ -134,9 +135,9 @@ fn apart(plan: &Plan, feed: &Feed<'_>) -> Option<String> {
     })
 }
 
-fn time_spellings(plan: &Plan, feed: &Feed<'_>) -> Vec<String> {
+pub(crate) fn time_spellings(plan: &Plan, facts: &[Option<Facts>]) -> Vec<String> {
     let firsts = || {
-        let known = plan.partitions.iter().zip(&feed.intake.facts);
+        let known = plan.partitions.iter().zip(facts);
         known.filter_map(|(partition, facts)| Some((partition, facts.as_ref()?.first_time?)))
     };
     let mut warnings = Vec::new();

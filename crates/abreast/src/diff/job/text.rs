@@ -1,26 +1,31 @@
 //! A diff's verdict, for people.
 
-use abreast::{DiffJob, Differences, Evidence, FieldDifference, Mode, Ranking, Reason, Side, Verdict};
-use indicatif::HumanCount;
-
-use crate::terminal::{Align, shortened, table};
+use crate::words::{Align, grouped, shortened, table};
+use crate::{DiffJob, Differences, Evidence, FieldDifference, Mode, Ranking, Reason, Side, Verdict};
 
 /// How many fields are listed, and how many characters of a record or a value are shown.
 const MAX_FIELDS: usize = 20;
 const MAX_RECORD: usize = 600;
 const MAX_VALUE: usize = 100;
 
-pub fn describe(verdict: &Verdict, job: &DiffJob) -> String {
-    let [left, right] = Side::BOTH.map(|side| HumanCount(verdict.read[side]));
-    let (read, lag) = (format!("Records read: {left} left, {right} right."), HumanCount(verdict.peak_lag));
+impl Verdict {
+    /// The verdict on a job, as `abreast diff` shows it to people.
+    pub fn describe(&self, job: &DiffJob) -> String {
+        describe(self, job)
+    }
+}
+
+fn describe(verdict: &Verdict, job: &DiffJob) -> String {
+    let [left, right] = Side::BOTH.map(|side| grouped(verdict.read[side]));
+    let (read, lag) = (format!("Records read: {left} left, {right} right."), grouped(verdict.peak_lag));
     let set_aside = verdict.set_aside().map(|(name, counts)| {
         format!(
             "Not compared, as {name}: {} left, {} right.\n",
-            HumanCount(counts[Side::Left]),
-            HumanCount(counts[Side::Right])
+            grouped(counts[Side::Left]),
+            grouped(counts[Side::Right])
         )
     });
-    let text = match (&verdict.proof, &verdict.differences, verdict.matched.map(HumanCount)) {
+    let text = match (&verdict.proof, &verdict.differences, verdict.matched.map(grouped)) {
         (None, ..) if verdict.lacks_overlap => {
             format!(
                 "The feeds do not overlap: no key has a record that is in both, so nothing was compared. {read}\n"
@@ -43,7 +48,7 @@ pub fn describe(verdict: &Verdict, job: &DiffJob) -> String {
     text + &set_aside.collect::<String>()
 }
 
-fn in_what_sense(mode: Mode) -> &'static str {
+pub(crate) fn in_what_sense(mode: Mode) -> &'static str {
     match mode {
         Mode::Unordered => ", order aside",
         Mode::Last => " in each key's last value",
@@ -93,7 +98,7 @@ fn all_differences(
         text += &format!("{}\n", fields(&difference.fields));
     }
     let total: u64 = by_kind.iter().map(|(_, count)| count).sum();
-    text += &format!("The feeds differ. Differences: {}", HumanCount(total));
+    text += &format!("The feeds differ. Differences: {}", grouped(total));
     text += &match (&job.out, total > first.len() as u64) {
         (Some(directory), _) => format!(", all in {}.\n", directory.display()),
         (None, true) => format!(". The first {} are above; --out or --json gives all.\n", first.len()),
@@ -111,7 +116,7 @@ fn all_differences(
 
 fn counts(heading: &str, counts: impl Iterator<Item = (String, u64)>, are_exact: bool) -> String {
     let mut rows = vec![[heading, if are_exact { "differences" } else { "at least" }].map(String::from)];
-    rows.extend(counts.map(|(name, count)| [shortened(&name, MAX_VALUE), HumanCount(count).to_string()]));
+    rows.extend(counts.map(|(name, count)| [shortened(&name, MAX_VALUE), grouped(count)]));
     if rows.len() > 1 { format!("\n{}", table(&rows, [Align::Left, Align::Right])) } else { String::new() }
 }
 

@@ -1,0 +1,85 @@
+//! `abreast profile`
+
+use abreast::{ProfileJob, Side, Span, Target};
+use clap::{ArgMatches, Command};
+
+use crate::flags::{self, ForSide, flag, parsed, switch};
+use crate::{Failure, Status, join_sides, progress, terminal};
+
+const AFTER_HELP: &str = "\
+Without --key or --time, it lists the fields that look right, and stops.
+Flags that name a field or describe an input have --left- and --right- forms, such as --left-key.
+
+Examples:
+  How long do reviews take, and which window catches 99.9% of them?
+    abreast profile submissions.csv reviews.csv --key receipt_id --time ts
+
+  Look a year ahead in one log, and write a page to share:
+    abreast profile log.csv log.csv --key case --time ts --left-where type=received \\
+        --right-where type=checked --horizon 365d --target 99% --report delays.html
+
+Exit status: 0 done; 2 trouble.";
+
+pub fn command() -> Command {
+    let horizon =
+        "How far apart two records can be, either way round, and still count as a pair [default: 7d]";
+    let measuring = [
+        parsed::<Span>(flag("horizon", "DURATION", horizon)),
+        parsed::<Target>(flag(
+            "target",
+            "PERCENT",
+            "The share of the pairs that the recommended window must catch [default: 99.9%]",
+        )),
+    ];
+    let output = [switch("json", "Print the profile as one line of JSON"), flags::report()];
+    Command::new("profile")
+        .about("Measure the delays and the disorder of two inputs, and recommend their join")
+        .override_usage("abreast profile LEFT RIGHT [--key FIELD --time FIELD] [OPTIONS]")
+        .args(join_sides::locations())
+        .args(flags::side_forms_last([
+            join_sides::flags().concat(),
+            measuring.map(|arg| arg.help_heading("Measuring")).into(),
+            output.map(|arg| arg.help_heading("Output")).into(),
+            flags::input_flags(),
+            flags::time_flags(),
+            flags::resource_flags().into(),
+        ]))
+        .after_help(AFTER_HELP)
+}
+
+fn job(matches: &ArgMatches) -> ProfileJob {
+    let [left, right] = Side::BOTH.map(|side| join_sides::side(ForSide(matches, side)));
+    let mut job = ProfileJob::new(left, right);
+    job.horizon = matches.get_one("horizon").copied().unwrap_or(job.horizon);
+    job.target = matches.get_one("target").copied().unwrap_or(job.target);
+    job.report = matches.get_one("report").cloned();
+    job.nulls = flags::nulls(matches);
+    job.ignore_case = matches.get_flag("ignore-case");
+    job.resources = flags::resources(matches);
+    job
+}
+
+pub fn run(matches: &ArgMatches) -> Result<Status, Failure> {
+    let (job, wants_json) = (job(matches), matches.get_flag("json"));
+    if job.sides.iter().any(|side| side.key.is_empty() || side.time.is_empty()) {
+        let suggestions = job.suggest_fields()?;
+        if wants_json {
+            terminal::print_json(&suggestions.to_json())
+        } else {
+            terminal::print_text(&suggestions.to_string())
+        }?;
+        let unwritten =
+            job.report.map(|_| "no report was written, since that needs --key and --time".to_owned());
+        terminal::remark(unwritten.as_slice(), &[]);
+        return Ok(Status::Done);
+    }
+    let profile = progress::watch(&job.resources.progress, true, || job.run())?;
+    if wants_json {
+        terminal::print_json(&profile.to_json())?;
+    } else {
+        terminal::print_text(&profile.to_string())?;
+        terminal::remark(&profile.notes, &profile.warnings);
+    }
+    progress::tell_timings(matches, &job.resources.progress);
+    Ok(Status::Done)
+}

@@ -1,0 +1,85 @@
+//! A diff's counts, brought up to date step by step, so that they do not depend on the shards.
+
+use abreast_core::diff::{Aside, STEPS, bits, steps_of};
+use abreast_core::{Side, Sides};
+
+use super::shard::{Finding, Played, Work};
+use crate::report::Timeline;
+
+/// The counts as of the last step that was judged.
+#[derive(Default)]
+pub(super) struct Counts {
+    pub read: Sides<u64>,
+    /// By [`Aside`].
+    set_aside: [Sides<u64>; 4],
+    pub peak_lag: u64,
+    lag: u64,
+    /// If a report is wanted: the lag over the records read from both feeds.
+    pub timeline: Option<Timeline>,
+}
+
+impl Counts {
+    pub fn new(wants_report: bool) -> Self {
+        Counts { timeline: wants_report.then(Timeline::default), ..Counts::default() }
+    }
+
+    pub fn set_aside(&self, aside: Aside) -> Sides<u64> {
+        self.set_aside[aside as usize]
+    }
+
+    /// Brings them up to the end of a round, or to the step of its proof.
+    pub fn add(&mut self, work: &Work, played: &Played, proof_step: Option<u64>) {
+        let asides =
+            played.entered.asides.iter().filter(|aside| proof_step.is_none_or(|step| aside.0 <= step));
+        asides.for_each(|&(_, side, aside, records)| self.set_aside[aside as usize][side] += records);
+        let (read_before, mut steps, mut sides) = (self.read.iter().sum::<u64>(), 1, 0);
+        if let Work::Records(stretches) = work {
+            for (side, stretch) in
+                Side::BOTH.into_iter().filter_map(|side| Some((side, stretches[side].as_ref()?)))
+            {
+                let length = stretch.range.len() as u64;
+                self.read[side] += proof_step.map_or(length, |step| (step + 2 - side as u64) / 2);
+                (steps, sides) = (2 * length, sides | steps_of(side));
+            }
+        }
+        let (steps, read_by) =
+            (proof_step.unwrap_or(steps), |step: u64| read_before + (step >> u32::from(sides != u64::MAX)));
+        for (&change, step) in played.lag_changes.iter().zip(0..steps) {
+            self.change_lag(read_by(step), change.into());
+        }
+        for (&waited, first) in played.waited.iter().zip((0..steps).step_by(STEPS)) {
+            let all = sides & (u64::MAX >> (64 - (steps - first).min(64)));
+            let (rises, falls) =
+                (u64::from((waited & all).count_ones()), u64::from((!waited & all).count_ones()));
+            if self.lag + rises <= self.peak_lag && self.timeline.is_none() {
+                self.lag = self.lag + rises - falls;
+            } else {
+                bits(all).for_each(|bit| {
+                    self.change_lag(read_by(first + bit as u64), 2 * (waited >> bit & 1) as i64 - 1)
+                });
+            }
+        }
+    }
+
+    /// Puts differences on the timeline, where their first records were read.
+    pub fn place<'a>(&mut self, findings: impl Iterator<Item = &'a Finding>) {
+        let Some(timeline) = &mut self.timeline else { return };
+        for finding in findings {
+            let (position, side) = finding.order().1.expect("a difference has a record");
+            // The feeds take turns, so as many of the other's records had been read, unless it had ended.
+            timeline.count(
+                (position + position.min(self.read[side.other()])) as i64,
+                finding.difference.reason as usize,
+            );
+        }
+    }
+
+    #[inline(always)]
+    fn change_lag(&mut self, read: u64, change: i64) {
+        self.lag = self.lag.wrapping_add_signed(change);
+        self.peak_lag = self.peak_lag.max(self.lag);
+        if let Some(timeline) = &mut self.timeline {
+            timeline.change_open(read as i64, change);
+        }
+    }
+}

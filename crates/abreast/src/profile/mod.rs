@@ -1,0 +1,127 @@
+//! Measures two inputs, and recommends the settings of their join.
+//!
+//! One pass keeps each record's key and time, for as many whole keys as fit in memory. Each key's
+//! records are then looked at by themselves: first for their delays, and then under each window.
+
+mod delays;
+mod disorder;
+mod findings;
+mod gather;
+mod ids;
+mod json;
+mod near_misses;
+mod recommend;
+mod sample;
+mod suggest;
+mod sweep;
+mod target;
+mod text;
+mod windows;
+
+use std::path::PathBuf;
+
+use abreast_core::join::{Cardinality, Rules, Window};
+use abreast_core::{Side, Sides, Span};
+
+use crate::error::{Error, Result};
+use crate::join::job::plan::Plan;
+use crate::join::job::warnings;
+use crate::{JoinJob, JoinSide, Resources, input, report};
+
+pub use findings::{NearMiss, Profile, Recommendation, RepeatedIds, SideProfile, TradeOff, WildTime};
+pub use suggest::{KeySuggestion, Suggestions};
+pub use target::Target;
+
+/// A measurement of files or pipes for a join: what `abreast profile` runs.
+///
+/// ```
+/// use abreast::{Cardinality, Input, JoinSide, ProfileJob};
+///
+/// # let folder = tempfile::tempdir()?;
+/// # let path = |name: &str| folder.path().join(name);
+/// std::fs::write(path("submissions.csv"), "receipt,ts\nR47,100\nR48,110\n")?;
+/// std::fs::write(path("reviews.csv"), "receipt,ts\nR47,140\nR48,390\n")?;
+///
+/// let side = |name| JoinSide::new(Input::new(path(name)), ["receipt"], "ts");
+/// let profile = ProfileJob::new(side("submissions.csv"), side("reviews.csv")).run()?;
+///
+/// let rules = profile.recommended.unwrap().rules;
+/// assert_eq!((rules.window, rules.cardinality), ("5m".parse()?, Cardinality::OneToOne));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct ProfileJob {
+    /// The two sides, as their join would have them.
+    pub sides: Sides<JoinSide>,
+    /// How far apart two records can be, either way round, and still count as a pair. Default: 7 days.
+    pub horizon: Span,
+    /// The share of the pairs that the recommended window must catch. Default: 99.9%.
+    pub target: Target,
+    /// Texts that mean no value, such as `NA`.
+    pub nulls: Vec<String>,
+    /// Whether keys that differ only in case are equal.
+    pub ignore_case: bool,
+    /// A file to write the profile to, as one page of HTML.
+    pub report: Option<PathBuf>,
+    /// What the job may use. Keys are sampled to stay within its memory.
+    pub resources: Resources,
+}
+
+impl ProfileJob {
+    /// A job with the default horizon, target and resources.
+    pub fn new(left: JoinSide, right: JoinSide) -> Self {
+        ProfileJob {
+            sides: Sides::new(left, right),
+            horizon: Span::from_secs(7 * 86_400),
+            target: Target::default(),
+            nulls: Vec::new(),
+            ignore_case: false,
+            report: None,
+            resources: Resources::default(),
+        }
+    }
+
+    /// Reads the start of each side, and lists the fields that look like a key or a time. The sides need
+    /// name neither.
+    pub fn suggest_fields(&self) -> Result<Suggestions, Error> {
+        suggest::suggest(self)
+    }
+
+    /// Reads both sides to their ends, once.
+    pub fn run(&self) -> Result<Profile, Error> {
+        if self.horizon <= Span::ZERO {
+            return Err(Error::settings("--horizon must be longer than 0"));
+        }
+        let mut join =
+            self.join(Rules::new(Window::new(-self.horizon, self.horizon)?, Cardinality::ManyToMany));
+        join.hold_pipes = true;
+        let plan = Plan::new(&join)?;
+        report::check_path(self.report.as_deref(), None, &plan.partitions)?;
+        let mut gathered = gather::gather(&plan)?;
+        let delays = delays::measure(&mut gathered, self.horizon, &plan.budget);
+        let mut profile = findings::profile(self, &plan, &mut gathered, &delays);
+        recommend::recommend(self, &plan, &gathered, &delays, &mut profile);
+        for side in Side::BOTH {
+            profile.warnings.extend(warnings::rejected(
+                &plan,
+                &gathered.tally.ledger[side],
+                &gathered.rejections,
+                side,
+            ));
+            profile.warnings.extend(warnings::nothing_to_join(&gathered.tally, side));
+        }
+        profile.warnings.extend(warnings::time_spellings(&plan, &gathered.facts));
+        profile.notes.extend(input::unusual(&plan.partitions, &gathered.facts));
+        report::write(self.report.as_deref(), || report::of_profile(&join, &profile))?;
+        Ok(profile)
+    }
+
+    /// The join of the same inputs.
+    fn join(&self, rules: Rules) -> JoinJob {
+        let mut join = JoinJob::new(self.sides[Side::Left].clone(), self.sides[Side::Right].clone(), rules);
+        (join.nulls, join.ignore_case, join.resources) =
+            (self.nulls.clone(), self.ignore_case, self.resources.clone());
+        join
+    }
+}
