@@ -137,6 +137,8 @@ def options(settings: Settings) -> None:
         cases = {
             "receipts, plain join": (join, 0),
             "`--compare amount,customer_id`": ([*join, "--compare", "amount,customer_id"], 0),
+            "`--report`": ([*join, "--report", OUT / "report.html"], 0),
+            "`profile`": ([ABREAST, "profile", *inputs, "--key", "receipt_id", "--time", "ts", *threads], 0),
         }
         beside_plain(cases, inputs, settings.runs)
 

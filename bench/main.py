@@ -6,9 +6,17 @@ import argparse
 import os
 
 from compare import Settings, against_flink, against_peers, in_memory, options
+from predictions import predictions
 from scaling import growth
 
-PARTS = {"peers": against_peers, "library": in_memory, "options": options, "scaling": growth, "flink": against_flink}
+PARTS = {
+    "peers": against_peers,
+    "library": in_memory,
+    "options": options,
+    "predictions": predictions,
+    "scaling": growth,
+    "flink": against_flink,
+}
 
 
 def main() -> None:

@@ -1,6 +1,6 @@
 //! `abreast diff`
 
-use abreast::{DiffJob, DiffSide, Mode, Side, Verdict};
+use abreast::{DiffJob, DiffSide, Differences, Mode, Side, Verdict};
 use clap::{Arg, ArgMatches, Command, value_parser};
 
 use crate::flags::{self, ForSide, field_values, fields, flag, path, sided, switch};
@@ -140,14 +140,23 @@ fn job(matches: &ArgMatches) -> Result<DiffJob, Failure> {
 fn print_json(job: &DiffJob) -> Result<Verdict, Failure> {
     // A bar would be drawn over the differences.
     let shows_bar = !job.rules.all || !terminal::is_stdout();
-    let verdict = progress::watch(&job.resources.progress, shows_bar, || {
+    let verdict = progress::watch(&job.resources.progress, shows_bar, |_| {
         job.run_to_writer(terminal::JsonOutput::new())
     })?;
     terminal::print_json(&verdict.to_json()).map(|()| verdict)
 }
 
 fn print_for_people(job: &DiffJob) -> Result<Verdict, Failure> {
-    let verdict = progress::watch(&job.resources.progress, true, || job.run())?;
+    let (mut found, mut printed) = (0, Ok(()));
+    let verdict = progress::watch(&job.resources.progress, true, |bar| {
+        job.run_with(|difference| {
+            found += 1;
+            if found <= Differences::FIRST && printed.is_ok() {
+                printed = bar.suspend(|| terminal::print_text(&difference.describe(job)));
+            }
+        })
+    })?;
+    printed?;
     terminal::print_text(&verdict.describe(job))?;
     terminal::remark(&verdict.notes, &verdict.warnings);
     Ok(verdict)

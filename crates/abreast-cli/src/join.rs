@@ -223,7 +223,7 @@ pub fn run(matches: &ArgMatches) -> Result<Status, Failure> {
     }
     // A bar would be drawn over the rows.
     let shows_bar = !is_quiet && (out.is_some() || !terminal::is_stdout());
-    let summary = progress::watch(&job.resources.progress, shows_bar, || match out {
+    let summary = progress::watch(&job.resources.progress, shows_bar, |_| match out {
         Some(directory) => job.run_to_directory(directory),
         None => job.run_to_writer(terminal::JsonOutput::new()),
     })?;

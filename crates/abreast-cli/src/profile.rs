@@ -73,7 +73,7 @@ pub fn run(matches: &ArgMatches) -> Result<Status, Failure> {
         terminal::remark(unwritten.as_slice(), &[]);
         return Ok(Status::Done);
     }
-    let profile = progress::watch(&job.resources.progress, true, || job.run())?;
+    let profile = progress::watch(&job.resources.progress, true, |_| job.run())?;
     if wants_json {
         terminal::print_json(&profile.to_json())?;
     } else {

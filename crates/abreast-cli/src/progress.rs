@@ -14,15 +14,18 @@ use crate::terminal;
 /// How often the bar is drawn. A job that ends sooner shows none.
 const TICK: Duration = Duration::from_millis(150);
 
-/// Runs a job, with a bar on standard error if that is wanted and a terminal.
-pub fn watch<T>(progress: &Progress, is_wanted: bool, job: impl FnOnce() -> T) -> T {
+/// Runs a job, with a bar on standard error if that is wanted and a terminal. The job gets the bar, to
+/// take it away while it prints.
+pub fn watch<T>(progress: &Progress, is_wanted: bool, job: impl FnOnce(&ProgressBar) -> T) -> T {
     if !is_wanted || !io::stderr().is_terminal() {
-        return job();
+        return job(&ProgressBar::hidden());
     }
-    let (running, ended) = channel::<()>();
+    let ((running, ended), bar) = (
+        channel::<()>(),
+        &ProgressBar::no_length().with_style(ProgressStyle::with_template("").expect("it is valid")),
+    );
     thread::scope(|scope| {
         scope.spawn(move || {
-            let bar = ProgressBar::no_length();
             while ended.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
                 let template = match progress.bytes_total() {
                     Some(_) => "{wide_bar} {percent:>3}%  {binary_bytes_per_sec}  {eta} left",
@@ -35,7 +38,7 @@ pub fn watch<T>(progress: &Progress, is_wanted: bool, job: impl FnOnce() -> T) -
             }
             bar.finish_and_clear();
         });
-        let outcome = job();
+        let outcome = job(bar);
         drop(running);
         outcome
     })

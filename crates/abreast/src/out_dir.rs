@@ -37,6 +37,13 @@ pub(crate) fn check_file(flag: &str, path: &Path, out: Option<&Path>, inputs: &[
     }
 }
 
+/// Removes an earlier run's summary as a run begins, so that it cannot speak for one that fails.
+pub(crate) fn withdraw_summary(directory: Option<&Path>) -> Result<()> {
+    directory
+        .filter(|directory| directory.is_dir())
+        .map_or(Ok(()), |directory| clear(directory, [directory.join(SUMMARY)].into_iter()))
+}
+
 /// Makes a directory, and removes from it the files that an earlier run may have written.
 pub(crate) fn clear(directory: &Path, own_files: impl Iterator<Item = PathBuf>) -> Result<()> {
     fs::create_dir_all(directory).map_err(|cause| Error::output(directory.display(), &cause))?;

@@ -23,6 +23,12 @@ fn the_table_of_tolerances() {
         (r#""2026-03-01T10:00:00Z""#, "1772359200004", "v=5ms", true),
         ("20260301100059", "20260301100100", "v=1s", true),
         ("20260301100000", "20260301100500", "v=1s", false),
+        (r#""12/03/2026 23:59:59.999""#, r#""13/03/2026 00:00:00.001""#, "v=5ms", true),
+        (r#""01/03/2026 10:00:00.001""#, r#""01/03/2026 10:00:00.002""#, "v=5ms", true),
+        (r#""01/03/2026 23:59:59""#, r#""02/03/2026 00:00:00""#, "v=5s", false),
+        (r#""01/03/2026 23:59:59""#, r#""02/03/2026 00:00:00""#, "v=5s --date-order dmy", true),
+        (r#""2026-03-01 10:00""#, r#""2026-03-01 10:00""#, "v=5s --left-timezone Asia/Tokyo", false),
+        (r#""soon""#, r#""soon""#, "v=5s --left-timezone Asia/Tokyo", true),
         (r#""soon""#, r#""later""#, "v=9d", false),
     ] {
         let record = |value| format!("{{\"k\":1,\"t\":1,\"v\":{value}}}");
@@ -36,6 +42,12 @@ fn the_table_of_tolerances() {
             shell.run(&format!("abreast {command} --tolerance {flags}")).exits(i32::from(!are_equal));
         }
     }
+}
+
+#[test]
+fn a_tolerance_that_cannot_apply_is_pointed_out() {
+    let shell = Shell::with(&[("a", "v\n2026-03-01T10:00:00Z\n"), ("b", "v\n2026-03-01T10:00:01Z\n")]);
+    shell.diff("a b --tolerance v=5").exits(1).says(&["The tolerance of 'v' did not apply"]);
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::shell::Shell;
+use crate::shell::{FLAGS, Shell};
 
 fn numbered(values: impl Iterator<Item = u32>) -> String {
     values.fold("k,v\n".to_owned(), |text, value| text + &format!("K{},{value}\n", value % 2))
@@ -73,8 +73,9 @@ fn a_field_with_a_tolerance_can_be_all_that_gets_a_key_back_in_step() {
 #[test]
 fn differences_come_while_the_pipes_are_open() {
     let shell = Shell::with(&[("a.csv", &numbered(0..20)), ("b.csv", &numbered(1..20))]);
-    let diff = "abreast diff <(cat a.csv; sleep 100) <(cat b.csv; sleep 100) --all --lookahead 3 --json";
-    assert_eq!(shell.run(&format!("head -n 1 <({diff})")).exits(0).rows()[0]["kind"], "only-left");
+    let diff = "abreast diff <(cat a.csv; sleep 100) <(cat b.csv; sleep 100) --all --lookahead 3";
+    assert_eq!(shell.run(&format!("head -n 1 <({diff} --json)")).exits(0).rows()[0]["kind"], "only-left");
+    assert_eq!(shell.run(&format!("head -n 1 <({diff})")).exits(0).stdout, "only-left\n");
 }
 
 #[test]
@@ -86,7 +87,10 @@ fn the_differences_before_an_unreadable_record_are_given() {
 #[test]
 fn a_barrier_ends_the_diff_while_the_pipes_are_open() {
     let shell = Shell::with(&[("a.csv", "k,v\nA,1\n,eod\nB,1\n"), ("b.csv", "k,v\nA,1\nB,1\n")]);
-    shell.diff("a.csv <(cat b.csv; echo ,eod) --key k").exits(0);
+    shell
+        .diff("a.csv <(cat b.csv; echo ,eod) --key k --barrier v=EOD")
+        .exits(0)
+        .says(&["No record was a barrier"]);
     for mode in ["", "--unordered"] {
         let pipes = "<(cat a.csv; sleep 100) <(cat b.csv; sleep 100)";
         shell
@@ -134,6 +138,8 @@ fn captures_with_no_overlap_are_not_equivalent() {
         shell.diff("a.csv b.csv --key k --align --json").exits(3).rows()[0]["equivalent"],
         json!(null)
     );
+    shell.write("backwards.csv", numbered((0..9).rev()));
+    shell.diff("a.csv backwards.csv --align").exits(0).says(&["could be an accident"]);
     shell
         .diff("a.csv c.csv --key k --align")
         .exits(0)
@@ -151,4 +157,14 @@ fn keys_that_outgrow_the_memory_are_named_as_the_cause() {
         shell.diff(&format!("a.csv a.csv {flags} --memory 2MiB")).fails_with(&[message]);
     }
     shell.diff("a.csv a.csv --key v --unordered --all --memory 2MiB").exits(0);
+}
+
+#[test]
+fn a_run_that_fails_leaves_no_earlier_summary() {
+    let shell = Shell::with(&[("a.csv", "k,t\nA,1\n"), ("broken.csv", "k,t\nA,1\nt,k\n")]);
+    for command in ["diff --all".to_owned(), format!("join {FLAGS} --disorder 0")] {
+        shell.run(&format!("abreast {command} a.csv a.csv --out o; ls o/summary.json")).exits(0);
+        shell.run(&format!("abreast {command} a.csv <(cat broken.csv) --out o")).exits(2);
+        assert!(!shell.path("o/summary.json").exists());
+    }
 }

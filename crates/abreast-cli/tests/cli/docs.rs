@@ -21,7 +21,9 @@ fn sessions(page: &str) -> Vec<(String, String)> {
 
 fn pages() -> Vec<(String, String)> {
     let docs = fs::read_dir(repository().join("docs")).unwrap().map(|entry| entry.unwrap().path());
-    let paths = docs.chain([repository().join("README.md")]);
+    let paths = docs
+        .filter(|path| path.extension().is_some_and(|extension| extension == "md"))
+        .chain([repository().join("README.md")]);
     paths.map(|path| (path.display().to_string(), fs::read_to_string(path).unwrap())).collect()
 }
 
@@ -45,7 +47,7 @@ fn every_flag_is_in_the_docs() {
     let (shell, all_pages) =
         (Shell::with(&[]), pages().into_iter().map(|(_, page)| page).collect::<String>());
     let help = shell
-        .run("abreast join --help; abreast diff --help")
+        .run("abreast join --help; abreast diff --help; abreast profile --help")
         .exits(0)
         .says(&["Examples:", "Exit status:"])
         .stdout;

@@ -8,7 +8,11 @@ use std::collections::VecDeque;
 
 use super::book::{Aside, Book};
 use super::keys::Keys;
-use super::{DiffRules, Doubts, Entered, Incoming, IncomingKey, Record, Values};
+use super::machine::Lent;
+use super::owned::{KeptKey, Owned};
+use super::{
+    DiffRules, Doubts, Entered, Incoming, IncomingKey, Machine, Mode, Record, Values, bits, side_of,
+};
 use crate::ids::Ids;
 use crate::{Identity, Side, Sides, Timestamp};
 
@@ -37,53 +41,21 @@ pub struct Arrival<I> {
     pub identity: Option<(u32, I)>,
 }
 
-struct KeptKey<K> {
-    hash: u32,
-    heap_bytes: u32,
-    key: K,
-}
-
-impl<K: PartialEq> IncomingKey<K> for KeptKey<K> {
-    fn hash(&self) -> u32 {
-        self.hash
-    }
-
-    fn is(&self, key: &K) -> bool {
-        self.key == *key
-    }
-
-    fn into_key(self) -> K {
-        self.key
-    }
-
-    fn heap_bytes(&self) -> usize {
-        self.heap_bytes as usize
-    }
-}
-
-struct Owned<'a, H, V> {
-    side: Side,
-    record: H,
-    values: &'a V,
-}
-
-impl<H, V: Values<H>> Incoming<H> for Owned<'_, H, V> {
-    #[inline(always)]
-    fn equals(&self, waiting: &H) -> bool {
-        self.values.meets(self.side, &self.record, waiting)
-    }
-
-    #[inline(always)]
-    fn hold<T>(self, put: impl FnOnce(H) -> T) -> T {
-        put(self.record)
-    }
-}
-
 /// A record that is a barrier, or comes after one that the other feed has not reached.
 struct Queued<K, H> {
     mark: Mark,
     key: KeptKey<K>,
     record: H,
+}
+
+/// How some steps changed the lag, with a bit for each. Any other step lowered it by one; what a step
+/// lowered it by beyond that is among what has been [entered](Entered::drops).
+#[derive(Clone, Copy, Debug, Default)]
+pub struct LagChanges {
+    /// These raised it by one.
+    pub rises: u64,
+    /// These left it as it was.
+    pub level: u64,
 }
 
 /// Accounts for every record of two feeds.
@@ -94,6 +66,8 @@ pub struct Auditor<K, H, I> {
     has_ended: Sides<bool>,
     /// Which sides have ended, as far as the keys know.
     is_closed: Sides<bool>,
+    /// Has the keys that are in step, until a feed ends or a record has a label.
+    machine: Option<Machine<K, H>>,
     keys: Keys<K, H>,
     book: Book<K, H>,
 }
@@ -106,41 +80,96 @@ impl<K: Clone + PartialEq, H: Record, I: Identity> Auditor<K, H, I> {
             queued: Sides::default(),
             has_ended: Sides::default(),
             is_closed: Sides::default(),
+            machine: (rules.all && rules.mode == Mode::Ordered).then(Machine::default),
             keys: Keys::new(rules.mode),
             book: Book::new(rules),
         }
     }
 
-    /// Takes a side's next record, which has no id and no mark. `step` is the caller's number for this
-    /// moment, and labels what is entered.
+    /// Takes the record of each step whose bit is set, up to a first proof. None has an id or a mark.
+    /// `first` is the caller's number for step 0, and labels what is entered.
+    #[inline(always)]
+    pub fn push_steps<R: IncomingKey<K> + Incoming<H>>(
+        &mut self,
+        (first, mut steps): (u64, u64),
+        record: impl Fn(usize) -> R + Copy,
+        values: &impl Values<H>,
+    ) -> LagChanges {
+        let mut changes = LagChanges::default();
+        if let Some(machine) = &mut self.machine {
+            let played =
+                machine.push_steps_or_lend(steps, record, |lent| adopt(lent, &mut self.keys, &mut self.book));
+            self.book.matched += u64::from(played.matched.count_ones());
+            (changes.rises, steps) = (played.waited, played.passed_by);
+        }
+        let mut in_step = 0;
+        for step in bits(steps) {
+            let (side, lag) = (side_of(step), self.book.lag());
+            self.book.step = first + step as u64;
+            if self.is_closed[side] {
+                self.take(
+                    Arrival { side, mark: Mark::None, identity: None },
+                    record(step),
+                    record(step).hold(|held| held),
+                    values,
+                );
+            } else {
+                let arriving = (side, record(step), record(step));
+                in_step |= u64::from(self.keys.push(arriving, false, self.is_closed, values, &mut self.book))
+                    << step;
+            }
+            self.book.note_lag(lag, Some((step, &mut changes)));
+            if self.has_proof() {
+                break;
+            }
+        }
+        bits(if self.machine.is_some() { in_step } else { 0 })
+            .for_each(|step| self.give_back(|| record(step), values));
+        changes
+    }
+
+    /// Gives a key back to the machine, if it is in step again.
+    #[inline(always)]
+    fn give_back<R: IncomingKey<K>>(&mut self, key: impl Fn() -> R, values: &impl Values<H>) {
+        let (Some(machine), book) = (&mut self.machine, &mut self.book) else { return };
+        if let Some((side, records)) = self.keys.sequence(key(), &book.rules).give_up() {
+            records.iter().for_each(|record| book.release(side, record));
+            machine.take_back(key(), side, records.into_iter().map(|record| Owned { side, record, values }));
+        }
+    }
+
+    fn do_without_machine(&mut self) {
+        if let Some(machine) = self.machine.take() {
+            machine.lend_all(|lent| adopt(lent, &mut self.keys, &mut self.book));
+        }
+    }
+
+    /// Takes a side's next record, whatever it is. `step` is the caller's number for this moment, and
+    /// modulo 64 the record's bit in `changes`.
     #[inline(always)]
     pub fn push(
         &mut self,
-        step: u64,
-        side: Side,
+        (step, changes): (u64, &mut LagChanges),
+        arrival: Arrival<I>,
         key: impl IncomingKey<K>,
-        record: impl Incoming<H>,
+        record: H,
         values: &impl Values<H>,
     ) {
-        if self.is_closed[side] {
-            let arrival = Arrival { side, mark: Mark::None, identity: None };
-            return self.push_labelled(step, arrival, key, record.hold(|held| held), values);
-        }
+        self.do_without_machine();
+        let (lag, is_own) = (self.book.lag(), arrival.mark != Mark::OthersBarrier);
         self.book.step = step;
-        self.keys.push((side, key, record), false, self.is_closed, values, &mut self.book);
+        self.take(arrival, key, record, values);
+        self.book.note_lag(lag, is_own.then_some((step as usize % 64, changes)));
     }
 
-    /// Takes a side's next record, whatever it is.
     #[inline(never)]
-    pub fn push_labelled(
+    fn take(
         &mut self,
-        step: u64,
         Arrival { side, mark, identity }: Arrival<I>,
         key: impl IncomingKey<K>,
         record: H,
         values: &impl Values<H>,
     ) {
-        self.book.step = step;
         let is_own = mark != Mark::OthersBarrier;
         if is_own {
             self.book.count_in(side, &record);
@@ -190,8 +219,11 @@ impl<K: Clone + PartialEq, H: Record, I: Identity> Auditor<K, H, I> {
 
     /// Takes the end of a side's feed.
     pub fn end(&mut self, step: u64, side: Side, values: &impl Values<H>) {
+        self.do_without_machine();
+        let lag = self.book.lag();
         (self.book.step, self.has_ended[side]) = (step, true);
         self.close(side, values);
+        self.book.note_lag(lag, None);
     }
 
     /// Tells the keys that a side has ended, and passes the barriers that both sides have then reached.
@@ -214,6 +246,7 @@ impl<K: Clone + PartialEq, H: Record, I: Identity> Auditor<K, H, I> {
     }
 
     fn compare_barriers(&mut self, values: &impl Values<H>) {
+        self.book.doubts.has_seen_barrier = true;
         let own = |side: Side| self.queued[side].pop_front().filter(|barrier| barrier.mark == Mark::Barrier);
         match Side::BOTH.map(own).map(|barrier| barrier.map(|Queued { key, record, .. }| (key.key, record))) {
             [Some(left), Some(right)] if left.0 == right.0 && values.are_equal(&left.1, &right.1) => {
@@ -243,10 +276,10 @@ impl<K: Clone + PartialEq, H: Record, I: Identity> Auditor<K, H, I> {
         }
     }
 
-    /// Whether a difference has been entered since the last look.
+    /// Whether it has found the first proof, and that is all that is wanted.
     #[inline(always)]
-    pub fn has_finding(&self) -> bool {
-        !self.book.entered.findings.is_empty()
+    pub fn has_proof(&self) -> bool {
+        !self.book.rules.all && !self.book.entered.findings.is_empty()
     }
 
     /// What has been entered since the last look.
@@ -259,15 +292,16 @@ impl<K: Clone + PartialEq, H: Record, I: Identity> Auditor<K, H, I> {
         self.book.matched
     }
 
-    /// How often the result so far rested on a limit or a guess.
+    /// What bears on how far the result so far can be trusted.
     pub fn doubts(&self) -> Doubts {
         self.book.doubts
     }
 
     /// How many records of each side are waiting.
-    #[inline(always)]
     pub fn lag(&self) -> Sides<u64> {
-        self.book.held
+        Sides::from_fn(|side| {
+            self.book.held[side] + self.machine.as_ref().map_or(0, |machine| machine.lag()[side])
+        })
     }
 
     /// The memory of the records that wait, and that of the ids.
@@ -276,11 +310,20 @@ impl<K: Clone + PartialEq, H: Record, I: Identity> Auditor<K, H, I> {
         let in_keys = (self.book.held.iter().sum::<u64>() as usize).saturating_sub(queued);
         let records =
             self.keys.bytes(in_keys) + 2 * queued * size_of::<Queued<K, H>>() + self.book.heap_bytes;
-        (records, self.ids.iter().map(Ids::bytes).sum())
+        (records + self.machine.as_ref().map_or(0, Machine::bytes), self.ids.iter().map(Ids::bytes).sum())
     }
 
     /// Keys with how many records wait on them, in no particular order. A key may come more than once.
     pub fn keys(&self) -> impl Iterator<Item = (&K, usize)> {
-        self.keys.each()
+        self.keys.each().chain(self.machine.iter().flat_map(Machine::keys))
     }
+}
+
+fn adopt<K: Clone + PartialEq, H: Record>(
+    Lent { key, hash, side, record }: Lent<'_, K, H>,
+    keys: &mut Keys<K, H>,
+    book: &mut Book<K, H>,
+) {
+    book.count_in(side, &record);
+    keys.sequence(KeptKey { hash, heap_bytes: 0, key: key.clone() }, &book.rules).adopt(side, record);
 }

@@ -1,6 +1,6 @@
 //! Where a diff's records end up: each is matched, part of one difference, or set aside.
 
-use super::{DiffRules, Incoming, Reason, Record};
+use super::{DiffRules, Incoming, LagChanges, Reason, Record};
 use crate::{Side, Sides};
 
 /// What shows that two feeds differ.
@@ -51,23 +51,29 @@ pub struct Entered<K, H> {
     pub findings: Vec<Finding<K, H>>,
     /// A step, and the side, the cause and the number of the records that it set aside.
     pub asides: Vec<(u64, Side, Aside, u64)>,
+    /// A step, and by how much more it lowered the lag than [`LagChanges`] can say.
+    pub drops: Vec<(u64, u64)>,
 }
 
 impl<K, H> Default for Entered<K, H> {
     fn default() -> Self {
-        Entered { findings: Vec::new(), asides: Vec::new() }
+        Entered { findings: Vec::new(), asides: Vec::new(), drops: Vec::new() }
     }
 }
 
-/// How often the result rested on a limit or a guess.
+/// What bears on how far the result can be trusted.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Doubts {
     /// A key did not get back in step within the lookahead.
     pub lost_step: u64,
     /// A key had records on both sides, and no overlap.
     pub keys_apart: u64,
+    /// A key's overlap could be an accident, and the records skipped for it have values in common.
+    pub doubtful_overlaps: u64,
     /// Two barriers that should have been equal were not.
     pub unequal_barriers: u64,
+    /// Whether any record was a barrier.
+    pub has_seen_barrier: bool,
 }
 
 pub(super) struct Book<K, H> {
@@ -91,6 +97,24 @@ impl<K: Clone, H: Record> Book<K, H> {
             doubts: Doubts::default(),
             held: Sides::default(),
             heap_bytes: 0,
+        }
+    }
+
+    #[inline(always)]
+    pub fn lag(&self) -> u64 {
+        self.held[Side::Left] + self.held[Side::Right]
+    }
+
+    /// Notes how the step changed the lag: as a bit of some changes if it has one, and the rest as a drop.
+    #[inline(always)]
+    pub fn note_lag(&mut self, mut before: u64, bit: Option<(usize, &mut LagChanges)>) {
+        if let Some((bit, changes)) = bit {
+            changes.rises |= u64::from(self.lag() > before) << bit;
+            changes.level |= u64::from(self.lag() == before) << bit;
+            before = before.saturating_sub(1);
+        }
+        if self.lag() < before {
+            self.entered.drops.push((self.step, before - self.lag()));
         }
     }
 

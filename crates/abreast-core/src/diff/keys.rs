@@ -6,7 +6,7 @@ use super::bags::Bags;
 use super::book::{Aside, Book};
 use super::lanes::{Lane, Lanes};
 use super::sequence::{Context, Sequence};
-use super::{Incoming, IncomingKey, Mode, Record, Values};
+use super::{DiffRules, Incoming, IncomingKey, Mode, Record, Values};
 use crate::{Side, Sides};
 
 /// How many records a queue that has been used keeps room for, at least.
@@ -28,6 +28,7 @@ impl<K: Clone, H: Record> Keys<K, H> {
         }
     }
 
+    /// Returns whether the key is a sequence that a machine could go on with.
     #[inline(always)]
     pub fn push(
         &mut self,
@@ -36,13 +37,14 @@ impl<K: Clone, H: Record> Keys<K, H> {
         has_ended: Sides<bool>,
         values: &impl Values<H>,
         book: &mut Book<K, H>,
-    ) {
+    ) -> bool {
         match self {
             Keys::Sequences(lanes) => {
                 lanes.sweep_if_due(|lane| lane.state.is_idle(&book.rules));
                 let lane = lanes.find_or_open(key, || Sequence::new(&book.rules));
                 let Lane { key, state, .. } = &mut lanes.all[lane];
                 state.push(side, record, Context { key, values, book, has_ended });
+                return state.is_plain();
             }
             Keys::Bags(bags) => {
                 bags.push((side, key, book.hold(side, record, identity)), has_ended, values, book)
@@ -58,6 +60,14 @@ impl<K: Clone, H: Record> Keys<K, H> {
                 }
             }
         }
+        false
+    }
+
+    /// A key's records in order, for a mode that has them so.
+    pub fn sequence(&mut self, key: impl IncomingKey<K>, rules: &DiffRules) -> &mut Sequence<H> {
+        let Keys::Sequences(lanes) = self else { unreachable!("only ordered keys go to and from a machine") };
+        let lane = lanes.find_or_open(key, || Sequence::new(rules));
+        &mut lanes.all[lane].state
     }
 
     /// Takes the news that `side` has ended. Once both have, nothing is left and the keys can be used anew.

@@ -9,7 +9,7 @@ const SWEEP_FLOOR: usize = 7_000;
 
 pub(super) struct Lane<K, S> {
     pub key: K,
-    hash: u32,
+    pub hash: u32,
     pub state: S,
 }
 

@@ -1,7 +1,8 @@
 //! The diff: records come from either feed in any order, and differences come out.
 //!
 //! [`Machine`] finds the first proof that two feeds differ in order, and does nothing else, as fast as
-//! that can be done. [`Auditor`] follows any [`DiffRules`]. With the default ones it finds the same proof.
+//! that can be done. [`Auditor`] follows any [`DiffRules`]. Where it can, it leaves to a machine the
+//! keys that are in step.
 //! In both, keys never affect each other, so several can share the keys between them.
 
 mod auditor;
@@ -11,6 +12,7 @@ mod keys;
 mod lanes;
 mod machine;
 mod overlap;
+mod owned;
 mod queues;
 mod record;
 mod resync;
@@ -19,7 +21,7 @@ mod runs;
 mod sequence;
 mod strays;
 
-pub use auditor::{Arrival, Auditor, Mark};
+pub use auditor::{Arrival, Auditor, LagChanges, Mark};
 pub use book::{Aside, Difference, Doubts, Entered, Finding};
 pub use machine::{Machine, Outcome, STEPS, bits, side_of, steps_of};
 pub use record::{Fingerprint, Incoming, IncomingKey, Record, Values};

@@ -12,6 +12,14 @@ pub(super) struct Queue {
 }
 
 impl Queue {
+    /// Stands for no queue.
+    pub const NONE: Queue = Queue { front: NO_SLOT, vacant: NO_SLOT };
+
+    #[inline(always)]
+    pub fn is_none(self) -> bool {
+        self.front == NO_SLOT
+    }
+
     pub fn is_empty(self) -> bool {
         self.front == self.vacant
     }

@@ -6,7 +6,7 @@
 use std::collections::VecDeque;
 
 use super::book::{Aside, Book};
-use super::overlap::{CONVINCING, Run};
+use super::overlap::{FIRST_VIEW, Overlap, find_overlap};
 use super::resync::{Places, Plan, RUN, View, after};
 use super::strays::Strays;
 use super::{DiffRules, Incoming, Mode, Record, Values};
@@ -39,13 +39,15 @@ pub(super) struct Sequence<H> {
     /// Whether the last look found no run, so that the next may as well take the widest view at once.
     is_lost: bool,
     strays: Option<Box<Strays<H>>>,
+    /// How many records it has had, apart from those that it adopted.
+    pushed: u32,
 }
 
 impl<H: Record> Sequence<H> {
     pub fn new(rules: &DiffRules) -> Self {
         let stage =
-            if rules.mode == Mode::Aligned { Stage::BeforeOverlap(2 * CONVINCING) } else { Stage::InStep };
-        Sequence { queues: Sides::default(), stage, is_lost: false, strays: None }
+            if rules.mode == Mode::Aligned { Stage::BeforeOverlap(FIRST_VIEW) } else { Stage::InStep };
+        Sequence { queues: Sides::default(), stage, is_lost: false, strays: None, pushed: 0 }
     }
 
     pub fn len(&self) -> usize {
@@ -59,6 +61,27 @@ impl<H: Record> Sequence<H> {
         self.len() == 0 && !self.is_lost && !has_overlap
     }
 
+    /// Whether all that it has is records of one side, which wait.
+    #[inline(always)]
+    pub fn is_plain(&self) -> bool {
+        matches!(self.stage, Stage::InStep) && self.strays.is_none()
+    }
+
+    /// Takes a record that has been waiting in a machine.
+    pub fn adopt(&mut self, side: Side, record: H) {
+        self.queues[side].push_back(record);
+    }
+
+    /// Gives up the records that wait, if a machine could go on with them. It waits until it has had as
+    /// many, so that a key with a long lag costs no more to move to and fro than to read.
+    pub fn give_up(&mut self) -> Option<(Side, VecDeque<H>)> {
+        let side = if self.queues[Side::Left].is_empty() { Side::Right } else { Side::Left };
+        (self.is_plain() && !self.is_lost && self.queues[side].len() <= self.pushed as usize).then(|| {
+            self.pushed = 0;
+            (side, std::mem::take(&mut self.queues[side]))
+        })
+    }
+
     #[inline(always)]
     pub fn push<K: Clone>(
         &mut self,
@@ -66,13 +89,20 @@ impl<H: Record> Sequence<H> {
         record: impl Incoming<H>,
         context: Context<'_, K, H, impl Values<H>>,
     ) {
-        let is_plain = matches!(self.stage, Stage::InStep) && self.strays.is_none();
+        let is_in_step = matches!(self.stage, Stage::InStep);
+        self.pushed = self.pushed.saturating_add(1);
         let is_settled = match self.queues[side.other()].front() {
-            Some(oldest) if is_plain && record.equals(oldest) => {
+            Some(oldest) if is_in_step && record.equals(oldest) => {
                 context.book.matched_at_once(side.other(), oldest);
-                return drop(self.pop(side.other()));
+                drop(self.pop(side.other()));
+                let Some(strays) = &mut self.strays else { return };
+                strays.pass_pair();
+                if context.has_ended[side.other()] || strays.has_passed_a_gap(context.book.rules.lookahead) {
+                    self.advance(context);
+                }
+                return;
             }
-            oldest => is_plain && oldest.is_none() && !context.has_ended[side.other()],
+            oldest => is_in_step && oldest.is_none() && !context.has_ended[side.other()],
         };
         let queue = &mut self.queues[side];
         // With room made first, the record can be built where it will stay.
@@ -148,7 +178,10 @@ impl<H: Record> Sequence<H> {
     /// Passes a record that comes after the other side's last.
     fn pass_after_end<K: Clone>(&mut self, side: Side, context: &mut Context<'_, K, H, impl Values<H>>) {
         let (Context { key, values, book, .. }, record) = (context, self.pop(side));
-        let unmoved = match &mut self.strays {
+        // What was captured after the overlap says nothing about a record that has changed within it.
+        let may_have_moved =
+            |strays: &&mut Box<Strays<H>>| book.rules.mode != Mode::Aligned || !strays.has_any(side);
+        let unmoved = match self.strays.as_mut().filter(may_have_moved) {
             Some(strays) => strays.pass_stray(
                 (side, values.fingerprint(side, &record).value, record),
                 *key,
@@ -166,14 +199,16 @@ impl<H: Record> Sequence<H> {
 
     fn look_for_overlap<K: Clone>(&mut self, width: usize, context: &mut Context<'_, K, H, impl Values<H>>) {
         let (prints, book) = (View::new(&self.queues, context.values, width).prints, &mut *context.book);
-        let is_whole = prints.iter().all(|prints| prints.len() < width);
-        let (side, lead) = match Run::longest(&prints) {
-            Some(run) if is_whole || run.is_convincing(&prints, book.rules.lookahead) => run.lead(&prints),
-            None if is_whole => {
+        let (side, lead) = match find_overlap(&prints, width, book.rules.lookahead) {
+            Overlap::Unknown => return self.stage = Stage::BeforeOverlap(2 * width),
+            Overlap::None => {
                 book.doubts.keys_apart += 1;
                 (Side::Left, prints[Side::Left].len())
             }
-            _ => return self.stage = Stage::BeforeOverlap(2 * width),
+            Overlap::After { side, lead, is_doubtful } => {
+                book.doubts.doubtful_overlaps += u64::from(is_doubtful);
+                (side, lead)
+            }
         };
         (0..lead).for_each(|_| book.set_aside(side, Aside::Skipped, self.pop(side)));
         self.stage = Stage::InStep;

@@ -18,6 +18,13 @@ struct Gap {
     passed: Sides<u64>,
 }
 
+impl Gap {
+    #[inline(always)]
+    fn is_behind(&self, passed: Sides<u64>, lookahead: usize) -> bool {
+        Side::BOTH.into_iter().any(|side| passed[side] - self.passed[side] > lookahead as u64)
+    }
+}
+
 /// One side's strays, numbered in order.
 struct Parked<H> {
     /// With their fingerprints; `None` where one has moved.
@@ -75,6 +82,16 @@ impl<H: Record> Strays<H> {
         self.parked.iter().map(|parked| parked.by_print.len()).sum()
     }
 
+    pub fn has_any(&self, side: Side) -> bool {
+        !self.parked[side as usize].by_print.is_empty()
+    }
+
+    #[inline(always)]
+    pub fn has_passed_a_gap(&self, lookahead: usize) -> bool {
+        self.gaps.front().is_some_and(|gap| gap.is_behind(self.passed, lookahead))
+    }
+
+    #[inline(always)]
     pub fn pass_pair(&mut self) {
         Side::BOTH.into_iter().for_each(|side| self.passed[side] += 1);
     }
@@ -119,9 +136,9 @@ impl<H: Record> Strays<H> {
     /// Reports the gaps that the lookahead has passed, or whose twins would be on a side that `is_over`.
     #[inline]
     pub fn report_due<K: Clone>(&mut self, is_over: Sides<bool>, key: &K, book: &mut Book<K, H>) {
-        let lookahead = book.rules.lookahead as u64;
+        let lookahead = book.rules.lookahead;
         let is_due = |gap: &mut Gap| {
-            Side::BOTH.into_iter().any(|side| self.passed[side] - gap.passed[side] > lookahead)
+            gap.is_behind(self.passed, lookahead)
                 || Side::BOTH.into_iter().all(|side| gap.strays[side] == 0 || is_over[side.other()])
         };
         while let Some(Gap { strays, .. }) = self.gaps.pop_front_if(is_due) {

@@ -16,7 +16,7 @@ use crate::decimal::Decimal;
 use crate::json::{Object, Parser, RecordWriter, write_compact, write_seconds};
 use crate::scan::{all_fields, named_fields, nested_fields};
 use crate::text::trim;
-use crate::time::{any_time, calendar_instant};
+use crate::time::{calendar_instant, nanos_between};
 use crate::{Layout, Sameness, Syntax, Types};
 
 pub use settings::is_within;
@@ -207,7 +207,9 @@ impl Walk<'_> {
         let texts = Sides::from_fn(|side| values[side].cell.text(values[side].bytes));
         let (left, right) = (trim(&texts[Side::Left]), trim(&texts[Side::Right]));
         let is_same_kind = kinds[Side::Left] == kinds[Side::Right];
-        if if *exact { is_same_kind && texts[Side::Left] == texts[Side::Right] } else { left == right } {
+        let is_same =
+            if *exact { is_same_kind && texts[Side::Left] == texts[Side::Right] } else { left == right };
+        if is_same && !self.is_other_time(paths, left) {
             return;
         }
         if values.iter().any(|value| value.cell.is_nested()) && (is_same_kind || !exact) {
@@ -224,22 +226,38 @@ impl Walk<'_> {
         self.unlike(paths, values, Sides::new(left, right));
     }
 
+    fn is_named(&self, name: &str, paths: Sides<&str>) -> bool {
+        Side::BOTH
+            .into_iter()
+            .any(|side| self.records[side].layout.syntax.refers_to(name, paths[side].as_bytes()))
+    }
+
+    fn nanos_apart(&self, texts: Sides<&[u8]>) -> Option<i128> {
+        nanos_between(Side::BOTH.map(|side| (texts[side], &self.records[side].layout.times)))
+    }
+
+    /// Whether one text is two times, in a field that is a time and on sides that read those differently.
+    #[inline]
+    fn is_other_time(&self, paths: Sides<&str>, text: &[u8]) -> bool {
+        self.comparison.time_fields().any(|name| self.is_named(name, paths))
+            && self.records[Side::Left].layout.times != self.records[Side::Right].layout.times
+            && self.nanos_apart(Sides::new(text, text)).is_some_and(|nanos| nanos != 0)
+    }
+
     /// Compares values whose trimmed texts do not settle it.
     fn unlike(&mut self, paths: Sides<&str>, values: Sides<Value<'_>>, texts: Sides<&[u8]>) {
         let (Comparison { exact, numeric, tolerances, .. }, records) = (self.comparison, self.records);
         let (left, right) = (texts[Side::Left], texts[Side::Right]);
-        let is_named = |name: &String| {
-            Side::BOTH
-                .into_iter()
-                .any(|side| records[side].layout.syntax.refers_to(name, paths[side].as_bytes()))
-        };
+        let is_named = |name: &String| self.is_named(name, paths);
         let had_type = |side: Side| match (&records[side].layout.types, values[side]) {
             (Types::None, _) => false,
             (Types::Times(names), _) => names.iter().any(|name| name == paths[side]),
             (Types::Unquoted, Value { cell, bytes }) => !bytes[..cell.extent.start as usize].ends_with(b"\""),
         };
         let had_type = !exact && Side::BOTH.into_iter().any(had_type);
-        if had_type && calendar_instant(left).is_some_and(|instant| Some(instant) == calendar_instant(right))
+        if had_type
+            && left != right
+            && calendar_instant(left).is_some_and(|instant| Some(instant) == calendar_instant(right))
         {
             return;
         }
@@ -249,15 +267,12 @@ impl Walk<'_> {
         if equal_as_numbers && (is_typed || numeric.iter().any(is_named)) {
             return;
         }
-        let mut times = None;
+        let mut nanos_apart = None;
         for (_, tolerance) in tolerances.iter().filter(|(name, _)| is_named(name)) {
             let is_covered = match tolerance.as_span() {
                 Some(span) => {
-                    let time = |side: Side| {
-                        Some(i128::from(any_time(texts[side], &records[side].layout.times)?.as_nanos()))
-                    };
-                    times = time(Side::Left).zip(time(Side::Right));
-                    times.is_some_and(|(left, right)| (right - left).abs() <= span.as_nanos().into())
+                    nanos_apart = self.nanos_apart(texts);
+                    nanos_apart.is_some_and(|nanos| nanos.abs() <= span.as_nanos().into())
                 }
                 None => numbers.map_or_else(
                     || texts.iter().all(|text| text.eq_ignore_ascii_case(b"nan")),
@@ -270,9 +285,9 @@ impl Walk<'_> {
         }
         self.are_equal = false;
         let Some(found) = &mut self.found else { return };
-        let seconds = times.map(|(left, right)| {
+        let seconds = nanos_apart.map(|nanos| {
             let mut seconds = Vec::new();
-            write_seconds(&mut seconds, right - left);
+            write_seconds(&mut seconds, nanos);
             String::from_utf8_lossy(&seconds).into_owned()
         });
         let (name, other_name) = (paths[Side::Left], paths[Side::Right]);

@@ -41,6 +41,11 @@ impl Comparison {
         Ok(())
     }
 
+    /// The fields whose tolerance is a duration.
+    pub fn time_fields(&self) -> impl Iterator<Item = &String> {
+        self.tolerances.iter().filter(|(_, tolerance)| tolerance.as_span().is_some()).map(|(name, _)| name)
+    }
+
     /// The fields that `--numeric` and `--tolerance` name.
     pub fn special_fields(&self) -> impl Iterator<Item = &String> {
         self.numeric.iter().chain(self.tolerances.iter().map(|(name, _)| name))

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use abreast_core::Side;
 
 use super::Fields;
-use super::digest::Digest;
+use super::digest::{Digest, unmatchable};
 use super::key::KeyWord;
 use crate::cell::Cell;
 use crate::scan::{Visitor, scan};
@@ -137,6 +137,7 @@ impl Visitor for Builder<'_> {
         let key = self.texts.key(key_cells, &self.fields.comparison().sameness);
         let digest = match self.digest {
             Digest::WholeText => text,
+            Digest::Unmatchable => unmatchable(&mut self.texts, self.side),
             Digest::Listed(count) => self.fields.digest_listed(&mut self.texts, &other_cells[..count]),
             Digest::ByName => {
                 self.fields.digest_by_name(&mut self.texts, self.side, self.syntax, text.of(block))

@@ -29,6 +29,8 @@ pub struct Fields {
     listed: Option<usize>,
     /// Records of this syntax are their own digests. `None` if no record can be.
     plain_syntax: Option<OnceLock<Syntax>>,
+    /// Whether the same text can be another value on the other side, as a time in another zone is.
+    pub distrusts_text: bool,
 }
 
 /// The fields that say what a record is, apart from its key and its value.
@@ -46,6 +48,8 @@ pub(super) enum Digest {
     WholeText,
     Listed(usize),
     ByName,
+    /// Every pair has to be compared field by field.
+    Unmatchable,
 }
 
 impl Fields {
@@ -81,6 +85,7 @@ impl Fields {
             labels,
             listed: listed.map(|listed| listed[Side::Left].len()),
             plain_syntax,
+            distrusts_text: false,
         }
     }
 
@@ -104,6 +109,7 @@ impl Fields {
     pub(super) fn digest_for(&self, syntax: &Syntax) -> Digest {
         let is_plain = |plain: &OnceLock<Syntax>| plain.get_or_init(|| syntax.clone()).reads_like(syntax);
         match self.listed {
+            _ if self.distrusts_text => Digest::Unmatchable,
             Some(count) => Digest::Listed(count),
             None if self.plain_syntax.as_ref().is_some_and(is_plain) => Digest::WholeText,
             None => Digest::ByName,
@@ -127,7 +133,7 @@ impl Fields {
         record: &[u8],
     ) -> Extent {
         if texts.made.len() > MAX_DIGEST_BYTES {
-            return texts.make(|unmatchable| unmatchable.extend([SEPARATOR, SEPARATOR, side as u8]));
+            return unmatchable(texts, side);
         }
         let fields = last_of_each_name(all_fields(syntax, record));
         texts.make(|digest| {
@@ -153,6 +159,11 @@ impl Fields {
         }
         digest.push(SEPARATOR);
     }
+}
+
+/// A digest that no record of the other side has.
+pub(super) fn unmatchable(texts: &mut Texts<'_>, side: Side) -> Extent {
+    texts.make(|digest| digest.extend([SEPARATOR, SEPARATOR, side as u8]))
 }
 
 /// The compared columns, if every partition is known to be a table that has just those.

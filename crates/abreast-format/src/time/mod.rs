@@ -58,13 +58,29 @@ pub(crate) fn calendar_instant(text: &[u8]) -> Option<jiff::Timestamp> {
     zone.unwrap_or(TimeZone::UTC).to_timestamp(time).ok()
 }
 
-/// The time in a field other than a join's own, which need not be in the format stated for that.
-pub(crate) fn any_time(text: &[u8], style: &TimeStyle) -> Option<Timestamp> {
-    let stated = style.format.as_ref().and_then(|_| TimeParser::new(style).parse(text).ok());
-    stated.or_else(|| {
-        let has_compact_dates = is_compact_date(text);
-        TimeParser::new(&TimeStyle { format: None, has_compact_dates, ..style.clone() }).parse(text).ok()
-    })
+/// How much later the second of two times is, in fields other than a join's own; so they need not be in
+/// the format stated for that. If their dates can be read with the day or the month first, the longer counts.
+pub(crate) fn nanos_between([earlier, later]: [(&[u8], &TimeStyle); 2]) -> Option<i128> {
+    let time = |(text, style): (&[u8], &TimeStyle), order: DateOrder| {
+        let stated = style.format.as_ref().and_then(|_| TimeParser::new(style).parse(text).ok());
+        let detected = || {
+            let (date_order, has_compact_dates) = (style.date_order.or(Some(order)), is_compact_date(text));
+            TimeParser::new(&TimeStyle {
+                format: None,
+                zone: style.zone.clone(),
+                date_order,
+                has_compact_dates,
+            })
+            .parse(text)
+            .ok()
+        };
+        Some(i128::from(stated.or_else(detected)?.as_nanos()))
+    };
+    let is_year_last = everyday::has_year_last(earlier.0) || everyday::has_year_last(later.0);
+    let orders = [DateOrder::DayFirst, DateOrder::MonthFirst].into_iter().take(1 + usize::from(is_year_last));
+    orders
+        .filter_map(|order| Some(time(later, order)? - time(earlier, order)?))
+        .max_by_key(|nanos| nanos.abs())
 }
 
 fn is_compact_date(text: &[u8]) -> bool {

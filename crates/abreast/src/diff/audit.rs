@@ -2,7 +2,7 @@
 
 use std::hash::{BuildHasher, Hash};
 
-use abreast_core::diff::{Arrival, Auditor, DiffRules, Finding, Fingerprint, Mark, Values};
+use abreast_core::diff::{Arrival, Auditor, DiffRules, Finding, Fingerprint, LagChanges, Mark, Values};
 use abreast_core::{InvalidValue, Side, Sides};
 use foldhash::quality::RandomState;
 
@@ -119,8 +119,8 @@ impl<K: Hash + Eq + Clone, V: Hash + Eq> Audit<K, V> {
             let identity = (!id.is_empty())
                 .then(|| (self.values.0.hash_one((hash, id)) as u32, (key.clone(), id.to_owned())));
             self.read[side] += 1;
-            self.auditor.push_labelled(
-                0,
+            self.auditor.push(
+                (0, &mut LagChanges::default()),
                 Arrival { side, mark, identity },
                 Hashed { hash, key },
                 item,

@@ -15,8 +15,10 @@ use crate::join::job::plan::Plan;
 /// The shares of the pairs that the table has a window for, in ten thousand.
 const SHARES: [u64; 6] = [5_000, 9_000, 9_900, 9_990, 9_999, 10_000];
 
-/// Where the delays are all alike, wider windows fill the table up to this many.
+/// Where the delays are all alike, wider windows fill the table up to the first of these; where windows
+/// are far apart, others between them fill it up to the second.
 const LEAST_WINDOWS: usize = 3;
+const MOST_WINDOWS: usize = 8;
 
 /// What a join's memory is made of, as measured: the program; what a thread has on its way through; and
 /// what each open record, record ahead of the clock and remembered id needs besides the record's text.
@@ -59,6 +61,21 @@ fn windows_to_compare(delays: &Distribution, recommended: Window, horizon: Span)
     {
         let doubled = Span::from_nanos(widest.upper().as_nanos().saturating_mul(2)).max(Span::from_secs(1));
         windows.push(Window::new(widest.lower(), rounded_up(doubled).min(horizon)).expect("it only widens"));
+    }
+    while windows.len() < MOST_WINDOWS {
+        let upper = |nth: usize| windows[nth].upper().as_nanos() as f64;
+        let ratio = |nth: &usize| if upper(nth - 1) > 0.0 { upper(*nth) / upper(nth - 1) } else { 0.0 };
+        let Some(nth) = (1..windows.len())
+            .filter(|nth| ratio(nth) > 4.0)
+            .max_by(|one, other| ratio(one).total_cmp(&ratio(other)))
+        else {
+            break;
+        };
+        let between = rounded_up(Span::from_nanos((upper(nth - 1) * upper(nth)).sqrt() as i64));
+        match Window::new(windows[nth - 1].lower(), between) {
+            Ok(window) if between < windows[nth].upper() => windows.insert(nth, window),
+            _ => break,
+        }
     }
     windows
 }

@@ -3,6 +3,8 @@
 //! It counts pairs and never lists them, so a heavy key costs no more than its records. Tests hold the
 //! counts against the join itself.
 
+use std::ops::Range;
+
 use abreast_core::join::{Cardinality, Window};
 use abreast_core::{Side, Sides, Span, Timestamp};
 
@@ -130,36 +132,55 @@ impl Trial<'_> {
         rights.iter().for_each(|&right| self.leave_unmatched(Side::Right, right));
     }
 
-    /// Where a side may be in many pairs, no record takes a candidate away from another.
-    fn with_many(&mut self, cardinality: Cardinality) {
+    fn many_to_many(&mut self) {
         for side in Side::BOTH {
             for &record in &self.records[side] {
-                let others = candidates(
-                    &self.records[side.other()],
-                    |other| other.time,
-                    side,
-                    record.time,
-                    self.window,
-                );
-                let Some(&first) = others.first() else {
-                    self.leave_unmatched(side, record);
-                    continue;
-                };
-                if cardinality.is_exclusive(side) {
-                    self.prediction.pairs += 1;
-                    self.hold_until(side, record, first);
-                } else if side == Side::Left || self.window.reach(side) > Span::ZERO {
-                    self.hold_to_its_reach(side, record);
-                }
-                if cardinality == Cardinality::ManyToMany && side == Side::Left {
-                    self.prediction.pairs += others.len() as u64;
-                }
+                let others = self.candidates(side, record).len() as u64;
+                self.prediction.pairs += if side == Side::Left { others } else { 0 };
+                self.hold_for_more(side, record, others > 0);
             }
         }
     }
+
+    /// Each record of the `exclusive` side takes the newest candidate that came before it, or else the next.
+    fn one_to_many(&mut self, exclusive: Side) {
+        let others = &self.records[exclusive.other()];
+        // Later records never take an earlier candidate, so those before this one are done with.
+        let mut undecided = 0;
+        for &record in &self.records[exclusive] {
+            let candidates = self.candidates(exclusive, record);
+            if candidates.is_empty() {
+                self.leave_unmatched(exclusive, record);
+                continue;
+            }
+            let is_before = |other: &Timed| (other.time, exclusive.other()) < (record.time, exclusive);
+            let taken = candidates.start + others[candidates].partition_point(is_before).saturating_sub(1);
+            self.prediction.pairs += 1;
+            self.hold_until(exclusive, record, others[taken]);
+            (undecided..=taken)
+                .for_each(|nth| self.hold_for_more(exclusive.other(), others[nth], nth == taken));
+            undecided = undecided.max(taken + 1);
+        }
+        others[undecided..].iter().for_each(|&other| self.leave_unmatched(exclusive.other(), other));
+    }
+
+    /// A record that may be in many pairs is held for as long as another can come.
+    #[inline]
+    fn hold_for_more(&mut self, side: Side, record: Timed, is_paired: bool) {
+        if !is_paired {
+            self.leave_unmatched(side, record);
+        } else if side == Side::Left || self.window.reach(side) > Span::ZERO {
+            self.hold_to_its_reach(side, record);
+        }
+    }
+
+    #[inline]
+    fn candidates(&self, side: Side, record: Timed) -> Range<usize> {
+        candidates(&self.records[side.other()], |other| other.time, side, record.time, self.window)
+    }
 }
 
-/// Those of the other side's records, oldest first, that a record at this time can pair with.
+/// The places of those of the other side's records that a record at this time can pair with.
 #[inline]
 fn candidates<T>(
     others: &[T],
@@ -167,9 +188,9 @@ fn candidates<T>(
     side: Side,
     time: Timestamp,
     window: Window,
-) -> &[T] {
+) -> Range<usize> {
     let first = others.partition_point(|other| time_of(other) < time - window.reach(side.other()));
-    &others[first..][..others[first..].partition_point(|other| time_of(other) <= time + window.reach(side))]
+    first..first + others[first..].partition_point(|other| time_of(other) <= time + window.reach(side))
 }
 
 fn split<T>(records: &[Kept], sides: &mut Sides<Vec<T>>, convert: impl Fn(Timestamp) -> T) {
@@ -222,10 +243,11 @@ pub(super) fn predict(
             });
             for (&window, prediction) in windows.iter().zip(&mut *predictions) {
                 let mut trial = Trial { records: times, window, probes, prediction };
-                if cardinality == Cardinality::OneToOne {
-                    trial.one_to_one()
-                } else {
-                    trial.with_many(cardinality)
+                match Side::BOTH.map(|side| cardinality.is_exclusive(side)) {
+                    [true, true] => trial.one_to_one(),
+                    [true, false] => trial.one_to_many(Side::Left),
+                    [false, true] => trial.one_to_many(Side::Right),
+                    [false, false] => trial.many_to_many(),
                 }
             }
         }

@@ -148,7 +148,7 @@ fn the_table_of_captures() {
         ("A8 A1 A2", "A9 A1 A2", Err((Mismatch, [Some(0), Some(0)]))),
         ("A1 A2 A8", "A1 A2 A9", Err((Mismatch, [Some(2), Some(2)]))),
         ("A0 A1 A2 A3 A4 A5", "A1 A3 A4 A5", Err((Mismatch, [Some(2), Some(1)]))),
-        ("A1 A2 A3 A4 A1", "A1 A2 A9 A4 A1", Err((Mismatch, [Some(2), Some(2)]))),
+        ("A1 A2 A3 A4 A5 A6 A7 A1", "A1 A2 A3 A4 A5 A6 A9 A1", Err((Mismatch, [Some(6), Some(6)]))),
     ] {
         let Audited { found, totals } =
             audit(&feeds([left, right]), &rules(Mode::Aligned, false, 1_000), false, &mut rng);
@@ -177,6 +177,38 @@ fn captures_of_one_feed_agree_and_a_fault_inside_the_overlap_is_found() {
         assert_eq!(
             audit(&feeds, &rules, false, &mut rng),
             Audited { found, totals: Some((overlap - 1, skipped)) }
+        );
+    }
+}
+
+#[test]
+fn captures_agree_where_values_repeat() {
+    let mut rng = Rng::with_seed(1);
+    let mut cases = vec![
+        ((0..16).chain(0..16).chain(100..200).collect::<Vec<u32>>(), 16, 132),
+        ([vec![0; 1_500], (1..100).collect()].concat(), 300, 1_599),
+    ];
+    for (values, overlap) in (0..60).map(|nth| [(10, 4), (10, 1), (3, 5), (2, 150)][nth % 4]) {
+        cases.push(((0..400).map(|_| rng.u32(..values)).collect(), 200 - overlap, 200));
+    }
+    let rules = rules(Mode::Aligned, false, 1_000);
+    for (whole, right_start, left_end) in cases {
+        let feeds = [&whole[..left_end], &whole[right_start..]]
+            .map(|cut| cut.iter().map(|value| (String::new(), value.to_string())).collect());
+        assert_eq!(audit(&feeds, &rules, false, &mut rng).found, [], "{whole:?} {right_start}");
+    }
+}
+
+#[test]
+fn a_fault_is_found_where_values_repeat() {
+    for seed in 0..60 {
+        let mut rng = Rng::with_seed(seed);
+        let whole: Feed = (0..400).map(|_| (String::new(), rng.u8(..3).to_string())).collect();
+        let mut feeds = [whole[..300].to_vec(), whole[100..].to_vec()];
+        feeds[1][100].1 = "changed".to_owned();
+        assert_eq!(
+            audit(&feeds, &rules(Mode::Aligned, true, 1_000), false, &mut rng).found,
+            [(Changed, [Some(200), Some(100)])]
         );
     }
 }

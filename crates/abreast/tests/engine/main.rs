@@ -13,3 +13,4 @@ mod join_model;
 mod join_story;
 mod join_typed;
 mod memory;
+mod profile;

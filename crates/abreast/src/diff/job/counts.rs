@@ -1,6 +1,6 @@
 //! A diff's counts, brought up to date step by step, so that they do not depend on the shards.
 
-use abreast_core::diff::{Aside, STEPS, bits, steps_of};
+use abreast_core::diff::{Aside, LagChanges, STEPS, bits, steps_of};
 use abreast_core::{Side, Sides};
 
 use super::shard::{Finding, Played, Work};
@@ -28,11 +28,11 @@ impl Counts {
     }
 
     /// Brings them up to the end of a round, or to the step of its proof.
-    pub fn add(&mut self, work: &Work, played: &Played, proof_step: Option<u64>) {
+    pub fn add(&mut self, work: &Work, played: &mut Played, proof_step: Option<u64>) {
         let asides =
             played.entered.asides.iter().filter(|aside| proof_step.is_none_or(|step| aside.0 <= step));
         asides.for_each(|&(_, side, aside, records)| self.set_aside[aside as usize][side] += records);
-        let (read_before, mut steps, mut sides) = (self.read.iter().sum::<u64>(), 1, 0);
+        let (read_before, mut steps, mut sides) = (self.read.iter().sum::<u64>(), 0, 0);
         if let Work::Records(stretches) = work {
             for (side, stretch) in
                 Side::BOTH.into_iter().filter_map(|side| Some((side, stretches[side].as_ref()?)))
@@ -44,21 +44,29 @@ impl Counts {
         }
         let (steps, read_by) =
             (proof_step.unwrap_or(steps), |step: u64| read_before + (step >> u32::from(sides != u64::MAX)));
-        for (&change, step) in played.lag_changes.iter().zip(0..steps) {
-            self.change_lag(read_by(step), change.into());
-        }
-        for (&waited, first) in played.waited.iter().zip((0..steps).step_by(STEPS)) {
+        played.entered.drops.sort_unstable();
+        let mut drops = played.entered.drops.iter().peekable();
+        for (&LagChanges { rises, level }, first) in played.lag_changes.iter().zip((0..steps).step_by(STEPS))
+        {
             let all = sides & (u64::MAX >> (64 - (steps - first).min(64)));
-            let (rises, falls) =
-                (u64::from((waited & all).count_ones()), u64::from((!waited & all).count_ones()));
-            if self.lag + rises <= self.peak_lag && self.timeline.is_none() {
-                self.lag = self.lag + rises - falls;
-            } else {
-                bits(all).for_each(|bit| {
-                    self.change_lag(read_by(first + bit as u64), 2 * (waited >> bit & 1) as i64 - 1)
-                });
+            let (up, down) =
+                (u64::from((rises & all).count_ones()), u64::from((!(rises | level) & all).count_ones()));
+            let has_drop = drops.peek().is_some_and(|drop| drop.0 < first + STEPS as u64);
+            if self.lag + up <= self.peak_lag && !has_drop && self.timeline.is_none() {
+                self.lag = self.lag + up - down;
+                continue;
+            }
+            for (bit, step) in bits(all).map(|bit| (bit, first + bit as u64)) {
+                let dropped: u64 =
+                    std::iter::from_fn(|| drops.next_if(|drop| drop.0 == step)).map(|drop| drop.1).sum();
+                let change = 2 * (rises >> bit & 1) + (level >> bit & 1);
+                self.change_lag(read_by(step), change as i64 - 1 - dropped as i64);
             }
         }
+        // The end of a feed has no steps.
+        drops
+            .filter(|_| proof_step.is_none())
+            .for_each(|&(_, dropped)| self.change_lag(read_before, -(dropped as i64)));
     }
 
     /// Puts differences on the timeline, where their first records were read.

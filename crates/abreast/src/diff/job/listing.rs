@@ -17,9 +17,6 @@ use crate::out_dir::{self, SUMMARY, protect_inputs};
 use crate::report::{Card, SAMPLED};
 use crate::scheduler::{InOrder, Task};
 
-/// How many differences the verdict keeps.
-const FIRST: usize = 20;
-
 /// How many differences are described at a time.
 const CHUNK: usize = 512;
 
@@ -89,7 +86,7 @@ impl Outlet<'_> {
             self.cards.extend((*count <= SAMPLED as u64).then(|| (*kind, Card::of_difference(&difference))));
             difference.fields.iter().for_each(|field| self.by_field.add(&field.name, 1));
             self.by_key.add(&difference.key, 1);
-            self.first.extend((self.first.len() < FIRST).then_some(difference));
+            self.first.extend((self.first.len() < Differences::FIRST).then_some(difference));
         }
         Ok(())
     }

@@ -8,6 +8,7 @@ use super::shards::Shards;
 use super::{DiffJob, Evidence, Verdict};
 use crate::error::{Error, Result};
 use crate::input::{Intake, total_bytes, unusual};
+use crate::out_dir::withdraw_summary;
 use crate::report::{self, DiffDetails};
 use crate::scheduler::{self, Next, Pipeline, Signal, Task, Worker};
 
@@ -25,6 +26,7 @@ pub(super) fn run(job: &DiffJob, mut listener: Listener<'_>) -> Result<Verdict> 
     let plan = &Plan::new(job)?;
     report::check_path(job.report.as_deref(), job.out.as_deref(), &plan.partitions)?;
     let listing = Listing::new(plan, listener.reborrow())?;
+    withdraw_summary(job.out.as_deref())?;
     plan.budget.progress.start(total_bytes(&plan.partitions, &plan.facts));
     let (signal, parse) = (Signal::default(), |partition, block| plan.parse(partition, block));
     let intake =

@@ -2,7 +2,7 @@
 
 use std::sync::OnceLock;
 
-use abreast_core::diff::{DiffRules, Mode};
+use abreast_core::diff::Mode;
 use abreast_core::{Side, Sides};
 use abreast_format::compare::Values;
 use abreast_format::diff::{Batch, Comparer, Fields};
@@ -25,8 +25,13 @@ pub(super) struct Plan {
 }
 
 /// Whether the job asks for more than the first proof of a difference in order.
-pub(super) fn needs_auditor(DiffJob { rules: DiffRules { mode, all, .. }, sides, .. }: &DiffJob) -> bool {
-    *all || *mode != Mode::Ordered || sides.iter().any(|side| !side.id.is_empty() || !side.barrier.is_empty())
+pub(super) fn needs_auditor(job: &DiffJob) -> bool {
+    job.rules.all || job.rules.mode != Mode::Ordered || has_labels(job)
+}
+
+/// Whether records may have ids or marks.
+pub(super) fn has_labels(job: &DiffJob) -> bool {
+    job.sides.iter().any(|side| !(side.id.is_empty() && side.barrier.is_empty() && side.deleted.is_empty()))
 }
 
 impl Plan {
@@ -52,7 +57,11 @@ impl Plan {
         // Larger blocks would push the waiting records out of the cache.
         let budget = Budget::new(
             &job.resources,
-            Needs { partitions: 2, least_shards: 1 + usize::from(needs_auditor(job)), block_bytes: 64 << 10 },
+            Needs {
+                partitions: 2,
+                least_shards: 1 + usize::from(has_labels(job) || job.rules.mode != Mode::Ordered),
+                block_bytes: 64 << 10,
+            },
         )?;
         let facts = facts_of_files(&partitions)?;
         let known = partitions
@@ -61,6 +70,10 @@ impl Plan {
             .map(|(each, facts)| (each.side, facts.as_ref().map(|facts| &facts.layout.syntax)));
         let known: Vec<_> = known.filter(|(_, syntax)| !syntax.is_some_and(Syntax::is_blank)).collect();
         let mut fields = Fields::new(comparison, &known);
+        let [left, right] =
+            [&partitions[0], &partitions[partitions.len() - 1]].map(|partition| &partition.reading.times);
+        let has_times = fields.comparison().time_fields().next().is_some();
+        fields.distrusts_text = has_times && left != right;
         for side in Side::BOTH {
             let DiffSide { id, barrier, deleted, .. } = &job.sides[side];
             fields.label(side, id, &[&barrier[..], deleted].concat());

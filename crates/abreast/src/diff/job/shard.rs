@@ -1,11 +1,13 @@
 //! One state machine, with its share of the keys, playing a round.
 
-use abreast_core::diff::{self, Arrival, Auditor, Doubts, Entered, Machine, Mark, STEPS, side_of, steps_of};
+use abreast_core::diff::{
+    self, Arrival, Auditor, Doubts, Entered, LagChanges, Machine, Mark, STEPS, side_of, steps_of,
+};
 use abreast_core::{Side, Sides};
 use abreast_format::diff::{Arriving, Entry, HAND, Hand, Held, Identity, Key};
 
 use super::feeds::Stretch;
-use super::plan::{Plan, needs_auditor};
+use super::plan::{Plan, has_labels, needs_auditor};
 
 pub(super) type Finding = diff::Finding<Key, Held>;
 
@@ -20,20 +22,19 @@ pub(super) enum Work {
 #[derive(Default)]
 pub(super) struct Played {
     pub entered: Entered<Key, Held>,
-    /// From a machine: a bit for each step whose record had to wait. Any other ended a wait.
-    pub waited: Vec<u64>,
-    /// From an auditor: by how much each step changed the lag.
-    pub lag_changes: Vec<i32>,
+    /// For each 64 steps.
+    pub lag_changes: Vec<LagChanges>,
 }
 
 impl Played {
     pub fn add(&mut self, mut other: Played) {
         self.entered.findings.append(&mut other.entered.findings);
         self.entered.asides.append(&mut other.entered.asides);
-        self.waited.resize(other.waited.len(), 0);
-        self.waited.iter_mut().zip(other.waited).for_each(|(all, these)| *all |= these);
-        self.lag_changes.resize(other.lag_changes.len(), 0);
-        self.lag_changes.iter_mut().zip(other.lag_changes).for_each(|(all, these)| *all += these);
+        self.entered.drops.append(&mut other.entered.drops);
+        self.lag_changes.resize(other.lag_changes.len(), LagChanges::default());
+        for (all, these) in self.lag_changes.iter_mut().zip(other.lag_changes) {
+            *all = LagChanges { rises: all.rises | these.rises, level: all.level | these.level };
+        }
     }
 }
 
@@ -91,11 +92,7 @@ impl Shard {
         let mut played = Played::default();
         match (work, &mut self.engine) {
             (Work::Records(stretches), _) => self.play_records(plan, stretches, &mut played),
-            (&Work::End(side), Engine::Auditor(auditor)) => {
-                let lag = total(auditor.lag());
-                auditor.end(0, side, &plan.comparer);
-                played.lag_changes.push(total(auditor.lag()).wrapping_sub(lag));
-            }
+            (&Work::End(side), Engine::Auditor(auditor)) => auditor.end(0, side, &plan.comparer),
             (&Work::End(side), Engine::Machine(machine)) => {
                 let proof = machine.end(side).err();
                 played.entered.findings.extend(proof.map(|proof| Finding { step: 0, difference: *proof }));
@@ -120,15 +117,8 @@ impl Shard {
         });
         let sides: u64 = Side::BOTH.into_iter().filter(|&side| stretches[side].is_some()).map(steps_of).sum();
         let (length, mut spares) = (stretch(Side::Left).range.len(), [None; 2]);
-        let has_labels = plan
-            .job
-            .sides
-            .iter()
-            .any(|side| !(side.id.is_empty() && side.barrier.is_empty() && side.deleted.is_empty()));
-        match engine {
-            Engine::Machine(_) => played.waited.resize(length.div_ceil(HAND), 0),
-            Engine::Auditor(_) => played.lag_changes.resize(length.div_ceil(HAND) * STEPS, 0),
-        }
+        let has_labels = has_labels(&plan.job);
+        played.lag_changes.resize(length.div_ceil(HAND), LagChanges::default());
         for first in (0..length).step_by(HAND) {
             let [left, right] = &mut spares;
             let hands =
@@ -145,12 +135,6 @@ impl Shard {
             }
         }
     }
-}
-
-/// Only differences of totals are used, and those are small.
-#[inline(always)]
-fn total(lag: Sides<u64>) -> i32 {
-    (lag[Side::Left] + lag[Side::Right]) as i32
 }
 
 /// A hand of each side, from record `first` of a round on.
@@ -184,55 +168,22 @@ impl Hands<'_> {
     fn give_machine(self, machine: &mut Machine<Key, Held>, played: &mut Played) -> bool {
         let hands = self.hands;
         let record = move |step: usize| hands[side_of(step)].record(step / 2);
-        let waited = &mut played.waited[self.first / HAND];
+        let waited = &mut played.lag_changes[self.first / HAND].rises;
         let Err((step, proof)) = machine.push_steps(self.own_steps(), record, waited) else { return true };
         played.entered.findings.push(Finding { step: (2 * self.first + step) as u64, difference: *proof });
         false
     }
 
-    /// Has `push` play each step, by its number in the hands and in the round. Returns whether the round goes on.
-    #[inline(always)]
-    fn audit(
-        self,
-        steps: u64,
-        auditor: &mut Audit,
-        played: &mut Played,
-        push: impl Fn(&mut Audit, usize, u64),
-    ) -> bool {
-        let (stops_at_proof, mut lag) = (!self.plan.job.rules.all, total(auditor.lag()));
-        let lag_changes: &mut [i32; STEPS] =
-            played.lag_changes[2 * self.first..].first_chunk_mut().expect("it has room for whole hands");
-        for step in diff::bits(steps) {
-            push(auditor, step, (2 * self.first + step) as u64);
-            lag_changes[step] =
-                total(auditor.lag()).wrapping_sub(std::mem::replace(&mut lag, total(auditor.lag())));
-            if stops_at_proof && auditor.has_finding() {
-                return false;
-            }
-        }
-        true
-    }
-
+    /// Returns whether the round goes on.
     #[inline(never)]
     fn give_auditor(self, auditor: &mut Audit, played: &mut Played) -> bool {
-        self.audit(
-            self.own_steps(),
-            auditor,
-            played,
-            #[inline(always)]
-            |auditor, step, in_round| {
-                let (side, hand) = (side_of(step), &self.hands[side_of(step)]);
-                auditor.push(
-                    in_round,
-                    side,
-                    hand.record(step / 2),
-                    hand.record(step / 2),
-                    &self.plan.comparer,
-                );
-            },
-        )
+        let (hands, steps) = (self.hands, (2 * self.first as u64, self.own_steps()));
+        let record = move |step: usize| hands[side_of(step)].record(step / 2);
+        played.lag_changes[self.first / HAND] = auditor.push_steps(steps, record, &self.plan.comparer);
+        !auditor.has_proof()
     }
 
+    /// Returns whether the round goes on.
     #[inline(never)]
     fn give_with_labels(self, auditor: &mut Audit, played: &mut Played) -> bool {
         let (own, nth) = (self.own_steps(), |step: usize| self.first + step / 2);
@@ -244,27 +195,18 @@ impl Hands<'_> {
         let has_barriers = !self.plan.job.sides[Side::Left].barrier.is_empty();
         let is_marked = |step: usize| self.feeds[side_of(step)].is_marked(nth(step));
         let barriers = diff::bits(if has_barriers { self.all } else { 0 }).filter(|&step| is_marked(step));
-        self.audit(
-            barriers.fold(own, |steps, step| steps | 1 << step),
-            auditor,
-            played,
-            |auditor, step, in_round| {
-                let mark = match (is_marked(step), has_barriers, self.shard) {
-                    (false, ..) => Mark::None,
-                    (true, false, _) => Mark::Deletion,
-                    (true, true, 0) => Mark::Barrier,
-                    (true, true, _) => Mark::OthersBarrier,
-                };
-                let (side, hand) = (side_of(step), &self.hands[side_of(step)]);
-                let arrival = Arrival { side, mark, identity: self.feeds[side].identity(nth(step)) };
-                auditor.push_labelled(
-                    in_round,
-                    arrival,
-                    hand.record(step / 2),
-                    hand.held(step / 2),
-                    &self.plan.comparer,
-                );
-            },
-        )
+        diff::bits(barriers.fold(own, |steps, step| steps | 1 << step)).all(|step| {
+            let mark = match (is_marked(step), has_barriers, self.shard) {
+                (false, ..) => Mark::None,
+                (true, false, _) => Mark::Deletion,
+                (true, true, 0) => Mark::Barrier,
+                (true, true, _) => Mark::OthersBarrier,
+            };
+            let (side, hand) = (side_of(step), &self.hands[side_of(step)]);
+            let arrival = Arrival { side, mark, identity: self.feeds[side].identity(nth(step)) };
+            let moment = ((2 * self.first + step) as u64, &mut played.lag_changes[self.first / HAND]);
+            auditor.push(moment, arrival, hand.record(step / 2), hand.held(step / 2), &self.plan.comparer);
+            !auditor.has_proof()
+        })
     }
 }

@@ -85,7 +85,7 @@ impl<'a> Shards<'a> {
         findings.sort_by_key(Finding::order);
         let proof_step = findings.first().filter(|_| !self.plan.job.rules.all).map(|proof| proof.step);
         Some(work.map(|work| {
-            self.counts.add(&work, &played, proof_step);
+            self.counts.add(&work, &mut played, proof_step);
             self.counts.place(findings.iter().filter(|_| proof_step.is_none()));
             findings
         }))

@@ -8,8 +8,15 @@ const MAX_FIELDS: usize = 20;
 const MAX_RECORD: usize = 600;
 const MAX_VALUE: usize = 100;
 
+impl Evidence {
+    /// One of all the differences of a job, as `abreast diff --all` shows it to people.
+    pub fn describe(&self, job: &DiffJob) -> String {
+        format!("{}{}\n{}{}\n", self.reason, at_key(self, job), records(self), fields(&self.fields))
+    }
+}
+
 impl Verdict {
-    /// The verdict on a job, as `abreast diff` shows it to people.
+    /// The verdict on a job, as `abreast diff` shows it to people; under `--all`, after the first differences.
     pub fn describe(&self, job: &DiffJob) -> String {
         describe(self, job)
     }
@@ -92,13 +99,8 @@ fn all_differences(
     Differences { by_kind, by_field, by_key, first, .. }: &Differences,
     job: &DiffJob,
 ) -> String {
-    let mut text = String::new();
-    for difference in first {
-        text += &format!("{}{}\n{}", difference.reason, at_key(difference, job), records(difference));
-        text += &format!("{}\n", fields(&difference.fields));
-    }
     let total: u64 = by_kind.iter().map(|(_, count)| count).sum();
-    text += &format!("The feeds differ. Differences: {}", grouped(total));
+    let mut text = format!("The feeds differ. Differences: {}", grouped(total));
     text += &match (&job.out, total > first.len() as u64) {
         (Some(directory), _) => format!(", all in {}.\n", directory.display()),
         (None, true) => format!(". The first {} are above; --out or --json gives all.\n", first.len()),
@@ -149,7 +151,22 @@ fn hints(differences: &[Evidence], job: &DiffJob) -> String {
     let fields = || differences.iter().flat_map(|difference| &difference.fields);
     let is_out_of_order =
         |difference: &Evidence| matches!(difference.reason, Reason::Mismatch | Reason::Moved);
-    if fields().next().is_some() && fields().all(|field| field.equal_as_numbers) {
+    let has_tolerance = |field: &FieldDifference| {
+        job.tolerances.iter().any(|(name, _)| field.name.split('=').any(|each| each == name))
+    };
+    let has_values = |field: &FieldDifference| {
+        [&field.left, &field.right]
+            .iter()
+            .all(|value| value.as_ref().is_some_and(|json| json.contains(char::is_numeric)))
+    };
+    if let Some(field) =
+        fields().find(|field| has_tolerance(field) && has_values(field) && field.difference.is_none())
+    {
+        format!(
+            "\nThe tolerance of '{}' did not apply. An amount or a share needs numbers such as 12.40, and a duration needs times.\n",
+            shortened(&field.name, MAX_VALUE)
+        )
+    } else if fields().next().is_some() && fields().all(|field| field.equal_as_numbers) {
         let mut names: Vec<&str> = fields().map(|field| field.name.split('=').next().unwrap_or("")).collect();
         names.sort_unstable();
         names.dedup();

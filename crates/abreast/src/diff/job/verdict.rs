@@ -50,8 +50,13 @@ pub struct Differences {
     pub by_field: Ranking,
     /// The keys that have most.
     pub by_key: Ranking,
-    /// The first twenty.
+    /// The first few.
     pub first: Vec<Evidence>,
+}
+
+impl Differences {
+    /// How many are among the [first](Self::first) at most.
+    pub const FIRST: usize = 20;
 }
 
 impl Verdict {
@@ -139,8 +144,8 @@ fn warnings(job: &DiffJob, doubts: impl Iterator<Item = Doubts> + Clone, lacks_o
     let total = |of: fn(Doubts) -> u64| Some(doubts.clone().map(of).sum::<u64>()).filter(|&total| total > 0);
     let lost_step = total(|doubts| doubts.lost_step).map(|_| {
         format!(
-            "A key did not get back in step within --lookahead {}, so its records were paired by place and reported \
-             as changed. If a longer run was dropped or inserted, raise it.",
+            "A key did not get back in step within --lookahead {}, so its later records may be reported as changed \
+             or moved though they are not. If a longer run was dropped or inserted, raise it.",
             job.rules.lookahead
         )
     });
@@ -156,5 +161,16 @@ fn warnings(job: &DiffJob, doubts: impl Iterator<Item = Doubts> + Clone, lacks_o
          dropped, the differences after it follow from that."
             .to_owned()
     });
-    [lost_step, keys_apart, barriers].into_iter().flatten().collect()
+    let doubtful = total(|doubts| doubts.doubtful_overlaps).map(|keys| {
+        format!(
+            "{} had an overlap so short that it could be an accident, while records that were skipped are in both \
+             feeds. Check that the feeds are in the same order, and compare a field that tells records apart.",
+            count(keys, "key")
+        )
+    });
+    let wants_barrier = !job.sides[Side::Left].barrier.is_empty() && doubts.clone().next().is_some();
+    let no_barrier = (wants_barrier && !doubts.clone().any(|doubts| doubts.has_seen_barrier)).then(|| {
+        "No record was a barrier. The value that --barrier gives must match exactly, in case too.".to_owned()
+    });
+    [lost_step, keys_apart, doubtful, barriers, no_barrier].into_iter().flatten().collect()
 }

@@ -15,6 +15,7 @@ use super::witness::Witnesses;
 use super::{JoinJob, Summary, observer, story, warnings};
 use crate::error::{Error, ErrorKind, Result};
 use crate::input::{Facts, Intake, total_bytes};
+use crate::out_dir::withdraw_summary;
 use crate::report;
 use crate::scheduler::{self, Next, Pipeline, Signal, Task, Worker};
 
@@ -33,8 +34,9 @@ pub(super) fn run(job: &JoinJob, mut destination: Destination<'_>) -> Result<Sum
     let plan = Plan::new(job)?;
     report::check_path(job.report.as_deref(), destination.directory(), &plan.partitions)?;
     let sink = Sink::new(destination.reborrow(), job.summary_file.as_deref(), &plan.partitions)?;
-    let mut output = Output::new(job, sink.is_directory())?;
+    let mut output = Output::new(job, sink.directory().is_some())?;
     let probed = probe(&plan)?;
+    withdraw_summary(sink.directory())?;
 
     let ask = |facts: &Option<Facts>| Questions {
         floors: facts.is_some() && plan.rules.disorder.is_none(),

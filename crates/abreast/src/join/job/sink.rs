@@ -99,8 +99,8 @@ impl<'a> Sink<'a> {
         Ok(Sink { destination, files: Default::default(), has_cleared: false })
     }
 
-    pub fn is_directory(&self) -> bool {
-        self.destination.directory().is_some()
+    pub fn directory(&self) -> Option<&Path> {
+        self.destination.directory()
     }
 
     pub fn write(&mut self, pieces: &[Arc<Piece>], encoding: Option<&Encoding>, style: Style) -> Result<()> {

@@ -3,6 +3,10 @@
 //! Each key has a lane of records from one side that wait for their counterparts. A record either
 //! joins its lane or is compared with the oldest in it, at the cost of one hash look-up.
 
+mod lending;
+
+pub(super) use lending::Lent;
+
 use super::lanes::Lanes;
 use super::queues::{Queue, Queues, Store};
 use super::{Difference, Incoming, IncomingKey, Reason, Record};
@@ -33,12 +37,16 @@ struct Waiting {
 }
 
 impl Waiting {
+    fn len(&self) -> usize {
+        if self.queue.is_none() { 0 } else { self.surplus.unsigned_abs() as usize }
+    }
+
     /// Counts a record in, and returns whether it has to wait.
     #[inline(always)]
     fn admit(&mut self, side: Side) -> bool {
         let step = 1 - 2 * side as i32;
-        self.surplus += step;
-        self.surplus * step > 0
+        self.surplus = self.surplus.wrapping_add(step);
+        self.surplus.wrapping_mul(step) > 0
     }
 }
 
@@ -52,6 +60,8 @@ pub struct Machine<K, H> {
     unanswerable: u64,
     /// What the waiting records point to.
     heap_bytes: usize,
+    /// How many lanes are lent out.
+    lent: usize,
 }
 
 impl<K, H> Default for Machine<K, H> {
@@ -62,6 +72,7 @@ impl<K, H> Default for Machine<K, H> {
             surplus: 0,
             unanswerable: 0,
             heap_bytes: 0,
+            lent: 0,
         }
     }
 }
@@ -102,10 +113,11 @@ fn discard_if_equal<H: Record>(
         queue,
         #[inline(always)]
         |held| {
-            if held.heap_bytes() > 0 {
+            let are_equal = record.equals(held);
+            if are_equal && held.heap_bytes() > 0 {
                 *heap_bytes -= held.heap_bytes();
             }
-            record.equals(held)
+            are_equal
         },
     )
 }
@@ -153,18 +165,9 @@ impl<K, H: Record> Machine<K, H> {
         record: impl Fn(usize) -> I + Copy,
         waited: &mut u64,
     ) -> Result<(), (usize, Box<Difference<K, H>>)> {
-        self.sweep_if_due();
-        let mut admitted = Admitted { lanes: [0; STEPS], waits: 0 };
-        let known = if steps == u64::MAX { self.admit_while_known(record, &mut admitted) } else { 0 };
-        for step in bits(steps & u64::MAX.unbounded_shl(known as u32)) {
-            let lane = self.lane_of(record(step));
-            admitted.lanes[step] = lane as u32;
-            admitted.waits |= u64::from(self.lanes.all[lane].state.admit(side_of(step))) << step;
-        }
-        let Admitted { ref lanes, waits } = admitted;
+        let Admitted { ref lanes, waits } = self.admit(steps, record);
         *waited = waits;
-        self.surplus +=
-            2 * i64::from((steps & steps_of(Side::Left)).count_ones()) - i64::from(steps.count_ones());
+        self.count_surplus(steps);
         let stranded = waits & self.unanswerable;
         let before_stranded = steps & !stranded & stranded.wrapping_sub(1);
         self.enqueue(before_stranded & waits, lanes, record);
@@ -173,6 +176,25 @@ impl<K, H: Record> Machine<K, H> {
             let held = record(step).hold(Some);
             Err((step, self.difference(lanes[step] as usize, side_of(step), held, unequal.is_some())))
         })
+    }
+
+    #[inline(always)]
+    fn admit<I: IncomingKey<K>>(&mut self, steps: u64, record: impl Fn(usize) -> I + Copy) -> Admitted {
+        self.sweep_if_due();
+        let mut admitted = Admitted { lanes: [0; STEPS], waits: 0 };
+        let known = if steps == u64::MAX { self.admit_while_known(record, &mut admitted) } else { 0 };
+        for step in bits(steps & u64::MAX.unbounded_shl(known as u32)) {
+            let lane = self.lane_of(record(step));
+            admitted.lanes[step] = lane as u32;
+            admitted.waits |= u64::from(self.lanes.all[lane].state.admit(side_of(step))) << step;
+        }
+        admitted
+    }
+
+    #[inline(always)]
+    fn count_surplus(&mut self, steps: u64) {
+        self.surplus +=
+            2 * i64::from((steps & steps_of(Side::Left)).count_ones()) - i64::from(steps.count_ones());
     }
 
     /// Admits steps from the first on, up to one whose key has no lane. Returns how many.
@@ -243,7 +265,7 @@ impl<K, H: Record> Machine<K, H> {
     #[inline(always)]
     fn sweep_if_due(&mut self) {
         self.lanes.sweep_if_due(|lane| {
-            let is_idle = lane.state.surplus == 0;
+            let is_idle = lane.state.surplus == 0 && !lane.state.queue.is_none();
             if is_idle {
                 self.queues.with_room(0, |store| store.close(lane.state.queue));
             }
@@ -281,7 +303,7 @@ impl<K, H: Record> Machine<K, H> {
 
     /// How many records of each side are waiting.
     pub fn lag(&self) -> Sides<u64> {
-        let both = (self.queues.slots_in_use() - self.lanes.all.len()) as u64;
+        let both = (self.queues.slots_in_use() + self.lent - self.lanes.all.len()) as u64;
         let left = both.saturating_add_signed(self.surplus).min(2 * both) / 2;
         Sides::new(left, both - left)
     }
@@ -293,6 +315,6 @@ impl<K, H: Record> Machine<K, H> {
 
     /// Each key that is kept, with how many records wait on it; in no particular order.
     pub fn keys(&self) -> impl Iterator<Item = (&K, usize)> {
-        self.lanes.all.iter().map(|lane| (&lane.key, lane.state.surplus.unsigned_abs() as usize))
+        self.lanes.all.iter().map(|lane| (&lane.key, lane.state.len()))
     }
 }
