@@ -28,7 +28,7 @@ struct Field {
 pub(crate) struct Card {
     key: String,
     remark: String,
-    places: Sides<Option<String>>,
+    places: Sides<Option<(String, u64)>>,
     fields: Vec<Field>,
     has_more: bool,
 }
@@ -37,8 +37,8 @@ fn cut(text: &str) -> String {
     shortened(text, MAX_CHARACTERS)
 }
 
-fn place(source: &str, line: u64) -> Option<String> {
-    Some(format!("{} line {}", cut(source), grouped(line)))
+fn place(source: &str, line: u64) -> Option<(String, u64)> {
+    Some((cut(source), line))
 }
 
 /// A value as the record's other fields are shown.
@@ -95,18 +95,17 @@ impl Card {
     }
 
     pub fn rejected(side: Side, source: &str, line: u64, reason: &str, text: &[u8]) -> Card {
-        let on_its_side = |text: Option<String>| Sides::from_fn(|each| text.clone().filter(|_| each == side));
         let text = cut(&String::from_utf8_lossy(&text[..text.len().min(8 * MAX_CHARACTERS)]));
         let field = Field {
             name: "text".to_owned(),
-            values: on_its_side(Some(text)),
+            values: Sides::from_fn(|each| (each == side).then(|| text.clone())),
             differs: false,
             difference: None,
         };
         Card {
             key: String::new(),
             remark: cut(reason),
-            places: on_its_side(place(source, line)),
+            places: Sides::from_fn(|each| place(source, line).filter(|_| each == side)),
             fields: vec![field],
             has_more: false,
         }
@@ -123,8 +122,8 @@ impl Card {
                 table {
                     tr {
                         th {}
-                        @for side in sides() {
-                            th { (side.name()) small { (data(self.places[side].as_deref().unwrap_or(""))) } }
+                        @for (side, (source, line)) in sides().zip(self.places.iter().flatten()) {
+                            th { (side.name()) ", line " (grouped(*line)) small { (data(source)) } }
                         }
                     }
                     @for field in &self.fields {

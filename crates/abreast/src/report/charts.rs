@@ -127,7 +127,7 @@ pub(super) fn histogram(title: &str, distribution: &Distribution, window: Option
     };
     let content = html! {
         @for (nth, &Bar { from, to, count }) in bars.iter().enumerate().filter(|(_, bar)| bar.count > 0) {
-            @let is_outside = window.is_some_and(|window| (from >= window.upper() && to > from) || (to <= window.lower() && from < to));
+            @let is_outside = from < to && window.is_some_and(|window| from >= window.upper() || to <= window.lower());
             @let label = format!("{from} to {to}: {}", grouped(count));
             (plot.block(nth, 0.0, plot.height(count).max(LEAST_HEIGHT), if is_outside { "outside" } else { "measure" }, &label))
         }

@@ -101,8 +101,8 @@ fn over_time(chart: &Chart) -> Markup {
     let shown = match chart.column_width.saturating_mul(chart.columns.len() as i64) / SECOND {
         ..10 => 14..23,
         10..3_600 => 11..19,
-        3_600..43_200 => 11..16,
-        43_200..864_000 => 5..16,
+        3_600..=86_400 => 11..16,
+        86_401..864_000 => 5..16,
         _ => 0..10,
     };
     let label = |nanos: i64| {
