@@ -7,7 +7,7 @@ import sys
 from typing import Any
 
 from compare import RECEIPTS, Settings
-from harness import ABREAST, OUT, expect, heading, measure, row, sides, workload
+from harness import ABREAST, OUT, Command, expect, heading, measure, row, sides, workload
 
 # Each workload, its size, and the flags for its profile.
 CASES = [
@@ -25,7 +25,7 @@ def worst_errors(name: str, size: int, flags: list[str]) -> tuple[int, float, fl
     rows, peaks, memories = [], [], []
     with workload(name, size) as folder:
         inputs = sides(folder)
-        common = [*inputs, "--key", "receipt_id", "--time", "ts"]
+        common: Command = [*inputs, "--key", "receipt_id", "--time", "ts"]
         profile: dict[str, Any] = json.loads(
             expect(measure([ABREAST, "profile", *common, *flags, "--json"], inputs)).output
         )
@@ -33,7 +33,7 @@ def worst_errors(name: str, size: int, flags: list[str]) -> tuple[int, float, fl
         rules = ["--cardinality", recommended["cardinality"], "--disorder", recommended["disorder"]]
         rules += [flag for flag in flags if flag not in ("--memory", "128MiB")]
         for window in profile["windows"]:
-            join = [ABREAST, "join", *common, *rules, f"--within={window['within']}", "--out", OUT]
+            join: Command = [ABREAST, "join", *common, *rules, f"--within={window['within']}", "--out", OUT]
             run, summary = expect(measure(join, inputs)), json.loads((OUT / "summary.json").read_text())
             rows += [
                 abs(window[kind] / summary["rows"][kind] - 1) for kind in ("matched", "pending", "orphaned")

@@ -1,10 +1,10 @@
 //! `abreast diff`
 
-use abreast::{DiffJob, DiffSide, Differences, Mode, Side, Verdict};
+use abreast::{DiffJob, DiffSide, Differences, Mode, Side, Span, Verdict};
 use clap::{Arg, ArgMatches, Command, value_parser};
 
-use crate::flags::{self, ForSide, field_values, fields, flag, path, sided, switch};
-use crate::{Failure, Status, comparing, progress, terminal};
+use crate::flags::{self, ForSide, field_values, fields, flag, parsed, path, sided, switch};
+use crate::{Failure, Status, comparing, live, progress, terminal};
 
 const MODES: [(&str, Mode, &str); 3] = [
     ("unordered", Mode::Unordered, "A key's values may come in any order"),
@@ -34,6 +34,9 @@ Examples:
 
   Compare JSON arrays such as [[\"A\",1],[\"A\",2]] by their first element:
     abreast diff feed1.json feed2.json --key 1 --json
+
+  Watch a mirror, and fail if it differs or falls ten seconds behind:
+    abreast diff exchange.log mirror.log --key company --follow --max-lag 10s
 
 Exit status: 0 equivalent; 1 different; 2 trouble; 3 stopped before a verdict, or nothing overlapped.";
 
@@ -92,6 +95,11 @@ pub fn command() -> Command {
             comparing_flags(),
             order_flags(),
             output_flags().into(),
+            live::flags(parsed::<Span>(flag(
+                "max-lag",
+                "DURATION",
+                "A record of a live feed that is still unanswered after this is a difference",
+            ))),
             flags::input_flags(),
             flags::time_flags(),
             flags::resource_flags().into(),
@@ -133,6 +141,8 @@ fn job(matches: &ArgMatches) -> Result<DiffJob, Failure> {
     job.report = matches.get_one("report").cloned();
     job.nulls = flags::nulls(matches);
     job.ignore_case = matches.get_flag("ignore-case");
+    (job.live, job.max_lag, job.state) =
+        (live::live(matches), matches.get_one("max-lag").copied(), live::state(matches)?);
     job.resources = flags::resources(matches);
     Ok(job)
 }
@@ -164,11 +174,12 @@ fn print_for_people(job: &DiffJob) -> Result<Verdict, Failure> {
 
 pub fn run(matches: &ArgMatches) -> Result<Status, Failure> {
     let job = job(matches)?;
+    live::attend(matches, &job.resources.progress)?;
     let verdict = if matches.get_flag("json") { print_json(&job) } else { print_for_people(&job) }?;
     progress::tell_timings(matches, &job.resources.progress);
     Ok(match verdict.proof {
         Some(_) => Status::Found,
-        None if verdict.lacks_overlap => Status::Stopped,
-        None => Status::Done,
+        None if verdict.is_equivalent() => Status::Done,
+        None => Status::Stopped,
     })
 }

@@ -126,10 +126,13 @@ fn list(matches: &ArgMatches, id: &str) -> Vec<String> {
     matches.get_many::<Vec<String>>(id).into_iter().flatten().flatten().cloned().collect()
 }
 
-pub fn locations(left: &'static str, right: &'static str) -> [Arg; 2] {
-    let location =
-        |(name, help)| Arg::new(name).help(help).required(true).value_parser(value_parser!(PathBuf));
-    [("LEFT", left), ("RIGHT", right)].map(location).map(|arg| arg.value_hint(ValueHint::AnyPath))
+/// The two inputs, and the file that may name them instead.
+pub fn locations(left: &'static str, right: &'static str) -> [Arg; 3] {
+    let [left, right] = [("LEFT", left), ("RIGHT", right)].map(|(name, help)| {
+        let location = Arg::new(name).help(help).required_unless_present("config");
+        location.value_parser(value_parser!(PathBuf)).value_hint(ValueHint::AnyPath)
+    });
+    [left, right, crate::config::flag()]
 }
 
 pub fn path(name: &'static str, value: &'static str, help: &'static str) -> Arg {

@@ -7,7 +7,7 @@ use clap::builder::PossibleValue;
 use clap::{Arg, ArgAction, ArgMatches, Command};
 
 use crate::flags::{self, ForSide, flag, one_of, parsed, path, switch};
-use crate::{Failure, Status, comparing, join_sides, progress, summary, terminal};
+use crate::{Failure, Status, comparing, join_sides, live, progress, summary, terminal};
 
 const CARDINALITIES: [(Cardinality, &str); 5] = [
     (Cardinality::OneToOne, "each record is in one pair at most; the oldest unpaired candidate is taken"),
@@ -38,6 +38,10 @@ Examples:
   Read pipes whose records are up to 30 seconds out of order:
     abreast join <(./export placed) <(./export shipped) --key id --time ts \\
         --within=-5s..5s --disorder 30s --cardinality one-to-one
+
+  Follow two logs for months, and resume after any crash:
+    abreast join placed.log shipped.log --key id --time ts --within 1h --disorder 30s \\
+        --cardinality one-to-one --follow --idle 1m --state state --out results
 
 Exit status: 0 done; 1 done, and --fail-on applies; 2 trouble; 3 stopped before the end of input.";
 
@@ -130,6 +134,10 @@ pub fn command() -> Command {
                 "Fields in which a pair must agree, or it is mismatched; LEFT=RIGHT pairs different names",
             ),
             output_flags().into(),
+            live::flags(span(
+                "idle",
+                "How long a live partition may be silent before it stops holding the clock",
+            )),
             flags::input_flags(),
             flags::time_flags(),
             flags::resource_flags().into(),
@@ -176,7 +184,7 @@ fn prints_summary(matches: &ArgMatches) -> bool {
     matches.get_one::<PathBuf>("summary").is_some_and(|path| path == "-" || path == "/dev/stdout")
 }
 
-fn job(matches: &ArgMatches) -> JoinJob {
+fn job(matches: &ArgMatches) -> Result<JoinJob, Failure> {
     let span = |name| matches.get_one::<Span>(name).copied();
     let disorder = matches.get_one::<Disorder>("disorder").copied();
     let mut rules = Rules::new(
@@ -208,19 +216,21 @@ fn job(matches: &ArgMatches) -> JoinJob {
     job.exact = matches.get_flag("exact");
     job.nulls = flags::nulls(matches);
     job.ignore_case = matches.get_flag("ignore-case");
+    (job.live, job.idle, job.state) = (live::live(matches), span("idle"), live::state(matches)?);
     job.resources = flags::resources(matches);
-    job
+    Ok(job)
 }
 
 pub fn run(matches: &ArgMatches) -> Result<Status, Failure> {
     check_required(matches)?;
-    let (job, out, is_quiet) = (job(matches), matches.get_one::<PathBuf>("out"), matches.get_flag("quiet"));
+    let (job, out, is_quiet) = (job(matches)?, matches.get_one::<PathBuf>("out"), matches.get_flag("quiet"));
     let kinds = || matches.get_many::<Kind>("fail-on").into_iter().flatten();
     if kinds().any(|&kind| kind == Kind::Mismatched) && job.sides[Side::Left].compare.is_empty() {
         return Err(Failure::new(
             "--fail-on mismatched needs --compare to name the fields that a pair must agree in",
         ));
     }
+    live::attend(matches, &job.resources.progress)?;
     // A bar would be drawn over the rows.
     let shows_bar = !is_quiet && (out.is_some() || !terminal::is_stdout());
     let summary = progress::watch(&job.resources.progress, shows_bar, |_| match out {
@@ -239,6 +249,13 @@ pub fn run(matches: &ArgMatches) -> Result<Status, Failure> {
     terminal::remark(if is_quiet { &[] } else { &summary.notes }, &summary.warnings);
     progress::tell_timings(matches, &job.resources.progress);
 
+    if summary.is_stopped {
+        let resumes = if job.state.is_some() { "; the same command resumes" } else { "" };
+        return Err(Failure {
+            status: Status::Stopped,
+            message: format!("stopped before the end of input{resumes}"),
+        });
+    }
     let standing: Vec<_> =
         kinds().map(|&kind| (kind, summary.tally.standing(kind))).filter(|&(_, rows)| rows > 0).collect();
     if standing.is_empty() {

@@ -7,7 +7,7 @@ use crate::flags::{self, ForSide, fields, sided};
 
 pub const HEADING: &str = "Matching";
 
-pub fn locations() -> [Arg; 2] {
+pub fn locations() -> [Arg; 3] {
     flags::locations(
         "What happens first: a file, a pipe, a directory, a quoted glob, or - for standard input",
         "Its counterpart, likewise. It may be the same as LEFT, to split one log with the where flags",

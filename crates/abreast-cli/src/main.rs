@@ -1,12 +1,16 @@
 //! The `abreast` command.
 
 mod comparing;
+mod config;
 mod diff;
 mod flags;
 mod join;
 mod join_sides;
+mod live;
+mod metrics;
 mod profile;
 mod progress;
+mod state;
 mod summary;
 mod terminal;
 
@@ -67,7 +71,7 @@ fn command() -> Command {
         .max_term_width(110)
         .subcommand_required(true)
         .arg_required_else_help(true)
-        .subcommands([join::command(), diff::command(), profile::command(), completions])
+        .subcommands([join::command(), diff::command(), profile::command(), state::command(), completions])
         .after_help(
             "Examples:\n  \
              abreast profile submissions.csv reviews.csv --key receipt_id --time ts\n  \
@@ -85,13 +89,14 @@ fn completions(matches: &ArgMatches) -> Result<Status, Failure> {
 }
 
 fn main() -> ExitCode {
-    let outcome = match command().get_matches().subcommand() {
+    let outcome = config::matches(command()).and_then(|matches| match matches.subcommand() {
         Some(("join", matches)) => join::run(matches),
         Some(("diff", matches)) => diff::run(matches),
         Some(("profile", matches)) => profile::run(matches),
+        Some(("state", matches)) => state::run(matches),
         Some(("completions", matches)) => completions(matches),
         _ => unreachable!("a subcommand is required"),
-    };
+    });
     let status = outcome.unwrap_or_else(|Failure { status, message }| {
         terminal::tell(&format!("abreast: {message}\n"));
         status

@@ -36,7 +36,7 @@ pub fn print_json(line: &str) -> Result<(), Failure> {
     output.write_all(line.as_bytes()).and_then(|()| output.flush()).map_err(unwritable)
 }
 
-fn unwritable(cause: io::Error) -> Failure {
+pub fn unwritable(cause: io::Error) -> Failure {
     Failure::new(format!("cannot write the output: {cause}"))
 }
 

@@ -11,6 +11,7 @@ use arrow_schema::{DataType, Field, FieldRef, Schema};
 use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
+use serde::{Deserialize, Serialize};
 
 use crate::values::has_text_keys;
 
@@ -18,8 +19,14 @@ use crate::values::has_text_keys;
 const ROW_GROUP_BYTES: usize = 16 << 20;
 
 /// The type of a column. Any column may have nulls.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub struct ColumnType(Field);
+
+impl PartialEq for ColumnType {
+    fn eq(&self, other: &ColumnType) -> bool {
+        self.0.data_type() == other.0.data_type()
+    }
+}
 
 impl ColumnType {
     fn new(data_type: DataType) -> Self {
@@ -55,6 +62,20 @@ impl ColumnType {
     /// Whether its values are dates or timestamps.
     pub fn is_time(&self) -> bool {
         matches!(self.0.data_type(), DataType::Timestamp(..) | DataType::Date32 | DataType::Date64)
+    }
+}
+
+/// It is stored as Arrow's name for the type.
+impl Serialize for ColumnType {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self.0.data_type())
+    }
+}
+
+impl<'de> Deserialize<'de> for ColumnType {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        // Text holds any value, so a name that Arrow does not read back loses no record.
+        Ok(String::deserialize(deserializer)?.parse().map_or_else(|_| Self::text(), Self::new))
     }
 }
 

@@ -132,6 +132,15 @@ impl Deadlines {
         }
     }
 
+    /// When a deadline that stands is due.
+    pub fn due(&self, ticket: Ticket) -> Timestamp {
+        if ticket.0 & EARLY == 0 {
+            self.ring[ticket.0 as usize].due
+        } else {
+            self.early_keys[ticket.0 ^ EARLY].0
+        }
+    }
+
     #[inline(never)]
     fn cancel_early(&mut self, slot: Slot) {
         self.early.remove(&self.early_keys.remove(slot));

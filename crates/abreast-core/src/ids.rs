@@ -84,6 +84,17 @@ impl<I: Identity> Ids<I> {
         }
     }
 
+    /// Each identity, after the last instant at which it is remembered; in no particular order.
+    pub fn iter(&self) -> impl Iterator<Item = (Timestamp, &I)> {
+        self.remembered.iter().map(|(_, remembered)| (remembered.through, &remembered.identity))
+    }
+
+    /// Remembers what [`iter`](Self::iter) gave. An identity may come once for each time that it ran out.
+    pub fn restore(&mut self, hash: u32, identity: I, through: Timestamp) {
+        self.added = 0;
+        self.repeats(hash, identity, through, Some(through));
+    }
+
     pub fn len(&self) -> usize {
         self.remembered.len()
     }

@@ -122,6 +122,11 @@ impl<R: Run> Reorder<R> {
         self.held.keys().next().copied()
     }
 
+    /// What is left of each run, by its first turn.
+    pub fn slices(&self) -> impl Iterator<Item = &Slice<R>> {
+        self.held.values()
+    }
+
     /// How many runs have items left.
     pub fn runs(&self) -> usize {
         self.held.len()

@@ -98,6 +98,11 @@ impl<T> Slab<T> {
         self.free.push(slot);
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = (Slot, &T)> {
+        let places = self.pages.iter().flat_map(|page| page.iter());
+        (0..).zip(places).filter_map(|(slot, place)| Some((slot, place.as_ref()?)))
+    }
+
     /// One more than the highest slot.
     #[inline]
     fn capacity(&self) -> usize {

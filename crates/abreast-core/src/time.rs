@@ -5,6 +5,8 @@ use std::ops::{Add, Neg, Sub};
 use std::str::FromStr;
 use std::time::{Duration, SystemTime};
 
+use serde::{Deserialize, Serialize};
+
 const SECOND: i64 = 1_000_000_000;
 const UNITS: [(&str, i64); 7] = [
     ("d", 86_400 * SECOND),
@@ -29,7 +31,20 @@ impl InvalidValue {
 }
 
 /// When an event happened: nanoseconds since 1970 in UTC, which covers the years 1678 to 2261.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, bytemuck::Pod, bytemuck::Zeroable)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    bytemuck::Pod,
+    bytemuck::Zeroable,
+    Serialize,
+    Deserialize,
+)]
 #[repr(transparent)]
 pub struct Timestamp(i64);
 
@@ -122,7 +137,7 @@ impl Sub for Timestamp {
 /// assert_eq!("90m".parse(), Ok(Span::from_secs(5400)));
 /// assert_eq!(Span::from_secs(5400).to_string(), "1h30m");
 /// ```
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Span(i64);
 
 impl Span {

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use serde::{Deserialize, Serialize};
+
 use crate::{Span, Timestamp};
 
 /// How many times in a row must agree before a jump is believed.
@@ -16,7 +18,7 @@ const JUMP_WITNESSES: usize = 8;
 /// // Ten seconds behind the high mark, so five behind the watermark.
 /// assert_eq!(mark.stamp(Timestamp::from_secs(90)), Timestamp::from_secs(95));
 /// ```
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Watermark {
     disorder: Option<Span>,
     max_jump: Span,
@@ -53,7 +55,7 @@ impl Watermark {
                 time
             };
             if let Some(disorder) = self.disorder {
-                self.mark = self.high - disorder;
+                self.mark = self.mark.max(self.high - disorder);
             }
         }
         effective
@@ -65,6 +67,11 @@ impl Watermark {
             self.recent.fill(time);
         }
         self.high.max(self.recent.into_iter().fold(time, Timestamp::min))
+    }
+
+    /// Keeps later records from taking effect before `floor`.
+    pub fn raise(&mut self, floor: Timestamp) {
+        self.mark = self.mark.max(floor);
     }
 
     /// The high mark: [`Timestamp::START`] before the first record.
@@ -106,8 +113,17 @@ impl Clock {
 
     /// Stops a partition from holding the clock.
     pub fn finish(&mut self, partition: usize) {
-        self.unfinished.remove(&(self.watermarks[partition], partition));
-        self.watermarks[partition] = Timestamp::END;
+        if let Some(watermark) = self.watermarks.get_mut(partition) {
+            self.unfinished.remove(&(std::mem::replace(watermark, Timestamp::END), partition));
+        }
+    }
+
+    /// Lets a partition hold the clock from this watermark on: one that has finished, or the next new one.
+    pub fn admit(&mut self, partition: usize, watermark: Timestamp) {
+        self.watermarks.resize(self.watermarks.len().max(partition + 1), Timestamp::END);
+        self.finish(partition);
+        self.watermarks[partition] = watermark;
+        self.unfinished.insert((watermark, partition));
     }
 
     /// A partition's watermark: [`Timestamp::END`] once it has finished.

@@ -1,5 +1,7 @@
 //! Cuts a stream of bytes between records, so that the pieces can be parsed apart.
 
+use serde::{Deserialize, Serialize};
+
 use crate::json::{Framer, MAX_DEPTH};
 use crate::{Framing, Syntax, Table, csv};
 
@@ -34,7 +36,21 @@ enum Rule {
     Values(Framer),
 }
 
+/// What a cutter knows of the bytes before its last cut.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct CutterState(Option<Framer>);
+
 impl Cutter {
+    /// What it takes to go on from the last cut.
+    pub fn state(&self) -> CutterState {
+        CutterState(if let Rule::Values(framer) = self.0 { Some(framer) } else { None })
+    }
+
+    /// Goes on from a cut of the same partition.
+    pub fn resume(&mut self, state: CutterState) {
+        state.0.into_iter().for_each(|framer| self.0 = Rule::Values(framer));
+    }
+
     /// A cutter for what follows the header.
     pub fn new(syntax: &Syntax) -> Self {
         Cutter(match syntax {

@@ -2,7 +2,11 @@
 
 use std::ops::Deref;
 
-use crate::text::Extent;
+use abreast_core::{Side, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use crate::Hasher;
+use crate::text::{Extent, SEPARATOR};
 
 /// Up to `N` bytes in place, and more than that on the heap.
 #[derive(Clone, Debug)]
@@ -53,7 +57,7 @@ impl<const N: usize> Kept<N> {
     }
 
     #[inline(never)]
-    fn concat(parts: &[&[u8]]) -> Self {
+    pub(crate) fn concat(parts: &[&[u8]]) -> Self {
         if parts.iter().map(|part| part.len()).sum::<usize>() > N {
             return Kept(Place::Heap(parts.concat().into()));
         }
@@ -138,5 +142,33 @@ impl abreast_core::Identity for Identity {
     #[inline(always)]
     fn heap_bytes(&self) -> usize {
         Kept::heap_bytes(self)
+    }
+}
+
+/// A remembered id, as a checkpoint has it.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct StoredId<'a> {
+    /// The last instant of a join, or position of a diff, at which it is remembered.
+    pub through: Timestamp,
+    /// Its side.
+    pub side: Side,
+    /// Its key and itself, with a separator between them.
+    #[serde(with = "serde_bytes")]
+    pub identity: &'a [u8],
+}
+
+impl StoredId<'_> {
+    /// The hash of its key, its own hash, and itself. `hash_key` is the job's way to hash a key.
+    pub fn restore(
+        &self,
+        key_fields: usize,
+        hasher: &Hasher,
+        hash_key: impl Fn(&[u8]) -> u32,
+    ) -> (u32, u32, Identity) {
+        let end =
+            memchr::memchr_iter(SEPARATOR, self.identity).nth(key_fields.saturating_sub(1)).unwrap_or(0);
+        let (key_hash, id) =
+            (hash_key(&self.identity[..end]), self.identity.get(end + 1..).unwrap_or_default());
+        (key_hash, hasher.hash_identity(key_hash, id), Kept::concat(&[self.identity]))
     }
 }

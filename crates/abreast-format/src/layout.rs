@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use abreast_core::Side;
+use serde::{Deserialize, Serialize};
 
 use crate::time::TimeStyle;
 
 /// What detection found out about a partition.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Layout {
     /// How its records are written.
     pub syntax: Syntax,
@@ -18,7 +19,7 @@ pub struct Layout {
 }
 
 /// Which of a partition's values had a type that their text does not show.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Types {
     /// None: it was text all along.
     #[default]
@@ -30,7 +31,7 @@ pub enum Types {
 }
 
 /// How records are written.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Syntax {
     /// Rows of delimited fields.
     Csv(Table),
@@ -39,7 +40,7 @@ pub enum Syntax {
 }
 
 /// Where one JSON record ends and the next begins.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Framing {
     /// No record spans lines, so a broken one spoils only its own line.
     Lines,
@@ -50,7 +51,7 @@ pub enum Framing {
 }
 
 /// The dialect and header of a CSV partition.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Table {
     /// What stands between fields.
     pub delimiter: u8,

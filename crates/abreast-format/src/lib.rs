@@ -25,8 +25,9 @@ mod scan;
 mod text;
 pub mod time;
 
-pub use cut::{Cutter, Malformed};
+pub use cut::{Cutter, CutterState, Malformed};
 pub use fields::Sightings;
+pub use kept::{Identity, StoredId};
 pub use keys::Sameness;
 pub use layout::{Block, Framing, Layout, Origin, Syntax, Table, Types, count_lines};
 pub use scan::Fault;

@@ -155,8 +155,9 @@ impl Hasher {
         mix(self.0.hash_one(word))
     }
 
+    /// The hash of a text, such as a join's key.
     #[inline(always)]
-    pub(crate) fn hash(&self, text: &[u8]) -> u32 {
+    pub fn hash(&self, text: &[u8]) -> u32 {
         let mut hasher = self.0.build_hasher();
         hasher.write(text);
         mix(hasher.finish())

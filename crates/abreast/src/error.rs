@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Display};
 use std::io;
+use std::path::Path;
 
 use abreast_core::InvalidValue;
 
@@ -19,6 +20,8 @@ pub enum ErrorKind {
     OutputClosed,
     /// What is open has outgrown [`Resources::memory`](crate::Resources::memory).
     Memory,
+    /// The [`State`](crate::State) is damaged, in use, or does not go with this job. Nothing has been changed.
+    State,
 }
 
 /// Why a job could not finish. The message names the side, file, line and field where it can, and
@@ -38,6 +41,10 @@ impl Error {
 
     pub(crate) fn settings(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::Settings, message)
+    }
+
+    pub(crate) fn state(directory: &Path, problem: impl Display) -> Self {
+        Self::new(ErrorKind::State, format!("--state {}: {problem}", directory.display()))
     }
 
     pub(crate) fn output(what: impl Display, cause: &io::Error) -> Self {

@@ -31,7 +31,7 @@ impl Flags {
         self.flags.extend(values.into_iter().map(|value| (format!("--{name}"), Some(value.to_string()))));
     }
 
-    fn switch(&mut self, name: &str, is_on: bool) {
+    pub fn switch(&mut self, name: &str, is_on: bool) {
         self.flags.extend(is_on.then(|| (format!("--{name}"), None)));
     }
 
@@ -150,14 +150,19 @@ impl Flags {
         let location = |path: &String| {
             quoted(&if path.starts_with('-') && path != "-" { format!("./{path}") } else { path.clone() })
         };
+        let words = self.locations.iter().map(location).chain(self.words());
+        words.fold(format!("abreast {name}"), |command, word| command + " " + &word)
+    }
+
+    /// Each flag with its value, for a POSIX shell.
+    pub fn words(&self) -> Vec<String> {
         let flag = |(name, value): &(String, Option<String>)| match value {
             None => name.clone(),
             Some(value) => {
                 format!("{name}{}{}", if value.starts_with('-') { '=' } else { ' ' }, quoted(value))
             }
         };
-        let words = self.locations.iter().map(location).chain(self.flags.iter().map(flag));
-        words.fold(format!("abreast {name}"), |command, word| command + " " + &word)
+        self.flags.iter().map(flag).collect()
     }
 }
 

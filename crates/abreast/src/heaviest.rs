@@ -1,8 +1,10 @@
 //! Counts names in bounded memory, and gives those that came most often.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
 
 /// How many names are counted at once, and how many bytes of each tell it from others.
 const MAX_COUNTED: usize = 20_000;
@@ -21,10 +23,15 @@ pub struct Ranking {
     pub is_exact: bool,
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Heaviest {
+    #[serde(serialize_with = "in_order")]
     counts: HashMap<String, u64>,
     has_forgotten: bool,
+}
+
+fn in_order<S: serde::Serializer>(counts: &HashMap<String, u64>, serializer: S) -> Result<S::Ok, S::Error> {
+    BTreeMap::from_iter(counts).serialize(serializer)
 }
 
 impl Heaviest {

@@ -12,6 +12,7 @@
 //! | in files or pipes | [`JoinJob`] | [`DiffJob`] |
 //!
 //! All of them drive the same state machines. A [`ProfileJob`] measures inputs, and recommends a join's rules.
+//! A job can run [`Live`], and keep a [`State`] that survives a crash.
 //!
 //! ```
 //! let exchange = [("A", 1), ("A", 2), ("B", 7)];
@@ -26,11 +27,15 @@ mod flags;
 mod heaviest;
 mod input;
 mod join;
+mod live;
 mod out_dir;
 mod profile;
+mod progress;
 mod report;
 mod resources;
 mod scheduler;
+mod state;
+mod storage;
 mod words;
 
 pub use abreast_core::diff::{DiffRules, Mode, Reason};
@@ -49,9 +54,12 @@ pub use heaviest::Ranking;
 pub use input::{Encoding, Input};
 pub use join::job::{JoinJob, JoinSide, Summary};
 pub use join::{Event, Join, Joined, join};
+pub use live::Live;
 pub use profile::{
     KeySuggestion, NearMiss, Profile, ProfileJob, Recommendation, RepeatedIds, SideProfile, Suggestions,
     Target, TradeOff, WildTime,
 };
-pub use resources::{ByteSize, Progress, Resources};
+pub use progress::Progress;
+pub use resources::{ByteSize, Resources};
+pub use state::{AtEnd, Checkpoint, OpenRecord, State};
 pub use words::escaped;

@@ -4,11 +4,10 @@ use std::fmt;
 use std::fs::read_to_string;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
 
 use abreast_core::InvalidValue;
+
+use crate::Progress;
 
 const MAX_THREADS: usize = 256;
 const MAX_SHARDS: usize = 16;
@@ -38,7 +37,7 @@ pub struct Resources {
     pub temp_dir: Option<PathBuf>,
     /// How much of an input to read and parse at a time. Default: up to 256 KiB.
     pub block_size: Option<ByteSize>,
-    /// Keep a clone of this to watch the job from another thread.
+    /// Keep a clone of this to watch or stop the job from another thread.
     pub progress: Progress,
 }
 
@@ -182,53 +181,6 @@ impl fmt::Display for ByteSize {
             number.trim_end_matches(".0"),
             ["bytes", "KiB", "MiB", "GiB", "TiB"][power as usize]
         )
-    }
-}
-
-/// How far a job has got. Clones watch the same job.
-#[derive(Clone, Debug, Default)]
-pub struct Progress(Arc<Counters>);
-
-#[derive(Debug, Default)]
-struct Counters {
-    read: AtomicU64,
-    /// Zero while unknown.
-    total: AtomicU64,
-    stages: Mutex<Vec<(&'static str, Duration)>>,
-}
-
-impl Progress {
-    /// The bytes of input read so far. A file that is read twice counts twice.
-    pub fn bytes_read(&self) -> u64 {
-        self.0.read.load(Relaxed)
-    }
-
-    /// How many there will be in all, unless an input is a pipe.
-    pub fn bytes_total(&self) -> Option<u64> {
-        Some(self.0.total.load(Relaxed)).filter(|&total| total > 0)
-    }
-
-    /// Once the job has ended, how long its threads spent in each stage. The stages may change.
-    pub fn stage_times(&self) -> Vec<(&'static str, Duration)> {
-        self.0.stages.lock().unwrap_or_else(PoisonError::into_inner).clone()
-    }
-
-    pub(crate) fn start(&self, total: Option<u64>) {
-        self.0.read.store(0, Relaxed);
-        self.0.total.store(total.unwrap_or(0), Relaxed);
-        self.0.stages.lock().unwrap_or_else(PoisonError::into_inner).clear();
-    }
-
-    pub(crate) fn add_bytes(&self, bytes: usize) {
-        self.0.read.fetch_add(bytes as u64, Relaxed);
-    }
-
-    pub(crate) fn add_time(&self, stage: &'static str, time: Duration) {
-        let mut stages = self.0.stages.lock().unwrap_or_else(PoisonError::into_inner);
-        match stages.iter_mut().find(|(known, _)| *known == stage) {
-            Some((_, total)) => *total += time,
-            None => stages.push((stage, time)),
-        }
     }
 }
 

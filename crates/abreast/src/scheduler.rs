@@ -41,6 +41,13 @@ pub(crate) enum Next<'a, P> {
     Done,
 }
 
+impl<P> Next<'_, P> {
+    /// Until the first of some deadlines.
+    pub fn wait(deadlines: impl IntoIterator<Item = Option<Instant>>) -> Self {
+        Next::Wait(deadlines.into_iter().flatten().min())
+    }
+}
+
 /// One of the threads.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Worker(usize);
@@ -65,6 +72,8 @@ pub(crate) struct Signal(Arc<(Mutex<Changes>, Condvar)>);
 struct Changes {
     count: u64,
     sleepers: usize,
+    /// When a sleeper will wake by itself, which spares the others from doing so.
+    alarm: Option<Instant>,
 }
 
 impl Signal {
@@ -88,11 +97,14 @@ impl Signal {
             return;
         }
         changes.sleepers += 1;
+        let until = until.filter(|&until| changes.alarm.is_none_or(|alarm| until < alarm));
+        changes.alarm = until.or(changes.alarm);
         let mut changes = match until.map(|until| until.saturating_duration_since(Instant::now())) {
             Some(time) => self.0.1.wait_timeout(changes, time).unwrap_or_else(PoisonError::into_inner).0,
             None => self.0.1.wait(changes).unwrap_or_else(PoisonError::into_inner),
         };
         changes.sleepers -= 1;
+        changes.alarm.take_if(|alarm| Some(*alarm) == until);
     }
 }
 

@@ -6,6 +6,8 @@
 
 use std::collections::VecDeque;
 
+use serde::{Deserialize, Serialize};
+
 use super::book::{Aside, Book};
 use super::keys::Keys;
 use super::machine::Lent;
@@ -17,7 +19,7 @@ use crate::ids::Ids;
 use crate::{Identity, Side, Sides, Timestamp};
 
 /// What a record is besides a value.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Mark {
     /// Nothing.
     #[default]
@@ -42,10 +44,10 @@ pub struct Arrival<I> {
 }
 
 /// A record that is a barrier, or comes after one that the other feed has not reached.
-struct Queued<K, H> {
-    mark: Mark,
-    key: KeptKey<K>,
-    record: H,
+pub(super) struct Queued<K, H> {
+    pub mark: Mark,
+    pub key: KeptKey<K>,
+    pub record: H,
 }
 
 /// How some steps changed the lag, with a bit for each. Any other step lowered it by one; what a step
@@ -60,16 +62,16 @@ pub struct LagChanges {
 
 /// Accounts for every record of two feeds.
 pub struct Auditor<K, H, I> {
-    ids: Sides<Ids<I>>,
+    pub(super) ids: Sides<Ids<I>>,
     /// For a side that is at a barrier: that barrier, and all that has come since.
-    queued: Sides<VecDeque<Queued<K, H>>>,
-    has_ended: Sides<bool>,
+    pub(super) queued: Sides<VecDeque<Queued<K, H>>>,
+    pub(super) has_ended: Sides<bool>,
     /// Which sides have ended, as far as the keys know.
-    is_closed: Sides<bool>,
+    pub(super) is_closed: Sides<bool>,
     /// Has the keys that are in step, until a feed ends or a record has a label.
-    machine: Option<Machine<K, H>>,
-    keys: Keys<K, H>,
-    book: Book<K, H>,
+    pub(super) machine: Option<Machine<K, H>>,
+    pub(super) keys: Keys<K, H>,
+    pub(super) book: Book<K, H>,
 }
 
 impl<K: Clone + PartialEq, H: Record, I: Identity> Auditor<K, H, I> {
@@ -223,6 +225,26 @@ impl<K: Clone + PartialEq, H: Record, I: Identity> Auditor<K, H, I> {
         let lag = self.book.lag();
         (self.book.step, self.has_ended[side]) = (step, true);
         self.close(side, values);
+        self.book.note_lag(lag, None);
+    }
+
+    /// Gives up on a side's waiting records whose positions are below `before`.
+    pub fn expire(&mut self, step: u64, side: Side, before: u64, values: &impl Values<H>) {
+        if self
+            .machine
+            .as_ref()
+            .and_then(|machine| machine.oldest(side))
+            .is_some_and(|oldest| oldest.0 < before)
+        {
+            self.do_without_machine();
+        }
+        let lag = self.book.lag();
+        self.book.step = step;
+        // The other feed is taken to have passed an overdue barrier without one of its own.
+        while self.queued[side].front().is_some_and(|barrier| barrier.record.position() < before) {
+            self.close(side.other(), values);
+        }
+        self.keys.expire((side, before), self.is_closed, values, &mut self.book);
         self.book.note_lag(lag, None);
     }
 

@@ -2,7 +2,7 @@
 
 use super::book::Book;
 use super::queues::{Queue, Queues};
-use super::{Fingerprint, IncomingKey, Record, Values};
+use super::{Fingerprint, IncomingKey, Record, SavedKey, Values};
 use crate::slab::{Slab, Slot};
 use crate::table::Table;
 use crate::{Side, Sides};
@@ -83,21 +83,29 @@ impl<K: Clone, H: Record> Bags<K, H> {
         self.queues.with_room(0, |store| store.close(bag.queue));
     }
 
-    /// Reports the waiting records of a side whose other side has ended.
-    pub fn report(&mut self, side: Side, book: &mut Book<K, H>) {
+    /// Reports a side's waiting records whose positions are below `before`.
+    pub fn report(&mut self, side: Side, before: u64, book: &mut Book<K, H>) {
         let of_side: Vec<_> =
             self.table.entries().filter(|&(_, slot)| self.bags[slot].side == side).collect();
         for (hash, slot) in of_side {
             let Bag { key, queue, .. } = &mut self.bags[slot];
-            while let Some(record) = self.queues.with_room(0, |store| store.pop(queue)) {
+            while self.queues.front(*queue).is_some_and(|first| first.position() < before)
+                && let Some(record) = self.queues.with_room(0, |store| store.pop(queue))
+            {
                 book.only(key, side, record);
             }
-            self.remove(hash, slot);
+            if queue.is_empty() {
+                self.remove(hash, slot);
+            }
         }
         if self.bags.len() == 0 {
             // The next barrier must not have to walk a table that was once large.
             self.table = Table::default();
         }
+    }
+
+    pub fn saved(&self) -> impl Iterator<Item = SavedKey<&K, &H>> {
+        self.bags.iter().map(|(_, bag)| SavedKey::waiting(&bag.key, bag.side, self.queues.iter(bag.queue)))
     }
 
     /// The key of each bag, with how many records it has.

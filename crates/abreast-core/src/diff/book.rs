@@ -1,5 +1,7 @@
 //! Where a diff's records end up: each is matched, part of one difference, or set aside.
 
+use serde::{Deserialize, Serialize};
+
 use super::{DiffRules, Incoming, LagChanges, Reason, Record};
 use crate::{Side, Sides};
 
@@ -62,7 +64,7 @@ impl<K, H> Default for Entered<K, H> {
 }
 
 /// What bears on how far the result can be trusted.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Doubts {
     /// A key did not get back in step within the lookahead.
     pub lost_step: u64,
@@ -74,6 +76,16 @@ pub struct Doubts {
     pub unequal_barriers: u64,
     /// Whether any record was a barrier.
     pub has_seen_barrier: bool,
+}
+
+impl std::ops::AddAssign for Doubts {
+    fn add_assign(&mut self, other: Doubts) {
+        self.lost_step += other.lost_step;
+        self.keys_apart += other.keys_apart;
+        self.doubtful_overlaps += other.doubtful_overlaps;
+        self.unequal_barriers += other.unequal_barriers;
+        self.has_seen_barrier |= other.has_seen_barrier;
+    }
 }
 
 pub(super) struct Book<K, H> {

@@ -5,8 +5,9 @@ use std::convert::identity;
 use super::bags::Bags;
 use super::book::{Aside, Book};
 use super::lanes::{Lane, Lanes};
+use super::owned::Owned;
 use super::sequence::{Context, Sequence};
-use super::{DiffRules, Incoming, IncomingKey, Mode, Record, Values};
+use super::{DiffRules, Incoming, IncomingKey, KeptKey, Mode, Record, SavedKey, Values};
 use crate::{Side, Sides};
 
 /// How many records a queue that has been used keeps room for, at least.
@@ -88,7 +89,7 @@ impl<K: Clone, H: Record> Keys<K, H> {
                     *lanes = Lanes::default();
                 }
             }
-            Keys::Bags(bags) => bags.report(side.other(), book),
+            Keys::Bags(bags) => bags.report(side.other(), u64::MAX, book),
             Keys::Lasts(lanes) if have_both_ended => {
                 for Lane { key, mut state, .. } in std::mem::take(lanes).all {
                     match Side::BOTH.map(|side| state[side].take()) {
@@ -101,6 +102,61 @@ impl<K: Clone, H: Record> Keys<K, H> {
                 }
             }
             Keys::Lasts(_) => {}
+        }
+    }
+
+    /// Gives up on a side's waiting records whose positions are below `before`.
+    pub fn expire(
+        &mut self,
+        (side, before): (Side, u64),
+        has_ended: Sides<bool>,
+        values: &impl Values<H>,
+        book: &mut Book<K, H>,
+    ) {
+        match self {
+            Keys::Sequences(lanes) => {
+                for Lane { key, state, .. } in &mut lanes.all {
+                    state.expire(side, before, Context { key, values, book, has_ended });
+                }
+            }
+            Keys::Bags(bags) => bags.report(side, before, book),
+            // A last record waits for the end, and for no answer.
+            Keys::Lasts(_) => {}
+        }
+    }
+
+    pub fn saved<'a>(
+        &'a self,
+        rules: &'a DiffRules,
+    ) -> Box<dyn Iterator<Item = SavedKey<&'a K, &'a H>> + 'a> {
+        match self {
+            Keys::Sequences(lanes) => {
+                let lanes = lanes.all.iter().filter(|lane| !lane.state.is_idle(rules));
+                Box::new(lanes.map(|lane| lane.state.saved(&lane.key)))
+            }
+            Keys::Bags(bags) => Box::new(bags.saved()),
+            Keys::Lasts(lanes) => Box::new(lanes.all.iter().flat_map(|Lane { key, state, .. }| {
+                let last = move |side| Some(SavedKey::waiting(key, side, [state[side].as_ref()?]));
+                Side::BOTH.into_iter().filter_map(last)
+            })),
+        }
+    }
+
+    pub fn restore(&mut self, saved: SavedKey<KeptKey<K>, H>, values: &impl Values<H>, book: &mut Book<K, H>)
+    where
+        K: PartialEq,
+    {
+        if let Keys::Sequences(_) = self {
+            saved.records().for_each(|(side, record)| book.count_in(side, record));
+            return *self.sequence(saved.key, &book.rules) =
+                Sequence::restore(saved.waiting, saved.search, values);
+        }
+        // None of them matched another when they first came, so none does now.
+        for (side, records) in Side::BOTH.into_iter().zip(saved.waiting) {
+            for record in records {
+                let arriving = (side, saved.key.clone(), Owned { side, record, values });
+                self.push(arriving, false, Sides::default(), values, book);
+            }
         }
     }
 

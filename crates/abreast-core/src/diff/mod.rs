@@ -18,11 +18,14 @@ mod record;
 mod resync;
 mod rules;
 mod runs;
+mod saved;
 mod sequence;
 mod strays;
 
 pub use auditor::{Arrival, Auditor, LagChanges, Mark};
 pub use book::{Aside, Difference, Doubts, Entered, Finding};
 pub use machine::{Machine, Outcome, STEPS, bits, side_of, steps_of};
+pub use owned::KeptKey;
 pub use record::{Fingerprint, Incoming, IncomingKey, Record, Values};
 pub use rules::{DiffRules, Mode, Reason};
+pub use saved::{SavedKey, SavedQueued};

@@ -3,9 +3,14 @@
 use super::{Incoming, IncomingKey, Values};
 use crate::Side;
 
-pub(super) struct KeptKey<K> {
+/// A key with what its batch knew of it.
+#[derive(Clone, Debug)]
+pub struct KeptKey<K> {
+    /// Its hash.
     pub hash: u32,
+    /// The memory that it points to.
     pub heap_bytes: u32,
+    /// The key.
     pub key: K,
 }
 

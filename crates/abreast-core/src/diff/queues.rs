@@ -73,10 +73,14 @@ impl<T> Queues<T> {
         self.pages[queue.front as usize / PAGE][queue.front as usize % PAGE].as_ref()
     }
 
+    pub fn iter(&self, queue: Queue) -> impl Iterator<Item = &T> {
+        let slots = std::iter::successors(Some(queue.front), |&slot| Some(self.next[slot as usize]));
+        slots.map_while(|slot| self.pages[slot as usize / PAGE][slot as usize % PAGE].as_ref())
+    }
+
     /// It walks the queue.
     pub fn len(&self, queue: Queue) -> usize {
-        let slots = std::iter::successors(Some(queue.front), |&slot| Some(self.next[slot as usize]));
-        slots.take_while(|&slot| slot != queue.vacant).count()
+        self.iter(queue).count()
     }
 
     /// How many values and queues there are.

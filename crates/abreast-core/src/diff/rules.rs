@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+
 use crate::{InvalidValue, Side, Sides};
 
 const MAX_LOOKAHEAD: usize = 100_000_000;
@@ -76,8 +78,9 @@ impl DiffRules {
 }
 
 /// How two feeds were shown to differ.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
+#[serde(rename_all = "kebab-case")]
 pub enum Reason {
     /// Two records should have been equal. [`DiffRules::all`] looks further, and gives another reason.
     Mismatch,

@@ -5,11 +5,14 @@
 
 use std::collections::VecDeque;
 
+use serde::{Deserialize, Serialize};
+
 use super::book::{Aside, Book};
 use super::overlap::{FIRST_VIEW, Overlap, find_overlap};
 use super::resync::{Places, Plan, RUN, View, after};
+use super::saved::Search;
 use super::strays::Strays;
-use super::{DiffRules, Incoming, Mode, Record, Values};
+use super::{DiffRules, Incoming, Mode, Record, SavedKey, Values};
 use crate::{Side, Sides};
 
 /// A queue with room for more than this gives memory back as it empties.
@@ -24,8 +27,8 @@ pub(super) struct Context<'a, K, H, V> {
     pub has_ended: Sides<bool>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Stage {
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) enum Stage {
     /// The overlap will be looked for in so many records of each side.
     BeforeOverlap(usize),
     InStep,
@@ -48,6 +51,25 @@ impl<H: Record> Sequence<H> {
         let stage =
             if rules.mode == Mode::Aligned { Stage::BeforeOverlap(FIRST_VIEW) } else { Stage::InStep };
         Sequence { queues: Sides::default(), stage, is_lost: false, strays: None, pushed: 0 }
+    }
+
+    pub fn saved<'a, K>(&'a self, key: &'a K) -> SavedKey<&'a K, &'a H> {
+        let (waiting, strays) = (
+            Sides::from_fn(|side| self.queues[side].iter().collect()),
+            self.strays.as_deref().map(Strays::saved),
+        );
+        let search = (!self.is_plain() || self.is_lost)
+            .then(|| Box::new(Search { stage: self.stage, is_lost: self.is_lost, strays }));
+        SavedKey { key, waiting, search }
+    }
+
+    pub fn restore(waiting: Sides<Vec<H>>, search: Option<Box<Search<H>>>, values: &impl Values<H>) -> Self {
+        let Search { stage, is_lost, strays } =
+            search.map_or(Search { stage: Stage::InStep, is_lost: false, strays: None }, |search| *search);
+        let mut waiting = waiting.into_iter().map(VecDeque::from);
+        let queues = Sides::from_fn(|_| waiting.next().unwrap_or_default());
+        let strays = strays.map(|strays| Box::new(Strays::restore(strays, values)));
+        Sequence { queues, stage, is_lost, strays, pushed: 0 }
     }
 
     pub fn len(&self) -> usize {
@@ -163,6 +185,29 @@ impl<H: Record> Sequence<H> {
         self.strays.take_if(|strays| strays.is_empty());
     }
 
+    /// Decides about a side's records whose positions are below `before`, from what has come so far.
+    pub fn expire<K: Clone>(
+        &mut self,
+        side: Side,
+        before: u64,
+        mut context: Context<'_, K, H, impl Values<H>>,
+    ) {
+        let is_overdue = |record: Option<&H>| record.is_some_and(|record| record.position() < before);
+        while is_overdue(self.queues[side].front()) {
+            if self.queues[side.other()].is_empty() {
+                self.pass_after_end(side, &mut context);
+                continue;
+            }
+            let view = View::new(&self.queues, context.values, run_and_widest_view(&context.book.rules).1);
+            self.follow(view.plan_to_end(), view.prints, &mut context);
+            self.advance(Context { book: &mut *context.book, ..context });
+        }
+        if let Some(strays) = self.strays.as_mut().filter(|strays| is_overdue(strays.oldest(side))) {
+            strays.report_due(Sides::new(true, true), context.key, context.book);
+            self.strays = None;
+        }
+    }
+
     fn report_strays<K: Clone>(&mut self, context: &mut Context<'_, K, H, impl Values<H>>) {
         if let Some(strays) = &mut self.strays {
             let is_over = Sides::from_fn(|side| context.has_ended[side] && self.queues[side].is_empty());
@@ -219,7 +264,7 @@ impl<H: Record> Sequence<H> {
         let view = View::new(&self.queues, context.values, width);
         let to_run = view.plan_to_run(run);
         self.is_lost = to_run.is_none();
-        let Plan { pairs, end } = match to_run {
+        let plan = match to_run {
             Some(plan) => plan,
             None if view.lengths().iter().all(|&length| length < width) => view.plan_to_end(),
             None if width < widest => return self.stage = Stage::OutOfStep(widest.min(2 * width)),
@@ -230,7 +275,16 @@ impl<H: Record> Sequence<H> {
                 plan
             }
         };
-        let (prints, mut from) = (view.prints, Places::default());
+        self.follow(plan, view.prints, context);
+    }
+
+    fn follow<K: Clone>(
+        &mut self,
+        Plan { pairs, end }: Plan,
+        prints: Sides<Vec<u64>>,
+        context: &mut Context<'_, K, H, impl Values<H>>,
+    ) {
+        let mut from = Places::default();
         for pair in pairs {
             self.pass_gap(&prints, from, pair, context);
             self.pass_pair(context.book);

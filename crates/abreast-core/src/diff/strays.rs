@@ -5,6 +5,8 @@
 
 use std::collections::{BTreeSet, VecDeque};
 
+use serde::{Deserialize, Serialize};
+
 use super::book::Book;
 use super::{Record, Values};
 use crate::{Side, Sides};
@@ -12,6 +14,7 @@ use crate::{Side, Sides};
 /// How many strays with a record's fingerprint are compared with it.
 const MAX_TRIES: usize = 8;
 
+#[derive(Clone, Debug, Serialize, Deserialize)]
 struct Gap {
     strays: Sides<usize>,
     /// How many records of each side had been passed at its end.
@@ -62,6 +65,14 @@ impl<H> Parked<H> {
     }
 }
 
+/// Strays without their fingerprints, which differ from process to process.
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct SavedStrays<H> {
+    pub parked: Sides<Vec<Option<H>>>,
+    gaps: VecDeque<Gap>,
+    passed: Sides<u64>,
+}
+
 pub(super) struct Strays<H> {
     parked: [Parked<H>; 2],
     gaps: VecDeque<Gap>,
@@ -72,6 +83,32 @@ impl<H: Record> Strays<H> {
     pub fn new() -> Self {
         let parked = |_| Parked { strays: VecDeque::new(), first_number: 0, by_print: BTreeSet::new() };
         Strays { parked: Side::BOTH.map(parked), gaps: VecDeque::new(), passed: Sides::default() }
+    }
+
+    pub fn saved(&self) -> SavedStrays<&H> {
+        let parked = Sides::from_fn(|side| {
+            let strays = self.parked[side as usize].strays.iter();
+            strays.map(|stray| stray.as_ref().map(|(_, record)| record)).collect()
+        });
+        SavedStrays { parked, gaps: self.gaps.clone(), passed: self.passed }
+    }
+
+    pub fn restore(SavedStrays { parked, gaps, passed }: SavedStrays<H>, values: &impl Values<H>) -> Self {
+        let mut strays = Strays { gaps, passed, ..Strays::new() };
+        for ((side, own), saved) in Side::BOTH.into_iter().zip(&mut strays.parked).zip(parked) {
+            for stray in saved {
+                match stray {
+                    Some(record) => own.push(values.fingerprint(side, &record).value, record),
+                    None => own.strays.push_back(None),
+                }
+            }
+        }
+        strays
+    }
+
+    /// A side's first stray.
+    pub fn oldest(&self, side: Side) -> Option<&H> {
+        self.parked[side as usize].strays.iter().flatten().next().map(|(_, record)| record)
     }
 
     pub fn is_empty(&self) -> bool {

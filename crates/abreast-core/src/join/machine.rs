@@ -9,7 +9,7 @@ use std::cell::Cell;
 use super::candidates::Choice;
 use super::open::{Open, OpenRecords};
 use super::record::report_turn;
-use super::scribe::{Party, Scribe, Standing};
+use super::scribe::{Party, Scribe, Standing, raise};
 use super::{Arrival, Cardinality, Incoming, Kind, Record, Row, Rows, Rules, Tally};
 use crate::ids::Ids;
 use crate::reorder::Turn;
@@ -53,8 +53,8 @@ pub struct Machine<R: Record> {
     grace: Span,
     /// From a record's time to the last at which its id is remembered.
     id_lifetime: Span,
-    open: OpenRecords<R>,
-    ids: Sides<Ids<R::Identity>>,
+    pub(super) open: OpenRecords<R>,
+    pub(super) ids: Sides<Ids<R::Identity>>,
     scribe: Scribe,
     /// The latest time in the input, once that is known.
     input_end: Timestamp,
@@ -110,7 +110,7 @@ impl<R: Record> Machine<R> {
                 Row { late_by: Some(at.distance(time)), ..Row::single(Kind::Late, side, record.view()) };
             return self.scribe.enter::<R>(turn, side, row, rows);
         }
-        self.scribe.tally.ledger[side].open += 1;
+        raise(&mut self.scribe.tally.ledger[side].open);
 
         let SideRules { behind, reach, choice, is_exclusive, .. } = self.rules[side];
         self.partners.clear();

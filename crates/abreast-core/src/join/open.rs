@@ -25,8 +25,8 @@ pub(super) struct Open<R> {
     pub standing: Cell<Option<Standing>>,
     /// Whether its report time has passed.
     pub is_due: bool,
-    is_candidate: bool,
-    record: R,
+    pub is_candidate: bool,
+    pub record: R,
 }
 
 impl<R: Record> Open<R> {
@@ -85,6 +85,20 @@ impl<R: Record> OpenRecords<R> {
         report_time: Timestamp,
         can_pair: bool,
     ) -> Slot {
+        self.keep_until(arrival, standing, record, (false, report_time), can_pair)
+    }
+
+    /// Like [`keep`](Self::keep), but if the record `is_due` already, until the time to forget it. The
+    /// caller then marks it so.
+    #[inline(always)]
+    pub fn keep_until(
+        &mut self,
+        arrival: Arrival,
+        standing: Option<Standing>,
+        record: impl Incoming<R>,
+        (is_due, due): (bool, Timestamp),
+        can_pair: bool,
+    ) -> Slot {
         let (Arrival { side, key_hash: hash, time, order, .. }, slot) = (arrival, self.slots.next_slot());
         if can_pair {
             let (slots, age) = (&self.slots, (time, order));
@@ -96,7 +110,7 @@ impl<R: Record> OpenRecords<R> {
                 |other| slots[other].age(),
             );
         }
-        let ticket = self.set_deadline(queue(false, side), Deadline { due: report_time, slot, hash });
+        let ticket = self.set_deadline(queue(is_due, side), Deadline { due, slot, hash });
         self.hold_with(arrival, standing, record, ticket, can_pair)
     }
 
@@ -205,6 +219,11 @@ impl<R: Record> OpenRecords<R> {
         let ticket = self.set_deadline(queue(true, side), Deadline { due, slot, hash });
         let open = &mut self.slots[slot];
         (open.ticket, open.is_due) = (ticket, true);
+    }
+
+    /// A record's deadline. A right that a left keeps has none.
+    pub fn deadline(&self, open: &Open<R>) -> Option<Timestamp> {
+        (open.ticket != Ticket::NONE).then(|| self.queues[queue(open.is_due, open.side)].due(open.ticket))
     }
 
     #[inline(always)]

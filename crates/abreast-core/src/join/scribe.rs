@@ -2,12 +2,14 @@
 
 use std::cell::Cell;
 
+use serde::{Deserialize, Serialize};
+
 use super::{Kind, Record, Row, Rows, Tally};
 use crate::reorder::Turn;
 use crate::{Side, Timestamp};
 
 /// The last row that an admitted record was written in.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) enum Standing {
     Pending,
     Orphaned,
@@ -16,6 +18,10 @@ pub(super) enum Standing {
     Mismatched,
     Corrected,
     CorrectedMismatch,
+    /// In an earlier run's output, so that withdrawing it takes nothing from this run's rows.
+    EarlierPending,
+    EarlierOrphaned,
+    EarlierPair,
 }
 
 impl Standing {
@@ -23,13 +29,21 @@ impl Standing {
         side.order(Standing::Pending, Standing::Orphaned).0
     }
 
+    pub fn earlier(self) -> Standing {
+        match self.kind() {
+            Kind::Pending => Standing::EarlierPending,
+            Kind::Orphaned => Standing::EarlierOrphaned,
+            _ => Standing::EarlierPair,
+        }
+    }
+
     #[inline(always)]
-    fn kind(self) -> Kind {
+    pub fn kind(self) -> Kind {
         match self {
-            Standing::Pending => Kind::Pending,
-            Standing::Orphaned => Kind::Orphaned,
+            Standing::Pending | Standing::EarlierPending => Kind::Pending,
+            Standing::Orphaned | Standing::EarlierOrphaned => Kind::Orphaned,
             Standing::Superseded => Kind::Superseded,
-            Standing::Matched => Kind::Matched,
+            Standing::Matched | Standing::EarlierPair => Kind::Matched,
             Standing::Mismatched => Kind::Mismatched,
             Standing::Corrected | Standing::CorrectedMismatch => Kind::Corrected,
         }
@@ -60,11 +74,11 @@ impl Scribe {
     ) {
         let corrects = match (left.standing.get(), right.standing.get()) {
             (None, None) => None,
-            (Some(Standing::Pending), _) => Some(Kind::Pending),
-            (_, Some(Standing::Orphaned)) => Some(Kind::Orphaned),
+            (Some(Standing::Pending | Standing::EarlierPending), _) => Some(Kind::Pending),
+            (_, Some(Standing::Orphaned | Standing::EarlierOrphaned)) => Some(Kind::Orphaned),
             (Some(pair), _) if self.replaces_pairs => {
-                self.tally.withdrawn[pair.kind()] += 1;
-                self.tally.corrected_mismatches -= u64::from(pair == Standing::CorrectedMismatch);
+                self.tally.withdrawn[pair.kind()] += u64::from(pair != Standing::EarlierPair);
+                lower(&mut self.tally.corrected_mismatches, pair == Standing::CorrectedMismatch);
                 Some(Kind::Matched)
             }
             _ => None,
@@ -75,13 +89,13 @@ impl Scribe {
             (None, true) => (Standing::Mismatched, Kind::Mismatched),
             (Some(_), false) => (Standing::Corrected, Kind::Corrected),
             (Some(_), true) => {
-                self.tally.corrected_mismatches += 1;
+                raise(&mut self.tally.corrected_mismatches);
                 (Standing::CorrectedMismatch, Kind::Corrected)
             }
         };
         for (side, standing) in [(Side::Left, left.standing), (Side::Right, right.standing)] {
             self.leave(side, standing.replace(Some(now)));
-            self.tally.ledger[side].matched += 1;
+            raise(&mut self.tally.ledger[side].matched);
         }
         self.tally.delays.record(delay);
         self.tally.rows[kind] += 1;
@@ -110,7 +124,7 @@ impl Scribe {
     ) {
         let was = record.standing.replace(Some(now));
         self.leave(side, was);
-        let corrects = (was == Some(Standing::Orphaned)).then_some(Kind::Orphaned);
+        let corrects = was.map(Standing::kind).filter(|&was| was == Kind::Orphaned);
         self.enter::<R>(turn, side, Row { corrects, ..Row::single(now.kind(), side, record.view) }, rows);
     }
 
@@ -122,7 +136,7 @@ impl Scribe {
         row: Row<R::View<'a>, R::View<'a>>,
         rows: &mut impl Rows<R>,
     ) {
-        *self.tally.ledger[side].standing(row.kind) += 1;
+        raise(self.tally.ledger[side].standing(row.kind));
         self.tally.rows[row.kind] += 1;
         rows.write(turn, row);
     }
@@ -132,12 +146,24 @@ impl Scribe {
     fn leave(&mut self, side: Side, was: Option<Standing>) {
         let ledger = &mut self.tally.ledger[side];
         match was {
-            None => ledger.open -= 1,
+            None => lower(&mut ledger.open, true),
             Some(unmatched @ (Standing::Pending | Standing::Orphaned)) => {
-                ledger.unmatched -= 1;
+                lower(&mut ledger.unmatched, true);
                 self.tally.withdrawn[unmatched.kind()] += 1;
             }
-            Some(_) => ledger.matched -= 1,
+            Some(Standing::EarlierPending | Standing::EarlierOrphaned) => lower(&mut ledger.unmatched, true),
+            Some(_) => lower(&mut ledger.matched, true),
         }
     }
+}
+
+/// A restored record was counted in another tally, so this one can go below zero. Their sum does not.
+#[inline(always)]
+fn lower(count: &mut u64, by_one: bool) {
+    *count = count.wrapping_sub(u64::from(by_one));
+}
+
+#[inline(always)]
+pub(super) fn raise(count: &mut u64) {
+    *count = count.wrapping_add(1);
 }

@@ -10,6 +10,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use abreast_core::{Side, Sides};
+use serde::{Deserialize, Serialize};
 
 use crate::cell::{Cell, Form};
 use crate::decimal::Decimal;
@@ -65,7 +66,7 @@ pub fn record_to_json(layout: &Arc<Layout>, text: &[u8]) -> String {
 }
 
 /// A field in which two records differ.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct FieldDifference {
     /// Its name or dotted path; `left=right` if the sides name it differently.

@@ -5,9 +5,9 @@ use abreast_core::{Side, Sides, prefetch};
 
 use super::held::INLINE_BYTES;
 use super::key::ArrivingKey;
-use super::{Batch, Comparer, Entry, Held, Identity, Key};
+use super::{Batch, Comparer, Entry, Held, Key};
 use crate::compare::Record;
-use crate::kept::Kept;
+use crate::kept::{Identity, Kept};
 use crate::text::{Extent, SEPARATOR, same};
 
 /// How many records of each side the [`Machine`](abreast_core::diff::Machine) takes at once.

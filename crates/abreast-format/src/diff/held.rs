@@ -4,18 +4,19 @@ use std::sync::{Arc, OnceLock};
 
 use abreast_core::diff::{self, Fingerprint};
 use abreast_core::{Side, Sides};
+use serde::{Deserialize, Serialize};
 
 use super::Fields;
 use crate::compare::{Record, record_to_json};
 use crate::kept::Kept;
-use crate::text::{Extent, same};
+use crate::text::{Extent, SEPARATOR, same};
 use crate::{Hasher, Layout};
 
 /// A record up to this long is held in place.
 pub(super) const INLINE_BYTES: usize = 24;
 
 /// A record on its own. It fills one cache line.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 #[repr(align(64))]
 pub struct Held {
     pub(super) bytes: Kept<INLINE_BYTES>,
@@ -29,7 +30,39 @@ pub struct Held {
     pub position: u64,
 }
 
+/// A record as a checkpoint has it.
+#[derive(Serialize, Deserialize)]
+struct Stored<'a> {
+    partition: u32,
+    line: u64,
+    position: u64,
+    #[serde(with = "serde_bytes")]
+    text: &'a [u8],
+}
+
+impl Serialize for Held {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let Held { partition, line, position, .. } = *self;
+        Stored { partition, line, position, text: self.text() }.serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Held {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let Stored { partition, line, position, text } = Stored::deserialize(deserializer)?;
+        // Another run may digest in another way, so it gets a digest that only its own partition has.
+        let bytes = Kept::concat(&[text, &[SEPARATOR, SEPARATOR, 0xFE], &partition.to_le_bytes()]);
+        let digest = Extent::new(text.len(), bytes.len());
+        Ok(Held { bytes, digest, text_length: text.len() as u32, partition, line, position })
+    }
+}
+
 impl Held {
+    /// Its bytes.
+    pub fn text(&self) -> &[u8] {
+        &self.bytes[..self.text_length as usize]
+    }
+
     #[inline(always)]
     pub(super) fn digest(&self) -> &[u8] {
         self.digest.of(&self.bytes)
@@ -54,7 +87,7 @@ pub struct Comparer {
     /// The fields that the diff reads.
     pub fields: Fields,
     /// Each partition's layout, to be set before any of its records arrives.
-    pub layouts: Vec<OnceLock<Arc<Layout>>>,
+    pub layouts: boxcar::Vec<OnceLock<Arc<Layout>>>,
     /// Hashes keys and values.
     pub hasher: Hasher,
     /// Whether any partition has, or might turn out to have, [`Types`](crate::Types).
@@ -68,7 +101,7 @@ impl Comparer {
 
     /// A held record, for a comparison.
     pub fn record<'a>(&'a self, held: &'a Held) -> Record<'a> {
-        Record { layout: self.layout(held), text: &held.bytes[..held.text_length as usize] }
+        Record { layout: self.layout(held), text: held.text() }
     }
 
     /// A record as JSON: as it came, or an object of strings.

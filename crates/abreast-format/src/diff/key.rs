@@ -1,8 +1,10 @@
 //! A diff's keys. Many are as short as a ticker symbol, and those are handled as one number.
 
-use abreast_core::diff::IncomingKey;
+use abreast_core::diff::{IncomingKey, KeptKey};
+use serde::{Deserialize, Serialize};
 
 use super::Entry;
+use crate::Hasher;
 use crate::kept::Kept;
 use crate::text::{Extent, Texts, display_key, same};
 
@@ -49,10 +51,42 @@ pub struct Key {
 }
 
 impl Key {
+    /// A key with these bytes.
+    pub fn new(bytes: &[u8]) -> Key {
+        if bytes.len() > SHORT {
+            return Key { word: LONG, long: Kept::concat(&[bytes]) };
+        }
+        let word = bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte));
+        Key { word: word | (bytes.len() as u64) << 56, long: Kept::concat(&[]) }
+    }
+
+    /// Hands `look` its bytes.
+    pub fn with_bytes<T>(&self, look: impl FnOnce(&[u8]) -> T) -> T {
+        let bytes = self.word.to_le_bytes();
+        look(if self.word & LONG == 0 { &bytes[..usize::from(bytes[SHORT])] } else { &self.long })
+    }
+
     /// The key, for people.
     pub fn display(&self) -> String {
-        let bytes = self.word.to_le_bytes();
-        display_key(if self.word & LONG == 0 { &bytes[..usize::from(bytes[SHORT])] } else { &self.long })
+        self.with_bytes(display_key)
+    }
+
+    /// The key with what its batch would have known of it.
+    pub fn kept(self, hasher: &Hasher) -> KeptKey<Key> {
+        let hash = if self.word & LONG == 0 { hasher.hash_word(self.word) } else { hasher.hash(&self.long) };
+        KeptKey { hash, heap_bytes: self.long.heap_bytes() as u32, key: self }
+    }
+}
+
+impl Serialize for Key {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.with_bytes(|bytes| serializer.serialize_bytes(bytes))
+    }
+}
+
+impl<'de> Deserialize<'de> for Key {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        <&[u8]>::deserialize(deserializer).map(Key::new)
     }
 }
 

@@ -11,5 +11,3 @@ pub use batch::{Batch, Entry};
 pub use digest::Fields;
 pub use held::{Comparer, Held};
 pub use key::Key;
-
-pub use crate::kept::Identity;

@@ -95,6 +95,11 @@ impl Style {
         Style { format, by_kind: true, positions: false, escape_formulas: false, compares: false }
     }
 
+    /// Whether its files have columns.
+    pub fn has_header(self) -> bool {
+        self.format != OutputFormat::JsonLines
+    }
+
     /// The stream for rejected rows.
     pub fn rejected_stream(self) -> Stream {
         self.stream(Kind::Rejected, Side::Left)
@@ -103,7 +108,7 @@ impl Style {
     /// The stream for rows of this kind about a record of this side.
     #[inline]
     pub fn stream(self, kind: Kind, side: Side) -> Stream {
-        let is_split = self.format != OutputFormat::JsonLines && matches!(kind, Kind::Late | Kind::Duplicate);
+        let is_split = self.has_header() && matches!(kind, Kind::Late | Kind::Duplicate);
         Stream { kind: if self.by_kind { kind } else { Kind::Matched }, side: is_split.then_some(side) }
     }
 

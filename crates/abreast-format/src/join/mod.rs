@@ -7,6 +7,7 @@ mod fields;
 mod json_rows;
 mod record;
 mod sorted;
+mod stored;
 pub mod survey;
 mod table_rows;
 
@@ -15,4 +16,5 @@ pub use encoder::{Encoder, OutputFormat, Stream, Style, UnknownMember};
 pub use fields::{Fields, Role};
 pub use record::{Arriving, Held, View, first_rank, side_of};
 pub use sorted::Sorted;
+pub use stored::{Stored, StoredAhead};
 pub use table_rows::{Content, Header, SideColumns};

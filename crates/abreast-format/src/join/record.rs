@@ -9,7 +9,7 @@ use crate::kept::{Identity, Kept};
 use crate::text::{Extent, SEPARATOR, display_key, same};
 
 /// A record's rank is its side, its partition and its position, from the high bits down.
-const POSITION_BITS: u32 = 45;
+pub(super) const POSITION_BITS: u32 = 45;
 const SIDE_BIT: u64 = 1 << 63;
 
 /// The rank of a partition's first record. The caller numbers partitions, below 2¹⁸.
@@ -50,7 +50,7 @@ impl Arriving<'_> {
     }
 
     #[inline(always)]
-    fn partition(self) -> u32 {
+    pub(super) fn partition(self) -> u32 {
         ((self.entry.turn.rank & !SIDE_BIT) >> POSITION_BITS) as u32
     }
 }
@@ -89,11 +89,11 @@ impl<const N: usize> Incoming<Held<N>> for Arriving<'_> {
 /// takes 64 more.
 #[derive(Debug)]
 pub struct Held<const N: usize> {
-    bytes: Kept<N>,
-    key: Extent,
-    text_length: u32,
-    partition: u32,
-    line: u64,
+    pub(super) bytes: Kept<N>,
+    pub(super) key: Extent,
+    pub(super) text_length: u32,
+    pub(super) partition: u32,
+    pub(super) line: u64,
 }
 
 impl<const N: usize> Held<N> {

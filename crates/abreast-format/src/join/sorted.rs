@@ -45,6 +45,10 @@ impl Sorted {
         if batch.filtered > 0 || !batch.rejections.is_empty() {
             entries.retain(Entry::is_wanted);
         }
+        Self::of_entries(bytes, entries)
+    }
+
+    pub(super) fn of_entries(bytes: Vec<u8>, mut entries: Vec<Entry>) -> Sorted {
         if !entries.is_sorted_by_key(Self::turn) {
             let turns: Vec<Turn> = entries.iter().map(Self::turn).collect();
             entries = sorted_order(&turns).map(|index| entries[index]).collect();

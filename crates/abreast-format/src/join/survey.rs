@@ -1,6 +1,7 @@
 //! Looks at a block ahead of the join, for one fact at a time.
 
 use abreast_core::Timestamp;
+use serde::{Deserialize, Serialize};
 
 use crate::cell::{Cell, Form};
 use crate::filter::Filter;
@@ -80,7 +81,7 @@ pub fn evidence(block: &Block, time: &[String], mut take: impl FnMut(Evidence, u
 }
 
 /// The narrowest type that holds a field's values exactly.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Shape {
     /// It has had no value.
     Empty,

@@ -1,10 +1,12 @@
 //! Finds where records end in JSON that may span lines, by brackets and strings alone.
 
+use serde::{Deserialize, Serialize};
+
 use super::{MAX_DEPTH, is_white_space};
 use crate::Malformed;
 
 /// What may come next between records.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 enum Expect {
     /// Records follow each other with no array around them.
     AnyRecord,
@@ -15,7 +17,7 @@ enum Expect {
     Nothing,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) struct Framer {
     expect: Expect,
 }

@@ -12,6 +12,7 @@ use jiff::tz::{Offset, TimeZone};
 
 pub use style::{DateOrder, TimeFormat, TimeStyle, Zone};
 
+use serde::{Deserialize, Serialize};
 use style::Spelling;
 
 /// Why a text is not a usable time.
@@ -155,7 +156,7 @@ impl<'a> TimeParser<'a> {
 }
 
 /// What one time shows of how its partition writes them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Evidence {
     /// A number since 1970.
     Epoch,
@@ -173,7 +174,7 @@ pub enum Evidence {
 }
 
 /// What a date says of the order of day and month.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum OrderEvidence {
     /// The year comes first, or the month has a name.
     Irrelevant,

@@ -6,13 +6,16 @@ use std::str::FromStr;
 use abreast_core::InvalidValue;
 use jiff::fmt::strtime;
 use jiff::tz::TimeZone;
+use serde::{Deserialize, Serialize};
 
-/// How one partition writes its times.
-#[derive(Clone, Debug, Default, PartialEq)]
+/// How one partition writes its times. Only what the data settled is stored.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct TimeStyle {
     /// The format, if stated.
+    #[serde(skip)]
     pub format: Option<TimeFormat>,
     /// The zone of times that have no offset; UTC if none.
+    #[serde(skip)]
     pub zone: Option<Zone>,
     /// The order in dates that end with the year.
     pub date_order: Option<DateOrder>,
@@ -97,7 +100,7 @@ impl FromStr for Zone {
 }
 
 /// Which comes first in a date such as `01/03/2026`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum DateOrder {
     /// `dmy`: that date is in March.

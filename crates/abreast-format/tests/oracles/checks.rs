@@ -48,7 +48,7 @@ fn read(bytes: &[u8], syntax: &Syntax, step: usize, is_careful: bool) -> Reading
     let fields = Fields::new(Comparison::new(Sides::new(key.clone(), key), Values::AllBut(Vec::new())), &[]);
     let comparer = Comparer {
         fields,
-        layouts: vec![Default::default()],
+        layouts: [Default::default()].into_iter().collect(),
         hasher: Hasher::default(),
         may_have_types: false,
     };

@@ -2,11 +2,12 @@
 //! Each is told by its first bytes.
 
 use std::fs::File;
-use std::io::{self, BufWriter, Cursor, Read};
+use std::io::{self, BufWriter, Cursor, Read, Seek, SeekFrom};
 use std::sync::mpsc::channel;
 
 use abreast_convert::{ColumnType, Opener, ParquetLines, write_sheet};
 use abreast_format::detect::InputFormat;
+use serde::{Deserialize, Serialize};
 
 use super::Partition;
 use super::chunks::channel_of_bytes;
@@ -15,7 +16,7 @@ use super::encoding::{self, Encoding};
 pub(super) type Bytes = Box<dyn Read + Send>;
 
 /// What a partition's records were stored in, if not in text.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Container {
     Parquet(Vec<(String, ColumnType)>),
     Workbook,
@@ -26,6 +27,8 @@ pub(super) struct Decoded {
     pub container: Option<Container>,
     /// Whether the text is known to be UTF-8, so that anything else in it is a fault.
     pub is_utf8: bool,
+    /// Whether the text is the bytes as they are.
+    pub is_verbatim: bool,
     pub notes: Vec<String>,
 }
 
@@ -39,7 +42,8 @@ fn peek(mut bytes: Bytes) -> io::Result<(Vec<u8>, Bytes)> {
     Ok((start.clone(), Box::new(Cursor::new(start).chain(bytes))))
 }
 
-pub(super) fn decode(partition: &Partition, bytes: Bytes) -> io::Result<Decoded> {
+/// With `reads_all`, even a format that is read out of order has all its bytes read in order too.
+pub(super) fn decode(partition: &Partition, bytes: Bytes, reads_all: bool) -> io::Result<Decoded> {
     let (input, mut notes) = (&partition.reading.input, Vec::new());
     let (start, bytes) = peek(bytes)?;
     let ((start, bytes), is_compressed) = match start[..] {
@@ -70,23 +74,31 @@ pub(super) fn decode(partition: &Partition, bytes: Bytes) -> io::Result<Decoded>
         }
         (stated, _) => stated.or_else(|| partition.format_by_extension()),
     };
+    let seekable = |bytes| seekable(partition, bytes, is_compressed, reads_all);
     match format {
         Some(InputFormat::Parquet) => {
-            let lines = ParquetLines::open(seekable(partition, bytes, is_compressed)?)?;
+            let lines = ParquetLines::open(seekable(bytes)?)?;
             let container = Some(Container::Parquet(lines.columns().to_vec()));
-            Ok(Decoded { text: Box::new(lines), container, is_utf8: true, notes })
+            Ok(Decoded { text: Box::new(lines), container, is_utf8: true, is_verbatim: false, notes })
         }
-        Some(InputFormat::Xlsx) => sheet(seekable(partition, bytes, is_compressed)?()?, input.sheet.clone()),
+        Some(InputFormat::Xlsx) => sheet(seekable(bytes)?()?, input.sheet.clone()),
         _ => {
             let detected =
                 encoding::by_first_bytes(&start).filter(|_| input.encoding.is_none()).transpose()?;
             notes.extend(detected.map(|encoding| format!("{encoding} text")));
             let encoding = detected.or(input.encoding);
-            let text = match encoding.filter(|&encoding| encoding != Encoding::UTF_8) {
+            let foreign = encoding.filter(|&encoding| encoding != Encoding::UTF_8);
+            let text = match foreign {
                 Some(encoding) => encoding.decode(bytes),
                 None => bytes,
             };
-            Ok(Decoded { text, container: None, is_utf8: encoding.is_some(), notes })
+            Ok(Decoded {
+                text,
+                container: None,
+                is_utf8: encoding.is_some(),
+                is_verbatim: !is_compressed && foreign.is_none(),
+                notes,
+            })
         }
     }
 }
@@ -104,14 +116,32 @@ impl<R: Read> Read for Archive<R> {
 }
 
 /// These formats keep their index at the end, so anything but a plain file is copied to one first.
-fn seekable(partition: &Partition, mut bytes: Bytes, is_compressed: bool) -> io::Result<Opener> {
-    if !is_compressed && !partition.is_pipe() {
+fn seekable(
+    partition: &Partition,
+    mut bytes: Bytes,
+    is_compressed: bool,
+    reads_all: bool,
+) -> io::Result<Opener> {
+    if !is_compressed && !partition.is_live() {
+        if reads_all {
+            io::copy(&mut bytes, &mut io::sink())?;
+        }
         let (path, identity) = (partition.path.clone(), partition.identity.clone().expect("a file has one"));
         return Ok(Box::new(move || identity.open(&path)));
     }
     let mut copy = tempfile::tempfile_in(&partition.reading.temp_dir)?;
-    io::copy(&mut bytes, &mut copy)?;
-    Ok(Box::new(move || copy.try_clone()))
+    match io::copy(&mut bytes, &mut copy) {
+        Err(error) if error.kind() != io::ErrorKind::WouldBlock || !has_footer(&mut copy)? => Err(error),
+        _ => Ok(Box::new(move || copy.try_clone())),
+    }
+}
+
+/// Whether a followed Parquet file or workbook has been written to its end.
+fn has_footer(file: &mut File) -> io::Result<bool> {
+    let (length, mut end) = (file.metadata()?.len(), Vec::new());
+    file.seek(SeekFrom::Start(length.saturating_sub(22)))?;
+    file.read_to_end(&mut end)?;
+    Ok(length > 22 && (end.ends_with(b"PAR1") || end.starts_with(b"PK\x05\x06")))
 }
 
 /// The library hands a sheet's cells to a loop of ours, so that loop gets a thread.
@@ -132,6 +162,7 @@ fn sheet(file: File, name: Option<String>) -> io::Result<Decoded> {
         text,
         container: Some(Container::Workbook),
         is_utf8: true,
+        is_verbatim: false,
         notes: choice.try_iter().collect(),
     })
 }

@@ -6,6 +6,7 @@ use std::str::FromStr;
 
 use abreast_core::InvalidValue;
 use encoding_rs::{Decoder, DecoderResult, UTF_16BE, UTF_16LE, WINDOWS_1252};
+use serde::{Deserialize, Serialize};
 
 use super::decode::Bytes;
 
@@ -85,7 +86,7 @@ impl Read for Decoding {
 }
 
 /// What a table's lines have shown of its encoding. The first line that is not ASCII settles it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) enum Guess {
     Ascii,
     Utf8,

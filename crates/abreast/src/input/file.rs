@@ -2,22 +2,36 @@
 
 use std::fs::{File, Metadata};
 use std::io::{self, Read, Seek, SeekFrom};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-/// Tells whether two paths lead to one file.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Identity(#[cfg(unix)] (u64, u64), #[cfg(not(unix))] Option<PathBuf>);
+use abreast_core::Timestamp;
+use serde::{Deserialize, Serialize};
+
+/// Tells whether two paths lead to one file. A new file may get the inode of one that has gone, so its
+/// time of birth counts too, where the system keeps that.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct Identity {
+    device: u64,
+    inode: u64,
+    born: Option<Timestamp>,
+}
 
 impl Identity {
     #[cfg(unix)]
     pub fn new(_path: &Path, metadata: &Metadata) -> Self {
         use std::os::unix::fs::MetadataExt;
-        Identity((metadata.dev(), metadata.ino()))
+        Identity {
+            device: metadata.dev(),
+            inode: metadata.ino(),
+            born: metadata.created().ok().map(Timestamp::from),
+        }
     }
 
     #[cfg(not(unix))]
-    pub fn new(path: &Path, _metadata: &Metadata) -> Self {
-        Identity(path.canonicalize().ok())
+    pub fn new(path: &Path, metadata: &Metadata) -> Self {
+        let inode = crc32fast::hash(path.canonicalize().unwrap_or_default().as_os_str().as_encoded_bytes());
+        Identity { device: 0, inode: inode.into(), born: metadata.created().ok().map(Timestamp::from) }
     }
 
     /// Opens the path, if it still leads to this file.
@@ -47,12 +61,12 @@ pub(super) struct FileBytes {
 }
 
 impl FileBytes {
-    pub fn new(path: &Path, identity: &Identity, length: u64, stays_open: bool) -> Self {
+    pub fn new(path: &Path, identity: &Identity, range: Range<u64>, stays_open: bool) -> Self {
         FileBytes {
             path: path.to_owned(),
             identity: identity.clone(),
-            length,
-            position: 0,
+            length: range.end,
+            position: range.start.min(range.end),
             stays_open,
             file: None,
         }

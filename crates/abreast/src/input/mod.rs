@@ -1,30 +1,43 @@
 //! From what the user named to parsed batches, in order for each partition.
 
+mod bookmark;
 mod chunks;
 mod decode;
+mod detection;
 mod encoding;
 mod file;
+mod follower;
 mod intake;
+mod listing;
+mod mark;
 mod partition;
 mod patience;
 mod pipe;
 mod presence;
 mod reader;
 mod stream;
+mod tail;
 mod times;
+mod watcher;
 
 use std::path::PathBuf;
 
 use abreast_format::detect::InputFormat;
 
+pub(crate) use bookmark::Position;
 pub(crate) use decode::Container;
 pub use encoding::Encoding;
 pub(crate) use file::Identity;
 pub(crate) use intake::{Intake, Item, Status};
-pub(crate) use partition::{Facts, Partition, Reading, partitions, total_bytes, unusual};
+pub(crate) use listing::{Absence, is_one_path, list};
+pub(crate) use mark::Mark;
+pub(crate) use partition::{
+    Facts, Partition, Partitions, Reading, Resume, Source, bytes_to_read, total_bytes, unusual,
+};
 pub(crate) use patience::Patience;
-pub(crate) use presence::{Presence, Wanted};
+pub(crate) use presence::{Presence, Shown, Wanted};
 pub(crate) use reader::{Reader, facts_of_files};
+pub(crate) use tail::neighbours;
 pub(crate) use times::TimeSettler;
 
 use crate::ByteSize;

@@ -1,24 +1,23 @@
-//! Turns each side's location into its partitions.
+//! A job's partitions, and what is known of each.
 
 use std::fmt::Display;
-use std::io;
-use std::path::{Path, PathBuf};
+use std::ops::Index;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use abreast_core::{Side, Sides};
 use abreast_format::Layout;
 use abreast_format::detect::InputFormat;
 use abreast_format::time::{Evidence, TimeStyle};
+use serde::{Deserialize, Serialize};
 
-use super::{Container, Identity, Input};
-use crate::ByteSize;
+use super::bookmark::Bookmark;
+use super::mark::Stamp;
+use super::{Absence, Container, Identity, Input, Position, list};
 use crate::error::{Error, ErrorKind, Result};
 
 /// How many partitions both sides may have together.
 const MAX_PARTITIONS: usize = 1 << 18;
-
-/// Offsets within a block have 32 bits, and a block holds a record and the texts made from it.
-const MAX_RECORD_SIZE: ByteSize = ByteSize(512 << 20);
 
 /// With more files than this, each is opened anew for every read.
 const MAX_OPEN_FILES: usize = 32;
@@ -37,14 +36,30 @@ pub(crate) struct Reading {
 }
 
 #[derive(Clone, Debug)]
-pub(super) enum Source {
+pub(crate) enum Source {
+    /// It is read up to the length that it had when the job began.
     File {
-        length: u64,
+        stamp: Stamp,
+        stays_open: bool,
+    },
+    /// Whichever file its path leads to, as that grows.
+    Followed {
         stays_open: bool,
     },
     /// Anything that can be read only once.
     Pipe,
     Stdin,
+    /// An earlier run has read all that it had.
+    Spent,
+}
+
+/// What an earlier run knew of a partition.
+#[derive(Clone, Debug)]
+pub(crate) struct Resume {
+    pub facts: Option<Facts>,
+    pub position: Position,
+    /// Where the file of the bookmark is now, if anywhere.
+    pub path: Option<PathBuf>,
 }
 
 /// One ordered source of a side.
@@ -54,12 +69,13 @@ pub(crate) struct Partition {
     pub name: String,
     pub identity: Option<Identity>,
     pub reading: Arc<Reading>,
-    pub(super) path: PathBuf,
-    pub(super) source: Source,
+    pub path: PathBuf,
+    pub source: Source,
+    pub resume: Option<Arc<Resume>>,
 }
 
 /// What the start of a partition showed.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Facts {
     pub layout: Arc<Layout>,
     /// What was unusual, in words.
@@ -73,8 +89,46 @@ pub(crate) struct Facts {
 }
 
 impl Partition {
+    pub fn new(side: Side, reading: &Arc<Reading>, path: PathBuf, source: Source) -> Self {
+        let (name, reading) = (path.to_string_lossy().into_owned(), Arc::clone(reading));
+        Partition { side, name, identity: None, reading, path, source, resume: None }
+    }
+
+    /// Whether it is a regular file that is read to its end.
+    pub fn is_file(&self) -> bool {
+        matches!(self.source, Source::File { .. })
+    }
+
     pub fn is_pipe(&self) -> bool {
-        !matches!(self.source, Source::File { .. })
+        matches!(self.source, Source::Pipe | Source::Stdin)
+    }
+
+    pub fn is_followed(&self) -> bool {
+        matches!(self.source, Source::Followed { .. })
+    }
+
+    /// Whether it can be silent.
+    pub fn is_live(&self) -> bool {
+        self.is_pipe() || self.is_followed()
+    }
+
+    pub fn is_spent(&self) -> bool {
+        matches!(self.source, Source::Spent)
+    }
+
+    /// What an earlier run found of how it is written.
+    pub fn known_facts(&self) -> Option<Facts> {
+        self.resume.as_ref()?.facts.clone()
+    }
+
+    pub fn bookmark(&self) -> Option<&Bookmark> {
+        self.resume.as_ref()?.position.bookmark.as_ref()
+    }
+
+    /// Whether its name says that it has a header; `None` if that says nothing.
+    pub fn is_table_by_name(&self) -> Option<bool> {
+        let format = self.reading.input.format.or_else(|| self.format_by_extension())?;
+        Some(matches!(format, InputFormat::Csv | InputFormat::Xlsx))
     }
 
     /// Whether both are one pipe, which can be read only once.
@@ -107,93 +161,65 @@ impl Partition {
     }
 }
 
-/// The partitions of the left side, then those of the right.
-pub(crate) fn partitions(readings: Sides<Reading>) -> Result<Vec<Partition>> {
-    let mut all = Vec::new();
-    for side in Side::BOTH {
-        let reading = Arc::new(readings[side].clone());
-        let Input { location, max_record_size, delimiter, .. } = &reading.input;
-        if *max_record_size > MAX_RECORD_SIZE {
-            return Err(Error::settings(format!("--max-record-size can be {MAX_RECORD_SIZE} at most")));
-        }
-        if delimiter.is_some_and(|byte| !byte.is_ascii() || matches!(byte, b'"' | b'\n' | b'\r')) {
-            return Err(Error::settings(
-                "--delimiter must be an ASCII character other than a quote or a line end",
-            ));
-        }
-        let unreadable = |path: &Path, problem: io::Error| {
-            Error::new(ErrorKind::Input, format!("{side} side, {}: {problem}", path.display()))
-        };
-        for path in paths(location).map_err(|problem| unreadable(location, problem))? {
-            let (identity, source) = source(&path).map_err(|problem| unreadable(&path, problem))?;
-            let name = path.to_string_lossy().into_owned();
-            all.push(Partition { side, name, identity, reading: Arc::clone(&reading), path, source });
-        }
-    }
-    if all.len() > MAX_PARTITIONS {
-        return Err(Error::settings(format!("the sides have more than the limit of {MAX_PARTITIONS} files")));
-    }
-    let are_few = all.len() <= MAX_OPEN_FILES;
-    for partition in &mut all {
-        if let Source::File { stays_open, .. } = &mut partition.source {
-            *stays_open = are_few;
-        }
-    }
-    Ok(all)
+/// A job's partitions by their numbers. While it follows files, more can come.
+#[derive(Debug)]
+pub(crate) struct Partitions {
+    all: boxcar::Vec<Partition>,
+    pub readings: Sides<Arc<Reading>>,
 }
 
-fn paths(location: &Path) -> io::Result<Vec<PathBuf>> {
-    let pattern = location.to_str().filter(|text| text.contains(['*', '?', '[']) && !location.exists());
-    let mut paths = Vec::new();
-    if let Some(pattern) = pattern {
-        let options = glob::MatchOptions { require_literal_leading_dot: true, ..Default::default() };
-        for path in glob::glob_with(pattern, options).map_err(io::Error::other)? {
-            paths.push(path.map_err(io::Error::other)?);
-        }
-        paths.retain(|path| !path.is_dir());
-        if paths.is_empty() {
-            return Err(io::Error::other("no file matches this pattern"));
-        }
-    } else if location != "-" && location.is_dir() {
-        list_directory(location, &mut paths, 0)?;
-        if paths.is_empty() {
-            return Err(io::Error::other("the directory has no files"));
-        }
-    } else {
-        paths.push(location.to_owned());
+impl Partitions {
+    pub fn new(readings: Sides<Arc<Reading>>, all: Vec<Partition>) -> Result<Self> {
+        let (partitions, are_few) =
+            (Partitions { all: boxcar::Vec::new(), readings }, all.len() <= MAX_OPEN_FILES);
+        all.into_iter().try_for_each(|partition| partitions.add(partition, are_few).map(drop))?;
+        Ok(partitions)
     }
-    paths.sort();
-    Ok(paths)
+
+    /// Those of a job that reads its inputs once, from their start.
+    pub fn list(readings: Sides<Reading>) -> Result<Self> {
+        let readings = Sides::from_fn(|side| Arc::new(readings[side].clone()));
+        let all = list(&readings, false, Absence::IsTrouble)?;
+        Self::new(readings, all)
+    }
+
+    /// Adds one that has appeared, and returns its number.
+    pub fn push(&self, partition: Partition) -> Result<usize> {
+        self.add(partition, self.len() < MAX_OPEN_FILES)
+    }
+
+    fn add(&self, mut partition: Partition, may_stay_open: bool) -> Result<usize> {
+        if let Source::File { stays_open, .. } | Source::Followed { stays_open } = &mut partition.source {
+            *stays_open = may_stay_open;
+        }
+        if self.len() == MAX_PARTITIONS {
+            return Err(Error::settings(format!(
+                "the sides have more than the limit of {MAX_PARTITIONS} files"
+            )));
+        }
+        Ok(self.all.push(partition))
+    }
+
+    pub fn len(&self) -> usize {
+        self.all.count()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Partition> + Clone {
+        (0..self.len()).map(|number| &self[number])
+    }
+
+    /// The numbers of a side's partitions.
+    pub fn of_side(&self, side: Side) -> impl Iterator<Item = usize> + Clone {
+        (0..self.len()).filter(move |&number| self[number].side == side)
+    }
 }
 
-/// Names that start with `.` or `_` are passed over: data lakes use them for markers and checksums.
-fn list_directory(directory: &Path, paths: &mut Vec<PathBuf>, depth: usize) -> io::Result<()> {
-    const MAX_DEPTH: usize = 16;
-    if depth == MAX_DEPTH {
-        return Err(io::Error::other(format!("directories nest deeper than the limit of {MAX_DEPTH}")));
-    }
-    for entry in directory.read_dir()? {
-        let entry = entry?;
-        match entry.path() {
-            _ if matches!(entry.file_name().as_encoded_bytes(), [b'.' | b'_', ..]) => {}
-            path if path.is_dir() => list_directory(&path, paths, depth + 1)?,
-            path => paths.push(path),
-        }
-    }
-    Ok(())
-}
+impl Index<usize> for Partitions {
+    type Output = Partition;
 
-fn source(path: &Path) -> io::Result<(Option<Identity>, Source)> {
-    if path == "-" {
-        return Ok((Identity::of(Path::new("/dev/stdin")), Source::Stdin));
+    fn index(&self, number: usize) -> &Partition {
+        &self.all[number]
     }
-    let metadata = path.metadata()?;
-    let source = if metadata.is_file() {
-        Source::File { length: metadata.len(), stays_open: true }
-    } else {
-        Source::Pipe
-    };
-    Ok((Some(Identity::new(path, &metadata)), source))
 }
 
 impl Facts {
@@ -207,6 +233,11 @@ impl Facts {
         }
     }
 
+    /// The same for a file that need not begin with what comes before the records.
+    pub(super) fn without_header(&self) -> Facts {
+        Facts { skip: 0, ..self.clone() }
+    }
+
     /// Adds a note unless it is there.
     pub(super) fn note(&mut self, note: Option<&str>) {
         self.notes
@@ -214,20 +245,25 @@ impl Facts {
     }
 }
 
-/// The size of all partitions, unless one is a pipe or is not read from start to end.
-pub(crate) fn total_bytes(partitions: &[Partition], facts: &[Option<Facts>]) -> Option<u64> {
-    if facts.iter().flatten().any(|facts| facts.container.is_some()) {
-        return None;
+/// How much of a partition there is to read, unless it is live or is not read from start to end.
+pub(crate) fn bytes_to_read(partition: &Partition, facts: &Option<Facts>) -> Option<u64> {
+    let start = partition.bookmark().map_or(0, |bookmark| bookmark.place.start());
+    match partition.source {
+        Source::Spent => Some(0),
+        Source::File { stamp, .. } if facts.as_ref()?.container.is_none() => {
+            Some(stamp.length.saturating_sub(start))
+        }
+        _ => None,
     }
-    let length = |partition: &Partition| match partition.source {
-        Source::File { length, .. } => Some(length),
-        Source::Pipe | Source::Stdin => None,
-    };
-    partitions.iter().map(length).sum()
+}
+
+/// The same for all partitions together.
+pub(crate) fn total_bytes(partitions: &Partitions, facts: &[Option<Facts>]) -> Option<u64> {
+    partitions.iter().zip(facts).map(|(partition, facts)| bytes_to_read(partition, facts)).sum()
 }
 
 /// What detection found unusual, with partitions that are alike said once.
-pub(crate) fn unusual(partitions: &[Partition], facts: &[Option<Facts>]) -> Vec<String> {
+pub(crate) fn unusual(partitions: &Partitions, facts: &[Option<Facts>]) -> Vec<String> {
     const MAX_NOTES: usize = 10;
     let mut groups: Vec<(&Partition, &[String], usize)> = Vec::new();
     let noted = partitions

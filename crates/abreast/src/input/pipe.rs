@@ -12,8 +12,9 @@ use std::thread;
 use abreast_format::Block;
 
 use super::chunks::channel_of_bytes;
-use super::partition::Source;
-use super::{Facts, Partition, Reader, TimeSettler};
+use super::reader::Start;
+use super::times::MAX_DOUBTFUL_BYTES;
+use super::{Facts, Partition, Partitions, Reader, Source, TimeSettler};
 use crate::error::{Error, Result};
 use crate::resources::Budget;
 use crate::scheduler::Signal;
@@ -23,9 +24,6 @@ const PIPE_BYTES: usize = 64 << 10;
 
 /// How many deliveries may wait to be taken before the pipe is held back.
 const QUEUE: usize = 4;
-
-/// How much of a pipe is held while no date has proved the order of day and month.
-const MAX_DOUBTFUL_BYTES: usize = 16 << 20;
 
 pub(super) enum Delivery {
     /// Comes before the first block, and again when more is known.
@@ -40,7 +38,7 @@ type Opener = Box<dyn FnOnce() -> io::Result<Box<dyn Read + Send>> + Send>;
 
 /// Starts reading every pipe among the partitions.
 pub(super) fn start(
-    partitions: &[Partition],
+    partitions: &Partitions,
     budget: &Budget,
     signal: &Signal,
 ) -> Result<Vec<(usize, Receiver<Delivery>)>> {
@@ -103,7 +101,8 @@ impl Courier {
     fn deliver(&self, open: Opener) -> Result<()> {
         let partition = &self.partition;
         let bytes = open().map_err(|error| partition.error(None, error))?;
-        let mut reader = Reader::new(partition, bytes, None, &self.budget.progress)?;
+        let mut reader = Reader::new(partition, bytes, Start::default(), &self.budget.progress)?
+            .expect("a pipe waits for its bytes");
         let (mut settler, mut facts) = (TimeSettler::new(partition), reader.facts().clone());
         let (mut held, mut held_bytes) = (Vec::new(), 0);
         self.send(Delivery::Facts(facts.clone()));

@@ -3,8 +3,9 @@
 use abreast_core::Side;
 use abreast_format::join::Batch;
 use abreast_format::{Sightings, excerpt};
+use serde::{Deserialize, Serialize};
 
-use super::{Facts, Partition};
+use super::{Facts, Partition, Partitions};
 use crate::error::{Error, Result};
 
 /// A join's key and time must turn up within this many records that pass `where`.
@@ -45,7 +46,34 @@ pub(crate) struct Presence<'a> {
     has_all_headers: bool,
 }
 
+/// What a side has shown, as a checkpoint has it.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Shown {
+    seen: Vec<String>,
+    seen_in_time: Vec<String>,
+    passed: u64,
+}
+
 impl<'a> Presence<'a> {
+    pub fn saved(&self) -> Shown {
+        let names = |flags: &[bool]| {
+            self.wanted
+                .iter()
+                .zip(flags)
+                .filter(|(_, is_set)| **is_set)
+                .map(|(wanted, _)| wanted.name.clone())
+                .collect()
+        };
+        Shown { seen: names(&self.seen), seen_in_time: names(&self.seen_in_time), passed: self.passed }
+    }
+
+    pub fn restore(&mut self, shown: &Shown) {
+        let flags =
+            |names: &[String]| self.wanted.iter().map(|wanted| names.contains(&wanted.name)).collect();
+        (self.seen, self.seen_in_time, self.passed) =
+            (flags(&shown.seen), flags(&shown.seen_in_time), shown.passed);
+    }
+
     pub fn new(side: Side, wanted: Vec<Wanted>) -> Self {
         let unseen = vec![false; wanted.len()];
         let (seen, seen_in_time) = (unseen.clone(), unseen);
@@ -78,7 +106,7 @@ impl<'a> Presence<'a> {
         &mut self,
         partition: &'a Partition,
         batch: &Batch,
-        partitions: &[Partition],
+        partitions: &Partitions,
         facts: &[Option<Facts>],
     ) -> Result<()> {
         if let Some((line, fault)) = batch.failure() {
@@ -93,7 +121,7 @@ impl<'a> Presence<'a> {
     }
 
     /// Takes the headers, if all of the side's partitions are known to be tables and one has records.
-    pub fn observe_headers(&mut self, partitions: &[Partition], facts: &[Option<Facts>]) {
+    pub fn observe_headers(&mut self, partitions: &Partitions, facts: &[Option<Facts>]) {
         if self.has_all_headers || self.witness.is_none() {
             return;
         }
@@ -122,7 +150,8 @@ impl<'a> Presence<'a> {
 
     fn overdue(&self) -> Option<usize> {
         (0..self.wanted.len())
-            .find(|&field| self.wanted[field].is_urgent && !self.seen_in_time[field] && self.passed > 0)
+            .find(|&field| self.wanted[field].is_urgent && !self.seen_in_time[field])
+            .filter(|_| self.passed > 0 && self.witness.is_some())
     }
 
     /// Whether records have passed `where`, and none of them had some urgent field.

@@ -3,20 +3,19 @@
 use std::io::{self, Read};
 use std::sync::Arc;
 
-use abreast_format::detect::{self, BOM, Detected, Hints, InputFormat, Sample};
-use abreast_format::{Block, Cutter, Layout, Syntax, Types, count_lines};
+use abreast_format::detect::BOM;
+use abreast_format::{Block, Cutter, Syntax, count_lines};
 
-use super::decode::{Decoded, decode};
+use super::bookmark::{Bookmark, Passage, Place};
+use super::decode::{Bytes, Decoded, decode};
+use super::detection::detect;
 use super::encoding::Guess;
 use super::file::FileBytes;
-use super::partition::Source;
+use super::mark::{Marking, SharedMark};
 use super::stream::Stream;
-use super::{Container, Facts, Partition};
+use super::{Facts, Mark, Partition, Partitions, Source};
 use crate::Progress;
 use crate::error::{Error, Result};
-
-/// How much is read at a time while detecting.
-const SAMPLE_BYTES: usize = 16 << 10;
 
 pub(crate) struct Reader {
     partition: Partition,
@@ -25,6 +24,21 @@ pub(crate) struct Reader {
     facts: Facts,
     /// The line on which the buffer starts.
     line: u64,
+    is_verbatim: bool,
+    /// Where the last block began.
+    block_start: Option<Place>,
+    mark: Option<SharedMark>,
+}
+
+/// What is known of a partition before it is read.
+#[derive(Default)]
+pub(super) struct Start {
+    /// With these, nothing is detected again.
+    pub facts: Option<Facts>,
+    /// Where to go on. The bytes then begin at its [`start`](Place::start).
+    pub place: Option<Place>,
+    /// Where to note what is read.
+    pub mark: Option<SharedMark>,
 }
 
 struct Counted<R>(R, Progress);
@@ -36,48 +50,123 @@ impl<R: Read> Read for Counted<R> {
 }
 
 impl Reader {
-    /// Opens a regular file. With the `facts` of an earlier reading, nothing is detected again.
+    /// Opens a regular file, where an earlier run left off if one did.
     pub fn open_file(partition: &Partition, facts: Option<Facts>, progress: &Progress) -> Result<Reader> {
-        let (Source::File { length, stays_open }, Some(identity)) = (&partition.source, &partition.identity)
-        else {
-            unreachable!("pipes are opened by their own threads");
-        };
-        Self::new(partition, FileBytes::new(&partition.path, identity, *length, *stays_open), facts, progress)
+        Self::open_with_mark(partition, facts, false, progress)
     }
 
+    /// With `keeps_mark`, it tells the [`passage`](Self::passage) of each block.
+    pub(super) fn open_with_mark(
+        partition: &Partition,
+        facts: Option<Facts>,
+        keeps_mark: bool,
+        progress: &Progress,
+    ) -> Result<Reader> {
+        let (&Source::File { stamp, stays_open }, Some(identity)) = (&partition.source, &partition.identity)
+        else {
+            unreachable!("live inputs have their own ways in");
+        };
+        let (bookmark, identity) = (partition.bookmark(), identity.clone());
+        let place = bookmark.map(|bookmark| bookmark.place);
+        let range = place.map_or(0, |place| place.start())..stamp.length;
+        let bytes = FileBytes::new(&partition.path, &identity, range, stays_open);
+        let mark = keeps_mark
+            .then(|| SharedMark::new(Mark::continued(bookmark.map(|each| &each.file), identity, stamp)));
+        Ok(Self::new(partition, bytes, Start { facts, place, mark }, progress)?
+            .expect("only a followed file starves"))
+    }
+
+    /// `None` if a followed file has too little as yet to tell how it is written.
     pub(super) fn new(
         partition: &Partition,
         bytes: impl Read + Send + 'static,
-        facts: Option<Facts>,
+        Start { facts, place, mark }: Start,
         progress: &Progress,
-    ) -> Result<Reader> {
-        let unreadable = |error| partition.error(None, error);
-        let Decoded { mut text, container, is_utf8, notes } =
-            decode(partition, Box::new(Counted(bytes, progress.clone()))).map_err(unreadable)?;
+    ) -> Result<Option<Reader>> {
+        let (unreadable, position) =
+            (|error| partition.error(None, error), place.map_or(0, |place| place.start()));
+        let bytes: Bytes = match mark.clone() {
+            Some(mark) => Box::new(Counted(Marking { bytes, position, mark }, progress.clone())),
+            None => Box::new(Counted(bytes, progress.clone())),
+        };
+        let decoded = match place.filter(|place| place.is_verbatim) {
+            Some(_) => Ok(Decoded {
+                text: bytes,
+                container: None,
+                is_utf8: false,
+                is_verbatim: true,
+                notes: Vec::new(),
+            }),
+            None => decode(partition, bytes, mark.is_some()),
+        };
+        let Decoded { mut text, container, is_utf8, is_verbatim, notes } = match decoded {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock && partition.is_followed() => {
+                return Ok(None);
+            }
+            decoded => decoded.map_err(unreadable)?,
+        };
         if container.is_some() {
             text = Box::new(Counted(text, progress.clone()));
         }
-        let mut stream =
-            Stream::new(text, partition.is_pipe(), if is_utf8 { Guess::Utf8 } else { Guess::Ascii });
-        let facts = facts.map_or_else(|| detect(partition, &mut stream, container, notes), Ok)?;
+        let mut stream = Stream::new(text, partition, if is_utf8 { Guess::Utf8 } else { Guess::Ascii });
+        let Some(facts) = facts
+            .map_or_else(|| detect(partition, &mut stream, container, notes), |facts| Ok(Some(facts)))?
+        else {
+            return Ok(None);
+        };
         stream.has_cr_endings = facts.has_cr_endings;
         // JSON is UTF-8 by definition, so other bytes in it are damage.
         if facts.layout.syntax.table().is_none() {
             stream.encoding = Guess::Utf8;
         }
+        let (partition, cutter) = (partition.clone(), Cutter::new(&facts.layout.syntax));
+        let mut reader =
+            Reader { partition, stream, cutter, facts, line: 1, is_verbatim, block_start: None, mark };
+        match place {
+            Some(place) => reader.go_to(place),
+            None => reader.pass_header(),
+        }
+        .map_err(unreadable)?;
+        Ok(Some(reader))
+    }
+
+    fn pass_header(&mut self) -> io::Result<()> {
+        let (stream, mut skip) = (&mut self.stream, self.facts.skip);
+        if skip == 0 && self.partition.is_followed() {
+            stream.fill(BOM.len().saturating_sub(stream.buffer.len()))?;
+            skip = if stream.buffer.starts_with(BOM) { BOM.len() } else { 0 };
+        }
         // Whatever was read ahead in detecting stays in the buffer.
-        stream
-            .fill(facts.skip.saturating_sub(stream.buffer.len()) + usize::from(!stream.is_pipe))
-            .map_err(unreadable)?;
+        stream.fill(skip.saturating_sub(stream.buffer.len()) + usize::from(!stream.is_live))?;
         stream.repair();
-        let line = 1 + count_lines(&stream.take(facts.skip.min(stream.buffer.len())));
-        Ok(Reader {
-            partition: partition.clone(),
-            stream,
-            cutter: Cutter::new(&facts.layout.syntax),
-            facts,
-            line,
-        })
+        self.line += count_lines(&stream.take(skip.min(stream.buffer.len())));
+        Ok(())
+    }
+
+    fn go_to(&mut self, place: Place) -> io::Result<()> {
+        if place.is_verbatim {
+            (self.stream.offset, self.stream.encoding) = (place.offset, place.encoding);
+        }
+        self.line = place.line;
+        self.cutter.resume(place.cutter);
+        self.stream.skip_to(place.offset)
+    }
+
+    fn place(&self) -> Place {
+        let Stream { offset, encoding, .. } = self.stream;
+        let is_verbatim = self.is_verbatim && encoding != Guess::Windows1252;
+        Place { offset, line: self.line, is_verbatim, cutter: self.cutter.state(), encoding }
+    }
+
+    /// Where the last block lies, or the end, if a mark is kept.
+    pub(super) fn passage(&self) -> Option<Passage> {
+        let to = Bookmark { file: self.mark.as_ref()?.get().clone(), place: self.place() };
+        Some(Passage { from: self.block_start?, to, is_in_new_file: false })
+    }
+
+    /// Whether the lack of a next block is final.
+    pub fn has_ended(&self) -> bool {
+        self.stream.has_ended
     }
 
     pub fn facts(&self) -> &Facts {
@@ -89,16 +178,17 @@ impl Reader {
         (self.stream.encoding == Guess::Windows1252).then_some("Windows-1252 text")
     }
 
-    /// The next block, of about `size` bytes unless a record is longer or a pipe has less.
+    /// The next block, of about `size` bytes unless a record is longer or a live input has less.
     pub fn next_block(&mut self, mut size: usize) -> Result<Option<Block>> {
         // The cutter never sees more than this, so no longer record can pass. Two bytes end a line.
         let longest = self.partition.reading.input.max_record_size.as_usize() + 2;
         let mut is_first_try = true;
+        self.block_start = self.mark.is_some().then(|| self.place());
         loop {
             size = size.min(longest);
             let stream = &mut self.stream;
-            // A pipe may stay silent, so what it has already delivered is tried first.
-            if !(stream.is_pipe && is_first_try) {
+            // A live input may stay silent, so what it has already delivered is tried first.
+            if !(stream.is_live && is_first_try) {
                 let wanted = size.saturating_sub(stream.buffer.len());
                 stream.fill(wanted).map_err(|error| self.partition.error(None, error))?;
                 stream.repair();
@@ -109,6 +199,9 @@ impl Reader {
             match cut.map_err(|malformed| self.partition.error(Some(self.line), malformed))? {
                 0 if is_last => return Ok(None),
                 0 if seen == longest => return Err(too_long(&self.partition, self.line, Some(self))),
+                0 if !is_first_try && self.stream.is_starved && seen == self.stream.buffer.len() => {
+                    return Ok(None);
+                }
                 0 => size += if seen == size { size } else { 0 },
                 length => return Ok(Some(self.take(length))),
             }
@@ -119,75 +212,23 @@ impl Reader {
     fn take(&mut self, length: usize) -> Block {
         let block = Block::new(self.stream.take(length), self.line, Arc::clone(&self.facts.layout));
         self.line += block.lines;
+        self.mark.iter().for_each(|mark| mark.get().has_records = true);
         block
     }
 }
 
-/// What the start of each partition shows, if that is a file.
-pub(crate) fn facts_of_files(partitions: &[Partition]) -> Result<Vec<Option<Facts>>> {
-    let look = |partition| Ok(Reader::open_file(partition, None, &Progress::default())?.facts);
-    partitions.iter().map(|partition| (!partition.is_pipe()).then(|| look(partition)).transpose()).collect()
-}
-
-fn detect(
-    partition: &Partition,
-    stream: &mut Stream,
-    container: Option<Container>,
-    mut notes: Vec<String>,
-) -> Result<Facts> {
-    let input = &partition.reading.input;
-    let (format, delimiter, types) = match &container {
-        None => {
-            // Files named .jsonl often hold one array, so only the flag rules that out.
-            let any_json = |format| if format == InputFormat::JsonLines { InputFormat::Json } else { format };
-            (
-                input.format.or_else(|| partition.format_by_extension().map(any_json)),
-                input.delimiter,
-                Types::None,
-            )
+/// What the start of each partition shows, if that is a file or an earlier run has seen it.
+pub(crate) fn facts_of_files(partitions: &Partitions) -> Result<Vec<Option<Facts>>> {
+    let look = |partition: &Partition| match partition.known_facts() {
+        None if partition.is_file() => {
+            Ok(Some(Reader::open_file(partition, None, &Progress::default())?.facts))
         }
-        Some(Container::Workbook) => (Some(InputFormat::Csv), Some(b','), Types::Unquoted),
-        Some(Container::Parquet(columns)) => {
-            let times = columns.iter().filter(|(_, column)| column.is_time()).map(|(name, _)| name.clone());
-            (Some(InputFormat::JsonLines), None, Types::Times(times.collect()))
-        }
+        known => Ok(known),
     };
-    let hints =
-        Hints { format, delimiter, no_header: input.no_header, fields: partition.reading.fields.clone() };
-    let longest = input.max_record_size.as_usize().max(4 << 20);
-    loop {
-        stream.fill(stream.buffer.len().max(SAMPLE_BYTES)).map_err(|error| partition.error(None, error))?;
-        let sample = Sample { is_whole: stream.has_ended, is_pipe: stream.is_pipe };
-        if (!sample.is_whole && BOM.starts_with(&stream.buffer))
-            || (container.is_none() && !stream.detect_endings())
-        {
-            continue;
-        }
-        if format == Some(InputFormat::Csv) || !matches!(stream.buffer.trim_ascii_start(), [b'{' | b'[', ..])
-        {
-            stream.repair();
-        }
-        let text = stream.buffer.strip_prefix(BOM).unwrap_or(&stream.buffer);
-        match detect::detect(text, sample, &hints).map_err(|invalid| partition.error(None, invalid))? {
-            Some(Detected { syntax, skip, notes: of_syntax }) => {
-                let (skip, has_cr_endings) = (stream.buffer.len() - text.len() + skip, stream.has_cr_endings);
-                notes.extend(has_cr_endings.then(|| "carriage returns as line ends".to_owned()));
-                notes.extend(of_syntax);
-                notes.extend(
-                    partition
-                        .fields_in_path()
-                        .map(|name| format!("no field from the directories named '{name}=…'")),
-                );
-                let layout = Arc::new(Layout { syntax, times: partition.reading.times.clone(), types });
-                return Ok(Facts { layout, notes, first_time: None, container, has_cr_endings, skip });
-            }
-            None if stream.buffer.len() > longest => return Err(too_long(partition, 1, None)),
-            None => {}
-        }
-    }
+    partitions.iter().map(look).collect()
 }
 
-fn too_long(partition: &Partition, line: u64, reader: Option<&Reader>) -> Error {
+pub(super) fn too_long(partition: &Partition, line: u64, reader: Option<&Reader>) -> Error {
     let limit = partition.reading.input.max_record_size;
     let is_in_quotes = reader.is_some_and(|reader| {
         matches!(reader.facts.layout.syntax, Syntax::Csv(_))

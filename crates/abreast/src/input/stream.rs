@@ -2,6 +2,7 @@
 
 use std::io::{self, Read};
 
+use super::Partition;
 use super::decode::Bytes;
 use super::encoding::Guess;
 
@@ -10,7 +11,12 @@ const HUGE_RECORD: usize = 1 << 20;
 pub(super) struct Stream {
     text: Bytes,
     pub buffer: Vec<u8>,
-    pub is_pipe: bool,
+    /// How much text has been handed on.
+    pub offset: u64,
+    pub is_live: bool,
+    is_followed: bool,
+    /// Whether a followed file had no more at the last look.
+    pub is_starved: bool,
     pub has_ended: bool,
     /// Whether a carriage return ends a line, and is read as a line feed.
     pub has_cr_endings: bool,
@@ -20,11 +26,14 @@ pub(super) struct Stream {
 }
 
 impl Stream {
-    pub fn new(text: Bytes, is_pipe: bool, encoding: Guess) -> Self {
+    pub fn new(text: Bytes, partition: &Partition, encoding: Guess) -> Self {
         Stream {
             text,
             buffer: Vec::new(),
-            is_pipe,
+            offset: 0,
+            is_live: partition.is_live(),
+            is_followed: partition.is_followed(),
+            is_starved: false,
             has_ended: false,
             has_cr_endings: false,
             encoding,
@@ -32,11 +41,11 @@ impl Stream {
         }
     }
 
-    /// Reads `wanted` more bytes of a file, or as many of them as a pipe has ready.
+    /// Reads `wanted` more bytes of a file, or as many of them as a live input has ready.
     pub fn fill(&mut self, wanted: usize) -> io::Result<()> {
         let (start, mut filled) = (self.buffer.len(), self.buffer.len());
         // Each fill has the buffer scanned again, so a huge record must come in few of them.
-        let least = if !self.is_pipe {
+        let least = if !self.is_live {
             wanted
         } else if start > HUGE_RECORD {
             wanted.min(start / 4)
@@ -45,10 +54,14 @@ impl Stream {
         };
         self.buffer.reserve_exact(wanted);
         self.buffer.resize(start + wanted, 0);
-        while filled < start + least && !self.has_ended {
+        self.is_starved = false;
+        while filled < start + least && !self.has_ended && !self.is_starved {
             match self.text.read(&mut self.buffer[filled..]) {
                 Ok(read) => (filled, self.has_ended) = (filled + read, read == 0),
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock && self.is_followed => {
+                    self.is_starved = true
+                }
                 Err(error) => return Err(error),
             }
         }
@@ -96,9 +109,24 @@ impl Stream {
         self.repaired = start + length;
     }
 
+    /// Drops the text before an offset that an earlier reading has reached.
+    pub fn skip_to(&mut self, offset: u64) -> io::Result<()> {
+        while self.offset < offset {
+            self.fill(self.buffer.len().max(256 << 10))?;
+            self.repair();
+            let ready = if self.encoding == Guess::Utf8 { self.buffer.len() } else { self.repaired };
+            self.take((offset - self.offset).min(ready as u64) as usize);
+            if self.offset < offset && (self.has_ended || self.is_starved) {
+                return Err(io::Error::other("it ends before the place that the state has reached in it"));
+            }
+        }
+        Ok(())
+    }
+
     /// Removes the first `length` bytes, and gives them.
     pub fn take(&mut self, length: usize) -> Vec<u8> {
         self.repaired = self.repaired.saturating_sub(length);
+        self.offset += length as u64;
         let rest = self.buffer.split_off(length);
         let bytes = std::mem::replace(&mut self.buffer, rest);
         if bytes.len() < bytes.capacity() / 2 { bytes.as_slice().to_vec() } else { bytes }

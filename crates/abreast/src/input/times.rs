@@ -9,6 +9,9 @@ use abreast_format::{Block, excerpt};
 use super::{Facts, Partition};
 use crate::error::Result;
 
+/// How much of a live input is held while no date has proved the order of day and month.
+pub(super) const MAX_DOUBTFUL_BYTES: usize = 16 << 20;
+
 #[derive(Debug)]
 pub(crate) struct TimeSettler {
     first: Option<Evidence>,
@@ -20,7 +23,9 @@ pub(crate) struct TimeSettler {
 
 impl TimeSettler {
     pub fn new(partition: &Partition) -> Self {
-        let is_settled = partition.reading.time.is_empty() || partition.reading.times.format.is_some();
+        let is_known = partition.known_facts().is_some_and(|facts| facts.first_time.is_some());
+        let is_settled =
+            is_known || partition.reading.time.is_empty() || partition.reading.times.format.is_some();
         TimeSettler { first: None, proven_order: None, doubt: None, is_settled }
     }
 

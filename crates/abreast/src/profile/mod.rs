@@ -96,7 +96,7 @@ impl ProfileJob {
         let mut join =
             self.join(Rules::new(Window::new(-self.horizon, self.horizon)?, Cardinality::ManyToMany));
         join.hold_pipes = true;
-        let plan = Plan::new(&join)?;
+        let plan = Plan::new(&join, None)?;
         report::check_path(self.report.as_deref(), None, &plan.partitions)?;
         let mut gathered = gather::gather(&plan)?;
         let delays = delays::measure(&mut gathered, self.horizon, &plan.budget);

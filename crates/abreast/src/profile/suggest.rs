@@ -15,7 +15,7 @@ use super::sample::fixed_hash;
 use super::sweep::{Taker, sweep};
 use crate::error::Result;
 use crate::flags::Flags;
-use crate::input::{Partition, facts_of_files, partitions};
+use crate::input::{Partitions, facts_of_files};
 use crate::join::job::plan::reading;
 use crate::resources::{Budget, Needs};
 use crate::words::{Align, percent, shortened, table};
@@ -122,7 +122,7 @@ impl Field {
 }
 
 struct Fields<'a> {
-    partitions: &'a [Partition],
+    partitions: &'a Partitions,
     sides: Sides<BTreeMap<String, Field>>,
 }
 
@@ -154,7 +154,7 @@ fn fields_of(block: &Block, filters: &[(String, String)], sameness: &Sameness) -
 }
 
 pub(super) fn suggest(job: &ProfileJob) -> Result<Suggestions> {
-    let partitions = partitions(Sides::from_fn(|side| {
+    let partitions = Partitions::list(Sides::from_fn(|side| {
         let side = &job.sides[side];
         let named: Vec<String> = side
             .key

@@ -7,7 +7,7 @@ use abreast_core::{Side, Sides};
 use abreast_format::Block;
 
 use crate::error::Result;
-use crate::input::{Facts, Intake, Item, Partition, Status};
+use crate::input::{Facts, Intake, Item, Partitions, Status};
 use crate::resources::Budget;
 use crate::scheduler::{self, Next, Pipeline, Signal, Task, Worker};
 
@@ -22,7 +22,7 @@ pub(super) trait Taker<B>: Send {
 }
 
 struct Sweep<'a, B, T> {
-    partitions: &'a [Partition],
+    partitions: &'a Partitions,
     intake: Intake<'a, B>,
     /// Each side's partitions, from its first file that has not ended.
     files: Sides<Range<usize>>,
@@ -35,14 +35,13 @@ struct Sweep<'a, B, T> {
 
 /// Stops early once each side has given `enough_bytes` or ended. Gives back the taker, and the facts.
 pub(super) fn sweep<B: Send, T: Taker<B>>(
-    (partitions, facts): (&[Partition], Vec<Option<Facts>>),
+    (partitions, facts): (&Partitions, Vec<Option<Facts>>),
     budget: &Budget,
     enough_bytes: u64,
     parse: impl Fn(usize, Block) -> B + Sync,
     taker: T,
 ) -> Result<(T, Vec<Option<Facts>>)> {
-    let (signal, lefts) =
-        (Signal::default(), partitions.partition_point(|partition| partition.side == Side::Left));
+    let (signal, lefts) = (Signal::default(), partitions.of_side(Side::Left).count());
     let intake = Intake::new(partitions, facts, budget, &parse).with_pipes(&signal)?;
     let sweep = Sweep {
         partitions,

@@ -6,7 +6,7 @@ use maud::{Markup, html};
 
 use super::card::{Card, sample};
 use super::charts::{Axis, COLUMNS};
-use super::page::{Page, Tone, ledger, note, panel, ranking};
+use super::page::{Page, RESUMED, Tone, ledger, note, panel, ranking};
 use super::timeline::Timeline;
 use crate::diff::job::text::in_what_sense;
 use crate::flags::Flags;
@@ -27,11 +27,14 @@ impl Card {
     }
 }
 
-pub(crate) fn of_diff(job: &DiffJob, verdict: &Verdict, details: DiffDetails) -> Markup {
+pub(crate) fn of_diff(job: &DiffJob, verdict: &Verdict, details: DiffDetails, is_resumed: bool) -> Markup {
     let by_kind = verdict.differences.as_ref().map_or(&[][..], |differences| &differences.by_kind);
     let (headline, tone) = match (&verdict.proof, by_kind.iter().map(|(_, count)| count).sum()) {
         (None, _) if verdict.lacks_overlap => {
             ("The feeds do not overlap, so nothing was compared".to_owned(), Tone::Neutral)
+        }
+        (None, _) if verdict.open.is_some() => {
+            ("No difference so far, and no verdict".to_owned(), Tone::Neutral)
         }
         (None, _) => (format!("The feeds are equivalent{}", in_what_sense(job.rules.mode)), Tone::Good),
         (Some(_), 0) => ("The feeds differ".to_owned(), Tone::Bad),
@@ -53,6 +56,7 @@ pub(crate) fn of_diff(job: &DiffJob, verdict: &Verdict, details: DiffDetails) ->
         (panel("Ledger", html! {
             (ledger(places(verdict).into_iter(), Side::BOTH.map(|side| verdict.read[side])))
             @if matched(verdict).is_none() { (note("It stopped at the first proof. --all goes on, and lists every difference.")) }
+            @if is_resumed { (note(RESUMED)) }
         }))
         @if let Some(chart) = &details.timeline.chart(COLUMNS) {
             @let axis = Axis { chart, label: &|read| grouped(read.unsigned_abs()) };
@@ -98,7 +102,8 @@ pub(crate) fn of_diff(job: &DiffJob, verdict: &Verdict, details: DiffDetails) ->
 
 /// How many pairs were matched, unless the diff stopped at a proof.
 fn matched(verdict: &Verdict) -> Option<u64> {
-    verdict.matched.or(verdict.is_equivalent().then_some(verdict.read[Side::Left]))
+    let answered = verdict.read[Side::Left] - verdict.open.map_or(0, |open| open[Side::Left]);
+    verdict.matched.or(verdict.proof.is_none().then_some(answered))
 }
 
 fn places(verdict: &Verdict) -> Vec<(String, [u64; 2])> {
@@ -114,12 +119,14 @@ fn places(verdict: &Verdict) -> Vec<(String, [u64; 2])> {
     };
     places.extend(kinds.map(|&(kind, count)| (kind.to_string(), on_its_sides(kind, count))));
     places.extend(verdict.set_aside().map(|(name, counts)| (name.to_owned(), of_sides(counts))));
-    if let Some(proof) = verdict.proof.as_ref().filter(|_| verdict.differences.is_none()) {
-        places.push(("in the proof".to_owned(), on_its_sides(proof.reason, 1)));
-        let rest = |side: Side| {
-            verdict.read[side] - places.iter().map(|(_, counts)| counts[side as usize]).sum::<u64>()
-        };
-        places.insert(0, ("matched or waiting".to_owned(), Side::BOTH.map(rest)));
+    places.extend(verdict.open.map(|open| ("open".to_owned(), of_sides(open))));
+    let proof = verdict.proof.as_ref().filter(|_| verdict.differences.is_none());
+    places.extend(proof.map(|proof| ("in the proof".to_owned(), on_its_sides(proof.reason, 1))));
+    let rest = Side::BOTH
+        .map(|side| verdict.read[side] - places.iter().map(|(_, counts)| counts[side as usize]).sum::<u64>());
+    match proof {
+        Some(_) => places.insert(0, ("matched or waiting".to_owned(), rest)),
+        None => places.extend((rest != [0, 0]).then(|| ("in earlier runs' differences".to_owned(), rest))),
     }
     places
 }

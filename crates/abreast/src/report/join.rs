@@ -7,7 +7,7 @@ use maud::{Markup, html};
 
 use super::card::{Card, sample};
 use super::charts::{Axis, COLUMNS, histogram};
-use super::page::{Page, Tone, ledger, note, panel, ranking};
+use super::page::{Page, RESUMED, Tone, ledger, note, panel, ranking};
 use super::timeline::{Chart, Timeline};
 use crate::flags::Flags;
 use crate::words::{count, grouped, percent, roughly};
@@ -22,7 +22,7 @@ pub(crate) struct JoinDetails {
     pub cards: Vec<(Kind, Card)>,
 }
 
-pub(crate) fn of_join(job: &JoinJob, summary: &Summary, details: JoinDetails) -> Markup {
+pub(crate) fn of_join(job: &JoinJob, summary: &Summary, details: JoinDetails, is_resumed: bool) -> Markup {
     let (tally, delays) = (&summary.tally, Distribution::of_delays(&summary.tally.delays));
     let is_shown = |kind: &&Kind| {
         tally.rows[**kind] > 0 || matches!(kind, Kind::Matched | Kind::Pending | Kind::Orphaned)
@@ -40,6 +40,7 @@ pub(crate) fn of_join(job: &JoinJob, summary: &Summary, details: JoinDetails) ->
         (panel("Ledger", html! {
             (ledger(places, [left.read, right.read]))
             (note("Where each record stands after corrections."))
+            @if is_resumed { (note(RESUMED)) }
             @if tally.cut_short.iter().any(|&rows| rows > 0) {
                 (note(&format!(
                     "The end of input cut short {} pending and {} orphaned.",
@@ -80,7 +81,7 @@ fn headline(tally: &Tally) -> (String, Tone) {
     let total = |of: fn(&abreast_core::join::Ledger) -> u64| tally.ledger.iter().map(of).sum::<u64>();
     let (taking_part, mismatched) =
         (total(|side| side.read - side.filtered), tally.standing(Kind::Mismatched));
-    let alone = total(|side| side.unmatched + side.late + side.rejected);
+    let (alone, open) = (total(|side| side.unmatched + side.late + side.rejected), total(|side| side.open));
     let disagree =
         format!("{} {}", count(mismatched, "pair"), if mismatched == 1 { "disagrees" } else { "disagree" });
     let share = percent(alone as f64 / taking_part as f64);
@@ -88,6 +89,10 @@ fn headline(tally: &Tally) -> (String, Tone) {
         format!("{} of {} ({share}) found no counterpart", grouped(alone), count(taking_part, "record"));
     match (taking_part, alone, mismatched) {
         (0, ..) => ("There was nothing to join".to_owned(), Tone::Neutral),
+        (_, 0, 0) if open > 0 => {
+            (format!("No record has gone unmatched so far; still open: {}", grouped(open)), Tone::Neutral)
+        }
+        (_, 0, _) if open > 0 => (disagree, Tone::Bad),
         (_, 0, 0) => ("Every record found its counterpart".to_owned(), Tone::Good),
         (_, 0, _) => (format!("Every record found its counterpart, but {disagree}"), Tone::Bad),
         (_, _, 0) => (unpaired, Tone::Bad),

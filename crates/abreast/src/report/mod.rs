@@ -16,7 +16,7 @@ use std::path::Path;
 use maud::Markup;
 
 use crate::error::{Error, Result};
-use crate::input::Partition;
+use crate::input::Partitions;
 use crate::out_dir::check_file;
 
 pub(crate) use card::{Card, SAMPLED};
@@ -27,7 +27,7 @@ pub(crate) use timeline::Timeline;
 
 /// Fails if a report is wanted and could not be written, which is better found before a run than after.
 /// `out` is a directory that the run will make.
-pub(crate) fn check_path(path: Option<&Path>, out: Option<&Path>, inputs: &[Partition]) -> Result<()> {
+pub(crate) fn check_path(path: Option<&Path>, out: Option<&Path>, inputs: &Partitions) -> Result<()> {
     path.map_or(Ok(()), |path| check_file("--report", path, out, inputs))
 }
 

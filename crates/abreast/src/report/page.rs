@@ -7,6 +7,8 @@ use crate::Ranking;
 use crate::flags::Flags;
 use crate::words::{escaped, grouped, shortened};
 
+pub(super) const RESUMED: &str = "The run was resumed from a checkpoint. The totals cover all of it; charts over time and samples, only what came since.";
+
 const STYLE: &str = include_str!("style.css");
 
 /// How many characters of a name or a message are shown, and how many settings.

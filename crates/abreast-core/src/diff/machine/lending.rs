@@ -84,9 +84,15 @@ impl<K, H: Record> Machine<K, H> {
         for lane in 0..self.lanes.all.len() {
             let waiting = &self.lanes.all[lane].state;
             if waiting.len() > 0 {
-                self.lend(lane, if waiting.surplus > 0 { Side::Left } else { Side::Right }, 0, &mut lend);
+                self.lend(lane, waiting.side(), 0, &mut lend);
             }
         }
+    }
+
+    /// Lends out a key that it has not seen.
+    pub(in crate::diff) fn lend_unseen(&mut self, key: impl IncomingKey<K>) {
+        let lane = self.lane_of(key);
+        self.lend(lane, Side::Left, 0, &mut |_| {});
     }
 
     /// Takes a key back with the records that wait on it, unless it is back already.

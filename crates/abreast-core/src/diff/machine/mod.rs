@@ -9,7 +9,7 @@ pub(super) use lending::Lent;
 
 use super::lanes::Lanes;
 use super::queues::{Queue, Queues, Store};
-use super::{Difference, Incoming, IncomingKey, Reason, Record};
+use super::{Difference, Incoming, IncomingKey, Reason, Record, SavedKey};
 use crate::{Side, Sides};
 
 /// How many records [`Machine::push_steps`] takes at once.
@@ -39,6 +39,11 @@ struct Waiting {
 impl Waiting {
     fn len(&self) -> usize {
         if self.queue.is_none() { 0 } else { self.surplus.unsigned_abs() as usize }
+    }
+
+    /// Whose records wait, if any do.
+    fn side(&self) -> Side {
+        if self.surplus > 0 { Side::Left } else { Side::Right }
     }
 
     /// Counts a record in, and returns whether it has to wait.
@@ -293,12 +298,28 @@ impl<K, H: Record> Machine<K, H> {
     /// and the proof is the first of them.
     pub fn end(&mut self, side: Side) -> Outcome<K, H> {
         self.unanswerable |= steps_of(side.other());
-        let lanes = self.lanes.all.iter().map(|lane| &lane.state).enumerate();
-        let stranded = lanes.filter(|(_, waiting)| waiting.surplus.signum() == side.order(-1, 1).0);
-        match stranded.min_by_key(|(_, waiting)| self.queues.front(waiting.queue).map(H::position)) {
-            Some((lane, _)) => Err(self.difference(lane, side, None, true)),
+        self.expire(side.other(), u64::MAX)
+    }
+
+    /// Gives up on a side's waiting records whose positions are below `before`. The proof is the first.
+    pub fn expire(&mut self, side: Side, before: u64) -> Outcome<K, H> {
+        match self.oldest(side).filter(|&(position, _)| position < before) {
+            Some((_, lane)) => Err(self.difference(lane, side.other(), None, true)),
             None => Ok(()),
         }
+    }
+
+    /// The position and the lane of a side's first record that waits.
+    pub(super) fn oldest(&self, side: Side) -> Option<(u64, usize)> {
+        let lanes = self.lanes.all.iter().map(|lane| &lane.state).enumerate();
+        let of_side = lanes.filter(|(_, waiting)| waiting.len() > 0 && waiting.side() == side);
+        of_side.filter_map(|(lane, waiting)| Some((self.queues.front(waiting.queue)?.position(), lane))).min()
+    }
+
+    /// The keys on which records wait, in no particular order.
+    pub fn saved(&self) -> impl Iterator<Item = SavedKey<&K, &H>> {
+        let lanes = self.lanes.all.iter().filter(|lane| lane.state.len() > 0);
+        lanes.map(|lane| SavedKey::waiting(&lane.key, lane.state.side(), self.queues.iter(lane.state.queue)))
     }
 
     /// How many records of each side are waiting.

@@ -2,19 +2,21 @@
 
 use abreast_core::diff::{Aside, LagChanges, STEPS, bits, steps_of};
 use abreast_core::{Side, Sides};
+use serde::{Deserialize, Serialize};
 
 use super::shard::{Finding, Played, Work};
 use crate::report::Timeline;
 
 /// The counts as of the last step that was judged.
-#[derive(Default)]
-pub(super) struct Counts {
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Counts {
     pub read: Sides<u64>,
     /// By [`Aside`].
     set_aside: [Sides<u64>; 4],
     pub peak_lag: u64,
     lag: u64,
     /// If a report is wanted: the lag over the records read from both feeds.
+    #[serde(skip)]
     pub timeline: Option<Timeline>,
 }
 
@@ -23,12 +25,18 @@ impl Counts {
         Counts { timeline: wants_report.then(Timeline::default), ..Counts::default() }
     }
 
+    /// Goes on from the counts in a checkpoint.
+    pub fn restore(&mut self, earlier: Counts) {
+        *self = Counts { timeline: self.timeline.take(), lag: 0, ..earlier };
+        self.change_lag(self.read.iter().sum(), earlier.lag as i64);
+    }
+
     pub fn set_aside(&self, aside: Aside) -> Sides<u64> {
         self.set_aside[aside as usize]
     }
 
     /// Brings them up to the end of a round, or to the step of its proof.
-    pub fn add(&mut self, work: &Work, played: &mut Played, proof_step: Option<u64>) {
+    pub(super) fn add(&mut self, work: &Work, played: &mut Played, proof_step: Option<u64>) {
         let asides =
             played.entered.asides.iter().filter(|aside| proof_step.is_none_or(|step| aside.0 <= step));
         asides.for_each(|&(_, side, aside, records)| self.set_aside[aside as usize][side] += records);
@@ -70,7 +78,7 @@ impl Counts {
     }
 
     /// Puts differences on the timeline, where their first records were read.
-    pub fn place<'a>(&mut self, findings: impl Iterator<Item = &'a Finding>) {
+    pub(super) fn place<'a>(&mut self, findings: impl Iterator<Item = &'a Finding>) {
         let Some(timeline) = &mut self.timeline else { return };
         for finding in findings {
             let (position, side) = finding.order().1.expect("a difference has a record");

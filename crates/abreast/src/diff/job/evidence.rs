@@ -3,13 +3,15 @@
 use abreast_core::diff::{Difference, Reason};
 use abreast_core::{Side, Sides};
 use abreast_format::compare::{FieldDifference, field_to_json};
-use abreast_format::diff::{Held, Key};
+use abreast_format::diff::Held;
 use abreast_format::json::Object;
+use serde::{Deserialize, Serialize};
 
 use super::plan::Plan;
+use super::shard::{Finding, OVERDUE_STEP};
 
 /// What shows that two feeds of files differ.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Evidence {
     /// How they differ.
@@ -20,10 +22,12 @@ pub struct Evidence {
     pub records: Sides<Option<Located>>,
     /// For a mismatch or a change, the fields that differ.
     pub fields: Vec<FieldDifference>,
+    /// Whether it was decided because a record had waited for longer than [`max_lag`](crate::DiffJob::max_lag).
+    pub is_overdue: bool,
 }
 
 /// A record, and where it is.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Located {
     /// The file that it is in.
@@ -35,7 +39,10 @@ pub struct Located {
 }
 
 impl Evidence {
-    pub(super) fn new(plan: &Plan, Difference { reason, key, records }: &Difference<Key, Held>) -> Self {
+    pub(super) fn new(
+        plan: &Plan,
+        Finding { step, difference: Difference { reason, key, records } }: &Finding,
+    ) -> Self {
         let locate = |held: &Held| Located {
             source: plan.partitions[held.partition as usize].name.clone(),
             line: held.line,
@@ -46,6 +53,7 @@ impl Evidence {
         });
         Evidence {
             reason: *reason,
+            is_overdue: *step == OVERDUE_STEP,
             key: key.display(),
             records: Sides::from_fn(|side| records[side].as_ref().map(locate)),
             fields: pair.map(|pair| plan.comparer.fields.comparison().differences(pair)).unwrap_or_default(),
@@ -72,5 +80,8 @@ impl Evidence {
             json.object(side.name(), place);
         }
         json.objects("fields", self.fields.iter().map(|field| field_to_json(field, with_differences)));
+        if self.is_overdue {
+            json.raw("overdue", true);
+        }
     }
 }

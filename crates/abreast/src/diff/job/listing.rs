@@ -1,11 +1,10 @@
 //! The back of a diff that finds every difference: describes them on any thread, and hands them over in order.
 
-use std::collections::VecDeque;
-use std::fs::{self, File};
-use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::collections::{BTreeMap, VecDeque};
+use std::io::Write;
 
 use abreast_core::diff::Reason;
+use serde::{Deserialize, Serialize};
 
 use super::pipeline::DiffPipeline;
 use super::plan::Plan;
@@ -13,9 +12,11 @@ use super::shard::Finding;
 use super::{Differences, Evidence};
 use crate::error::{Error, Result};
 use crate::heaviest::Heaviest;
-use crate::out_dir::{self, SUMMARY, protect_inputs};
+use crate::live::Overseer;
+use crate::out_dir::{Lengths, OutFiles};
 use crate::report::{Card, SAMPLED};
 use crate::scheduler::{InOrder, Task};
+use crate::storage::Unsynced;
 
 /// How many differences are described at a time.
 const CHUNK: usize = 512;
@@ -41,24 +42,42 @@ impl Listener<'_> {
 /// Differences, each with its line of JSON if that is wanted.
 type Described = Vec<(Evidence, String)>;
 
-fn file_of(directory: &Path, kind: Reason) -> PathBuf {
-    directory.join(format!("{kind}.jsonl"))
+fn name_of(kind: Reason) -> String {
+    format!("{kind}.jsonl")
 }
 
-fn own_files(directory: &Path) -> impl Iterator<Item = PathBuf> {
-    [directory.join(SUMMARY)].into_iter().chain(Reason::KINDS.iter().map(|&kind| file_of(directory, kind)))
-}
-
-struct Outlet<'a> {
-    listener: Listener<'a>,
-    directory: Option<&'a Path>,
-    /// One for each kind, once there is something to put in the place of an earlier run's.
-    files: Vec<File>,
-    by_kind: Vec<(Reason, u64)>,
+/// The differences so far, in brief.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Listed {
+    pub by_kind: Vec<(Reason, u64)>,
     by_field: Heaviest,
     by_key: Heaviest,
     first: Vec<Evidence>,
-    cards: Vec<(Reason, Card)>,
+}
+
+impl Default for Listed {
+    fn default() -> Self {
+        let (by_field, by_key, first) = Default::default();
+        Listed { by_kind: Reason::KINDS.iter().map(|&kind| (kind, 0)).collect(), by_field, by_key, first }
+    }
+}
+
+impl Listed {
+    pub fn total(&self) -> u64 {
+        self.by_kind.iter().map(|(_, count)| count).sum()
+    }
+
+    pub fn differences(self) -> Differences {
+        let Listed { by_kind, by_field, by_key, first } = self;
+        Differences { by_kind, by_field: by_field.ranking(), by_key: by_key.ranking(), first }
+    }
+}
+
+pub(super) struct Outlet<'a> {
+    listener: Listener<'a>,
+    files: Option<OutFiles>,
+    pub listed: Listed,
+    pub cards: Vec<(Reason, Card)>,
 }
 
 impl Outlet<'_> {
@@ -80,33 +99,29 @@ impl Outlet<'_> {
             }
         }
         for (difference, _) in described {
+            let Listed { by_kind, by_field, by_key, first } = &mut self.listed;
             let (kind, count) =
-                self.by_kind.iter_mut().find(|(kind, _)| *kind == difference.reason).expect("it is a kind");
+                by_kind.iter_mut().find(|(kind, _)| *kind == difference.reason).expect("it is a kind");
             *count += 1;
             self.cards.extend((*count <= SAMPLED as u64).then(|| (*kind, Card::of_difference(&difference))));
-            difference.fields.iter().for_each(|field| self.by_field.add(&field.name, 1));
-            self.by_key.add(&difference.key, 1);
-            self.first.extend((self.first.len() < Differences::FIRST).then_some(difference));
+            difference.fields.iter().for_each(|field| by_field.add(&field.name, 1));
+            by_key.add(&difference.key, 1);
+            first.extend((first.len() < Differences::FIRST).then_some(difference));
         }
         Ok(())
     }
 
-    fn write_files(&mut self, lines_of: impl Fn(Reason) -> String) -> Result<()> {
-        let Some(directory) = self.directory else { return Ok(()) };
-        if self.files.is_empty() {
-            out_dir::clear(directory, own_files(directory))?;
-        }
-        for (nth, &kind) in Reason::KINDS.iter().enumerate() {
-            let path = file_of(directory, kind);
-            let mut write = || -> io::Result<()> {
-                if self.files.len() == nth {
-                    self.files.push(File::create(&path)?);
-                }
-                self.files[nth].write_all(lines_of(kind).as_bytes())
-            };
-            write().map_err(|cause| Error::output(path.display(), &cause))?;
-        }
-        Ok(())
+    /// It makes all the files, so that an empty one shows that there was no such difference.
+    pub fn write_files(&mut self, lines_of: impl Fn(Reason) -> String) -> Result<()> {
+        let Some(files) = &mut self.files else { return Ok(()) };
+        Reason::KINDS
+            .iter()
+            .try_for_each(|&kind| files.file(&name_of(kind), Vec::new)?.append(lines_of(kind).as_bytes()))
+    }
+
+    /// Hands a checkpoint all that has been written.
+    pub fn secure(&mut self, unsynced: &mut Unsynced) -> Result<Lengths> {
+        self.files.as_mut().map_or(Ok(Lengths::new()), |files| files.secure(unsynced))
     }
 }
 
@@ -114,6 +129,8 @@ pub(super) struct Listing<'a> {
     plan: &'a Plan,
     wants_json: bool,
     findings: VecDeque<Finding>,
+    /// How many this process has had, by [`Reason`].
+    pub found: BTreeMap<Reason, u64>,
     described: InOrder<Described>,
     /// `None` while it is writing.
     outlet: Option<Box<Outlet<'a>>>,
@@ -121,26 +138,28 @@ pub(super) struct Listing<'a> {
 
 impl<'a> Listing<'a> {
     /// Fails if writing would destroy an input.
-    pub fn new(plan: &'a Plan, listener: Listener<'a>) -> Result<Self> {
-        let directory = plan.job.out.as_deref();
-        directory
-            .into_iter()
-            .flat_map(own_files)
-            .try_for_each(|path| protect_inputs("--out", &path, &plan.partitions))?;
-        let wants_json = directory.is_some() || matches!(listener, Listener::Writer(_));
-        let (files, by_field, by_key, first, cards) = Default::default();
-        let by_kind = Reason::KINDS.iter().map(|&kind| (kind, 0)).collect();
-        let outlet = Box::new(Outlet { listener, directory, files, by_kind, by_field, by_key, first, cards });
+    pub fn new(plan: &'a Plan, listener: Listener<'a>, overseer: &Overseer) -> Result<Self> {
+        let (names, kept) = (
+            Reason::KINDS.iter().map(|&kind| name_of(kind)),
+            overseer.store.as_ref().map(|store| store.kept().files),
+        );
+        let files =
+            plan.job.out.as_deref().map(|out| OutFiles::new(&overseer.storage(), out, names.collect(), kept));
+        files.iter().try_for_each(|files| files.protect(&plan.partitions))?;
+        let wants_json = files.is_some() || matches!(listener, Listener::Writer(_));
+        let outlet = Box::new(Outlet { listener, files, listed: Listed::default(), cards: Vec::new() });
         Ok(Listing {
             plan,
             wants_json,
             findings: VecDeque::new(),
+            found: BTreeMap::new(),
             described: InOrder::default(),
             outlet: Some(outlet),
         })
     }
 
     pub fn push(&mut self, findings: Vec<Finding>) {
+        findings.iter().for_each(|finding| *self.found.entry(finding.difference.reason).or_default() += 1);
         if self.findings.is_empty() {
             // The end of a feed can bring millions, which are not worth copying.
             self.findings = findings.into();
@@ -174,7 +193,7 @@ impl<'a> Listing<'a> {
         let (plan, wants_json, ticket) = (self.plan, self.wants_json, self.described.reserve());
         let chunk: Vec<Finding> = self.findings.drain(..CHUNK.min(self.findings.len())).collect();
         let describe = move |finding: Finding| {
-            let evidence = Evidence::new(plan, &finding.difference);
+            let evidence = Evidence::new(plan, &finding);
             let line = if wants_json { evidence.to_json() } else { String::new() };
             (evidence, line)
         };
@@ -185,16 +204,8 @@ impl<'a> Listing<'a> {
         }))
     }
 
-    /// Makes the files that have had no differences, and sums up.
-    pub fn finish(self) -> Result<(Differences, Vec<(Reason, Card)>)> {
-        let mut outlet = self.outlet.expect("everything has been written");
-        outlet.write_files(|_| String::new())?;
-        let Outlet { by_kind, by_field, by_key, first, cards, .. } = *outlet;
-        Ok((Differences { by_kind, by_field: by_field.ranking(), by_key: by_key.ranking(), first }, cards))
+    /// It must be idle.
+    pub fn outlet(&mut self) -> &mut Outlet<'a> {
+        self.outlet.as_mut().expect("everything has been written")
     }
-}
-
-pub(super) fn write_summary(directory: &Path, verdict: &str) -> Result<()> {
-    let path = directory.join(SUMMARY);
-    fs::write(&path, verdict).map_err(|cause| Error::output(path.display(), &cause))
 }

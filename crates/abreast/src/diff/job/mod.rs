@@ -8,12 +8,16 @@
 //! Shards may run ahead of each other, but rounds are judged in order, so the proof is the first one
 //! whatever the number of threads.
 
+pub(crate) mod checkpoint;
 mod counts;
 mod evidence;
 mod feeds;
+mod fields;
 mod listing;
+mod overdue;
 mod pipeline;
 mod plan;
+mod run;
 mod settings;
 mod shard;
 mod shards;
@@ -23,13 +27,13 @@ mod verdict;
 use std::io::Write;
 use std::path::PathBuf;
 
-use abreast_core::Sides;
 use abreast_core::diff::DiffRules;
+use abreast_core::{Sides, Span};
 use abreast_format::compare::Tolerance;
 use abreast_format::time::{DateOrder, TimeFormat, Zone};
 
 use crate::error::Error;
-use crate::{Input, Resources};
+use crate::{Input, Live, Resources, State};
 use listing::Listener;
 
 pub use evidence::{Evidence, Located};
@@ -39,7 +43,7 @@ pub use verdict::{Differences, Verdict};
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct DiffSide {
-    /// Where its records come from. Several files are read one after another.
+    /// Where its records come from. Several files are read one after another, and live ones together.
     pub input: Input,
     /// The fields of the key. With none, all records share one key.
     pub key: Vec<String>,
@@ -120,6 +124,12 @@ pub struct DiffJob {
     pub out: Option<PathBuf>,
     /// A file to write a report to, as one page of HTML.
     pub report: Option<PathBuf>,
+    /// Whether it follows its files, and what becomes of decisions by the wall clock.
+    pub live: Live,
+    /// How long a record of a live feed may wait for its counterpart before that is a difference.
+    pub max_lag: Option<Span>,
+    /// Where to keep checkpoints, if anywhere.
+    pub state: Option<State>,
     /// What the job may use.
     pub resources: Resources,
 }
@@ -133,6 +143,9 @@ impl DiffJob {
             tolerances: Vec::new(),
             out: None,
             report: None,
+            live: Live::default(),
+            max_lag: None,
+            state: None,
             ignore: Vec::new(),
             numeric: Vec::new(),
             exact: false,
@@ -144,16 +157,16 @@ impl DiffJob {
 
     /// Reads the feeds to their ends, or without [`DiffRules::all`] up to the first proof that they differ.
     pub fn run(&self) -> Result<Verdict, Error> {
-        pipeline::run(self, Listener::None)
+        run::run(self, Listener::None)
     }
 
     /// Like [`run`](Self::run), and with [`DiffRules::all`] hands over each difference as it becomes certain.
     pub fn run_with(&self, mut on_difference: impl FnMut(&Evidence) + Send) -> Result<Verdict, Error> {
-        pipeline::run(self, Listener::Callback(&mut on_difference))
+        run::run(self, Listener::Callback(&mut on_difference))
     }
 
     /// Like [`run_with`](Self::run_with), but writes each difference as a line of JSON, and flushes.
     pub fn run_to_writer(&self, mut writer: impl Write + Send) -> Result<Verdict, Error> {
-        pipeline::run(self, Listener::Writer(&mut writer))
+        run::run(self, Listener::Writer(&mut writer))
     }
 }

@@ -1,90 +1,111 @@
-//! Sets the diff's stages up, and decides which of them works next.
+//! Decides which of the diff's stages works next, and brings them to rest for a checkpoint or the end.
 
-use super::feeds::Feeds;
-use super::listing::{Listener, Listing, write_summary};
+use std::time::Instant;
+
+use abreast_core::Side;
+use abreast_core::diff::Reason;
+
+use super::Evidence;
+use super::feeds::{Deal, Feeds};
+use super::listing::Listing;
+use super::overdue::{Script, Timer};
 use super::plan::Plan;
-use super::shard::Finding;
 use super::shards::Shards;
-use super::{DiffJob, Evidence, Verdict};
 use crate::error::{Error, Result};
-use crate::input::{Intake, total_bytes, unusual};
-use crate::out_dir::withdraw_summary;
-use crate::report::{self, DiffDetails};
-use crate::scheduler::{self, Next, Pipeline, Signal, Task, Worker};
+use crate::live::{Decision, Metrics, Overseer, Pace, Source};
+use crate::scheduler::{Next, Pipeline, Task, Worker};
+use crate::state::Phase;
 
 pub(super) struct DiffPipeline<'a> {
-    plan: &'a Plan,
+    pub plan: &'a Plan,
     pub feeds: Feeds<'a>,
     pub shards: Shards<'a>,
     pub listing: Listing<'a>,
-    proof: Option<Finding>,
+    pub overseer: Overseer,
+    /// With `--max-lag`.
+    pub timer: Option<Timer>,
+    pub script: Script,
+    pub proof: Option<Evidence>,
     /// It waits until the differences before it have been listed.
-    failure: Option<Error>,
-}
-
-pub(super) fn run(job: &DiffJob, mut listener: Listener<'_>) -> Result<Verdict> {
-    let plan = &Plan::new(job)?;
-    report::check_path(job.report.as_deref(), job.out.as_deref(), &plan.partitions)?;
-    let listing = Listing::new(plan, listener.reborrow())?;
-    withdraw_summary(job.out.as_deref())?;
-    plan.budget.progress.start(total_bytes(&plan.partitions, &plan.facts));
-    let (signal, parse) = (Signal::default(), |partition, block| plan.parse(partition, block));
-    let intake =
-        Intake::new(&plan.partitions, plan.facts.clone(), &plan.budget, &parse).with_pipes(&signal)?;
-    let (feeds, shards) = (Feeds::new(plan, intake), Shards::new(plan));
-    let pipeline = DiffPipeline { plan, feeds, shards, listing, proof: None, failure: None };
-    let DiffPipeline { feeds, shards, listing, proof, .. } = scheduler::run(pipeline, &plan.budget, &signal)?;
-
-    let proof = proof.map(|proof| Evidence::new(plan, &proof.difference));
-    let (differences, cards) = job.rules.all.then(|| listing.finish()).transpose()?.unzip();
-    let mut verdict = Verdict::new(job, &shards, proof, differences);
-    verdict.warnings.extend(feeds.doubts());
-    verdict.notes = unusual(&plan.partitions, &feeds.intake.facts);
-    let details = DiffDetails {
-        timeline: shards.counts.timeline.unwrap_or_default(),
-        cards: cards.unwrap_or_default(),
-    };
-    report::write(job.report.as_deref(), || report::of_diff(job, &verdict, details))?;
-    job.out.iter().try_for_each(|directory| write_summary(directory, &verdict.to_json()))?;
-    Ok(verdict)
+    pub failure: Option<Error>,
+    /// How many differences earlier runs have listed in their own outputs.
+    pub earlier_differences: u64,
 }
 
 impl<'a> Pipeline<'a> for DiffPipeline<'a> {
     fn next(&mut self, worker: Worker) -> Result<Next<'a, Self>> {
         self.feeds.intake.poll_pipes();
+        self.oversee()?;
         if let Some(task) = self.compare(worker)? {
             return Ok(Next::Run(task));
         }
         if self.failure.is_some() {
             return self.failure.take_if(|_| self.listing.is_idle()).map_or(Ok(Next::Wait(None)), Err);
         }
+        let (is_at_rest, pace) =
+            (self.shards.idle_lag().is_some() && self.listing.is_idle(), self.overseer.pace);
         let is_done = match self.proof {
-            Some(_) => self.feeds.search_for_fields()?,
-            None => self.feeds.have_ended() && self.shards.idle_lag().is_some() && self.listing.is_idle(),
+            Some(_) => {
+                pace == Pace::Stop || self.overseer.is_done_already() || self.feeds.search_for_fields()?
+            }
+            None => is_at_rest && (self.feeds.have_ended() || pace == Pace::Stop || self.script.has_stopped),
         };
         if is_done {
             return Ok(Next::Done);
+        }
+        if pace == Pace::Pause && is_at_rest && self.proof.is_none() {
+            self.save(Phase::Running)?;
+            self.overseer.go_on(self.shards.judged);
+            return Ok(Next::Wait(Some(Instant::now())));
         }
         let task = match self.feeds.read_task() {
             None if self.proof.is_none() => self.shards.play(|_| true)?,
             read => read,
         };
-        Ok(task.map_or(Next::Wait(self.feeds.deadline()), Next::Run))
+        let deadlines = [self.overseer.deadline(), self.timer.as_ref().map(Timer::deadline)];
+        Ok(task.map_or_else(|| Next::wait(self.feeds.deadlines().into_iter().chain(deadlines)), Next::Run))
     }
 }
 
 impl<'a> DiffPipeline<'a> {
+    fn oversee(&mut self) -> Result<()> {
+        let now = Instant::now();
+        self.overseer.look(now, self.shards.judged)?;
+        for partition in self.feeds.take_on_partitions() {
+            self.overseer.log.write(|| Decision::Found(Source::of(&self.plan.partitions[partition])))?;
+        }
+        let is_held_up = !self.has_room();
+        self.timer.iter_mut().for_each(|timer| timer.tick(now, is_held_up, &self.feeds));
+        if self.overseer.wants_metrics(now) {
+            self.overseer.publish(self.metrics());
+        }
+        Ok(())
+    }
+
+    fn has_room(&self) -> bool {
+        self.overseer.pace == Pace::Run && self.shards.has_room() && self.listing.has_room()
+    }
+
+    fn deal(&mut self) -> Result<Option<Deal>> {
+        let (has, has_room) = (self.feeds.look()?, self.has_room());
+        if self.script.is_running() {
+            return Ok(has_room.then(|| self.script.deal(has, &mut self.feeds)).flatten());
+        }
+        let overdue =
+            self.timer.as_mut().filter(|_| has_room).and_then(|timer| timer.deal(has, self.feeds.reached()));
+        Ok(overdue.or_else(|| self.feeds.deal(has, has_room, self.shards.idle_lag())))
+    }
+
     /// Judges and deals rounds until there is a task for the stages after parsing, or nothing to do.
     fn compare(&mut self, worker: Worker) -> Result<Option<Task<'a, Self>>> {
         while self.proof.is_none() && self.failure.is_none() {
-            match self.shards.judge() {
+            match self.shards.judge(&mut self.overseer.log) {
                 Some(Err(failure)) => self.failure = Some(failure),
                 Some(Ok(findings)) if self.plan.job.rules.all => self.listing.push(findings),
-                Some(Ok(findings)) => self.proof = findings.into_iter().next(),
-                None => match self
-                    .feeds
-                    .deal(self.shards.has_room() && self.listing.has_room(), self.shards.idle_lag())?
-                {
+                Some(Ok(findings)) => {
+                    self.proof = findings.first().map(|proof| Evidence::new(self.plan, proof))
+                }
+                None => match self.deal()? {
                     Some(deal) => self.shards.push(deal),
                     None => {
                         return self.listing.task().map_or_else(
@@ -96,5 +117,26 @@ impl<'a> DiffPipeline<'a> {
             }
         }
         Ok(self.listing.task())
+    }
+
+    fn metrics(&self) -> Metrics {
+        let (mut metrics, lag) = (Metrics::default(), self.shards.lag());
+        let read = Side::BOTH.map(|side| ([("side", side.name())], self.shards.counts.read[side]));
+        metrics.counter("records_read_total", "Records read.", read);
+        let open = Side::BOTH.map(|side| ([("side", side.name())], lag[side]));
+        metrics.gauge("open_records", "Records that wait for their counterparts.", open);
+        metrics.gauge(
+            "held_bytes",
+            "Memory of the records that wait, and of the ids.",
+            [([("part", "open")], self.shards.bytes())],
+        );
+        let found =
+            |kind: &Reason| ([("kind", kind.name())], self.listing.found.get(kind).copied().unwrap_or(0));
+        metrics.counter(
+            "differences_total",
+            "Differences found by this process.",
+            Reason::KINDS.iter().map(found),
+        );
+        metrics
     }
 }

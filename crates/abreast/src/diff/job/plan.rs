@@ -1,24 +1,26 @@
 //! A job, checked once and put in the form that the stages use.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use abreast_core::diff::Mode;
 use abreast_core::{Side, Sides};
-use abreast_format::compare::Values;
+use abreast_format::compare::{Comparison, Values};
 use abreast_format::diff::{Batch, Comparer, Fields};
 use abreast_format::time::TimeStyle;
 use abreast_format::{Block, Hasher, Syntax, Types, excerpt};
 
-use super::settings::checked_comparison;
 use super::{DiffJob, DiffSide};
 use crate::error::{Error, Result};
-use crate::input::{Facts, Partition, Presence, Reading, Wanted, facts_of_files, partitions};
+use crate::input::{Facts, Partition, Partitions, Presence, Reading, Wanted, facts_of_files};
+use crate::live::Replay;
 use crate::resources::{Budget, Needs};
+use crate::state::{Inputs, Store};
 
 pub(super) struct Plan {
     pub job: DiffJob,
-    pub partitions: Vec<Partition>,
-    /// For each partition that is a file.
+    pub partitions: Partitions,
+    pub replay: Replay,
+    /// For each partition that is a file, or that an earlier run has seen.
     pub facts: Vec<Option<Facts>>,
     pub comparer: Comparer,
     pub budget: Budget,
@@ -34,26 +36,37 @@ pub(super) fn has_labels(job: &DiffJob) -> bool {
     job.sides.iter().any(|side| !(side.id.is_empty() && side.barrier.is_empty() && side.deleted.is_empty()))
 }
 
+fn check_pipes(job: &DiffJob, partitions: &Partitions) -> Result<()> {
+    let mut pipes = partitions.iter().filter(|partition| partition.is_pipe());
+    if job.max_lag.is_some() && !job.live.follow && !partitions.iter().any(Partition::is_pipe) {
+        return Err(Error::settings(
+            "--max-lag is for feeds that can be silent: pass --follow, or read pipes",
+        ));
+    }
+    while let Some(pipe) = pipes.next() {
+        if pipes.clone().any(|other| other.shares_pipe_with(pipe)) {
+            return Err(Error::settings(format!(
+                "{} is named twice, and a pipe can be only one feed",
+                pipe.name
+            )));
+        }
+    }
+    Ok(())
+}
+
 impl Plan {
-    pub fn new(job: &DiffJob) -> Result<Plan> {
-        let comparison = checked_comparison(job)?;
-        let partitions = partitions(Sides::from_fn(|side| {
+    pub fn new(job: &DiffJob, comparison: Comparison, store: Option<&mut Store>) -> Result<Plan> {
+        let readings = Sides::from_fn(|side| {
             let DiffSide { input, key, compare, id, time_format, timezone, date_order, .. } =
                 job.sides[side].clone();
             let times =
                 TimeStyle { format: time_format, zone: timezone, date_order, has_compact_dates: false };
             let fields = [key, compare, id].concat();
             Reading { input, fields, time: Vec::new(), times, temp_dir: job.resources.temp_dir() }
-        }))?;
-        let mut pipes = partitions.iter().filter(|partition| partition.is_pipe());
-        while let Some(pipe) = pipes.next() {
-            if pipes.clone().any(|other| other.shares_pipe_with(pipe)) {
-                return Err(Error::settings(format!(
-                    "{} is named twice, and a pipe can be only one feed",
-                    pipe.name
-                )));
-            }
-        }
+        });
+        let Inputs { partitions, replay, .. } =
+            Inputs::settle(readings, &job.live, store, &job.resources.progress)?;
+        check_pipes(job, &partitions)?;
         // Larger blocks would push the waiting records out of the cache.
         let budget = Budget::new(
             &job.resources,
@@ -68,10 +81,11 @@ impl Plan {
             .iter()
             .zip(&facts)
             .map(|(each, facts)| (each.side, facts.as_ref().map(|facts| &facts.layout.syntax)));
-        let known: Vec<_> = known.filter(|(_, syntax)| !syntax.is_some_and(Syntax::is_blank)).collect();
+        let to_come = Side::BOTH.into_iter().filter(|_| job.live.follow).map(|side| (side, None));
+        let known: Vec<_> =
+            known.filter(|(_, syntax)| !syntax.is_some_and(Syntax::is_blank)).chain(to_come).collect();
         let mut fields = Fields::new(comparison, &known);
-        let [left, right] =
-            [&partitions[0], &partitions[partitions.len() - 1]].map(|partition| &partition.reading.times);
+        let [left, right] = Side::BOTH.map(|side| &partitions.readings[side].times);
         let has_times = fields.comparison().time_fields().next().is_some();
         fields.distrusts_text = has_times && left != right;
         for side in Side::BOTH {
@@ -80,13 +94,19 @@ impl Plan {
         }
         let comparer = Comparer {
             fields,
-            layouts: vec![OnceLock::new(); partitions.len()],
-            hasher: Hasher::default(),
-            may_have_types: facts
+            layouts: facts
                 .iter()
-                .any(|facts| facts.as_ref().is_none_or(|facts| facts.layout.types != Types::None)),
+                .map(|facts| {
+                    facts.as_ref().map_or_else(OnceLock::new, |facts| Arc::clone(&facts.layout).into())
+                })
+                .collect(),
+            hasher: Hasher::default(),
+            may_have_types: job.live.follow
+                || facts
+                    .iter()
+                    .any(|facts| facts.as_ref().is_none_or(|facts| facts.layout.types != Types::None)),
         };
-        Ok(Plan { job: job.clone(), partitions, facts, comparer, budget })
+        Ok(Plan { job: job.clone(), partitions, replay, facts, comparer, budget })
     }
 
     pub fn parse(&self, partition: usize, block: Block) -> Batch {

@@ -11,6 +11,7 @@ use crate::error::{Error, Result};
 /// The job's comparison, if its settings go together.
 pub(super) fn checked_comparison(job: &DiffJob) -> Result<Comparison> {
     job.rules.validate()?;
+    job.live.validate(("--max-lag", job.max_lag), job.state.is_some())?;
     if let Some(problem) = conflict(job) {
         return Err(Error::settings(problem));
     }
@@ -60,6 +61,10 @@ fn conflict(job: &DiffJob) -> Option<&'static str> {
         (
             !mode.allows_deletions() && job.sides.iter().any(|side| !side.deleted.is_empty()),
             "--deleted needs --last; otherwise a deletion is a record like any other",
+        ),
+        (
+            job.max_lag.is_some() && !mode.allows_barriers(),
+            "--max-lag cannot go with --last or --align, under which a record may rightly never be answered",
         ),
         (job.out.is_some() && !job.rules.all, "--out is for the differences that --all finds; pass that too"),
     ];

@@ -4,10 +4,12 @@ use abreast_core::diff::{
     self, Arrival, Auditor, Doubts, Entered, LagChanges, Machine, Mark, STEPS, side_of, steps_of,
 };
 use abreast_core::{Side, Sides};
-use abreast_format::diff::{Arriving, Entry, HAND, Hand, Held, Identity, Key};
+use abreast_format::Identity;
+use abreast_format::diff::{Arriving, Entry, HAND, Hand, Held, Key};
 
 use super::feeds::Stretch;
 use super::plan::{Plan, has_labels, needs_auditor};
+use crate::live::Reached;
 
 pub(super) type Finding = diff::Finding<Key, Held>;
 
@@ -16,7 +18,16 @@ pub(super) enum Work {
     /// If both stretches are there, they are equally long.
     Records(Sides<Option<Stretch>>),
     End(Side),
+    /// A side's records before a position have waited too long.
+    Overdue {
+        side: Side,
+        before: u64,
+        reached: Reached,
+    },
 }
+
+/// The step of what such a round finds.
+pub(super) const OVERDUE_STEP: u64 = u64::MAX;
 
 /// What has come of a round, in one shard or in several.
 #[derive(Default)]
@@ -38,16 +49,16 @@ impl Played {
     }
 }
 
-type Audit = Auditor<Key, Held, Identity>;
+pub(super) type Audit = Auditor<Key, Held, Identity>;
 
-enum Engine {
+pub(super) enum Engine {
     Machine(Box<Machine<Key, Held>>),
     Auditor(Box<Audit>),
 }
 
 pub(super) struct Shard {
     number: usize,
-    engine: Engine,
+    pub engine: Engine,
 }
 
 impl Shard {
@@ -96,6 +107,16 @@ impl Shard {
             (&Work::End(side), Engine::Machine(machine)) => {
                 let proof = machine.end(side).err();
                 played.entered.findings.extend(proof.map(|proof| Finding { step: 0, difference: *proof }));
+            }
+            (&Work::Overdue { side, before, .. }, Engine::Auditor(auditor)) => {
+                auditor.expire(OVERDUE_STEP, side, before, &plan.comparer);
+            }
+            (&Work::Overdue { side, before, .. }, Engine::Machine(machine)) => {
+                let proof = machine.expire(side, before).err();
+                played
+                    .entered
+                    .findings
+                    .extend(proof.map(|proof| Finding { step: OVERDUE_STEP, difference: *proof }));
             }
         }
         if let Engine::Auditor(auditor) = &mut self.engine {

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use abreast_core::diff::Mode;
+use abreast_core::diff::{Doubts, Mode};
 use abreast_core::{Side, Sides};
 
 use super::counts::Counts;
@@ -13,6 +13,7 @@ use super::plan::Plan;
 use super::shard::{Finding, Played, Shard, Work};
 use crate::ByteSize;
 use crate::error::{Error, ErrorKind, Result};
+use crate::live::{ClockLog, Decision};
 use crate::scheduler::Task;
 use crate::words::{count, heaviest_keys};
 
@@ -28,26 +29,36 @@ struct Seat {
     /// The number of its next round; after a proof it has none.
     next_round: Option<u64>,
     bytes: usize,
+    lag: Sides<u64>,
+}
+
+impl Seat {
+    fn new(shard: Box<Shard>, next_round: Option<u64>) -> Self {
+        let ((records, ids), lag) = (shard.bytes(), shard.lag());
+        Seat { shard: Some(shard), next_round, bytes: records + ids, lag }
+    }
 }
 
 pub(super) struct Shards<'a> {
     plan: &'a Plan,
     seats: Vec<Seat>,
     rounds: VecDeque<Round>,
-    judged: u64,
+    pub judged: u64,
     pub counts: Counts,
+    /// The matched pairs and the doubts of earlier runs.
+    pub earlier: (u64, Doubts),
 }
 
 impl<'a> Shards<'a> {
     pub fn new(plan: &'a Plan) -> Self {
-        let seat =
-            |number| Seat { shard: Some(Box::new(Shard::new(plan, number))), next_round: Some(0), bytes: 0 };
+        let seat = |number| Seat::new(Box::new(Shard::new(plan, number)), Some(0));
         let seats = (0..plan.budget.shards).map(seat).collect();
         Shards {
             plan,
             seats,
             rounds: VecDeque::new(),
             judged: 0,
+            earlier: Default::default(),
             counts: Counts::new(plan.job.report.is_some()),
         }
     }
@@ -62,8 +73,30 @@ impl<'a> Shards<'a> {
         self.seats.iter().filter_map(|seat| seat.shard.as_deref())
     }
 
-    fn lag(&self) -> Sides<u64> {
-        Sides::from_fn(|side| self.at_rest().map(|shard| shard.lag()[side]).sum())
+    /// Lets `restore` fill the shards, before any round.
+    pub fn restore<T>(&mut self, restore: impl FnOnce(&mut [Box<Shard>]) -> T) -> T {
+        let mut shards = Vec::from_iter(self.seats.drain(..).filter_map(|seat| seat.shard));
+        let outcome = restore(&mut shards);
+        self.seats.extend(shards.into_iter().map(|shard| Seat::new(shard, Some(0))));
+        outcome
+    }
+
+    /// How many records of each side are waiting, as far as each shard has got.
+    pub fn lag(&self) -> Sides<u64> {
+        Sides::from_fn(|side| self.seats.iter().map(|seat| seat.lag[side]).sum())
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.seats.iter().map(|seat| seat.bytes).sum()
+    }
+
+    /// The auditors' count of matched pairs and their doubts, those of earlier runs included.
+    pub fn totals(&self) -> Option<(u64, Doubts)> {
+        self.at_rest().try_fold(self.earlier, |(matched, mut doubts), shard| {
+            let own = shard.totals()?;
+            doubts += own.1;
+            Some((matched + own.0, doubts))
+        })
     }
 
     /// How many records of each side are waiting, if no round is out.
@@ -78,16 +111,19 @@ impl<'a> Shards<'a> {
     }
 
     /// Judges the first round if every shard has played it, and gives its findings in order.
-    pub fn judge(&mut self) -> Option<Result<Vec<Finding>>> {
+    pub fn judge(&mut self, log: &mut ClockLog) -> Option<Result<Vec<Finding>>> {
         let Round { work, mut played, .. } = self.rounds.pop_front_if(|round| round.unplayed == 0)?;
         self.judged += 1;
         let mut findings = std::mem::take(&mut played.entered.findings);
         findings.sort_by_key(Finding::order);
         let proof_step = findings.first().filter(|_| !self.plan.job.rules.all).map(|proof| proof.step);
-        Some(work.map(|work| {
+        Some(work.and_then(|work| {
+            if let (&Work::Overdue { side, before, reached }, false) = (&*work, findings.is_empty()) {
+                log.write(|| Decision::Overdue { side, before, reached })?;
+            }
             self.counts.add(&work, &mut played, proof_step);
             self.counts.place(findings.iter().filter(|_| proof_step.is_none()));
-            findings
+            Ok(findings)
         }))
     }
 
@@ -96,7 +132,7 @@ impl<'a> Shards<'a> {
         let (plan, judged) = (self.plan, self.judged);
         // A proof that one shard has found is worth the others' catching up.
         let has_proof = self.seats.iter().any(|seat| seat.next_round.is_none());
-        if !has_proof && self.seats.iter().map(|seat| seat.bytes).sum::<usize>() > plan.budget.for_open() {
+        if !has_proof && self.bytes() > plan.budget.for_open() {
             return if self.at_rest().count() == self.seats.len() {
                 Err(self.out_of_memory())
             } else {
@@ -122,10 +158,8 @@ impl<'a> Shards<'a> {
     }
 
     fn take_back(&mut self, number: usize, round: u64, shard: Box<Shard>, played: Played) {
-        let (goes_on, (records, ids)) =
-            (self.plan.job.rules.all || played.entered.findings.is_empty(), shard.bytes());
-        self.seats[number] =
-            Seat { shard: Some(shard), next_round: goes_on.then_some(round + 1), bytes: records + ids };
+        let goes_on = self.plan.job.rules.all || played.entered.findings.is_empty();
+        self.seats[number] = Seat::new(shard, goes_on.then_some(round + 1));
         let round = &mut self.rounds[(round - self.judged) as usize];
         round.unplayed -= 1;
         round.played.add(played);

@@ -11,7 +11,8 @@ const MAX_VALUE: usize = 100;
 impl Evidence {
     /// One of all the differences of a job, as `abreast diff --all` shows it to people.
     pub fn describe(&self, job: &DiffJob) -> String {
-        format!("{}{}\n{}{}\n", self.reason, at_key(self, job), records(self), fields(&self.fields))
+        let overdue = if self.is_overdue { ", after --max-lag" } else { "" };
+        format!("{}{}{overdue}\n{}{}\n", self.reason, at_key(self, job), records(self), fields(&self.fields))
     }
 }
 
@@ -38,6 +39,9 @@ fn describe(verdict: &Verdict, job: &DiffJob) -> String {
                 "The feeds do not overlap: no key has a record that is in both, so nothing was compared. {read}\n"
             )
         }
+        (None, ..) if verdict.open.is_some() => {
+            format!("No difference so far, and no verdict: the feeds may go on. {read}\n")
+        }
         (None, _, None) => {
             format!("The feeds are equivalent. Records on each side: {left}. Most waiting at once: {lag}.\n")
         }
@@ -52,7 +56,14 @@ fn describe(verdict: &Verdict, job: &DiffJob) -> String {
         }
         (Some(proof), ..) => format!("{}\nStopped at this proof. {read}\n", first_proof(proof, job)),
     };
-    text + &set_aside.collect::<String>()
+    let open = verdict.open.map(|open| {
+        format!(
+            "In flight, waiting for their counterparts: {} left, {} right.\n",
+            grouped(open[Side::Left]),
+            grouped(open[Side::Right])
+        )
+    });
+    text + &open.into_iter().chain(set_aside).collect::<String>()
 }
 
 pub(crate) fn in_what_sense(mode: Mode) -> &'static str {
@@ -78,6 +89,10 @@ fn first_proof(proof: &Evidence, job: &DiffJob) -> String {
     let how = match (lone, job.rules.mode) {
         (Some(side), Mode::Last) => format!("only the {side} feed ends with a value{for_key}"),
         (None, Mode::Last) => format!("these records are the last{for_key}, and are not equal"),
+        (Some(side), _) if proof.is_overdue => {
+            let limit = job.max_lag.map(|limit| format!(", which is {limit}")).unwrap_or_default();
+            format!("this {side} record had no answer from the {} feed within --max-lag{limit}", side.other())
+        }
         (Some(side), _) => {
             let or_barrier = if job.sides[side].barrier.is_empty() { "" } else { " or reached a barrier" };
             format!(

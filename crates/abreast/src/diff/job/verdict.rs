@@ -4,7 +4,6 @@ use abreast_core::diff::{Aside, Doubts, Mode, Reason};
 use abreast_core::{Side, Sides};
 use abreast_format::json::Object;
 
-use super::shard::Shard;
 use super::shards::Shards;
 use super::{DiffJob, DiffSide, Evidence};
 use crate::Ranking;
@@ -14,12 +13,15 @@ use crate::words::count;
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Verdict {
-    /// The first difference. With none, both feeds were read to the end.
+    /// The first difference. With none, both feeds were read to the end, unless some records are [`open`](Self::open).
     pub proof: Option<Evidence>,
     /// Under [`DiffRules::all`](crate::DiffRules::all), what there was of differences.
     pub differences: Option<Differences>,
     /// Under [`Mode::Aligned`], whether the feeds had nothing in common, so that nothing was decided.
     pub lacks_overlap: bool,
+    /// If the diff was stopped, or has kept records for its next run: how many of each side still wait for
+    /// their counterparts. Without a proof, nothing is then decided.
+    pub open: Option<Sides<u64>>,
     /// How many records of each side were read, up to the proof if the diff stopped there.
     pub read: Sides<u64>,
     /// How many pairs were matched, if both feeds were read to the end under other than the default rules.
@@ -65,20 +67,21 @@ impl Verdict {
         shards: &Shards<'_>,
         proof: Option<Evidence>,
         differences: Option<Differences>,
+        open: Option<Sides<u64>>,
     ) -> Self {
         let (counts, mode) = (&shards.counts, job.rules.mode);
         // After a proof, some shards have run further than others.
-        let totals =
-            shards.at_rest().map(Shard::totals).collect::<Option<Vec<_>>>().filter(|_| proof.is_none());
-        let matched = totals.as_ref().map(|totals| totals.iter().map(|(matched, _)| matched).sum());
+        let totals = shards.totals().filter(|_| proof.is_none());
+        let matched = totals.map(|(matched, _)| matched);
         let proof = proof.or_else(|| differences.as_ref()?.first.first().cloned());
         let set_aside = |aside: Aside, applies: bool| applies.then(|| counts.set_aside(aside));
         let either = |has: fn(&DiffSide) -> bool| job.sides.iter().any(has);
-        let lacks_overlap = mode == Mode::Aligned && proof.is_none() && matched == Some(0);
+        let lacks_overlap = mode == Mode::Aligned && proof.is_none() && open.is_none() && matched == Some(0);
         Verdict {
             proof,
             differences,
             lacks_overlap,
+            open,
             read: counts.read,
             matched,
             duplicate: set_aside(Aside::Duplicate, either(|side| !side.id.is_empty())),
@@ -86,14 +89,14 @@ impl Verdict {
             superseded: set_aside(Aside::Superseded, mode == Mode::Last),
             deleted: set_aside(Aside::Deleted, either(|side| !side.deleted.is_empty())),
             peak_lag: counts.peak_lag,
-            warnings: warnings(job, totals.iter().flatten().map(|&(_, doubts)| doubts), lacks_overlap),
+            warnings: totals.map(|(_, doubts)| warnings(job, doubts, lacks_overlap)).unwrap_or_default(),
             notes: Vec::new(),
         }
     }
 
     /// Whether the feeds were shown to have in common what the rules ask for.
     pub fn is_equivalent(&self) -> bool {
-        self.proof.is_none() && !self.lacks_overlap
+        self.proof.is_none() && !self.lacks_overlap && self.open.is_none()
     }
 
     /// The name and the counts of each way in which the job set records aside.
@@ -111,9 +114,9 @@ impl Verdict {
     /// The verdict as one line of JSON, as `abreast diff --json` prints it.
     pub fn to_json(&self) -> String {
         let mut json = Object::new();
-        if self.lacks_overlap {
+        if self.proof.is_none() && !self.is_equivalent() {
             json.raw("equivalent", "null");
-            json.string("reason", "no-overlap");
+            json.string("reason", if self.lacks_overlap { "no-overlap" } else { "stopped" });
         } else {
             json.raw("equivalent", self.is_equivalent());
         }
@@ -126,7 +129,11 @@ impl Verdict {
             json.string("reason", proof.reason.name());
             proof.add_to(&mut json, false);
         }
-        for (name, counts) in [("read", self.read)].into_iter().chain(self.set_aside()) {
+        for (name, counts) in [("read", self.read)]
+            .into_iter()
+            .chain(self.open.map(|open| ("open", open)))
+            .chain(self.set_aside())
+        {
             json.object(name, Object::of_counts(Side::BOTH.map(|side| (side.name(), counts[side]))));
         }
         self.matched.into_iter().for_each(|matched| json.raw("matched", matched));
@@ -140,8 +147,8 @@ impl Verdict {
     }
 }
 
-fn warnings(job: &DiffJob, doubts: impl Iterator<Item = Doubts> + Clone, lacks_overlap: bool) -> Vec<String> {
-    let total = |of: fn(Doubts) -> u64| Some(doubts.clone().map(of).sum::<u64>()).filter(|&total| total > 0);
+fn warnings(job: &DiffJob, doubts: Doubts, lacks_overlap: bool) -> Vec<String> {
+    let total = |of: fn(Doubts) -> u64| Some(of(doubts)).filter(|&total| total > 0);
     let lost_step = total(|doubts| doubts.lost_step).map(|_| {
         format!(
             "A key did not get back in step within --lookahead {}, so its later records may be reported as changed \
@@ -168,8 +175,8 @@ fn warnings(job: &DiffJob, doubts: impl Iterator<Item = Doubts> + Clone, lacks_o
             count(keys, "key")
         )
     });
-    let wants_barrier = !job.sides[Side::Left].barrier.is_empty() && doubts.clone().next().is_some();
-    let no_barrier = (wants_barrier && !doubts.clone().any(|doubts| doubts.has_seen_barrier)).then(|| {
+    let wants_barrier = !job.sides[Side::Left].barrier.is_empty();
+    let no_barrier = (wants_barrier && !doubts.has_seen_barrier).then(|| {
         "No record was a barrier. The value that --barrier gives must match exactly, in case too.".to_owned()
     });
     [lost_step, keys_apart, doubtful, barriers, no_barrier].into_iter().flatten().collect()

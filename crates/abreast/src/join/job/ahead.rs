@@ -9,13 +9,14 @@ use std::sync::Arc;
 
 use abreast_core::Timestamp;
 use abreast_core::reorder::{Release, Reorder, Run, Turn};
-use abreast_format::join::Sorted;
+use abreast_format::join::{Entry, Sorted};
 
 use super::pipeline::JoinPipeline;
 use super::spill::{Chunk, SpillFile};
 use crate::error::Result;
 use crate::resources::Budget;
 use crate::scheduler::Task;
+use crate::state::{FrameWriter, Section};
 
 /// Finding a release costs a little for every run, so it takes about this much from each.
 const RELEASE_BYTES_PER_RUN: usize = 8 << 10;
@@ -55,14 +56,15 @@ pub(super) struct Ahead<'a> {
 }
 
 impl<'a> Ahead<'a> {
-    pub fn new(budget: &'a Budget) -> Self {
+    /// `clock` is where an earlier run left that.
+    pub fn new(budget: &'a Budget, clock: Timestamp) -> Self {
         Ahead {
             budget,
             held: Reorder::default(),
             eviction: None,
             on_disk: BTreeMap::new(),
             loading: BTreeSet::new(),
-            clock: Timestamp::START,
+            clock,
             released: Turn::first_at(Timestamp::START),
             backlog: 0,
             may_evict: false,
@@ -104,9 +106,47 @@ impl<'a> Ahead<'a> {
         self.backlog += 1;
     }
 
-    /// Whether the input has no more records, and all have been released.
-    pub fn is_done(&self) -> bool {
-        self.released == Turn::END
+    /// Whether all that the clock has passed has been released.
+    pub fn has_caught_up(&self) -> bool {
+        self.released == Turn::first_at(self.clock) && self.is_at_rest()
+    }
+
+    /// Whether no record is on its way to or from the disk.
+    pub fn is_at_rest(&self) -> bool {
+        self.eviction.is_none() && self.loading.is_empty()
+    }
+
+    pub fn is_evicting(&self) -> bool {
+        self.eviction.is_some()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.is_at_rest() && self.held.runs() == 0 && self.on_disk.is_empty()
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.held.pinned_bytes()
+    }
+
+    /// Writes the records to a checkpoint. It must be at rest.
+    pub fn save(&self, frames: &mut FrameWriter) -> Result<()> {
+        let mut write = |section, run: &Sorted, entries: &[Entry]| {
+            entries.iter().try_for_each(|entry| frames.add(section, &run.record(entry).stored()))?;
+            frames.close_frame()
+        };
+        self.held.slices().try_for_each(|slice| write(Section::Ahead, &slice.run, slice.items()))?;
+        self.on_disk
+            .values()
+            .try_for_each(|chunk| chunk.read().and_then(|run| write(Section::Spilled, &run, run.items())))
+    }
+
+    /// Takes back the records of one frame.
+    pub fn restore(&mut self, run: Sorted, section: Section) -> Result<()> {
+        match run.items().first().filter(|_| section == Section::Spilled) {
+            Some(first) => drop(self.on_disk.insert(first.turn, self.spill_file()?.write(&run)?)),
+            None => self.held.push(run),
+        }
+        Ok(())
     }
 
     /// Everything that the clock has passed, or a good part of it. `None` if nothing has changed.
@@ -126,8 +166,12 @@ impl<'a> Ahead<'a> {
         (std::mem::replace(&mut self.released, release.bound) != release.bound).then_some(release)
     }
 
-    /// Moves records to or from disk, or together, if that is called for.
-    pub fn task(&mut self) -> Result<Option<Task<'a, JoinPipeline<'a>>>> {
+    /// Moves records to or from disk, or together, if that is called for. Without `may_begin`, it only goes on
+    /// with what has been begun.
+    pub fn task(&mut self, may_begin: bool) -> Result<Option<Task<'a, JoinPipeline<'a>>>> {
+        if !may_begin {
+            return Ok(self.evict());
+        }
         if self.eviction.is_none() && self.should_evict() {
             let file = (self.held.needed_bytes() > self.share / 2).then(|| self.spill_file()).transpose()?;
             self.eviction = Some(Eviction { rest: std::mem::take(&mut self.held), file, in_hand: 0 });

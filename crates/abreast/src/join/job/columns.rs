@@ -1,18 +1,19 @@
 //! The columns that each side has under a header: those of all its partitions, in order of appearance.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashSet};
 
 use abreast_convert::ColumnType;
 use abreast_core::{Side, Sides};
 use abreast_format::join::survey::Shape;
 use abreast_format::join::{Content, SideColumns};
-use abreast_format::{MAX_FIELDS, Table};
+use abreast_format::{MAX_FIELDS, Table, excerpt};
+use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
 use crate::input::Partition;
 
 /// What a column's values are. Partitions that disagree make it text.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) enum Values {
     Seen(Shape),
     Declared(ColumnType),
@@ -39,10 +40,12 @@ impl Values {
     }
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Columns {
     names: Sides<Vec<String>>,
-    values: Sides<HashMap<String, Values>>,
+    values: Sides<BTreeMap<String, Values>>,
+    /// Whether a header may have been written, so that the side can have no more.
+    is_fixed: Sides<bool>,
 }
 
 impl Columns {
@@ -69,6 +72,14 @@ impl Columns {
         let side = partition.side;
         for (name, values) in columns {
             match self.values[side].get_mut(&name) {
+                Some(known) if self.is_fixed[side] && known.with(values.clone()) == *known => {}
+                _ if self.is_fixed[side] => {
+                    let problem = format!(
+                        "its field '{}' does not fit the columns that the output has begun with; --format jsonl takes any fields",
+                        excerpt(name.as_bytes())
+                    );
+                    return Err(partition.error(None, problem));
+                }
                 Some(known) => *known = known.with(values),
                 None => {
                     self.names[side].push(name.clone());
@@ -82,6 +93,15 @@ impl Columns {
             return Err(partition.error(None, problem + "; pass --format jsonl"));
         }
         Ok(())
+    }
+
+    /// Keeps the sides that have columns from getting more, or lets them again.
+    pub fn set_fixed(&mut self, is_fixed: bool) {
+        self.is_fixed = Sides::from_fn(|side| is_fixed && !self.names[side].is_empty());
+    }
+
+    pub fn are_all_fixed(&self) -> bool {
+        self.is_fixed.iter().all(|&is_fixed| is_fixed)
     }
 
     /// Without `keeps_types`, every column is text.

@@ -4,17 +4,23 @@
 use std::time::Instant;
 
 use abreast_core::join::{Kind, Tally};
-use abreast_core::{Clock, Sides, Timestamp};
-use abreast_format::join::{Batch, Sorted};
+use abreast_core::reorder::Run;
+use abreast_core::{Side, Sides, Timestamp};
+use abreast_format::join::{Batch, Sorted, first_rank};
 
+use super::clock::JoinClock;
 use super::pipeline::JoinPipeline;
 use super::plan::Plan;
 use super::rejections::RejectedBatch;
+use super::replay::{self, Stop};
+use super::silence::Silence;
 use super::stamp::Stamper;
-use super::survey::Floors;
+use super::succession::Succession;
 use super::witness::Witnesses;
+use crate::AtEnd;
 use crate::error::Result;
-use crate::input::{Intake, Item, Patience, Presence, Status};
+use crate::input::{Intake, Item, Partition, Patience, Presence, Status};
+use crate::live::{ClockLog, Decision, Source};
 use crate::scheduler::{InOrder, Task};
 
 /// One step of the input, in the order taken.
@@ -22,7 +28,7 @@ pub(super) struct Fed {
     pub records: Option<Sorted>,
     pub rejected: Option<RejectedBatch>,
     pub witnesses: Witnesses,
-    /// If this has the first record of a JSON pipe: the partition, and that record's members.
+    /// If this has the first record of a live JSON input: the partition, and that record's members.
     pub first_fields: Option<(usize, Vec<String>)>,
     /// The clock after this step.
     pub clock: Timestamp,
@@ -36,74 +42,114 @@ pub(super) enum Taken<'a> {
 }
 
 pub(super) struct Feed<'a> {
-    plan: &'a Plan,
+    pub plan: &'a Plan,
     pub intake: Intake<'a, Batch>,
     pub stampers: Vec<Stamper>,
-    clock: Clock,
+    pub clock: JoinClock,
+    /// If any input is live.
+    pub silence: Option<Silence>,
+    /// Under `--at-end keep`.
+    succession: Option<Succession>,
+    /// In the replay of a run that was stopped.
+    pub stop: Option<Stop>,
     patience: Patience,
-    presence: Sides<Presence<'a>>,
-    unfinished: Sides<usize>,
+    pub presence: Sides<Presence<'a>>,
+    pub unfinished: Sides<usize>,
     fed: InOrder<Fed>,
-    /// The records that never reach the state machine.
+    /// The clock as of the last step.
+    passed_on: Timestamp,
+    /// How many steps there have been.
+    pub steps: u64,
+    /// The totals of earlier runs, and of the records that never reach a state machine.
     pub tally: Tally,
+    /// How many records of each side have gone on towards the state machines.
+    pub admitted: Sides<u64>,
 }
 
 impl<'a> Feed<'a> {
-    /// `first_times` has what the probe found.
+    /// `first_times` has what the probe found, and `clock` is where an earlier run left that.
     pub fn new(
         plan: &'a Plan,
         intake: Intake<'a, Batch>,
-        floors: Vec<Option<Floors>>,
-        first_times: &[Option<Timestamp>],
-    ) -> Self {
-        let stamper = |(index, floors): (usize, _)| {
-            Stamper::new(&plan.rules, plan.partitions[index].side, index, floors)
-        };
-        let stampers: Vec<Stamper> = floors.into_iter().enumerate().map(stamper).collect();
-        let mut clock = Clock::new(stampers.len());
-        for (partition, stamper) in stampers.iter().enumerate() {
-            // A file with no usable time never holds the clock.
-            let less_disorder =
-                |(first, disorder)| if first == Timestamp::END { first } else { first - disorder };
-            let from_first = first_times[partition].zip(plan.rules.disorder).map(less_disorder);
-            clock.advance(partition, from_first.unwrap_or(stamper.watermark()));
-        }
-        Feed {
+        mut stampers: Vec<Stamper>,
+        (first_times, clock): (&[Option<Timestamp>], Timestamp),
+    ) -> Result<Self> {
+        let (stop, keeps) = (replay::prepare(&plan.replay, &mut stampers)?, plan.at_end == AtEnd::Keep);
+        let mut feed = Feed {
             plan,
             intake,
+            clock: JoinClock::new(clock, stampers.len(), plan.is_following),
+            silence: (plan.is_following || plan.partitions.iter().any(Partition::is_live))
+                .then(|| Silence::new(stampers.len())),
+            succession: keeps.then(|| Succession::new(plan, &stampers, first_times)),
             stampers,
-            clock,
+            stop,
             patience: Patience::new(),
             presence: Sides::from_fn(|side| plan.presence(side)),
-            unfinished: Sides::from_fn(|side| {
-                plan.partitions.iter().filter(|each| each.side == side).count()
-            }),
+            unfinished: Sides::default(),
             fed: InOrder::default(),
+            passed_on: clock,
+            steps: 0,
             tally: Tally::default(),
+            admitted: Sides::default(),
+        };
+        for (number, partition) in plan.partitions.iter().enumerate().filter(|(_, each)| !each.is_spent()) {
+            let stamper = &feed.stampers[number];
+            if stamper.floors.is_some() && stamper.watermark() < clock {
+                return Err(partition.error(None, "the file has changed since the checkpoint"));
+            }
+            // A file with no usable time never holds the clock, unless the next run may continue it.
+            let from_first =
+                match first_times[number].filter(|_| stamper.watermark.high() == Timestamp::START) {
+                    Some(Timestamp::END) => Some(Timestamp::END).filter(|_| !keeps),
+                    first => first.zip(plan.rules.disorder).map(|(first, disorder)| first - disorder),
+                };
+            feed.clock.admit(number, stamper.watermark().max(from_first.unwrap_or(Timestamp::START)));
+            feed.unfinished[partition.side] += 1;
         }
+        plan.lineup
+            .resting
+            .iter()
+            .filter(|_| !plan.is_following)
+            .for_each(|&partition| feed.release(partition));
+        feed.clock.limit = feed.stop.as_ref().map_or(Timestamp::END, |stop| stop.clock);
+        // A side that has nothing to go by may get its first file at any time.
+        let is_vacant = |side: Side| {
+            feed.unfinished[side] == 0 && !feed.clock.resting().any(|each| plan.partitions[each].side == side)
+        };
+        feed.clock.is_vacant = (plan.is_following || keeps) && Side::BOTH.into_iter().any(is_vacant);
+        feed.clock.update();
+        feed.pass_on_clock();
+        Ok(feed)
     }
 
     pub fn pop(&mut self) -> Option<Fed> {
         self.fed.pop()
     }
 
-    pub fn is_done(&self) -> bool {
-        self.unfinished.iter().all(|&count| count == 0) && self.fed.is_empty()
+    /// Whether every step that has been taken has been passed on.
+    pub fn is_at_rest(&self) -> bool {
+        self.fed.is_empty()
+    }
+
+    pub fn has_ended(&self) -> bool {
+        !self.plan.is_following && self.unfinished.iter().all(|&count| count == 0)
     }
 
     /// How far in time the input has reached.
     pub fn reached(&self) -> Timestamp {
-        self.stampers.iter().map(Stamper::reached).max().unwrap_or(Timestamp::START)
+        self.stampers.iter().map(|each| each.reached(&self.plan.rules)).max().unwrap_or(Timestamp::START)
     }
 
-    /// When to look again for a pipe that has been held back for long enough.
-    pub fn deadline(&self) -> Option<Instant> {
-        self.patience.deadline()
+    /// When to look again at the live inputs.
+    pub fn deadlines(&self) -> [Option<Instant>; 3] {
+        [self.patience.deadline(), self.intake.deadline(), self.silence.as_ref().map(Silence::deadline)]
     }
 
     pub fn read_task(&mut self) -> Option<Task<'a, JoinPipeline<'a>>> {
-        self.intake
-            .task(self.clock.furthest_behind(), |pipeline: &mut JoinPipeline<'a>| &mut pipeline.feed.intake)
+        self.intake.task(self.clock.readers.furthest_behind(), |pipeline: &mut JoinPipeline<'a>| {
+            &mut pipeline.feed.intake
+        })
     }
 
     /// How many of each side's records passed `where`.
@@ -115,43 +161,80 @@ impl<'a> Feed<'a> {
         self.fed.peek().is_some()
     }
 
+    /// Makes a step of the clock alone, if that has moved.
+    pub fn pass_on_clock(&mut self) {
+        let clock = self.clock.now();
+        if std::mem::replace(&mut self.passed_on, clock) != clock {
+            self.steps += 1;
+            self.fed.push(Fed {
+                records: None,
+                rejected: None,
+                witnesses: Witnesses::default(),
+                first_fields: None,
+                clock,
+            });
+        }
+    }
+
     /// Takes the next item, if there is room for it and it is ready.
-    pub fn take(&mut self, has_room: bool) -> Result<Taken<'a>> {
+    pub fn take(&mut self, has_room: bool, log: &mut ClockLog) -> Result<Taken<'a>> {
+        self.look_for_signs_of_life(log)?;
         let has_room = has_room && self.fed.len() < self.plan.budget.depth;
         let Some(partition) = self.choose(has_room) else { return Ok(Taken::Nothing) };
-        let side = self.plan.partitions[partition].side;
-        let is_out_of_turn = self.clock.watermark(partition) > self.clock.now();
+        let is_out_of_turn = self.clock.readers.watermark(partition) > self.clock.readers.now();
+        self.steps += 1;
+        self.silence.iter_mut().for_each(|silence| silence.so_far[partition] = None);
         match self.intake.take(partition).expect("the chosen partition is ready") {
             Item::Failure(error) => Err(error),
-            Item::End => {
-                self.clock.finish(partition);
-                self.unfinished[side] -= 1;
-                self.presence[side].check(self.unfinished[side] == 0)?;
-                self.fed.push(Fed {
-                    records: None,
-                    rejected: None,
-                    witnesses: Witnesses::default(),
-                    first_fields: None,
-                    clock: self.clock.now(),
-                });
-                Ok(Taken::End)
-            }
+            Item::End => self.end(partition).map(|()| Taken::End),
             Item::Batch(batch, bytes) => {
                 if is_out_of_turn {
                     self.patience.read_out_of_turn(bytes);
                 }
-                self.accept(partition, batch).map(Taken::Batch)
+                self.accept(partition, batch, log).map(Taken::Batch)
             }
         }
     }
 
+    fn end(&mut self, number: usize) -> Result<()> {
+        let partition = &self.plan.partitions[number];
+        if self.stop.as_ref().is_some_and(|stop| !stop.was_reached(number, self.stampers[number].taken)) {
+            return Err(partition
+                .error(None, "it has fewer records than the live run of --replay-clock took from it"));
+        }
+        self.unfinished[partition.side] -= 1;
+        self.release(number);
+        self.clock.update();
+        self.pass_on_clock();
+        let is_all = self.unfinished[partition.side] == 0 && self.succession.is_none() && self.stop.is_none();
+        self.presence[partition.side].check(is_all && !self.plan.is_following)
+    }
+
+    /// Stops reading a partition.
+    fn release(&mut self, partition: usize) {
+        match &mut self.succession {
+            Some(succession) => {
+                succession.end(
+                    (partition, self.plan.partitions[partition].side),
+                    self.plan,
+                    &self.stampers,
+                    &mut self.clock,
+                );
+            }
+            None => self.clock.finish(partition),
+        }
+    }
+
     fn choose(&mut self, has_room: bool) -> Option<usize> {
-        let behind = self.clock.furthest_behind().next().filter(|_| has_room);
+        let readers = &self.clock.readers;
+        let behind = readers.furthest_behind().next().filter(|_| has_room);
         let status = behind.map(|behind| self.intake.status(behind));
-        let ready = self.intake.pipes().filter(|&pipe| self.intake.status(pipe) == Status::Ready);
-        match ready.min_by_key(|&pipe| self.clock.watermark(pipe)).filter(|_| status == Some(Status::Silent))
-        {
-            Some(other) if self.clock.watermark(other) == self.clock.now() => Some(other),
+        let others = (status == Some(Status::Silent)).then(|| self.intake.delivering()).into_iter().flatten();
+        let ready = others.filter(|&each| {
+            self.intake.status(each) == Status::Ready && readers.watermark(each) != Timestamp::END
+        });
+        match ready.min_by_key(|&each| readers.watermark(each)) {
+            Some(other) if readers.watermark(other) == readers.now() => Some(other),
             Some(other) => self.patience.has_run_out(Instant::now()).then_some(other),
             None => {
                 self.patience.stop_waiting();
@@ -160,13 +243,27 @@ impl<'a> Feed<'a> {
         }
     }
 
-    fn accept(&mut self, index: usize, mut batch: Batch) -> Result<Task<'a, JoinPipeline<'a>>> {
-        let (plan, partition) = (self.plan, &self.plan.partitions[index]);
-        let side = partition.side;
+    fn accept(
+        &mut self,
+        index: usize,
+        mut batch: Batch,
+        log: &mut ClockLog,
+    ) -> Result<Task<'a, JoinPipeline<'a>>> {
+        let (plan, partition, stamper) = (self.plan, &self.plan.partitions[index], &mut self.stampers[index]);
+        let (side, taken_at) = (partition.side, self.clock.now());
         self.presence[side].take_join_batch(partition, &batch, &plan.partitions, &self.intake.facts)?;
-        let is_first = partition.is_pipe() && self.stampers[index].reached() == Timestamp::START;
+        let is_cut = self.stop.as_mut().is_some_and(|stop| stop.cut(index, stamper.taken, &mut batch));
+        let is_first = partition.is_live() && stamper.taken.timed == 0;
         let first_fields = is_first.then(|| batch.first_member_names()).flatten().map(|names| (index, names));
-        let stamped = self.stampers[index].stamp(&mut batch.entries);
+        if plan.rules.disorder.is_some() && stamper.watermark() < taken_at {
+            log.write(|| Decision::Raise {
+                partition: Source::of(partition),
+                timed: stamper.taken.timed,
+                clock: taken_at,
+            })?;
+            stamper.watermark.raise(taken_at);
+        }
+        let stamped = stamper.stamp(&mut batch.entries, first_rank(side, index), &plan.rules);
         stamped.map_err(|_| partition.error(None, "the file changed between the two passes over it"))?;
 
         let (ledger, rejected) = (&mut self.tally.ledger[side], batch.rejections.len() as u64);
@@ -174,18 +271,35 @@ impl<'a> Feed<'a> {
         ledger.filtered += batch.filtered;
         ledger.rejected += rejected;
         self.tally.rows[Kind::Rejected] += rejected;
+        (stamper.taken.rejected, stamper.taken.filtered) =
+            (stamper.taken.rejected + rejected, stamper.taken.filtered + batch.filtered);
 
-        let taken_at = self.clock.now();
-        self.clock.advance(index, self.stampers[index].watermark());
+        self.clock.readers.advance(index, stamper.watermark());
+        if is_cut {
+            self.unfinished[side] -= 1;
+            self.clock.finish(index);
+        }
+        self.clock.update();
         let (ticket, clock) = (self.fed.reserve(), self.clock.now());
+        self.passed_on = clock;
         let sort = move || {
             let rejected = RejectedBatch::new(&batch, &plan.fields[side], index, taken_at);
             let witnesses = Witnesses::in_batch(plan, index, &batch);
             Fed { records: Some(Sorted::new(batch)), rejected, witnesses, first_fields, clock }
         };
-        Ok(Task::new("sort", sort, move |pipeline: &mut JoinPipeline<'a>, fed| {
+        Ok(Task::new("sort", sort, move |pipeline: &mut JoinPipeline<'a>, fed: Fed| {
+            pipeline.feed.admitted[side] +=
+                fed.records.as_ref().map_or(0, |records| records.items().len() as u64);
             pipeline.feed.fed.fill(ticket, fed);
             Ok(())
         }))
+    }
+
+    /// Where a replay must stop to give the rows that have been written.
+    pub fn stop_decision(&self) -> Decision {
+        let read =
+            self.plan.partitions.iter().zip(&self.stampers).filter(|(partition, _)| !partition.is_spent());
+        let taken = read.map(|(partition, stamper)| (Source::of(partition), stamper.taken)).collect();
+        Decision::StopJoin { clock: self.passed_on, taken }
     }
 }

@@ -9,8 +9,11 @@
 //! on how the work was split among threads.
 
 mod ahead;
+pub(crate) mod checkpoint;
+mod clock;
 mod columns;
 mod feed;
+mod metrics;
 mod observer;
 mod outlet;
 mod output;
@@ -19,13 +22,17 @@ mod pipeline;
 pub(crate) mod plan;
 pub(crate) mod probe;
 pub(crate) mod rejections;
+mod replay;
+mod run;
 mod shard;
 mod shards;
+mod silence;
 mod sink;
 mod spill;
 mod stamp;
 mod story;
-mod summary;
+mod succession;
+pub(crate) mod summary;
 mod survey;
 pub(crate) mod warnings;
 mod witness;
@@ -33,14 +40,14 @@ mod witness;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use abreast_core::Sides;
 use abreast_core::join::Rules;
+use abreast_core::{Sides, Span};
 use abreast_format::compare::Tolerance;
 use abreast_format::join::OutputFormat;
 use abreast_format::time::{DateOrder, TimeFormat, Zone};
 
 use crate::error::Error;
-use crate::{Input, Resources};
+use crate::{Input, Live, Resources, State};
 use sink::Destination;
 
 pub use summary::Summary;
@@ -143,6 +150,12 @@ pub struct JoinJob {
     pub report: Option<PathBuf>,
     /// A key, as a value for each of its fields, whose [story](Summary::story) is wanted.
     pub explain: Option<Vec<String>>,
+    /// Whether it follows its files, and what becomes of decisions by the wall clock.
+    pub live: Live,
+    /// How long a live partition may be silent before it stops holding the clock. Default: for ever.
+    pub idle: Option<Span>,
+    /// Where to keep checkpoints, if anywhere.
+    pub state: Option<State>,
     /// What the job may use.
     pub resources: Resources,
 }
@@ -165,6 +178,9 @@ impl JoinJob {
             summary_file: None,
             report: None,
             explain: None,
+            live: Live::default(),
+            idle: None,
+            state: None,
             resources: Resources::default(),
         }
     }
@@ -172,11 +188,11 @@ impl JoinJob {
     /// Writes a file for each kind of row, and `summary.json` last. An earlier run's files are
     /// replaced, and others are left alone.
     pub fn run_to_directory(&self, directory: impl AsRef<Path>) -> Result<Summary, Error> {
-        pipeline::run(self, Destination::Directory(directory.as_ref()))
+        run::run(self, Destination::Directory(directory.as_ref()))
     }
 
     /// Writes all rows as JSON Lines. They come in large writes, each followed by a flush.
     pub fn run_to_writer(&self, mut writer: impl Write + Send) -> Result<Summary, Error> {
-        pipeline::run(self, Destination::Writer(&mut writer))
+        run::run(self, Destination::Writer(&mut writer))
     }
 }

@@ -52,8 +52,8 @@ impl<'a> Outlet<'a> {
         self.unsettled.pinned_bytes() > 8 * self.budget.depth * self.budget.block_bytes
     }
 
-    /// The sink, once everything has been written.
-    pub fn finished_sink(&mut self) -> Option<&mut Sink<'a>> {
+    /// The sink, if every row so far has been written.
+    pub fn resting_sink(&mut self) -> Option<&mut Sink<'a>> {
         self.sink.as_mut().filter(|_| self.settled.is_empty() && self.unsettled.first().is_none())
     }
 

@@ -3,26 +3,30 @@
 use std::sync::Arc;
 
 use abreast_core::{Side, Sides};
-use abreast_format::Origin;
-use abreast_format::join::{Encoder, OutputFormat, Style};
+use abreast_format::join::{Batch, Encoder, OutputFormat, Style};
+use abreast_format::{Framing, Layout, Origin, Syntax, Types};
 
 use super::JoinJob;
 use super::columns::{Columns, Values};
 use super::plan::Plan;
 use crate::error::{Error, Result};
-use crate::input::{Container, Facts};
+use crate::input::{Container, Facts, Intake, Partition};
 
 pub(super) struct Output {
+    /// By the user, or by settling.
     stated_format: Option<OutputFormat>,
     /// Its format counts only once it is settled.
     style: Style,
     is_settled: bool,
     pub columns: Columns,
     pub encoding: Option<Arc<Encoding>>,
+    /// The intake's discoveries when that was made, unless columns have been added since.
+    made_for: Option<usize>,
 }
 
-/// What is fixed once the clock has moved.
+/// It is made once the clock has moved, and anew when more is known of a live input.
 pub(super) struct Encoding {
+    pub edition: usize,
     pub encoder: Encoder,
     pub columns: Columns,
 }
@@ -37,8 +41,14 @@ impl Output {
             compares: !job.sides[Side::Left].compare.is_empty(),
         };
         let stated_format = job.format.or((!is_directory).then_some(style.format));
-        let output =
-            Output { stated_format, style, is_settled: false, columns: Columns::default(), encoding: None };
+        let output = Output {
+            stated_format,
+            style,
+            is_settled: false,
+            columns: Columns::default(),
+            encoding: None,
+            made_for: None,
+        };
         if output.has_stated_header() && !is_directory {
             return Err(Error::settings(
                 "each kind of row has its own columns, so this --format needs --out DIR",
@@ -57,25 +67,71 @@ impl Output {
         self.stated_format.is_some_and(|format| format != OutputFormat::JsonLines)
     }
 
-    /// The style, once every partition has begun.
-    pub fn style(&mut self, facts: &[Option<Facts>]) -> Option<Style> {
-        if !self.is_settled && facts.iter().all(Option::is_some) {
-            let are_tables = facts.iter().flatten().all(|facts| facts.layout.syntax.table().is_some());
-            let natural = if are_tables { OutputFormat::Csv } else { OutputFormat::JsonLines };
-            (self.style.format, self.is_settled) = (self.stated_format.unwrap_or(natural), true);
-        }
-        self.is_settled.then_some(self.style)
+    /// The format, if it is settled.
+    pub fn format(&self) -> Option<OutputFormat> {
+        self.is_settled.then_some(self.style.format)
     }
 
-    /// Makes the encoder. Call it once the clock has moved, when every partition has begun.
-    pub fn make_encoder(&mut self, plan: &Plan, facts: &[Option<Facts>]) -> Result<()> {
-        if self.encoding.is_some() {
+    /// Goes on from a checkpoint. A next run has its own files, and so its own format and headers.
+    pub fn restore(&mut self, columns: Columns, format: Option<OutputFormat>, is_next_run: bool) {
+        self.columns = columns;
+        match format.filter(|_| !is_next_run) {
+            Some(format) => self.stated_format = Some(format),
+            None => self.columns.set_fixed(false),
+        }
+    }
+
+    /// Takes the members of a live JSON input's first record.
+    pub fn add_members(&mut self, partition: &Partition, names: Vec<String>) -> Result<()> {
+        self.made_for = None;
+        self.columns.add(partition, names.into_iter().map(|name| (name, Values::TEXT)))
+    }
+
+    /// The style, once it can be told: when every partition has begun or has a name that tells. With `must`,
+    /// it goes by those that have.
+    pub fn style(&mut self, plan: &Plan, facts: &[Option<Facts>], must: bool) -> Option<Style> {
+        if !self.is_settled {
+            let is_table = |(partition, facts): (&Partition, &Option<Facts>)| match facts {
+                Some(facts) => Some(facts.layout.syntax.table().is_some()),
+                None if partition.is_spent() => Some(true),
+                None => partition.is_table_by_name().filter(|_| partition.is_followed()),
+            };
+            let mut are_tables = plan.partitions.iter().zip(facts).map(is_table);
+            let has_both_sides =
+                Side::BOTH.into_iter().all(|side| plan.partitions.of_side(side).next().is_some());
+            if self.stated_format.is_none()
+                && !must
+                && !(has_both_sides && are_tables.clone().all(|each| each.is_some()))
+            {
+                return None;
+            }
+            let natural = if are_tables.any(|each| each == Some(false)) {
+                OutputFormat::JsonLines
+            } else {
+                OutputFormat::Csv
+            };
+            self.style.format = *self.stated_format.get_or_insert(natural);
+            self.is_settled = true;
+        }
+        Some(self.style)
+    }
+
+    /// Brings the encoder up to date. Call it before records are released.
+    pub fn make_encoder(&mut self, plan: &Plan, intake: &Intake<'_, Batch>) -> Result<()> {
+        if self.made_for.replace(intake.discoveries) == Some(intake.discoveries) {
             return Ok(());
         }
-        let style = self.style(facts).expect("every partition has begun");
+        let style = self.style(plan, &intake.facts, true).expect("it must");
+        // No record of a partition is written before its layout is known.
+        let unknown = Arc::new(Layout {
+            syntax: Syntax::Json(Framing::Lines),
+            times: Default::default(),
+            types: Types::None,
+        });
         let mut origins = Vec::new();
-        for (partition, facts) in plan.partitions.iter().zip(facts.iter().flatten()) {
-            match (&facts.container, facts.layout.syntax.table()) {
+        for (partition, facts) in plan.partitions.iter().zip(&intake.facts) {
+            let layout = Arc::clone(facts.as_ref().map_or(&unknown, |facts| &facts.layout));
+            match (facts.as_ref().and_then(|facts| facts.container.as_ref()), layout.syntax.table()) {
                 _ if style.format == OutputFormat::JsonLines => {}
                 (Some(Container::Parquet(columns)), _) => {
                     let declared =
@@ -85,16 +141,14 @@ impl Output {
                 (_, Some(table)) => self.columns.add_table(partition, table)?,
                 (_, None) => {}
             }
-            origins.push(Origin {
-                name: partition.name.clone(),
-                side: partition.side,
-                layout: Arc::clone(&facts.layout),
-            });
+            origins.push(Origin { name: partition.name.clone(), side: partition.side, layout });
         }
-        let columns = std::mem::take(&mut self.columns);
-        let sides = Sides::from_fn(|side| columns.for_encoder(side, style.format == OutputFormat::Parquet));
-        self.encoding =
-            Some(Arc::new(Encoding { encoder: Encoder::new(style, &origins.into(), sides), columns }));
+        self.columns.set_fixed(true);
+        let sides =
+            Sides::from_fn(|side| self.columns.for_encoder(side, style.format == OutputFormat::Parquet));
+        let (encoder, columns) = (Encoder::new(style, &origins.into(), sides), self.columns.clone());
+        let edition = self.encoding.as_ref().map_or(0, |last| last.edition + 1);
+        self.encoding = Some(Arc::new(Encoding { edition, encoder, columns }));
         Ok(())
     }
 }

@@ -7,6 +7,7 @@ use abreast_format::compare::{Comparison, FieldDifference, field_to_json};
 use abreast_format::join::{Encoder, Held, Stream, Style, UnknownMember, View};
 
 use super::observer::{Observer, Trouble};
+use super::output::Encoding;
 use super::plan::Plan;
 use crate::error::Result;
 
@@ -81,6 +82,7 @@ pub(super) struct PieceWriter {
     bytes: usize,
     enough_bytes: usize,
     encoder: Option<(Encoder, Style)>,
+    edition: Option<usize>,
     comparison: Option<Comparison>,
     /// The fields in which the pair that is about to be written disagrees, and those as JSON.
     fields: (Vec<FieldDifference>, String),
@@ -99,6 +101,7 @@ impl PieceWriter {
             bytes: 0,
             enough_bytes,
             encoder: None,
+            edition: None,
             comparison: plan.comparison.clone(),
             fields: Default::default(),
             observer: plan.wants_report.then(|| Box::new(Observer::new(&plan.fields))),
@@ -107,8 +110,10 @@ impl PieceWriter {
         }
     }
 
-    pub fn prepare(&mut self, encoder: &Encoder, style: Style) {
-        self.encoder.get_or_insert_with(|| (encoder.clone(), style));
+    pub fn prepare(&mut self, encoding: &Encoding, style: Style) {
+        if self.edition.replace(encoding.edition) != Some(encoding.edition) {
+            self.encoder = Some((encoding.encoder.clone(), style));
+        }
     }
 
     #[inline]
@@ -123,8 +128,8 @@ impl PieceWriter {
     pub fn take_piece(&mut self, plan: &Plan) -> Result<Piece> {
         if let Some(UnknownMember { partition, line, name }) = self.failure.take().as_deref() {
             let problem = format!(
-                "the record has a field '{name}' that the pipe's first record lacked, so the header has no \
-                 column for it; pass --format jsonl, or save the pipe to a file first"
+                "the record has a field '{name}' that the first record of a live input lacked, so the header \
+                 has no column for it; pass --format jsonl, or read a finished file"
             );
             return Err(plan.partitions[*partition].error(Some(*line), problem));
         }

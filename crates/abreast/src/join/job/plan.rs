@@ -1,34 +1,42 @@
 //! A job, checked once and put in the form that the stages use.
 
 use abreast_core::join::Rules;
-use abreast_core::{Side, Sides};
+use abreast_core::{Side, Sides, Span};
 use abreast_format::compare::{Comparison, Values, is_within};
 use abreast_format::join::{Batch, Fields, Role};
 use abreast_format::time::TimeStyle;
 use abreast_format::{Block, Hasher, Sameness};
 
 use super::{JoinJob, JoinSide};
-use crate::Resources;
 use crate::error::{Error, Result};
-use crate::input::{Partition, Presence, Reading, Wanted, partitions};
+use crate::input::{Partition, Partitions, Presence, Reading, Wanted};
+use crate::live::Replay;
 use crate::resources::{Budget, Needs};
+use crate::state::{Inputs, Lineup, Store};
 use crate::words::count;
+use crate::{AtEnd, OutputFormat, Resources};
 
 pub(crate) struct Plan {
     pub rules: Rules,
-    pub partitions: Vec<Partition>,
+    pub partitions: Partitions,
+    pub lineup: Lineup,
+    pub replay: Replay,
+    pub is_following: bool,
+    pub idle: Option<Span>,
+    pub at_end: AtEnd,
     pub fields: Sides<Fields>,
+    pub key_fields: usize,
     /// What a pair must agree in, if anything.
     pub comparison: Option<Comparison>,
     /// The key whose story is wanted, as it compares.
     pub explained: Option<Vec<u8>>,
     pub wants_report: bool,
     pub budget: Budget,
-    hasher: Hasher,
+    pub hasher: Hasher,
 }
 
 impl Plan {
-    pub fn new(job: &JoinJob) -> Result<Plan> {
+    pub fn new(job: &JoinJob, store: Option<&mut Store>) -> Result<Plan> {
         job.rules.validate()?;
         for side in Side::BOTH {
             for (flag, names) in [("key", &job.sides[side].key), ("time", &job.sides[side].time)] {
@@ -62,9 +70,14 @@ impl Plan {
             )));
         }
         let explained = job.explain.as_ref().map(|values| fields[Side::Left].key_from(values));
-        let partitions = partitions(Sides::from_fn(|side| {
-            reading(&job.sides[side], fields[side].names(), &job.resources)
-        }))?;
+        let readings = Sides::from_fn(|side| reading(&job.sides[side], fields[side].names(), &job.resources));
+        let Inputs { partitions, lineup, replay } =
+            Inputs::settle(readings, &job.live, store, &job.resources.progress)?;
+        if job.idle.is_some() && !job.live.follow && !partitions.iter().any(Partition::is_pipe) {
+            return Err(Error::settings(
+                "--idle is for inputs that can be silent: pass --follow, or read pipes",
+            ));
+        }
         if let Some(pipe) = partitions.iter().find(|partition| partition.is_pipe())
             && job.rules.disorder.is_none()
             && !job.hold_pipes
@@ -76,12 +89,22 @@ impl Plan {
             )));
         }
         // With ids or long-lived records, one shard would keep the second of two threads waiting.
-        let needs = Needs { partitions: partitions.len(), least_shards: 2, block_bytes: 256 << 10 };
+        let needs = Needs {
+            partitions: partitions.iter().filter(|each| !each.is_spent()).count(),
+            least_shards: 2,
+            block_bytes: 256 << 10,
+        };
         let budget = Budget::new(&job.resources, needs)?;
         Ok(Plan {
             rules: job.rules.clone(),
             partitions,
+            lineup,
+            replay,
+            is_following: job.live.follow,
+            idle: job.idle,
+            at_end: AtEnd::of(job.state.as_ref()),
             fields,
+            key_fields: left,
             comparison,
             explained,
             wants_report: job.report.is_some(),
@@ -108,6 +131,35 @@ impl Plan {
         };
         Presence::new(side, self.fields[side].names().iter().enumerate().map(wanted).collect())
     }
+}
+
+/// Refuses what cannot go with running live or from a state.
+pub(super) fn check_live(job: &JoinJob) -> Result<()> {
+    job.live.validate(("--idle", job.idle), job.state.is_some())?;
+    let goes_on = [
+        ("--follow", job.live.follow),
+        ("--idle", job.idle.is_some()),
+        ("--at-end keep", AtEnd::of(job.state.as_ref()) == AtEnd::Keep),
+        ("--replay-clock", job.live.replay_clock.is_some()),
+    ];
+    let flag = goes_on.into_iter().find_map(|(flag, is_given)| is_given.then_some(flag));
+    let problem = match (flag, flag.or(job.state.as_ref().map(|_| "--state"))) {
+        (Some(flag), _) if job.rules.disorder.is_none() => format!(
+            "{flag} needs --disorder, since records are still to come: say how far out of time order they can be, \
+             such as --disorder 30s, or --disorder 0 if they are sorted"
+        ),
+        (_, Some(flag)) if job.explain.is_some() => {
+            format!(
+                "--explain tells a key's story from the first record to the last, so it cannot go with {flag}"
+            )
+        }
+        _ if job.live.follow && job.format == Some(OutputFormat::Parquet) => {
+            "a Parquet file can be read only once it is closed, so --follow needs --format csv or jsonl"
+                .to_owned()
+        }
+        _ => return Ok(()),
+    };
+    Err(Error::settings(problem))
 }
 
 fn comparison(job: &JoinJob, sameness: &Sameness) -> Result<Option<Comparison>> {

@@ -14,9 +14,9 @@ use crate::input::{Facts, Partition, Presence, Reader, TimeSettler};
 const PROBE_BYTES: usize = 4 << 10;
 
 pub(crate) struct Probed {
-    /// For each partition that is a file.
+    /// For each partition that is a file, or that an earlier run has seen.
     pub facts: Vec<Option<Facts>>,
-    /// For each file: its first usable time, or the end of time if it has none.
+    /// For each file that has not been begun: its first usable time, or the end of time if it has none.
     pub first_times: Vec<Option<Timestamp>>,
 }
 
@@ -25,7 +25,8 @@ pub(crate) fn probe(plan: &Plan) -> Result<Probed> {
     for side in Side::BOTH {
         let (mut presence, mut settlers, mut has_ended) = (plan.presence(side), Vec::new(), true);
         for (index, partition) in plan.partitions.iter().enumerate().filter(|(_, each)| each.side == side) {
-            if partition.is_pipe() {
+            facts[index] = partition.known_facts();
+            if !partition.is_file() || facts[index].is_some() {
                 has_ended = false;
                 continue;
             }
@@ -39,7 +40,11 @@ pub(crate) fn probe(plan: &Plan) -> Result<Probed> {
         presence.observe_headers(&plan.partitions, &facts);
         presence.check(has_ended)?;
 
-        let mut proven = settlers.iter().filter_map(|(_, settler)| settler.proven_order());
+        let earlier = plan
+            .partitions
+            .of_side(side)
+            .filter_map(|index| plan.partitions[index].known_facts()?.layout.times.date_order);
+        let mut proven = settlers.iter().filter_map(|(_, settler)| settler.proven_order()).chain(earlier);
         let side_order = proven.next().filter(|&first| proven.all(|other| other == first));
         for (index, settler) in &settlers {
             let settle = |found| settler.apply(&plan.partitions[*index], found, side_order);
@@ -48,7 +53,11 @@ pub(crate) fn probe(plan: &Plan) -> Result<Probed> {
         }
     }
     let first = |(partition, facts): (&Partition, &Option<Facts>)| {
-        facts.clone().map(|facts| first_time(partition, facts)).transpose()
+        facts
+            .clone()
+            .filter(|_| partition.is_file() && partition.bookmark().is_none())
+            .map(|facts| first_time(partition, facts))
+            .transpose()
     };
     Ok(Probed { first_times: plan.partitions.iter().zip(&facts).map(first).collect::<Result<_>>()?, facts })
 }

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use abreast_core::reorder::Turn;
 use abreast_core::{Sides, Timestamp};
 use abreast_format::join::{Batch, Fields, Style};
+use serde::{Deserialize, Serialize};
 
 use super::piece::Piece;
 use super::plan::Plan;
@@ -43,7 +44,7 @@ impl RejectedBatch {
 }
 
 /// The records that one cause rejected.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Cause {
     pub count: u64,
     pub first_partition: usize,

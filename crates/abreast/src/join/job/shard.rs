@@ -1,9 +1,10 @@
 //! One state machine, with its share of the keys, going through a round of records.
 
-use abreast_core::Timestamp;
-use abreast_core::join::{Arrival, Machine, Rules, Tally};
+use abreast_core::join::{Arrival, Handle, Machine, Rules, Saved, Tally};
 use abreast_core::reorder::{Place, Slice, Turn};
-use abreast_format::join::{Arriving, Entry, Held, Sorted, side_of};
+use abreast_core::{Side, Timestamp};
+use abreast_format::join::{Arriving, Entry, Held, Sorted, Stored, side_of};
+use abreast_format::{Identity, StoredId};
 
 use super::piece::PieceWriter;
 
@@ -45,6 +46,18 @@ pub(super) trait Player: Send {
 
     /// Each key with how many records can still pair on it; once for each side.
     fn keys(&self) -> Box<dyn Iterator<Item = (String, usize)> + '_>;
+
+    fn handles(&self) -> Box<dyn Iterator<Item = Handle> + '_>;
+
+    fn prefetch_saved(&self, handle: Handle);
+
+    fn saved(&self, handle: Handle) -> Saved<Stored<'_>>;
+
+    fn restore(&mut self, saved: Saved<Stored<'_>>, key_hash: u32);
+
+    fn ids(&self) -> Box<dyn Iterator<Item = StoredId<'_>> + '_>;
+
+    fn restore_id(&mut self, id: &StoredId<'_>, hash: u32, identity: Identity);
 }
 
 /// A state machine whose slots fit records of about this length, since one that does not fit costs an
@@ -104,6 +117,33 @@ impl<const N: usize> Player for Machine<Held<N>> {
 
     fn keys(&self) -> Box<dyn Iterator<Item = (String, usize)> + '_> {
         Box::new(Machine::keys(self).map(|(record, count)| (record.key(), count)))
+    }
+
+    fn handles(&self) -> Box<dyn Iterator<Item = Handle> + '_> {
+        Box::new(Machine::handles(self))
+    }
+
+    fn prefetch_saved(&self, handle: Handle) {
+        Machine::prefetch_saved(self, handle);
+    }
+
+    fn saved(&self, handle: Handle) -> Saved<Stored<'_>> {
+        Machine::saved(self, handle, Held::stored)
+    }
+
+    fn restore(&mut self, saved: Saved<Stored<'_>>, key_hash: u32) {
+        Machine::restore(self, saved, key_hash);
+    }
+
+    fn ids(&self) -> Box<dyn Iterator<Item = StoredId<'_>> + '_> {
+        let of_side = |side| {
+            Machine::ids(self, side).map(move |(through, identity)| StoredId { through, side, identity })
+        };
+        Box::new(Side::BOTH.into_iter().flat_map(of_side))
+    }
+
+    fn restore_id(&mut self, id: &StoredId<'_>, hash: u32, identity: Identity) {
+        Machine::restore_id(self, id.side, hash, identity, id.through);
     }
 }
 

@@ -6,9 +6,10 @@ use std::sync::Arc;
 use abreast_core::Timestamp;
 use abreast_core::join::{Arrival, Rules, Tally};
 use abreast_core::reorder::{Release, Turn, merge};
-use abreast_format::join::{Encoder, Sorted, Style};
+use abreast_format::join::{Sorted, Style};
 
 use super::observer::Observer;
+use super::output::Encoding;
 use super::piece::{Piece, PieceWriter};
 use super::pipeline::JoinPipeline;
 use super::plan::Plan;
@@ -44,13 +45,35 @@ struct Seat {
     /// It will write no row before this turn.
     progress: Turn,
     bytes: usize,
+    records: usize,
+    /// Kept up to date only for the metrics.
+    tally: Tally,
+}
+
+impl Seat {
+    fn take_back(&mut self, shard: Box<Shard>, wants_tally: bool) {
+        if let Some(player) = &shard.player {
+            let [records, ids] = player.holdings();
+            (self.bytes, self.records) = (records.bytes + ids.bytes, records.count);
+            if wants_tally {
+                self.tally.clone_from(player.tally());
+            }
+        }
+        self.shard = Some(shard);
+    }
+
+    fn player(&self) -> Option<&dyn Player> {
+        self.shard.as_ref()?.player.as_deref()
+    }
 }
 
 pub(super) struct Shards<'a> {
     plan: &'a Plan,
     seats: Vec<Seat>,
     merging: InOrder<Round>,
-    next_order: u64,
+    pub next_order: u64,
+    /// How many rounds have had records.
+    pub rounds_with_news: u64,
 }
 
 impl<'a> Shards<'a> {
@@ -60,12 +83,15 @@ impl<'a> Shards<'a> {
             rounds: VecDeque::new(),
             progress: Arrival::turn(Timestamp::START, 0),
             bytes: 0,
+            records: 0,
+            tally: Tally::default(),
         };
         Shards {
             plan,
             seats: (0..plan.budget.shards).map(seat).collect(),
             merging: InOrder::default(),
             next_order: 0,
+            rounds_with_news: 0,
         }
     }
 
@@ -91,15 +117,38 @@ impl<'a> Shards<'a> {
         self.seats.iter().map(|seat| seat.bytes).sum()
     }
 
-    fn machines(&self) -> impl Iterator<Item = &dyn Player> {
-        self.seats.iter().filter_map(|seat| seat.shard.as_ref()?.player.as_deref())
+    /// How many records they hold.
+    pub fn records(&self) -> usize {
+        self.seats.iter().map(|seat| seat.records).sum()
+    }
+
+    /// Those that are not away in a task.
+    pub fn machines(&self) -> impl Iterator<Item = &dyn Player> {
+        self.seats.iter().filter_map(Seat::player)
     }
 
     pub fn tally(&self) -> Tally {
-        self.machines().fold(Tally::default(), |mut total, machine| {
-            total += machine.tally();
+        self.seats.iter().fold(Tally::default(), |mut total, seat| {
+            total += seat.player().map_or(&seat.tally, Player::tally);
             total
         })
+    }
+
+    /// Hands `restore` the machine of a key, which is made for records of about this length if need be.
+    pub fn restore(&mut self, key_hash: u32, record_bytes: usize, restore: impl FnOnce(&mut dyn Player)) {
+        let shard =
+            self.seats[self.plan.budget.shard_of(key_hash)].shard.as_mut().expect("no round has been played");
+        restore(&mut **shard.player.get_or_insert_with(|| player(&self.plan.rules, record_bytes)));
+    }
+
+    /// Takes stock once everything has been restored, at this time on the clock.
+    pub fn finish_restoring(&mut self, clock: Timestamp) {
+        for seat in &mut self.seats {
+            let mut shard = seat.shard.take().expect("no round has been played");
+            let held = shard.player.as_ref().map_or(0, |player| player.holdings()[0].count);
+            shard.rows.observer.iter_mut().for_each(|observer| observer.count_open(clock, held as i64));
+            seat.take_back(shard, false);
+        }
     }
 
     /// Once the last round has been played.
@@ -124,6 +173,7 @@ impl<'a> Shards<'a> {
     ) -> Task<'a, JoinPipeline<'a>> {
         let (budget, ticket, first_order) = (&self.plan.budget, self.merging.reserve(), self.next_order);
         self.next_order += slices.iter().map(|slice| slice.range.len() as u64).sum::<u64>();
+        self.rounds_with_news += u64::from(!slices.is_empty());
         let next = Arrival::turn(bound.at, self.next_order);
         let deal = move || {
             let places = merge(&slices);
@@ -153,7 +203,7 @@ impl<'a> Shards<'a> {
     /// The task of the shard that is furthest behind. With `laggard_only`, only if it holds up the output.
     pub fn play(
         &mut self,
-        encoder: &Encoder,
+        encoding: &Encoding,
         style: Style,
         laggard_only: bool,
         may_take: impl Fn(usize) -> bool,
@@ -166,7 +216,7 @@ impl<'a> Shards<'a> {
             self.seats.iter_mut().enumerate().filter(|(number, seat)| may_take(*number) && can_play(seat));
         let (number, seat) = seats.min_by_key(|(_, seat)| seat.progress)?;
         let (mut shard, round) = (seat.shard.take()?, Arc::clone(&seat.rounds[0]));
-        shard.rows.prepare(encoder, style);
+        shard.rows.prepare(encoding, style);
         let play = move || {
             let is_finished = shard.play(&plan.rules, &round, number);
             let progress = if is_finished { round.next } else { shard.rows.last_turn().next() };
@@ -176,8 +226,8 @@ impl<'a> Shards<'a> {
         Some(Task::new("match", play, move |pipeline: &mut JoinPipeline<'a>, played| {
             let (shard, piece, progress, is_finished): (Box<Shard>, Result<Piece>, _, _) = played;
             let seat = &mut pipeline.shards.seats[number];
-            let bytes = shard.player.iter().flat_map(|player| player.holdings()).map(|held| held.bytes).sum();
-            (seat.bytes, seat.progress, seat.shard) = (bytes, progress, Some(shard));
+            seat.progress = progress;
+            seat.take_back(shard, plan.budget.progress.wants_metrics());
             seat.rounds.drain(..usize::from(is_finished));
             pipeline.outlet.push(piece?);
             Ok(())

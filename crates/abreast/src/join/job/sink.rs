@@ -1,8 +1,11 @@
 //! Where a join's rows are written: one stream, or a directory with a file for each kind.
+//!
+//! A Parquet file is of no use until it is closed, and cannot be cut back to a checkpoint. So with a state
+//! its rows are staged there, and converted when the run ends.
 
 use std::fs::File;
-use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::io::{self, Read, Write};
+use std::path::Path;
 use std::sync::Arc;
 
 use abreast_convert::{ColumnType, ParquetWriter};
@@ -12,16 +15,19 @@ use super::columns::Columns;
 use super::output::Encoding;
 use super::piece::Piece;
 use crate::error::{Error, Result};
-use crate::input::Partition;
-use crate::out_dir::{self, SUMMARY, check_file, protect_inputs};
+use crate::input::Partitions;
+use crate::live::Overseer;
+use crate::out_dir::OutFiles;
+use crate::state::Outputs;
+use crate::storage::{Unsynced, at};
 
 pub(super) enum Destination<'a> {
     Writer(&'a mut (dyn Write + Send)),
     Directory(&'a Path),
 }
 
-impl Destination<'_> {
-    pub fn directory(&self) -> Option<&Path> {
+impl<'a> Destination<'a> {
+    pub fn directory(&self) -> Option<&'a Path> {
         if let Destination::Directory(directory) = self { Some(directory) } else { None }
     }
 
@@ -34,148 +40,157 @@ impl Destination<'_> {
     }
 }
 
-enum OpenFile {
-    Text(File),
-    Parquet(Box<ParquetWriter>),
+pub(super) enum Sink<'a> {
+    Writer(&'a mut (dyn Write + Send)),
+    Directory(Box<Directory>),
 }
 
-impl OpenFile {
-    fn create(path: &Path, stream: Stream, encoding: Option<&Encoding>, style: Style) -> io::Result<Self> {
-        let (mut file, header) =
-            (File::create(path)?, Encoder::header(encoding.map(|encoding| &encoding.encoder), stream));
-        match style.format {
-            OutputFormat::Csv => file.write_all(&style.header_line(&header))?,
-            OutputFormat::Parquet => {
-                let no_columns = Columns::default();
-                let types = encoding.map_or(&no_columns, |encoding| &encoding.columns);
-                let mut columns: Vec<_> =
-                    header.into_iter().map(|(name, content)| (name, types.column_type(content))).collect();
-                // An empty input has no columns, and other programs refuse a file that has none.
-                columns.extend(columns.is_empty().then(|| ("empty".to_owned(), ColumnType::text())));
-                return Ok(OpenFile::Parquet(Box::new(ParquetWriter::new(file, &columns)?)));
-            }
-            _ => {}
-        }
-        Ok(OpenFile::Text(file))
-    }
+pub(super) struct Directory {
+    files: OutFiles,
+    staged: Option<OutFiles>,
+    parquet: [Option<ParquetWriter>; Stream::COUNT],
 }
 
-pub(super) struct Sink<'a> {
-    destination: Destination<'a>,
-    files: [Option<OpenFile>; Stream::COUNT],
-    /// An earlier run's files stay until there is something to put in their place.
-    has_cleared: bool,
-}
-
-/// Every file that a run, in any format, can write into a directory.
-fn own_files(directory: &Path) -> impl Iterator<Item = PathBuf> {
+/// Every file of rows that a run, in any format, can write.
+fn own_names() -> Vec<String> {
     let styles = OutputFormat::ALL.iter().map(|&format| Style::by_kind(format));
-    let rows = styles.flat_map(Style::files).map(|(_, name)| name);
-    [SUMMARY.to_owned()].into_iter().chain(rows).map(|name| directory.join(name))
-}
-
-/// Standard output may be a file that already has the rows, and must not be emptied.
-fn write_summary(path: &Path, summary: &str) -> io::Result<()> {
-    let is_stream = ["/dev/stdout", "/dev/stderr"].iter().any(|stream| path == *stream);
-    File::options()
-        .create(true)
-        .write(true)
-        .append(is_stream)
-        .truncate(!is_stream)
-        .open(path)?
-        .write_all(summary.as_bytes())
+    styles.flat_map(Style::files).map(|(_, name)| name).collect()
 }
 
 impl<'a> Sink<'a> {
     /// Fails if writing would destroy an input.
-    pub fn new(
-        destination: Destination<'a>,
-        summary_file: Option<&Path>,
-        inputs: &[Partition],
-    ) -> Result<Self> {
-        let out = destination.directory();
-        summary_file.map_or(Ok(()), |path| check_file("--summary", path, out, inputs))?;
-        out.into_iter().flat_map(own_files).try_for_each(|path| protect_inputs("--out", &path, inputs))?;
-        Ok(Sink { destination, files: Default::default(), has_cleared: false })
-    }
-
-    pub fn directory(&self) -> Option<&Path> {
-        self.destination.directory()
+    pub fn new(destination: Destination<'a>, overseer: &Overseer, inputs: &Partitions) -> Result<Self> {
+        let directory = match destination {
+            Destination::Writer(writer) => return Ok(Sink::Writer(writer)),
+            Destination::Directory(directory) => directory,
+        };
+        let (storage, store) = (overseer.storage(), overseer.store.as_ref());
+        let files = OutFiles::new(&storage, directory, own_names(), store.map(|store| store.kept().files));
+        let staged = store
+            .map(|store| OutFiles::new(&storage, &store.staging(), own_names(), Some(store.kept().staged)));
+        files.protect(inputs)?;
+        Ok(Sink::Directory(Box::new(Directory { files, staged, parquet: Default::default() })))
     }
 
     pub fn write(&mut self, pieces: &[Arc<Piece>], encoding: Option<&Encoding>, style: Style) -> Result<()> {
         for (stream, name) in style.files() {
             let mut parts =
                 pieces.iter().map(|piece| &piece.streams[stream.index()]).filter(|bytes| !bytes.is_empty());
-            match &mut self.destination {
-                Destination::Writer(writer) => {
+            match self {
+                Sink::Writer(writer) => {
                     let written =
                         parts.try_for_each(|bytes| writer.write_all(bytes)).and_then(|()| writer.flush());
                     written.map_err(|cause| Error::output("the output", &cause))?;
                 }
-                Destination::Directory(directory) => {
-                    let path = directory.join(name);
-                    parts.try_for_each(|bytes| self.append(stream, &path, bytes, encoding, style))?;
+                Sink::Directory(directory) => {
+                    parts.try_for_each(|bytes| directory.append((stream, &name), bytes, encoding, style))?;
                 }
             }
         }
         Ok(())
     }
 
+    /// Leaves in a directory only the rows that are this run's.
+    pub fn begin(&mut self) -> Result<()> {
+        if let Sink::Directory(directory) = self { directory.files.begin().map(drop) } else { Ok(()) }
+    }
+
+    /// Closes the files. With `makes_all`, it writes those that exist even without rows.
+    pub fn finish(&mut self, encoding: &Encoding, style: Style, makes_all: bool) -> Result<()> {
+        self.begin()?;
+        let Sink::Directory(directory) = self else { return Ok(()) };
+        for (stream, name) in style.files() {
+            if stream.always_exists() && makes_all {
+                directory.append((stream, &name), &[], Some(encoding), style)?;
+            }
+            if style.format == OutputFormat::Parquet {
+                directory.close_parquet((stream, &name), encoding)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Hands a checkpoint all that has been written. Until it `is_final`, Parquet counts only as staged.
+    pub fn secure(&mut self, format: Option<OutputFormat>, is_final: bool) -> Result<(Outputs, Unsynced)> {
+        let (mut outputs, mut unsynced) = (Outputs::default(), Unsynced::default());
+        if let Sink::Directory(directory) = self {
+            match directory.staged.as_mut().filter(|_| format == Some(OutputFormat::Parquet) && !is_final) {
+                Some(staged) => outputs.staged = staged.secure(&mut unsynced)?,
+                None => outputs.files = directory.files.secure(&mut unsynced)?,
+            }
+        }
+        Ok((outputs, unsynced))
+    }
+
+    /// Call it once a final checkpoint no longer counts on the staged rows.
+    pub fn discard_staged(&mut self) -> Result<()> {
+        let Sink::Directory(directory) = self else { return Ok(()) };
+        directory.staged.iter_mut().try_for_each(OutFiles::discard)
+    }
+}
+
+impl Directory {
     fn append(
         &mut self,
-        stream: Stream,
-        path: &Path,
+        (stream, name): (Stream, &str),
         bytes: &[u8],
         encoding: Option<&Encoding>,
         style: Style,
     ) -> Result<()> {
-        self.clear()?;
-        let write = |slot: &mut Option<OpenFile>| {
-            let file = match slot {
-                Some(file) => file,
-                None => slot.insert(OpenFile::create(path, stream, encoding, style)?),
-            };
-            match file {
-                OpenFile::Text(file) => file.write_all(bytes),
-                OpenFile::Parquet(writer) => writer.write(bytes),
-            }
-        };
-        write(&mut self.files[stream.index()]).map_err(|cause| Error::output(path.display(), &cause))
-    }
-
-    fn clear(&mut self) -> Result<()> {
-        let (Destination::Directory(directory), false) = (&self.destination, self.has_cleared) else {
-            return Ok(());
-        };
-        out_dir::clear(directory, own_files(directory))?;
-        self.has_cleared = true;
-        Ok(())
-    }
-
-    /// Writes the files that exist even without rows, and the summary.
-    pub fn finish(
-        &mut self,
-        encoding: &Encoding,
-        style: Style,
-        summary: &str,
-        summary_file: Option<&Path>,
-    ) -> Result<()> {
-        let mut summaries = Vec::from_iter(summary_file.map(Path::to_owned));
-        if let Destination::Directory(directory) = self.destination {
-            for (stream, name) in style.files() {
-                let path = directory.join(name);
-                if stream.always_exists() {
-                    self.append(stream, &path, &[], Some(encoding), style)?;
-                }
-                if let Some(OpenFile::Parquet(writer)) = self.files[stream.index()].take() {
-                    writer.finish().map_err(|cause| Error::output(path.display(), &cause))?;
-                }
-            }
-            summaries.push(directory.join(SUMMARY));
+        let header =
+            || style.header_line(&Encoder::header(encoding.map(|encoding| &encoding.encoder), stream));
+        match (style.format, &mut self.staged) {
+            (OutputFormat::Parquet, Some(staged)) => staged.file(name, Vec::new)?.append(bytes),
+            (OutputFormat::Parquet, None) => self.write_parquet((stream, name), bytes, encoding),
+            (OutputFormat::Csv, _) => self.files.file(name, header)?.append(bytes),
+            _ => self.files.file(name, Vec::new)?.append(bytes),
         }
-        summaries.iter().try_for_each(|path| {
-            write_summary(path, summary).map_err(|cause| Error::output(path.display(), &cause))
-        })
     }
+
+    fn write_parquet(
+        &mut self,
+        (stream, name): (Stream, &str),
+        bytes: &[u8],
+        encoding: Option<&Encoding>,
+    ) -> Result<()> {
+        let path = self.files.directory.join(name);
+        let writer = match &mut self.parquet[stream.index()] {
+            Some(writer) => writer,
+            slot => slot.insert(at(
+                &path,
+                parquet_writer(self.files.file(name, Vec::new)?.handle()?, stream, encoding),
+            )?),
+        };
+        at(&path, writer.write(bytes))
+    }
+
+    fn close_parquet(&mut self, (stream, name): (Stream, &str), encoding: &Encoding) -> Result<()> {
+        if let Some(staged) = &mut self.staged
+            && staged.begin()?.contains_key(name)
+        {
+            let (path, mut chunk) = (staged.directory.join(name), vec![0; 1 << 20]);
+            let mut rows = at(&path, File::open(&path))?;
+            loop {
+                let read = at(&path, rows.read(&mut chunk))?;
+                self.write_parquet((stream, name), &chunk[..read], Some(encoding))?;
+                if read == 0 {
+                    break;
+                }
+            }
+        }
+        let Some(writer) = self.parquet[stream.index()].take() else { return Ok(()) };
+        at(&self.files.directory.join(name), writer.finish())?;
+        self.files.file(name, Vec::new)?.measure()
+    }
+}
+
+fn parquet_writer(file: File, stream: Stream, encoding: Option<&Encoding>) -> io::Result<ParquetWriter> {
+    let (header, no_columns) =
+        (Encoder::header(encoding.map(|encoding| &encoding.encoder), stream), Columns::default());
+    let types = encoding.map_or(&no_columns, |encoding| &encoding.columns);
+    let mut columns: Vec<_> =
+        header.into_iter().map(|(name, content)| (name, types.column_type(content))).collect();
+    // An empty input has no columns, and other programs refuse a file that has none.
+    columns.extend(columns.is_empty().then(|| ("empty".to_owned(), ColumnType::text())));
+    ParquetWriter::new(file, &columns)
 }

@@ -56,7 +56,7 @@ impl Chunk {
         &self.file
     }
 
-    pub fn read(self) -> Result<Sorted> {
+    pub fn read(&self) -> Result<Sorted> {
         let mut file = self.file.lock();
         let run =
             file.seek(SeekFrom::Start(self.offset)).and_then(|_| Sorted::read(&mut *file, self.lengths));

@@ -1,16 +1,19 @@
 //! Gives each record of a partition its turn.
 
+use std::collections::VecDeque;
 use std::time::Duration;
 
 use abreast_core::join::Rules;
 use abreast_core::reorder::Turn;
-use abreast_core::{Side, Span, Timestamp, Watermark};
-use abreast_format::join::{Entry, first_rank};
+use abreast_core::{Timestamp, Watermark};
+use abreast_format::join::Entry;
+use serde::{Deserialize, Serialize};
 
 use super::survey::Floors;
+use crate::live::Taken;
 
 /// The record that came latest.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(super) struct Straggler {
     pub line: u64,
     /// How far it was behind the high mark.
@@ -24,34 +27,51 @@ pub(super) struct Straggler {
 #[derive(Debug)]
 pub(super) struct FileChanged;
 
-#[derive(Debug)]
+/// What is not stored is found out anew by each run.
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Stamper {
-    watermark: Watermark,
-    grace: Span,
-    is_exact: bool,
-    floors: Option<Floors>,
-    blocks: u64,
-    next_rank: u64,
+    pub watermark: Watermark,
+    pub taken: Taken,
+    /// The time of its first record.
+    pub first: Option<Timestamp>,
     mark_line: u64,
     latest: Timestamp,
     pub straggler: Option<Straggler>,
     /// The earliest and latest times of the records that take effect.
     pub range: (Timestamp, Timestamp),
+    #[serde(skip)]
+    pub floors: Option<Floors>,
+    #[serde(skip)]
+    blocks: u64,
+    /// In a replay: after how many timed records the watermark is raised, and to what.
+    #[serde(skip)]
+    pub raises: VecDeque<(u64, Timestamp)>,
 }
 
 impl Stamper {
-    pub fn new(rules: &Rules, side: Side, partition: usize, floors: Option<Floors>) -> Self {
+    pub fn new(rules: &Rules) -> Self {
         Stamper {
             watermark: Watermark::new(rules.disorder, rules.max_jump),
-            grace: rules.grace,
-            is_exact: rules.disorder.is_none(),
-            floors,
-            blocks: 0,
-            next_rank: first_rank(side, partition),
+            taken: Taken::default(),
+            first: None,
             mark_line: 0,
             latest: Timestamp::START,
             straggler: None,
             range: (Timestamp::END, Timestamp::START),
+            floors: None,
+            blocks: 0,
+            raises: VecDeque::new(),
+        }
+    }
+
+    /// A copy of what is stored.
+    pub fn saved(&self) -> Self {
+        Stamper {
+            watermark: self.watermark.clone(),
+            floors: None,
+            blocks: 0,
+            raises: VecDeque::new(),
+            ..*self
         }
     }
 
@@ -61,15 +81,43 @@ impl Stamper {
     }
 
     /// How far in time the partition has reached.
-    pub fn reached(&self) -> Timestamp {
-        if self.is_exact { self.latest } else { self.watermark.high() }
+    pub fn reached(&self, rules: &Rules) -> Timestamp {
+        if rules.disorder.is_none() { self.latest } else { self.watermark.high() }
     }
 
-    /// Stamps the entries of the partition's next block.
-    pub fn stamp(&mut self, entries: &mut [Entry]) -> Result<(), FileChanged> {
+    /// Makes the raises that come before the next record.
+    pub fn raise_as_logged(&mut self) {
+        while let Some((_, floor)) = self.raises.pop_front_if(|raise| raise.0 <= self.taken.timed) {
+            self.watermark.raise(floor);
+        }
+    }
+
+    /// Stamps the entries of the partition's next block. Its first record ever has `first_rank`.
+    pub fn stamp(
+        &mut self,
+        mut entries: &mut [Entry],
+        first_rank: u64,
+        rules: &Rules,
+    ) -> Result<(), FileChanged> {
         let floor = self.floors.as_ref().map_or(Timestamp::START, |floors| floors.earliest_from(self.blocks));
+        self.first = self.first.or(entries.first().map(|entry| entry.time));
+        self.blocks += 1;
+        while !entries.is_empty() {
+            let until_raise = self.raises.front().map_or(u64::MAX, |raise| raise.0 - self.taken.timed);
+            let (these, rest) = entries.split_at_mut(until_raise.min(entries.len() as u64) as usize);
+            if self.stamp_each(these, first_rank, rules) < floor {
+                return Err(FileChanged);
+            }
+            self.raise_as_logged();
+            entries = rest;
+        }
+        Ok(())
+    }
+
+    /// Returns the earliest time that takes effect.
+    fn stamp_each(&mut self, entries: &mut [Entry], first_rank: u64, rules: &Rules) -> Timestamp {
         let (mut earliest, mut latest) = (Timestamp::END, Timestamp::START);
-        for (entry, rank) in entries.iter_mut().zip(self.next_rank..) {
+        for (entry, rank) in entries.iter_mut().zip(first_rank + self.taken.timed..) {
             let (time, mark) = (entry.time, self.watermark.high());
             entry.turn = Turn { at: self.watermark.stamp(time), rank };
             if self.watermark.high() != mark {
@@ -78,20 +126,21 @@ impl Stamper {
             self.latest = self.latest.max(time);
             if entry.is_wanted() {
                 (earliest, latest) = (earliest.min(time), latest.max(time));
-                if entry.turn.at > time && entry.turn.at > time + self.grace {
-                    self.note_late(entry, mark);
+                if entry.turn.at > time && entry.turn.at > time + rules.grace {
+                    self.note_late(entry, mark, rules);
                 }
             }
         }
-        self.next_rank += entries.len() as u64;
-        self.blocks += 1;
+        self.taken.timed += entries.len() as u64;
         self.range = (self.range.0.min(earliest), self.range.1.max(latest));
-        if earliest < floor { Err(FileChanged) } else { Ok(()) }
+        earliest
     }
 
-    fn note_late(&mut self, entry: &Entry, mark: Timestamp) {
+    fn note_late(&mut self, entry: &Entry, mark: Timestamp, rules: &Rules) {
         let behind = mark.distance(entry.time);
-        if self.straggler.is_none_or(|worst| behind > worst.behind) {
+        // Otherwise it is behind the clock, which no --disorder would have helped.
+        let is_out_of_order = rules.disorder.is_some_and(|disorder| entry.turn.at == mark - disorder);
+        if is_out_of_order && self.straggler.is_none_or(|worst| behind > worst.behind) {
             self.straggler = Some(Straggler { line: entry.line, behind, mark, mark_line: self.mark_line });
         }
     }

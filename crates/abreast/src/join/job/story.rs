@@ -78,9 +78,8 @@ impl Rows<Numbered> for Story<'_> {
 
 /// The name of a side's partition, if it has only one.
 fn sole_source(plan: &Plan, side: Side) -> Option<&str> {
-    let (lefts, rights) =
-        plan.partitions.split_at(plan.partitions.partition_point(|each| each.side == Side::Left));
-    if let [only] = side.order(lefts, rights).0 { Some(&only.name) } else { None }
+    let mut of_side = plan.partitions.of_side(side);
+    of_side.next().filter(|_| of_side.next().is_none()).map(|only| plan.partitions[only].name.as_str())
 }
 
 /// `input_end` is how far in time the input reached.

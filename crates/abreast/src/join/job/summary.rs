@@ -18,6 +18,8 @@ pub struct Summary {
     pub notes: Vec<String>,
     /// If the job was to explain a key: what became of its records and why, in order of time.
     pub story: Option<String>,
+    /// Whether it was [stopped](crate::Progress::stop) before the end of its input.
+    pub is_stopped: bool,
     pub(super) has_compared: bool,
 }
 
@@ -28,13 +30,7 @@ impl Summary {
         let mut json = Object::new();
         let kinds = Kind::ALL.iter().filter(|&&kind| *has_compared || kind != Kind::Mismatched);
         json.object("rows", Object::of_counts(kinds.map(|&kind| (kind.name(), tally.rows[kind]))));
-        for side in Side::BOTH {
-            let ledger = &tally.ledger[side];
-            json.object(
-                side.name(),
-                Object::of_counts([("read", ledger.read)].into_iter().chain(ledger.places())),
-            );
-        }
+        add_ledger(&mut json, tally);
         json.raw("ambiguous", tally.ambiguous);
         json.object(
             "cut_short",
@@ -42,8 +38,21 @@ impl Summary {
         );
         json.raw("peak_open", tally.peak_open);
         json.optional("delay", quantiles_to_json(|share| tally.delays.quantile(share)));
+        if self.is_stopped {
+            json.raw("stopped", true);
+        }
         json.strings("warnings", warnings);
         json.strings("notes", notes);
         json.finish() + "\n"
+    }
+}
+
+pub(crate) fn add_ledger(json: &mut Object, tally: &Tally) {
+    for side in Side::BOTH {
+        let ledger = &tally.ledger[side];
+        json.object(
+            side.name(),
+            Object::of_counts([("read", ledger.read)].into_iter().chain(ledger.places())),
+        );
     }
 }

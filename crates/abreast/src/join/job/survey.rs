@@ -72,7 +72,9 @@ pub(super) fn survey(
     if survey.remaining.is_empty() {
         return Ok(survey.floors);
     }
-    Ok(scheduler::run(survey, &plan.budget, &Signal::default())?.floors)
+    let Survey { floors, remaining, .. } = scheduler::run(survey, &plan.budget, &Signal::default())?;
+    // A job that has been stopped takes no record, and without floors its clock stands still.
+    Ok(if remaining.is_empty() { floors } else { vec![None; floors.len()] })
 }
 
 struct Survey<'a> {
@@ -86,7 +88,9 @@ struct Survey<'a> {
 
 impl<'a> Pipeline<'a> for Survey<'a> {
     fn next(&mut self, _: Worker) -> Result<Next<'a, Self>> {
-        while let Some(&partition) = self.remaining.last() {
+        while let Some(&partition) =
+            self.remaining.last().filter(|_| !self.plan.budget.progress.is_stopping())
+        {
             match self.intake.take(partition) {
                 Some(Item::Batch((earliest, names), _)) => {
                     self.floors[partition].iter_mut().for_each(|floors| floors.push(earliest));

@@ -10,10 +10,10 @@ use super::feed::Feed;
 use super::plan::Plan;
 use super::rejections::Rejections;
 use super::shard::Player;
-use crate::ByteSize;
 use crate::error::{Error, ErrorKind};
 use crate::input::Facts;
 use crate::words::{count, heaviest_keys};
+use crate::{AtEnd, ByteSize};
 
 pub(super) fn warnings(plan: &Plan, tally: &Tally, feed: &Feed<'_>, rejections: &Rejections) -> Vec<String> {
     let mut warnings = Vec::new();
@@ -26,7 +26,7 @@ pub(super) fn warnings(plan: &Plan, tally: &Tally, feed: &Feed<'_>, rejections: 
         warnings.extend(nothing_to_join(tally, side));
     }
     warnings.extend(ambiguous(plan, tally));
-    warnings.extend(apart(plan, feed));
+    warnings.extend(apart(plan, feed).filter(|_| feed.clock.now() == Timestamp::END));
     warnings.extend(time_spellings(plan, &feed.intake.facts));
     warnings
 }
@@ -34,11 +34,16 @@ pub(super) fn warnings(plan: &Plan, tally: &Tally, feed: &Feed<'_>, rejections: 
 fn late(plan: &Plan, tally: &Tally, feed: &Feed<'_>, side: Side) -> Option<String> {
     let late = Some(tally.ledger[side].late).filter(|&late| late > 0)?;
     let of_side = plan.partitions.iter().zip(&feed.stampers).filter(|(partition, _)| partition.side == side);
-    let (partition, worst) = of_side
-        .filter_map(|(partition, stamper)| Some((partition, stamper.straggler?)))
-        .max_by_key(|(_, worst)| worst.behind)?;
+    let stragglers = of_side.filter_map(|(partition, stamper)| Some((partition, stamper.straggler?)));
+    let Some((partition, worst)) = stragglers.max_by_key(|(_, worst)| worst.behind) else {
+        return Some(format!(
+            "{} came late: the clock had moved on while their partition was idle, or before it appeared. --grace admits \
+             such records, and a longer --idle or --disorder waits for them.",
+            count(late, &format!("{side} record"))
+        ));
+    };
     let needed = Span::from(worst.behind).as_nanos() - plan.rules.grace.as_nanos();
-    let exact = if plan.partitions.iter().any(|each| each.is_pipe()) {
+    let exact = if feed.silence.is_some() || plan.at_end == AtEnd::Keep {
         ""
     } else {
         "; without --disorder, files are joined exactly"

@@ -1,0 +1,98 @@
+//! Checks a diff's headers, and that its feeds have the fields that the job names.
+
+use std::time::Instant;
+
+use abreast_core::Side;
+
+use super::feeds::{Feeds, Has};
+use crate::error::Result;
+
+impl Feeds<'_> {
+    pub fn check_headers(&mut self) -> Result<()> {
+        if self.checked_at.replace(self.intake.discoveries) == Some(self.intake.discoveries) {
+            return Ok(());
+        }
+        let partitions = 0..self.intake.facts.len();
+        self.has_checked_header.resize(partitions.end, false);
+        let syntax = |partition: usize| Some(&self.intake.facts[partition].as_ref()?.layout.syntax);
+        for (partition, this) in partitions.filter_map(|each| Some((each, syntax(each)?))) {
+            if !std::mem::replace(&mut self.has_checked_header[partition], true)
+                && this.table().is_some()
+                && !this.is_blank()
+            {
+                let first = *self.first_table.get_or_insert(partition);
+                self.plan
+                    .check_headers((first, syntax(first).expect("it has a header")), (partition, this))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The named fields that have not turned up, each with whether that is final.
+    fn unseen_fields(&self) -> impl Iterator<Item = (Side, usize, bool)> {
+        let is_complete = |side: Side| {
+            self.feeds[side].presence.is_complete(self.is_finite && self.feeds[side].partitions.is_empty())
+        };
+        Side::BOTH.into_iter().flat_map(move |side| {
+            let (this, other) = (&self.feeds[side].presence, &self.feeds[side.other()].presence);
+            let lacking = this.wanted().iter().enumerate().filter(|&(field, _)| this.lacks(field));
+            lacking.filter_map(move |(field, wanted)| match () {
+                () if wanted.is_of_each_side() => Some((side, field, is_complete(side))),
+                () if other.has(&wanted.name) => None,
+                () => Some((side, field, is_complete(side) && is_complete(side.other()))),
+            })
+        })
+    }
+
+    /// Fails if a named field is known to be missing.
+    pub fn check_fields(&self) -> Result<()> {
+        match self.unseen_fields().find(|&(.., is_final)| is_final) {
+            Some((side, field, _)) => Err(self.feeds[side].presence.missing(field, true)),
+            None => Ok(()),
+        }
+    }
+
+    /// Reads on after a proof, as long as a named field has not turned up: a misspelt name would make
+    /// the proof a false one. Returns whether the search is over. A live input is searched only so far.
+    pub fn search_for_fields(&mut self) -> Result<bool> {
+        loop {
+            self.check_fields()?;
+            let Some((lacking, field, _)) = self.unseen_fields().next() else { return Ok(true) };
+            let is_either = !self.feeds[lacking].presence.wanted()[field].is_of_each_side();
+            let (mut is_waiting, mut has_moved) = (false, false);
+            for side in [Some(lacking), is_either.then_some(lacking.other())].into_iter().flatten() {
+                let was_read = self.feeds[side].partitions.is_empty();
+                self.feeds[side].current = None;
+                match self.advance(side) {
+                    Has::Records => has_moved |= self.skip(side),
+                    Has::Stop => has_moved |= !was_read && self.feeds[side].partitions.is_empty(),
+                    Has::Coming => is_waiting = true,
+                    Has::Silence => is_waiting |= !self.patience.has_waited_once(Instant::now()),
+                    Has::Ended => {}
+                }
+            }
+            if !has_moved {
+                return Ok(!is_waiting);
+            }
+        }
+    }
+
+    /// Passes over the records at hand, unless they are from a live input that has been searched enough.
+    fn skip(&mut self, side: Side) -> bool {
+        const MAX_SEARCHED: u64 = 100_000;
+        let stretch = self.take(side, usize::MAX);
+        if self.plan.partitions[stretch.partition].is_live() && stretch.position > MAX_SEARCHED {
+            self.feeds[side].has_ended = true;
+        }
+        true
+    }
+
+    /// Warnings about the named fields that never turned up, though that is not final.
+    pub fn doubts(&self) -> Vec<String> {
+        let doubt = |(side, field, _): (Side, usize, bool)| {
+            let wanted = &self.feeds[side].presence.wanted()[field];
+            format!("No {side} record so far has the field '{}', which {} names.", wanted.name, wanted.flag)
+        };
+        self.unseen_fields().map(doubt).collect()
+    }
+}

@@ -1,0 +1,178 @@
+//! The intake's part in following files: when to look at each again, and at the directories.
+//!
+//! Files are polled, which works on every file system. With many, those that have long been silent are
+//! looked at less often, so that an idle run stays idle.
+
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
+use abreast_core::Sides;
+
+use super::{Intake, Lane, Lens, Supply};
+use crate::error::Result;
+use crate::input::follower::{Follower, Next};
+use crate::input::mark::SharedMark;
+use crate::input::watcher::{SharedKnown, Watcher};
+use crate::scheduler::Task;
+
+const POLL: Duration = Duration::from_millis(40);
+
+/// A file that has delivered within this time is looked at in every poll.
+const WARM: Duration = Duration::from_secs(10);
+
+/// About how many of the others are.
+const COLD_PER_POLL: usize = 16;
+
+pub(super) struct Following {
+    known: Sides<SharedKnown>,
+    /// `None` while it is looking, or if there is nothing to watch.
+    watcher: Option<Box<Watcher>>,
+    /// Polls fall on multiples of their interval from here, so that one wake-up serves all files.
+    epoch: Instant,
+    /// The drained partitions, by when to look at them again.
+    waiting: BTreeSet<(Instant, usize)>,
+    /// The others.
+    with_more: BTreeSet<usize>,
+    delivered_at: Vec<Option<Instant>>,
+}
+
+impl<'a, B: Send + 'a> Intake<'a, B> {
+    /// Follows the partitions that are to be, and watches for more.
+    pub(super) fn start_following(&mut self) -> Result<()> {
+        let known = Sides::<SharedKnown>::default();
+        for (partition, resume) in
+            self.partitions.iter().filter_map(|each| Some((each, each.resume.as_ref()?)))
+        {
+            let mut known = known[partition.side].get();
+            let current = resume.position.bookmark.iter().map(|bookmark| &bookmark.file);
+            for mark in resume.position.former.iter().chain(current) {
+                known.add(&partition.path, &SharedMark::new(mark.clone()));
+            }
+            known.date_order =
+                known.date_order.or(resume.facts.as_ref().and_then(|facts| facts.layout.times.date_order));
+        }
+        let (watcher, (waiting, with_more)) =
+            (Watcher::new(self.partitions, &known).map(Box::new), Default::default());
+        self.following = Some(Following {
+            known,
+            watcher,
+            epoch: Instant::now(),
+            waiting,
+            with_more,
+            delivered_at: Vec::new(),
+        });
+        (0..self.partitions.len()).try_for_each(|partition| self.admit(partition))
+    }
+
+    fn admit(&mut self, index: usize) -> Result<()> {
+        let (partition, following) =
+            (&self.partitions[index], self.following.as_mut().expect("it is following"));
+        following.delivered_at.push(None);
+        if partition.is_followed() {
+            let follower = Follower::new(partition, &following.known[partition.side], &self.budget.progress)?;
+            self.lanes[index].supply = Supply::Followed(Some(Box::new(follower)));
+            following.with_more.insert(index);
+        }
+        Ok(())
+    }
+
+    /// When to come back for a look at the followed files.
+    pub fn deadline(&self) -> Option<Instant> {
+        let Following { waiting, watcher, .. } = self.following.as_ref()?;
+        waiting
+            .first()
+            .map(|&(due, _)| due)
+            .into_iter()
+            .chain(watcher.as_ref().map(|watcher| watcher.due))
+            .min()
+    }
+
+    /// Whether no look at a silent file is overdue.
+    pub fn is_up_to_date(&self, now: Instant) -> bool {
+        self.following.as_ref().is_none_or(|following| {
+            following.waiting.first().is_none_or(|&(due, _)| due > now)
+                && !following.with_more.iter().any(|&partition| self.lanes[partition].is_drained)
+        })
+    }
+
+    pub(super) fn has_more(&self, partition: usize) -> bool {
+        self.following.as_ref().is_some_and(|following| following.with_more.contains(&partition))
+    }
+
+    /// A followed partition that may have more, and has no item.
+    pub(super) fn unserved(&self) -> Option<usize> {
+        let is_unserved = |&each: &usize| {
+            self.lanes[each].items.is_empty() && matches!(self.lanes[each].supply, Supply::Followed(Some(_)))
+        };
+        self.following.as_ref()?.with_more.iter().copied().find(is_unserved)
+    }
+
+    /// Lines up the files whose poll is due, and gives the task of looking for new ones if that is.
+    pub(super) fn watch<P: 'a>(&mut self, lens: Lens<'a, P, B>) -> Option<Task<'a, P>> {
+        let (following, now) = (self.following.as_mut()?, Instant::now());
+        while following.waiting.first().is_some_and(|&(due, _)| due <= now) {
+            following.with_more.extend(following.waiting.pop_first().map(|(_, partition)| partition));
+        }
+        let mut watcher = following.watcher.take_if(|watcher| watcher.due <= now)?;
+        Some(Task::new(
+            "read",
+            move || (watcher.look(), watcher),
+            move |pipeline, (found, watcher): (Result<Vec<_>>, _)| {
+                let intake = lens(pipeline);
+                intake.following.as_mut().expect("it is following").watcher = Some(watcher);
+                for partition in found? {
+                    let index = intake.partitions.push(partition)?;
+                    intake.lanes.push(Lane::new(&intake.partitions[index]));
+                    intake.facts.push(None);
+                    intake.positions.iter_mut().for_each(|positions| positions.push(Default::default()));
+                    intake.discoveries += 1;
+                    intake.admit(index)?;
+                }
+                Ok(())
+            },
+        ))
+    }
+
+    pub(super) fn follow<P: 'a>(&mut self, index: usize, lens: Lens<'a, P, B>) -> Task<'a, P> {
+        let Supply::Followed(follower) = &mut self.lanes[index].supply else {
+            unreachable!("it is followed")
+        };
+        let (mut follower, size) = (follower.take().expect("it is not being read"), self.budget.block_bytes);
+        Task::new(
+            "read",
+            move || (follower.next(size), follower),
+            move |pipeline, (next, follower): (_, Box<Follower>)| {
+                let intake = lens(pipeline);
+                if intake.facts[index].is_none() || matches!(next, Ok(Next::Block(..))) {
+                    follower.facts.iter().for_each(|facts| intake.discover(index, facts.clone()));
+                }
+                let lane = &mut intake.lanes[index];
+                (lane.supply, lane.is_drained) =
+                    (Supply::Followed(Some(follower)), matches!(next, Ok(Next::Nothing)));
+                let following = intake.following.as_mut().expect("it is following");
+                match next {
+                    Ok(Next::Block(block, passage)) => {
+                        following.delivered_at[index] = Some(Instant::now());
+                        intake.accept(index, Ok(Some(block)), Some(passage));
+                    }
+                    Ok(Next::Nothing | Next::Soon) => following.wait(index),
+                    Err(error) => {
+                        following.with_more.remove(&index);
+                        intake.accept(index, Err(error), None);
+                    }
+                }
+                Ok(())
+            },
+        )
+    }
+}
+
+impl Following {
+    fn wait(&mut self, partition: usize) {
+        let is_warm = self.delivered_at[partition].is_some_and(|delivered| delivered.elapsed() < WARM);
+        let polls = if is_warm { 1 } else { 1 + self.waiting.len() / COLD_PER_POLL } as u32;
+        let into_poll = Duration::from_nanos((self.epoch.elapsed().as_nanos() % POLL.as_nanos()) as u64);
+        self.with_more.remove(&partition);
+        self.waiting.insert((Instant::now() - into_poll + polls * POLL, partition));
+    }
+}

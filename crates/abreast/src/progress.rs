@@ -1,0 +1,141 @@
+//! What other threads can see of a running job, and tell it.
+
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use crate::live::Metrics;
+use crate::scheduler::Signal;
+
+/// How many notices wait to be taken. Later ones are dropped.
+const MAX_NOTICES: usize = 100;
+
+/// A job that has not renewed its metrics for this long is not healthy.
+const STALLED_AFTER: Duration = Duration::from_secs(60);
+
+/// Watches a job, and can stop it. Clones watch the same job.
+#[derive(Clone, Debug, Default)]
+pub struct Progress(Arc<Shared>);
+
+#[derive(Debug, Default)]
+struct Shared {
+    read: AtomicU64,
+    /// Zero while unknown.
+    total: AtomicU64,
+    is_stopping: AtomicBool,
+    wants_metrics: AtomicBool,
+    signal: Signal,
+    stages: Mutex<Vec<(&'static str, Duration)>>,
+    notices: Mutex<Vec<String>>,
+    published: Mutex<Published>,
+}
+
+#[derive(Debug, Default)]
+struct Published {
+    metrics: Option<(Instant, Metrics)>,
+    /// When the state was last known to be up to date.
+    checkpointed_at: Option<Instant>,
+}
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Progress {
+    /// The bytes of input read so far. A file that is read twice counts twice.
+    pub fn bytes_read(&self) -> u64 {
+        self.0.read.load(Relaxed)
+    }
+
+    /// How many there will be in all, unless an input is live.
+    pub fn bytes_total(&self) -> Option<u64> {
+        Some(self.0.total.load(Relaxed)).filter(|&total| total > 0)
+    }
+
+    /// Once the job has ended, how long its threads spent in each stage. The stages may change.
+    pub fn stage_times(&self) -> Vec<(&'static str, Duration)> {
+        locked(&self.0.stages).clone()
+    }
+
+    /// Asks a join or a diff to stop: it writes the rows that are due, takes a checkpoint if it has a
+    /// state, and returns with what is open. Any later job with this watcher stops at once.
+    pub fn stop(&self) {
+        self.0.is_stopping.store(true, Relaxed);
+        self.0.signal.wake();
+    }
+
+    /// What the job has had to tell people since the last call, such as which partition holds the clock.
+    /// The texts may quote the data.
+    pub fn take_notices(&self) -> Vec<String> {
+        std::mem::take(&mut locked(&self.0.notices))
+    }
+
+    /// The job's metrics in Prometheus's text format. A job gathers them only once this has been called.
+    pub fn metrics(&self) -> String {
+        if !self.0.wants_metrics.swap(true, Relaxed) {
+            self.0.signal.wake();
+        }
+        let published = locked(&self.0.published);
+        let mut metrics = published.metrics.as_ref().map(|(_, metrics)| metrics.clone()).unwrap_or_default();
+        metrics.counter(
+            "input_bytes_total",
+            "Bytes of input read by this process.",
+            [([], self.bytes_read())],
+        );
+        let age = published.checkpointed_at.map(|at| ([], at.elapsed().as_secs_f64()));
+        metrics.gauge("checkpoint_age_seconds", "Time since the state was last up to date.", age);
+        metrics.into_text()
+    }
+
+    /// False if a job that gathers [metrics](Self::metrics) has been unable to go on for a minute, as when
+    /// nothing reads its output.
+    pub fn is_healthy(&self) -> bool {
+        locked(&self.0.published).metrics.as_ref().is_none_or(|(at, _)| at.elapsed() < STALLED_AFTER)
+    }
+
+    pub(crate) fn start(&self, total: Option<u64>) {
+        self.0.read.store(0, Relaxed);
+        self.0.total.store(total.unwrap_or(0), Relaxed);
+        locked(&self.0.stages).clear();
+    }
+
+    pub(crate) fn add_bytes(&self, bytes: usize) {
+        self.0.read.fetch_add(bytes as u64, Relaxed);
+    }
+
+    pub(crate) fn add_time(&self, stage: &'static str, time: Duration) {
+        let mut stages = locked(&self.0.stages);
+        match stages.iter_mut().find(|(known, _)| *known == stage) {
+            Some((_, total)) => *total += time,
+            None => stages.push((stage, time)),
+        }
+    }
+
+    pub(crate) fn is_stopping(&self) -> bool {
+        self.0.is_stopping.load(Relaxed)
+    }
+
+    /// What a job that can be stopped must wait on.
+    pub(crate) fn signal(&self) -> &Signal {
+        &self.0.signal
+    }
+
+    pub(crate) fn notify(&self, notice: String) {
+        let mut notices = locked(&self.0.notices);
+        if notices.len() < MAX_NOTICES {
+            notices.push(notice);
+        }
+    }
+
+    pub(crate) fn wants_metrics(&self) -> bool {
+        self.0.wants_metrics.load(Relaxed)
+    }
+
+    pub(crate) fn publish(&self, metrics: Metrics) {
+        locked(&self.0.published).metrics = Some((Instant::now(), metrics));
+    }
+
+    pub(crate) fn note_checkpoint(&self, at: Instant) {
+        locked(&self.0.published).checkpointed_at = Some(at);
+    }
+}

@@ -1,0 +1,339 @@
+//! Settles a job's partitions: the files that are there now, held against those that its state knows.
+//!
+//! A known partition keeps its place, even when its file has gone, since open records still name it. A
+//! file is recognised by what has been read of it, so it may have grown, or been renamed or copied.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use abreast_core::{Side, Sides};
+
+use super::manifest::SavedPartition;
+use super::{Manifest, Phase, Store};
+use crate::error::{Error, Result};
+use crate::input::{
+    Absence, Mark, Partition, Partitions, Reading, Resume, Source, is_one_path, list, neighbours,
+};
+use crate::live::Replay;
+use crate::{Live, Progress};
+
+/// A followed file that is still in its place is not read again to check more than this much of it.
+const MAX_CHECKED: u64 = 256 << 20;
+
+/// How a job's partitions relate to those of its checkpoint.
+#[derive(Debug, Default)]
+pub(crate) struct Lineup {
+    /// For each of the checkpoint's partitions, its number now.
+    pub numbers: Vec<usize>,
+    /// New partitions, each with the known one that it goes on from.
+    pub predecessors: HashMap<usize, usize>,
+    /// The known partitions that have no more to read, and still hold the clock.
+    pub resting: Vec<usize>,
+    /// Whether a side's files are known to run beside each other in time.
+    pub is_parallel: Sides<bool>,
+}
+
+pub(crate) struct Inputs {
+    pub partitions: Partitions,
+    pub lineup: Lineup,
+    pub replay: Replay,
+}
+
+impl Inputs {
+    pub fn settle(
+        readings: Sides<Reading>,
+        live: &Live,
+        store: Option<&mut Store>,
+        progress: &Progress,
+    ) -> Result<Inputs> {
+        let readings = Sides::from_fn(|side| Arc::new(readings[side].clone()));
+        let absence = match (live.follow, store.as_ref().is_some_and(|store| store.earlier.is_some())) {
+            (true, true) => Absence::MayReturn,
+            (false, false) => Absence::IsTrouble,
+            _ => Absence::MayFill,
+        };
+        let (mut found, mut lineup) = (list(&readings, live.follow, absence)?, Lineup::default());
+        let replay = live.replay_clock.as_deref().map(|path| Replay::read(path, &mut found)).transpose()?;
+        if let Some(pipe) = found.iter().find(|partition| partition.is_pipe() && store.is_some()) {
+            let problem = "a pipe cannot be read again after a crash, so --state needs files; write it to one, and --follow that";
+            return Err(Error::settings(format!("{} side, {}: {problem}", pipe.side, pipe.name)));
+        }
+        if let Some(store) = store
+            && let Some(earlier) = &store.earlier
+        {
+            if live.follow
+                && (earlier.phase == Phase::Ended || earlier.is_closed.iter().any(|&is_closed| is_closed))
+            {
+                return Err(store.refusal("its run has come to an end, so there is nothing to --follow; start anew with another --state"));
+            }
+            let matching =
+                Matching { store, earlier, readings: &readings, is_following: live.follow, progress };
+            (found, lineup) = matching.line_up(found)?;
+            store
+                .note_inputs(live.follow || found.iter().any(|each| !each.is_spent()), lineup.is_parallel)?;
+        }
+        Ok(Inputs {
+            partitions: Partitions::new(readings, found)?,
+            lineup,
+            replay: replay.unwrap_or_default(),
+        })
+    }
+}
+
+struct Matching<'a> {
+    store: &'a Store,
+    earlier: &'a Manifest,
+    readings: &'a Sides<Arc<Reading>>,
+    is_following: bool,
+    progress: &'a Progress,
+}
+
+/// The files that are there now, until each has been given its place.
+struct Found {
+    all: Vec<Option<Partition>>,
+    by_name: HashMap<(Side, String), usize>,
+    by_length: HashMap<(Side, u64), Vec<usize>>,
+}
+
+fn length_of(path: &Path) -> u64 {
+    path.metadata().map_or(0, |file| file.len())
+}
+
+impl Found {
+    fn new(all: Vec<Partition>) -> Self {
+        let by_name =
+            all.iter().enumerate().map(|(number, each)| ((each.side, each.name.clone()), number)).collect();
+        let mut by_length: HashMap<_, Vec<usize>> = HashMap::new();
+        for (number, each) in all.iter().enumerate() {
+            by_length.entry((each.side, length_of(&each.path))).or_default().push(number);
+        }
+        Found { all: all.into_iter().map(Some).collect(), by_name, by_length }
+    }
+
+    fn take_named(&mut self, saved: &SavedPartition, is_it: impl Fn(&Path) -> bool) -> Option<Partition> {
+        self.all[*self.by_name.get(&(saved.side, saved.name.clone()))?].take_if(|named| is_it(&named.path))
+    }
+
+    /// The very file under another name.
+    fn take_renamed(&mut self, side: Side, mark: &Mark) -> Option<Partition> {
+        let is_it = |each: &Partition| each.side == side && each.identity.as_ref() == Some(&mark.identity);
+        self.all.iter_mut().find_map(|each| each.take_if(|each| is_it(each) && mark.is_start_of(&each.path)))
+    }
+
+    /// A file with the content that this one had.
+    fn take_copy(&mut self, side: Side, mark: &Mark) -> Option<Partition> {
+        let alike =
+            self.by_length.get(&(side, mark.stamp.length.max(mark.length))).filter(|_| mark.has_records)?;
+        alike.iter().find_map(|&number| self.all[number].take_if(|each| mark.is_start_of(&each.path)))
+    }
+}
+
+impl Matching<'_> {
+    fn line_up(&self, found: Vec<Partition>) -> Result<(Vec<Partition>, Lineup)> {
+        let (saved, mut found) = (&self.earlier.partitions, Found::new(found));
+        // Names go first, so that no partition takes another's file for a copy of its own.
+        let named: Vec<_> = saved.iter().rev().map(|saved| self.by_name(saved, &mut found)).collect();
+        let known = saved
+            .iter()
+            .zip(named.into_iter().rev())
+            .map(|(saved, named)| self.resume(saved, named, &mut found));
+        let known = known.collect::<Result<Vec<_>>>()?;
+        for saved in saved {
+            let current = saved.position.bookmark.iter().map(|bookmark| &bookmark.file);
+            for mark in saved.position.former.iter().chain(current) {
+                while let Some(again) =
+                    found.take_renamed(saved.side, mark).or_else(|| found.take_copy(saved.side, mark))
+                {
+                    self.pass_over(&again, saved);
+                }
+            }
+        }
+        let new: Vec<Partition> = found.all.into_iter().flatten().collect();
+        let with_more =
+            known.iter().zip(saved).filter(|((now, _), saved)| now.is_file() && saved.position.has_ended);
+        with_more
+            .map(|((now, _), _)| now)
+            .chain(&new)
+            .try_for_each(|partition| self.check_news(partition))?;
+        Ok(self.arrange(known, new))
+    }
+
+    fn by_name(&self, saved: &SavedPartition, found: &mut Found) -> Option<Partition> {
+        let is_it =
+            |path: &Path| saved.position.bookmark.as_ref().is_none_or(|known| known.file.is_start_of(path));
+        found.take_named(saved, |path| self.is_following || is_it(path))
+    }
+
+    fn pass_over(&self, again: &Partition, saved: &SavedPartition) {
+        if again.name != saved.name && !self.is_following {
+            let Partition { side, name, .. } = again;
+            self.progress.notify(format!(
+                "{side} side, {name}: it has been read already, as {}, and is not counted again",
+                saved.name
+            ));
+        }
+    }
+
+    /// A known partition as it goes on, and whether it is among the inputs.
+    fn resume(
+        &self,
+        saved: &SavedPartition,
+        named: Option<Partition>,
+        found: &mut Found,
+    ) -> Result<(Partition, bool)> {
+        let mark = saved.position.bookmark.as_ref().map(|bookmark| &bookmark.file);
+        let listed = named
+            .or_else(|| found.take_renamed(saved.side, mark?).or_else(|| found.take_copy(saved.side, mark?)));
+        let path = listed.as_ref().map(|listed| listed.path.clone());
+        let path =
+            if self.is_following { mark.and_then(|mark| locate(mark, path.as_deref(), saved)) } else { path };
+        let is_name_taken = match &listed {
+            Some(listed) => length_of(&listed.path) > 0,
+            None => found.by_name.contains_key(&(saved.side, saved.name.clone())),
+        };
+        if path.is_none() && (mark.is_some() || !self.is_following) {
+            self.check_absence(saved, is_name_taken)?;
+        }
+        let (length, is_listed) = (path.as_deref().map_or(0, length_of), listed.is_some());
+        let has_more = !saved.position.has_ended || mark.is_none_or(|mark| length > mark.length);
+        if !self.is_following && path.is_some() && mark.is_some_and(|mark| length < mark.stamp.length) {
+            return Err(self.replaced(saved));
+        }
+        let reading = &self.readings[saved.side];
+        let unlisted = |source| Partition::new(saved.side, reading, PathBuf::from(&saved.name), source);
+        let partition = match listed {
+            Some(listed) if self.is_following || has_more => listed,
+            Some(listed) => {
+                self.pass_over(&listed, saved);
+                Partition { source: Source::Spent, ..listed }
+            }
+            // It was renamed to what the pattern does not match, and may have more.
+            None if self.is_following && path.is_some() && !is_one_path(&reading.input.location) => {
+                unlisted(Source::Followed { stays_open: true })
+            }
+            None => unlisted(Source::Spent),
+        };
+        let mut facts = saved.facts.clone();
+        for times in facts.iter_mut().map(|facts| &mut Arc::make_mut(&mut facts.layout).times) {
+            (times.format, times.zone) = (reading.times.format.clone(), reading.times.zone.clone());
+        }
+        let resume = Some(Arc::new(Resume { facts, position: saved.position.clone(), path }));
+        Ok((Partition { name: saved.name.clone(), resume, ..partition }, is_listed))
+    }
+
+    /// Fails unless the run can do without a known file.
+    fn check_absence(&self, saved: &SavedPartition, is_name_taken: bool) -> Result<()> {
+        // A name that an earlier day's file had too is the later one's.
+        let is_last_of_name = |later: &&SavedPartition| later.side == saved.side && later.name == saved.name;
+        let is_current = || {
+            self.earlier
+                .partitions
+                .iter()
+                .rfind(is_last_of_name)
+                .is_some_and(|last| std::ptr::eq(last, saved))
+        };
+        if is_name_taken && !self.store.is_next_run && is_current() {
+            return Err(self.replaced(saved));
+        }
+        if saved.position.is_drained || saved.position.has_ended || self.earlier.phase != Phase::Running {
+            return Ok(());
+        }
+        let SavedPartition { side, name, .. } = saved;
+        Err(self.store.refusal(format!(
+            "its run has not read all of the {side} side's {name}, which is no longer among the inputs"
+        )))
+    }
+
+    fn replaced(&self, SavedPartition { side, name, .. }: &SavedPartition) -> Error {
+        let remedy = match (self.is_following, self.earlier.phase) {
+            (true, _) => {
+                "Put the old file in its directory, under any name; or move the new one aside until the run has started."
+            }
+            (false, Phase::Kept) => "If it is the next run's file, give that run its own --out.",
+            (false, _) => "Put the old file back, or start anew with another --state.",
+        };
+        self.store.refusal(format!(
+            "the {side} side's {name} was replaced or has changed since it was read.\n  {remedy}"
+        ))
+    }
+
+    /// Fails unless the run can take a file that is new or has grown since its end.
+    fn check_news(&self, Partition { side, name, .. }: &Partition) -> Result<()> {
+        let cause = match self.earlier {
+            Manifest { takes_new_files: false, .. } => "its run had neither --at-end keep nor --follow",
+            earlier if earlier.is_closed[*side] || earlier.phase == Phase::Ended => "its run has ended",
+            _ => return Ok(()),
+        };
+        Err(self.store.refusal(format!(
+            "the {side} side's {name} is new or has changed, and the state takes no more input, since {cause}.\n  \
+             Start anew with another --state."
+        )))
+    }
+
+    /// Numbers the partitions. New ones go last, unless they continue a side's parallel ones, whose order
+    /// decides between records of one instant.
+    fn arrange(&self, known: Vec<(Partition, bool)>, new: Vec<Partition>) -> (Vec<Partition>, Lineup) {
+        let saved = &self.earlier.partitions;
+        let mut lineup = Lineup { is_parallel: self.earlier.is_parallel, ..Lineup::default() };
+        let mut resting: Vec<usize> =
+            (0..saved.len()).filter(|&old| saved[old].is_resting && known[old].0.is_spent()).collect();
+        let mut successors = HashMap::new();
+        for side in Side::BOTH {
+            let olds: Vec<usize> = resting.iter().copied().filter(|&old| saved[old].side == side).collect();
+            let mut news: Vec<usize> = (0..new.len()).filter(|&each| new[each].side == side).collect();
+            if news.is_empty() {
+                continue;
+            }
+            // A file that is no longer listed is not waited for; the one that continues it is.
+            resting.retain(|&old| saved[old].side != side || known[old].1);
+            lineup.is_parallel[side] = olds.len() > 1 && olds.len() == news.len();
+            let (are_as_many, mut unnamed) = (olds.len() == news.len(), Vec::new());
+            for old in olds {
+                let is_namesake =
+                    |&each: &usize| new[each].path.file_name() == Path::new(&saved[old].name).file_name();
+                match news.iter().position(is_namesake) {
+                    Some(place) => drop(successors.insert(old, news.remove(place))),
+                    None => unnamed.push(old),
+                }
+            }
+            successors.extend(unnamed.into_iter().zip(news).filter(|_| are_as_many));
+        }
+        let (mut new, mut all) = (Vec::from_iter(new.into_iter().map(Some)), Vec::new());
+        let is_join = self.earlier.command == "join";
+        let mut places = HashMap::new();
+        for (old, (partition, _)) in known.into_iter().enumerate() {
+            lineup.numbers.push(all.len());
+            let beside = successors.get(&old).filter(|_| is_join && lineup.is_parallel[partition.side]);
+            all.push(partition);
+            places.extend(beside.map(|&each| (each, all.len())));
+            all.extend(beside.and_then(|&each| new[each].take()));
+        }
+        for (each, partition) in
+            new.into_iter().enumerate().filter_map(|(each, partition)| Some((each, partition?)))
+        {
+            places.insert(each, all.len());
+            all.push(partition);
+        }
+        lineup.resting = resting
+            .into_iter()
+            .filter(|old| !successors.contains_key(old))
+            .map(|old| lineup.numbers[old])
+            .collect();
+        lineup.predecessors =
+            successors.into_iter().map(|(old, each)| (places[&each], lineup.numbers[old])).collect();
+        (all, lineup)
+    }
+}
+
+/// Where a followed file is now: under its name, or beside that.
+fn locate(mark: &Mark, listed: Option<&Path>, saved: &SavedPartition) -> Option<PathBuf> {
+    let path = listed.unwrap_or(Path::new(&saved.name));
+    let is_it = |path: &PathBuf| (mark.length > MAX_CHECKED && mark.is_at(path)) || mark.is_start_of(path);
+    let is_renamed = |path: &PathBuf| mark.is_at(path) && is_it(path);
+    let is_copy = |other: &PathBuf| mark.has_records && path.exists() && is_it(other);
+    Some(path.to_owned())
+        .filter(is_it)
+        .or_else(|| neighbours(path).find(is_renamed))
+        .or_else(|| neighbours(path).find(is_copy))
+}

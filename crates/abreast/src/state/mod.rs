@@ -1,0 +1,81 @@
+//! Checkpoints: what is open, how far the inputs have been taken and how long the outputs are, together.
+//!
+//! A job comes to rest, writes a new checkpoint beside the last, and goes on. In the background the outputs
+//! and then the new checkpoint are synced, and only then is it renamed over the last. So whatever happens,
+//! the checkpoint in place vouches only for rows that are on the disk, and a resumed run drops any others.
+
+mod frames;
+mod inspect;
+mod lineup;
+mod manifest;
+mod overview;
+mod store;
+
+use std::fmt;
+use std::path::PathBuf;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use abreast_core::{InvalidValue, Span};
+
+pub(crate) use frames::{FrameReader, FrameWriter, Section};
+pub use inspect::{Checkpoint, OpenRecord};
+pub(crate) use lineup::{Inputs, Lineup};
+pub(crate) use manifest::{Manifest, Outputs, Phase, Snapshot};
+pub(crate) use store::{Leftover, Run, Store};
+
+use crate::storage::{Disk, Storage};
+
+/// Where a job keeps its checkpoints. The same job resumes from them, and its directory of rows ends up
+/// as an unbroken run would have left it. A writer or a callback gets each row at least once.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct State {
+    /// The directory, which one job may use at a time.
+    pub directory: PathBuf,
+    /// The time from one checkpoint to the next, if anything has changed. Default: 10 seconds.
+    pub checkpoint_every: Span,
+    /// What the end of the inputs means.
+    pub at_end: AtEnd,
+    pub(crate) storage: Arc<dyn Storage>,
+}
+
+impl State {
+    /// A state in this directory, which is made if need be.
+    pub fn new(directory: impl Into<PathBuf>) -> Self {
+        let (checkpoint_every, at_end) = (Span::from_secs(10), AtEnd::default());
+        State { directory: directory.into(), checkpoint_every, at_end, storage: Arc::new(Disk) }
+    }
+}
+
+/// What the end of a run's inputs means.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum AtEnd {
+    /// Nothing more will come, so everything is due.
+    #[default]
+    Expire,
+    /// What is not yet due stays in the state, for a next run on the next files.
+    Keep,
+}
+
+impl AtEnd {
+    pub(crate) fn of(state: Option<&State>) -> AtEnd {
+        state.map(|state| state.at_end).unwrap_or_default()
+    }
+}
+
+impl FromStr for AtEnd {
+    type Err = InvalidValue;
+
+    fn from_str(text: &str) -> Result<Self, InvalidValue> {
+        let named = [AtEnd::Expire, AtEnd::Keep].into_iter().find(|each| each.to_string() == text);
+        named.ok_or_else(|| InvalidValue::new(format!("'{text}' is not a way to end: choose expire or keep")))
+    }
+}
+
+impl fmt::Display for AtEnd {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(if *self == AtEnd::Keep { "keep" } else { "expire" })
+    }
+}
