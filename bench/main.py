@@ -6,14 +6,18 @@ import argparse
 import os
 
 from compare import Settings, against_flink, against_peers, in_memory, options
+from durability import checkpoints
 from predictions import predictions
 from scaling import growth
+from soak import soak
 
 PARTS = {
     "peers": against_peers,
     "library": in_memory,
     "options": options,
     "predictions": predictions,
+    "checkpoints": checkpoints,
+    "soak": soak,
     "scaling": growth,
     "flink": against_flink,
 }

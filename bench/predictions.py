@@ -20,25 +20,34 @@ CASES = [
 ]
 
 
-def worst_errors(name: str, size: int, flags: list[str]) -> tuple[int, float, float, float, float]:
+def worst_errors(
+    name: str, size: int, flags: list[str], threads: list[str]
+) -> tuple[int, float, float, float, float]:
     """How many windows there are; the worst error of their rows and of `peak_open`; memory's extremes."""
     rows, peaks, memories = [], [], []
     with workload(name, size) as folder:
         inputs = sides(folder)
         common: Command = [*inputs, "--key", "receipt_id", "--time", "ts"]
         profile: dict[str, Any] = json.loads(
-            expect(measure([ABREAST, "profile", *common, *flags, "--json"], inputs)).output
+            expect(measure([ABREAST, "profile", *common, *flags, *threads, "--json"], inputs)).output
         )
         recommended = profile["recommended"]
         rules = ["--cardinality", recommended["cardinality"], "--disorder", recommended["disorder"]]
         rules += [flag for flag in flags if flag not in ("--memory", "128MiB")]
         for window in profile["windows"]:
             join: Command = [ABREAST, "join", *common, *rules, f"--within={window['within']}", "--out", OUT]
-            run, summary = expect(measure(join, inputs)), json.loads((OUT / "summary.json").read_text())
+            run, summary = (
+                expect(measure([*join, *threads], inputs)),
+                json.loads((OUT / "summary.json").read_text()),
+            )
             rows += [
                 abs(window[kind] / summary["rows"][kind] - 1) for kind in ("matched", "pending", "orphaned")
             ]
-            peaks.append(abs(window["peak_open"] / summary["peak_open"] - 1))
+            # With several threads, a join adds up its shards' peaks, which is more than the peak.
+            expect(measure([*join, "--threads", "1"], inputs))
+            peaks.append(
+                abs(window["peak_open"] / json.loads((OUT / "summary.json").read_text())["peak_open"] - 1)
+            )
             memories.append(window["memory"] / 2**20 / run.mebibytes)
     if not profile["sampled"] and (
         max(rows + peaks) > 0.01 or not all(2 / 3 <= ratio <= 1.5 for ratio in memories)
@@ -52,7 +61,7 @@ def predictions(settings: Settings) -> None:
     for name, size, flags in CASES:
         lefts = int(size * settings.scale)
         windows, rows, peak, least, most = worst_errors(
-            name, lefts, [*flags.split(), "--threads", str(settings.threads)]
+            name, lefts, flags.split(), ["--threads", str(settings.threads)]
         )
         case = f"{name}, `{flags}`" if flags else name
         row(case, f"{lefts:,}", str(windows), f"{rows:.1%}", f"{peak:.1%}", f"{least:.2f} to {most:.2f}")

@@ -82,6 +82,7 @@ pub(crate) struct OutFiles {
     kept: Option<Lengths>,
     /// `None` until there is something to put in the place of an earlier run's files.
     open: Option<BTreeMap<String, Appender>>,
+    has_been_secured: bool,
 }
 
 impl OutFiles {
@@ -97,6 +98,7 @@ impl OutFiles {
             own_names,
             kept,
             open: None,
+            has_been_secured: false,
         }
     }
 
@@ -140,6 +142,9 @@ impl OutFiles {
         let lengths =
             self.begin()?.iter_mut().map(|(name, file)| (name.clone(), unsynced.add(file))).collect();
         unsynced.add_directory(&self.directory);
+        if !std::mem::replace(&mut self.has_been_secured, true) {
+            unsynced.add_parents(&self.directory);
+        }
         Ok(lengths)
     }
 

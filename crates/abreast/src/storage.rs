@@ -1,7 +1,9 @@
 //! Every operation on the files that a checkpoint vouches for, so that a test can make each one fail.
 
+use std::collections::BTreeSet;
 use std::fmt::Debug;
 use std::fs::{self, File};
+use std::io::ErrorKind::{InvalidInput, PermissionDenied, ReadOnlyFilesystem, Unsupported};
 use std::io::{self, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -61,6 +63,10 @@ impl Storage for Disk {}
 /// Says which path a failure is about.
 pub(crate) fn at<T>(path: &Path, outcome: io::Result<T>) -> Result<T> {
     outcome.map_err(|cause| Error::output(path.display(), &cause))
+}
+
+pub(crate) fn absolute(path: &Path) -> PathBuf {
+    std::path::absolute(path).unwrap_or_else(|_| path.to_owned())
 }
 
 pub(crate) fn parent(path: &Path) -> &Path {
@@ -134,7 +140,8 @@ impl Appender {
 #[derive(Default)]
 pub(crate) struct Unsynced {
     files: Vec<(Target, Option<JoinHandle<Result<()>>>)>,
-    directories: Vec<PathBuf>,
+    directories: BTreeSet<PathBuf>,
+    parents: BTreeSet<PathBuf>,
 }
 
 impl Unsynced {
@@ -145,14 +152,14 @@ impl Unsynced {
         file.length
     }
 
-    /// Adds the names in a directory, and its own in those above it, any of which may be new.
+    /// Adds the names in a directory.
     pub fn add_directory(&mut self, directory: &Path) {
-        let absolute = std::path::absolute(directory).unwrap_or_else(|_| directory.to_owned());
-        for each in absolute.ancestors().take_while(|each| File::open(each).is_ok()).take(4) {
-            if !self.directories.iter().any(|known| known == each) {
-                self.directories.push(each.to_owned());
-            }
-        }
+        self.directories.insert(absolute(directory));
+    }
+
+    /// Adds the directories above one, for when any of them may be new.
+    pub fn add_parents(&mut self, directory: &Path) {
+        self.parents.extend(absolute(directory).ancestors().skip(1).map(Path::to_owned));
     }
 
     pub fn sync(self, storage: &dyn Storage) -> Result<()> {
@@ -160,6 +167,20 @@ impl Unsynced {
         self.files
             .into_iter()
             .try_for_each(|(target, syncing)| joined(syncing).and_then(|()| target.sync()))?;
-        self.directories.iter().try_for_each(|directory| at(directory, storage.sync_directory(directory)))
+        self.directories.iter().try_for_each(|directory| at(directory, storage.sync_directory(directory)))?;
+        self.parents.difference(&self.directories).try_for_each(|parent| {
+            match storage.sync_directory(parent) {
+                // Then it is none that we made.
+                Err(cause)
+                    if matches!(
+                        cause.kind(),
+                        PermissionDenied | InvalidInput | ReadOnlyFilesystem | Unsupported
+                    ) =>
+                {
+                    Ok(())
+                }
+                synced => at(parent, synced),
+            }
+        })
     }
 }

@@ -1,18 +1,27 @@
 //! The command, run as its users run it.
 #![cfg(unix)]
 
+mod carrying;
 mod comparing;
+mod config;
+mod crashes;
 mod diff;
 mod diff_modes;
 mod docs;
 mod errors;
 mod explain;
+mod following;
 mod forms;
+mod idle;
 mod inputs;
 mod join;
 mod limits;
+mod max_lag;
+mod metrics;
 mod output;
 mod pipes;
 mod profile;
 mod report;
+mod running;
 mod shell;
+mod state;

@@ -1,16 +1,19 @@
 //! Runs shell commands in a folder of their own.
 
 use std::fs::{self, File};
+use std::io::Write;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use serde_json::Value;
-use tempfile::TempDir;
+use tempfile::{NamedTempFile, TempDir};
+
+use crate::running::Running;
 
 /// Only a hang takes this long.
-const PATIENCE: Duration = Duration::from_secs(60);
+pub const PATIENCE: Duration = Duration::from_secs(60);
 
 pub const FLAGS: &str = "--key k --time t --within 10s --cardinality one-to-one";
 
@@ -45,6 +48,16 @@ impl Shell {
         fs::write(self.path(name), bytes).unwrap();
     }
 
+    pub fn append(&self, name: &str, text: impl AsRef<[u8]>) {
+        File::options()
+            .append(true)
+            .create(true)
+            .open(self.path(name))
+            .unwrap()
+            .write_all(text.as_ref())
+            .unwrap();
+    }
+
     pub fn read(&self, name: &str) -> String {
         fs::read_to_string(self.path(name)).unwrap_or_else(|error| panic!("{name}: {error}"))
     }
@@ -63,27 +76,28 @@ impl Shell {
 
     /// Whatever the command leaves running is ended with it.
     pub fn run(&self, command: &str) -> Ran {
+        self.spawn(command).wait()
+    }
+
+    /// Starts `abreast` with these arguments, and leaves it running.
+    pub fn start(&self, arguments: &str) -> Running {
+        self.spawn(&format!("exec abreast {arguments}"))
+    }
+
+    pub fn spawn(&self, command: &str) -> Running {
         let binaries = Path::new(env!("CARGO_BIN_EXE_abreast")).parent().unwrap();
-        let [stdout, stderr] = ["stdout", "stderr"].map(|name| self.0.path().join(name));
-        let mut child = Command::new("bash")
+        let outputs = [(); 2].map(|()| NamedTempFile::new_in(self.0.path()).unwrap());
+        let child = Command::new("bash")
             .args(["-o", "pipefail", "-c", command])
             .env("PATH", format!("{}:{}", binaries.display(), std::env::var("PATH").unwrap()))
             .current_dir(self.path(""))
             .stdin(Stdio::null())
-            .stdout(File::create(&stdout).unwrap())
-            .stderr(File::create(&stderr).unwrap())
+            .stdout(outputs[0].reopen().unwrap())
+            .stderr(outputs[1].reopen().unwrap())
             .process_group(0)
             .spawn()
             .unwrap();
-        let started = Instant::now();
-        while child.try_wait().unwrap().is_none() && started.elapsed() < PATIENCE {
-            std::thread::sleep(Duration::from_millis(2));
-        }
-        Command::new("bash").args(["-c", &format!("kill -KILL -- -{}", child.id())]).output().unwrap();
-        let status = child.wait().unwrap().code().unwrap_or_else(|| panic!("it hung: {command}"));
-        let [stdout, stderr] = [stdout, stderr].map(|path| fs::read_to_string(path).unwrap());
-        assert!(!stderr.contains("panicked"), "{command}\n{stderr}");
-        Ran { command: command.to_owned(), status, stdout, stderr }
+        Running { command: command.to_owned(), child, outputs }
     }
 
     /// Joins on `k` and `t`, one to one within ten seconds.

@@ -11,6 +11,7 @@ use std::time::Instant;
 
 use super::Identity;
 use super::mark::Stamp;
+use crate::storage::parent;
 
 /// How many bytes are held against what they were, in each of the two places.
 const WITNESS_BYTES: u64 = 1 << 10;
@@ -52,8 +53,7 @@ fn witnesses(mut file: &File, position: u64) -> io::Result<[Vec<u8>; 2]> {
 
 /// The files in the directory of a path.
 pub(crate) fn neighbours(path: &Path) -> impl Iterator<Item = PathBuf> {
-    let directory = path.parent().filter(|parent| *parent != "").unwrap_or(Path::new("."));
-    directory.read_dir().into_iter().flatten().flatten().map(|entry| entry.path())
+    parent(path).read_dir().into_iter().flatten().flatten().map(|entry| entry.path())
 }
 
 impl Tail {

@@ -17,6 +17,7 @@ pub(crate) use overseer::{Ending, Overseer, Pace};
 use crate::error::{Error, Result};
 use crate::input::{Partitions, is_one_path};
 use crate::out_dir::check_file;
+use crate::storage::absolute;
 
 /// How a job goes with the wall clock. By default it does not.
 ///
@@ -55,7 +56,6 @@ impl Live {
     pub(crate) fn check_paths(&self, directories: [Option<&Path>; 2], inputs: &Partitions) -> Result<()> {
         let log = self.clock_log.as_deref();
         log.map_or(Ok(()), |path| check_file("--clock-log", path, directories[0], inputs))?;
-        let absolute = |path: &Path| std::path::absolute(path).unwrap_or_default();
         let written =
             ["--out", "--state", "--clock-log"].into_iter().zip([directories[0], directories[1], log]);
         for (flag, path) in written.filter_map(|(flag, path)| Some((flag, absolute(path?)))) {

@@ -92,7 +92,7 @@ impl Overseer {
         if self.progress.is_stopping() {
             self.pace = Pace::Stop;
         } else if let Some(store) = self.store.as_mut().filter(|_| self.pace == Pace::Run)
-            && store.is_due(now, changes != self.saved_changes)?
+            && store.is_due(now, changes - self.saved_changes)?
         {
             self.pace = Pace::Pause;
         }

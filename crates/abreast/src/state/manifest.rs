@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::input::{Facts, Partitions, Position};
 use crate::out_dir::Lengths;
-use crate::storage::Unsynced;
+use crate::storage::{Unsynced, absolute};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -29,7 +29,7 @@ impl Spelled {
     pub fn new(path: &Path) -> Self {
         let text =
             |path: &Path| path.components().collect::<std::path::PathBuf>().to_string_lossy().into_owned();
-        Spelled { given: text(path), absolute: text(&std::path::absolute(path).unwrap_or_default()) }
+        Spelled { given: text(path), absolute: text(&absolute(path)) }
     }
 
     pub fn are_same(one: Option<&Spelled>, other: Option<&Spelled>) -> bool {

@@ -9,6 +9,8 @@ mod inspect;
 mod lineup;
 mod manifest;
 mod overview;
+#[cfg(test)]
+mod simulation;
 mod store;
 
 use std::fmt;
@@ -38,13 +40,21 @@ pub struct State {
     /// What the end of the inputs means.
     pub at_end: AtEnd,
     pub(crate) storage: Arc<dyn Storage>,
+    /// For a simulation, which must not depend on time: checkpoints come after so many changes, and are waited for.
+    pub(crate) every_changes: Option<u64>,
 }
 
 impl State {
     /// A state in this directory, which is made if need be.
     pub fn new(directory: impl Into<PathBuf>) -> Self {
         let (checkpoint_every, at_end) = (Span::from_secs(10), AtEnd::default());
-        State { directory: directory.into(), checkpoint_every, at_end, storage: Arc::new(Disk) }
+        State {
+            directory: directory.into(),
+            checkpoint_every,
+            at_end,
+            storage: Arc::new(Disk),
+            every_changes: None,
+        }
     }
 }
 

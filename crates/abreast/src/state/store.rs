@@ -14,7 +14,7 @@ use crate::error::{Error, Result};
 use crate::flags::Flags;
 use crate::live::ClockLog;
 use crate::out_dir::SUMMARY;
-use crate::storage::{Appender, Storage, Unsynced, at, joined, parent};
+use crate::storage::{Appender, Storage, Unsynced, at, joined};
 use crate::{Live, Progress};
 
 pub(super) const CHECKPOINT: &str = "checkpoint";
@@ -51,6 +51,7 @@ pub(crate) struct Store {
     pub(super) has_news: bool,
     due: Instant,
     commit: Option<JoinHandle<Result<()>>>,
+    is_first_commit: bool,
 }
 
 impl Store {
@@ -93,6 +94,7 @@ impl Store {
             has_news: true,
             due,
             commit: None,
+            is_first_commit: true,
         };
         if let Some(earlier) = &store.earlier {
             store.check_settings(earlier)?;
@@ -225,17 +227,20 @@ impl Store {
         self.state.directory.join(STAGED)
     }
 
-    /// Whether to take a checkpoint now. It fails if the last one did.
-    pub fn is_due(&mut self, now: Instant, has_changed: bool) -> Result<bool> {
+    /// Whether to take a checkpoint now, after so many changes since the last. It fails if that one did.
+    pub fn is_due(&mut self, now: Instant, changes: u64) -> Result<bool> {
+        if let Some(enough) = self.state.every_changes {
+            return Ok(changes >= enough);
+        }
         joined(self.commit.take_if(|commit| commit.is_finished()))?;
         if self.commit.is_some() || now < self.due {
             return Ok(false);
         }
-        if !has_changed {
+        if changes == 0 {
             self.progress.note_checkpoint(now);
             self.due = now + interval(&self.state).max(Duration::from_millis(100));
         }
-        Ok(has_changed)
+        Ok(changes > 0)
     }
 
     pub fn deadline(&self) -> Option<Instant> {
@@ -253,10 +258,7 @@ impl Store {
         let (started, partitions, written_at) =
             (Instant::now(), snapshot.saved_partitions(), SystemTime::now().into());
         let Snapshot { phase, mut outputs, mut unsynced, is_closed, .. } = snapshot;
-        if let Some((file, path)) = log.0.as_mut().zip(self.own.clock_log.as_ref()) {
-            outputs.clock_log = unsynced.add(file);
-            unsynced.add_directory(parent(Path::new(&path.given)));
-        }
+        outputs.clock_log = log.0.as_mut().map_or(0, |file| unsynced.add(file));
         let manifest = Manifest { written_at, phase, outputs, is_closed, partitions, ..self.own.clone() };
         let (storage, directory) = (Arc::clone(&self.state.storage), self.state.directory.clone());
         let draft = || {
@@ -265,7 +267,10 @@ impl Store {
             write_job(&mut frames).and_then(|()| frames.finish())
         };
         unsynced.add(&mut draft().inspect_err(|_| drop_draft(&*storage, &directory))?);
-        unsynced.add_directory(parent(&directory));
+        if std::mem::take(&mut self.is_first_commit) {
+            unsynced.add_parents(&directory);
+            self.own.clock_log.iter().for_each(|log| unsynced.add_parents(Path::new(&log.given)));
+        }
         let progress = self.progress.clone();
         let commit = move || {
             commit(&*storage, &directory, unsynced).inspect_err(|_| drop_draft(&*storage, &directory))?;
@@ -274,7 +279,7 @@ impl Store {
         };
         self.commit = Some(at(&self.state.directory, thread::Builder::new().spawn(commit))?);
         self.due = (started + interval(&self.state)).max(Instant::now() + WORK_PER_REST * started.elapsed());
-        Ok(())
+        self.state.every_changes.map_or(Ok(()), |_| self.wait())
     }
 
     /// Until the last checkpoint is on the disk.

@@ -1,6 +1,7 @@
 //! The library, held against naive models and known stories.
 
 mod audits;
+mod carrying;
 mod cases;
 mod diff_all;
 mod diff_files;

@@ -100,6 +100,10 @@ impl Columns {
         self.is_fixed = Sides::from_fn(|side| is_fixed && !self.names[side].is_empty());
     }
 
+    pub fn is_any_fixed(&self) -> bool {
+        self.is_fixed != Sides::default()
+    }
+
     pub fn are_all_fixed(&self) -> bool {
         self.is_fixed.iter().all(|&is_fixed| is_fixed)
     }

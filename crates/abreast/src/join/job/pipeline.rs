@@ -164,6 +164,10 @@ impl<'a> JoinPipeline<'a> {
                 self.output.add_members(&self.plan.partitions[partition], names)?;
             }
         }
+        // A file that does not fit the columns is refused before a checkpoint can have anything of it.
+        if self.output.encoding.is_some() || self.output.columns.is_any_fixed() {
+            self.output.make_encoder(self.plan, &self.feed.intake)?;
+        }
         match self.style() {
             Some(style) if self.rejections.waiting_bytes > 0 => {
                 self.outlet.push(self.rejections.encode(self.plan, style))

@@ -1,0 +1,67 @@
+//! `--config`
+
+use crate::running::told;
+use crate::shell::Shell;
+
+const LOG: (&str, &str) = ("log.csv", "k,t,type,other\nA,1,sent,x\nA,8,paid,y\n");
+
+const JOB: &str = r#"
+left = "log.csv"
+right = "log.csv"
+left-key = ["k"]
+right-key = "k"
+time = "t"
+within = "-1s..10s"
+cardinality = "one-to-one"
+left-where = { type = "sent" }
+right-where = ["type=paid"]
+positions = true
+quiet = false
+threads = 1
+"#;
+
+#[test]
+fn it_takes_the_names_of_the_flags_and_flags_win() {
+    let shell = Shell::with(&[LOG, ("job.toml", JOB), ("none.csv", "k,t,type\n")]);
+    let rows = |flags: &str| {
+        told(
+            &shell
+                .run(&format!("abreast join --config job.toml {flags}"))
+                .exits(0)
+                .says(&["= read", "line"])
+                .rows(),
+        )
+    };
+    assert_eq!(rows(""), "matched A");
+    assert_eq!(rows("--within 2s"), "pending A, orphaned A");
+    assert_eq!(rows("--key other"), "orphaned A, pending A");
+    assert_eq!(rows("none.csv"), "orphaned A");
+    assert_eq!(rows("-- log.csv none.csv"), "pending A");
+
+    shell.write("diff.toml", "unordered = true\nkey = 'k'\ntolerance = { t = 0.5 }");
+    shell.diff("log.csv log.csv --config diff.toml --last").exits(0).says(&["last value"]);
+}
+
+#[test]
+fn a_mistake_in_it_is_trouble() {
+    let shell = Shell::with(&[LOG]);
+    for (setting, problem) in [
+        (
+            "report_after = '1s'",
+            "'report_after' is an unknown setting for `abreast join`; did you mean 'report-after'?",
+        ),
+        ("max-lag = '1s'", "'max-lag' is an unknown setting"),
+        ("config = 'other.toml'", "'config' is an unknown setting"),
+        ("[live]\nfollow = true", "'live' is an unknown setting"),
+        ("follow = 'yes'", "'follow' takes true or false"),
+        ("grace = ['1s']", "'grace' takes one string or number"),
+        ("grace = 5", "'5' for '--grace"),
+        ("grace = ", "line 14"),
+    ] {
+        shell.write("job.toml", format!("{JOB}{setting}"));
+        shell.run("abreast join --config job.toml").fails_with(&["--config job.toml: ", problem]);
+    }
+    shell.write("job.toml", "key = 'k'");
+    shell.run("abreast diff log.csv --config job.toml").fails_with(&["it has no 'right'"]);
+    shell.run("abreast diff --config absent.toml").fails_with(&["--config absent.toml: "]);
+}

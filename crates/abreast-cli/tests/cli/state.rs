@@ -1,0 +1,133 @@
+//! What a state refuses, what `abreast state` shows, and the formats of earlier releases.
+
+use std::fs;
+
+use serde_json::json;
+
+use crate::shell::{FLAGS, Shell, repository};
+
+const FILES: [(&str, &str); 2] =
+    [("l.csv", "k,t,v\nA,1,x\nB,20,\u{1B}[2J\n"), ("r.csv", "k,t,v\nA,3,x\nZ,25,y\n")];
+
+/// Every name, content and time of change.
+const EVERYTHING: &str = "stat -c '%n %s %y' o/* s/*; cat o/* s/* | cksum";
+
+#[test]
+fn resuming_a_finished_run_changes_nothing() {
+    let shell = Shell::with(&FILES);
+    for (job, status) in [
+        (format!("join l.csv r.csv {FLAGS} --fail-on pending --report o/report.html"), 1),
+        (format!("join l.csv r.csv {FLAGS} --format parquet"), 0),
+        (format!("join l.csv r.csv {FLAGS} --disorder 0 --at-end keep --clock-log o/log"), 0),
+        ("diff l.csv r.csv --key k --all".to_owned(), 1),
+    ] {
+        let command = format!("abreast {job} --out o --state s");
+        let first = shell.run(&format!("rm -rf o s; {command}")).exits(status);
+        let before = shell.run(EVERYTHING).stdout;
+        let again = shell.run(&command).exits(status);
+        assert_eq!((shell.run(EVERYTHING).stdout, again.stderr), (before, first.stderr), "{job}");
+    }
+}
+
+#[test]
+fn it_refuses_and_changes_nothing() {
+    let shell = Shell::with(&FILES);
+    let command = format!("abreast join l.csv r.csv {FLAGS} --out o --state s");
+    let patch =
+        |at: u32| format!("printf '\\x09' | dd of=s/checkpoint bs=1 seek={at} conv=notrunc 2>/dev/null");
+    for (before, (from, to), problem) in [
+        ("", ("--key k", "--key v"), "made with --key k, and this run has --key v"),
+        ("", ("10s", "11s"), "made with --within 10s, and this run has --within 11s"),
+        ("", ("one-to-one", "latest"), "--cardinality one-to-one, and this run has --cardinality latest"),
+        ("", ("--out", "--id v --out"), "made without --id v"),
+        ("", ("--out o", "--out elsewhere"), "has finished, with --out o"),
+        (
+            "",
+            (&format!("join l.csv r.csv {FLAGS}")[..], "diff l.csv r.csv --all"),
+            "the state of a join, and this is a diff",
+        ),
+        ("", ("l.csv", "<(cat l.csv) --disorder 0"), "made without --disorder"),
+        ("sed -i s/A,1/A,2/ l.csv", ("", ""), "the left side's l.csv was replaced"),
+        ("echo C,30,z >>r.csv", ("", ""), "r.csv is new or has changed"),
+        ("rm o/pending.csv", ("", ""), "o/pending.csv cannot be found"),
+        (&patch(12), ("", ""), "has format 9, which is newer"),
+        (&patch(300), ("", ""), "damaged: a checksum does not match"),
+        ("truncate -s -1 s/checkpoint", ("", ""), "damaged: it is cut short"),
+        (": >s/checkpoint", ("", ""), "damaged"),
+    ] {
+        FILES.iter().for_each(|(name, text)| shell.write(name, text));
+        shell.run(&format!("rm -rf o s; {command}\n{before}")).exits(0);
+        let untouched = shell.run(EVERYTHING).stdout;
+        shell.run(&command.replacen(from, to, 1)).fails_with(&["--state s: ", problem]);
+        assert_eq!(shell.run(EVERYTHING).stdout, untouched, "{problem}");
+    }
+    shell.join("<(cat l.csv) r.csv --disorder 0 --state t").fails_with(&["a pipe cannot be read again"]);
+    shell.join("l.csv r.csv --at-end keep --disorder 0").fails_with(&["needs --state"]);
+    shell.join("l.csv r.csv --at-end keep --state u").fails_with(&["needs --disorder"]);
+}
+
+#[test]
+fn damage_to_any_byte_is_found() {
+    let shell = Shell::with(&FILES);
+    shell.join("l.csv r.csv --disorder 0 --id v --state s --at-end keep").exits(0);
+    let (path, sound) = (shell.path("s/checkpoint"), fs::read(shell.path("s/checkpoint")).unwrap());
+    let file = fs::File::options().write(true).open(&path).unwrap();
+    for (at, byte) in (0..).zip(sound) {
+        std::os::unix::fs::FileExt::write_at(&file, &[byte ^ 0x10], at).unwrap();
+        assert_eq!(
+            abreast::Checkpoint::open(shell.path("s")).err().map(|error| error.kind()),
+            Some(abreast::ErrorKind::State),
+            "{at}"
+        );
+        std::os::unix::fs::FileExt::write_at(&file, &[byte], at).unwrap();
+    }
+    assert!(abreast::Checkpoint::open(shell.path("s")).is_ok());
+}
+
+#[test]
+fn a_second_process_is_refused_and_a_look_is_not() {
+    let shell = Shell::with(&FILES);
+    let command = format!("join l.csv r.csv {FLAGS} --disorder 0 --follow --state s --checkpoint-every 10ms");
+    let running = shell.start(&command);
+    running.until(|| shell.run("abreast state s").stdout.contains("= read            2      2"));
+    shell.start(&command).wait().fails_with(&["another process holds its lock"]);
+    let shown = shell.run("abreast state s").exits(0).says(&[
+        "--within 10s",
+        "left   ahead     l.csv line 3",
+        "1970-01-01T00:00:20Z",
+    ]);
+    assert!(!shown.stdout.contains('\u{1B}'));
+    let lines = shell.run("abreast state s --json").rows();
+    assert_eq!(
+        (&lines[0]["left"]["open"], &lines[0]["partitions"][1]["line"], lines.len()),
+        (&json!(1), &json!(4), 3)
+    );
+    assert_eq!((&lines[2]["key"], &lines[2]["record"]["v"]), (&json!("Z"), &json!("y")));
+    running.stop().exits(3);
+    shell.run("abreast state nowhere").fails_with(&["no such directory"]);
+}
+
+/// Each fixture is the state after `--at-end keep` on its first files. It was made by the release that brought in
+/// its format, and is never made again.
+#[test]
+fn every_earlier_format_opens_whole() {
+    let fixtures = repository().join("crates/abreast-cli/tests/fixtures");
+    for (format, name) in [(1, "join"), (1, "diff")] {
+        let shell = Shell::with(&[]);
+        shell.run(&format!("cp -r {}/state-{format}/{name}/. .", fixtures.display())).exits(0);
+        let listed = shell.run("abreast state state --json").exits(0).rows();
+        let known = shell.run("cat listed.jsonl").rows();
+        assert_eq!(listed.len(), known.len());
+        for (listed, known) in listed.iter().zip(known) {
+            known
+                .as_object()
+                .unwrap()
+                .iter()
+                .for_each(|(member, value)| assert_eq!(&listed[member], value, "{name}"));
+        }
+        let resumed = shell.run(&format!(
+            "abreast {name} second/left.csv second/right.jsonl --config job.toml --state state"
+        ));
+        assert_eq!(resumed.stdout, shell.read("resumed.jsonl"), "{}", resumed.stderr);
+    }
+}
