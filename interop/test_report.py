@@ -43,6 +43,7 @@ def report(request, abreast):
     for name, delay, value in ((FILE, 0, MARKUP), ("b.csv", 7, "plain")):
         rows = [[KEY, 5 + delay, value], [f"only {name}", 9 + delay, value], ["bad", MARKUP, "same"]]
         rows += [[f"K{nth}", 10 * nth + delay * (nth % 9), "same"] for nth in range(1, 200)]
+        rows += [[KEY, 3_000 + delay, "same"]]
         with open(name, "w", newline="") as file:
             csv.writer(file).writerows([["k", "t", FIELD], *rows])
     command, status = COMMANDS[request.param]
