@@ -5,6 +5,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use abreast_core::Timestamp;
 use abreast_format::Block;
 
 use super::bookmark::{Passage, Place};
@@ -97,6 +98,11 @@ impl Follower {
             follower.add(Generation::new(tail, Some(&bookmark.file), Some(bookmark.place)));
         }
         Ok(follower)
+    }
+
+    /// When its last file was written, as of the last look.
+    pub fn modified(&self) -> Option<Timestamp> {
+        self.files.back()?.tail.get().stamp.modified
     }
 
     fn stays_open(&self) -> bool {

@@ -17,7 +17,7 @@ const HEAD_BYTES: u64 = 4 << 10;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Stamp {
     pub length: u64,
-    modified: Option<Timestamp>,
+    pub modified: Option<Timestamp>,
 }
 
 impl Stamp {

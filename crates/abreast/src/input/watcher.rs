@@ -16,10 +16,9 @@ use super::mark::{SharedMark, Stamp};
 use super::{Identity, Partition, Partitions, Reading, Source, is_one_path};
 use crate::error::{Error, ErrorKind, Result};
 
-const LEAST_INTERVAL: Duration = Duration::from_millis(50);
-
-/// The wait between two listings is at least this many times as long as one took.
-const REST: u32 = 200;
+/// The wait between two listings: at least, and for each file that they have.
+const LEAST_INTERVAL: Duration = Duration::from_millis(40);
+const INTERVAL_PER_FILE: Duration = Duration::from_micros(400);
 
 /// The files that one side has read, or is about to.
 #[derive(Debug, Default)]
@@ -101,24 +100,27 @@ impl Watcher {
 
     /// The files that have appeared.
     pub fn look(&mut self) -> Result<Vec<Partition>> {
-        let (started, mut found) = (Instant::now(), Vec::new());
-        self.locations.iter_mut().try_for_each(|location| location.look(&mut found))?;
-        self.due = Instant::now() + LEAST_INTERVAL.max(REST * started.elapsed()).min(Duration::from_secs(5));
+        let (mut files, mut found) = (0, Vec::new());
+        self.locations
+            .iter_mut()
+            .try_for_each(|location| location.look(&mut found).map(|listed| files += listed as u32))?;
+        self.due = Instant::now() + LEAST_INTERVAL.max(files * INTERVAL_PER_FILE);
         Ok(found)
     }
 }
 
 impl Location {
-    fn look(&mut self, found: &mut Vec<Partition>) -> Result<()> {
+    /// Returns how many files it has.
+    fn look(&mut self, found: &mut Vec<Partition>) -> Result<usize> {
         let location = &self.reading.input.location;
         let paths = match paths(location) {
             // A directory below it was removed while it was listed.
-            Err(problem) if problem.kind() == io::ErrorKind::NotFound => return Ok(()),
+            Err(problem) if problem.kind() == io::ErrorKind::NotFound => return Ok(0),
             paths => paths.map_err(|problem| {
                 Error::new(ErrorKind::Input, format!("{} side, {}: {problem}", self.side, location.display()))
             })?,
         };
-        let passed_over = std::mem::take(&mut self.passed_over);
+        let (passed_over, listed) = (std::mem::take(&mut self.passed_over), paths.len());
         for path in paths {
             if self.followed.contains(&path) {
                 continue;
@@ -140,6 +142,6 @@ impl Location {
                 ));
             }
         }
-        Ok(())
+        Ok(listed)
     }
 }

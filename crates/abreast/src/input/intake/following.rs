@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use abreast_core::Sides;
+use abreast_core::{Side, Sides, Timestamp};
 
 use super::{Intake, Lane, Lens, Supply};
 use crate::error::Result;
@@ -17,10 +17,11 @@ use crate::scheduler::Task;
 
 const POLL: Duration = Duration::from_millis(40);
 
-/// A file that has delivered within this time is looked at in every poll.
+/// Every poll looks at the files that have delivered within this time, and at so many of each side's newest.
 const WARM: Duration = Duration::from_secs(10);
+const NEWEST: usize = 8;
 
-/// About how many of the others are.
+/// About how many of the others it looks at.
 const COLD_PER_POLL: usize = 16;
 
 pub(super) struct Following {
@@ -34,6 +35,8 @@ pub(super) struct Following {
     /// The others.
     with_more: BTreeSet<usize>,
     delivered_at: Vec<Option<Instant>>,
+    /// Partitions, after when their files were last written.
+    newest: Sides<BTreeSet<(Option<Timestamp>, usize)>>,
 }
 
 impl<'a, B: Send + 'a> Intake<'a, B> {
@@ -60,6 +63,7 @@ impl<'a, B: Send + 'a> Intake<'a, B> {
             waiting,
             with_more,
             delivered_at: Vec::new(),
+            newest: Sides::default(),
         });
         (0..self.partitions.len()).try_for_each(|partition| self.admit(partition))
     }
@@ -146,7 +150,7 @@ impl<'a, B: Send + 'a> Intake<'a, B> {
                 if intake.facts[index].is_none() || matches!(next, Ok(Next::Block(..))) {
                     follower.facts.iter().for_each(|facts| intake.discover(index, facts.clone()));
                 }
-                let lane = &mut intake.lanes[index];
+                let (lane, modified) = (&mut intake.lanes[index], follower.modified());
                 (lane.supply, lane.is_drained) =
                     (Supply::Followed(Some(follower)), matches!(next, Ok(Next::Nothing)));
                 let following = intake.following.as_mut().expect("it is following");
@@ -155,7 +159,14 @@ impl<'a, B: Send + 'a> Intake<'a, B> {
                         following.delivered_at[index] = Some(Instant::now());
                         intake.accept(index, Ok(Some(block)), Some(passage));
                     }
-                    Ok(Next::Nothing | Next::Soon) => following.wait(index),
+                    Ok(Next::Nothing | Next::Soon) => {
+                        following.wait(index, intake.partitions[index].side, modified);
+                        // A replacement that has records is a sign of life, though they cannot be taken yet.
+                        match lane.is_drained && lane.items.is_empty() {
+                            true => intake.delivering.remove(&index),
+                            false => intake.delivering.insert(index),
+                        };
+                    }
                     Err(error) => {
                         following.with_more.remove(&index);
                         intake.accept(index, Err(error), None);
@@ -168,8 +179,13 @@ impl<'a, B: Send + 'a> Intake<'a, B> {
 }
 
 impl Following {
-    fn wait(&mut self, partition: usize) {
-        let is_warm = self.delivered_at[partition].is_some_and(|delivered| delivered.elapsed() < WARM);
+    fn wait(&mut self, partition: usize, side: Side, modified: Option<Timestamp>) {
+        let newest = &mut self.newest[side];
+        newest.retain(|&(_, each)| each != partition);
+        newest.insert((modified, partition));
+        let is_among_newest = newest.len() <= NEWEST || newest.pop_first() != Some((modified, partition));
+        let is_warm = is_among_newest
+            || self.delivered_at[partition].is_some_and(|delivered| delivered.elapsed() < WARM);
         let polls = if is_warm { 1 } else { 1 + self.waiting.len() / COLD_PER_POLL } as u32;
         let into_poll = Duration::from_nanos((self.epoch.elapsed().as_nanos() % POLL.as_nanos()) as u64);
         self.with_more.remove(&partition);

@@ -77,7 +77,7 @@ pub(crate) struct Intake<'a, B> {
     lanes: Vec<Lane<B>>,
     pipes: Vec<(usize, Receiver<Delivery>)>,
     following: Option<Following>,
-    /// The live partitions that have items, ready or not.
+    /// The live partitions that have items, ready or not, or soon will.
     delivering: BTreeSet<usize>,
     unparsed: VecDeque<(usize, Ticket, Block)>,
     /// How many files have been begun and not read to their end.
