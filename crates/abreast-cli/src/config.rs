@@ -16,6 +16,28 @@ const MAX_BYTES: u64 = 1 << 20;
 
 const LOCATIONS: [(&str, &str); 2] = [("left", "LEFT"), ("right", "RIGHT")];
 
+/// A flag with the settings that it overrules besides its own. A replay must not write over the live run's rows.
+const OVERRULED: [(&str, &[&str]); 3] = [
+    (
+        "replay-clock",
+        &[
+            "follow",
+            "idle",
+            "max-lag",
+            "clock-log",
+            "metrics",
+            "state",
+            "checkpoint-every",
+            "at-end",
+            "out",
+            "summary",
+            "report",
+        ],
+    ),
+    ("compare", &["ignore"]),
+    ("ignore", &["compare"]),
+];
+
 pub fn flag() -> Arg {
     path(
         "config",
@@ -79,7 +101,13 @@ fn flags(settings: &Table, command: &Command, given: &ArgMatches) -> Result<Vec<
             .get_groups()
             .filter(|group| group.get_args().any(|id| id == name.as_str()))
             .flat_map(|group| group.get_args());
-        if !is_given(name) && !is_given(for_both) && !rivals.any(|rival| is_given(rival.as_str())) {
+        let is_overruled =
+            OVERRULED.iter().any(|(flag, settings)| is_given(flag) && settings.contains(&for_both));
+        if !is_given(name)
+            && !is_given(for_both)
+            && !is_overruled
+            && !rivals.any(|rival| is_given(rival.as_str()))
+        {
             words.extend(own.into_iter().map(|value| format!("--{name}{value}")));
         }
     }

@@ -10,7 +10,7 @@ use crate::scheduler::Signal;
 /// How many notices wait to be taken. Later ones are dropped.
 const MAX_NOTICES: usize = 100;
 
-/// A job that has not renewed its metrics for this long is not healthy.
+/// A job that has not renewed its metrics for this long, or has been in one write, is not healthy.
 const STALLED_AFTER: Duration = Duration::from_secs(60);
 
 /// Watches a job, and can stop it. Clones watch the same job.
@@ -35,6 +35,7 @@ struct Published {
     metrics: Option<(Instant, Metrics)>,
     /// When the state was last known to be up to date.
     checkpointed_at: Option<Instant>,
+    writing_since: Option<Instant>,
 }
 
 fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -90,7 +91,15 @@ impl Progress {
     /// False if a job that gathers [metrics](Self::metrics) has been unable to go on for a minute, as when
     /// nothing reads its output.
     pub fn is_healthy(&self) -> bool {
-        locked(&self.0.published).metrics.as_ref().is_none_or(|(at, _)| at.elapsed() < STALLED_AFTER)
+        let Published { metrics, writing_since, .. } = &*locked(&self.0.published);
+        metrics.iter().map(|(at, _)| at).chain(writing_since).all(|at| at.elapsed() < STALLED_AFTER)
+    }
+
+    pub(crate) fn writing<T>(&self, write: impl FnOnce() -> T) -> T {
+        locked(&self.0.published).writing_since = Some(Instant::now());
+        let written = write();
+        locked(&self.0.published).writing_since = None;
+        written
     }
 
     pub(crate) fn start(&self, total: Option<u64>) {

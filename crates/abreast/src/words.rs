@@ -94,6 +94,16 @@ pub(crate) fn shortened(text: &str, most: usize) -> String {
     text[..end].replace('\n', "\\n") + if end < text.len() { "…" } else { "" }
 }
 
+/// Two texts, [`shortened`] so that the first place in which they differ still shows.
+pub(crate) fn at_difference(texts: [Option<&str>; 2], most: usize) -> [Option<String>; 2] {
+    let [one, other] = texts.map(|text| text.unwrap_or_default().chars());
+    let common = one.zip(other).take_while(|(one, other)| one == other).count();
+    let from_there = |text: &str| "…".chars().chain(text.chars().skip(common - most / 4)).collect::<String>();
+    texts.map(|text| {
+        Some(if common + 1 < most { shortened(text?, most) } else { shortened(&from_there(text?), most) })
+    })
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Align {
     Left,

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::running::told;
-use crate::shell::{Ran, Shell};
+use crate::shell::{FLAGS, Ran, Shell};
 
 const DAYS: [(&str, &str); 4] = [
     ("1/l.csv", "k,t\nA,1\nB,2\nC,86399\n"),
@@ -42,11 +42,10 @@ fn a_file_that_was_consumed_is_not_counted_twice() {
     let shell = Shell::with(&DAYS);
     shell.run("mkdir l r; cp 1/l.csv l/1.csv; cp 1/r.csv r/1.csv");
     keep(&shell, "l r --out o1").exits(0);
-    let first_day = shell.run("cat o1/* s/checkpoint | cksum").stdout;
     keep(&shell, "1/l.csv ./r/1.csv --out again")
         .exits(0)
         .says(&["1/l.csv: it has been read already, as l/1.csv", "0 matched"]);
-    assert_eq!(shell.run("cat o1/* s/checkpoint | cksum").stdout, first_day);
+    keep(&shell, "l r --out again").exits(0).says(&["= read            3      2"]);
 
     shell.run(
         "mv l/1.csv l/old.csv; cp 2/l.csv l/2.csv; cp l/old.csv l/copy.csv; tail -n +2 2/r.csv >>r/1.csv",
@@ -77,6 +76,7 @@ fn of_files_that_follow_each_other_only_the_last_holds_the_clock() {
     let shell = Shell::with(&[
         ("l/0.csv", "k,t\n"),
         ("l/1.csv", "k,t\nA,1\n"),
+        ("l/1b.csv", "k,t\nQ,40\n"),
         ("l/2.csv", "k,t\nB,50\nC,99\n"),
         ("l/3.csv", ""),
     ]);
@@ -84,7 +84,7 @@ fn of_files_that_follow_each_other_only_the_last_holds_the_clock() {
     shell.write("r/west.csv", "k,t\nY,3\nZ,200\n");
     assert_eq!(told(&keep(&shell, "l r").exits(0).rows()), "matched A, orphaned Y");
     shell.append("r/east.csv", "B,51\nW,300\n");
-    assert_eq!(told(&keep(&shell, "l r").exits(0).rows()), "orphaned X, matched B");
+    assert_eq!(told(&keep(&shell, "l r").exits(0).rows()), "orphaned X, pending Q, matched B");
 }
 
 #[test]
@@ -111,5 +111,37 @@ fn a_diff_has_no_verdict_while_records_are_in_flight() {
     shell.run("echo A,4 >>a2; echo A,5 >>b2");
     for _ in 0..2 {
         shell.diff("a2 b2 --key k --state s --at-end keep").exits(1).says(&["a2 line 3", "b2 line 4"]);
+    }
+}
+
+#[test]
+fn an_empty_file_says_nothing_of_what_it_will_hold() {
+    let shell = Shell::with(&[("l", ""), ("r", "k,t\n")]);
+    keep(&shell, "l r").exits(0);
+    shell.write("l", "k,t\nA,1\n");
+    shell.write("r", r#"{"k":"A","t":2}"#);
+    assert_eq!(shell.join("l r --disorder 0 --state s").kinds(), "matched");
+}
+
+#[test]
+fn an_export_that_has_all_of_the_last_one_goes_on_from_it() {
+    let shell = Shell::with(&[]);
+    shell.run("feed() { echo k,v; seq -f A,%g $1; }; mkdir a; feed 300 >a/1; feed 2 >b");
+    shell.diff("a b --key k --state s --at-end keep").exits(3);
+    shell.run("feed() { echo k,v; seq -f A,%g $1; }; feed 400 >a/2; feed 400 >new; mv new b");
+    shell.diff("a ./b --key k --state s --at-end keep").exits(0).says(&["Records on each side: 400"]);
+    shell.diff("a ./b --key k --state s").exits(0).says(&["Records on each side: 400"]);
+}
+
+#[test]
+fn a_next_run_that_is_stopped_at_once_resumes() {
+    let shell = Shell::with(&DAYS);
+    keep(&shell, "1/l.csv 1/r.csv --out o1").exits(0);
+    for _ in 0..2 {
+        let running = shell.start(&format!(
+            "join 1/l.csv 1/r.csv {FLAGS} --disorder 0 --state s --out o2 --follow --metrics 0"
+        ));
+        running.until_it_has_read([3, 2]);
+        running.stop().exits(3);
     }
 }

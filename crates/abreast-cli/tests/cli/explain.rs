@@ -16,7 +16,7 @@ fn each_outcome_has_its_reason() {
             "A,1,x,1",
             "B,2,y,1",
             "",
-            &["the input ended before this, at 1970-01-01T00:00:02Z. The key has no right record"],
+            &["the input ended before this, at 1970-01-01T00:00:02Z. The key has no readable right record"],
         ),
         (
             "A,1,x,1\nA,2,y,1",

@@ -22,7 +22,7 @@ fn the_last_record_expires_and_a_partition_wakes_at_the_clock() {
     running.until(|| shell.path("o/pending.csv").exists());
     shell.append("r.csv", "t,k\n1100,A\n");
     running.until(|| shell.path("o/late-right.csv").exists());
-    running.stop().exits(3).says(&["while their partition was idle"]);
+    running.stop().exits(3).says(&["while it was idle"]);
     assert_eq!(shell.read("o/pending.csv"), "k,t\nA,1000\n");
     assert_eq!(shell.read("o/matched.csv"), "left_k,left_t,right_t,right_k,delay\n");
 }
@@ -102,4 +102,19 @@ fn a_replay_gives_the_rows_of_a_live_run_with_random_pauses() {
         shell.run(&replay).fails_with(&["r.csv", "fewer records than the live run"]);
     }
     assert!(differing > 0, "the wall clock decided nothing");
+}
+
+#[test]
+fn time_blocked_on_the_output_is_not_silence() {
+    let shell = Shell::with(&[]);
+    shell.run("(echo k,t; seq 3000 | awk '{ print $1 \",\" $1 }') | tee l.csv >r.csv");
+    let job = format!(
+        "abreast join l.csv r.csv {QUICK} --disorder 0 --follow --idle 400ms --clock-log log --threads 2"
+    );
+    let running = shell.spawn(&format!("{job} | (until [ -e go ]; do sleep 0.02; done; cat)"));
+    running.until(|| shell.path("log").exists());
+    pause(1_200);
+    assert!(!shell.read("log").contains("idle"));
+    shell.write("go", "");
+    running.until(|| shell.read("log").contains("idle"));
 }

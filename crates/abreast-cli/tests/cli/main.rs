@@ -22,6 +22,7 @@ mod output;
 mod pipes;
 mod profile;
 mod report;
+mod rotation;
 mod running;
 mod shell;
 mod state;

@@ -35,7 +35,7 @@ fn stopped_with_records_in_flight_it_has_no_verdict() {
     running
         .stop()
         .exits(3)
-        .says(&["No difference so far", "waiting for their counterparts: 2 left, 0 right"]);
+        .says(&["No difference listed so far", "waiting for their counterparts: 2 left, 0 right"]);
 
     shell.append("b.csv", "A,1\n");
     let running = shell.start(&format!("{arguments} --json"));
@@ -77,4 +77,23 @@ fn it_is_refused_where_it_has_no_meaning() {
     let shell = Shell::with(&[("a.csv", "k,v\nA,1\n")]);
     shell.diff("a.csv a.csv --max-lag 1s").fails_with(&["pass --follow"]);
     shell.diff("a.csv a.csv --max-lag 1s --follow --last").fails_with(&["cannot go with --last or --align"]);
+}
+
+#[test]
+fn a_replay_finds_the_proof_that_the_live_run_did() {
+    let shell = Shell::with(&[("a.csv", "k,v\n"), ("b.csv", "k,v\nA,2\nB,2\nC,2\n")]);
+    let running = shell.start("diff a.csv b.csv --key k --follow --clock-log log --metrics 0");
+    running.until_it_has_read([0, 3]);
+    shell.append("a.csv", "C,1\nA,1\n");
+    let live = running.wait().exits(1).says(&["at key 'C'"]);
+    shell.write("job.toml", "key = 'k'\nfollow = true\nclock-log = 'log'");
+    assert_eq!(shell.diff("a.csv b.csv --config job.toml --replay-clock log").exits(1).stdout, live.stdout);
+}
+
+#[test]
+fn keys_that_are_out_of_step_at_a_stop_are_told_of() {
+    let shell = Shell::with(&[("a.csv", "k,v\nA,1\n"), ("b.csv", "k,v\nA,2\n")]);
+    let running = shell.start("diff a.csv b.csv --key k --all --follow --metrics 0");
+    running.until_it_has_read([1, 1]);
+    running.stop().exits(3).says(&["out of step on 1 key"]);
 }

@@ -99,7 +99,7 @@ fn without_a_key_or_a_time_it_suggests_them() {
         ("a", &("shop,placed,order_id,amount\n".to_owned() + &(0..500).map(row).collect::<String>())),
         ("b", &(100..700).map(line).collect::<String>()),
     ]);
-    for arguments in ["a b", "<(cat a) <(cat b)", "a b --time at", "a b --key shop"] {
+    for arguments in ["a b", "<(cat a) <(cat b)", "a b --right-time at", "a b --left-key shop"] {
         let suggested = &profile(&shell, arguments)["suggested"];
         assert_eq!(
             ["left", "right", "overlap"].map(|name| &suggested["key"][0][name]),
@@ -135,4 +135,24 @@ fn what_cannot_be_measured_is_said() {
     for target in ["0%", "101%", "0.999", "NaN%"] {
         run(&format!("a b --key key --target {target}")).fails_with(&["is not a target"]);
     }
+}
+
+#[test]
+fn a_key_that_is_used_again_does_not_widen_the_window() {
+    let shell = Shell::with(&[]);
+    shell.run("(echo k,t; seq 1000 | awk '{ print $1 \",\" $1 }'; echo 7,260000) >a; (echo k,t; seq 1000 | awk '{ print $1 \",\" $1 + 30 }') >b");
+    let ran = shell.run("abreast profile a b --key k --time t --target 100%").exits(0);
+    ran.says(&["--within 30s --cardinality one-to-one", "Only 1 key has several lefts"]);
+    shell.run("abreast profile a b --key kk").fails_with(&["no record has a value in the field 'kk'"]);
+}
+
+#[test]
+fn a_sample_names_the_heavy_keys_that_it_lacks_and_counts_no_more_than_was_read() {
+    let shell = Shell::with(&[]);
+    let feed = "seq 60000 | awk '{ print ($1 % 2 ? $1 : \"heavy\" $1 % 20) \",\" $1 }'";
+    let ran = shell
+        .run(&format!("(echo k,t; {feed}) >a; abreast profile a a --key k --time t --memory 4MiB --json"))
+        .exits(0);
+    let profile = &ran.says(&["The sample lacks", "such as 'heavy"]).rows()[0];
+    assert!(profile["windows"][0]["matched"].as_u64().unwrap() <= 60_000);
 }

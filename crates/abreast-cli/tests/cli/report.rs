@@ -75,3 +75,19 @@ fn a_place_that_will_not_do_is_refused_before_the_run() {
     shell.run(&format!("abreast join a b {FLAGS} --out o --report o/r.html")).exits(0);
     assert!(shell.read("o/r.html").contains("Every record found its counterpart"));
 }
+
+#[test]
+fn differing_values_never_look_alike() {
+    let record = |long: &str, number: &str| {
+        format!(r#"{{"k":"A","t":1,"long":"{}{long}","n":{number}}}"#, "x".repeat(300))
+    };
+    let shell = Shell::with(&[("a", &record("this", "1")), ("b", &record("other", "\"1\""))]);
+    shell
+        .join("a b --compare long,n --exact --report r.html --explain A")
+        .exits(0)
+        .says(&["xthis\" and …", "xother\""]);
+    let page = shell.read("r.html");
+    for shown in ["xthis</bdi></mark>", "xother</bdi></mark>", "<mark><bdi>&quot;1&quot;</bdi>"] {
+        assert!(page.contains(shown), "{shown}");
+    }
+}

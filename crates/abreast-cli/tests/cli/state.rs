@@ -50,6 +50,7 @@ fn it_refuses_and_changes_nothing() {
         ("sed -i s/A,1/A,2/ l.csv", ("", ""), "the left side's l.csv was replaced"),
         ("echo C,30,z >>r.csv", ("", ""), "r.csv is new or has changed"),
         ("rm o/pending.csv", ("", ""), "o/pending.csv cannot be found"),
+        ("seq 99 >o/pending.csv", ("", ""), "o/pending.csv has been changed"),
         (&patch(12), ("", ""), "has format 9, which is newer"),
         (&patch(300), ("", ""), "damaged: a checksum does not match"),
         ("truncate -s -1 s/checkpoint", ("", ""), "damaged: it is cut short"),

@@ -314,6 +314,12 @@ impl<K: Clone + PartialEq, H: Record, I: Identity> Auditor<K, H, I> {
         self.book.matched
     }
 
+    /// How many keys have differences that are still to be worked out.
+    pub fn out_of_step(&self) -> usize {
+        let Keys::Sequences(lanes) = &self.keys else { return 0 };
+        lanes.all.iter().filter(|lane| lane.state.is_out_of_step()).count()
+    }
+
     /// What bears on how far the result so far can be trusted.
     pub fn doubts(&self) -> Doubts {
         self.book.doubts

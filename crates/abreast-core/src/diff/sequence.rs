@@ -89,6 +89,14 @@ impl<H: Record> Sequence<H> {
         matches!(self.stage, Stage::InStep) && self.strays.is_none()
     }
 
+    pub fn is_out_of_step(&self) -> bool {
+        matches!(self.stage, Stage::OutOfStep(_))
+            || self
+                .strays
+                .as_ref()
+                .is_some_and(|strays| Side::BOTH.into_iter().any(|side| strays.has_any(side)))
+    }
+
     /// Takes a record that has been waiting in a machine.
     pub fn adopt(&mut self, side: Side, record: H) {
         self.queues[side].push_back(record);

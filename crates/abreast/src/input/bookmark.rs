@@ -48,23 +48,34 @@ pub(super) struct Passage {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Position {
     pub bookmark: Option<Bookmark>,
+    /// Without a bookmark, the file that a followed path led to. It may be rotated before there is one.
+    pub unread: Option<Mark>,
     /// How many records after the bookmark have been taken too.
     pub skip: u64,
     /// Whether the file's end has been taken.
     pub has_ended: bool,
     /// Whether it was followed, and had no more whole records.
     pub is_drained: bool,
-    /// The files that a followed partition was in before it was rotated.
+    /// The files that it was in before it was rotated, and its file as that was before it grew.
     pub former: VecDeque<Mark>,
     #[serde(skip)]
     pub(super) block_start: Option<Place>,
 }
 
 impl Position {
+    pub fn at_start(unread: Option<Mark>) -> Self {
+        Position { unread, ..Position::default() }
+    }
+
+    /// The file that the partition is at.
+    pub fn mark(&self) -> Option<&Mark> {
+        self.bookmark.as_ref().map(|bookmark| &bookmark.file).or(self.unread.as_ref())
+    }
+
     pub(super) fn pass(&mut self, Passage { from, to, is_in_new_file }: Passage) {
         self.former.extend(self.bookmark.replace(to).filter(|_| is_in_new_file).map(|before| before.file));
         self.former.drain(..self.former.len().saturating_sub(MAX_FORMER));
-        self.block_start = Some(from);
+        (self.block_start, self.unread) = (Some(from), None);
     }
 
     /// The position if only the first `records` of the last block count as taken.

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) struct Identity {
     device: u64,
     inode: u64,
-    born: Option<Timestamp>,
+    pub(super) born: Option<Timestamp>,
 }
 
 impl Identity {

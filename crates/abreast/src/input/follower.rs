@@ -1,7 +1,6 @@
 //! Reads one partition from whichever files its path leads to, one after another, and never waits.
 
 use std::collections::VecDeque;
-use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -9,20 +8,22 @@ use abreast_core::Timestamp;
 use abreast_format::Block;
 
 use super::bookmark::{Passage, Place};
-use super::mark::{SharedMark, Stamp};
+use super::mark::SharedMark;
 use super::reader::Start;
+use super::rotation::Rotation;
 use super::tail::{Fate, SharedTail, Tail};
 use super::times::MAX_DOUBTFUL_BYTES;
 use super::watcher::SharedKnown;
-use super::{Facts, Identity, Mark, Partition, Reader, Source, TimeSettler};
+use super::{Facts, Mark, Partition, Reader, Source, TimeSettler};
 use crate::Progress;
 use crate::error::Result;
+use crate::words::count;
 
 /// How long a renamed file must have been still, beside its replacement, to count as drained.
 const LINGER: Duration = Duration::from_millis(500);
 
-/// How many replacements may wait for the files before them.
-const MAX_REPLACEMENTS: usize = 64;
+/// For how long after that people are told if it is written to.
+const WATCHED: Duration = Duration::from_secs(600);
 
 /// One of the partition's files.
 struct Generation {
@@ -39,9 +40,9 @@ struct Generation {
 }
 
 impl Generation {
-    fn new(tail: Tail, before: Option<&Mark>, place: Option<Place>) -> Self {
+    fn new(tail: Tail, mark: SharedMark, place: Option<Place>) -> Self {
         Generation {
-            mark: SharedMark::new(Mark::continued(before, tail.identity.clone(), tail.stamp)),
+            mark,
             tail: SharedTail::new(tail),
             place,
             reader: None,
@@ -68,8 +69,9 @@ pub(super) struct Follower {
     progress: Progress,
     /// The file being read, then its replacements.
     files: VecDeque<Generation>,
-    /// What the path led to when that was no new file.
-    passed_over: Option<(Identity, Stamp)>,
+    rotation: Rotation,
+    /// The last file that was replaced and drained.
+    retired: Option<SharedTail>,
     settler: TimeSettler,
     /// Blocks that have waited for a date to prove the order of day and month.
     held: VecDeque<(Block, Passage)>,
@@ -79,25 +81,35 @@ pub(super) struct Follower {
 
 impl Follower {
     pub fn new(partition: &Partition, known: &SharedKnown, progress: &Progress) -> Result<Self> {
-        let facts = partition.known_facts();
+        let (facts, stays_open) =
+            (partition.known_facts(), matches!(partition.source, Source::Followed { stays_open: true }));
+        let (resume, trouble) = (partition.resume.as_deref(), |error| partition.error(None, error));
+        let mark = resume.and_then(|resume| resume.position.mark());
         let mut follower = Follower {
             partition: partition.clone(),
             known: known.clone(),
             progress: progress.clone(),
             files: VecDeque::new(),
-            passed_over: None,
+            rotation: Rotation::new(&partition.path, known, stays_open, mark),
+            retired: None,
             settler: TimeSettler::new(partition),
             held: VecDeque::new(),
             detected: facts.clone(),
             facts,
         };
-        let path = partition.resume.as_ref().and_then(|resume| resume.path.as_ref());
-        if let (Some(path), Some(bookmark)) = (path, partition.bookmark()) {
-            let tail = Tail::open(path, bookmark.place.start(), follower.stays_open());
-            let tail = tail.map_err(|error| partition.error(None, error))?;
-            follower.add(Generation::new(tail, Some(&bookmark.file), Some(bookmark.place)));
+        if let Some((path, mark)) = resume.and_then(|resume| resume.path.as_ref()).zip(mark) {
+            let place = partition.bookmark().map(|bookmark| bookmark.place);
+            let tail =
+                Tail::open(path, place.map_or(0, |place| place.start()), stays_open).map_err(trouble)?;
+            let file = follower.generation(tail, Some(mark), place);
+            follower.files.push_back(file);
         }
-        Ok(follower)
+        follower.look_at_path().map(|()| follower)
+    }
+
+    /// The file that it is at.
+    pub fn mark(&self) -> Option<Mark> {
+        Some(self.files.front()?.mark.get().clone())
     }
 
     /// When its last file was written, as of the last look.
@@ -105,13 +117,15 @@ impl Follower {
         self.files.back()?.tail.get().stamp.modified
     }
 
-    fn stays_open(&self) -> bool {
-        matches!(self.partition.source, Source::Followed { stays_open: true })
+    fn generation(&mut self, tail: Tail, before: Option<&Mark>, place: Option<Place>) -> Generation {
+        let mark = SharedMark::new(Mark::continued(before, tail.identity.clone(), tail.stamp));
+        self.known.get().add(&self.partition.path, &mark);
+        self.rotation.note_taken(&tail.identity);
+        Generation::new(tail, mark, place)
     }
 
-    fn add(&mut self, file: Generation) {
-        self.known.get().add(&self.partition.path, &file.mark);
-        self.files.push_back(file);
+    fn tell(&self, what: &str) {
+        self.progress.notify(format!("{} side, {}: {what}", self.partition.side, self.partition.name));
     }
 
     pub fn next(&mut self, size: usize) -> Result<Next> {
@@ -139,29 +153,66 @@ impl Follower {
     }
 
     fn read(&mut self, size: usize) -> Result<Option<(Block, Passage)>> {
-        self.look_at_path().map_err(|error| self.partition.error(None, error))?;
+        self.look_at_path()?;
+        self.look_at_retired();
         while let Some(mut file) = self.files.pop_front() {
             let block = self.read_file(&mut file, size)?;
             let fate = file.tail.get().fate;
-            if block.is_some() || !file.has_ended || fate == Fate::Growing {
-                self.files.push_front(file);
-                return Ok(block);
+            match fate {
+                _ if block.is_some() => {}
+                Fate::Truncated if self.go_on_after_truncation(&mut file) => {
+                    self.files.push_front(file);
+                    continue;
+                }
+                Fate::Truncated | Fate::Gone => {
+                    let lost =
+                        file.tail.get().unread() + file.reader.as_ref().map_or(0, Reader::leftover) as u64;
+                    if lost > 0 {
+                        self.tell(&format!(
+                            "at least {} that had not been read went with the file",
+                            count(lost, "byte")
+                        ));
+                    }
+                    continue;
+                }
+                Fate::Replaced if file.has_ended => {
+                    file.tail.get().fate = Fate::Growing;
+                    self.retired = file.reader.is_some().then_some(file.tail);
+                    continue;
+                }
+                Fate::Growing | Fate::Replaced => {}
             }
-            if fate == Fate::Gone && file.tail.get().has_unread() {
-                return Err(self
-                    .partition
-                    .error(None, "the file was removed before it had been read to its end"));
-            }
-            if fate == Fate::Truncated {
-                let Partition { side, name, .. } = &self.partition;
-                self.progress.notify(format!(
-                    "{side} side, {name}: the file was truncated, and is read from its start"
-                ));
-                self.add(Generation::new(file.tail.get().anew(), None, None));
-                self.files.rotate_right(1);
-            }
+            self.files.push_front(file);
+            return Ok(block);
         }
         Ok(None)
+    }
+
+    /// Lines a truncated file up anew. Returns whether the rest of what it had is in a copy.
+    fn go_on_after_truncation(&mut self, file: &mut Generation) -> bool {
+        if self.rotation.is_archive() {
+            return false;
+        }
+        self.tell("the file was truncated, and is read from its start");
+        let mut tail = file.tail.get();
+        let anew = self.generation(tail.anew(), None, None);
+        self.files.push_front(anew);
+        tail.move_to_copy();
+        tail.fate == Fate::Replaced
+    }
+
+    fn look_at_retired(&mut self) {
+        let Some(retired) = self.retired.take() else { return };
+        let mut tail = retired.get();
+        match tail.look().map(|_| (tail.fate, tail.unread())) {
+            Ok((Fate::Growing, 0)) if tail.changed_at.elapsed() < WATCHED => {
+                self.retired = Some(retired.clone())
+            }
+            Ok((Fate::Growing, 1..)) => {
+                self.tell("the file that it replaced has been written to again, and is not read any further");
+            }
+            _ => {}
+        }
     }
 
     fn read_file(&mut self, file: &mut Generation, size: usize) -> Result<Option<(Block, Passage)>> {
@@ -172,7 +223,7 @@ impl Follower {
             if tail.fate == Fate::Growing && self.files.front().is_some_and(is_left) {
                 tail.fate = Fate::Replaced;
             }
-            if file.has_ended || (file.is_starved && tail.fate == Fate::Growing && !tail.has_unread()) {
+            if file.has_ended || (file.is_starved && tail.fate == Fate::Growing && tail.unread() == 0) {
                 return Ok(None);
             }
         }
@@ -196,7 +247,6 @@ impl Follower {
         if file.place.is_none() {
             let mut tail = file.tail.get();
             if tail.fate == Fate::Truncated || tail.fate == Fate::Gone {
-                file.has_ended = true;
                 return Ok(());
             }
             tail.rewind();
@@ -213,35 +263,9 @@ impl Follower {
         Ok(())
     }
 
-    /// Takes on the file that the path leads to, if that is new.
-    fn look_at_path(&mut self) -> io::Result<()> {
-        let path = &self.partition.path;
-        let Some(file) = path.metadata().ok().filter(|file| file.is_file() && file.len() > 0) else {
-            return Ok(());
-        };
-        let seen = (Identity::new(path, &file), Stamp::of(&file));
-        if self.files.iter().any(|file| file.tail.get().identity == seen.0)
-            || self.passed_over.as_ref() == Some(&seen)
-        {
-            return Ok(());
-        }
-        if self.files.len() > MAX_REPLACEMENTS {
-            return Err(io::Error::other(format!(
-                "more than {MAX_REPLACEMENTS} replacements are waiting to be read"
-            )));
-        }
-        let tail = match Tail::open(path, 0, self.stays_open()) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
-            tail => tail?,
-        };
-        let mut known = self.known.get();
-        if tail.identity != seen.0 || known.has(path, &seen.0) {
-            self.passed_over = Some(seen);
-            return Ok(());
-        }
-        let file = Generation::new(tail, None, None);
-        known.add(path, &file.mark);
-        self.files.push_back(file);
+    fn look_at_path(&mut self) -> Result<()> {
+        let found = self.rotation.look().map_err(|error| self.partition.error(None, error))?;
+        self.files.extend(found.into_iter().map(|(tail, mark)| Generation::new(tail, mark, None)));
         Ok(())
     }
 }

@@ -69,6 +69,12 @@ pub(crate) fn list(
     Ok(all)
 }
 
+/// The partition of a file that its side's location does not list.
+pub(crate) fn file_at(side: Side, reading: &Arc<Reading>, path: PathBuf) -> Option<Partition> {
+    let (identity, source) = source(&path).ok()?;
+    Some(Partition { identity, ..Partition::new(side, reading, path, source) })
+}
+
 fn pattern(location: &Path) -> Option<&str> {
     location.to_str().filter(|text| text.contains(['*', '?', '[']) && !location.exists())
 }

@@ -15,6 +15,7 @@ mod patience;
 mod pipe;
 mod presence;
 mod reader;
+mod rotation;
 mod stream;
 mod tail;
 mod times;
@@ -29,14 +30,15 @@ pub(crate) use decode::Container;
 pub use encoding::Encoding;
 pub(crate) use file::Identity;
 pub(crate) use intake::{Intake, Item, Status};
-pub(crate) use listing::{Absence, is_one_path, list};
+pub(crate) use listing::{Absence, file_at, is_one_path, list};
 pub(crate) use mark::Mark;
 pub(crate) use partition::{
     Facts, Partition, Partitions, Reading, Resume, Source, bytes_to_read, total_bytes, unusual,
 };
 pub(crate) use patience::Patience;
-pub(crate) use presence::{Presence, Shown, Wanted};
+pub(crate) use presence::{Presence, Shown, Wanted, closest};
 pub(crate) use reader::{Reader, facts_of_files};
+pub(crate) use rotation::{bases, is_rotated_from};
 pub(crate) use tail::neighbours;
 pub(crate) use times::TimeSettler;
 

@@ -228,7 +228,7 @@ impl<'a> Presence<'a> {
     }
 }
 
-fn closest<'a>(name: &str, known: &'a [String]) -> Vec<&'a String> {
+pub(crate) fn closest<'a>(name: &str, known: &'a [String]) -> Vec<&'a String> {
     let lower = name.to_lowercase();
     let likeness = |other: &String| {
         let other = excerpt(other.as_bytes()).to_lowercase();

@@ -134,6 +134,11 @@ impl Reader {
         let (stream, mut skip) = (&mut self.stream, self.facts.skip);
         if skip == 0 && self.partition.is_followed() {
             stream.fill(BOM.len().saturating_sub(stream.buffer.len()))?;
+            // A writer that does not append leaves a hole where the file was truncated.
+            while stream.buffer.first() == Some(&0) {
+                stream.take(stream.buffer.iter().take_while(|&&byte| byte == 0).count());
+                stream.fill(if stream.buffer.is_empty() { 256 << 10 } else { 0 })?;
+            }
             skip = if stream.buffer.starts_with(BOM) { BOM.len() } else { 0 };
         }
         // Whatever was read ahead in detecting stays in the buffer.
@@ -162,6 +167,11 @@ impl Reader {
     pub(super) fn passage(&self) -> Option<Passage> {
         let to = Bookmark { file: self.mark.as_ref()?.get().clone(), place: self.place() };
         Some(Passage { from: self.block_start?, to, is_in_new_file: false })
+    }
+
+    /// How many bytes it has read and not handed on.
+    pub fn leftover(&self) -> usize {
+        self.stream.buffer.trim_ascii().len()
     }
 
     /// Whether the lack of a next block is final.

@@ -9,8 +9,8 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
-use super::Identity;
 use super::mark::Stamp;
+use super::{Identity, is_rotated_from};
 use crate::storage::parent;
 
 /// How many bytes are held against what they were, in each of the two places.
@@ -37,6 +37,7 @@ pub(super) struct Tail {
     stays_open: bool,
     file: Option<File>,
     position: u64,
+    known_length: u64,
     witnesses: [Vec<u8>; 2],
 }
 
@@ -52,7 +53,7 @@ fn witnesses(mut file: &File, position: u64) -> io::Result<[Vec<u8>; 2]> {
 }
 
 /// The files in the directory of a path.
-pub(crate) fn neighbours(path: &Path) -> impl Iterator<Item = PathBuf> {
+pub(crate) fn neighbours(path: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     parent(path).read_dir().into_iter().flatten().flatten().map(|entry| entry.path())
 }
 
@@ -68,6 +69,7 @@ impl Tail {
             fate: Fate::Growing,
             stays_open,
             position,
+            known_length: metadata.len(),
             witnesses: witnesses(&file, position)?,
             file: stays_open.then_some(file),
         })
@@ -86,8 +88,20 @@ impl Tail {
             file,
             fate: Fate::Growing,
             position: 0,
+            known_length: self.stamp.length,
             witnesses: Default::default(),
             ..*self
+        }
+    }
+
+    /// Goes on in the copy that was made before the file was truncated, if there is one.
+    pub fn move_to_copy(&mut self) {
+        let copies =
+            neighbours(&self.path).filter(|path| self.position > 0 && is_rotated_from(path, &self.path));
+        let copies = copies.filter_map(|path| Tail::open(&path, self.position, self.stays_open).ok());
+        let copy = { copies }.find(|copy| copy.witnesses == self.witnesses);
+        if let Some(copy) = copy {
+            *self = Tail { fate: Fate::Replaced, ..copy };
         }
     }
 
@@ -136,7 +150,11 @@ impl Tail {
                 return Ok(false);
             }
             tail.changed_at = Instant::now();
-            tail.check(file).map(|()| true)
+            tail.check(file)?;
+            if tail.fate != Fate::Truncated {
+                tail.known_length = metadata.len();
+            }
+            Ok(true)
         })?;
         Ok(has_changed.unwrap_or(self.fate == Fate::Gone))
     }
@@ -152,9 +170,9 @@ impl Tail {
         Ok(())
     }
 
-    /// Whether it had more than has been read, at the last look.
-    pub fn has_unread(&self) -> bool {
-        self.stamp.length > self.position
+    /// How much more than has been read it had, at the last look before any truncation.
+    pub fn unread(&self) -> u64 {
+        self.known_length.saturating_sub(self.position)
     }
 
     fn read_from(&mut self, mut file: &File, buffer: &mut [u8]) -> io::Result<usize> {
@@ -197,18 +215,17 @@ impl SharedTail {
     }
 }
 
-/// At the end of a file that is still growing, it fails with `WouldBlock`.
+/// It has an end only once it has been replaced. Otherwise it fails with `WouldBlock` there, so that half a line
+/// is never taken for a record.
 impl Read for SharedTail {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let mut tail = self.get();
-        if buffer.is_empty() || matches!(tail.fate, Fate::Truncated | Fate::Gone) {
-            return Ok(0);
-        }
-        match (tail.with_file(|tail, file| tail.read_from(file, buffer))?, tail.fate) {
-            (Some(0), Fate::Growing) | (None, Fate::Growing | Fate::Replaced) => {
-                Err(io::ErrorKind::WouldBlock.into())
-            }
-            (read, _) => Ok(read.unwrap_or(0)),
-        }
+        let read = match tail.fate {
+            _ if buffer.is_empty() => return Ok(0),
+            Fate::Growing | Fate::Replaced => tail.with_file(|tail, file| tail.read_from(file, buffer))?,
+            Fate::Truncated | Fate::Gone => None,
+        };
+        read.filter(|&read| read > 0 || tail.fate == Fate::Replaced)
+            .ok_or_else(|| io::ErrorKind::WouldBlock.into())
     }
 }

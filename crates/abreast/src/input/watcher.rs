@@ -13,7 +13,7 @@ use abreast_format::time::DateOrder;
 use super::bookmark::MAX_FORMER;
 use super::listing::paths;
 use super::mark::{SharedMark, Stamp};
-use super::{Identity, Partition, Partitions, Reading, Source, is_one_path};
+use super::{Identity, Partition, Partitions, Reading, Source, bases, is_one_path};
 use crate::error::{Error, ErrorKind, Result};
 
 /// The wait between two listings: at least, and for each file that they have.
@@ -25,6 +25,8 @@ const INTERVAL_PER_FILE: Duration = Duration::from_micros(400);
 pub(super) struct Known {
     by_identity: HashMap<Identity, SharedMark>,
     by_partition: HashMap<PathBuf, VecDeque<SharedMark>>,
+    /// What each followed path led to when it was last looked at.
+    pub at_paths: HashMap<PathBuf, Option<Identity>>,
     /// What any of them has proved.
     pub date_order: Option<DateOrder>,
 }
@@ -43,17 +45,19 @@ impl Known {
         }
     }
 
-    /// Whether a path leads to one of them, or to a copy that is named after its partition.
+    /// Whether a path leads to one of them, or to a copy with a rotated form of its partition's name.
     pub fn has(&self, path: &Path, identity: &Identity) -> bool {
-        let is_named_after = |partition: &Path| {
-            let name = path.file_name().unwrap_or_default().as_encoded_bytes();
-            partition != path
-                && partition.file_stem().is_some_and(|stem| name.starts_with(stem.as_encoded_bytes()))
-        };
-        let namesakes = self.by_partition.iter().filter(|(partition, _)| is_named_after(partition));
-        let mut originals = namesakes.flat_map(|(_, marks)| marks).map(|mark| mark.get().clone());
+        let namesakes = bases(path).filter_map(|base| {
+            self.by_partition.get(&base).or_else(|| self.by_partition.get(base.strip_prefix(".").ok()?))
+        });
+        let mut originals = namesakes.flatten().map(|mark| mark.get().clone());
         self.by_identity.get(identity).is_some_and(|mark| mark.get().is_at(path))
             || originals.any(|mark| mark.has_records && mark.has_head_of(path))
+    }
+
+    /// Whether a path is a rotated form of one whose follower has yet to see that, and may then take it on.
+    fn may_be_taken_on(&self, path: &Path) -> bool {
+        bases(path).any(|base| self.at_paths.get(&base).is_some_and(|seen| *seen != Identity::of(&base)))
     }
 }
 
@@ -122,7 +126,7 @@ impl Location {
         };
         let (passed_over, listed) = (std::mem::take(&mut self.passed_over), paths.len());
         for path in paths {
-            if self.followed.contains(&path) {
+            if self.followed.contains(&path) || self.known.get().may_be_taken_on(&path) {
                 continue;
             }
             // An empty file cannot be told from a copy that is about to be made.

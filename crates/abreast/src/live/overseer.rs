@@ -104,11 +104,19 @@ impl Overseer {
         (self.pace, self.saved_changes) = (Pace::Run, changes);
     }
 
+    /// Whether a run that begins takes a checkpoint first: one that follows files must know which they were.
+    pub fn saves_first(&self, live: &Live) -> bool {
+        live.follow && self.store.as_ref().is_some_and(|store| store.earlier.is_none() || store.is_next_run)
+    }
+
+    /// Waits for that one.
+    pub fn commit_first(&mut self) -> Result<()> {
+        self.store.iter_mut().try_for_each(|store| store.wait().map(|()| store.hasten()))
+    }
+
     /// Whether the end of a run needs a checkpoint.
-    pub fn has_to_save(&self, ending: Ending, changes: u64) -> bool {
-        self.store.is_some()
-            && !self.is_done_already()
-            && (ending != Ending::Stopped || changes != self.saved_changes)
+    pub fn has_to_save(&self) -> bool {
+        self.store.is_some() && !self.is_done_already()
     }
 
     /// Whether to [`publish`](Self::publish) now.

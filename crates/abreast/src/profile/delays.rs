@@ -1,6 +1,7 @@
 //! The first look at each key: which of its records belong together, whatever the window.
 //!
-//! A record alone on its side belongs with all of the other side. Otherwise a right belongs with the
+//! A record alone on its side belongs with all of the other side, but for those that are on the wrong side
+//! of it in time and far further away than the rest. Otherwise a right belongs with the
 //! newest left before it; or with the next, if there is none, or that is nearer and the newest has a right.
 
 use std::cmp::Reverse;
@@ -16,6 +17,11 @@ use crate::Distribution;
 use crate::heaviest::RANKED;
 use crate::resources::Budget;
 use crate::scheduler::fold_in_parallel;
+
+/// A negative delay is taken for a key that was used again if it is this many times the key's longest positive
+/// one, and more than clocks are likely to differ by.
+const FAR: i64 = 10;
+const SKEW: Span = Span::from_secs(60);
 
 /// What became of a side's records that are in no pair.
 #[derive(Clone, Copy, Debug, Default)]
@@ -130,8 +136,8 @@ impl Looker {
         let [lefts, rights] = Side::BOTH.map(|side| self.parties[side].len());
         match (lefts, rights) {
             (0, _) | (_, 0) => {}
-            (_, 1) => (0..lefts).for_each(|left| _ = self.pair(left, 0)),
-            (1, _) => (0..rights).for_each(|right| _ = self.pair(0, right)),
+            (1, 1) => _ = self.pair(0, 0),
+            (_, 1) | (1, _) => self.pair_with_only_one(lefts, rights),
             _ => self.guess_pairs(),
         }
         if lefts > 0 && rights > 0 {
@@ -154,6 +160,25 @@ impl Looker {
             self.delays.near_misses.add_delay(delay);
         }
         is_within
+    }
+
+    fn pair_with_only_one(&mut self, lefts: usize, rights: usize) {
+        let delay = |looker: &Self, (left, right): (usize, usize)| {
+            looker.parties[Side::Right][right].time - looker.parties[Side::Left][left].time
+        };
+        let pairs = || (0..lefts).flat_map(|left| (0..rights).map(move |right| (left, right)));
+        let longest = pairs()
+            .map(|pair| delay(self, pair))
+            .filter(|delay| (Span::ZERO..=self.horizon).contains(delay))
+            .max();
+        let least = longest.map_or(-Span::MAX, |longest| {
+            -Span::from_nanos(longest.as_nanos().saturating_mul(FAR)).max(SKEW)
+        });
+        for (left, right) in pairs() {
+            if delay(self, (left, right)) >= least {
+                self.pair(left, right);
+            }
+        }
     }
 
     fn guess_pairs(&mut self) {

@@ -7,13 +7,14 @@ use abreast_core::join::{Cardinality, Rules, Window};
 use abreast_core::{Side, Sides, Span, Timestamp};
 
 use super::delays::Delays;
+use super::doubts::{left_out, warnings};
 use super::gather::{COUNTED_EVERY, Gathered, has_ids};
 use super::ids::count_repeats;
 use super::windows::cardinality_of;
 use super::{ProfileJob, Target};
 use crate::heaviest::RANKED;
 use crate::join::job::plan::Plan;
-use crate::words::{count, percent};
+use crate::words::percent;
 use crate::{ByteSize, Distribution, Ranking};
 
 /// What a profile found. Its texts may quote the data. It prints as `abreast profile` shows it to people.
@@ -176,18 +177,21 @@ pub(super) fn profile(job: &ProfileJob, plan: &Plan, gathered: &mut Gathered, de
             if sampled.is_some() { "keys" } else { "ids" }
         )
     });
+    let heaviest_keys = heaviest_keys(gathered, delays);
+    let mut warnings = warnings(job, &sides, delays);
+    warnings.extend(left_out(&heaviest_keys, gathered, delays));
     Profile {
         horizon: job.horizon,
         target: job.target,
         sampled,
-        delay: delays.distribution.clone().weighted(1.0 / sample.share()),
+        delay: delays.distribution.clone().weighted(sample.weight()),
         cardinality: cardinality_of(delays.keys[1] != [0, 0], delays.keys[0][1] + delays.keys[1][1] > 0),
         keys: keys.into(),
-        heaviest_keys: heaviest_keys(gathered, delays),
+        heaviest_keys,
         near_misses: delays.near_misses.list(sample),
         windows: Vec::new(),
         recommended: None,
-        warnings: warnings(job, &sides, delays),
+        warnings,
         notes: Vec::from_iter(note),
         sides,
     }
@@ -244,28 +248,4 @@ fn heaviest_keys(gathered: &Gathered, delays: &Delays) -> Ranking {
     top.sort_by_key(|&(_, count)| Reverse(count));
     top.truncate(RANKED);
     Ranking { top, is_exact }
-}
-
-fn warnings(job: &ProfileJob, sides: &Sides<SideProfile>, delays: &Delays) -> Vec<String> {
-    let (pairs, beyond) =
-        (delays.distribution.count(), sides.iter().map(|side| side.beyond_horizon).max().unwrap_or(0));
-    let no_pairs = (pairs == 0 && beyond == 0).then(|| {
-        "No key is on both sides, so there is nothing to recommend. Check --key; without it, profile suggests one.".to_owned()
-    });
-    let beyond = (beyond > 0).then(|| {
-        format!(
-            "{} would have a counterpart further away than --horizon {}. Those are not among the pairs, so the target \
-             does not cover them; a longer horizon would.",
-            count(beyond, "record"),
-            job.horizon
-        )
-    });
-    let guessed = (delays.guessed_pairs * 10 > pairs).then(|| {
-        format!(
-            "{} of the pairs are on keys with several records on both sides, where each right was taken to belong to the \
-             nearest left. If the key is broader than the thing being matched, add a field to --key.",
-            percent(delays.guessed_pairs as f64 / pairs as f64)
-        )
-    });
-    [no_pairs, beyond, guessed].into_iter().flatten().collect()
 }

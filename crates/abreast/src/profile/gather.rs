@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use abreast_core::join::Tally;
 use abreast_core::{Side, Sides, Timestamp};
 use abreast_format::join::{Batch, Role};
-use abreast_format::{Block, display_key};
+use abreast_format::{Block, display_key, excerpt};
 
 use super::disorder::{Disorder, Tracker};
 use super::near_misses::loose_hash;
@@ -22,6 +22,9 @@ use crate::join::job::warnings::all_rejected;
 
 /// One record in so many is counted under its key, to find the heavy keys that a sample leaves out.
 pub(super) const COUNTED_EVERY: u64 = 64;
+
+/// What the program and the blocks on their way through take, however small the budget is.
+const PASSING_BYTES: usize = 20 << 20;
 
 pub(super) struct Gathered {
     /// By key.
@@ -69,7 +72,9 @@ pub(super) fn gather(plan: &Plan) -> Result<Gathered> {
     let (facts, any_ids) = (probe(plan)?.facts, Side::BOTH.into_iter().any(|side| has_ids(plan, side)));
     plan.budget.progress.start(total_bytes(&plan.partitions, &facts));
     // A vector may have twice the room that it uses.
-    let most_bytes = plan.budget.for_open() / 2 / (1 + usize::from(any_ids));
+    let most_bytes = plan.budget.for_open().saturating_sub(PASSING_BYTES).max(plan.budget.memory / 4)
+        / 2
+        / (1 + usize::from(any_ids));
     let (some_keys, disorder, tally, rejections, text_bytes) = Default::default();
     let (records, ids) = (Sample::new(most_bytes, any_ids), Sample::new(most_bytes, false));
     let gathered =
@@ -93,8 +98,12 @@ pub(super) fn gather(plan: &Plan) -> Result<Gathered> {
     all_rejected(plan, &gathered.tally, passed, &gathered.rejections).map_or(Ok(()), Err)?;
     if gathered.records.len() == 0 && gathered.records.share() < 1.0 {
         let memory = ByteSize::of(plan.budget.memory);
+        let heaviest =
+            gathered.some_keys.iter().flat_map(|keys| keys.ranking().top).max_by_key(|&(_, count)| count);
+        let named =
+            heaviest.map(|(key, _)| format!(" such as '{}'", excerpt(key.as_bytes()))).unwrap_or_default();
         let problem = format!(
-            "the records of a single key outgrow --memory, which is {memory}; raise it, or add a field to --key"
+            "the records of a single key{named} outgrow --memory, which is {memory}; raise it, or add a field to --key"
         );
         return Err(Error::new(ErrorKind::Memory, problem));
     }

@@ -5,6 +5,7 @@
 
 mod delays;
 mod disorder;
+mod doubts;
 mod findings;
 mod gather;
 mod ids;
@@ -112,6 +113,13 @@ impl ProfileJob {
             profile.warnings.extend(warnings::nothing_to_join(&gathered.tally, side));
         }
         profile.warnings.extend(warnings::time_spellings(&plan, &gathered.facts));
+        let has_pipes =
+            profile.recommended.is_some() && plan.partitions.iter().any(input::Partition::is_pipe);
+        profile
+            .notes
+            .extend(has_pipes.then(|| {
+                "The pipes have been read to their ends, so the command needs new ones.".to_owned()
+            }));
         profile.notes.extend(input::unusual(&plan.partitions, &gathered.facts));
         report::write(self.report.as_deref(), || report::of_profile(&join, &profile))?;
         Ok(profile)

@@ -172,7 +172,8 @@ impl NearMisses {
             && bunch.is_none_or(|(_, pairs)| 2 * pairs < negative)
         {
             let description = format!(
-                "In {} of the pairs the right comes first, so the sides look swapped. LEFT is what happens first.",
+                "In {} of the pairs the right comes first, so the sides look swapped. LEFT is what happens first. If \
+                 it is, one side may have local times, which --left-timezone or --right-timezone corrects.",
                 share(negative)
             );
             all.push(NearMiss { kind: "swapped", pairs: sample.scaled(negative), description });

@@ -106,6 +106,8 @@ pub(super) struct Sample {
     pub has_ids: bool,
     /// No hash above this is kept.
     limit: u64,
+    /// How many records it has been given.
+    offered: u64,
     bytes: usize,
     most_bytes: usize,
 }
@@ -116,6 +118,7 @@ impl Sample {
             buckets: (0..BUCKETS).map(|_| Bucket::default()).collect(),
             has_ids,
             limit: u64::MAX,
+            offered: 0,
             bytes: 0,
             most_bytes,
         }
@@ -130,14 +133,20 @@ impl Sample {
         self.buckets.iter().map(|bucket| bucket.records.len()).sum()
     }
 
+    /// How many records each that it has stands for. It never makes more than there were.
+    pub fn weight(&self) -> f64 {
+        (self.offered.max(1) as f64 / self.len().max(1) as f64).min(1.0 / self.share())
+    }
+
     /// An estimate for the whole input, from a count in the sample.
     pub fn scaled(&self, count: u64) -> u64 {
-        if self.limit == u64::MAX { count } else { (count as f64 / self.share()).round() as u64 }
+        if self.limit == u64::MAX { count } else { (count as f64 * self.weight()).round() as u64 }
     }
 
     /// `id` is the hash of its id, or zero for none.
     #[inline]
     pub fn add(&mut self, record: Kept, key: &[u8], id: u64) {
+        self.offered += 1;
         if record.hash > self.limit {
             return;
         }

@@ -7,7 +7,7 @@ use abreast_core::{Side, Sides};
 use abreast_format::join::survey;
 use abreast_format::json::Object;
 use abreast_format::time::Evidence;
-use abreast_format::{Block, Sameness};
+use abreast_format::{Block, Sameness, excerpt};
 use foldhash::HashMap;
 
 use super::ProfileJob;
@@ -15,7 +15,7 @@ use super::sample::fixed_hash;
 use super::sweep::{Taker, sweep};
 use crate::error::Result;
 use crate::flags::Flags;
-use crate::input::{Partitions, facts_of_files};
+use crate::input::{Partitions, closest, facts_of_files};
 use crate::join::job::plan::reading;
 use crate::resources::{Budget, Needs};
 use crate::words::{Align, percent, shortened, table};
@@ -175,6 +175,7 @@ pub(super) fn suggest(job: &ProfileJob) -> Result<Suggestions> {
     let (Fields { sides, .. }, _) =
         sweep((&partitions, facts_of_files(&partitions)?), &budget, ENOUGH_BYTES, parse, taker)?;
 
+    check_named(job, &partitions, &sides)?;
     let (keys, times) = (keys(&sides), Sides::from_fn(|side| times(&sides[side])));
     let mut join = job.join(crate::Rules::new("0".parse()?, crate::Cardinality::ManyToMany));
     for side in Side::BOTH {
@@ -186,6 +187,37 @@ pub(super) fn suggest(job: &ProfileJob) -> Result<Suggestions> {
     }
     let is_complete = join.sides.iter().all(|side| !side.key.is_empty() && !side.time.is_empty());
     Ok(Suggestions { keys, times, command: is_complete.then(|| Flags::of_reading(&join).command("profile")) })
+}
+
+/// Fails if a side with records lacks the key or the time that has been named.
+fn check_named(
+    job: &ProfileJob,
+    partitions: &Partitions,
+    sides: &Sides<BTreeMap<String, Field>>,
+) -> Result<()> {
+    for side in Side::BOTH.into_iter().filter(|&side| !sides[side].is_empty()) {
+        let is_known = |name: &&String| {
+            let top = name.split('.').next().unwrap_or_default().to_lowercase();
+            sides[side]
+                .keys()
+                .map(|known| known.to_lowercase())
+                .any(|known| known == name.to_lowercase() || known.split('.').next() == Some(&top))
+        };
+        if let Some(name) =
+            job.sides[side].key.iter().chain(&job.sides[side].time).find(|name| !is_known(name))
+        {
+            let known = Vec::from_iter(sides[side].keys().cloned());
+            let hint = closest(name, &known)
+                .first()
+                .map(|known| format!("; did you mean '{}'?", excerpt(known.as_bytes())));
+            let partition = &partitions[partitions.of_side(side).next().expect("it has fields")];
+            return Err(partition.error(
+                None,
+                format!("no record has a value in the field '{name}'{}", hint.unwrap_or_default()),
+            ));
+        }
+    }
+    Ok(())
 }
 
 fn keys(sides: &Sides<BTreeMap<String, Field>>) -> Vec<KeySuggestion> {

@@ -7,7 +7,7 @@ use maud::{Markup, html};
 
 use super::page::{data, note};
 use crate::Located;
-use crate::words::{grouped, shortened};
+use crate::words::{at_difference, grouped, shortened};
 
 /// How many rows of each kind a report shows.
 pub(crate) const SAMPLED: usize = 10;
@@ -41,9 +41,14 @@ fn place(source: &str, line: u64) -> Option<(String, u64)> {
     Some((cut(source), line))
 }
 
-/// A value as the record's other fields are shown.
-fn unquoted(json: &str) -> String {
-    member_texts(&format!("[{json}]")).map(|(_, text)| cut(&text)).collect()
+/// Two differing values as the record's other fields are shown, unless only their quotes tell them apart.
+fn differing_values(field: &FieldDifference) -> Sides<Option<String>> {
+    let json = [&field.left, &field.right].map(Option::as_deref);
+    let texts = json
+        .map(|json| Some(member_texts(&format!("[{}]", json?)).map(|(_, text)| text).collect::<String>()));
+    let [one, other] = texts.each_ref().map(|text| text.as_deref().map(str::trim));
+    let [left, right] = at_difference(if one == other { json } else { [one, other] }, MAX_CHARACTERS);
+    Sides::new(left, right)
 }
 
 impl Card {
@@ -55,7 +60,7 @@ impl Card {
     ) -> Card {
         let of_difference = |field: &FieldDifference| Field {
             name: cut(&field.name),
-            values: Sides::new(field.left.as_deref().map(unquoted), field.right.as_deref().map(unquoted)),
+            values: differing_values(field),
             differs: true,
             difference: field.difference.as_deref().map(cut),
         };

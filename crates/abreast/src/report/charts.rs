@@ -132,8 +132,10 @@ pub(super) fn histogram(title: &str, distribution: &Distribution, window: Option
             (plot.block(nth, 0.0, plot.height(count).max(LEAST_HEIGHT), if is_outside { "outside" } else { "measure" }, &label))
         }
     };
-    let ticks =
+    let mut ticks =
         plot.ticks(8, |edge| bars.get(edge).map_or(bars[bars.len() - 1].to, |bar| bar.from).to_string());
+    // The bar of the lengths that are zero has that at both edges.
+    ticks.dedup_by(|next, before| next.1 == before.1);
     plot.frame(title, &ticks, behind, content)
 }
 

@@ -34,7 +34,7 @@ pub(crate) fn of_diff(job: &DiffJob, verdict: &Verdict, details: DiffDetails, is
             ("The feeds do not overlap, so nothing was compared".to_owned(), Tone::Neutral)
         }
         (None, _) if verdict.open.is_some() => {
-            ("No difference so far, and no verdict".to_owned(), Tone::Neutral)
+            ("No difference listed so far, and no verdict".to_owned(), Tone::Neutral)
         }
         (None, _) => (format!("The feeds are equivalent{}", in_what_sense(job.rules.mode)), Tone::Good),
         (Some(_), 0) => ("The feeds differ".to_owned(), Tone::Bad),

@@ -3,23 +3,22 @@
 //! A known partition keeps its place, even when its file has gone, since open records still name it. A
 //! file is recognised by what has been read of it, so it may have grown, or been renamed or copied.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use abreast_core::{Side, Sides};
 
+use super::found::{Found, length_of};
 use super::manifest::SavedPartition;
 use super::{Manifest, Phase, Store};
 use crate::error::{Error, Result};
 use crate::input::{
-    Absence, Mark, Partition, Partitions, Reading, Resume, Source, is_one_path, list, neighbours,
+    Absence, Mark, Partition, Partitions, Position, Reading, Resume, Source, bases, file_at, is_one_path,
+    list,
 };
 use crate::live::Replay;
 use crate::{Live, Progress};
-
-/// A followed file that is still in its place is not read again to check more than this much of it.
-const MAX_CHECKED: u64 = 256 << 20;
 
 /// How a job's partitions relate to those of its checkpoint.
 #[derive(Debug, Default)]
@@ -89,67 +88,33 @@ struct Matching<'a> {
     progress: &'a Progress,
 }
 
-/// The files that are there now, until each has been given its place.
-struct Found {
-    all: Vec<Option<Partition>>,
-    by_name: HashMap<(Side, String), usize>,
-    by_length: HashMap<(Side, u64), Vec<usize>>,
-}
-
-fn length_of(path: &Path) -> u64 {
-    path.metadata().map_or(0, |file| file.len())
-}
-
-impl Found {
-    fn new(all: Vec<Partition>) -> Self {
-        let by_name =
-            all.iter().enumerate().map(|(number, each)| ((each.side, each.name.clone()), number)).collect();
-        let mut by_length: HashMap<_, Vec<usize>> = HashMap::new();
-        for (number, each) in all.iter().enumerate() {
-            by_length.entry((each.side, length_of(&each.path))).or_default().push(number);
-        }
-        Found { all: all.into_iter().map(Some).collect(), by_name, by_length }
-    }
-
-    fn take_named(&mut self, saved: &SavedPartition, is_it: impl Fn(&Path) -> bool) -> Option<Partition> {
-        self.all[*self.by_name.get(&(saved.side, saved.name.clone()))?].take_if(|named| is_it(&named.path))
-    }
-
-    /// The very file under another name.
-    fn take_renamed(&mut self, side: Side, mark: &Mark) -> Option<Partition> {
-        let is_it = |each: &Partition| each.side == side && each.identity.as_ref() == Some(&mark.identity);
-        self.all.iter_mut().find_map(|each| each.take_if(|each| is_it(each) && mark.is_start_of(&each.path)))
-    }
-
-    /// A file with the content that this one had.
-    fn take_copy(&mut self, side: Side, mark: &Mark) -> Option<Partition> {
-        let alike =
-            self.by_length.get(&(side, mark.stamp.length.max(mark.length))).filter(|_| mark.has_records)?;
-        alike.iter().find_map(|&number| self.all[number].take_if(|each| mark.is_start_of(&each.path)))
-    }
-}
-
 impl Matching<'_> {
     fn line_up(&self, found: Vec<Partition>) -> Result<(Vec<Partition>, Lineup)> {
         let (saved, mut found) = (&self.earlier.partitions, Found::new(found));
         // Names go first, so that no partition takes another's file for a copy of its own.
         let named: Vec<_> = saved.iter().rev().map(|saved| self.by_name(saved, &mut found)).collect();
+        found.close_up();
         let known = saved
             .iter()
             .zip(named.into_iter().rev())
             .map(|(saved, named)| self.resume(saved, named, &mut found));
         let known = known.collect::<Result<Vec<_>>>()?;
         for saved in saved {
-            let current = saved.position.bookmark.iter().map(|bookmark| &bookmark.file);
-            for mark in saved.position.former.iter().chain(current) {
-                while let Some(again) =
-                    found.take_renamed(saved.side, mark).or_else(|| found.take_copy(saved.side, mark))
-                {
-                    self.pass_over(&again, saved);
+            for mark in saved.position.former.iter().chain(saved.position.mark()) {
+                while let Some(again) = found.take_alike(saved, mark, 0) {
+                    self.pass_over(
+                        &again,
+                        saved,
+                        length_of(&again.path) > mark.length.max(mark.stamp.length),
+                    );
                 }
             }
         }
-        let new: Vec<Partition> = found.all.into_iter().flatten().collect();
+        let mut new: Vec<Partition> = found.all.into_iter().flatten().collect();
+        // What a path was rotated to is for its follower to find, which reads it in its turn.
+        let followed: HashSet<&PathBuf> =
+            known.iter().filter(|(now, _)| now.is_followed()).map(|(now, _)| &now.path).collect();
+        new.retain(|each| !bases(&each.path).any(|base| followed.contains(&base)));
         let with_more =
             known.iter().zip(saved).filter(|((now, _), saved)| now.is_file() && saved.position.has_ended);
         with_more
@@ -160,19 +125,43 @@ impl Matching<'_> {
     }
 
     fn by_name(&self, saved: &SavedPartition, found: &mut Found) -> Option<Partition> {
-        let is_it =
-            |path: &Path| saved.position.bookmark.as_ref().is_none_or(|known| known.file.is_start_of(path));
+        let is_it = |path: &Path| {
+            saved.position.mark().is_none_or(|mark| !mark.has_records || mark.is_start_of(path))
+        };
         found.take_named(saved, |path| self.is_following || is_it(path))
     }
 
-    fn pass_over(&self, again: &Partition, saved: &SavedPartition) {
-        if again.name != saved.name && !self.is_following {
-            let Partition { side, name, .. } = again;
-            self.progress.notify(format!(
-                "{side} side, {name}: it has been read already, as {}, and is not counted again",
-                saved.name
-            ));
+    /// `is_longer` if it has more than was read, and another file has been taken for the one that goes on.
+    fn pass_over(&self, again: &Partition, saved: &SavedPartition, is_longer: bool) {
+        if again.name != saved.name && (is_longer || !self.is_following) {
+            let (Partition { side, name, .. }, known) = (again, &saved.name);
+            self.progress.notify(match is_longer {
+                true => format!("{side} side, {name}: it begins as {known} does, which is read in its place"),
+                false => format!(
+                    "{side} side, {name}: it has been read already, as {known}, and is not counted again"
+                ),
+            });
         }
+    }
+
+    /// A known partition's file among the inputs, or else beside where it was.
+    fn find(&self, saved: &SavedPartition, named: Option<Partition>, found: &mut Found) -> Option<Partition> {
+        let Some(mark) = saved.position.mark() else { return named };
+        let mut listed = named.or_else(|| found.take_alike(saved, mark, 0));
+        // An export that has all of the last one's records, and more, goes on from it.
+        while let Some(length) =
+            listed.as_ref().filter(|_| !self.is_following).map(|listed| length_of(&listed.path))
+            && let Some(longer) = found.take_alike(saved, mark, length + 1)
+        {
+            listed = Some(longer);
+        }
+        listed.or_else(|| {
+            let was_rotated =
+                self.earlier.takes_new_files && (!saved.position.has_ended || found.has_name_of(saved));
+            let path =
+                (was_rotated && !self.is_following).then(|| found.locate(mark, Path::new(&saved.name)))??;
+            file_at(saved.side, &self.readings[saved.side], path)
+        })
     }
 
     /// A known partition as it goes on, and whether it is among the inputs.
@@ -182,22 +171,30 @@ impl Matching<'_> {
         named: Option<Partition>,
         found: &mut Found,
     ) -> Result<(Partition, bool)> {
-        let mark = saved.position.bookmark.as_ref().map(|bookmark| &bookmark.file);
-        let listed = named
-            .or_else(|| found.take_renamed(saved.side, mark?).or_else(|| found.take_copy(saved.side, mark?)));
+        let (mark, listed) = (saved.position.mark(), self.find(saved, named, found));
         let path = listed.as_ref().map(|listed| listed.path.clone());
-        let path =
-            if self.is_following { mark.and_then(|mark| locate(mark, path.as_deref(), saved)) } else { path };
-        let is_name_taken = match &listed {
-            Some(listed) => length_of(&listed.path) > 0,
-            None => found.by_name.contains_key(&(saved.side, saved.name.clone())),
+        let path = match self.is_following {
+            true => {
+                mark.and_then(|mark| found.locate(mark, path.as_deref().unwrap_or(Path::new(&saved.name))))
+            }
+            false => path,
         };
-        if path.is_none() && (mark.is_some() || !self.is_following) {
+        let has_records = mark.is_some_and(|mark| mark.has_records) || !saved.position.former.is_empty();
+        let is_name_taken =
+            listed.as_ref().map_or(found.has_name_of(saved), |listed| length_of(&listed.path) > 0);
+        if path.is_none() && (has_records || !self.is_following) {
             self.check_absence(saved, is_name_taken)?;
         }
         let (length, is_listed) = (path.as_deref().map_or(0, length_of), listed.is_some());
-        let has_more = !saved.position.has_ended || mark.is_none_or(|mark| length > mark.length);
-        if !self.is_following && path.is_some() && mark.is_some_and(|mark| length < mark.stamp.length) {
+        let is_other =
+            |mark: &Mark| !has_records && !path.as_ref().is_some_and(|path| mark.is_start_of(path));
+        let has_more =
+            !saved.position.has_ended || mark.is_none_or(|mark| length > mark.length || is_other(mark));
+        if !self.is_following
+            && has_records
+            && path.is_some()
+            && mark.is_some_and(|mark| length < mark.stamp.length)
+        {
             return Err(self.replaced(saved));
         }
         let reading = &self.readings[saved.side];
@@ -205,7 +202,7 @@ impl Matching<'_> {
         let partition = match listed {
             Some(listed) if self.is_following || has_more => listed,
             Some(listed) => {
-                self.pass_over(&listed, saved);
+                self.pass_over(&listed, saved, false);
                 Partition { source: Source::Spent, ..listed }
             }
             // It was renamed to what the pattern does not match, and may have more.
@@ -214,12 +211,22 @@ impl Matching<'_> {
             }
             None => unlisted(Source::Spent),
         };
-        let mut facts = saved.facts.clone();
-        for times in facts.iter_mut().map(|facts| &mut Arc::make_mut(&mut facts.layout).times) {
+        let mut resume = Resume { facts: saved.facts.clone(), position: saved.position.clone(), path };
+        for times in resume.facts.iter_mut().map(|facts| &mut Arc::make_mut(&mut facts.layout).times) {
             (times.format, times.zone) = (reading.times.format.clone(), reading.times.zone.clone());
         }
-        let resume = Some(Arc::new(Resume { facts, position: saved.position.clone(), path }));
-        Ok((Partition { name: saved.name.clone(), resume, ..partition }, is_listed))
+        // A file without records has shown nothing that is to be gone by.
+        let is_blank = resume.facts.as_ref().is_some_and(|facts| facts.layout.syntax.is_blank());
+        if !partition.is_spent() && (is_blank || !has_records) {
+            let unread =
+                mark.filter(|_| self.is_following).map(|mark| Mark::new(mark.identity.clone(), mark.stamp));
+            (resume.facts, resume.position) = (None, Position::at_start(unread));
+        }
+        // The file as it was may still be about, and its lines are this one's too.
+        let has_grown = partition.is_file() && saved.position.has_ended;
+        resume.position.former.extend(mark.filter(|mark| has_grown && mark.has_records).cloned());
+        let name = if has_grown { partition.name.clone() } else { saved.name.clone() };
+        Ok((Partition { name, resume: Some(Arc::new(resume)), ..partition }, is_listed))
     }
 
     /// Fails unless the run can do without a known file.
@@ -324,16 +331,4 @@ impl Matching<'_> {
             successors.into_iter().map(|(old, each)| (places[&each], lineup.numbers[old])).collect();
         (all, lineup)
     }
-}
-
-/// Where a followed file is now: under its name, or beside that.
-fn locate(mark: &Mark, listed: Option<&Path>, saved: &SavedPartition) -> Option<PathBuf> {
-    let path = listed.unwrap_or(Path::new(&saved.name));
-    let is_it = |path: &PathBuf| (mark.length > MAX_CHECKED && mark.is_at(path)) || mark.is_start_of(path);
-    let is_renamed = |path: &PathBuf| mark.is_at(path) && is_it(path);
-    let is_copy = |other: &PathBuf| mark.has_records && path.exists() && is_it(other);
-    Some(path.to_owned())
-        .filter(is_it)
-        .or_else(|| neighbours(path).find(is_renamed))
-        .or_else(|| neighbours(path).find(is_copy))
 }

@@ -1,5 +1,6 @@
 //! What a checkpoint says of its run, whichever command that is.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use abreast_core::{Side, Sides, Timestamp};
@@ -45,6 +46,8 @@ impl Spelled {
 pub(crate) struct Outputs {
     /// In `--out`.
     pub files: Lengths,
+    /// For each of those, CRC-32 of its last KiB.
+    pub endings: BTreeMap<String, u32>,
     /// In the state: rows that become Parquet when the run ends.
     pub staged: Lengths,
     pub clock_log: u64,
@@ -77,6 +80,13 @@ pub(crate) struct Manifest {
     /// Which sides' files run beside each other in time, each to be continued by one of the next run's.
     pub is_parallel: Sides<bool>,
     pub partitions: Vec<SavedPartition>,
+}
+
+impl Manifest {
+    /// Whether nothing has been taken from any input.
+    pub(super) fn is_blank(&self) -> bool {
+        self.phase == Phase::Running && self.partitions.iter().all(|each| each.position.bookmark.is_none())
+    }
 }
 
 /// What a job hands over for a checkpoint, besides its own totals and records.

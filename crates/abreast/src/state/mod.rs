@@ -4,11 +4,13 @@
 //! and then the new checkpoint are synced, and only then is it renamed over the last. So whatever happens,
 //! the checkpoint in place vouches only for rows that are on the disk, and a resumed run drops any others.
 
+mod found;
 mod frames;
 mod inspect;
 mod lineup;
 mod manifest;
 mod overview;
+mod refusals;
 #[cfg(test)]
 mod simulation;
 mod store;

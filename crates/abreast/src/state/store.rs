@@ -9,6 +9,7 @@ use std::time::{Duration, Instant, SystemTime};
 use abreast_core::{Sides, Span};
 
 use super::manifest::Spelled;
+use super::refusals::ending;
 use super::{AtEnd, FrameReader, FrameWriter, Manifest, Outputs, Phase, Section, Snapshot, State};
 use crate::error::{Error, Result};
 use crate::flags::Flags;
@@ -25,9 +26,6 @@ const STAGED: &str = "staged";
 /// A job runs for at least this many times as long as it was at rest for the last checkpoint.
 const WORK_PER_REST: u32 = 4;
 
-/// Flags that a next run may change, since they only say how its own files are written.
-const OF_FILES: [&str; 5] = ["input-format", "encoding", "sheet", "delimiter", "max-record-size"];
-
 /// What a job says of itself.
 pub(crate) struct Run<'a> {
     pub command: &'static str,
@@ -41,7 +39,7 @@ pub(crate) struct Store {
     _lock: File,
     progress: Progress,
     /// This run's, but for what only a checkpoint can tell.
-    own: Manifest,
+    pub(super) own: Manifest,
     pub earlier: Option<Manifest>,
     /// The rest of the last checkpoint, until the job takes it.
     pub frames: Option<FrameReader>,
@@ -61,7 +59,7 @@ impl Store {
         }
         let (directory, lock) = (&state.directory, lock(state)?);
         let mut frames = FrameReader::open(directory, &directory.join(CHECKPOINT))?;
-        let earlier: Option<Manifest> =
+        let mut earlier: Option<Manifest> =
             frames.as_mut().map(|frames| frames.json(Section::Manifest)).transpose()?;
         let own = Manifest {
             command: run.command.to_owned(),
@@ -76,6 +74,10 @@ impl Store {
             is_parallel: Sides::default(),
             partitions: Vec::new(),
         };
+        // A run that was given a wrong field has read nothing, and may be put right.
+        if earlier.take_if(|earlier| earlier.is_blank() && earlier.settings != own.settings).is_some() {
+            frames = None;
+        }
         let is_next_run = earlier.as_ref().is_some_and(|earlier| {
             let has_rows = |out: &Path| earlier.outputs.files.keys().any(|name| out.join(name).exists());
             earlier.phase == Phase::Kept
@@ -108,69 +110,6 @@ impl Store {
         Error::state(&self.state.directory, problem)
     }
 
-    fn check_settings(&self, earlier: &Manifest) -> Result<()> {
-        if earlier.command != self.own.command {
-            return Err(self.refusal(format!(
-                "it is the state of a {}, and this is a {}",
-                earlier.command, self.own.command
-            )));
-        }
-        let may_change = |name: &str| {
-            name.ends_with("max-record-size")
-                || (self.is_next_run && OF_FILES.iter().any(|flag| name.ends_with(flag)))
-        };
-        let only_in = |this: &Manifest, other: &Manifest| {
-            let flags =
-                this.settings.iter().filter(|flag| !may_change(&flag.0) && !other.settings.contains(flag));
-            Flags { flags: flags.cloned().collect(), ..Flags::default() }.words().join(" ")
-        };
-        let change = match (only_in(earlier, &self.own), only_in(&self.own, earlier)) {
-            (was, now) if was.is_empty() && now.is_empty() => return Ok(()),
-            (was, now) if now.is_empty() => format!("it was made with {was}, which this run lacks"),
-            (was, now) if was.is_empty() => format!("it was made without {now}"),
-            (was, now) => format!("it was made with {was}, and this run has {now}"),
-        };
-        Err(self.refusal(format!(
-            "the settings have changed: {change}.\n  Run it as before, or start anew with another --state."
-        )))
-    }
-
-    fn check_outputs(&self, earlier: &Manifest, out: Option<&Path>, clock_log: Option<&Path>) -> Result<()> {
-        if self.is_next_run {
-            return Ok(());
-        }
-        for (flag, was, now) in
-            [("--out", &earlier.out, &self.own.out), ("--clock-log", &earlier.clock_log, &self.own.clock_log)]
-        {
-            if !Spelled::are_same(was.as_ref(), now.as_ref()) {
-                let how = was
-                    .as_ref()
-                    .map_or(format!("without {flag}"), |path| format!("with {flag} {}", path.given));
-                return Err(self.refusal(match earlier.phase {
-                    Phase::Ended => format!("its run has finished, {how}; start anew with another --state"),
-                    _ => format!("its run goes on only as it began, {how}"),
-                }));
-            }
-        }
-        let Outputs { files, staged, clock_log: log_length } = &earlier.outputs;
-        let files =
-            out.into_iter().flat_map(|out| files.iter().map(|(name, length)| (out.join(name), length)));
-        let staged = staged.iter().map(|(name, length)| (self.staging().join(name), length));
-        for (path, &length) in files.chain(staged).chain(clock_log.map(|path| (path.to_owned(), log_length)))
-        {
-            let problem = match path.metadata() {
-                Ok(file) if file.len() >= length => continue,
-                Ok(file) => format!("has {} bytes, and the checkpoint counts on {length}", file.len()),
-                Err(cause) => format!("cannot be found ({cause})"),
-            };
-            return Err(self.refusal(format!(
-                "{} {problem}. Put it back, or remove the state to start again from nothing",
-                path.display()
-            )));
-        }
-        Ok(())
-    }
-
     /// Hears what the inputs have. Fails if the rows would replace those of an earlier run.
     pub(super) fn note_inputs(&mut self, has_news: bool, is_parallel: Sides<bool>) -> Result<()> {
         (self.has_news, self.own.is_parallel) = (has_news, is_parallel);
@@ -200,7 +139,10 @@ impl Store {
     pub fn is_done_already(&self) -> bool {
         self.earlier.as_ref().is_some_and(|earlier| match earlier.phase {
             Phase::Running => false,
-            Phase::Kept => !self.has_news && self.state.at_end == AtEnd::Keep,
+            Phase::Kept => {
+                let has_new_out = self.is_next_run && self.own.out.is_some() && !self.out_has_summary();
+                !self.has_news && self.state.at_end == AtEnd::Keep && !has_new_out
+            }
             Phase::Ended => true,
         })
     }
@@ -209,8 +151,8 @@ impl Store {
     pub fn leftover(&self) -> Leftover {
         match (self.is_done_already(), self.is_next_run) {
             (true, false) => Leftover::Summary,
-            (true, true) if self.out_has_summary() => Leftover::Nothing,
-            _ => Leftover::All,
+            (true, true) => Leftover::Nothing,
+            (false, _) => Leftover::All,
         }
     }
 
@@ -259,6 +201,12 @@ impl Store {
             (Instant::now(), snapshot.saved_partitions(), SystemTime::now().into());
         let Snapshot { phase, mut outputs, mut unsynced, is_closed, .. } = snapshot;
         outputs.clock_log = log.0.as_mut().map_or(0, |file| unsynced.add(file));
+        let out = Path::new(self.own.out.as_ref().map_or("", |out| &out.given));
+        outputs.endings = outputs
+            .files
+            .iter()
+            .filter_map(|(name, &length)| Some((name.clone(), ending(&out.join(name), length)?)))
+            .collect();
         let manifest = Manifest { written_at, phase, outputs, is_closed, partitions, ..self.own.clone() };
         let (storage, directory) = (Arc::clone(&self.state.storage), self.state.directory.clone());
         let draft = || {
@@ -280,6 +228,11 @@ impl Store {
         self.commit = Some(at(&self.state.directory, thread::Builder::new().spawn(commit))?);
         self.due = (started + interval(&self.state)).max(Instant::now() + WORK_PER_REST * started.elapsed());
         self.state.every_changes.map_or(Ok(()), |_| self.wait())
+    }
+
+    /// Has the next checkpoint come soon, so that a run which has just begun has something to show.
+    pub fn hasten(&mut self) {
+        self.due = self.due.min(Instant::now() + Duration::from_secs(1));
     }
 
     /// Until the last checkpoint is on the disk.

@@ -97,8 +97,7 @@ fn a_join_that_is_cut_anywhere_gives_the_rows_of_one_run() {
             Side::BOTH.map(|side| expected.ledger[side].read)
         );
         // Files that look as if they follow each other are taken to, and then a record can be late.
-        if case.sides.iter().all(|partitions| partitions.len() == 1)
-            || !looks_sequential(folder.path(), &case)
+        if case.sides.iter().all(|partitions| partitions.len() < 3) || !looks_sequential(folder.path(), &case)
         {
             assert_eq!(rows(&together), rows(&whole), "seed {seed}");
             assert_eq!(tallies[RUNS - 1].ledger, expected.ledger, "seed {seed}");
@@ -107,7 +106,7 @@ fn a_join_that_is_cut_anywhere_gives_the_rows_of_one_run() {
             carried += tallies[0].ledger[Side::Left].open;
         }
     }
-    assert!(compared > 90 && carried > 500, "{compared} cases, {carried} records");
+    assert!(compared > 130 && carried > 500, "{compared} cases, {carried} records");
 }
 
 /// Whether a file of the first run begins no earlier than the watermark of one before it.

@@ -100,7 +100,8 @@ fn each_windows_counts_are_the_joins_and_the_recommendation_meets_the_target() {
             if row.within == recommended.window {
                 assert!(
                     row.caught >= job.target.share() && row.matched >= profile.delay.count() - row.lost,
-                    "seed {seed}"
+                    "seed {seed}: {row:?} of {}",
+                    profile.delay.count()
                 );
             }
         }

@@ -181,7 +181,8 @@ impl<'a> Listing<'a> {
             && let Some(mut outlet) = self.outlet.take()
         {
             let described = self.described.pop()?;
-            let write = move || (outlet.take(described), outlet);
+            let progress = &self.plan.budget.progress;
+            let write = move || (progress.writing(|| outlet.take(described)), outlet);
             return Some(Task::new("write", write, |pipeline: &mut DiffPipeline<'a>, (written, outlet)| {
                 pipeline.listing.outlet = Some(outlet);
                 written

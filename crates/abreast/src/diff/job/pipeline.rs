@@ -74,7 +74,7 @@ impl<'a> DiffPipeline<'a> {
         for partition in self.feeds.take_on_partitions() {
             self.overseer.log.write(|| Decision::Found(Source::of(&self.plan.partitions[partition])))?;
         }
-        let is_held_up = !self.has_room();
+        let is_held_up = !self.has_room() || !self.listing.is_idle();
         self.timer.iter_mut().for_each(|timer| timer.tick(now, is_held_up, &self.feeds));
         if self.overseer.wants_metrics(now) {
             self.overseer.publish(self.metrics());

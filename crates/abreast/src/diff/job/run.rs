@@ -8,15 +8,16 @@ use super::overdue::{Script, Timer};
 use super::pipeline::DiffPipeline;
 use super::plan::Plan;
 use super::settings::checked_comparison;
+use super::shard::Shard;
 use super::shards::Shards;
 use super::{DiffJob, Verdict};
 use crate::error::Result;
 use crate::flags::Flags;
 use crate::input::{Intake, total_bytes, unusual};
-use crate::live::{Decision, Ending, Overseer};
+use crate::live::{Decision, Ending, Overseer, Reached};
 use crate::out_dir::{SUMMARY, write_summary};
 use crate::report::{self, DiffDetails};
-use crate::state::{Leftover, Run, Store};
+use crate::state::{Leftover, Phase, Run, Store};
 use crate::words::count;
 use crate::{AtEnd, scheduler};
 
@@ -56,6 +57,10 @@ pub(super) fn run(job: &DiffJob, mut listener: Listener<'_>) -> Result<Verdict> 
         pipeline.restore(frames, is_next_run)?;
     }
     pipeline.overseer.begin(&job.live, out, &plan.partitions)?;
+    if pipeline.overseer.saves_first(&job.live) {
+        pipeline.save(Phase::Running)?;
+        pipeline.overseer.commit_first()?;
+    }
     scheduler::run(pipeline, &plan.budget, progress.signal())?.finish(is_resumed)
 }
 
@@ -70,13 +75,17 @@ impl DiffPipeline<'_> {
         if leftover == Leftover::All {
             self.listing.outlet().write_files(|_| String::new())?;
         }
-        if self.overseer.has_to_save(ending, self.shards.judged) {
+        if self.overseer.has_to_save() {
             self.save(ending.phase())?;
         }
         self.overseer.store.iter_mut().try_for_each(Store::wait)?;
-        if ending == Ending::Stopped {
+        // Within what had been read at a proof there is no other, in whatever order a replay reads that.
+        let is_replayable = self.proof.is_some() && self.plan.partitions.len() == 2;
+        if ending == Ending::Stopped || is_replayable {
             // It comes after the checkpoint, so a run that resumes drops it.
-            self.overseer.log.write(|| Decision::StopDiff(self.feeds.reached()))?;
+            self.overseer.log.write(|| {
+                Decision::StopDiff(Reached { read: self.shards.counts.read, ..self.feeds.reached() })
+            })?;
         }
 
         let (lag, outlet) = (self.shards.lag(), self.listing.outlet());
@@ -86,6 +95,14 @@ impl DiffPipeline<'_> {
         let differences = job.rules.all.then(|| std::mem::take(&mut outlet.listed).differences());
         let mut verdict = Verdict::new(job, &self.shards, self.proof, differences, open);
         verdict.warnings.extend(self.feeds.doubts());
+        let out_of_step: usize = self.shards.at_rest().map(Shard::out_of_step).sum();
+        verdict.warnings.extend((open.is_some() && out_of_step > 0).then(|| {
+            format!(
+                "The feeds do differ: they are out of step on {}. Those differences are listed once more records, the end \
+                 or --max-lag show what they are.",
+                count(out_of_step as u64, "key")
+            )
+        }));
         verdict.warnings.extend((self.earlier_differences > 0).then(|| {
             format!(
                 "This is about this run alone. Earlier runs on the state found {}.",

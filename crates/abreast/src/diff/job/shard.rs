@@ -86,6 +86,10 @@ impl Shard {
         }
     }
 
+    pub fn out_of_step(&self) -> usize {
+        if let Engine::Auditor(auditor) = &self.engine { auditor.out_of_step() } else { 0 }
+    }
+
     pub fn keys(&self) -> Box<dyn Iterator<Item = (&Key, usize)> + '_> {
         match &self.engine {
             Engine::Machine(machine) => Box::new(machine.keys()),

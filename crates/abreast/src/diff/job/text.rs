@@ -40,7 +40,7 @@ fn describe(verdict: &Verdict, job: &DiffJob) -> String {
             )
         }
         (None, ..) if verdict.open.is_some() => {
-            format!("No difference so far, and no verdict: the feeds may go on. {read}\n")
+            format!("No difference listed so far, and no verdict: the feeds may go on. {read}\n")
         }
         (None, _, None) => {
             format!("The feeds are equivalent. Records on each side: {left}. Most waiting at once: {lag}.\n")

@@ -4,7 +4,7 @@
 //! looked at less often, so that an idle run stays idle.
 
 use std::collections::BTreeSet;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use abreast_core::{Side, Sides, Timestamp};
 
@@ -17,7 +17,7 @@ use crate::scheduler::Task;
 
 const POLL: Duration = Duration::from_millis(40);
 
-/// Every poll looks at the files that have delivered within this time, and at so many of each side's newest.
+/// Every poll looks at the files that have been written within this time, and at so many of each side's newest.
 const WARM: Duration = Duration::from_secs(10);
 const NEWEST: usize = 8;
 
@@ -34,7 +34,6 @@ pub(super) struct Following {
     waiting: BTreeSet<(Instant, usize)>,
     /// The others.
     with_more: BTreeSet<usize>,
-    delivered_at: Vec<Option<Instant>>,
     /// Partitions, after when their files were last written.
     newest: Sides<BTreeSet<(Option<Timestamp>, usize)>>,
 }
@@ -47,7 +46,7 @@ impl<'a, B: Send + 'a> Intake<'a, B> {
             self.partitions.iter().filter_map(|each| Some((each, each.resume.as_ref()?)))
         {
             let mut known = known[partition.side].get();
-            let current = resume.position.bookmark.iter().map(|bookmark| &bookmark.file);
+            let current = resume.position.mark();
             for mark in resume.position.former.iter().chain(current) {
                 known.add(&partition.path, &SharedMark::new(mark.clone()));
             }
@@ -62,7 +61,7 @@ impl<'a, B: Send + 'a> Intake<'a, B> {
             epoch: Instant::now(),
             waiting,
             with_more,
-            delivered_at: Vec::new(),
+
             newest: Sides::default(),
         });
         (0..self.partitions.len()).try_for_each(|partition| self.admit(partition))
@@ -71,9 +70,13 @@ impl<'a, B: Send + 'a> Intake<'a, B> {
     fn admit(&mut self, index: usize) -> Result<()> {
         let (partition, following) =
             (&self.partitions[index], self.following.as_mut().expect("it is following"));
-        following.delivered_at.push(None);
         if partition.is_followed() {
             let follower = Follower::new(partition, &following.known[partition.side], &self.budget.progress)?;
+            let position = self.positions.as_mut().map(|positions| &mut positions[index]);
+            position
+                .filter(|position| position.bookmark.is_none())
+                .into_iter()
+                .for_each(|position| position.unread = follower.mark());
             self.lanes[index].supply = Supply::Followed(Some(Box::new(follower)));
             following.with_more.insert(index);
         }
@@ -155,10 +158,7 @@ impl<'a, B: Send + 'a> Intake<'a, B> {
                     (Supply::Followed(Some(follower)), matches!(next, Ok(Next::Nothing)));
                 let following = intake.following.as_mut().expect("it is following");
                 match next {
-                    Ok(Next::Block(block, passage)) => {
-                        following.delivered_at[index] = Some(Instant::now());
-                        intake.accept(index, Ok(Some(block)), Some(passage));
-                    }
+                    Ok(Next::Block(block, passage)) => intake.accept(index, Ok(Some(block)), Some(passage)),
                     Ok(Next::Nothing | Next::Soon) => {
                         following.wait(index, intake.partitions[index].side, modified);
                         // A replacement that has records is a sign of life, though they cannot be taken yet.
@@ -185,7 +185,7 @@ impl Following {
         newest.insert((modified, partition));
         let is_among_newest = newest.len() <= NEWEST || newest.pop_first() != Some((modified, partition));
         let is_warm = is_among_newest
-            || self.delivered_at[partition].is_some_and(|delivered| delivered.elapsed() < WARM);
+            || modified.is_some_and(|modified| modified.distance(SystemTime::now().into()) < WARM);
         let polls = if is_warm { 1 } else { 1 + self.waiting.len() / COLD_PER_POLL } as u32;
         let into_poll = Duration::from_nanos((self.epoch.elapsed().as_nanos() % POLL.as_nanos()) as u64);
         self.with_more.remove(&partition);

@@ -47,6 +47,10 @@ impl<'a> Outlet<'a> {
         self.settled.len() < self.budget.depth
     }
 
+    pub fn is_writing(&self) -> bool {
+        self.sink.is_none()
+    }
+
     /// Whether too many rows are waiting for the slowest shard.
     pub fn is_held_up(&self) -> bool {
         self.unsettled.pinned_bytes() > 8 * self.budget.depth * self.budget.block_bytes
@@ -82,7 +86,8 @@ impl<'a> Outlet<'a> {
         {
             let (pieces, encoding): (Vec<_>, _) =
                 (std::iter::from_fn(|| self.settled.pop()).collect(), encoding.cloned());
-            let write = move || (sink.write(&pieces, encoding.as_deref(), style), sink);
+            let progress = &self.budget.progress;
+            let write = move || (progress.writing(|| sink.write(&pieces, encoding.as_deref(), style)), sink);
             return Some(Task::new("write", write, |pipeline: &mut JoinPipeline<'a>, (written, sink)| {
                 pipeline.outlet.sink = Some(sink);
                 written

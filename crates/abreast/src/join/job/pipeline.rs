@@ -74,7 +74,7 @@ impl<'a> JoinPipeline<'a> {
         self.overseer.look(now, self.changes())?;
         self.feed.look_for_signs_of_life(&mut self.overseer.log)?;
         if self.feed.silence.is_some() {
-            let is_held_up = self.overseer.pace != Pace::Run || !self.has_room();
+            let is_held_up = self.overseer.pace != Pace::Run || !self.has_room() || self.outlet.is_writing();
             let is_still = self.feed.is_at_rest() && self.ahead.is_empty() && self.shards.is_idle();
             self.feed.tick(
                 now,

@@ -64,7 +64,7 @@ impl Plan {
         });
         if let Some(values) = job.explain.as_ref().filter(|values| values.len() != left) {
             return Err(Error::settings(format!(
-                "the key has {}, and --explain has {}; give one for each, with commas between",
+                "the key has {}, and --explain has {}; give one for each, with commas between and \\, for a comma within one",
                 count(left as u64, "field"),
                 count(values.len() as u64, "value")
             )));

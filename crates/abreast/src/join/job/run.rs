@@ -24,7 +24,7 @@ use crate::flags::Flags;
 use crate::input::{Facts, Intake, bytes_to_read};
 use crate::live::{Ending, Overseer};
 use crate::out_dir::{SUMMARY, check_file, withdraw_summary, write_summary};
-use crate::state::{Leftover, Run, Store};
+use crate::state::{Leftover, Phase, Run, Store};
 use crate::{AtEnd, report, scheduler};
 
 pub(super) fn run(job: &JoinJob, mut destination: Destination<'_>) -> Result<Summary> {
@@ -72,6 +72,10 @@ pub(super) fn run(job: &JoinJob, mut destination: Destination<'_>) -> Result<Sum
         pipeline.restore(totals, frames, is_next_run)?;
     }
     pipeline.overseer.begin(&job.live, out, &plan.partitions)?;
+    if pipeline.overseer.saves_first(&job.live) {
+        pipeline.save(Phase::Running)?;
+        pipeline.overseer.commit_first()?;
+    }
     scheduler::run(pipeline, &plan.budget, progress.signal())?.finish(job, out, is_resumed)
 }
 
@@ -159,7 +163,7 @@ impl JoinPipeline<'_> {
         } else if leftover == Leftover::All {
             self.outlet.resting_sink().expect("it is at rest").begin()?;
         }
-        if self.overseer.has_to_save(ending, self.changes()) {
+        if self.overseer.has_to_save() {
             self.save(ending.phase())?;
         }
         self.overseer.store.iter_mut().try_for_each(Store::wait)?;

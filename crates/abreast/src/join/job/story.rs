@@ -12,7 +12,7 @@ use abreast_format::{display_key, excerpt};
 
 use super::plan::Plan;
 use super::witness::{Witness, Witnesses};
-use crate::words::{count, grouped, shortened};
+use crate::words::{at_difference, count, grouped};
 
 /// A story ends after this many rows.
 const MAX_ROWS: usize = 5_000;
@@ -99,7 +99,7 @@ pub(super) fn tell(plan: &Plan, key: &[u8], witnesses: Witnesses, input_end: Tim
         );
     }
     if witnesses.counts == [0, 0] && witnesses.rejected.is_empty() {
-        text += "A key is compared as text, in case too, and records that fail --where have none.\n";
+        text += "A key is compared as text, and in case too without --ignore-case. Records that fail --where or cannot be read have none.\n";
     }
     let mut story = Story { plan, witnesses: &witnesses.first, input_end, events: Vec::new() };
     let is_whole = story.replay(witnesses.cut);
@@ -203,12 +203,16 @@ impl Story<'_> {
 
     fn pair(&self, left: usize, right: usize) -> String {
         let delay = self.witnesses[right].time - self.witnesses[left].time;
-        let value =
-            |value: &Option<String>| value.as_deref().map_or("absent".to_owned(), |json| shortened(json, 60));
         let differing = self.differing(left, right);
-        let fields = differing
-            .iter()
-            .map(|field| format!("; {} is {} and {}", field.name, value(&field.left), value(&field.right)));
+        let fields = differing.iter().map(|field| {
+            let [left, right] = at_difference([&field.left, &field.right].map(Option::as_deref), 60);
+            format!(
+                "; {} is {} and {}",
+                field.name,
+                left.as_deref().unwrap_or("absent"),
+                right.as_deref().unwrap_or("absent")
+            )
+        });
         format!(
             "{} pairs with {}, at a delay of {delay}{}",
             self.name(left),
@@ -261,18 +265,15 @@ impl Story<'_> {
                 .max(Span::ZERO)
         };
         let others = (0..self.witnesses.len()).filter(|&other| self.witnesses[other].side != *side);
+        let so_far = if is_whole { "" } else { " before the story's limit" };
         let Some(nearest) = others.min_by_key(|&other| outside_by(other)) else {
-            return format!(
-                "The key has no {} record{}",
-                side.other(),
-                if is_whole { "" } else { " so far" }
-            );
+            return format!("The key has no readable {} record{so_far}", side.other());
         };
         let (name, gap) = (self.name(nearest), self.witnesses[nearest].time - *time);
         if outside_by(nearest) > Span::ZERO {
             let (gap, order) = if gap < Span::ZERO { (-gap, "before") } else { (gap, "after") };
             return format!(
-                "The nearest, {name}, came {gap} {order} it, {} outside the window",
+                "The nearest{so_far}, {name}, came {gap} {order} it, {} outside the window",
                 outside_by(nearest)
             );
         }

@@ -2,6 +2,7 @@
 //!
 //! A side's files may run beside each other in time, as those of several hosts do, and then the next run may
 //! continue any of them. Or they follow each other, as hourly files do, and then only the last one matters.
+//! Holding the clock only delays rows, and letting it go can make records late, so that needs good evidence.
 
 use abreast_core::{Side, Sides, Timestamp};
 
@@ -10,23 +11,37 @@ use super::plan::Plan;
 use super::stamp::Stamper;
 
 pub(super) struct Succession {
-    /// For each partition, the latest time at which one of its side's later files begins.
+    /// For each partition, the latest time at which a file begins that seems to follow it.
     next_start: Vec<Timestamp>,
     is_sequential: Sides<bool>,
 }
 
+/// So many files in a row must each begin later than the one before.
+const LEAST_IN_A_ROW: usize = 3;
+
 impl Succession {
     /// `first_times` has what the probe found.
     pub fn new(plan: &Plan, stampers: &[Stamper], first_times: &[Option<Timestamp>]) -> Self {
-        let (mut next_start, mut latest) =
-            (vec![Timestamp::START; stampers.len()], Sides::from_fn(|_| Timestamp::START));
-        for (partition, stamper) in stampers.iter().enumerate().rev() {
-            let side = plan.partitions[partition].side;
-            next_start[partition] = latest[side];
-            let first = stamper.first.or(first_times[partition]).filter(|&first| first != Timestamp::END);
-            latest[side] = first
-                .filter(|_| !plan.lineup.is_parallel[side])
-                .map_or(latest[side], |first| first.max(latest[side]));
+        let mut next_start = vec![Timestamp::START; stampers.len()];
+        for side in Side::BOTH.into_iter().filter(|&side| !plan.lineup.is_parallel[side]) {
+            let first = |number: usize| Some((number, stampers[number].first.or(first_times[number])?));
+            let starts = Vec::from_iter(
+                plan.partitions.of_side(side).filter_map(first).filter(|&(_, first)| first != Timestamp::END),
+            );
+            for rising in
+                starts.chunk_by(|one, next| one.1 < next.1).filter(|rising| rising.len() >= LEAST_IN_A_ROW)
+            {
+                let (last, others) = rising.split_last().expect("it has several");
+                others.iter().for_each(|&(number, _)| next_start[number] = last.1);
+            }
+            // What an earlier run has finished with is followed by any file of this one that begins after it.
+            let latest = starts
+                .iter()
+                .filter(|&&(number, _)| !plan.partitions[number].is_spent())
+                .map(|&(_, first)| first)
+                .max();
+            let finished = plan.partitions.of_side(side).filter(|&number| plan.partitions[number].is_spent());
+            finished.for_each(|number| next_start[number] = latest.unwrap_or(Timestamp::START));
         }
         Succession { next_start, is_sequential: Sides::default() }
     }

@@ -23,7 +23,8 @@ pub(super) fn warnings(plan: &Plan, tally: &Tally, feed: &Feed<'_>, rejections: 
             rejected(plan, &tally.ledger[side], rejections, side)
                 .map(|warning| warning + " The rejected rows have each one's text and reason."),
         );
-        warnings.extend(nothing_to_join(tally, side));
+        let may_get_more = feed.clock.now() != Timestamp::END && tally.ledger[side].read == 0;
+        warnings.extend(nothing_to_join(tally, side).filter(|_| !may_get_more));
     }
     warnings.extend(ambiguous(plan, tally));
     warnings.extend(apart(plan, feed).filter(|_| feed.clock.now() == Timestamp::END));
@@ -37,8 +38,8 @@ fn late(plan: &Plan, tally: &Tally, feed: &Feed<'_>, side: Side) -> Option<Strin
     let stragglers = of_side.filter_map(|(partition, stamper)| Some((partition, stamper.straggler?)));
     let Some((partition, worst)) = stragglers.max_by_key(|(_, worst)| worst.behind) else {
         return Some(format!(
-            "{} came late: the clock had moved on while their partition was idle, or before it appeared. --grace admits \
-             such records, and a longer --idle or --disorder waits for them.",
+            "{} came late: the clock had moved on before their file appeared, or while it was idle or had ended. --grace \
+             admits such records, and a longer --disorder or --idle waits for them.",
             count(late, &format!("{side} record"))
         ));
     };
@@ -49,14 +50,14 @@ fn late(plan: &Plan, tally: &Tally, feed: &Feed<'_>, side: Side) -> Option<Strin
         "; without --disorder, files are joined exactly"
     };
     Some(format!(
-        "{} came late. The worst, {} line {}, was {} behind the high mark, {}, set by line {}. \
+        "{} came late. The worst, {} line {}, was {} behind the high mark, {}, set by {}. \
          --disorder {} would have been enough{exact}.",
         count(late, &format!("{side} record")),
         partition.name,
         worst.line,
         Span::from(worst.behind),
         display_time(worst.mark),
-        worst.mark_line,
+        if worst.mark_line == 0 { "an earlier file".to_owned() } else { format!("line {}", worst.mark_line) },
         rounded_up(Duration::from_nanos(needed.unsigned_abs())),
     ))
 }
