@@ -294,7 +294,6 @@ impl Matching<'_> {
             }
             // A file that is no longer listed is not waited for; the one that continues it is.
             resting.retain(|&old| saved[old].side != side || known[old].1);
-            lineup.is_parallel[side] = olds.len() > 1 && olds.len() == news.len();
             let (are_as_many, mut unnamed) = (olds.len() == news.len(), Vec::new());
             for old in olds {
                 let is_namesake =
@@ -304,6 +303,8 @@ impl Matching<'_> {
                     None => unnamed.push(old),
                 }
             }
+            let were_several = saved.iter().filter(|each| each.side == side && each.is_resting).count() > 1;
+            lineup.is_parallel[side] = were_several && (are_as_many || news.is_empty());
             successors.extend(unnamed.into_iter().zip(news).filter(|_| are_as_many));
         }
         let (mut new, mut all) = (Vec::from_iter(new.into_iter().map(Some)), Vec::new());

@@ -25,8 +25,10 @@ impl Succession {
         let mut next_start = vec![Timestamp::START; stampers.len()];
         for side in Side::BOTH.into_iter().filter(|&side| !plan.lineup.is_parallel[side]) {
             let first = |number: usize| Some((number, stampers[number].first.or(first_times[number])?));
+            let (finished, own): (Vec<_>, Vec<_>) =
+                plan.partitions.of_side(side).partition(|&number| plan.partitions[number].is_spent());
             let starts = Vec::from_iter(
-                plan.partitions.of_side(side).filter_map(first).filter(|&(_, first)| first != Timestamp::END),
+                own.into_iter().filter_map(first).filter(|&(_, first)| first != Timestamp::END),
             );
             for rising in
                 starts.chunk_by(|one, next| one.1 < next.1).filter(|rising| rising.len() >= LEAST_IN_A_ROW)
@@ -35,13 +37,8 @@ impl Succession {
                 others.iter().for_each(|&(number, _)| next_start[number] = last.1);
             }
             // What an earlier run has finished with is followed by any file of this one that begins after it.
-            let latest = starts
-                .iter()
-                .filter(|&&(number, _)| !plan.partitions[number].is_spent())
-                .map(|&(_, first)| first)
-                .max();
-            let finished = plan.partitions.of_side(side).filter(|&number| plan.partitions[number].is_spent());
-            finished.for_each(|number| next_start[number] = latest.unwrap_or(Timestamp::START));
+            let latest = starts.iter().map(|&(_, first)| first).max().unwrap_or(Timestamp::START);
+            finished.into_iter().for_each(|number| next_start[number] = latest);
         }
         Succession { next_start, is_sequential: Sides::default() }
     }
