@@ -112,7 +112,7 @@ def beside_plain(cases: dict[str, tuple[Command, int]], inputs: list[Path], runs
             results[case].append(expect(measure(command, inputs), status))
     plain = typical(next(iter(results.values())))[0]
     for case, of_case in results.items():
-        row(case, cell(of_case), f"{typical(of_case)[0] / plain:.1f}×")
+        row(case, cell(of_case), f"{typical(of_case)[0] / plain:.2f}×")
 
 
 def options(settings: Settings) -> None:

@@ -18,6 +18,7 @@ def checkpoints(settings: Settings) -> None:
         join: Command = [ABREAST, "join", *inputs, *STREAMING.split(), "one-to-one", "--out", OUT, *threads]
         cases = {
             "receipts, plain join": (join, 0),
+            "the same, and then `sync` of its files": (["bash", "-c", '"$@" && sync "$0"/*', OUT, *join], 0),
             "`--state`": ([*join, *state], 0),
             "`--state --checkpoint-every 1s`": ([*join, *state, "--checkpoint-every", "1s"], 0),
         }

@@ -26,7 +26,7 @@ KILLED = [
     ("receipts", f"join {STREAMING} one-to-one --id event_id --report-after 1m", 0),
     ("receipts-jsonl", f"join {STREAMING} latest --grace 1m --positions", 0),
     ("receipts", f"join {STREAMING} many-to-many --format parquet", 0),
-    ("receipts-shuffled", f"join {JOIN} --cardinality one-to-many --memory 128MiB", 0),
+    ("receipts-shuffled", f"join {JOIN} --cardinality one-to-many --memory 256MiB", 0),
     ("trades", "diff --key company --all --id trade_id", 1),
 ]
 

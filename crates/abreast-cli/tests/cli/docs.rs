@@ -5,7 +5,7 @@ use std::fs;
 use crate::shell::{Shell, repository};
 
 /// Each command with its output. A command starts with `$ `, and goes on after a backslash.
-fn sessions(page: &str) -> Vec<(String, String)> {
+fn commands(page: &str) -> Vec<(String, String)> {
     let mut commands: Vec<(String, String)> = Vec::new();
     for block in page.split("```console\n").skip(1) {
         for line in block.split_once("```").unwrap().0.split_inclusive('\n') {
@@ -33,7 +33,7 @@ fn the_commands_print_what_the_pages_show() {
     for (name, page) in pages() {
         let shell = Shell::with(&[]);
         std::os::unix::fs::symlink(repository().join("examples"), shell.path("examples")).unwrap();
-        for (command, expected) in sessions(&page) {
+        for (command, expected) in commands(&page) {
             let built = command.replace("cargo run --release --quiet --", "abreast");
             assert_eq!(shell.run(&format!("exec 2>&1\n{built}")).stdout, expected, "{name}: {command}");
             ran += 1;

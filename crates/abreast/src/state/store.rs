@@ -54,8 +54,8 @@ pub(crate) struct Store {
 
 impl Store {
     pub fn open(state: &State, run: Run<'_>, progress: &Progress) -> Result<Store> {
-        if state.checkpoint_every <= Span::ZERO {
-            return Err(Error::settings("--checkpoint-every must be longer than 0"));
+        if state.checkpoint_every < Span::ZERO {
+            return Err(Error::settings("--checkpoint-every cannot be negative"));
         }
         let (directory, lock) = (&state.directory, lock(state)?);
         let mut frames = FrameReader::open(directory, &directory.join(CHECKPOINT))?;
