@@ -84,8 +84,8 @@ def kills(settings: Settings) -> None:
 def usage(pid: int) -> tuple[float, float]:
     """Resident memory in MiB, and CPU time in seconds."""
     resident = int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 2**20
-    threads = Path(f"/proc/{pid}/task").glob("*/schedstat")
-    return resident, sum(int(thread.read_text().split()[0]) for thread in threads) / 1e9
+    ticks = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return resident, sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
 
 
 class Log:
