@@ -28,6 +28,7 @@ mod heaviest;
 mod input;
 mod join;
 mod live;
+mod locks;
 mod out_dir;
 mod profile;
 mod progress;

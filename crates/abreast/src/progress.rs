@@ -1,10 +1,11 @@
 //! What other threads can see of a running job, and tell it.
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use crate::live::Metrics;
+use crate::locks::locked;
 use crate::scheduler::Signal;
 
 /// How many notices wait to be taken. Later ones are dropped.
@@ -36,10 +37,6 @@ struct Published {
     /// When the state was last known to be up to date.
     checkpointed_at: Option<Instant>,
     writing_since: Option<Instant>,
-}
-
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Progress {

@@ -10,6 +10,7 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
 use crate::error::{Error, Result};
+use crate::locks::locked;
 use crate::resources::Budget;
 
 type Finish<'a, P> = Box<dyn FnOnce(&mut P) -> Result<()> + Send + 'a>;
@@ -78,7 +79,7 @@ struct Changes {
 
 impl Signal {
     fn changes(&self) -> MutexGuard<'_, Changes> {
-        self.0.0.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.0.0)
     }
 
     /// Wakes one thread. If that one finds a task or the end, it wakes the next.
@@ -234,7 +235,7 @@ pub(crate) fn fold_in_parallel<T, S: Send>(
     add: impl Fn(&mut S, T) + Sync,
 ) -> Vec<S> {
     let items = Mutex::new(items);
-    let next = || items.lock().unwrap_or_else(PoisonError::into_inner).next();
+    let next = || locked(&items).next();
     let fold = || {
         let (mut sum, started) = (start(), Instant::now());
         std::iter::from_fn(next).for_each(|item| add(&mut sum, item));

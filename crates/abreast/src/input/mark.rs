@@ -3,12 +3,12 @@
 use std::fs::{File, Metadata};
 use std::io::{self, BufReader, Read, Write};
 use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use abreast_core::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::Identity;
+use crate::locks::Shared;
 
 /// How many of a file's first bytes have a checksum of their own, for a quick look.
 const HEAD_BYTES: u64 = 4 << 10;
@@ -110,18 +110,7 @@ impl Write for Mark {
 }
 
 /// A mark that grows as its file is read.
-#[derive(Clone, Debug)]
-pub(super) struct SharedMark(Arc<Mutex<Mark>>);
-
-impl SharedMark {
-    pub fn new(mark: Mark) -> Self {
-        SharedMark(Arc::new(Mutex::new(mark)))
-    }
-
-    pub fn get(&self) -> MutexGuard<'_, Mark> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
+pub(super) type SharedMark = Shared<Mark>;
 
 /// Adds to a mark whatever it reads beyond that.
 pub(super) struct Marking<R> {

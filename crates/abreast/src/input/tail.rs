@@ -6,11 +6,11 @@
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
 use super::mark::Stamp;
 use super::{Identity, is_rotated_from};
+use crate::locks::Shared;
 use crate::storage::parent;
 
 /// How many bytes are held against what they were, in each of the two places.
@@ -202,18 +202,7 @@ fn is_deleted(_: &std::fs::Metadata) -> bool {
 }
 
 /// A tail that its reader and its follower both have.
-#[derive(Clone, Debug)]
-pub(super) struct SharedTail(Arc<Mutex<Tail>>);
-
-impl SharedTail {
-    pub fn new(tail: Tail) -> Self {
-        SharedTail(Arc::new(Mutex::new(tail)))
-    }
-
-    pub fn get(&self) -> MutexGuard<'_, Tail> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
+pub(super) type SharedTail = Shared<Tail>;
 
 /// It has an end only once it has been replaced. Otherwise it fails with `WouldBlock` there, so that half a line
 /// is never taken for a record.

@@ -4,7 +4,7 @@
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use abreast_core::{Side, Sides};
@@ -15,6 +15,7 @@ use super::listing::paths;
 use super::mark::{SharedMark, Stamp};
 use super::{Identity, Partition, Partitions, Reading, Source, bases, is_one_path};
 use crate::error::{Error, ErrorKind, Result};
+use crate::locks::Shared;
 
 /// The wait between two listings: at least, and for each file that they have.
 const LEAST_INTERVAL: Duration = Duration::from_millis(40);
@@ -61,14 +62,7 @@ impl Known {
     }
 }
 
-#[derive(Clone, Debug, Default)]
-pub(super) struct SharedKnown(Arc<Mutex<Known>>);
-
-impl SharedKnown {
-    pub fn get(&self) -> MutexGuard<'_, Known> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
+pub(super) type SharedKnown = Shared<Known>;
 
 struct Location {
     side: Side,

@@ -3,11 +3,12 @@
 use std::fs::File;
 use std::io::{self, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use abreast_format::join::Sorted;
 
 use crate::error::{Error, ErrorKind, Result};
+use crate::locks::locked;
 
 #[derive(Debug)]
 pub(super) struct SpillFile {
@@ -38,7 +39,7 @@ impl SpillFile {
     }
 
     fn lock(&self) -> MutexGuard<'_, File> {
-        self.file.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.file)
     }
 
     pub fn write(self: Arc<Self>, run: &Sorted) -> Result<Chunk> {
