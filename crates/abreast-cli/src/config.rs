@@ -32,6 +32,7 @@ const OVERRULED: [(&str, &[&str]); 3] = [
             "out",
             "summary",
             "report",
+            "group",
         ],
     ),
     ("compare", &["ignore"]),
@@ -58,7 +59,13 @@ pub fn matches(mut command: Command) -> Result<ArgMatches, Failure> {
     if read.map_err(|cause| trouble(cause.to_string()))? as u64 > MAX_BYTES {
         return Err(trouble("it is longer than the limit of 1 MiB".to_owned()));
     }
-    let settings: Table = text.parse().map_err(|cause: toml::de::Error| trouble(cause.to_string()))?;
+    let settings: Table = text.parse().map_err(|cause: toml::de::Error| {
+        // The line itself is not shown, since it may have a secret.
+        let line = cause.span().map(|span| {
+            format!("line {}: ", text[..text.floor_char_boundary(span.start)].split('\n').count())
+        });
+        trouble(line.unwrap_or_default() + cause.message())
+    })?;
     let subcommand = command.find_subcommand(name).expect("it has just been parsed");
     let (flags, locations) =
         (flags(&settings, subcommand, own).map_err(trouble)?, locations(&settings, own).map_err(trouble)?);
@@ -103,10 +110,12 @@ fn flags(settings: &Table, command: &Command, given: &ArgMatches) -> Result<Vec<
             .flat_map(|group| group.get_args());
         let is_overruled =
             OVERRULED.iter().any(|(flag, settings)| is_given(flag) && settings.contains(&for_both));
-        if !is_given(name)
-            && !is_given(for_both)
-            && !is_overruled
-            && !rivals.any(|rival| is_given(rival.as_str()))
+        // Kafka's properties add up, and of one name the last counts.
+        if name.ends_with("kafka")
+            || (!is_given(name)
+                && !is_given(for_both)
+                && !is_overruled
+                && !rivals.any(|rival| is_given(rival.as_str())))
         {
             words.extend(own.into_iter().map(|value| format!("--{name}{value}")));
         }
@@ -116,22 +125,33 @@ fn flags(settings: &Table, command: &Command, given: &ArgMatches) -> Result<Vec<
 
 /// What follows the flag's name, for each time that it is given. `None` if the value has the wrong shape.
 fn values(arg: &Arg, value: &Value) -> Option<Vec<String>> {
-    let scalar = |value: &Value| match value {
-        Value::String(text) => Some(text.clone()),
-        Value::Integer(number) => Some(number.to_string()),
-        Value::Float(number) => Some(number.to_string()),
-        _ => None,
-    };
     match (arg.get_action(), value) {
         (ArgAction::SetTrue, value) => Some(Vec::from_iter(value.as_bool()?.then(String::new))),
         (ArgAction::Append, Value::Array(values)) => {
             values.iter().map(|value| Some(format!("={}", scalar(value)?))).collect()
         }
-        (ArgAction::Append, Value::Table(fields)) => {
-            fields.iter().map(|(field, value)| Some(format!("={field}={}", scalar(value)?))).collect()
-        }
+        (ArgAction::Append, Value::Table(fields)) => named_values("=", fields),
         (_, value) => Some(vec![format!("={}", scalar(value)?)]),
     }
+}
+
+fn scalar(value: &Value) -> Option<String> {
+    match value {
+        Value::String(text) => Some(text.clone()),
+        Value::Integer(number) => Some(number.to_string()),
+        Value::Float(number) => Some(number.to_string()),
+        _ => None,
+    }
+}
+
+/// Each as `NAME=VALUE` after the prefix. TOML makes tables of a name with dots, which are put back.
+fn named_values(prefix: &str, table: &Table) -> Option<Vec<String>> {
+    let of_entry = |(name, value): (&String, &Value)| match value {
+        Value::Table(inner) => named_values(&format!("{prefix}{name}."), inner),
+        Value::Boolean(is_on) => Some(vec![format!("{prefix}{name}={is_on}")]),
+        _ => Some(vec![format!("{prefix}{name}={}", scalar(value)?)]),
+    };
+    table.iter().map(of_entry).collect::<Option<Vec<_>>>().map(|each| each.concat())
 }
 
 fn shape(arg: &Arg) -> &'static str {

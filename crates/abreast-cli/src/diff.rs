@@ -1,10 +1,13 @@
 //! `abreast diff`
 
-use abreast::{DiffJob, DiffSide, Differences, Mode, Side, Span, Verdict};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use abreast::{DiffJob, DiffSide, Differences, Evidence, Mode, Side, Span, Verdict};
 use clap::{Arg, ArgMatches, Command, value_parser};
 
 use crate::flags::{self, ForSide, field_values, fields, flag, parsed, path, sided, switch};
-use crate::{Failure, Status, comparing, live, progress, terminal};
+use crate::{Failure, Status, comparing, kafka, live, progress, terminal};
 
 const MODES: [(&str, Mode, &str); 3] = [
     ("unordered", Mode::Unordered, "A key's values may come in any order"),
@@ -37,6 +40,9 @@ Examples:
 
   Watch a mirror, and fail if it differs or falls ten seconds behind:
     abreast diff exchange.log mirror.log --key company --follow --max-lag 10s
+
+  Has a mirror every message of a topic, byte for byte?
+    abreast diff kafka://east:9092/trades kafka://west:9092/trades --key @key --compare @value
 
 Exit status: 0 equivalent; 1 different; 2 trouble; 3 stopped before a verdict, or nothing overlapped.";
 
@@ -77,7 +83,7 @@ fn output_flags() -> [Arg; 5] {
             "json",
             "Print the verdict as one line of JSON, after one for each difference that --all finds",
         ),
-        path("out", "DIR", "With --all, write every difference here, in a file for each kind"),
+        path("out", "DIR", "With --all, write every difference here, in a file for each kind; or to kafka://HOST:PORT/PREFIX"),
         flags::report(),
     ]
     .map(|arg| arg.help_heading("Output"))
@@ -88,7 +94,7 @@ pub fn command() -> Command {
         .about("Decide in one pass whether two feeds carry the same events in the same order per key")
         .override_usage("abreast diff LEFT RIGHT [--key FIELD] [OPTIONS]")
         .args(flags::locations(
-            "One feed: a file, a pipe, a directory, a quoted glob, or - for standard input",
+            "One feed: a file, a pipe, a directory, a quoted glob, - for standard input, or kafka://HOST:PORT/TOPIC",
             "The other feed, likewise",
         ))
         .args(flags::side_forms_last([
@@ -102,6 +108,7 @@ pub fn command() -> Command {
             ))),
             flags::input_flags(),
             flags::time_flags(),
+            kafka::flags(),
             flags::resource_flags().into(),
         ]))
         .after_help(AFTER_HELP)
@@ -137,7 +144,7 @@ fn job(matches: &ArgMatches) -> Result<DiffJob, Failure> {
     job.numeric = flags::list_in_any_form(matches, "numeric");
     job.tolerances = comparing::tolerances(matches);
     job.exact = matches.get_flag("exact");
-    job.out = matches.get_one("out").cloned();
+    job.out = kafka::out_directory(matches).cloned();
     job.report = matches.get_one("report").cloned();
     job.nulls = flags::nulls(matches);
     job.ignore_case = matches.get_flag("ignore-case");
@@ -147,26 +154,33 @@ fn job(matches: &ArgMatches) -> Result<DiffJob, Failure> {
     Ok(job)
 }
 
-fn print_json(job: &DiffJob) -> Result<Verdict, Failure> {
+fn print_json(matches: &ArgMatches, job: &DiffJob) -> Result<Verdict, Failure> {
     // A bar would be drawn over the differences.
     let shows_bar = !job.rules.all || !terminal::is_stdout();
     let verdict = progress::watch(&job.resources.progress, shows_bar, |_| {
-        job.run_to_writer(terminal::JsonOutput::new())
+        kafka::run(matches, job, |job| job.run_to_writer(terminal::JsonOutput::new()))
     })?;
     terminal::print_json(&verdict.to_json()).map(|()| verdict)
 }
 
-fn print_for_people(job: &DiffJob) -> Result<Verdict, Failure> {
-    let (mut found, mut printed) = (0, Ok(()));
+fn print_for_people(matches: &ArgMatches, job: &DiffJob) -> Result<Verdict, Failure> {
+    let (found, failure) = (AtomicUsize::new(0), OnceLock::new());
     let verdict = progress::watch(&job.resources.progress, true, |bar| {
-        job.run_with(|difference| {
-            found += 1;
-            if found <= Differences::FIRST && printed.is_ok() {
-                printed = bar.suspend(|| terminal::print_text(&difference.describe(job)));
+        let print = |difference: &Evidence| {
+            if found.fetch_add(1, Relaxed) < Differences::FIRST
+                && failure.get().is_none()
+                && let Err(unwritable) = bar.suspend(|| terminal::print_text(&difference.describe(job)))
+            {
+                failure.get_or_init(|| unwritable);
             }
-        })
+        };
+        let verdict = kafka::run(matches, job, |job| job.run_with(print))?;
+        // Differences that went to Kafka have not been shown.
+        let unshown = verdict.differences.iter().filter(|_| job.out.is_none() && matches.contains_id("out"));
+        unshown.flat_map(|differences| &differences.first).for_each(print);
+        Ok::<_, Failure>(verdict)
     })?;
-    printed?;
+    failure.into_inner().map_or(Ok(()), Err)?;
     terminal::print_text(&verdict.describe(job))?;
     terminal::remark(&verdict.notes, &verdict.warnings);
     Ok(verdict)
@@ -175,7 +189,8 @@ fn print_for_people(job: &DiffJob) -> Result<Verdict, Failure> {
 pub fn run(matches: &ArgMatches) -> Result<Status, Failure> {
     let job = job(matches)?;
     live::attend(matches, &job.resources.progress)?;
-    let verdict = if matches.get_flag("json") { print_json(&job) } else { print_for_people(&job) }?;
+    let verdict =
+        if matches.get_flag("json") { print_json(matches, &job) } else { print_for_people(matches, &job) }?;
     progress::tell_timings(matches, &job.resources.progress);
     Ok(match verdict.proof {
         Some(_) => Status::Found,

@@ -7,7 +7,7 @@ use clap::builder::PossibleValue;
 use clap::{Arg, ArgAction, ArgMatches, Command};
 
 use crate::flags::{self, ForSide, flag, one_of, parsed, path, switch};
-use crate::{Failure, Status, comparing, join_sides, live, progress, summary, terminal};
+use crate::{Failure, Status, comparing, join_sides, kafka, live, progress, summary, terminal};
 
 const CARDINALITIES: [(Cardinality, &str); 5] = [
     (Cardinality::OneToOne, "each record is in one pair at most; the oldest unpaired candidate is taken"),
@@ -42,6 +42,11 @@ Examples:
   Follow two logs for months, and resume after any crash:
     abreast join placed.log shipped.log --key id --time ts --within 1h --disorder 30s \\
         --cardinality one-to-one --follow --idle 1m --state state --out results
+
+  Join two topics exactly once; start it on more machines to share the work:
+    abreast join kafka://broker:9092/placed kafka://broker:9092/shipped --key id --time ts \\
+        --within 1h --disorder 30s --cardinality one-to-one --follow --idle 1m \\
+        --out kafka://broker:9092/orders --group orders --state /shared/orders
 
 Exit status: 0 done; 1 done, and --fail-on applies; 2 trouble; 3 stopped before the end of input.";
 
@@ -82,7 +87,7 @@ fn matching_flags() -> Vec<Arg> {
 
 fn lateness_flags() -> [Arg; 4] {
     [
-        flag("disorder", "DURATION", "How far out of time order records can be, or 'all'. Pipes need it; without it files are joined exactly")
+        flag("disorder", "DURATION", "How far out of time order records can be, or 'all'. Pipes and topics need it; without it files are joined exactly")
             .value_parser(disorder),
         span("grace", "How much later than that a record is still admitted [default: 0]"),
         span("report-after", "Report an unpaired record this early; a later partner corrects the report"),
@@ -100,7 +105,7 @@ fn output_flags() -> [Arg; 9] {
     let fail_on =
         flag("fail-on", "KIND[,…]", "Exit with 1 if rows of these kinds still stand after corrections");
     [
-        path("out", "DIR", "Write a file for each kind of row here [default: JSON Lines on standard output]"),
+        path("out", "DIR", "Write a file for each kind of row here, or a topic for each to kafka://HOST:PORT/PREFIX [default: JSON Lines on standard output]"),
         one_of::<OutputFormat>(format, OutputFormat::ALL.iter().map(|format| format.name())),
         switch("positions", "Add source and line to every kind of row"),
         switch("escape-formulas", "Put an apostrophe before CSV cells that a spreadsheet would run"),
@@ -140,6 +145,7 @@ pub fn command() -> Command {
             )),
             flags::input_flags(),
             flags::time_flags(),
+            kafka::flags(),
             flags::resource_flags().into(),
         ]))
         .after_help(AFTER_HELP)
@@ -233,9 +239,11 @@ pub fn run(matches: &ArgMatches) -> Result<Status, Failure> {
     live::attend(matches, &job.resources.progress)?;
     // A bar would be drawn over the rows.
     let shows_bar = !is_quiet && (out.is_some() || !terminal::is_stdout());
-    let summary = progress::watch(&job.resources.progress, shows_bar, |_| match out {
-        Some(directory) => job.run_to_directory(directory),
-        None => job.run_to_writer(terminal::JsonOutput::new()),
+    let summary = progress::watch(&job.resources.progress, shows_bar, |_| {
+        kafka::run(matches, &job, |job| match out {
+            Some(directory) => job.run_to_directory(directory),
+            None => job.run_to_writer(terminal::JsonOutput::new()),
+        })
     })?;
     if prints_summary(matches) {
         terminal::print_json(&summary.to_json())?;

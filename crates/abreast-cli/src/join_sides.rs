@@ -9,7 +9,7 @@ pub const HEADING: &str = "Matching";
 
 pub fn locations() -> [Arg; 3] {
     flags::locations(
-        "What happens first: a file, a pipe, a directory, a quoted glob, or - for standard input",
+        "What happens first: a file, a pipe, a directory, a quoted glob, - for standard input, or kafka://HOST:PORT/TOPIC",
         "Its counterpart, likewise. It may be the same as LEFT, to split one log with the where flags",
     )
 }

@@ -16,10 +16,7 @@ pub fn flags(timer: Arg) -> Vec<Arg> {
         "Whether the end of input makes all due, or leaves the rest to a next run [default: expire]",
     );
     let live = [
-        switch(
-            "follow",
-            "Tail the files, and pick up new ones in a directory or glob, until SIGINT or SIGTERM",
-        ),
+        switch("follow", "Tail the files and topics, and pick up new partitions, until SIGINT or SIGTERM"),
         timer,
         path("clock-log", "FILE", "Write here every decision that depended on the wall clock"),
         path("replay-clock", "FILE", "Repeat such decisions, so that a backfill gives the live run's result"),
@@ -30,7 +27,11 @@ pub fn flags(timer: Arg) -> Vec<Arg> {
         ),
     ];
     let durable = [
-        path("state", "DIR", "Keep checkpoints here; the same command resumes from the last"),
+        path(
+            "state",
+            "DIR",
+            "Keep checkpoints here, or in s3://BUCKET/PREFIX; the same command resumes from the last",
+        ),
         parsed::<Span>(flag(
             "checkpoint-every",
             "DURATION",

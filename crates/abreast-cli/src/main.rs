@@ -6,6 +6,7 @@ mod diff;
 mod flags;
 mod join;
 mod join_sides;
+mod kafka;
 mod live;
 mod metrics;
 mod profile;

@@ -4,7 +4,7 @@ use abreast::{ProfileJob, Side, Span, Target};
 use clap::{ArgMatches, Command};
 
 use crate::flags::{self, ForSide, flag, parsed, switch};
-use crate::{Failure, Status, join_sides, progress, terminal};
+use crate::{Failure, Status, join_sides, kafka, progress, terminal};
 
 const AFTER_HELP: &str = "\
 Without --key or --time, it lists the fields that look right, and stops.
@@ -42,6 +42,7 @@ pub fn command() -> Command {
             output.map(|arg| arg.help_heading("Output")).into(),
             flags::input_flags(),
             flags::time_flags(),
+            kafka::source_flags(),
             flags::resource_flags().into(),
         ]))
         .after_help(AFTER_HELP)
@@ -60,7 +61,8 @@ fn job(matches: &ArgMatches) -> ProfileJob {
 }
 
 pub fn run(matches: &ArgMatches) -> Result<Status, Failure> {
-    let (job, wants_json) = (job(matches), matches.get_flag("json"));
+    let (mut job, wants_json) = (job(matches), matches.get_flag("json"));
+    kafka::connect(matches, &mut job)?;
     if job.sides.iter().any(|side| side.key.is_empty() || side.time.is_empty()) {
         let suggestions = job.suggest_fields()?;
         if wants_json {

@@ -3,14 +3,14 @@
 use std::io::{self, Write};
 use std::path::PathBuf;
 
-use abreast::{Checkpoint, OpenRecord, escaped};
+use abreast::{Checkpoint, Error, OpenRecord, Tally, escaped};
 use clap::{Arg, ArgMatches, Command, ValueHint, value_parser};
 
 use crate::flags::switch;
-use crate::{Failure, Status, summary, terminal};
+use crate::{Failure, Status, kafka, summary, terminal};
 
 const AFTER_HELP: &str = "\
-It reads the last checkpoint, and may do so while a run is using the state.
+It reads the last checkpoint, and may do so while a run is using the state. For a group it adds up the tasks.
 
 Examples:
   What will tomorrow's run start with?
@@ -31,19 +31,30 @@ pub fn command() -> Command {
 }
 
 pub fn run(matches: &ArgMatches) -> Result<Status, Failure> {
-    let checkpoint = Checkpoint::open(matches.get_one::<PathBuf>("DIR").expect("it is required"))?;
-    let is_json = matches.get_flag("json");
+    let (path, is_json) =
+        (matches.get_one::<PathBuf>("DIR").expect("it is required"), matches.get_flag("json"));
+    if let Some(status) = kafka::show_shared_state(path, is_json)? {
+        return Ok(status);
+    }
+    let checkpoint = Checkpoint::open(path)?;
+    let (overview, tally) =
+        (if is_json { checkpoint.to_json() } else { checkpoint.describe() }, checkpoint.tally().cloned());
+    show(overview, tally.as_ref(), checkpoint.into_records(), is_json)
+}
+
+pub fn show(
+    overview: String,
+    tally: Option<&Tally>,
+    records: impl Iterator<Item = Result<OpenRecord, Error>>,
+    is_json: bool,
+) -> Result<Status, Failure> {
     let (mut text, mut heading, show): (_, _, fn(&OpenRecord) -> String) = if is_json {
-        (checkpoint.to_json(), "", OpenRecord::to_json)
+        (overview, "", OpenRecord::to_json)
     } else {
-        let totals = checkpoint.tally().map(|tally| format!("\n{}", summary::describe(tally, None)));
-        (
-            checkpoint.describe() + &totals.unwrap_or_default(),
-            "\nThe records that it holds:\n",
-            OpenRecord::describe,
-        )
+        let totals = tally.map(|tally| format!("\n{}", summary::describe(tally, None)));
+        (overview + &totals.unwrap_or_default(), "\nThe records that it holds:\n", OpenRecord::describe)
     };
-    let (mut records, mut output) = (checkpoint.into_records().peekable(), terminal::JsonOutput::new());
+    let (mut records, mut output) = (records.peekable(), terminal::JsonOutput::new());
     loop {
         while text.len() < CHUNK_BYTES
             && let Some(record) = records.next()

@@ -56,7 +56,8 @@ impl JsonOutput {
 impl Write for JsonOutput {
     fn write(&mut self, lines: &[u8]) -> io::Result<usize> {
         if !self.is_terminal {
-            return self.stdout.write(lines);
+            // In one call, so that the lines of a group's tasks do not mix.
+            return self.stdout.write_all(lines).map(|()| lines.len());
         }
         // A tab can only be white space between tokens, where an escape is not allowed.
         let safe = escaped(&String::from_utf8_lossy(lines).replace('\t', " "));

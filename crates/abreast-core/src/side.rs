@@ -81,6 +81,16 @@ impl<T> Sides<T> {
     pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut T> {
         self.0.iter_mut()
     }
+
+    /// Both values, to be changed apart.
+    pub fn as_mut(&mut self) -> Sides<&mut T> {
+        Sides(self.0.each_mut())
+    }
+
+    /// What each value gives.
+    pub fn map<U>(self, convert: impl FnMut(T) -> U) -> Sides<U> {
+        Sides(self.0.map(convert))
+    }
 }
 
 impl<T> IntoIterator for Sides<T> {

@@ -55,7 +55,7 @@ impl Cutter {
     pub fn new(syntax: &Syntax) -> Self {
         Cutter(match syntax {
             Syntax::Csv(table) => Rule::Rows(table.clone()),
-            Syntax::Json(Framing::Lines) => Rule::Lines,
+            Syntax::Json(Framing::Lines | Framing::Messages) => Rule::Lines,
             Syntax::Json(framing) => Rule::Values(Framer::new(*framing == Framing::Array)),
         })
     }

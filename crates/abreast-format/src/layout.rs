@@ -48,6 +48,8 @@ pub enum Framing {
     Sequence,
     /// Records are the elements of one array.
     Array,
+    /// Each is a [message](crate::message), on one line.
+    Messages,
 }
 
 /// The dialect and header of a CSV partition.

@@ -21,6 +21,7 @@ pub mod json;
 mod kept;
 mod keys;
 mod layout;
+pub mod message;
 mod scan;
 mod text;
 pub mod time;
@@ -31,7 +32,7 @@ pub use kept::{Identity, StoredId};
 pub use keys::Sameness;
 pub use layout::{Block, Framing, Layout, Origin, Syntax, Table, Types, count_lines};
 pub use scan::Fault;
-pub use text::{Hasher, display_key, excerpt, key_fields};
+pub use text::{Hasher, display_key, excerpt, key_fields, message_key};
 
 /// How many fields a record may have: as many as a spreadsheet has columns.
 pub const MAX_FIELDS: usize = 16_384;

@@ -200,6 +200,12 @@ pub fn display_key(key: &[u8]) -> String {
     key_fields(key).map(String::from_utf8_lossy).collect::<Vec<_>>().join(", ")
 }
 
+/// A key as a message has it: its fields, with commas between.
+pub fn message_key(mut key: Vec<u8>) -> Vec<u8> {
+    key.iter_mut().filter(|byte| **byte == SEPARATOR).for_each(|byte| *byte = b',');
+    key
+}
+
 #[cfg(test)]
 mod tests {
     #[test]

@@ -31,6 +31,11 @@ impl Flags {
         self.flags.extend(values.into_iter().map(|value| (format!("--{name}"), Some(value.to_string()))));
     }
 
+    /// Adds a connector's flags.
+    pub fn extend(&mut self, flags: impl IntoIterator<Item = (&'static str, String)>) {
+        flags.into_iter().for_each(|(name, value)| self.add(name, [value]));
+    }
+
     pub fn switch(&mut self, name: &str, is_on: bool) {
         self.flags.extend(is_on.then(|| (format!("--{name}"), None)));
     }
@@ -65,6 +70,7 @@ impl Flags {
                 delimiter.map(|byte| if byte == b'\t' { "tab".into() } else { char::from(byte).to_string() }),
             );
             flags.switch("no-header", *no_header);
+            flags.extend(inputs[side].topic.iter().flat_map(|topic| topic.flags()));
         });
         let largest = inputs.iter().map(|input| input.max_record_size).max();
         self.add(

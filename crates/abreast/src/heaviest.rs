@@ -50,6 +50,11 @@ impl Heaviest {
         self.counts.insert(name.to_owned(), count);
     }
 
+    pub fn add_all(&mut self, other: &Heaviest) {
+        BTreeMap::from_iter(&other.counts).into_iter().for_each(|(name, &count)| self.add(name, count));
+        self.has_forgotten |= other.has_forgotten;
+    }
+
     pub fn ranking(&self) -> Ranking {
         let mut all: Vec<_> = self.counts.iter().collect();
         all.sort_unstable_by_key(|&(name, &count)| (Reverse(count), name));

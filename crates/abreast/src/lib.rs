@@ -12,7 +12,8 @@
 //! | in files or pipes | [`JoinJob`] | [`DiffJob`] |
 //!
 //! All of them drive the same state machines. A [`ProfileJob`] measures inputs, and recommends a join's rules.
-//! A job can run [`Live`], and keep a [`State`] that survives a crash.
+//! A job can run [`Live`], and keep a [`State`] that survives a crash. The
+//! `abreast-kafka` crate [connects](connect) jobs to Kafka.
 //!
 //! ```
 //! let exchange = [("A", 1), ("A", 2), ("B", 7)];
@@ -20,6 +21,7 @@
 //! assert!(abreast::are_equivalent(exchange, mirror));
 //! ```
 
+pub mod connect;
 mod diff;
 mod distribution;
 mod error;
@@ -32,6 +34,7 @@ mod locks;
 mod out_dir;
 mod profile;
 mod progress;
+mod publish;
 mod report;
 mod resources;
 mod scheduler;
@@ -62,5 +65,5 @@ pub use profile::{
 };
 pub use progress::Progress;
 pub use resources::{ByteSize, Resources};
-pub use state::{AtEnd, Checkpoint, OpenRecord, State};
+pub use state::{AtEnd, Checkpoint, OpenRecord, State, Tasks};
 pub use words::escaped;

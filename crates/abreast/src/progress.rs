@@ -1,7 +1,8 @@
 //! What other threads can see of a running job, and tell it.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
 use crate::live::Metrics;
@@ -29,6 +30,10 @@ struct Shared {
     stages: Mutex<Vec<(&'static str, Duration)>>,
     notices: Mutex<Vec<String>>,
     published: Mutex<Published>,
+    /// Those of its tasks that are still watched, by their numbers.
+    tasks: Mutex<BTreeMap<u32, Weak<Shared>>>,
+    /// What it is a task of.
+    whole: Option<Progress>,
 }
 
 #[derive(Debug, Default)]
@@ -40,6 +45,21 @@ struct Published {
 }
 
 impl Progress {
+    /// A watcher for one of several jobs that this one stands for. That job can be stopped by itself; its
+    /// notices, metrics and health show here.
+    pub fn of_task(&self, task: u32) -> Progress {
+        let shared = Arc::new(Shared { whole: Some(self.clone()), ..Shared::default() });
+        locked(&self.0.tasks).insert(task, Arc::downgrade(&shared));
+        shared.is_stopping.fetch_or(self.is_stopping(), Relaxed);
+        shared.wants_metrics.fetch_or(self.wants_metrics(), Relaxed);
+        Progress(shared)
+    }
+
+    fn tasks(&self) -> Vec<(u32, Progress)> {
+        let watched = |(&task, shared): (&u32, &Weak<Shared>)| Some((task, Progress(shared.upgrade()?)));
+        locked(&self.0.tasks).iter().filter_map(watched).collect()
+    }
+
     /// The bytes of input read so far. A file that is read twice counts twice.
     pub fn bytes_read(&self) -> u64 {
         self.0.read.load(Relaxed)
@@ -60,6 +80,20 @@ impl Progress {
     pub fn stop(&self) {
         self.0.is_stopping.store(true, Relaxed);
         self.0.signal.wake();
+        self.tasks().iter().for_each(|(_, task)| task.stop());
+    }
+
+    /// Whether it has been asked to stop.
+    pub fn is_stopping(&self) -> bool {
+        self.0.is_stopping.load(Relaxed)
+    }
+
+    /// Has something to tell people.
+    pub fn notify(&self, notice: String) {
+        let mut notices = locked(&self.0.whole.as_ref().unwrap_or(self).0.notices);
+        if notices.len() < MAX_NOTICES {
+            notices.push(notice);
+        }
     }
 
     /// What the job has had to tell people since the last call, such as which partition holds the clock.
@@ -70,19 +104,22 @@ impl Progress {
 
     /// The job's metrics in Prometheus's text format. A job gathers them only once this has been called.
     pub fn metrics(&self) -> String {
+        let mut metrics = self.own_metrics();
+        self.tasks().iter().for_each(|(number, task)| metrics.add_task(*number, task.own_metrics()));
+        metrics.into_text()
+    }
+
+    fn own_metrics(&self) -> Metrics {
         if !self.0.wants_metrics.swap(true, Relaxed) {
             self.0.signal.wake();
         }
         let published = locked(&self.0.published);
         let mut metrics = published.metrics.as_ref().map(|(_, metrics)| metrics.clone()).unwrap_or_default();
-        metrics.counter(
-            "input_bytes_total",
-            "Bytes of input read by this process.",
-            [([], self.bytes_read())],
-        );
+        let read = self.0.whole.is_none().then(|| ([], self.bytes_read()));
+        metrics.counter("input_bytes_total", "Bytes of input read by this process.", read);
         let age = published.checkpointed_at.map(|at| ([], at.elapsed().as_secs_f64()));
         metrics.gauge("checkpoint_age_seconds", "Time since the state was last up to date.", age);
-        metrics.into_text()
+        metrics
     }
 
     /// False if a job that gathers [metrics](Self::metrics) has been unable to go on for a minute, as when
@@ -90,6 +127,7 @@ impl Progress {
     pub fn is_healthy(&self) -> bool {
         let Published { metrics, writing_since, .. } = &*locked(&self.0.published);
         metrics.iter().map(|(at, _)| at).chain(writing_since).all(|at| at.elapsed() < STALLED_AFTER)
+            && self.tasks().iter().all(|(_, task)| task.is_healthy())
     }
 
     pub(crate) fn writing<T>(&self, write: impl FnOnce() -> T) -> T {
@@ -106,31 +144,20 @@ impl Progress {
     }
 
     pub(crate) fn add_bytes(&self, bytes: usize) {
-        self.0.read.fetch_add(bytes as u64, Relaxed);
+        self.0.whole.as_ref().unwrap_or(self).0.read.fetch_add(bytes as u64, Relaxed);
     }
 
     pub(crate) fn add_time(&self, stage: &'static str, time: Duration) {
-        let mut stages = locked(&self.0.stages);
+        let mut stages = locked(&self.0.whole.as_ref().unwrap_or(self).0.stages);
         match stages.iter_mut().find(|(known, _)| *known == stage) {
             Some((_, total)) => *total += time,
             None => stages.push((stage, time)),
         }
     }
 
-    pub(crate) fn is_stopping(&self) -> bool {
-        self.0.is_stopping.load(Relaxed)
-    }
-
     /// What a job that can be stopped must wait on.
     pub(crate) fn signal(&self) -> &Signal {
         &self.0.signal
-    }
-
-    pub(crate) fn notify(&self, notice: String) {
-        let mut notices = locked(&self.0.notices);
-        if notices.len() < MAX_NOTICES {
-            notices.push(notice);
-        }
     }
 
     pub(crate) fn wants_metrics(&self) -> bool {

@@ -42,6 +42,28 @@ pub struct Resources {
 }
 
 impl Resources {
+    /// Its share for one of so many jobs that run at once.
+    pub fn of_task(&self, task: u32, tasks: usize) -> Resources {
+        let (threads, memory) = ((self.threads() / tasks).max(self.threads().min(1)), self.memory_limit());
+        let memory = ByteSize(memory.0 / tasks as u64).max(MIN_MEMORY.min(memory));
+        Resources {
+            threads: Some(threads),
+            memory: Some(memory),
+            progress: self.progress.of_task(task),
+            ..self.clone()
+        }
+    }
+
+    fn threads(&self) -> usize {
+        let cores = || std::thread::available_parallelism().map_or(1, usize::from);
+        self.threads.unwrap_or_else(cores).min(MAX_THREADS)
+    }
+
+    /// The memory that applies, by default too.
+    pub fn memory_limit(&self) -> ByteSize {
+        self.memory.unwrap_or_else(|| ByteSize(available_memory() / 2))
+    }
+
     pub(crate) fn temp_dir(&self) -> PathBuf {
         self.temp_dir.clone().unwrap_or_else(std::env::temp_dir)
     }
@@ -62,9 +84,7 @@ pub(crate) struct Budget {
 
 impl Budget {
     pub fn new(resources: &Resources, needs: Needs) -> Result<Self, InvalidValue> {
-        let cores = || std::thread::available_parallelism().map_or(1, usize::from);
-        let threads = resources.threads.unwrap_or_else(cores).min(MAX_THREADS);
-        let memory = resources.memory.unwrap_or_else(|| ByteSize(available_memory() / 2));
+        let (threads, memory) = (resources.threads(), resources.memory_limit());
         if threads == 0 {
             return Err(InvalidValue::new("--threads must be at least 1"));
         }

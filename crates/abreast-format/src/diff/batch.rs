@@ -80,6 +80,12 @@ impl Batch {
         let (batch, made) = (builder.batch, builder.texts.made);
         Batch { bytes: block.followed_by(&made), ..batch }
     }
+
+    /// The line of the record with this number, or after the last of the unreadable one.
+    pub fn line_of(&self, nth: usize) -> Option<u64> {
+        let line = self.entries.get(nth).map(|entry| self.first_line + u64::from(entry.line));
+        line.or(self.failure.as_ref().map(|&(line, _)| line))
+    }
 }
 
 struct Builder<'a> {

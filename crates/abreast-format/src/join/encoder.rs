@@ -83,6 +83,11 @@ impl Stream {
         2 * self.kind as usize + usize::from(self.side == Some(Side::Right))
     }
 
+    /// The kind of its rows, if each has its own.
+    pub fn kind(self) -> Kind {
+        self.kind
+    }
+
     /// Whether the file is written even if it has no rows.
     pub fn always_exists(self) -> bool {
         matches!(self.kind, Kind::Matched | Kind::Pending | Kind::Orphaned)
@@ -202,6 +207,11 @@ impl Encoder {
     pub fn locate(&self, view: View<'_>) -> (&str, u64, String) {
         let Origin { name, layout, .. } = &self.origins[view.partition as usize];
         (name, view.line, record_to_json(layout, view.text))
+    }
+
+    /// A row's record: its source and its line.
+    pub fn position(&self, view: View<'_>) -> (&str, u64) {
+        (&self.origins[view.partition as usize].name, view.line)
     }
 
     /// A row's record, for a comparison.

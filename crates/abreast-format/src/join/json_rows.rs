@@ -9,6 +9,7 @@ use super::encoder::{Rejected, records};
 use super::{Style, View};
 use crate::Origin;
 use crate::json::{RecordWriter, write_seconds, write_string};
+use crate::message::partition_number;
 
 #[derive(Clone, Debug)]
 pub(super) struct JsonRows {
@@ -72,6 +73,13 @@ fn write_position(out: &mut Vec<u8>, prefix: &str, source: &str, line: u64) {
     write_string(out, source);
     write_name(out, prefix, "line");
     out.extend_from_slice(itoa::Buffer::new().format(line).as_bytes());
+    for (name, number) in partition_number(source)
+        .into_iter()
+        .flat_map(|number| [("partition", number.into()), ("offset", line)])
+    {
+        write_name(out, prefix, name);
+        out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
+    }
 }
 
 pub(super) fn write_rejected(out: &mut Vec<u8>, rejected: &Rejected<'_>) {

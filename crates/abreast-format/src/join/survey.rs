@@ -3,6 +3,7 @@
 use abreast_core::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::Fields;
 use crate::cell::{Cell, Form};
 use crate::filter::Filter;
 use crate::scan::{Visitor, all_fields, nested_fields, scan};
@@ -78,6 +79,20 @@ pub fn evidence(block: &Block, time: &[String], mut take: impl FnMut(Evidence, u
             wants_more = take(evidence, line, text);
         }
     });
+}
+
+/// Hands `take` the key, as it compares, of each record that has one and passes the filters.
+pub fn keys(block: &Block, fields: &Fields, mut take: impl FnMut(&[u8])) {
+    let mut texts = Texts::new(&block.bytes);
+    let mut visitor = Readable(|_, _, cells: &[Cell]| {
+        let key = texts.key(&cells[fields.key.clone()], &fields.sameness);
+        if key.len() >= fields.key.len()
+            && fields.filter.passes(&mut texts, &cells[fields.id.end..], &fields.sameness)
+        {
+            take(texts.get(key));
+        }
+    });
+    scan(block, &fields.names, &mut visitor);
 }
 
 /// The narrowest type that holds a field's values exactly.

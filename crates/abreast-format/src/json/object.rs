@@ -42,6 +42,16 @@ impl Object {
         write_string(self.member(name), text);
     }
 
+    /// Adds where a record is: in a topic, its partition and offset too.
+    pub fn position(&mut self, source: &str, line: u64) {
+        self.string("source", source);
+        self.raw("line", line);
+        if let Some(number) = crate::message::partition_number(source) {
+            self.raw("partition", number);
+            self.raw("offset", line);
+        }
+    }
+
     /// Adds a span as an exact number of seconds.
     pub fn seconds(&mut self, name: &str, span: Span) {
         write_seconds(self.member(name), span.as_nanos().into());

@@ -1,21 +1,31 @@
 //! Walks the records of a block of JSON.
 
-use super::{Fault, Visitor, is_text};
+use super::{Fault, Visitor, is_text, json_fault};
 use crate::cell::Cell;
 use crate::detect::BOM;
 use crate::json::{self, Invalid, Member, Parser, Template};
+use crate::message::Aside;
 use crate::text::Extent;
-use crate::{Block, count_lines};
+use crate::{Block, Framing, count_lines};
 
 /// How many times a block's template is learnt anew. Records that vary more are all read carefully.
 const MAX_TEMPLATES: usize = 8;
 
 #[inline]
-pub(super) fn scan(block: &Block, spans_lines: bool, names: &[String], visitor: &mut impl Visitor) {
+pub(super) fn scan(block: &Block, framing: Framing, names: &[String], visitor: &mut impl Visitor) {
+    let (spans_lines, are_messages) =
+        (matches!(framing, Framing::Sequence | Framing::Array), framing == Framing::Messages);
     let (bytes, mut start, mut line) = (&block.bytes[..], 0, block.first_line);
     let cells = vec![Cell::default(); names.len()];
-    let mut careful =
-        Careful { bytes, spans_lines, all_text: is_text(bytes), names, members: Vec::new(), cells };
+    let mut careful = Careful {
+        bytes,
+        spans_lines,
+        are_messages,
+        all_text: is_text(bytes),
+        names,
+        members: Vec::new(),
+        cells,
+    };
     let quick_fields = visitor.quick_fields().filter(|_| careful.all_text);
     let (mut template, mut templates) = (None::<Template>, 0);
     loop {
@@ -42,6 +52,18 @@ pub(super) fn scan(block: &Block, spans_lines: bool, names: &[String], visitor: 
             start = end;
             continue;
         }
+        if are_messages && let Some((aside, length)) = Aside::read(&bytes[start..]) {
+            start += length;
+            match aside {
+                Aside::Offset(offset) => line = offset,
+                Aside::Unreadable { reason, text } => visitor.unreadable(
+                    Extent::new(start - text.len(), start),
+                    line,
+                    Fault::Message(reason.into()),
+                ),
+            }
+            continue;
+        }
         // Files that each start with a byte order mark may have been joined.
         if !spans_lines && bytes[start..].starts_with(BOM) {
             start += BOM.len();
@@ -63,6 +85,7 @@ pub(super) fn scan(block: &Block, spans_lines: bool, names: &[String], visitor: 
 struct Careful<'a> {
     bytes: &'a [u8],
     spans_lines: bool,
+    are_messages: bool,
     all_text: bool,
     names: &'a [String],
     members: Vec<Member>,
@@ -79,7 +102,8 @@ impl Careful<'_> {
         let mut text = Extent::new(start, parser.position);
         if parsed.is_ok()
             && !self.spans_lines
-            && !matches!(parser.peek(), b'\n' | b'{' | b'[')
+            && parser.peek() != b'\n'
+            && (self.are_messages || !matches!(parser.peek(), b'{' | b'['))
             && parser.position < bytes.len()
         {
             parsed = Err(Invalid::Expected("the end of the line"));
@@ -93,9 +117,7 @@ impl Careful<'_> {
                 return (text, true);
             }
             Ok(()) => Fault::NotText,
-            Err(Invalid::Expected(expected)) => Fault::Json { expected, byte: parser.position - start + 1 },
-            Err(Invalid::TooDeep) => Fault::TooDeep,
-            Err(Invalid::TooWide) => Fault::TooWide,
+            Err(invalid) => json_fault(invalid, parser.position - start),
         };
         if parsed.is_err() {
             text = broken_json(bytes, start, self.spans_lines);

@@ -9,9 +9,9 @@ mod tables;
 use std::borrow::Cow;
 
 use crate::cell::Cell;
-use crate::json::{self, MAX_DEPTH};
+use crate::json::{self, Invalid, MAX_DEPTH};
 use crate::text::Extent;
-use crate::{Block, Framing, MAX_FIELDS, Syntax, csv};
+use crate::{Block, MAX_FIELDS, Syntax, csv};
 
 /// Why a record cannot be read.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -47,6 +47,18 @@ pub enum Fault {
     /// The header comes again with its columns in another order. No later row can be trusted.
     #[error("the header comes again with its columns in another order; pass the files apart, not joined")]
     HeaderChanged,
+    /// A message is no record.
+    #[error("{0}")]
+    Message(Box<str>),
+}
+
+/// The fault of JSON that is invalid after so many bytes.
+pub(crate) fn json_fault(invalid: Invalid, position: usize) -> Fault {
+    match invalid {
+        Invalid::Expected(expected) => Fault::Json { expected, byte: position + 1 },
+        Invalid::TooDeep => Fault::TooDeep,
+        Invalid::TooWide => Fault::TooWide,
+    }
 }
 
 /// Takes the records of a block.
@@ -73,11 +85,11 @@ pub(crate) trait Visitor {
 pub(crate) fn scan(block: &Block, names: &[String], visitor: &mut impl Visitor) {
     match &block.layout.syntax {
         Syntax::Csv(table) => tables::scan(block, table, names, visitor),
-        Syntax::Json(framing) => documents::scan(block, *framing != Framing::Lines, names, visitor),
+        Syntax::Json(framing) => documents::scan(block, *framing, names, visitor),
     }
 }
 
-fn is_text(bytes: &[u8]) -> bool {
+pub(crate) fn is_text(bytes: &[u8]) -> bool {
     simdutf8::basic::from_utf8(bytes).is_ok()
 }
 

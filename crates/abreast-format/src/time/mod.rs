@@ -53,6 +53,12 @@ pub fn display_time(time: Timestamp) -> String {
     jiff::Timestamp::from_nanosecond(time.as_nanos().into()).expect("64 bits are within range").to_string()
 }
 
+/// The time that a text is, in any of the spellings that are detected.
+pub fn parse_time(text: &str) -> Option<Timestamp> {
+    let has_compact_dates = Evidence::of(text.as_bytes()) == Some(Evidence::CompactDate);
+    TimeParser::new(&TimeStyle { has_compact_dates, ..TimeStyle::default() }).parse(text.as_bytes()).ok()
+}
+
 /// The instant of a text that is a date and perhaps a time. With no offset, a time is UTC.
 pub(crate) fn calendar_instant(text: &[u8]) -> Option<jiff::Timestamp> {
     let Written { time, zone } = everyday::parse(text, None).ok()?;

@@ -5,8 +5,8 @@ use std::collections::VecDeque;
 use abreast_format::CutterState;
 use serde::{Deserialize, Serialize};
 
-use super::Mark;
 use super::encoding::Guess;
+use super::{Mark, Offsets};
 
 /// How many of the files that a partition has been in before are remembered.
 pub(super) const MAX_FORMER: usize = 1_000;
@@ -58,6 +58,9 @@ pub(crate) struct Position {
     pub is_drained: bool,
     /// The files that it was in before it was rotated, and its file as that was before it grew.
     pub former: VecDeque<Mark>,
+    /// Only a topic's partition has them, and it has no file.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub offsets: Option<Offsets>,
     #[serde(skip)]
     pub(super) block_start: Option<Place>,
 }
@@ -65,6 +68,11 @@ pub(crate) struct Position {
 impl Position {
     pub fn at_start(unread: Option<Mark>) -> Self {
         Position { unread, ..Position::default() }
+    }
+
+    /// Whether anything has been taken.
+    pub fn has_begun(&self) -> bool {
+        self.bookmark.is_some() || self.offsets.as_ref().is_some_and(|offsets| offsets.has_records)
     }
 
     /// The file that the partition is at.
@@ -78,8 +86,12 @@ impl Position {
         (self.block_start, self.unread) = (Some(from), None);
     }
 
-    /// The position if only the first `records` of the last block count as taken.
-    pub fn within_block(&self, records: u64) -> Position {
+    /// The position if only the first `records` of the last block count as taken, and the next is on this line.
+    pub fn within_block(&self, records: u64, line: u64) -> Position {
+        if let Some(offsets) = self.offsets.clone() {
+            // By a count, compaction would make it another message.
+            return Position { offsets: Some(Offsets { next: line, ..offsets }), ..Position::default() };
+        }
         let bookmark =
             self.bookmark.clone().zip(self.block_start).map(|(to, place)| Bookmark { place, ..to });
         Position { bookmark, skip: records, has_ended: false, is_drained: false, ..self.clone() }

@@ -5,10 +5,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use abreast_core::{Side, Sides};
+use abreast_format::detect::InputFormat;
 
 use super::mark::Stamp;
-use super::{Identity, Input, Partition, Reading, Source};
+use super::{Identity, Input, Offsets, Partition, Reading, Source};
 use crate::ByteSize;
+use crate::connect::{Extent, Topic};
 use crate::error::{Error, ErrorKind, Result};
 
 /// Offsets within a block have 32 bits, and a block holds a record and the texts made from it.
@@ -42,6 +44,14 @@ pub(crate) fn list(
                 "--delimiter must be an ASCII character other than a quote or a line end",
             ));
         }
+        if let Some(topic) = &reading.input.topic {
+            check_topic(side, &reading.input, &**topic, is_following)?;
+            let range = |extent: &Extent| (extent.wanted.start, (!is_following).then_some(extent.wanted.end));
+            all.extend(
+                topic.partitions().iter().map(|extent| of_topic(side, reading, extent, range(extent))),
+            );
+            continue;
+        }
         let unreadable = |path: &Path, problem: io::Error| {
             Error::new(ErrorKind::Input, format!("{side} side, {}: {problem}", path.display()))
         };
@@ -67,6 +77,34 @@ pub(crate) fn list(
         }
     }
     Ok(all)
+}
+
+fn check_topic(side: Side, input: &Input, topic: &dyn Topic, is_following: bool) -> Result<()> {
+    let is_json = matches!(input.format, None | Some(InputFormat::Json | InputFormat::JsonLines));
+    let problem = if is_following && topic.flags().iter().any(|(name, _)| *name == "until") {
+        "--follow never ends, so it cannot go with --until".to_owned()
+    } else if !is_json {
+        format!(
+            "a topic's values are JSON or Avro; for a file on the other side, pass --{}-input-format",
+            side.other()
+        )
+    } else {
+        return Ok(());
+    };
+    Err(Error::settings(format!("{side} side, {}: {problem}", input.location.display())))
+}
+
+/// A topic's partition, to be read from one offset up to another.
+pub(crate) fn of_topic(
+    side: Side,
+    reading: &Arc<Reading>,
+    extent: &Extent,
+    (next, until): (u64, Option<u64>),
+) -> Partition {
+    let topic = reading.input.topic.as_ref().expect("it has an extent");
+    let (topic, cluster) = (topic.name().to_owned(), topic.cluster().map(String::from));
+    let offsets = Offsets { topic, cluster, partition: extent.number, next, until, has_records: false };
+    Partition::new(side, reading, PathBuf::from(&extent.source), Source::Topic(Box::new(offsets)))
 }
 
 /// The partition of a file that its side's location does not list.

@@ -19,9 +19,11 @@ mod rotation;
 mod stream;
 mod tail;
 mod times;
+mod topic;
 mod watcher;
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use abreast_format::detect::InputFormat;
 
@@ -30,7 +32,7 @@ pub(crate) use decode::Container;
 pub use encoding::Encoding;
 pub(crate) use file::Identity;
 pub(crate) use intake::{Intake, Item, Status};
-pub(crate) use listing::{Absence, file_at, is_one_path, list};
+pub(crate) use listing::{Absence, file_at, is_one_path, list, of_topic};
 pub(crate) use mark::Mark;
 pub(crate) use partition::{
     Facts, Partition, Partitions, Reading, Resume, Source, bytes_to_read, total_bytes, unusual,
@@ -42,7 +44,10 @@ pub(crate) use rotation::{bases, is_rotated_from};
 pub(crate) use tail::neighbours;
 pub(crate) use times::TimeSettler;
 
+pub(crate) use topic::{Offsets, message_layout};
+
 use crate::ByteSize;
+use crate::connect::Topic;
 
 /// Where one side's records come from, and how they are written if that should not be detected.
 #[derive(Clone, Debug)]
@@ -63,6 +68,8 @@ pub struct Input {
     pub no_header: bool,
     /// The size of the longest record, up to 512 MiB. Default: 16 MiB.
     pub max_record_size: ByteSize,
+    /// With one, the location is only its name.
+    pub topic: Option<Arc<dyn Topic>>,
 }
 
 impl Input {
@@ -76,6 +83,12 @@ impl Input {
             delimiter: None,
             no_header: false,
             max_record_size: ByteSize(16 << 20),
+            topic: None,
         }
+    }
+
+    /// Whether other jobs read the rest of its side.
+    pub(crate) fn is_share(&self) -> bool {
+        self.topic.as_ref().is_some_and(|topic| topic.is_share())
     }
 }

@@ -8,12 +8,14 @@ use std::sync::Arc;
 use abreast_core::{Side, Sides};
 use abreast_format::Layout;
 use abreast_format::detect::InputFormat;
+use abreast_format::message::{Envelope, line_word};
 use abreast_format::time::{Evidence, TimeStyle};
 use serde::{Deserialize, Serialize};
 
 use super::bookmark::Bookmark;
 use super::mark::Stamp;
-use super::{Absence, Container, Identity, Input, Position, list};
+use super::{Absence, Container, Identity, Input, Offsets, Position, list, message_layout};
+use crate::connect::Topic;
 use crate::error::{Error, ErrorKind, Result};
 
 /// How many partitions both sides may have together.
@@ -32,6 +34,8 @@ pub(crate) struct Reading {
     pub time: Vec<String>,
     /// What the user stated about times.
     pub times: TimeStyle,
+    /// What it takes of a message besides its value.
+    pub envelope: Envelope,
     pub temp_dir: PathBuf,
 }
 
@@ -49,6 +53,7 @@ pub(crate) enum Source {
     /// Anything that can be read only once.
     Pipe,
     Stdin,
+    Topic(Box<Offsets>),
     /// An earlier run has read all that it had.
     Spent,
 }
@@ -107,18 +112,48 @@ impl Partition {
         matches!(self.source, Source::Followed { .. })
     }
 
+    pub fn topic(&self) -> Option<&dyn Topic> {
+        self.reading.input.topic.as_deref()
+    }
+
+    /// What is to be read of it, if it is a topic's.
+    pub fn offsets(&self) -> Option<&Offsets> {
+        if let Source::Topic(offsets) = &self.source { Some(offsets) } else { None }
+    }
+
+    /// Whether it is neither surveyed before it is read, nor followed in a file.
+    pub fn is_stream(&self) -> bool {
+        self.is_pipe() || self.offsets().is_some()
+    }
+
     /// Whether it can be silent.
     pub fn is_live(&self) -> bool {
-        self.is_pipe() || self.is_followed()
+        self.is_pipe() || self.is_followed() || self.offsets().is_some_and(|offsets| offsets.until.is_none())
     }
 
     pub fn is_spent(&self) -> bool {
         matches!(self.source, Source::Spent)
     }
 
-    /// What an earlier run found of how it is written.
+    /// What is known of how it is written without reading it.
     pub fn known_facts(&self) -> Option<Facts> {
-        self.resume.as_ref()?.facts.clone()
+        let of_messages = |_| {
+            let (layout, notes) = (message_layout(self.reading.times.clone()), Vec::new());
+            Facts { layout, notes, first_time: None, container: None, has_cr_endings: false, skip: 0 }
+        };
+        self.resume.as_ref().and_then(|resume| resume.facts.clone()).or_else(|| self.topic().map(of_messages))
+    }
+
+    /// How far it has been taken as the job begins.
+    pub(super) fn first_position(&self) -> Position {
+        let mut position = self.resume.as_ref().map(|resume| resume.position.clone()).unwrap_or_default();
+        position.offsets = position.offsets.or(self.offsets().cloned());
+        position
+    }
+
+    /// A line of it, for people.
+    pub fn place(&self, line: u64) -> String {
+        format!("{} {} {line}", self.name, line_word(&self.name))
     }
 
     pub fn bookmark(&self) -> Option<&Bookmark> {
@@ -156,7 +191,7 @@ impl Partition {
     }
 
     pub fn error(&self, line: Option<u64>, problem: impl Display) -> Error {
-        let line = line.map(|line| format!(", line {line}")).unwrap_or_default();
+        let line = line.map(|line| format!(", {} {line}", line_word(&self.name))).unwrap_or_default();
         Error::new(ErrorKind::Input, format!("{} side, {}{line}: {problem}", self.side, self.name))
     }
 }
@@ -194,7 +229,7 @@ impl Partitions {
         }
         if self.len() == MAX_PARTITIONS {
             return Err(Error::settings(format!(
-                "the sides have more than the limit of {MAX_PARTITIONS} files"
+                "the sides have more than the limit of {MAX_PARTITIONS} partitions"
             )));
         }
         Ok(self.all.push(partition))

@@ -92,7 +92,9 @@ impl Watcher {
             }
         };
         let mut locations = Vec::from(Side::BOTH.map(location));
-        locations.retain(|location| !is_one_path(&location.reading.input.location));
+        locations.retain(|Location { reading, .. }| {
+            reading.input.topic.is_none() && !is_one_path(&reading.input.location)
+        });
         (!locations.is_empty()).then(|| Watcher { locations, due: Instant::now() })
     }
 

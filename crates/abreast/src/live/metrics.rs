@@ -1,9 +1,16 @@
 //! Metrics in Prometheus's text format.
 
-use std::fmt::{Display, Write};
+use std::fmt::Display;
 
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Metrics(String);
+pub(crate) struct Metrics(Vec<Family>);
+
+#[derive(Clone, Debug)]
+struct Family {
+    heading: String,
+    /// Each one's name, labels and value.
+    samples: Vec<(String, Vec<String>, String)>,
+}
 
 type Labels<'a, const N: usize> = [(&'static str, &'a str); N];
 
@@ -56,17 +63,36 @@ impl Metrics {
     }
 
     fn heading(&mut self, (name, kind, help): (&str, &str, &str)) {
-        _ = writeln!(self.0, "# HELP abreast_{name} {help}\n# TYPE abreast_{name} {kind}");
+        let heading = format!("# HELP abreast_{name} {help}\n# TYPE abreast_{name} {kind}\n");
+        self.0.push(Family { heading, samples: Vec::new() });
     }
 
     fn sample<const N: usize>(&mut self, name: &str, labels: Labels<'_, N>, value: impl Display) {
         let escaped = |text: &str| text.replace('\\', r"\\").replace('"', r#"\""#).replace('\n', r"\n");
-        let labels = labels.map(|(name, text)| format!("{name}=\"{}\"", escaped(text))).join(",");
-        let braced = if N == 0 { labels } else { format!("{{{labels}}}") };
-        _ = writeln!(self.0, "abreast_{name}{braced} {value}");
+        let labels = labels.map(|(name, text)| format!("{name}=\"{}\"", escaped(text)));
+        let family = self.0.last_mut().expect("a heading comes first");
+        family.samples.push((name.to_owned(), labels.into(), value.to_string()));
+    }
+
+    /// Adds those of one of the jobs that these stand for.
+    pub fn add_task(&mut self, task: u32, metrics: Metrics) {
+        for mut family in metrics.0 {
+            family.samples.iter_mut().for_each(|(_, labels, _)| labels.push(format!("task=\"{task}\"")));
+            match self.0.iter_mut().find(|known| known.heading == family.heading) {
+                Some(known) => known.samples.extend(family.samples),
+                None => self.0.push(family),
+            }
+        }
     }
 
     pub fn into_text(self) -> String {
+        let line = |(name, labels, value): (String, Vec<String>, String)| match labels.join(",") {
+            labels if labels.is_empty() => format!("abreast_{name} {value}\n"),
+            labels => format!("abreast_{name}{{{labels}}} {value}\n"),
+        };
         self.0
+            .into_iter()
+            .flat_map(|family| [family.heading].into_iter().chain(family.samples.into_iter().map(line)))
+            .collect()
     }
 }

@@ -104,9 +104,13 @@ impl Overseer {
         (self.pace, self.saved_changes) = (Pace::Run, changes);
     }
 
-    /// Whether a run that begins takes a checkpoint first: one that follows files must know which they were.
-    pub fn saves_first(&self, live: &Live) -> bool {
-        live.follow && self.store.as_ref().is_some_and(|store| store.earlier.is_none() || store.is_next_run)
+    /// Whether a run that begins takes a checkpoint first: one that follows files must know which they were,
+    /// and one on topics where those began and ended.
+    pub fn saves_first(&self, live: &Live, partitions: &Partitions) -> bool {
+        let has_keeper = self.store.as_ref().is_some_and(|store| store.state.keeper.is_some());
+        (live.follow || has_keeper || partitions.iter().any(|each| each.topic().is_some()))
+            && !self.is_done_already()
+            && self.store.as_ref().is_some_and(|store| store.earlier.is_none() || store.is_next_run)
     }
 
     /// Waits for that one.

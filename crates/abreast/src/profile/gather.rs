@@ -133,7 +133,9 @@ impl Taker<Parsed> for Box<Gatherer<'_>> {
     fn take(&mut self, partition: usize, Parsed { batch, hashes, id_hashes }: Parsed) -> Result<()> {
         let Gatherer { plan, trackers, gathered, .. } = &mut **self;
         let side = plan.partitions[partition].side;
-        if let Some(rejected) = RejectedBatch::new(&batch, &plan.fields[side], partition, Timestamp::START) {
+        if let Some(rejected) =
+            RejectedBatch::new(&batch, &plan.fields[side], (partition, 0), Timestamp::START)
+        {
             gathered.rejections.push(plan, rejected);
             gathered.rejections.discard_waiting();
         }

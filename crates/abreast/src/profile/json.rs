@@ -57,8 +57,7 @@ fn side_profile(side: &SideProfile) -> Object {
 
 fn wild_time(WildTime { source, line, time }: &WildTime) -> Object {
     let mut json = Object::new();
-    json.string("source", source);
-    json.raw("line", line);
+    json.position(source, *line);
     json.string("time", &display_time(*time));
     json
 }

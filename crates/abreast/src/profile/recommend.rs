@@ -130,7 +130,7 @@ pub(super) fn recommend(
         });
     }
     let mut join = job.join(rules.clone());
-    join.hold_pipes = is_exact && plan.partitions.iter().any(|partition| partition.is_pipe());
+    join.hold_pipes = is_exact && plan.partitions.iter().any(|partition| partition.is_stream());
     profile.recommended = Some(Recommendation { rules, command: Flags::of_join(&join).command("join") });
 }
 

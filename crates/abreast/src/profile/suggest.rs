@@ -6,6 +6,7 @@ use std::fmt;
 use abreast_core::{Side, Sides};
 use abreast_format::join::survey;
 use abreast_format::json::Object;
+use abreast_format::message::Envelope;
 use abreast_format::time::Evidence;
 use abreast_format::{Block, Sameness, excerpt};
 use foldhash::HashMap;
@@ -163,10 +164,15 @@ pub(super) fn suggest(job: &ProfileJob) -> Result<Suggestions> {
             .chain(side.filters.iter().map(|(field, _)| field))
             .cloned()
             .collect();
-        crate::input::Reading { time: Vec::new(), ..reading(side, &named, &job.resources) }
+        // Every member is a candidate, so a message's value has to be a record.
+        let envelope = Envelope::of_diff(&named, true);
+        crate::input::Reading { time: Vec::new(), envelope, ..reading(side, &named, &job.resources) }
     }))?;
-    let budget =
-        Budget::new(&job.resources, Needs { partitions: 2, least_shards: 1, block_bytes: 256 << 10 })?;
+    let streams = partitions.iter().filter(|partition| partition.is_stream()).count();
+    let budget = Budget::new(
+        &job.resources,
+        Needs { partitions: streams.max(2), least_shards: 1, block_bytes: 256 << 10 },
+    )?;
     let sameness = Sameness { nulls: job.nulls.clone(), ignore_case: job.ignore_case };
     let parse = |partition: usize, block: Block| {
         fields_of(&block, &job.sides[partitions[partition].side].filters, &sameness)

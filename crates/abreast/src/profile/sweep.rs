@@ -1,5 +1,5 @@
 //! Reads both sides once, in no particular step with each other. Blocks are parsed on any thread, and
-//! taken one at a time: a side's files in order, and its pipes as they deliver.
+//! taken one at a time: a side's files in order, and its pipes and topics as they deliver.
 
 use std::ops::Range;
 
@@ -26,7 +26,7 @@ struct Sweep<'a, B, T> {
     intake: Intake<'a, B>,
     /// Each side's partitions, from its first file that has not ended.
     files: Sides<Range<usize>>,
-    open_pipes: Vec<usize>,
+    open_streams: Vec<usize>,
     bytes: Sides<u64>,
     enough_bytes: u64,
     /// `None` while it is taking a batch.
@@ -42,11 +42,11 @@ pub(super) fn sweep<B: Send, T: Taker<B>>(
     taker: T,
 ) -> Result<(T, Vec<Option<Facts>>)> {
     let (signal, lefts) = (Signal::default(), partitions.of_side(Side::Left).count());
-    let intake = Intake::new(partitions, facts, budget, &parse).with_pipes(&signal)?;
+    let intake = Intake::new(partitions, facts, budget, &parse).with_streams(&signal)?;
     let sweep = Sweep {
         partitions,
         files: Sides::new(0..lefts, lefts..partitions.len()),
-        open_pipes: intake.pipes().collect(),
+        open_streams: (0..partitions.len()).filter(|&each| partitions[each].is_stream()).collect(),
         intake,
         bytes: Sides::default(),
         enough_bytes,
@@ -60,18 +60,18 @@ impl<B: Send, T> Sweep<'_, B, T> {
     /// The files that are still wanted, in the order in which they will be.
     fn wanted_files(&self, side: Side) -> impl Iterator<Item = usize> + '_ {
         let files = self.files[side].clone().take_while(move |_| self.bytes[side] < self.enough_bytes);
-        files.filter(|&partition| !self.partitions[partition].is_pipe())
+        files.filter(|&partition| !self.partitions[partition].is_stream())
     }
 
     fn is_satisfied(&self, side: Side) -> bool {
-        let has_pipe = self.open_pipes.iter().any(|&pipe| self.partitions[pipe].side == side);
-        self.bytes[side] >= self.enough_bytes || (!has_pipe && self.wanted_files(side).next().is_none())
+        let has_stream = self.open_streams.iter().any(|&each| self.partitions[each].side == side);
+        self.bytes[side] >= self.enough_bytes || (!has_stream && self.wanted_files(side).next().is_none())
     }
 }
 
 impl<'a, B: Send + 'a, T: Taker<B> + 'a> Pipeline<'a> for Sweep<'a, B, T> {
     fn next(&mut self, _: Worker) -> Result<Next<'a, Self>> {
-        self.intake.poll_pipes();
+        self.intake.poll()?;
         while self.taker.is_some() {
             if Side::BOTH.into_iter().all(|side| self.is_satisfied(side)) {
                 return Ok(Next::Done);
@@ -79,7 +79,7 @@ impl<'a, B: Send + 'a, T: Taker<B> + 'a> Pipeline<'a> for Sweep<'a, B, T> {
             // A pipe is emptied even when its side has enough, since its producer may feed the other too.
             let next_files = Side::BOTH.into_iter().filter_map(|side| self.wanted_files(side).next());
             let ready = next_files
-                .chain(self.open_pipes.iter().copied())
+                .chain(self.open_streams.iter().copied())
                 .filter(|&each| self.intake.status(each) == Status::Ready);
             let Some(partition) = ready.min_by_key(|&each| self.bytes[self.partitions[each].side]) else {
                 break;
@@ -87,8 +87,8 @@ impl<'a, B: Send + 'a, T: Taker<B> + 'a> Pipeline<'a> for Sweep<'a, B, T> {
             let side = self.partitions[partition].side;
             match self.intake.take(partition).expect("it is ready") {
                 Item::Failure(error) => return Err(error),
-                Item::End if self.partitions[partition].is_pipe() => {
-                    self.open_pipes.retain(|&pipe| pipe != partition)
+                Item::End if self.partitions[partition].is_stream() => {
+                    self.open_streams.retain(|&each| each != partition)
                 }
                 Item::End => self.files[side].start = partition + 1,
                 Item::Batch(..) if self.bytes[side] >= self.enough_bytes => {}

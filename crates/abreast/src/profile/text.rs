@@ -3,6 +3,7 @@
 use std::fmt::{self, Display, Formatter};
 
 use abreast_core::Side;
+use abreast_format::message::line_word;
 use abreast_format::time::display_time;
 
 use super::{Profile, RepeatedIds, TradeOff};
@@ -112,7 +113,13 @@ impl Profile {
     pub(crate) fn wild_in_words(&self, side: Side) -> Option<String> {
         let side = Some(&self.sides[side]).filter(|side| side.wild_count > 0)?;
         let each = side.wild.iter().map(|wild| {
-            format!("{} at {} line {}", display_time(wild.time), shortened(&wild.source, 200), wild.line)
+            format!(
+                "{} at {} {} {}",
+                display_time(wild.time),
+                shortened(&wild.source, 200),
+                line_word(&wild.source),
+                wild.line
+            )
         });
         let more = if side.wild_count > side.wild.len() as u64 { "; and more" } else { "" };
         Some(format!(

@@ -3,6 +3,7 @@
 use abreast_core::{Side, Sides};
 use abreast_format::compare::FieldDifference;
 use abreast_format::json::member_texts;
+use abreast_format::message::line_word;
 use maud::{Markup, html};
 
 use super::page::{data, note};
@@ -128,7 +129,7 @@ impl Card {
                     tr {
                         th {}
                         @for (side, (source, line)) in sides().zip(self.places.iter().flatten()) {
-                            th { (side.name()) ", line " (grouped(*line)) small { (data(source)) } }
+                            th { (side.name()) ", " (line_word(source)) " " (grouped(*line)) small { (data(source)) } }
                         }
                     }
                     @for field in &self.fields {

@@ -13,7 +13,7 @@ use crate::error::{Error, Result};
 use crate::storage::Appender;
 
 const MAGIC: &[u8; 12] = b"abreast\0ckpt";
-pub(super) const VERSION: u32 = 1;
+pub(super) const VERSION: u32 = 2;
 
 /// A frame is closed once it has this much.
 const FRAME_BYTES: usize = 256 << 10;

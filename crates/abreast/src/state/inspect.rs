@@ -14,7 +14,7 @@ use abreast_format::time::display_time;
 
 use super::frames::Frame;
 use super::store::CHECKPOINT;
-use super::{FrameReader, Manifest, Section};
+use super::{FrameReader, Manifest, Phase, Section};
 use crate::Located;
 use crate::error::{Error, Result};
 
@@ -60,8 +60,7 @@ impl OpenRecord {
         self.time.into_iter().for_each(|time| json.string("time", &display_time(time)));
         self.time.into_iter().for_each(|_| json.raw("ahead", self.is_ahead));
         self.last_row.into_iter().for_each(|kind| json.string("last_row", kind.name()));
-        json.string("source", source);
-        json.raw("line", line);
+        json.position(source, *line);
         json.raw("record", record);
         json.finish() + "\n"
     }
@@ -73,8 +72,13 @@ impl Checkpoint {
         let directory = directory.as_ref();
         let absent =
             if directory.is_dir() { "it has no checkpoint yet" } else { "there is no such directory" };
-        let mut frames = FrameReader::open(directory, &directory.join(CHECKPOINT))?
-            .ok_or_else(|| Error::state(directory, absent))?;
+        Self::open_file(directory, &directory.join(CHECKPOINT))?
+            .ok_or_else(|| Error::state(directory, absent))
+    }
+
+    /// The same for a file that a [keeper](crate::connect::Keeper) has kept, if it is there. Messages name the `state`.
+    pub fn open_file(state: &Path, file: &Path) -> Result<Option<Checkpoint>, Error> {
+        let Some(mut frames) = FrameReader::open(state, file)? else { return Ok(None) };
         while frames.next()?.is_some() {}
         frames.rewind()?;
         let manifest: Manifest = frames.json(Section::Manifest)?;
@@ -82,7 +86,17 @@ impl Checkpoint {
             "join" => Totals::Join(frames.json(Section::Totals)?),
             _ => Totals::Diff(frames.json(Section::Totals)?),
         };
-        Ok(Checkpoint { directory: directory.to_owned(), manifest, totals, frames })
+        Ok(Some(Checkpoint { directory: state.to_owned(), manifest, totals, frames }))
+    }
+
+    /// Whether its job has ended for good.
+    pub fn is_final(&self) -> bool {
+        self.manifest.phase == Phase::Ended
+    }
+
+    /// Whether it is that of a diff which has stopped at a proof.
+    pub fn has_proof(&self) -> bool {
+        matches!(&self.totals, Totals::Diff(totals) if totals.proof.is_some())
     }
 
     /// The records that it holds: a join's in the order in which they took effect, then those ahead of the

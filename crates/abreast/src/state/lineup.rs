@@ -11,7 +11,7 @@ use abreast_core::{Side, Sides};
 
 use super::found::{Found, length_of};
 use super::manifest::SavedPartition;
-use super::{Manifest, Phase, Store};
+use super::{Manifest, Phase, Store, topics};
 use crate::error::{Error, Result};
 use crate::input::{
     Absence, Mark, Partition, Partitions, Position, Reading, Resume, Source, bases, file_at, is_one_path,
@@ -90,14 +90,16 @@ struct Matching<'a> {
 
 impl Matching<'_> {
     fn line_up(&self, found: Vec<Partition>) -> Result<(Vec<Partition>, Lineup)> {
-        let (saved, mut found) = (&self.earlier.partitions, Found::new(found));
+        let (mut of_topics, files): (Vec<_>, _) = found.into_iter().partition(|each| each.topic().is_some());
+        let (saved, mut found) = (&self.earlier.partitions, Found::new(files));
         // Names go first, so that no partition takes another's file for a copy of its own.
         let named: Vec<_> = saved.iter().rev().map(|saved| self.by_name(saved, &mut found)).collect();
         found.close_up();
-        let known = saved
-            .iter()
-            .zip(named.into_iter().rev())
-            .map(|(saved, named)| self.resume(saved, named, &mut found));
+        let known =
+            saved.iter().zip(named.into_iter().rev()).map(|(saved, named)| match &saved.position.offsets {
+                Some(offsets) => Ok((topics::resume(self.store, saved, offsets, &mut of_topics)?, true)),
+                None => self.resume(saved, named, &mut found),
+            });
         let known = known.collect::<Result<Vec<_>>>()?;
         for saved in saved {
             for mark in saved.position.former.iter().chain(saved.position.mark()) {
@@ -121,6 +123,9 @@ impl Matching<'_> {
             .map(|((now, _), _)| now)
             .chain(&new)
             .try_for_each(|partition| self.check_news(partition))?;
+        for partition in of_topics {
+            new.extend(topics::begin(self.store, partition)?);
+        }
         Ok(self.arrange(known, new))
     }
 
@@ -211,10 +216,7 @@ impl Matching<'_> {
             }
             None => unlisted(Source::Spent),
         };
-        let mut resume = Resume { facts: saved.facts.clone(), position: saved.position.clone(), path };
-        for times in resume.facts.iter_mut().map(|facts| &mut Arc::make_mut(&mut facts.layout).times) {
-            (times.format, times.zone) = (reading.times.format.clone(), reading.times.zone.clone());
-        }
+        let mut resume = Resume { facts: saved.facts_for(reading), position: saved.position.clone(), path };
         // A file without records has shown nothing that is to be gone by.
         let is_blank = resume.facts.as_ref().is_some_and(|facts| facts.layout.syntax.is_blank());
         if !partition.is_spent() && (is_blank || !has_records) {
@@ -286,7 +288,7 @@ impl Matching<'_> {
         let mut resting: Vec<usize> =
             (0..saved.len()).filter(|&old| saved[old].is_resting && known[old].0.is_spent()).collect();
         let mut successors = HashMap::new();
-        for side in Side::BOTH {
+        for side in Side::BOTH.into_iter().filter(|&side| self.readings[side].input.topic.is_none()) {
             let olds: Vec<usize> = resting.iter().copied().filter(|&old| saved[old].side == side).collect();
             let mut news: Vec<usize> = (0..new.len()).filter(|&each| new[each].side == side).collect();
             if news.is_empty() {

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::Arc;
 
 use abreast_core::{Side, Sides, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use crate::input::{Facts, Partitions, Position};
+use crate::input::{Facts, Partitions, Position, Reading};
 use crate::out_dir::Lengths;
 use crate::storage::{Unsynced, absolute};
 
@@ -63,6 +64,16 @@ pub(crate) struct SavedPartition {
     pub is_resting: bool,
 }
 
+impl SavedPartition {
+    /// With what a checkpoint leaves to the flags.
+    pub(super) fn facts_for(&self, reading: &Reading) -> Option<Facts> {
+        let mut facts = self.facts.clone()?;
+        let times = &mut Arc::make_mut(&mut facts.layout).times;
+        (times.format, times.zone) = (reading.times.format.clone(), reading.times.zone.clone());
+        Some(facts)
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Manifest {
     pub command: String,
@@ -83,9 +94,17 @@ pub(crate) struct Manifest {
 }
 
 impl Manifest {
+    /// For each partition of a topic: its side, its number and the offset that comes next.
+    pub(super) fn offsets(&self) -> Vec<(Side, u32, u64)> {
+        let of_topic = |each: &SavedPartition| {
+            each.position.offsets.as_ref().map(|offsets| (each.side, offsets.partition, offsets.next))
+        };
+        self.partitions.iter().filter_map(of_topic).collect()
+    }
+
     /// Whether nothing has been taken from any input.
     pub(super) fn is_blank(&self) -> bool {
-        self.phase == Phase::Running && self.partitions.iter().all(|each| each.position.bookmark.is_none())
+        self.phase == Phase::Running && self.partitions.iter().all(|each| !each.position.has_begun())
     }
 }
 
@@ -107,7 +126,7 @@ impl Snapshot<'_> {
             side: self.partitions[number].side,
             name: self.partitions[number].name.clone(),
             // A file that nothing has been taken from may yet be another.
-            facts: self.facts[number].clone().filter(|_| position.bookmark.is_some()),
+            facts: self.facts[number].clone().filter(|_| position.has_begun()),
             position,
             is_resting: (self.is_resting)(number),
         };

@@ -14,6 +14,8 @@ mod refusals;
 #[cfg(test)]
 mod simulation;
 mod store;
+mod tasks;
+mod topics;
 
 use std::fmt;
 use std::path::PathBuf;
@@ -27,7 +29,9 @@ pub use inspect::{Checkpoint, OpenRecord};
 pub(crate) use lineup::{Inputs, Lineup};
 pub(crate) use manifest::{Manifest, Outputs, Phase, Snapshot};
 pub(crate) use store::{Leftover, Run, Store};
+pub use tasks::Tasks;
 
+use crate::connect::Keeper;
 use crate::storage::{Disk, Storage};
 
 /// Where a job keeps its checkpoints. The same job resumes from them, and its directory of rows ends up
@@ -41,6 +45,8 @@ pub struct State {
     pub checkpoint_every: Span,
     /// What the end of the inputs means.
     pub at_end: AtEnd,
+    /// What decides which checkpoint counts. Default: the last one in the directory does.
+    pub keeper: Option<Arc<dyn Keeper>>,
     pub(crate) storage: Arc<dyn Storage>,
     /// For a simulation, which must not depend on time: checkpoints come after so many changes, and are waited for.
     pub(crate) every_changes: Option<u64>,
@@ -54,6 +60,7 @@ impl State {
             directory: directory.into(),
             checkpoint_every,
             at_end,
+            keeper: None,
             storage: Arc::new(Disk),
             every_changes: None,
         }

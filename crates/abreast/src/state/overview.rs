@@ -3,6 +3,7 @@
 use abreast_core::join::{Kind, Tally};
 use abreast_core::{Side, Sides, Timestamp};
 use abreast_format::json::Object;
+use abreast_format::message::line_word;
 use abreast_format::time::display_time;
 
 use super::inspect::Totals;
@@ -24,12 +25,15 @@ fn of_sides(counts: Sides<u64>) -> Object {
 }
 
 impl SavedPartition {
-    /// The offset in its text, and the line there.
-    fn place(&self) -> (u64, u64) {
-        self.position
-            .bookmark
-            .as_ref()
-            .map_or((0, 1), |bookmark| (bookmark.place.offset, bookmark.place.line))
+    /// Where it goes on: each number with its name in JSON, and with its words for people.
+    fn place(&self) -> Vec<(&'static str, &'static str, u64)> {
+        if let Some(offsets) = &self.position.offsets {
+            let known = [("partition", "", offsets.partition.into()), ("offset", "offset ", offsets.next)];
+            return known.into_iter().chain(offsets.until.map(|until| ("until", " of ", until))).collect();
+        }
+        let place = self.position.bookmark.as_ref().map(|bookmark| bookmark.place);
+        let (offset, line) = place.map_or((0, 1), |place| (place.offset, place.line));
+        vec![("line", "line ", line), ("offset", ", byte ", offset)]
     }
 }
 
@@ -53,22 +57,29 @@ impl Checkpoint {
 
     /// All but its records as one line of JSON, as `abreast state --json` prints it first.
     pub fn to_json(&self) -> String {
+        self.json_of(self.manifest.phase, None)
+    }
+
+    /// `tasks` has how many of a group's have begun, and how many it has.
+    pub(super) fn json_of(&self, phase: Phase, tasks: Option<(u32, u32)>) -> String {
         let (mut json, manifest) = (Object::new(), &self.manifest);
         json.string("kind", "state");
         json.raw("format", self.frames.version);
         json.string("command", &manifest.command);
         json.strings("settings", &self.settings());
-        json.raw("phase", serde_json::to_string(&manifest.phase).expect("it is a name"));
+        json.raw("phase", serde_json::to_string(&phase).expect("it is a name"));
         json.string("written_at", &display_time(manifest.written_at));
+        if let Some((begun, count)) = tasks {
+            json.object("tasks", Object::of_counts([("all", count.into()), ("begun", begun.into())]));
+        }
         manifest.out.iter().for_each(|out| json.string("out", &out.given));
         json.objects(
             "partitions",
             manifest.partitions.iter().enumerate().map(|(number, partition)| {
-                let (mut json, (offset, line)) = (Object::new(), partition.place());
+                let mut json = Object::new();
                 json.string("side", partition.side.name());
                 json.string("source", &partition.name);
-                json.raw("offset", offset);
-                json.raw("line", line);
+                partition.place().into_iter().for_each(|(name, _, number)| json.raw(name, number));
                 json.raw("ended", partition.position.has_ended);
                 self.watermark(number).iter().for_each(|watermark| json.string("watermark", watermark));
                 json
@@ -94,8 +105,12 @@ impl Checkpoint {
 
     /// All but a join's [`tally`](Self::tally) and the records, as `abreast state` shows it to people.
     pub fn describe(&self) -> String {
+        self.description_of(self.manifest.phase, None)
+    }
+
+    pub(super) fn description_of(&self, phase: Phase, tasks: Option<(u32, u32)>) -> String {
         let manifest = &self.manifest;
-        let phase = match manifest.phase {
+        let phase = match phase {
             Phase::Running => "is running, or will resume",
             Phase::Kept => "has finished, and kept what was not due for the next",
             Phase::Ended => "has ended",
@@ -109,6 +124,12 @@ impl Checkpoint {
             text.extend(value.map(|value| format!("{name:<12}{value}\n")))
         };
         line("settings", Some(self.settings().join(" ")));
+        line(
+            "tasks",
+            tasks.map(|(begun, count)| {
+                format!("{begun} of {count} have begun; the times are of the one furthest behind")
+            }),
+        );
         line("out", manifest.out.as_ref().map(|out| out.given.clone()));
         let written_at = Timestamp::from_secs(manifest.written_at.as_nanos().div_euclid(1_000_000_000));
         line("checkpoint", Some(format!("{}, format {}", display_time(written_at), self.frames.version)));
@@ -129,33 +150,22 @@ impl Checkpoint {
         }
         let left_off = manifest.partitions.len().saturating_sub(MAX_PARTITIONS);
         let mut rows = vec![
-            [
-                "side",
-                "source",
-                "next line",
-                "at byte",
-                "",
-                if self.tally().is_some() { "watermark" } else { "" },
-            ]
-            .map(String::from),
+            ["side", "source", "next", "", if self.tally().is_some() { "watermark" } else { "" }]
+                .map(String::from),
         ];
         for (number, partition) in manifest.partitions.iter().enumerate().skip(left_off) {
-            let ((offset, line), ended) =
-                (partition.place(), if partition.position.has_ended { "ended" } else { "" });
+            let place = partition.place().into_iter().filter(|(_, words, _)| !words.is_empty());
+            let ended = if partition.position.has_ended { "ended" } else { "" };
             let (side, watermark) = (partition.side.to_string(), self.watermark(number).unwrap_or_default());
             rows.push([
                 side,
                 shortened(&partition.name, 100),
-                grouped(line),
-                grouped(offset),
+                place.map(|(_, words, number)| words.to_owned() + &grouped(number)).collect(),
                 ended.to_owned(),
                 watermark,
             ]);
         }
-        text += &format!(
-            "\n{}",
-            table(&rows, [Align::Left, Align::Left, Align::Right, Align::Right, Align::Left, Align::Left])
-        );
+        text += &format!("\n{}", table(&rows, [Align::Left; 5]));
         text + &if left_off > 0 {
             format!("  and {} before these; --json lists all\n", grouped(left_off as u64))
         } else {
@@ -174,9 +184,10 @@ impl OpenRecord {
         };
         let located = &self.located;
         format!(
-            "  {:<5}  {standing:<8}  {} line {}  {}\n",
+            "  {:<5}  {standing:<8}  {} {} {}  {}\n",
             self.side,
             shortened(&located.source, 100),
+            line_word(&located.source),
             located.line,
             shortened(&located.record, 600)
         )

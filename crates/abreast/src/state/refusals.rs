@@ -10,7 +10,17 @@ use crate::error::Result;
 use crate::flags::Flags;
 
 /// Flags that a next run may change, since they only say how its own files are written.
-const OF_FILES: [&str; 5] = ["input-format", "encoding", "sheet", "delimiter", "max-record-size"];
+const OF_FILES: [&str; 4] = ["input-format", "encoding", "sheet", "delimiter"];
+
+/// Flags that any run may change. The state has the offsets that `--from` and `--until` led to.
+const OF_RUN: [&str; 4] = ["max-record-size", "-from", "-until", "schema-registry"];
+
+impl Manifest {
+    /// Its settings, but for those that any run may change.
+    pub(super) fn bearing_on_rows(&self) -> impl Iterator<Item = &(String, Option<String>)> {
+        self.settings.iter().filter(|(name, _)| !OF_RUN.iter().any(|flag| name.ends_with(flag)))
+    }
+}
 
 impl Store {
     pub(super) fn check_settings(&self, earlier: &Manifest) -> Result<()> {
@@ -20,13 +30,10 @@ impl Store {
                 earlier.command, self.own.command
             )));
         }
-        let may_change = |name: &str| {
-            name.ends_with("max-record-size")
-                || (self.is_next_run && OF_FILES.iter().any(|flag| name.ends_with(flag)))
-        };
+        let may_change = |name: &str| self.is_next_run && OF_FILES.iter().any(|flag| name.ends_with(flag));
         let only_in = |this: &Manifest, other: &Manifest| {
             let flags =
-                this.settings.iter().filter(|flag| !may_change(&flag.0) && !other.settings.contains(flag));
+                this.bearing_on_rows().filter(|flag| !may_change(&flag.0) && !other.settings.contains(flag));
             Flags { flags: flags.cloned().collect(), ..Flags::default() }.words().join(" ")
         };
         let change = match (only_in(earlier, &self.own), only_in(&self.own, earlier)) {

@@ -11,11 +11,12 @@ use abreast_core::{Sides, Span};
 use super::manifest::Spelled;
 use super::refusals::ending;
 use super::{AtEnd, FrameReader, FrameWriter, Manifest, Outputs, Phase, Section, Snapshot, State};
+use crate::connect::Draft;
 use crate::error::{Error, Result};
 use crate::flags::Flags;
 use crate::live::ClockLog;
 use crate::out_dir::SUMMARY;
-use crate::storage::{Appender, Storage, Unsynced, at, joined};
+use crate::storage::{Appender, Storage, at, joined};
 use crate::{Live, Progress};
 
 pub(super) const CHECKPOINT: &str = "checkpoint";
@@ -58,6 +59,9 @@ impl Store {
             return Err(Error::settings("--checkpoint-every cannot be negative"));
         }
         let (directory, lock) = (&state.directory, lock(state)?);
+        state.keeper.iter().try_for_each(|keeper| keeper.recover(&directory.join(CHECKPOINT)))?;
+        // A keeper may bring a state back in another directory, and then the log that lies in it.
+        let moves_along = |log: &&Path| state.keeper.is_some() && log.starts_with(directory);
         let mut frames = FrameReader::open(directory, &directory.join(CHECKPOINT))?;
         let mut earlier: Option<Manifest> =
             frames.as_mut().map(|frames| frames.json(Section::Manifest)).transpose()?;
@@ -68,7 +72,7 @@ impl Store {
             phase: Phase::Running,
             takes_new_files: run.live.follow || state.at_end == AtEnd::Keep,
             out: run.out.map(Spelled::new),
-            clock_log: run.live.clock_log.as_deref().map(Spelled::new),
+            clock_log: run.live.clock_log.as_deref().filter(|log| !moves_along(log)).map(Spelled::new),
             outputs: Outputs::default(),
             is_closed: Sides::default(),
             is_parallel: Sides::default(),
@@ -219,14 +223,25 @@ impl Store {
             unsynced.add_parents(&directory);
             self.own.clock_log.iter().for_each(|log| unsynced.add_parents(Path::new(&log.given)));
         }
-        let progress = self.progress.clone();
+        let (progress, keeper, offsets) =
+            (self.progress.clone(), self.state.keeper.clone(), manifest.offsets());
         let commit = move || {
-            commit(&*storage, &directory, unsynced).inspect_err(|_| drop_draft(&*storage, &directory))?;
+            let draft =
+                Draft { path: &directory.join(DRAFT), is_final: phase == Phase::Ended, offsets: &offsets };
+            (unsynced.sync(&*storage))
+                .and_then(|()| keeper.map_or(Ok(()), |keeper| keeper.commit(draft)))
+                .and_then(|()| put_in_place(&*storage, &directory))
+                .inspect_err(|_| drop_draft(&*storage, &directory))?;
             progress.note_checkpoint(started);
             Ok(())
         };
         self.commit = Some(at(&self.state.directory, thread::Builder::new().spawn(commit))?);
         self.due = (started + interval(&self.state)).max(Instant::now() + WORK_PER_REST * started.elapsed());
+        if self.state.keeper.is_some() {
+            self.wait()?;
+            self.due =
+                self.due.max(Instant::now() + (WORK_PER_REST * started.elapsed()).min(interval(&self.state)));
+        }
         self.state.every_changes.map_or(Ok(()), |_| self.wait())
     }
 
@@ -277,9 +292,8 @@ fn lock(state: &State) -> Result<File> {
     }
 }
 
-fn commit(storage: &dyn Storage, directory: &Path, unsynced: Unsynced) -> Result<()> {
+fn put_in_place(storage: &dyn Storage, directory: &Path) -> Result<()> {
     let path = directory.join(CHECKPOINT);
-    unsynced.sync(storage)?;
     at(&path, storage.rename(&directory.join(DRAFT), &path))?;
     at(directory, storage.sync_directory(directory))
 }

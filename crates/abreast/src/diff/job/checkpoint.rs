@@ -6,13 +6,13 @@ use abreast_format::StoredId;
 use abreast_format::diff::{Held, Key};
 use serde::{Deserialize, Serialize};
 
-use super::Evidence;
 use super::counts::Counts;
 use super::listing::Listed;
 use super::pipeline::DiffPipeline;
-use super::plan::Plan;
+use super::plan::{Plan, needs_auditor};
 use super::shard::{Audit, Engine, Shard};
 use super::shards::Shards;
+use super::{DiffJob, Evidence, Verdict};
 use crate::error::Result;
 use crate::input::Shown;
 use crate::state::{FrameReader, FrameWriter, Outputs, Phase, Section, Snapshot};
@@ -30,13 +30,30 @@ pub(crate) struct Totals {
     listed: Listed,
     earlier_differences: u64,
     /// With one, no record is saved.
-    proof: Option<Evidence>,
+    pub proof: Option<Evidence>,
 }
 
 impl Totals {
     /// How many all runs have found.
     pub fn differences(&self) -> u64 {
         self.earlier_differences + self.listed.total() + u64::from(self.proof.is_some())
+    }
+
+    /// Adds those of a job with other partitions, as far as they are shown.
+    pub fn add(&mut self, other: Totals) {
+        self.counts.add_all(&other.counts);
+        self.listed.add(&other.listed);
+        self.open = Sides::from_fn(|side| self.open[side] + other.open[side]);
+        self.matched += other.matched;
+        self.doubts += other.doubts;
+        self.proof = self.proof.take().or(other.proof);
+    }
+
+    pub fn verdict(&self, job: &DiffJob, has_ended: bool) -> Verdict {
+        let differences = job.rules.all.then(|| self.listed.clone().differences());
+        let totals = (has_ended && needs_auditor(job)).then_some((self.matched, self.doubts));
+        let open = (!has_ended && self.proof.is_none()).then_some(self.open);
+        Verdict::new(job, (&self.counts, totals), self.proof.clone(), differences, open)
     }
 }
 

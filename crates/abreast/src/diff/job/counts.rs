@@ -31,6 +31,16 @@ impl Counts {
         self.change_lag(self.read.iter().sum(), earlier.lag as i64);
     }
 
+    /// Adds those of a job with other partitions.
+    pub fn add_all(&mut self, other: &Counts) {
+        let pairs = [&mut self.read]
+            .into_iter()
+            .chain(&mut self.set_aside)
+            .zip([&other.read].into_iter().chain(&other.set_aside));
+        pairs.for_each(|(own, others)| Side::BOTH.into_iter().for_each(|side| own[side] += others[side]));
+        (self.peak_lag, self.lag) = (self.peak_lag + other.peak_lag, self.lag + other.lag);
+    }
+
     pub fn set_aside(&self, aside: Aside) -> Sides<u64> {
         self.set_aside[aside as usize]
     }

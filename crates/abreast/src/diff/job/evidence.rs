@@ -30,9 +30,9 @@ pub struct Evidence {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Located {
-    /// The file that it is in.
+    /// The file or the topic's partition that it is in.
     pub source: String,
-    /// The physical line on which it starts.
+    /// The physical line on which it starts; in a topic, its offset.
     pub line: u64,
     /// The record as JSON: as it came, or for CSV an object of strings.
     pub record: String,
@@ -74,8 +74,7 @@ impl Evidence {
             Side::BOTH.into_iter().filter_map(|side| Some((side, self.records[side].as_ref()?)))
         {
             let mut place = Object::new();
-            place.string("source", &located.source);
-            place.raw("line", located.line);
+            place.position(&located.source, located.line);
             place.raw("record", &located.record);
             json.object(side.name(), place);
         }

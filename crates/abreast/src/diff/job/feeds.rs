@@ -20,6 +20,9 @@ use crate::input::{Intake, Item, Partition, Patience, Position, Presence, Status
 use crate::live::Reached;
 use crate::scheduler::Task;
 
+/// A topic that is so many records ahead of a silent feed is paused.
+const MAX_READ_AHEAD: u64 = 100_000;
+
 /// Consecutive records of one feed.
 #[derive(Clone)]
 pub(super) struct Stretch {
@@ -111,7 +114,11 @@ impl<'a> Feeds<'a> {
         for number in new.clone() {
             let partition = &self.plan.partitions[number];
             self.to_skip.push(partition.resume.as_ref().map_or(0, |resume| resume.position.skip));
-            self.feeds[partition.side].partitions.extend((!partition.is_spent()).then_some(number));
+            let partitions = &mut self.feeds[partition.side].partitions;
+            let is_before = |&each: &usize| self.intake.pace_of(each) <= self.intake.pace_of(number);
+            if !partition.is_spent() {
+                partitions.insert(partitions.partition_point(is_before), number);
+            }
             if self.plan.comparer.layouts.count() == number {
                 self.plan.comparer.layouts.push(Default::default());
             }
@@ -139,7 +146,9 @@ impl<'a> Feeds<'a> {
             if let Some(rest) =
                 feed.current.as_ref().filter(|rest| !rest.range.is_empty() || feed.failure.is_some())
             {
-                positions[rest.partition] = positions[rest.partition].within_block(rest.range.start as u64);
+                let line = rest.batch.line_of(rest.range.start).unwrap_or_default();
+                positions[rest.partition] =
+                    positions[rest.partition].within_block(rest.range.start as u64, line);
             }
         }
         positions
@@ -190,7 +199,17 @@ impl<'a> Feeds<'a> {
                 None => return Has::Coming,
                 Some(Item::End) => drop(feed.partitions.remove(nth)),
                 Some(Item::Failure(error)) => feed.failure = Some(error),
-                Some(Item::Batch(batch, bytes)) => self.accept(partition, batch, bytes),
+                Some(Item::Batch(batch, bytes)) => {
+                    // A topic's partitions run beside each other in time, so the one that is furthest behind goes next.
+                    if self.plan.partitions[partition].topic().is_some() {
+                        feed.partitions.remove(nth);
+                        let place = feed.partitions.partition_point(|&each| {
+                            self.intake.pace_of(each) <= self.intake.pace_of(partition)
+                        });
+                        feed.partitions.insert(place, partition);
+                    }
+                    self.accept(partition, batch, bytes)
+                }
             }
         }
     }
@@ -233,11 +252,15 @@ impl<'a> Feeds<'a> {
         let ahead =
             Side::BOTH.into_iter().find(|&side| has_room && is_held_back(side) && !self.is_behind(side));
         if let Some(side) = ahead {
-            // A file blocks no producer, so reading on is only of use for a proof against what waits.
+            // A file or a topic blocks no producer, so reading far ahead is only of use for a proof against what waits.
+            let may_read_on = |partition: &Partition| {
+                partition.is_live()
+                    && (partition.topic().is_none() || lag.is_some_and(|lag| lag[side] < MAX_READ_AHEAD))
+            };
             let is_live = self.feeds[side]
                 .current
                 .as_ref()
-                .is_some_and(|stretch| self.plan.partitions[stretch.partition].is_live());
+                .is_some_and(|stretch| may_read_on(&self.plan.partitions[stretch.partition]));
             if is_live || self.plan.job.max_lag.is_some() || lag.is_some_and(|lag| lag[side.other()] > 0) {
                 return self.deal_out_of_turn(side);
             }

@@ -32,6 +32,7 @@ use abreast_core::{Sides, Span};
 use abreast_format::compare::Tolerance;
 use abreast_format::time::{DateOrder, TimeFormat, Zone};
 
+use crate::connect::Publisher;
 use crate::error::Error;
 use crate::{Input, Live, Resources, State};
 use listing::Listener;
@@ -82,7 +83,7 @@ impl DiffSide {
     }
 }
 
-/// A diff of files or pipes: what `abreast diff` runs.
+/// A diff of files, pipes or topics: what `abreast diff` runs.
 ///
 /// ```
 /// use abreast::{DiffJob, DiffSide, Input, Reason};
@@ -168,5 +169,10 @@ impl DiffJob {
     /// Like [`run_with`](Self::run_with), but writes each difference as a line of JSON, and flushes.
     pub fn run_to_writer(&self, mut writer: impl Write + Send) -> Result<Verdict, Error> {
         run::run(self, Listener::Writer(&mut writer))
+    }
+
+    /// With [`DiffRules::all`], hands over each difference as a message, with its key and its id.
+    pub fn run_to_publisher(&self, publisher: &dyn Publisher) -> Result<Verdict, Error> {
+        run::run(self, Listener::Publisher(publisher))
     }
 }

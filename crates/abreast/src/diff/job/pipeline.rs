@@ -34,7 +34,7 @@ pub(super) struct DiffPipeline<'a> {
 
 impl<'a> Pipeline<'a> for DiffPipeline<'a> {
     fn next(&mut self, worker: Worker) -> Result<Next<'a, Self>> {
-        self.feeds.intake.poll_pipes();
+        self.feeds.intake.poll()?;
         self.oversee()?;
         if let Some(task) = self.compare(worker)? {
             return Ok(Next::Run(task));

@@ -6,6 +6,7 @@ use abreast_core::diff::Mode;
 use abreast_core::{Side, Sides};
 use abreast_format::compare::{Comparison, Values};
 use abreast_format::diff::{Batch, Comparer, Fields};
+use abreast_format::message::Envelope;
 use abreast_format::time::TimeStyle;
 use abreast_format::{Block, Hasher, Syntax, Types, excerpt};
 
@@ -61,8 +62,11 @@ impl Plan {
                 job.sides[side].clone();
             let times =
                 TimeStyle { format: time_format, zone: timezone, date_order, has_compact_dates: false };
+            let (compares_all, own) = (compare.is_empty(), &job.sides[side]);
             let fields = [key, compare, id].concat();
-            Reading { input, fields, time: Vec::new(), times, temp_dir: job.resources.temp_dir() }
+            let markers = own.barrier.iter().chain(&own.deleted).map(|(field, _)| field);
+            let envelope = Envelope::of_diff(fields.iter().chain(markers).chain(&job.ignore), compares_all);
+            Reading { input, fields, time: Vec::new(), times, envelope, temp_dir: job.resources.temp_dir() }
         });
         let Inputs { partitions, replay, .. } =
             Inputs::settle(readings, &job.live, store, &job.resources.progress)?;
@@ -71,7 +75,7 @@ impl Plan {
         let budget = Budget::new(
             &job.resources,
             Needs {
-                partitions: 2,
+                partitions: partitions.iter().filter(|each| each.topic().is_some()).count().max(2),
                 least_shards: 1 + usize::from(has_labels(job) || job.rules.mode != Mode::Ordered),
                 block_bytes: 64 << 10,
             },

@@ -1,6 +1,7 @@
 //! A diff from start to finish: sets its stages up, runs them, and gives the verdict.
 
 use abreast_core::Sides;
+use abreast_core::diff::Reason;
 
 use super::feeds::Feeds;
 use super::listing::{Listener, Listing};
@@ -11,6 +12,7 @@ use super::settings::checked_comparison;
 use super::shard::Shard;
 use super::shards::Shards;
 use super::{DiffJob, Verdict};
+use crate::connect::Publisher;
 use crate::error::Result;
 use crate::flags::Flags;
 use crate::input::{Intake, total_bytes, unusual};
@@ -22,22 +24,20 @@ use crate::words::count;
 use crate::{AtEnd, scheduler};
 
 pub(super) fn run(job: &DiffJob, mut listener: Listener<'_>) -> Result<Verdict> {
-    let (comparison, out, progress) = (checked_comparison(job)?, job.out.as_deref(), &job.resources.progress);
-    let open = |state| {
-        Store::open(
-            state,
-            Run { command: "diff", settings: Flags::of_diff(job), out, live: &job.live },
-            progress,
-        )
-    };
+    let (publisher, out, progress) = (listener.publisher(), job.out.as_deref(), &job.resources.progress);
+    let (comparison, mut settings) = (checked_comparison(job, publisher.is_some())?, Flags::of_diff(job));
+    settings.extend(publisher.into_iter().flat_map(Publisher::flags));
+    let open = |state| Store::open(state, Run { command: "diff", settings, out, live: &job.live }, progress);
     let mut overseer = Overseer::new(job.state.as_ref().map(open).transpose()?, progress);
     let plan = &Plan::new(job, comparison, overseer.store.as_mut())?;
     report::check_path(job.report.as_deref(), out, &plan.partitions)?;
     job.live.check_paths([out, job.state.as_ref().map(|state| &*state.directory)], &plan.partitions)?;
+    let kinds = Vec::from_iter(Reason::KINDS.iter().map(|kind| kind.name()));
+    publisher.iter().try_for_each(|publisher| publisher.prepare(&kinds))?;
     progress.start(total_bytes(&plan.partitions, &plan.facts));
     let parse = |partition, block| plan.parse(partition, block);
     let mut intake = Intake::new(&plan.partitions, plan.facts.clone(), &plan.budget, &parse)
-        .with_pipes(progress.signal())?;
+        .with_streams(progress.signal())?;
     intake.prepare(job.state.is_some(), job.live.follow)?;
     let earlier = overseer.store.as_mut().and_then(|store| Some((store.frames.take()?, store.is_next_run)));
     let mut pipeline = DiffPipeline {
@@ -57,7 +57,7 @@ pub(super) fn run(job: &DiffJob, mut listener: Listener<'_>) -> Result<Verdict> 
         pipeline.restore(frames, is_next_run)?;
     }
     pipeline.overseer.begin(&job.live, out, &plan.partitions)?;
-    if pipeline.overseer.saves_first(&job.live) {
+    if pipeline.overseer.saves_first(&job.live, &plan.partitions) {
         pipeline.save(Phase::Running)?;
         pipeline.overseer.commit_first()?;
     }
@@ -74,6 +74,7 @@ impl DiffPipeline<'_> {
         };
         if leftover == Leftover::All {
             self.listing.outlet().write_files(|_| String::new())?;
+            self.listing.outlet().flush()?;
         }
         if self.overseer.has_to_save() {
             self.save(ending.phase())?;
@@ -93,7 +94,8 @@ impl DiffPipeline<'_> {
             || (ending == Ending::At(AtEnd::Keep) && lag != Sides::default()))
         .then_some(lag);
         let differences = job.rules.all.then(|| std::mem::take(&mut outlet.listed).differences());
-        let mut verdict = Verdict::new(job, &self.shards, self.proof, differences, open);
+        let mut verdict =
+            Verdict::new(job, (&self.shards.counts, self.shards.totals()), self.proof, differences, open);
         verdict.warnings.extend(self.feeds.doubts());
         let out_of_step: usize = self.shards.at_rest().map(Shard::out_of_step).sum();
         verdict.warnings.extend((open.is_some() && out_of_step > 0).then(|| {

@@ -9,10 +9,10 @@ use super::DiffJob;
 use crate::error::{Error, Result};
 
 /// The job's comparison, if its settings go together.
-pub(super) fn checked_comparison(job: &DiffJob) -> Result<Comparison> {
+pub(super) fn checked_comparison(job: &DiffJob, publishes: bool) -> Result<Comparison> {
     job.rules.validate()?;
     job.live.validate(("--max-lag", job.max_lag), job.state.is_some())?;
-    if let Some(problem) = conflict(job) {
+    if let Some(problem) = conflict(job, publishes) {
         return Err(Error::settings(problem));
     }
     let compare = Sides::from_fn(|side| job.sides[side].compare.clone());
@@ -32,7 +32,7 @@ pub(super) fn checked_comparison(job: &DiffJob) -> Result<Comparison> {
     Ok(comparison)
 }
 
-fn conflict(job: &DiffJob) -> Option<&'static str> {
+fn conflict(job: &DiffJob, publishes: bool) -> Option<&'static str> {
     let (mode, has_tolerance) = (job.rules.mode, !job.tolerances.is_empty());
     let has_barrier = Side::BOTH.map(|side| !job.sides[side].barrier.is_empty());
     let conflicts = [
@@ -66,7 +66,10 @@ fn conflict(job: &DiffJob) -> Option<&'static str> {
             job.max_lag.is_some() && !mode.allows_barriers(),
             "--max-lag cannot go with --last or --align, under which a record may rightly never be answered",
         ),
-        (job.out.is_some() && !job.rules.all, "--out is for the differences that --all finds; pass that too"),
+        (
+            (job.out.is_some() || publishes) && !job.rules.all,
+            "--out is for the differences that --all finds; pass that too",
+        ),
     ];
     conflicts.into_iter().find_map(|(applies, problem)| applies.then_some(problem))
 }

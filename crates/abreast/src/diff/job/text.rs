@@ -1,5 +1,7 @@
 //! A diff's verdict, for people.
 
+use abreast_format::message::line_word;
+
 use crate::words::{Align, grouped, shortened, table};
 use crate::{DiffJob, Differences, Evidence, FieldDifference, Mode, Ranking, Reason, Side, Verdict};
 
@@ -141,7 +143,12 @@ fn records(difference: &Evidence) -> String {
     let describe = |side: Side| {
         let located = difference.records[side].as_ref()?;
         let record = shortened(&located.record, MAX_RECORD);
-        Some(format!("  {side:<6} {} line {}\n         {record}\n", located.source, located.line))
+        Some(format!(
+            "  {side:<6} {} {} {}\n         {record}\n",
+            located.source,
+            line_word(&located.source),
+            located.line
+        ))
     };
     Side::BOTH.into_iter().filter_map(describe).collect()
 }

@@ -4,7 +4,7 @@ use abreast_core::diff::{Aside, Doubts, Mode, Reason};
 use abreast_core::{Side, Sides};
 use abreast_format::json::Object;
 
-use super::shards::Shards;
+use super::counts::Counts;
 use super::{DiffJob, DiffSide, Evidence};
 use crate::Ranking;
 use crate::words::count;
@@ -64,14 +64,14 @@ impl Differences {
 impl Verdict {
     pub(super) fn new(
         job: &DiffJob,
-        shards: &Shards<'_>,
+        (counts, totals): (&Counts, Option<(u64, Doubts)>),
         proof: Option<Evidence>,
         differences: Option<Differences>,
         open: Option<Sides<u64>>,
     ) -> Self {
-        let (counts, mode) = (&shards.counts, job.rules.mode);
+        let mode = job.rules.mode;
         // After a proof, some shards have run further than others.
-        let totals = shards.totals().filter(|_| proof.is_none());
+        let totals = totals.filter(|_| proof.is_none());
         let matched = totals.map(|(matched, _)| matched);
         let proof = proof.or_else(|| differences.as_ref()?.first.first().cloned());
         let set_aside = |aside: Aside, applies: bool| applies.then(|| counts.set_aside(aside));

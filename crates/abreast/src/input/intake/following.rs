@@ -8,7 +8,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use abreast_core::{Side, Sides, Timestamp};
 
-use super::{Intake, Lane, Lens, Supply};
+use super::{Intake, Lens, Supply};
 use crate::error::Result;
 use crate::input::follower::{Follower, Next};
 use crate::input::mark::SharedMark;
@@ -83,23 +83,25 @@ impl<'a, B: Send + 'a> Intake<'a, B> {
         Ok(())
     }
 
-    /// When to come back for a look at the followed files.
+    /// When to come back for a look at what is followed.
     pub fn deadline(&self) -> Option<Instant> {
-        let Following { waiting, watcher, .. } = self.following.as_ref()?;
+        let Some(Following { waiting, watcher, .. }) = &self.following else { return self.topics.due };
         waiting
             .first()
             .map(|&(due, _)| due)
             .into_iter()
             .chain(watcher.as_ref().map(|watcher| watcher.due))
+            .chain(self.topics.due)
             .min()
     }
 
-    /// Whether no look at a silent file is overdue.
+    /// Whether no look at a silent partition is overdue.
     pub fn is_up_to_date(&self, now: Instant) -> bool {
-        self.following.as_ref().is_none_or(|following| {
-            following.waiting.first().is_none_or(|&(due, _)| due > now)
-                && !following.with_more.iter().any(|&partition| self.lanes[partition].is_drained)
-        })
+        self.topics.is_up_to_date()
+            && self.following.as_ref().is_none_or(|following| {
+                following.waiting.first().is_none_or(|&(due, _)| due > now)
+                    && !following.with_more.iter().any(|&partition| self.lanes[partition].is_drained)
+            })
     }
 
     pub(super) fn has_more(&self, partition: usize) -> bool {
@@ -128,11 +130,7 @@ impl<'a, B: Send + 'a> Intake<'a, B> {
                 let intake = lens(pipeline);
                 intake.following.as_mut().expect("it is following").watcher = Some(watcher);
                 for partition in found? {
-                    let index = intake.partitions.push(partition)?;
-                    intake.lanes.push(Lane::new(&intake.partitions[index]));
-                    intake.facts.push(None);
-                    intake.positions.iter_mut().for_each(|positions| positions.push(Default::default()));
-                    intake.discoveries += 1;
+                    let index = intake.add(partition)?;
                     intake.admit(index)?;
                 }
                 Ok(())

@@ -2,6 +2,7 @@
 //! any number, and come out in order.
 
 mod following;
+mod topics;
 
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::mpsc::Receiver;
@@ -11,11 +12,13 @@ use abreast_format::Block;
 use super::bookmark::Passage;
 use super::follower::Follower;
 use super::pipe::{self, Delivery};
+use super::topic::TopicReader;
 use super::{Facts, Partition, Partitions, Position, Reader, Source};
 use crate::error::{Error, Result};
 use crate::resources::Budget;
 use crate::scheduler::{InOrder, Signal, Task, Ticket};
 use following::Following;
+use topics::{Advances, Topics};
 
 /// What a partition has next.
 pub(crate) enum Item<B> {
@@ -43,6 +46,8 @@ enum Supply {
     Pipe,
     /// `None` while it is being read.
     Followed(Option<Box<Follower>>),
+    /// Likewise.
+    Topic(Option<Box<TopicReader>>),
     Exhausted,
 }
 
@@ -51,6 +56,7 @@ struct Lane<B> {
     items: InOrder<Item<B>>,
     /// For each item, if positions are kept.
     passages: VecDeque<Passage>,
+    advances: Advances,
     /// Whether it is live, and had nothing more at the last look.
     is_drained: bool,
 }
@@ -61,9 +67,11 @@ impl<B> Lane<B> {
             Source::File { .. } => Supply::Unopened,
             Source::Pipe | Source::Stdin => Supply::Pipe,
             Source::Followed { .. } => Supply::Followed(None),
+            Source::Topic(_) => Supply::Topic(None),
             Source::Spent => Supply::Exhausted,
         };
-        Lane { supply, items: InOrder::default(), passages: VecDeque::new(), is_drained: partition.is_pipe() }
+        let (items, passages, advances) = Default::default();
+        Lane { supply, items, passages, advances, is_drained: partition.is_pipe() }
     }
 }
 
@@ -77,10 +85,11 @@ pub(crate) struct Intake<'a, B> {
     lanes: Vec<Lane<B>>,
     pipes: Vec<(usize, Receiver<Delivery>)>,
     following: Option<Following>,
+    topics: Topics,
     /// The live partitions that have items, ready or not, or soon will.
     delivering: BTreeSet<usize>,
     unparsed: VecDeque<(usize, Ticket, Block)>,
-    /// How many files have been begun and not read to their end.
+    /// How many files and topics' partitions have been begun and not read to their end.
     begun: usize,
     /// For each partition: a file's from the start, a live one's once it has delivered.
     pub facts: Vec<Option<Facts>>,
@@ -105,6 +114,7 @@ impl<'a, B: Send + 'a> Intake<'a, B> {
             lanes: partitions.iter().map(Lane::new).collect(),
             pipes: Vec::new(),
             following: None,
+            topics: Topics::default(),
             delivering: BTreeSet::new(),
             unparsed: VecDeque::new(),
             begun: 0,
@@ -114,15 +124,16 @@ impl<'a, B: Send + 'a> Intake<'a, B> {
         }
     }
 
-    pub fn with_pipes(self, signal: &Signal) -> Result<Self> {
+    /// The same for the pipes and topics too, which give the signal when they deliver.
+    pub fn with_streams(mut self, signal: &Signal) -> Result<Self> {
+        self.start_topics(signal)?;
         Ok(Intake { pipes: pipe::start(self.partitions, self.budget, signal)?, ..self })
     }
 
     /// Call it before the first task, for a job that takes checkpoints or follows files.
     pub fn prepare(&mut self, keeps_positions: bool, is_following: bool) -> Result<()> {
-        let position =
-            |each: &Partition| each.resume.as_ref().map(|resume| resume.position.clone()).unwrap_or_default();
-        self.positions = keeps_positions.then(|| self.partitions.iter().map(position).collect());
+        self.positions =
+            keeps_positions.then(|| self.partitions.iter().map(Partition::first_position).collect());
         if is_following { self.start_following() } else { Ok(()) }
     }
 
@@ -137,9 +148,13 @@ impl<'a, B: Send + 'a> Intake<'a, B> {
         self.positions.iter().flatten().enumerate().map(position).collect()
     }
 
-    /// The partitions that are pipes.
-    pub fn pipes(&self) -> impl Iterator<Item = usize> + '_ {
-        self.pipes.iter().map(|&(partition, _)| partition)
+    /// Takes on a partition that has appeared, and returns its number.
+    fn add(&mut self, partition: Partition) -> Result<usize> {
+        self.lanes.push(Lane::new(&partition));
+        self.facts.push(partition.known_facts());
+        self.positions.iter_mut().for_each(|positions| positions.push(partition.first_position()));
+        self.discoveries += 1;
+        self.partitions.push(partition)
     }
 
     /// The live partitions that have delivered something which has not been taken.
@@ -147,8 +162,14 @@ impl<'a, B: Send + 'a> Intake<'a, B> {
         self.delivering.iter().copied()
     }
 
+    /// Hears what the pipes and topics have had to say.
+    pub fn poll(&mut self) -> Result<()> {
+        self.poll_pipes();
+        self.poll_topics()
+    }
+
     /// Takes in what the pipes have delivered, as far as there is room.
-    pub fn poll_pipes(&mut self) {
+    fn poll_pipes(&mut self) {
         for nth in 0..self.pipes.len() {
             let partition = self.pipes[nth].0;
             while self.lanes[partition].items.len() < self.budget.depth
@@ -198,8 +219,11 @@ impl<'a, B: Send + 'a> Intake<'a, B> {
     }
 
     pub fn take(&mut self, partition: usize) -> Option<Item<B>> {
+        let item = self.lanes[partition].items.pop();
+        if let Some(Item::Batch(..)) = item {
+            self.advance(partition);
+        }
         let lane = &mut self.lanes[partition];
-        let item = lane.items.pop();
         if let Some((item, positions)) = item.as_ref().zip(self.positions.as_mut()) {
             let position = &mut positions[partition];
             lane.passages.pop_front().into_iter().for_each(|passage| position.pass(passage));
@@ -239,20 +263,25 @@ impl<'a, B: Send + 'a> Intake<'a, B> {
         let depth = (self.budget.depth / self.begun.max(1)).max(1);
         let can_read = |&partition: &usize| {
             let lane = &self.lanes[partition];
-            let has_more = matches!(lane.supply, Supply::Followed(Some(_))) && self.has_more(partition);
             lane.items.len() < depth
-                && (has_more || matches!(lane.supply, Supply::Unopened | Supply::Idle(_)))
+                && match lane.supply {
+                    Supply::Followed(Some(_)) => self.has_more(partition),
+                    Supply::Topic(Some(_)) => self.topics.has_news(partition),
+                    Supply::Unopened | Supply::Idle(_) => true,
+                    _ => false,
+                }
         };
-        // Whoever is wanted, a followed file that has more gets a block ready for when the others are silent.
+        // Whoever is wanted, a followed file or a topic that has more gets a block ready for when others are silent.
         let partition = wanted
             .take(self.budget.depth)
             .chain(self.unserved())
+            .chain(self.topics.with_news().find(|each| self.lanes[*each].items.is_empty() && can_read(each)))
             .filter(can_read)
             .min_by_key(|&each| self.lanes[each].items.len())?;
-        Some(if self.partitions[partition].is_followed() {
-            self.follow(partition, lens)
-        } else {
-            self.read(partition, lens)
+        Some(match self.lanes[partition].supply {
+            Supply::Followed(_) => self.follow(partition, lens),
+            Supply::Topic(_) => self.read_topic(partition, lens),
+            _ => self.read(partition, lens),
         })
     }
 

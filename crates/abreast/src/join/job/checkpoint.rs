@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use abreast_core::join::{Saved, Tally};
-use abreast_core::{Sides, Timestamp};
+use abreast_core::{Side, Sides, Timestamp};
 use abreast_format::StoredId;
 use abreast_format::join::{Sorted, Stored, StoredAhead};
 use serde::{Deserialize, Serialize};
@@ -43,7 +43,7 @@ impl Totals {
         if totals.stampers.len() != numbers.len() {
             return Err(frames.at_odds());
         }
-        for side in abreast_core::Side::BOTH {
+        for side in Side::BOTH {
             for cause in totals.causes[side].values_mut() {
                 cause.first_partition =
                     *numbers.get(cause.first_partition).ok_or_else(|| frames.at_odds())?;
@@ -60,6 +60,23 @@ impl Totals {
             .get(partition)
             .map(Stamper::watermark)
             .filter(|&watermark| watermark != Timestamp::START)
+    }
+
+    /// Adds those of a job with other partitions, as far as they are shown.
+    pub fn add(&mut self, other: Totals) {
+        self.clock = self.clock.min(other.clock);
+        self.tally += &other.tally;
+        self.stampers.extend(other.stampers);
+        for (own, others) in self.causes.iter_mut().zip(other.causes) {
+            for (name, cause) in others {
+                own.entry(name).and_modify(|known| known.count += cause.count).or_insert(cause);
+            }
+        }
+    }
+
+    /// Why most of a side's rejected records were.
+    pub fn commonest_reason(&self, side: Side) -> Option<&str> {
+        self.causes[side].iter().max_by_key(|(_, cause)| cause.count).map(|(name, _)| name.as_str())
     }
 
     /// Gives the partitions and the output what they need before any record is read.

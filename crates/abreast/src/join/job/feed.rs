@@ -53,6 +53,8 @@ pub(super) struct Feed<'a> {
     /// In the replay of a run that was stopped.
     pub stop: Option<Stop>,
     patience: Patience,
+    /// Whether a topic's partition may be read out of turn, which never unblocks a producer.
+    pub may_read_ahead: bool,
     pub presence: Sides<Presence<'a>>,
     pub unfinished: Sides<usize>,
     fed: InOrder<Fed>,
@@ -85,6 +87,7 @@ impl<'a> Feed<'a> {
             stampers,
             stop,
             patience: Patience::new(),
+            may_read_ahead: true,
             presence: Sides::from_fn(|side| plan.presence(side)),
             unfinished: Sides::default(),
             fed: InOrder::default(),
@@ -207,7 +210,7 @@ impl<'a> Feed<'a> {
         self.clock.update();
         self.pass_on_clock();
         let is_all = self.unfinished[partition.side] == 0 && self.succession.is_none() && self.stop.is_none();
-        self.presence[partition.side].check(is_all && !self.plan.is_following)
+        self.presence[partition.side].check(is_all && !self.plan.is_following && !self.plan.is_share)
     }
 
     /// Stops reading a partition.
@@ -231,7 +234,12 @@ impl<'a> Feed<'a> {
         let status = behind.map(|behind| self.intake.status(behind));
         let others = (status == Some(Status::Silent)).then(|| self.intake.delivering()).into_iter().flatten();
         let ready = others.filter(|&each| {
-            self.intake.status(each) == Status::Ready && readers.watermark(each) != Timestamp::END
+            let is_paused = !self.may_read_ahead
+                && readers.watermark(each) > readers.now()
+                && self.plan.partitions[each].topic().is_some();
+            self.intake.status(each) == Status::Ready
+                && readers.watermark(each) != Timestamp::END
+                && !is_paused
         });
         match ready.min_by_key(|&each| readers.watermark(each)) {
             Some(other) if readers.watermark(other) == readers.now() => Some(other),
@@ -253,7 +261,7 @@ impl<'a> Feed<'a> {
         let (side, taken_at) = (partition.side, self.clock.now());
         self.presence[side].take_join_batch(partition, &batch, &plan.partitions, &self.intake.facts)?;
         let is_cut = self.stop.as_mut().is_some_and(|stop| stop.cut(index, stamper.taken, &mut batch));
-        let is_first = partition.is_live() && stamper.taken.timed == 0;
+        let is_first = !partition.is_file() && stamper.taken.timed == 0;
         let first_fields = is_first.then(|| batch.first_member_names()).flatten().map(|names| (index, names));
         if plan.rules.disorder.is_some() && stamper.watermark() < taken_at {
             log.write(|| Decision::Raise {
@@ -266,6 +274,7 @@ impl<'a> Feed<'a> {
         let stamped = stamper.stamp(&mut batch.entries, first_rank(side, index), &plan.rules);
         stamped.map_err(|_| partition.error(None, "the file changed between the two passes over it"))?;
 
+        let rejected_before = stamper.taken.rejected;
         let (ledger, rejected) = (&mut self.tally.ledger[side], batch.rejections.len() as u64);
         ledger.read += batch.filtered + rejected;
         ledger.filtered += batch.filtered;
@@ -283,7 +292,7 @@ impl<'a> Feed<'a> {
         let (ticket, clock) = (self.fed.reserve(), self.clock.now());
         self.passed_on = clock;
         let sort = move || {
-            let rejected = RejectedBatch::new(&batch, &plan.fields[side], index, taken_at);
+            let rejected = RejectedBatch::new(&batch, &plan.fields[side], (index, rejected_before), taken_at);
             let witnesses = Witnesses::in_batch(plan, index, &batch);
             Fed { records: Some(Sorted::new(batch)), rejected, witnesses, first_fields, clock }
         };

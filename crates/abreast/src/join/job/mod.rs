@@ -13,6 +13,7 @@ pub(crate) mod checkpoint;
 mod clock;
 mod columns;
 mod feed;
+mod labeller;
 mod metrics;
 mod observer;
 mod outlet;
@@ -40,12 +41,13 @@ mod witness;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use abreast_core::join::Rules;
+use abreast_core::join::{Cardinality, Kind, Rules};
 use abreast_core::{Sides, Span};
 use abreast_format::compare::Tolerance;
 use abreast_format::join::OutputFormat;
 use abreast_format::time::{DateOrder, TimeFormat, Zone};
 
+use crate::connect::Publisher;
 use crate::error::Error;
 use crate::{Input, Live, Resources, State};
 use sink::Destination;
@@ -98,7 +100,7 @@ impl JoinSide {
     }
 }
 
-/// A join of files or pipes: what `abreast join` runs.
+/// A join of files, pipes or topics: what `abreast join` runs.
 ///
 /// ```
 /// use abreast::{Cardinality, Input, JoinJob, JoinSide, Kind, Rules};
@@ -126,7 +128,7 @@ pub struct JoinJob {
     pub sides: Sides<JoinSide>,
     /// What decides the result.
     pub rules: Rules,
-    /// Without [`Rules::disorder`], whether a pipe is held to its end. If not, it is refused.
+    /// Without [`Rules::disorder`], whether a pipe or a topic is held to its end. If not, it is refused.
     pub hold_pipes: bool,
     /// Compared fields that go by decimal value even when both are text.
     pub numeric: Vec<String>,
@@ -194,5 +196,24 @@ impl JoinJob {
     /// Writes all rows as JSON Lines. They come in large writes, each followed by a flush.
     pub fn run_to_writer(&self, mut writer: impl Write + Send) -> Result<Summary, Error> {
         run::run(self, Destination::Writer(&mut writer))
+    }
+
+    /// Hands over each row as a message, with its key and its id.
+    pub fn run_to_publisher(&self, publisher: &dyn Publisher) -> Result<Summary, Error> {
+        run::run(self, Destination::Publisher(publisher))
+    }
+
+    /// The kinds of rows that it can write.
+    fn kinds(&self) -> Vec<&'static str> {
+        let (rules, is_latest) = (&self.rules, self.rules.cardinality == Cardinality::Latest);
+        let can_occur = |kind: &&Kind| match kind {
+            Kind::Mismatched => self.sides.iter().any(|side| !side.compare.is_empty()),
+            Kind::Corrected => is_latest || rules.grace > Span::ZERO || rules.report_after.is_some(),
+            Kind::Superseded => is_latest,
+            Kind::Duplicate => self.sides.iter().any(|side| !side.id.is_empty()),
+            Kind::Late => rules.disorder.is_some(),
+            _ => true,
+        };
+        Kind::ALL.iter().filter(can_occur).map(|kind| kind.name()).collect()
     }
 }

@@ -23,6 +23,8 @@ pub(super) struct Outlet<'a> {
     settled: InOrder<Arc<Piece>>,
     /// `None` while it is writing.
     sink: Option<Sink<'a>>,
+    /// How often the sink has been given rows.
+    pub writes: u64,
 }
 
 impl<'a> Outlet<'a> {
@@ -34,6 +36,7 @@ impl<'a> Outlet<'a> {
             uncollated: VecDeque::new(),
             settled: InOrder::default(),
             sink: Some(sink),
+            writes: 0,
         }
     }
 
@@ -86,6 +89,7 @@ impl<'a> Outlet<'a> {
         {
             let (pieces, encoding): (Vec<_>, _) =
                 (std::iter::from_fn(|| self.settled.pop()).collect(), encoding.cloned());
+            self.writes += 1;
             let progress = &self.budget.progress;
             let write = move || (progress.writing(|| sink.write(&pieces, encoding.as_deref(), style)), sink);
             return Some(Task::new("write", write, |pipeline: &mut JoinPipeline<'a>, (written, sink)| {

@@ -9,6 +9,7 @@ use abreast_format::{Framing, Layout, Origin, Syntax, Types};
 use super::JoinJob;
 use super::columns::{Columns, Values};
 use super::plan::Plan;
+use super::sink::Destination;
 use crate::error::{Error, Result};
 use crate::input::{Container, Facts, Intake, Partition};
 
@@ -32,10 +33,11 @@ pub(super) struct Encoding {
 }
 
 impl Output {
-    pub fn new(job: &JoinJob, is_directory: bool) -> Result<Self> {
+    pub fn new(job: &JoinJob, destination: &Destination<'_>) -> Result<Self> {
+        let is_directory = destination.directory().is_some();
         let style = Style {
             format: OutputFormat::JsonLines,
-            by_kind: is_directory,
+            by_kind: is_directory || destination.publisher().is_some(),
             positions: job.positions,
             escape_formulas: job.escape_formulas,
             compares: !job.sides[Side::Left].compare.is_empty(),

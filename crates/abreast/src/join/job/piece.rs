@@ -6,6 +6,7 @@ use abreast_core::{Side, Sides, Timestamp};
 use abreast_format::compare::{Comparison, FieldDifference, field_to_json};
 use abreast_format::join::{Encoder, Held, Stream, Style, UnknownMember, View};
 
+use super::labeller::Labeller;
 use super::observer::{Observer, Trouble};
 use super::output::Encoding;
 use super::plan::Plan;
@@ -88,6 +89,8 @@ pub(super) struct PieceWriter {
     fields: (Vec<FieldDifference>, String),
     /// If a report is wanted.
     pub observer: Option<Box<Observer>>,
+    /// If rows go to a publisher.
+    labeller: Option<Box<Labeller>>,
     failure: Option<Box<UnknownMember>>,
     /// The sizes of the last piece's parts, which the next will be close to.
     last_sizes: ([usize; Stream::COUNT], usize),
@@ -105,6 +108,7 @@ impl PieceWriter {
             comparison: plan.comparison.clone(),
             fields: Default::default(),
             observer: plan.wants_report.then(|| Box::new(Observer::new(&plan.fields))),
+            labeller: plan.publishes.then(|| Box::new(Labeller::new(&plan.fields))),
             failure: None,
             last_sizes: Default::default(),
         }
@@ -178,7 +182,9 @@ impl<const N: usize> Rows<Held<N>> for PieceWriter {
         }
         let stream = style.stream(row.kind, if row.left.is_some() { Side::Left } else { Side::Right });
         self.bytes += 1 + self.piece.add(turn, stream, |out| {
-            if let Err(unknown) = encoder.write(out, &row, &self.fields.1) {
+            if let Some(labeller) = &mut self.labeller {
+                labeller.write(out, (turn, &row), encoder, &self.fields.1);
+            } else if let Err(unknown) = encoder.write(out, &row, &self.fields.1) {
                 self.failure.get_or_insert(unknown);
             }
         });

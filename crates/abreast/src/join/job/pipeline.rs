@@ -20,6 +20,9 @@ use crate::live::{Overseer, Pace};
 use crate::scheduler::{Next, Pipeline, Task, Worker};
 use crate::state::Phase;
 
+/// With this much ahead of the clock, a topic's partitions are paused until it is their turn.
+const MAX_READ_AHEAD: usize = 16 << 20;
+
 pub(super) struct JoinPipeline<'a> {
     pub plan: &'a Plan,
     pub feed: Feed<'a>,
@@ -35,13 +38,14 @@ pub(super) struct JoinPipeline<'a> {
 impl<'a> Pipeline<'a> for JoinPipeline<'a> {
     /// Later stages go first: they free memory, and keep the serial ones busy.
     fn next(&mut self, worker: Worker) -> Result<Next<'a, Self>> {
-        self.feed.intake.poll_pipes();
+        self.feed.intake.poll()?;
         self.oversee()?;
         loop {
             self.take_in()?;
             if let Some(task) = self.downstream_task(worker)? {
                 return Ok(Next::Run(task));
             }
+            self.feed.may_read_ahead = self.ahead.bytes() < MAX_READ_AHEAD.min(self.plan.budget.memory / 16);
             match self
                 .feed
                 .take(self.overseer.pace == Pace::Run && self.has_room(), &mut self.overseer.log)?
@@ -90,7 +94,10 @@ impl<'a> JoinPipeline<'a> {
 
     /// It goes up whenever a checkpoint would have something new.
     pub fn changes(&self) -> u64 {
-        self.feed.steps + self.shards.rounds_with_news
+        // A publisher's rows may be seen only once a checkpoint has followed them.
+        self.feed.steps
+            + self.shards.rounds_with_news
+            + if self.plan.publishes { self.outlet.writes } else { 0 }
     }
 
     /// The totals, with the records ahead of the clock as open.

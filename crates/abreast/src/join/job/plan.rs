@@ -4,6 +4,7 @@ use abreast_core::join::Rules;
 use abreast_core::{Side, Sides, Span};
 use abreast_format::compare::{Comparison, Values, is_within};
 use abreast_format::join::{Batch, Fields, Role};
+use abreast_format::message::Envelope;
 use abreast_format::time::TimeStyle;
 use abreast_format::{Block, Hasher, Sameness};
 
@@ -31,6 +32,10 @@ pub(crate) struct Plan {
     /// The key whose story is wanted, as it compares.
     pub explained: Option<Vec<u8>>,
     pub wants_report: bool,
+    /// Whether rows get their keys and ids, for a publisher.
+    pub publishes: bool,
+    /// Whether other jobs read the rest of a side, so that nothing can be said about all of it.
+    pub is_share: bool,
     pub budget: Budget,
     pub hasher: Hasher,
 }
@@ -78,14 +83,16 @@ impl Plan {
                 "--idle is for inputs that can be silent: pass --follow, or read pipes",
             ));
         }
-        if let Some(pipe) = partitions.iter().find(|partition| partition.is_pipe())
+        if let Some(pipe) = partitions.iter().find(|partition| partition.is_stream())
             && job.rules.disorder.is_none()
             && !job.hold_pipes
         {
             return Err(Error::settings(format!(
-                "{} side, {}: a pipe can be read only once, so say how far out of time order its records can be: \
+                "{} side, {}: a {} read only once, so say how far out of time order its records can be: \
                  --disorder 30s, say, or --disorder 0 if it is sorted, or --disorder all to hold it to its end",
-                pipe.side, pipe.name
+                pipe.side,
+                pipe.reading.input.location.display(),
+                if pipe.is_pipe() { "pipe can be" } else { "topic is" }
             )));
         }
         // With ids or long-lived records, one shard would keep the second of two threads waiting.
@@ -108,6 +115,8 @@ impl Plan {
             comparison,
             explained,
             wants_report: job.report.is_some(),
+            publishes: false,
+            is_share: job.sides.iter().any(|side| side.input.is_share()),
             budget,
             hasher: Hasher::default(),
         })
@@ -194,6 +203,7 @@ pub(crate) fn reading(side: &JoinSide, fields: &[String], resources: &Resources)
         fields: fields.to_vec(),
         time: side.time.clone(),
         times,
+        envelope: Envelope::of_join(fields),
         temp_dir: resources.temp_dir(),
     }
 }

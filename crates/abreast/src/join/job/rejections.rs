@@ -3,6 +3,7 @@
 
 use std::collections::BTreeMap;
 
+use abreast_core::join::Kind;
 use abreast_core::reorder::Turn;
 use abreast_core::{Sides, Timestamp};
 use abreast_format::join::{Batch, Fields, Style};
@@ -11,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::piece::Piece;
 use super::plan::Plan;
 use crate::input::Partition;
+use crate::publish::{RowId, frame};
 use crate::report::{Card, SAMPLED};
 
 /// How many different causes are counted for each side.
@@ -27,19 +29,31 @@ struct Rejected {
 /// The rejected records of one block.
 pub(crate) struct RejectedBatch {
     partition: usize,
+    /// How many of its records were rejected before these.
+    earlier: u64,
     at: Timestamp,
     records: Vec<Rejected>,
 }
 
 impl RejectedBatch {
-    pub fn new(batch: &Batch, fields: &Fields, partition: usize, at: Timestamp) -> Option<Self> {
+    pub fn new(
+        batch: &Batch,
+        fields: &Fields,
+        (partition, earlier): (usize, u64),
+        at: Timestamp,
+    ) -> Option<Self> {
         let records = batch.rejections.iter().map(|rejection| Rejected {
             line: rejection.line,
             reason: batch.reason(rejection, fields, true),
             cause: batch.reason(rejection, fields, false),
             text: batch.text(rejection).to_vec(),
         });
-        (!batch.rejections.is_empty()).then(|| RejectedBatch { partition, at, records: records.collect() })
+        (!batch.rejections.is_empty()).then(|| RejectedBatch {
+            partition,
+            earlier,
+            at,
+            records: records.collect(),
+        })
     }
 }
 
@@ -91,11 +105,17 @@ impl Rejections {
     /// The rows of everything that is waiting.
     pub(super) fn encode(&mut self, plan: &Plan, style: Style) -> Piece {
         let mut piece = Piece::default();
-        for RejectedBatch { partition, at, records } in self.waiting.drain(..) {
-            let partition = &plan.partitions[partition];
-            for Rejected { line, reason, text, .. } in records {
+        for RejectedBatch { partition, earlier, at, records } in self.waiting.drain(..) {
+            let (Partition { side, name, .. }, number) = (&plan.partitions[partition], partition);
+            for (Rejected { line, reason, text, .. }, nth) in records.into_iter().zip(earlier..) {
+                let json = |out: &mut Vec<u8>| style.write_rejected(out, *side, name, line, &reason, &text);
+                let id = |out: &mut Vec<u8>| {
+                    let mut id = RowId::new(out, Kind::Rejected.name());
+                    id.record(*side, name, line, &text);
+                    id.finish(format_args!("{number}.{nth}"));
+                };
                 piece.add(Turn { at, rank: self.written }, style.rejected_stream(), |out| {
-                    style.write_rejected(out, partition.side, &partition.name, line, &reason, &text);
+                    if plan.publishes { frame(out, None, id, json) } else { json(out) }
                 });
                 self.written += 1;
             }

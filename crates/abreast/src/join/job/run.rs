@@ -19,6 +19,7 @@ use super::stamp::Stamper;
 use super::survey::{Questions, survey};
 use super::witness::Witnesses;
 use super::{JoinJob, Summary, observer, story, warnings};
+use crate::connect::Publisher;
 use crate::error::Result;
 use crate::flags::Flags;
 use crate::input::{Facts, Intake, bytes_to_read};
@@ -30,17 +31,23 @@ use crate::{AtEnd, report, scheduler};
 pub(super) fn run(job: &JoinJob, mut destination: Destination<'_>) -> Result<Summary> {
     check_live(job)?;
     let (out, progress) = (destination.directory(), &job.resources.progress);
-    let mut output = Output::new(job, out.is_some())?;
+    let mut output = Output::new(job, &destination)?;
+    let publisher = destination.publisher();
     let open = |state| {
-        Store::open(state, Run { command: "join", settings: settings(job), out, live: &job.live }, progress)
+        Store::open(
+            state,
+            Run { command: "join", settings: settings(job, publisher), out, live: &job.live },
+            progress,
+        )
     };
     let mut overseer = Overseer::new(job.state.as_ref().map(open).transpose()?, progress);
-    let plan = Plan::new(job, overseer.store.as_mut())?;
+    let plan = Plan { publishes: publisher.is_some(), ..Plan::new(job, overseer.store.as_mut())? };
     report::check_path(job.report.as_deref(), out, &plan.partitions)?;
     job.summary_file.iter().try_for_each(|path| check_file("--summary", path, out, &plan.partitions))?;
     job.live.check_paths([out, job.state.as_ref().map(|state| &*state.directory)], &plan.partitions)?;
     let sink = Sink::new(destination.reborrow(), &overseer, &plan.partitions)?;
     let probed = probe(&plan)?;
+    publisher.iter().try_for_each(|publisher| publisher.prepare(&job.kinds()))?;
 
     let is_next_run = overseer.store.as_ref().is_some_and(|store| store.is_next_run);
     let earlier = overseer.store.as_mut().map(|store| Totals::read(store, &plan)).transpose()?.flatten();
@@ -53,7 +60,7 @@ pub(super) fn run(job: &JoinJob, mut destination: Destination<'_>) -> Result<Sum
 
     let parse = |partition, block| plan.parse(partition, block);
     let mut intake =
-        Intake::new(&plan.partitions, probed.facts, &plan.budget, &parse).with_pipes(progress.signal())?;
+        Intake::new(&plan.partitions, probed.facts, &plan.budget, &parse).with_streams(progress.signal())?;
     intake.prepare(job.state.is_some(), job.live.follow)?;
     let clock = earlier.as_ref().map_or(Timestamp::START, |(totals, _)| totals.clock);
     let mut pipeline = JoinPipeline {
@@ -72,7 +79,7 @@ pub(super) fn run(job: &JoinJob, mut destination: Destination<'_>) -> Result<Sum
         pipeline.restore(totals, frames, is_next_run)?;
     }
     pipeline.overseer.begin(&job.live, out, &plan.partitions)?;
-    if pipeline.overseer.saves_first(&job.live) {
+    if pipeline.overseer.saves_first(&job.live, &plan.partitions) {
         pipeline.save(Phase::Running)?;
         pipeline.overseer.commit_first()?;
     }
@@ -80,11 +87,12 @@ pub(super) fn run(job: &JoinJob, mut destination: Destination<'_>) -> Result<Sum
 }
 
 /// The flags that a state holds a later run to.
-fn settings(job: &JoinJob) -> Flags {
+fn settings(job: &JoinJob, publisher: Option<&dyn Publisher>) -> Flags {
     let mut flags = Flags::of_join(job);
     flags.add("format", job.format.map(|format| format.name()));
     flags.switch("positions", job.positions);
     flags.switch("escape-formulas", job.escape_formulas);
+    flags.extend(publisher.into_iter().flat_map(Publisher::flags));
     flags
 }
 
@@ -118,14 +126,12 @@ impl JoinPipeline<'_> {
             story::tell(self.plan, key, std::mem::take(&mut self.witnesses), self.feed.reached())
         };
         let story = self.plan.explained.as_ref().filter(|_| ending != Ending::Stopped).map(tell);
+        let has_left_records = self.feed.stop.as_ref().is_some_and(|stop| stop.has_left_records);
         let summary = Summary {
             warnings: warnings::warnings(self.plan, &tally, &self.feed, &self.rejections),
             notes: crate::input::unusual(&self.plan.partitions, &self.feed.intake.facts),
-            tally,
             story,
-            is_stopped: ending == Ending::Stopped
-                || self.feed.stop.as_ref().is_some_and(|stop| stop.has_left_records),
-            has_compared: self.plan.comparison.is_some(),
+            ..Summary::of_tally(job, tally, ending == Ending::Stopped || has_left_records)
         };
         self.close(ending, leftover)?;
         let own_summary = out.filter(|_| leftover != Leftover::Nothing).map(|out| out.join(SUMMARY));
@@ -142,7 +148,9 @@ impl JoinPipeline<'_> {
         })?;
         let hopeless =
             warnings::all_rejected(self.plan, &summary.tally, self.feed.passed(), &self.rejections);
-        hopeless.filter(|_| is_whole && ending == Ending::At(AtEnd::Expire)).map_or(Ok(summary), Err)
+        hopeless
+            .filter(|_| is_whole && !self.plan.is_share && ending == Ending::At(AtEnd::Expire))
+            .map_or(Ok(summary), Err)
     }
 
     /// Closes the files of rows, and takes the last checkpoint.

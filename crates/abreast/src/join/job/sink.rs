@@ -1,4 +1,4 @@
-//! Where a join's rows are written: one stream, or a directory with a file for each kind.
+//! Where a join's rows are written: one stream, a directory with a file for each kind, or a publisher.
 //!
 //! A Parquet file is of no use until it is closed, and cannot be cut back to a checkpoint. So with a state
 //! its rows are staged there, and converted when the run ends.
@@ -14,16 +14,19 @@ use abreast_format::join::{Encoder, OutputFormat, Stream, Style};
 use super::columns::Columns;
 use super::output::Encoding;
 use super::piece::Piece;
+use crate::connect::Publisher;
 use crate::error::{Error, Result};
 use crate::input::Partitions;
 use crate::live::Overseer;
 use crate::out_dir::OutFiles;
+use crate::publish;
 use crate::state::Outputs;
 use crate::storage::{Unsynced, at};
 
 pub(super) enum Destination<'a> {
     Writer(&'a mut (dyn Write + Send)),
     Directory(&'a Path),
+    Publisher(&'a dyn Publisher),
 }
 
 impl<'a> Destination<'a> {
@@ -31,11 +34,16 @@ impl<'a> Destination<'a> {
         if let Destination::Directory(directory) = self { Some(directory) } else { None }
     }
 
+    pub fn publisher(&self) -> Option<&'a dyn Publisher> {
+        if let Destination::Publisher(publisher) = self { Some(*publisher) } else { None }
+    }
+
     /// The same destination, for no longer than the job's other parts live.
     pub fn reborrow(&mut self) -> Destination<'_> {
         match self {
             Destination::Writer(writer) => Destination::Writer(&mut **writer),
             Destination::Directory(directory) => Destination::Directory(directory),
+            Destination::Publisher(publisher) => Destination::Publisher(*publisher),
         }
     }
 }
@@ -43,6 +51,7 @@ impl<'a> Destination<'a> {
 pub(super) enum Sink<'a> {
     Writer(&'a mut (dyn Write + Send)),
     Directory(Box<Directory>),
+    Publisher(&'a dyn Publisher),
 }
 
 pub(super) struct Directory {
@@ -62,6 +71,7 @@ impl<'a> Sink<'a> {
     pub fn new(destination: Destination<'a>, overseer: &Overseer, inputs: &Partitions) -> Result<Self> {
         let directory = match destination {
             Destination::Writer(writer) => return Ok(Sink::Writer(writer)),
+            Destination::Publisher(publisher) => return Ok(Sink::Publisher(publisher)),
             Destination::Directory(directory) => directory,
         };
         let (storage, store) = (overseer.storage(), overseer.store.as_ref());
@@ -85,9 +95,16 @@ impl<'a> Sink<'a> {
                 Sink::Directory(directory) => {
                     parts.try_for_each(|bytes| directory.append((stream, &name), bytes, encoding, style))?;
                 }
+                Sink::Publisher(publisher) => {
+                    parts.try_for_each(|frames| publish::send(*publisher, stream.kind().name(), frames))?;
+                }
             }
         }
         Ok(())
+    }
+
+    fn flush(&self) -> Result<()> {
+        if let Sink::Publisher(publisher) = self { publisher.flush() } else { Ok(()) }
     }
 
     /// Leaves in a directory only the rows that are this run's.
@@ -97,7 +114,7 @@ impl<'a> Sink<'a> {
 
     /// Closes the files. With `makes_all`, it writes those that exist even without rows.
     pub fn finish(&mut self, encoding: &Encoding, style: Style, makes_all: bool) -> Result<()> {
-        self.begin()?;
+        self.begin().and_then(|()| self.flush())?;
         let Sink::Directory(directory) = self else { return Ok(()) };
         for (stream, name) in style.files() {
             if stream.always_exists() && makes_all {
@@ -113,6 +130,7 @@ impl<'a> Sink<'a> {
     /// Hands a checkpoint all that has been written. Until it `is_final`, Parquet counts only as staged.
     pub fn secure(&mut self, format: Option<OutputFormat>, is_final: bool) -> Result<(Outputs, Unsynced)> {
         let (mut outputs, mut unsynced) = (Outputs::default(), Unsynced::default());
+        self.flush()?;
         if let Sink::Directory(directory) = self {
             match directory.staged.as_mut().filter(|_| format == Some(OutputFormat::Parquet) && !is_final) {
                 Some(staged) => outputs.staged = staged.secure(&mut unsynced)?,

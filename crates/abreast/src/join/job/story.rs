@@ -7,6 +7,7 @@ use abreast_core::join::{Arrival, Cardinality, Incoming, Kind, Machine, Record, 
 use abreast_core::reorder::Turn;
 use abreast_core::{Side, Sides, Span, Timestamp};
 use abreast_format::compare::FieldDifference;
+use abreast_format::message::line_word;
 use abreast_format::time::display_time;
 use abreast_format::{display_key, excerpt};
 
@@ -92,9 +93,10 @@ pub(super) fn tell(plan: &Plan, key: &[u8], witnesses: Witnesses, input_end: Tim
     for (partition, line, reason) in &witnesses.rejected {
         let partition = &plan.partitions[*partition];
         text += &format!(
-            "Besides, {} {} line {} was rejected: {reason}.\n",
+            "Besides, {} {} {} {} was rejected: {reason}.\n",
             partition.side,
             partition.name,
+            line_word(&partition.name),
             grouped(*line)
         );
     }
@@ -140,9 +142,10 @@ impl Story<'_> {
 
     fn name(&self, number: usize) -> String {
         let Witness { side, partition, line, .. } = self.witnesses[number];
+        let source = &self.plan.partitions[partition].name;
         match sole_source(self.plan, side) {
-            Some(_) => format!("{side} line {}", grouped(line)),
-            None => format!("{side} {} line {}", self.plan.partitions[partition].name, grouped(line)),
+            Some(_) => format!("{side} {} {}", line_word(source), grouped(line)),
+            None => format!("{side} {source} {} {}", line_word(source), grouped(line)),
         }
     }
 

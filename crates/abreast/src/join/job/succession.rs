@@ -23,7 +23,10 @@ impl Succession {
     /// `first_times` has what the probe found.
     pub fn new(plan: &Plan, stampers: &[Stamper], first_times: &[Option<Timestamp>]) -> Self {
         let mut next_start = vec![Timestamp::START; stampers.len()];
-        for side in Side::BOTH.into_iter().filter(|&side| !plan.lineup.is_parallel[side]) {
+        let may_be_sequential = |&side: &Side| {
+            !plan.lineup.is_parallel[side] && plan.partitions.readings[side].input.topic.is_none()
+        };
+        for side in Side::BOTH.into_iter().filter(may_be_sequential) {
             let first = |number: usize| Some((number, stampers[number].first.or(first_times[number])?));
             let (finished, own): (Vec<_>, Vec<_>) =
                 plan.partitions.of_side(side).partition(|&number| plan.partitions[number].is_spent());

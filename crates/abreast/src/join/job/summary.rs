@@ -4,6 +4,7 @@ use abreast_core::Side;
 use abreast_core::join::{Kind, Tally};
 use abreast_format::json::Object;
 
+use crate::JoinJob;
 use crate::distribution::quantiles_to_json;
 
 /// What a join of files found, apart from its rows. Its texts may quote the data.
@@ -24,6 +25,11 @@ pub struct Summary {
 }
 
 impl Summary {
+    pub(crate) fn of_tally(job: &JoinJob, tally: Tally, is_stopped: bool) -> Self {
+        let has_compared = job.sides.iter().any(|side| !side.compare.is_empty());
+        Summary { tally, warnings: Vec::new(), notes: Vec::new(), story: None, is_stopped, has_compared }
+    }
+
     /// The summary as one line of JSON, as in `summary.json`.
     pub fn to_json(&self) -> String {
         let Summary { tally, warnings, notes, has_compared, .. } = self;

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use abreast_core::join::{Cardinality, Ledger, Tally};
 use abreast_core::{Side, Sides, Span, Timestamp};
+use abreast_format::message::line_word;
 use abreast_format::time::{Evidence, display_time};
 
 use super::feed::Feed;
@@ -23,11 +24,12 @@ pub(super) fn warnings(plan: &Plan, tally: &Tally, feed: &Feed<'_>, rejections: 
             rejected(plan, &tally.ledger[side], rejections, side)
                 .map(|warning| warning + " The rejected rows have each one's text and reason."),
         );
-        let may_get_more = feed.clock.now() != Timestamp::END && tally.ledger[side].read == 0;
+        let may_get_more =
+            plan.is_share || (feed.clock.now() != Timestamp::END && tally.ledger[side].read == 0);
         warnings.extend(nothing_to_join(tally, side).filter(|_| !may_get_more));
     }
     warnings.extend(ambiguous(plan, tally));
-    warnings.extend(apart(plan, feed).filter(|_| feed.clock.now() == Timestamp::END));
+    warnings.extend(apart(plan, feed).filter(|_| feed.clock.now() == Timestamp::END && !plan.is_share));
     warnings.extend(time_spellings(plan, &feed.intake.facts));
     warnings
 }
@@ -38,26 +40,28 @@ fn late(plan: &Plan, tally: &Tally, feed: &Feed<'_>, side: Side) -> Option<Strin
     let stragglers = of_side.filter_map(|(partition, stamper)| Some((partition, stamper.straggler?)));
     let Some((partition, worst)) = stragglers.max_by_key(|(_, worst)| worst.behind) else {
         return Some(format!(
-            "{} came late: the clock had moved on before their file appeared, or while it was idle or had ended. --grace \
+            "{} came late: the clock had moved on before their partition appeared, or while it was idle or had ended. --grace \
              admits such records, and a longer --disorder or --idle waits for them.",
             count(late, &format!("{side} record"))
         ));
     };
     let needed = Span::from(worst.behind).as_nanos() - plan.rules.grace.as_nanos();
-    let exact = if feed.silence.is_some() || plan.at_end == AtEnd::Keep {
+    let exact = if feed.silence.is_some() || plan.at_end == AtEnd::Keep || partition.topic().is_some() {
         ""
     } else {
         "; without --disorder, files are joined exactly"
     };
     Some(format!(
-        "{} came late. The worst, {} line {}, was {} behind the high mark, {}, set by {}. \
+        "{} came late. The worst, {}, was {} behind the high mark, {}, set by {}. \
          --disorder {} would have been enough{exact}.",
         count(late, &format!("{side} record")),
-        partition.name,
-        worst.line,
+        partition.place(worst.line),
         Span::from(worst.behind),
         display_time(worst.mark),
-        if worst.mark_line == 0 { "an earlier file".to_owned() } else { format!("line {}", worst.mark_line) },
+        match worst.mark_line {
+            0 if partition.topic().is_none() => "an earlier file".to_owned(),
+            line => format!("{} {line}", line_word(&partition.name)),
+        },
         rounded_up(Duration::from_nanos(needed.unsigned_abs())),
     ))
 }
@@ -71,7 +75,7 @@ fn rounded_up(duration: Duration) -> Span {
 pub(crate) fn rejected(plan: &Plan, ledger: &Ledger, rejections: &Rejections, side: Side) -> Option<String> {
     let (cause, commonest) = rejections.causes[side].iter().max_by_key(|(_, cause)| cause.count)?;
     let rejected = ledger.rejected;
-    let place = format!("{} line {}", plan.partitions[commonest.first_partition].name, commonest.first_line);
+    let place = plan.partitions[commonest.first_partition].place(commonest.first_line);
     let detail = match commonest.count {
         1 => format!("At {place}, {}", commonest.first_reason),
         all if all == rejected => format!("The first is at {place}: {}", commonest.first_reason),

@@ -1,0 +1,97 @@
+//! Finds out whether two topics keep a key in like-numbered partitions.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use abreast_core::{Side, Sides};
+use abreast_format::join::{Fields, survey};
+use abreast_format::message::{Envelope, Messages};
+use abreast_format::{Layout, Sameness, display_key, excerpt};
+
+use crate::input::message_layout;
+use crate::words::{count, grouped};
+use crate::{DiffJob, JoinJob};
+
+/// How many keys of each side are remembered.
+const MAX_KEYS: usize = 200_000;
+
+const SAMPLE_BYTES: usize = 512 << 10;
+const MAX_RECORD_BYTES: usize = 1 << 20;
+
+/// The partitions in which keys have been seen.
+#[derive(Clone, Debug)]
+pub struct Placement {
+    fields: Sides<Fields>,
+    layout: Arc<Layout>,
+    /// For each key, the first partition that had it and any other.
+    seen: Sides<HashMap<Vec<u8>, (u32, u32)>>,
+}
+
+impl Placement {
+    /// For the keys of a join.
+    pub fn of_join(job: &JoinJob) -> Self {
+        let sameness = Sameness { nulls: job.nulls.clone(), ignore_case: job.ignore_case };
+        Self::new(|side| Fields::new(&job.sides[side].key, &[], &[], &job.sides[side].filters, &sameness))
+    }
+
+    /// For the keys of a diff.
+    pub fn of_diff(job: &DiffJob) -> Self {
+        let sameness = Sameness { nulls: job.nulls.clone(), ignore_case: job.ignore_case };
+        Self::new(|side| Fields::new(&job.sides[side].key, &[], &[], &[], &sameness))
+    }
+
+    fn new(fields: impl FnMut(Side) -> Fields) -> Self {
+        Placement {
+            fields: Sides::from_fn(fields),
+            layout: message_layout(Default::default()),
+            seen: Sides::default(),
+        }
+    }
+
+    /// Room for a sample of a partition's messages, from this offset on.
+    pub fn messages(&self, side: Side, from: u64) -> Messages {
+        Messages::new(Envelope::of_join(self.fields[side].names()), from, SAMPLE_BYTES, MAX_RECORD_BYTES)
+    }
+
+    /// Takes a sample.
+    pub fn add(&mut self, side: Side, partition: u32, mut messages: Messages) {
+        let seen = &mut self.seen[side];
+        while let Some((block, _)) = messages.take(&self.layout) {
+            survey::keys(&block, &self.fields[side], |key| {
+                if let Some((first, other)) = seen.get_mut(key) {
+                    *other = if partition == *first { *other } else { partition };
+                } else if seen.len() < MAX_KEYS {
+                    seen.insert(key.to_vec(), (partition, partition));
+                }
+            });
+        }
+    }
+
+    /// For each key that both sides have shown: a left partition and a right one, unlike if there are such.
+    fn shared(&self) -> impl Iterator<Item = (&[u8], (u32, u32))> {
+        self.seen[Side::Left].iter().filter_map(|(key, left)| {
+            let right = self.seen[Side::Right].get(key)?;
+            let pairs = [(left.0, right.0), (left.1, right.0), (left.0, right.1)];
+            Some((&key[..], pairs.into_iter().find(|(left, right)| left != right).unwrap_or(pairs[0])))
+        })
+    }
+
+    /// How many keys both sides have shown.
+    pub fn shared_keys(&self) -> usize {
+        self.shared().count()
+    }
+
+    /// What to tell people if some are in unlike partitions.
+    pub fn warning(&self) -> Option<String> {
+        let apart = || self.shared().filter(|(_, (left, right))| left != right);
+        let (key, (left, right)) = apart().min()?;
+        Some(format!(
+            "The topics place the same keys differently: {} of {} seen in both, such as '{}' in the left's partition \
+             {left} and the right's {right}. A task sees only like-numbered partitions, so such records never meet. \
+             Leave --group out, or write both topics by that key and with one partitioner.",
+            grouped(apart().count() as u64),
+            count(self.shared_keys() as u64, "key"),
+            excerpt(display_key(key).as_bytes()),
+        ))
+    }
+}
