@@ -7,6 +7,7 @@ import os
 
 from compare import Settings, against_flink, against_peers, in_memory, options
 from durability import checkpoints
+from kafka import kafka
 from predictions import predictions
 from scaling import growth
 from soak import soak
@@ -17,6 +18,7 @@ PARTS = {
     "options": options,
     "predictions": predictions,
     "checkpoints": checkpoints,
+    "kafka": kafka,
     "soak": soak,
     "scaling": growth,
     "flink": against_flink,

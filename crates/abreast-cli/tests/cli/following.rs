@@ -103,7 +103,7 @@ fn a_file_that_appears_starts_with_its_watermark_at_the_clock() {
     running.until_it_has_read([5, 3]);
     shell.append("in/2.csv", "W,99\n");
     running.until_it_says("pending");
-    let ran = running.stop().says(&[r#""late_by":5}"#, "before their file appeared"]);
+    let ran = running.stop().says(&[r#""late_by":5}"#, "before their partition appeared"]);
     assert_eq!(told(&ran.rows()), "matched A, late B, matched C, pending X");
 }
 

@@ -17,6 +17,9 @@ pub const PATIENCE: Duration = Duration::from_secs(60);
 
 pub const FLAGS: &str = "--key k --time t --within 10s --cardinality one-to-one";
 
+/// The mock cluster's connections are inherited, and would stay open when its broker goes down.
+const CLOSE_INHERITED: &str = r#"for fd in /dev/fd/*; do fd=${fd##*/}; ((fd < 3)) || exec {fd}>&-; done"#;
+
 pub struct Shell(TempDir);
 
 #[derive(Debug)]
@@ -88,7 +91,7 @@ impl Shell {
         let binaries = Path::new(env!("CARGO_BIN_EXE_abreast")).parent().unwrap();
         let outputs = [(); 2].map(|()| NamedTempFile::new_in(self.0.path()).unwrap());
         let child = Command::new("bash")
-            .args(["-o", "pipefail", "-c", command])
+            .args(["-o", "pipefail", "-c", &format!("{CLOSE_INHERITED}\n{command}")])
             .env("PATH", format!("{}:{}", binaries.display(), std::env::var("PATH").unwrap()))
             .current_dir(self.path(""))
             .stdin(Stdio::null())

@@ -29,7 +29,10 @@ impl Tasks {
             (Totals::Join(sum), Totals::Join(totals)) if is_same_job => sum.add(*totals),
             (Totals::Diff(sum), Totals::Diff(totals)) if is_same_job => sum.add(*totals),
             _ => {
-                return Err(Error::state(&self.sum.directory, "its tasks were begun with different settings"));
+                return Err(Error::state(
+                    &self.sum.directory,
+                    "its tasks were begun with different settings",
+                ));
             }
         }
         own.partitions.extend(other.partitions);

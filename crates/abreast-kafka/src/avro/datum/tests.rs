@@ -1,1 +1,78 @@
+use apache_avro::types::Value;
+use serde_json::json;
 
+use super::*;
+
+fn decoded(schema: &str, datum: &[u8]) -> Result<String, &'static str> {
+    let mut out = Vec::new();
+    to_json(&WriterSchema::parse(schema, &[]).unwrap(), datum, &mut out, 1 << 12)?;
+    Ok(String::from_utf8(out).unwrap())
+}
+
+#[test]
+fn each_type_has_its_spelling_and_damage_has_its_limit() {
+    let logical = |base: &str, name: &str| {
+        json!({"type": base, "logicalType": name, "precision": 30, "scale": 3}).to_string()
+    };
+    let list =
+        r#"{"type":"record","name":"L","namespace":"n","fields":[{"name":"next","type":["null","L"]}]}"#;
+    let cases: &[(&str, &[u8], Result<&str, &str>)] = &[
+        (&logical("bytes", "decimal"), b"\x02\xfb", Ok("-0.005")),
+        (&logical("bytes", "decimal"), b"\x14\x01\0\0\0\0\0\0\0\0\0", Ok("4722366482869645213.696")),
+        (&logical("bytes", "big-decimal"), b"\x06\x02\x0c\x03", Ok("1200")),
+        (&logical("int", "date"), b"\x01", Ok(r#""1969-12-31""#)),
+        (&logical("int", "time-millis"), b"\xd2\x0f", Ok(r#""00:00:01.001""#)),
+        (&logical("long", "timestamp-micros"), b"\x02", Ok(r#""1970-01-01T00:00:00.000001Z""#)),
+        (&logical("long", "local-timestamp-nanos"), b"\x02", Ok(r#""1970-01-01T00:00:00.000000001""#)),
+        (
+            &logical("long", "timestamp-millis"),
+            b"\xfe\xff\xff\xff\xff\xff\xff\xff\xff\x01",
+            Ok("9223372036854775807"),
+        ),
+        (r#""float""#, &0.1_f32.to_le_bytes(), Ok("0.1")),
+        (r#""double""#, &f64::NAN.to_le_bytes(), Ok(r#""NaN""#)),
+        (r#""bytes""#, b"\x02\xff", Ok(r#""/w==""#)),
+        (r#"{"type":"array","items":"int"}"#, b"\x01\x02\x04\x02\x06\0", Ok("[2,3]")),
+        (list, b"\x02\0", Ok(r#"{"next":{"next":null}}"#)),
+        (list, &[2; 200], Err("it nests deeper than the limit of 100 levels")),
+        (
+            r#"{"type":"array","items":"null"}"#,
+            b"\xfe\xff\xff\xff\x7f",
+            Err("as JSON it is longer than --max-record-size"),
+        ),
+        (r#""string""#, b"\xfe\xff\xff\xff\x7f", Err(CUT_SHORT)),
+        (r#""long""#, &[0xFF; 10], Err("a number is too long")),
+        (r#""long""#, b"\0\0", Err("more follows it")),
+    ];
+    for &(schema, datum, expected) in cases {
+        assert_eq!(decoded(schema, datum), expected.map(String::from), "{schema}");
+    }
+}
+
+#[test]
+fn it_reads_what_the_library_writes_and_any_damage_gives_json_or_a_reason() {
+    let text = json!({"type": "record", "name": "R", "fields": [
+        {"name": "n", "type": "long"},
+        {"name": "e", "type": {"type": "enum", "name": "E", "symbols": ["A", "B"]}},
+        {"name": "m", "type": {"type": "map", "values": {"type": "array", "items": ["null", "string", "boolean", "E"]}}}]})
+    .to_string();
+    let (schema, mut random) = (Schema::parse_str(&text).unwrap(), fastrand::Rng::with_seed(8));
+    let writer = apache_avro::writer::datum::GenericDatumWriter::builder(&schema).build().unwrap();
+    for _ in 0..500 {
+        let mut item = || match random.usize(..3) {
+            0 => json!(null),
+            1 => json!(String::from_iter([random.char(..), '"', '\n'])),
+            _ => json!(random.bool()),
+        };
+        let record =
+            json!({"m": {"a": [item(), item()], "": []}, "n": random.i64(..) >> random.u32(..64), "e": "B"});
+        let mut datum = writer
+            .write_value_to_vec(Value::try_from(record.clone()).unwrap().resolve(&schema).unwrap())
+            .unwrap();
+        assert_eq!(decoded(&text, &datum).unwrap().parse::<serde_json::Value>().unwrap(), record);
+
+        let place = random.usize(..datum.len());
+        datum[place] = random.u8(..);
+        assert!(decoded(&text, &datum).ok().is_none_or(|json| json.parse::<serde_json::Value>().is_ok()));
+    }
+}

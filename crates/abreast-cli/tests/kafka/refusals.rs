@@ -1,0 +1,106 @@
+//! What goes wrong at the start, and what must never be shown.
+
+use std::net::TcpListener;
+
+use rdkafka::types::RDKafkaRespErr;
+
+use crate::avro::registry;
+use crate::cluster::Cluster;
+use crate::shell::{FLAGS, Shell};
+
+pub fn a_cluster_that_is_not_there_or_says_no_is_trouble() {
+    let (shell, cluster, mock) = (Shell::with(&[("a.csv", "k,t\nA,1\n")]), Cluster::any(), Cluster::mock());
+    let (mute, closed) = (TcpListener::bind("127.0.0.1:0").unwrap(), Cluster::mock());
+    closed.mock.as_ref().unwrap().broker_down(1).unwrap();
+    let forbidden = mock.topic("forbidden", 1);
+    mock.mock
+        .as_ref()
+        .unwrap()
+        .topic_error(&forbidden.name, RDKafkaRespErr::RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED)
+        .unwrap();
+    let runs = [
+        (format!("kafka://{}/t a.csv", mute.local_addr().unwrap()), "no broker has answered in"),
+        (format!("a.csv {}", closed.url("t")), "cannot reach a broker"),
+        (format!("a.csv a.csv --out {}", closed.url("t")), "cannot reach a broker"),
+        (format!("{} a.csv", cluster.url("missing")), "the cluster has no topic"),
+        (format!("{forbidden} a.csv"), "Topic authorization failed"),
+        (format!("{}/1 a.csv", cluster.topic("one", 1)), "numbered from 0 to 0"),
+    ];
+    let started =
+        runs.map(|(sides, said)| (shell.start(&format!("join {sides} {FLAGS} --disorder 0")), said));
+    started.into_iter().for_each(|(run, said)| drop(run.wait().fails_with(&[said])));
+}
+
+pub fn settings_that_cannot_work_are_refused() {
+    let (shell, cluster) = (Shell::with(&[("a.csv", "k,t\nA,1\n")]), Cluster::any());
+    let (topic, out) = (cluster.topic("out.matched", 1), cluster.url("rows"));
+    let mut cases = vec![
+        (format!("{topic} a.csv --follow --until latest"), "cannot go with --until"),
+        (format!("{topic} a.csv --from soon"), "'soon' is not earliest, latest, or a time"),
+        (format!("{topic} a.csv --right-from latest"), "--right-from needs that side to be kafka://"),
+        (format!("{topic} a.csv -X isolation.level=read_uncommitted"), "abreast sets this itself"),
+        (format!("{topic} a.csv -X fetch.wiat.max.ms=1"), "No such configuration property"),
+        (format!("{topic} a.csv -X client.id='${{env:UNSET_NAME}}'"), "the environment has no UNSET_NAME"),
+        (format!("{topic} a.csv --out {}", cluster.url("out")), "would read its own rows"),
+        (format!("{topic} a.csv --out {out} --delivery exactly-once"), "needs --state"),
+        (format!("{topic} a.csv --out {out} --state s --checkpoint-every 1h"), "can be 10m at most"),
+        (format!("{topic} a.csv --out {out} --format csv"), "needs --out DIR"),
+        (format!("{topic} a.csv --group g --state s"), "both sides must be whole topics"),
+        (format!("{topic} {topic} --group g"), "needs a --state"),
+        (format!("{topic} {topic} --group g --state s --out rows"), "could still write to a directory"),
+        ("a.csv a.csv --delivery at-least-once".to_owned(), "--delivery needs an --out that is kafka://"),
+    ];
+    if !cfg!(feature = "full") {
+        let lacking = [
+            "-X security.protocol=SASL_SSL",
+            "-X sasl.username=me",
+            "--schema-registry https://127.0.0.1",
+            "--state s3://b/p",
+        ];
+        cases.extend(lacking.map(|flag| (format!("{topic} a.csv {flag}"), "--features full")));
+    }
+    cases.into_iter().for_each(|(arguments, said)| {
+        drop(shell.join(&format!("{arguments} --disorder 0")).fails_with(&[said]))
+    });
+    shell.join(&format!("{topic} a.csv")).fails_with(&["a topic is read only once", "--disorder all"]);
+    assert_eq!(shell.list(""), ["a.csv"]);
+}
+
+pub fn no_secret_is_shown_or_stored() {
+    let (cluster, registry) = (Cluster::any(), registry());
+    let topic = cluster.topic("t", 1);
+    topic.events(0, "A@1 B@2");
+    let config = format!(
+        "schema-registry = 'http://me:p%40ss@{registry}'\n[kafka]\nclient.id = '${{file:secret}}'\ncheck.crcs = false\n\
+         [out-kafka]\n'client.rack' = '${{env:SECRET}}'\n"
+    );
+    let shell = Shell::with(&[
+        ("secret", "hunter2\n"),
+        ("job.toml", &config),
+        ("broken.toml", "[kafka]\nsasl.password = hunter2\n"),
+    ]);
+    let join = format!("SECRET=hunter2 abreast join {topic} {topic} {FLAGS} --disorder 0");
+    let out = format!(
+        "--out {} {} --state made/state --summary made/summary.json --report made/report.html",
+        cluster.url("out"),
+        cluster.delivery()
+    );
+    let runs = [
+        shell.run(&format!("mkdir made; {join} --config job.toml {out} -X debug=conf,broker")).exits(0).says(&["client.id = [hidden]"]),
+        shell.run(&format!("abreast profile {topic} {topic} --key k --time t --schema-registry http://me:p%40ss@{registry}")).exits(0),
+        shell.run(&format!("{join} -X 'fetch.wait.max.ms=${{env:SECRET}}'")).exits(2),
+        shell.run(&format!("{join} -X hunter2")).exits(2),
+        shell.run(&format!("{join} --config broken.toml")).fails_with(&["line 2"]),
+        shell.run(&format!("{join} --out kafka://me:hunter2@127.0.0.1/t")).exits(2),
+    ];
+    for ran in runs {
+        assert!(
+            !["hunter2", "p%40ss", "p@ss"]
+                .iter()
+                .any(|secret| (ran.stdout.clone() + &ran.stderr).contains(secret)),
+            "{ran:#?}"
+        );
+    }
+    shell.run("grep -rqE 'hunter2|p%40ss|p@ss' made").exits(1);
+    shell.run(&format!("grep -q {registry} made/report.html")).exits(0);
+}
