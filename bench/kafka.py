@@ -4,9 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-import shutil
-import signal
-import socket
 import subprocess
 import sys
 import uuid
@@ -22,7 +19,6 @@ from harness import (
     ABREAST,
     OUT,
     ROOT,
-    SCRATCH,
     Command,
     Run,
     cell,
@@ -37,72 +33,63 @@ from harness import (
 )
 
 RECEIPTS = 2_000_000
-PARTITIONS = 6
-DRAIN = ROOT / "target" / "release" / "examples" / "drain"
+EXAMPLES = ROOT / "target" / "release" / "examples"
+DRAIN = EXAMPLES / "drain"
 
-# By default a consumer whose queue has filled fetches nothing for a second, which would flatter us.
-TUNED = ["fetch.queue.backoff.ms=2", "fetch.wait.max.ms=50"]
-SMALL_QUEUE = [*TUNED, "queued.min.messages=20000", "max.partition.fetch.bytes=262144"]
+# The mock keeps 5 MiB of each.
+PARTITIONS = 64
 
+# noida-db sends all that a partition has, whatever size was asked for.
+ANY_SIZE = ["receive.message.max.bytes=2000000000"]
 
-@contextmanager
-def broker() -> Iterator[str]:
-    """The cluster that ABREAST_TEST_KAFKA names, or else noida-db on loopback."""
-    if given := os.environ.get("ABREAST_TEST_KAFKA"):
-        yield given
-        return
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    folder = SCRATCH / "broker"
-    command: Command = [Path(sys.executable).with_name("noida-db"), "start", "--only", "kafka"]
-    command = [*command, "--host", "127.0.0.1", "--kafka-port", str(port), "--data-dir", folder]
-    server = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, process_group=0)
-    try:
-        yield f"127.0.0.1:{port}"
-    finally:
-        # Its launcher does not pass signals on.
-        os.killpg(server.pid, signal.SIGKILL)
-        server.wait()
-        shutil.rmtree(folder, ignore_errors=True)
+# By default a consumer whose queue has filled fetches nothing for a second, which flatters us.
+TUNED = [*ANY_SIZE, "fetch.queue.backoff.ms=2", "fetch.wait.max.ms=50"]
 
 
 @contextmanager
-def topics(brokers: str, files: list[Path]) -> Iterator[list[str]]:
-    """A topic for each file, with its lines as messages, keyed by their receipts."""
-    admin = AdminClient({"bootstrap.servers": brokers, "log_level": 0})
-    names = [f"abreast-bench-{uuid.uuid4().hex[:8]}" for _ in files]
-    for made in admin.create_topics([NewTopic(name, PARTITIONS) for name in names]).values():
-        made.result()
-    try:
-        producer = Producer({"bootstrap.servers": brokers, "enable.idempotence": True, "linger.ms": 100})
-        for name, file in zip(names, files, strict=True):
-            with file.open("rb") as lines:
-                for nth, line in enumerate(lines):
-                    producer.produce(name, line.rstrip(), json.loads(line)["receipt_id"])
-                    if nth % 20_000 == 0:
-                        producer.flush()
-        producer.flush()
-        yield names
-    finally:
-        for deleted in admin.delete_topics(names).values():
-            deleted.result()
+def cluster(topics: list[str]) -> Iterator[str]:
+    """The brokers of one that has these topics: that of ABREAST_TEST_KAFKA, or else librdkafka's mock."""
+    if brokers := os.environ.get("ABREAST_TEST_KAFKA"):
+        admin = AdminClient({"bootstrap.servers": brokers})
+        for made in admin.create_topics([NewTopic(name, PARTITIONS) for name in topics]).values():
+            made.result()
+        try:
+            yield brokers
+        finally:
+            for deleted in admin.delete_topics(topics).values():
+                deleted.result()
+    else:
+        command: Command = [EXAMPLES / "mock_cluster", str(PARTITIONS), *topics]
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as mock:
+            assert mock.stdout
+            yield mock.stdout.readline().strip()
+
+
+def produce(brokers: str, topic: str, file: Path) -> None:
+    """Each line is a message, keyed by its receipt."""
+    producer = Producer({"bootstrap.servers": brokers, "enable.idempotence": True, "linger.ms": 1_000})
+    with file.open("rb") as lines:
+        for nth, line in enumerate(lines):
+            producer.produce(topic, line.rstrip(), json.loads(line)["receipt_id"])
+            if nth % 50_000 == 0:
+                producer.flush()
+    producer.flush()
 
 
 def kafka(settings: Settings) -> None:
-    subprocess.run(["cargo", "build", "--release", "--locked", "--quiet", "--example", "drain"], check=True)
+    subprocess.run(["cargo", "build", "--release", "--locked", "--quiet", "--examples"], check=True)
     flags = [*STREAMING.split(), "one-to-one", "--out", str(OUT), "--threads", str(settings.threads)]
-    with (
-        workload("receipts-jsonl", int(RECEIPTS * settings.scale)) as folder,
-        broker() as brokers,
-        topics(brokers, sides(folder)) as names,
-    ):
+    names = [f"abreast-bench-{uuid.uuid4().hex[:8]}-{side}" for side in ("left", "right")]
+    with workload("receipts-jsonl", int(RECEIPTS * settings.scale)) as folder, cluster(names) as brokers:
+        for topic, file in zip(names, sides(folder), strict=True):
+            produce(brokers, topic, file)
         expect(measure([ABREAST, "join", *sides(folder), *flags], []))
         answer = join_answer()
         join: Command = [ABREAST, "join", *(f"kafka://{brokers}/{name}" for name in names), *flags]
         cases: dict[str, Command] = {
-            "bare consumers, as they come": [DRAIN, brokers, *names],
-            "bare consumers, without the wait": [DRAIN, brokers, *names, *TUNED],
-            "the same, with small queues": [DRAIN, brokers, *names, *SMALL_QUEUE],
+            "a bare consumer": [DRAIN, brokers, ",".join(names), *ANY_SIZE],
+            "the same, tuned": [DRAIN, brokers, ",".join(names), *TUNED],
+            "one for each topic, tuned": [DRAIN, brokers, *names, *TUNED],
             "`abreast join`": join,
             "`abreast join --state`": [*join, "--state", OUT / "state"],
         }
@@ -113,8 +100,8 @@ def kafka(settings: Settings) -> None:
                 if command[0] == ABREAST and join_answer() != answer:
                     sys.exit(f"{name} has other rows than the join of the files")
     messages = int(next(iter(runs.values()))[0].output.split("messages: ")[1])
-    fastest = min(typical(runs[name])[0] for name, command in cases.items() if command[0] == DRAIN)
-    heading(f"{messages:,} messages", "Time and memory", "Messages a second", "Of the fastest bare consumers")
+    seconds = {name: typical(each)[0] for name, each in runs.items()}
+    heading(f"{messages:,} messages", "Time and memory", "Messages a second", "The join's rate ÷ this")
     for name, each in runs.items():
-        seconds = typical(each)[0]
-        row(name, cell(each), f"{messages / seconds:,.0f}", f"{fastest / seconds:.0%}")
+        share = seconds[name] / seconds["`abreast join`"]
+        row(name, cell(each), f"{messages / seconds[name]:,.0f}", f"{share:.0%}")

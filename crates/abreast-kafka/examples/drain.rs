@@ -1,6 +1,6 @@
-//! Reads topics to their ends with a bare consumer each, and does nothing else: the benchmark's yardstick.
+//! Reads topics to their ends with bare consumers, and does nothing else: the benchmark's yardstick.
 //!
-//! `drain BROKERS TOPIC… [NAME=VALUE…]`
+//! `drain BROKERS TOPIC[,TOPIC]… [NAME=VALUE…]`, with a consumer and a thread for each list.
 
 use std::time::Duration;
 
@@ -10,13 +10,14 @@ use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 
-/// Returns how many messages it has.
-fn drain(config: &ClientConfig, topic: &str) -> KafkaResult<u64> {
+/// Returns how many messages they have.
+fn drain(config: &ClientConfig, topics: &str) -> KafkaResult<u64> {
     let consumer: BaseConsumer = config.create()?;
-    let (metadata, mut partitions) =
-        (consumer.fetch_metadata(Some(topic), PATIENCE)?, TopicPartitionList::new());
-    for partition in metadata.topics()[0].partitions() {
-        partitions.add_partition_offset(topic, partition.id(), Offset::Beginning)?;
+    let mut partitions = TopicPartitionList::new();
+    for topic in topics.split(',') {
+        for partition in consumer.fetch_metadata(Some(topic), PATIENCE)?.topics()[0].partitions() {
+            partitions.add_partition_offset(topic, partition.id(), Offset::Beginning)?;
+        }
     }
     consumer.assign(&partitions)?;
     let (mut messages, mut unfinished) = (0, partitions.count());

@@ -18,7 +18,11 @@ pub fn a_cluster_that_is_not_there_or_says_no_is_trouble() {
         .unwrap()
         .topic_error(&forbidden.name, RDKafkaRespErr::RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED)
         .unwrap();
+    let large = cluster.topic("large", 1);
+    large.send(0, [&*"x".repeat(10_000)]);
+    let small = "-X receive.message.max.bytes=2000 -X fetch.max.bytes=1000 -X message.max.bytes=1000";
     let runs = [
+        (format!("{large} a.csv {small}"), "a broker's answer cannot be read"),
         (format!("kafka://{}/t a.csv", mute.local_addr().unwrap()), "no broker has answered in"),
         (format!("a.csv {}", closed.url("t")), "cannot reach a broker"),
         (format!("a.csv a.csv --out {}", closed.url("t")), "cannot reach a broker"),

@@ -5,6 +5,7 @@
 
 mod cursor;
 mod offsets;
+mod queue;
 mod watch;
 
 use std::fmt;
@@ -162,9 +163,11 @@ fn consumer(endpoint: &Endpoint, group_id: &str, queue_bytes: u64) -> Result<Arc
         ("queued.min.messages", &messages),
         ("max.partition.fetch.bytes", &fetch_bytes),
         // A partition whose queue has room again waits for both of these.
-        ("fetch.queue.backoff.ms", "2"),
+        ("fetch.queue.backoff.ms", "15"),
         ("fetch.wait.max.ms", "50"),
         ("check.crcs", "true"),
+        // Some brokers send all that a partition has, whatever size was asked for.
+        ("receive.message.max.bytes", "2000000000"),
     ];
     let needs = [
         // librdkafka wants one, though the reader neither joins the group nor commits to it.

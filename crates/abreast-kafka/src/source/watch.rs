@@ -10,8 +10,8 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use abreast::connect::Extent;
-use rdkafka::consumer::BaseConsumer;
-use rdkafka::error::KafkaError;
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 
 use super::offsets::{Bound, ask};
 use crate::client::{Endpoint, Listener, Scout};
@@ -23,6 +23,7 @@ const TIMEOUT: Duration = Duration::from_millis(1_500);
 
 /// People are told of an outage that has lasted this long.
 const TELL_AFTER: Duration = Duration::from_secs(1);
+const TELL_AGAIN: Duration = Duration::from_secs(60);
 
 /// A partition that is being read.
 struct Slot {
@@ -109,6 +110,7 @@ impl Watch {
     }
 
     fn keep_listening(&self, consumer: &BaseConsumer<Listener>) {
+        let (reason, mut told_at) = (|| consumer.context().heard().reason.unwrap_or_default(), None);
         while !self.is_stopped.load(Relaxed) {
             let Some(event) = consumer.poll(ASK_EVERY) else { continue };
             let mut known = locked(&self.known);
@@ -117,7 +119,21 @@ impl Watch {
                 Err(KafkaError::MessageConsumptionFatal(code)) => {
                     known.failure = Some(format!("the consumer has failed: {code}"))
                 }
-                Err(_) => {}
+                Err(KafkaError::MessageConsumption(Code::BadMessage)) => {
+                    known.failure = Some(format!("a broker's answer cannot be read: {}", reason()))
+                }
+                // The questions fail too then, and tell of it if it lasts.
+                Err(KafkaError::MessageConsumption(
+                    Code::BrokerTransportFailure | Code::AllBrokersDown | Code::Resolve,
+                )) => {}
+                Err(_) if told_at.is_some_and(|at: Instant| at.elapsed() < TELL_AGAIN) => {}
+                Err(_) => {
+                    consumer
+                        .context()
+                        .endpoint
+                        .tell(format!("a fetch has failed, and is tried again: {}", reason()));
+                    told_at = Some(Instant::now());
+                }
             }
             known
                 .slots

@@ -21,6 +21,11 @@ use crate::state::{FrameWriter, Section};
 /// Finding a release costs a little for every run, so it takes about this much from each.
 const RELEASE_BYTES_PER_RUN: usize = 8 << 10;
 
+/// With many partitions, a step moves the clock past only a few records of each run. So a release waits for a step
+/// for every so many runs.
+const RUNS_PER_STEP: usize = 16;
+const MAX_STEPS_PER_RELEASE: usize = 16;
+
 const MAX_CHUNK_BYTES: usize = 32 << 20;
 
 /// A chunk of every eviction may be back in memory at once, so each is this small a part of it.
@@ -79,7 +84,9 @@ impl<'a> Ahead<'a> {
     }
 
     pub fn has_room(&self) -> bool {
-        self.eviction.is_none() && self.backlog < self.budget.depth && !self.should_evict()
+        self.eviction.is_none()
+            && self.backlog < self.budget.depth.max(2 * self.steps_per_release())
+            && !self.should_evict()
     }
 
     fn should_evict(&self) -> bool {
@@ -97,7 +104,16 @@ impl<'a> Ahead<'a> {
 
     /// Whether a release would be of a good size.
     pub fn has_backlog(&self) -> bool {
-        2 * self.backlog >= self.budget.depth.min(MAX_LOADS)
+        2 * self.backlog >= self.budget.depth.min(MAX_LOADS) && !self.is_gathering()
+    }
+
+    /// Whether so many runs are held that a release had better wait for more steps, if those are coming.
+    pub fn is_gathering(&self) -> bool {
+        self.backlog < self.steps_per_release()
+    }
+
+    fn steps_per_release(&self) -> usize {
+        (self.held.runs() / RUNS_PER_STEP).min(MAX_STEPS_PER_RELEASE)
     }
 
     pub fn push(&mut self, records: Option<Sorted>, clock: Timestamp) {

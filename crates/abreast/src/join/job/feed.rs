@@ -139,6 +139,15 @@ impl<'a> Feed<'a> {
         !self.plan.is_following && self.unfinished.iter().all(|&count| count == 0)
     }
 
+    /// Whether the partition that is furthest behind has more.
+    pub fn is_flowing(&self) -> bool {
+        self.clock
+            .readers
+            .furthest_behind()
+            .next()
+            .is_some_and(|behind| self.intake.status(behind) != Status::Silent)
+    }
+
     /// How far in time the input has reached.
     pub fn reached(&self) -> Timestamp {
         self.stampers.iter().map(|each| each.reached(&self.plan.rules)).max().unwrap_or(Timestamp::START)

@@ -125,6 +125,10 @@ impl<'a> JoinPipeline<'a> {
         self.overseer.pace == Pace::Run || (self.overseer.pace == Pace::Stop && is_live)
     }
 
+    fn awaits_steps(&self) -> bool {
+        self.ahead.is_gathering() && !self.is_closing() && self.ahead.has_room() && self.feed.is_flowing()
+    }
+
     fn may_take_in(&self) -> bool {
         if self.releases() { self.ahead.has_room() } else { !self.ahead.is_evicting() }
     }
@@ -214,7 +218,7 @@ impl<'a> JoinPipeline<'a> {
         }
         if self.releases()
             && self.shards.has_room()
-            && (self.ahead.has_backlog() || self.shards.is_idle())
+            && (self.ahead.has_backlog() || (self.shards.is_idle() && !self.awaits_steps()))
             && let Some(release) = self.ahead.release()
         {
             self.output.make_encoder(self.plan, &self.feed.intake)?;
