@@ -34,7 +34,10 @@ def scram(user, password):
     first = (yield).removeprefix(b"n,,")
     challenge = b"r=" + first.split(b",r=")[1] + b"front,s=" + base64.b64encode(b"salt") + b",i=4096"
     final, proof = (yield challenge, False).rsplit(b",p=", 1)
-    salted, said = hashlib.pbkdf2_hmac("sha256", password, b"salt", 4096), b",".join([first, challenge, final])
+    salted, said = (
+        hashlib.pbkdf2_hmac("sha256", password, b"salt", 4096),
+        b",".join([first, challenge, final]),
+    )
     client_key, server_key = (hmac.digest(salted, name, "sha256") for name in (b"Client Key", b"Server Key"))
     signature = hmac.digest(hashlib.sha256(client_key).digest(), said, "sha256")
     expected = bytes(one ^ other for one, other in zip(client_key, signature, strict=True))

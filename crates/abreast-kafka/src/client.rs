@@ -41,9 +41,16 @@ impl Endpoint {
 
     pub fn config(&self, defaults: &[(&str, &str)], needs: &[(&str, Option<&str>)]) -> ClientConfig {
         let mut config = self.properties.config(&self.address.brokers, defaults, needs);
-        let is_debugging = self.properties.get("debug").is_some();
-        config.set_log_level(if is_debugging { RDKafkaLogLevel::Debug } else { RDKafkaLogLevel::Emerg });
+        config.set_log_level(if self.is_debugging() {
+            RDKafkaLogLevel::Debug
+        } else {
+            RDKafkaLogLevel::Emerg
+        });
         config
+    }
+
+    fn is_debugging(&self) -> bool {
+        self.properties.get("debug").is_some()
     }
 
     pub fn listener(&self) -> Listener {
@@ -91,7 +98,9 @@ impl Listener {
 
 impl ClientContext for Listener {
     fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
-        self.endpoint.tell(self.endpoint.properties.scrubbed(&format!("{facility} {message}")));
+        if self.endpoint.is_debugging() {
+            self.endpoint.tell(self.endpoint.properties.scrubbed(&format!("{facility} {message}")));
+        }
     }
 
     fn error(&self, error: KafkaError, reason: &str) {
@@ -117,7 +126,7 @@ pub(crate) struct Scout(pub BaseConsumer<Listener>);
 impl Scout {
     /// Takes in the errors that have been reported.
     pub fn listen(&self) -> Heard {
-        while self.0.poll(Duration::ZERO).is_some() {}
+        drain(&self.0);
         self.0.context().heard()
     }
 
@@ -169,6 +178,11 @@ pub(crate) fn count<C: ClientContext>(
         Some((None, partitions @ 1..)) => Ok(partitions as u32),
         _ => Err(Code::UnknownTopicOrPartition),
     })
+}
+
+/// Takes a consumer's events, when it has no partitions. With no time at all, a line of the log would end that.
+pub(crate) fn drain(consumer: &BaseConsumer<Listener>) {
+    while consumer.poll(Duration::from_millis(1)).is_some() {}
 }
 
 /// Closes a client without waiting for it, which takes long if its broker is away.

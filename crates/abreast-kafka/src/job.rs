@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use abreast::connect::{Placement, Publisher};
+use abreast::connect::{Placement, Publisher, settings_of_diff, settings_of_join};
 use abreast::{
     DiffJob, Error, Input, JoinJob, Kind, Live, Reason, Resources, Sides, State, Summary, Tasks, Verdict,
 };
@@ -52,7 +52,10 @@ mod sealed {
 
         fn placement(&self) -> Placement;
 
-        fn outcome_of(&self, tasks: &Tasks) -> Result<Self::Found, Error>;
+        /// Its command, and the flags that bear on its rows.
+        fn settings(&self) -> (&'static str, Vec<String>);
+
+        fn outcome_of(&self, tasks: Option<&Tasks>) -> Result<Self::Found, Error>;
 
         fn warnings(outcome: &mut Self::Found) -> &mut Vec<String>;
 
@@ -89,8 +92,12 @@ impl sealed::Job for JoinJob {
         Placement::of_join(self)
     }
 
-    fn outcome_of(&self, tasks: &Tasks) -> Result<Summary, Error> {
-        tasks.summary(self)
+    fn settings(&self) -> (&'static str, Vec<String>) {
+        ("join", settings_of_join(self))
+    }
+
+    fn outcome_of(&self, tasks: Option<&Tasks>) -> Result<Summary, Error> {
+        Tasks::summary(tasks, self)
     }
 
     fn warnings(summary: &mut Summary) -> &mut Vec<String> {
@@ -132,8 +139,12 @@ impl sealed::Job for DiffJob {
         Placement::of_diff(self)
     }
 
-    fn outcome_of(&self, tasks: &Tasks) -> Result<Verdict, Error> {
-        tasks.verdict(self)
+    fn settings(&self) -> (&'static str, Vec<String>) {
+        ("diff", settings_of_diff(self))
+    }
+
+    fn outcome_of(&self, tasks: Option<&Tasks>) -> Result<Verdict, Error> {
+        Tasks::verdict(tasks, self)
     }
 
     fn warnings(verdict: &mut Verdict) -> &mut Vec<String> {

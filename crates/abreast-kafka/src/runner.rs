@@ -89,6 +89,12 @@ impl<'a, J: Job> Runner<'a, J> {
         Ok(Runner { output, transactions, state, temp_dir, otherwise })
     }
 
+    /// Where and how the rows go, in words that no other address of the brokers changes.
+    pub fn output_settings(&self) -> impl Iterator<Item = String> {
+        let out = self.output.iter().map(|endpoint| format!("--out kafka://…/{}", endpoint.address.topic));
+        out.chain(self.transactions.iter().map(|(id, _)| format!("exactly once as {id}")))
+    }
+
     /// Runs a job that is no task. If an outage outlasts its transaction, it goes back to its last checkpoint.
     pub fn run_alone(&self, job: &J) -> Result<J::Outcome> {
         let (mut limit, progress) = (Some(FIRST_START), job.clone().parts().resources.progress.clone());
@@ -139,6 +145,13 @@ impl<'a, J: Job> Runner<'a, J> {
         }
         let ended = writer.as_ref().map_or_else(|| (self.otherwise)(&job), |writer| job.publish(&**writer));
         ended.map_err(|error| {
+            // A process that wakes from a long sleep finds its transaction expired, and must not take the job back.
+            let expired = writer.as_ref().filter(|writer| writer.setback() == Some(Setback::Expired));
+            if let Some(writer) =
+                expired.filter(|_| keeper.as_ref().is_some_and(|keeper| keeper.has_successor()))
+            {
+                return Failure { error: writer.fenced(), setback: Some(Setback::Superseded) };
+            }
             let superseded =
                 keeper.is_some_and(|keeper| keeper.is_superseded()).then_some(Setback::Superseded);
             // People know the state by the name that they gave it.
@@ -167,11 +180,12 @@ fn transactions(kafka: &Kafka, job: &Parts<'_>) -> Result<Option<(String, Durati
         let problem = "--delivery exactly-once needs --state, to resume from after a crash";
         return output.delivery.map_or(Ok(None), |_| Err(settings(problem)));
     };
-    if state.checkpoint_every > LONGEST_INTERVAL && output.properties.get("transaction.timeout.ms").is_none()
-    {
+    let stated = output.properties.get("transaction.timeout.ms").and_then(|millis| millis.parse().ok());
+    let longest = stated.map_or(LONGEST_INTERVAL, |millis: u64| Duration::from_millis(millis / 3 * 2).into());
+    if state.checkpoint_every > longest {
         return Err(settings(format!(
-            "a transaction lasts from one checkpoint to the next, so --checkpoint-every can be {LONGEST_INTERVAL} at most, \
-             unless the brokers allow more and -X transaction.timeout.ms says so"
+            "a transaction lasts from one checkpoint to the next, so --checkpoint-every can be {longest} at most, unless \
+             the brokers allow a longer -X transaction.timeout.ms"
         )));
     }
     let usual = format!("abreast.{}", kafka.group.as_deref().unwrap_or(&output.address.topic));

@@ -73,6 +73,20 @@ fn is_wanted(matches: &ArgMatches) -> Result<bool, Failure> {
     let (is_topic, has_output) =
         (Side::BOTH.map(|side| topic_of(matches, side).is_some()), url(matches, "out", "kafka").is_some());
     let (has_topic, is_remote) = (is_topic.contains(&true), url(matches, "state", "s3").is_some());
+    for (id, scheme, form) in
+        [("out", "kafka", "kafka://HOST:PORT/PREFIX"), ("state", "s3", "s3://BUCKET/PREFIX")]
+    {
+        let text = matches
+            .try_get_one::<PathBuf>(id)
+            .ok()
+            .flatten()
+            .map(|path| path.to_string_lossy())
+            .unwrap_or_default();
+        let is_url = text.contains("://") || text.starts_with(&format!("{scheme}:"));
+        if is_url && !text.starts_with(&format!("{scheme}://")) {
+            return Err(Failure::new(format!("--{id} takes a directory, or {form}")));
+        }
+    }
     let mut needs = vec![
         ("kafka".to_owned(), has_topic || has_output, "an input or an --out that is"),
         ("group".to_owned(), has_topic, "inputs that are"),

@@ -159,3 +159,48 @@ pub fn rows_wait_for_a_broker_that_is_away() {
     live.until(|| cluster.published("out").len() == 3);
     live.stop().exits(3);
 }
+
+pub fn a_commit_outlasts_an_outage_and_can_be_stopped_in_one() {
+    let (shell, cluster) =
+        (Shell::with(&[("left.csv", "k,t\nA,1\n"), ("right.csv", "k,t\n")]), Cluster::mock());
+    let (mock, out) = (cluster.mock.as_ref().unwrap(), cluster.url("out"));
+    let live = shell.start(&format!(
+        "join left.csv right.csv {FLAGS} --disorder 0 --follow --out {out} --state state --checkpoint-every 0"
+    ));
+    live.until(|| read_by(&shell, "state") == [1, 0]);
+    for outages in [1, 2] {
+        mock.broker_down(1).unwrap();
+        shell.append("left.csv", "B,2\n");
+        live.until(|| {
+            live.printed()[1].matches("waiting for the brokers to take an offset").count() == outages
+        });
+        if outages == 1 {
+            mock.broker_up(1).unwrap();
+            live.until(|| read_by(&shell, "state") == [2, 0]);
+        }
+    }
+    live.stop().fails_with(&["could not take an offset in"]);
+}
+
+pub fn a_zombie_whose_transaction_has_expired_does_not_take_the_job_back() {
+    let (shell, cluster) =
+        (Shell::with(&[("left.csv", "k,t\nA,1\n"), ("right.csv", "k,t\n")]), Cluster::any());
+    let out =
+        format!("--out {} --out-kafka transaction.timeout.ms=3000 --checkpoint-every 2s", cluster.url("out"));
+    let join = format!("join left.csv right.csv {FLAGS} --disorder 0 --follow {out} --metrics 0");
+    let zombie = shell.start(&format!("{join} --state old"));
+    zombie.until(|| read_by(&shell, "old") == [1, 0]);
+    shell.append("left.csv", "no time,\n");
+    zombie.until_it_has_read([2, 0]);
+    zombie.signal("STOP");
+    // They share their snapshots and no lock, as in S3.
+    shell.run("mkdir new && ln -s ../old/snapshots new/snapshots").exits(0);
+    let heir = shell.start(&format!("{join} --state new"));
+    heir.until(|| read_by(&shell, "new") == [2, 0]);
+    pause(3_000);
+    zombie.signal("CONT");
+    zombie.wait().fails_with(&["this process has been fenced"]);
+    shell.append("left.csv", "B,2\n");
+    heir.until(|| read_by(&shell, "new") == [3, 0]);
+    assert_eq!(cluster.published("out").len(), 1);
+}

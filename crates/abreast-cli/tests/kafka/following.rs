@@ -163,3 +163,14 @@ pub fn a_new_partition_is_noticed() {
     shell.run(&format!("abreast {join} --from latest")).exits(0);
     assert_eq!(told(&shell.run("cat out/*.jsonl").rows()), "matched A, orphaned X, pending B");
 }
+
+pub fn a_topic_that_is_deleted_is_trouble() {
+    let (shell, cluster) = (Shell::with(&[]), Cluster::any());
+    let topic = cluster.topic("topic", 1);
+    topic.events(0, "A@1");
+    let live = shell.start(&format!("diff {topic} {topic} --follow --metrics 0"));
+    live.until_it_has_read([1, 1]);
+    let address = topic.to_string();
+    drop((topic, cluster));
+    live.wait().fails_with(&[&address]);
+}

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::cluster::Cluster;
 use crate::running::{Running, told};
-use crate::shell::{FLAGS, Shell};
+use crate::shell::{FLAGS, Shell, repository};
 use crate::workload::{RULES, Workload, assert_delivered, read_by};
 
 /// A new place in the bucket for tests. Its endpoint and credentials must be stated, so that none is looked for.
@@ -178,6 +178,13 @@ pub fn topics_that_place_keys_differently_get_a_warning() {
     shell
         .join(&format!("{left} {right} --disorder 0 --state state --group other"))
         .fails_with(&["it is the state of --group"]);
+    let changed = "its group has the right topic";
+    shell
+        .join(&format!("{left} {left} --disorder 0 {} --state state", cluster.group("workers")))
+        .fails_with(&[changed]);
+    shell
+        .join(&format!("{join} --state state --grace 1s"))
+        .fails_with(&["has nothing where this worker has --grace 1s"]);
     let three = cluster.topic("three", 3);
     shell
         .join(&format!("{left} {three} --disorder 0 --state new --group new"))
@@ -189,10 +196,12 @@ pub fn a_diff_is_shared_out_too() {
     let (left, right) = (cluster.topic("left", 2), cluster.topic("right", 2));
     for topic in [&left, &right] {
         topic.events(0, "A@1 A@2");
-        topic.events(1, "B@1");
+        // A task's few records need not have every field.
+        topic.send_records([topic.record(1)]);
     }
-    let diff =
-        |name: &str| format!("diff {left} {right} --key k --json {} --state {name}", cluster.group(name));
+    let diff = |name: &str| {
+        format!("diff {left} {right} --key k --compare t --json {} --state {name}", cluster.group(name))
+    };
     let live = shell.start(&format!("{} --follow", diff("live")));
     assert_eq!(
         shell.run(&format!("abreast {}", diff("whole"))).exits(0).rows()[0]["read"],
@@ -201,4 +210,59 @@ pub fn a_diff_is_shared_out_too() {
     left.events(1, "B@2");
     right.events(1, "B@3");
     assert_eq!(live.wait().exits(1).rows()[0]["key"], "B");
+}
+
+pub fn a_worker_that_is_stopped_at_once_has_read_nothing() {
+    // The mock takes three seconds to form a group.
+    let (shell, cluster) = (Shell::with(&[]), Cluster::mock());
+    let topic = cluster.topic("topic", 1);
+    let worker =
+        shell.start(&format!("diff {topic} {topic} --json {} --state state", cluster.group("workers")));
+    worker.until(|| shell.path("state/group.json").exists());
+    assert_eq!(worker.stop().exits(3).rows()[0]["reason"], "stopped");
+    shell.run("abreast state state").fails_with(&["no checkpoint yet"]);
+}
+
+/// The fixture was made by the release that brought in its format, and is never made again.
+pub fn a_state_of_format_2_opens_whole() {
+    let (shell, fixture) =
+        (Shell::with(&[]), repository().join("crates/abreast-cli/tests/fixtures/state-2/group"));
+    shell.run(&format!("cp -r {}/. .", fixture.display())).exits(0);
+    let [listed, known] =
+        ["abreast state state --json", "cat listed.jsonl"].map(|command| shell.run(command).exits(0).rows());
+    assert_eq!((listed.len(), known.len()), (7, 7));
+    for (listed, known) in listed.iter().zip(known) {
+        known.as_object().unwrap().iter().for_each(|(member, value)| assert_eq!(&listed[member], value));
+    }
+}
+
+pub fn a_wrong_field_can_be_put_right() {
+    let (shell, cluster, workload) = (Shell::with(&[]), Cluster::any(), Workload::new(9, 1_000, [1, 1]));
+    let topics = workload.topics(&cluster);
+    workload.send(&topics, 0..1_000);
+    let join = format!(
+        "abreast join {} {} {RULES} {} --state state",
+        topics[0],
+        topics[1],
+        cluster.group("workers")
+    );
+    shell.run(&join.replace("--key k", "--key kk")).fails_with(&["no record has the field 'kk'"]);
+    shell.run(&join).exits(0).says(&["1,000  1,000"]);
+}
+
+pub fn new_partitions_are_read_whole_until_the_job_has_ended() {
+    let (shell, cluster) = (Shell::with(&[]), Cluster::any());
+    let topic = cluster.topic("topic", 1);
+    let join = format!(
+        "join {topic} {topic} {FLAGS} --disorder 0 --from latest {} --state state",
+        cluster.group("workers")
+    );
+    let live = shell.start(&format!("{join} --follow"));
+    live.until(|| shell.run("abreast state state").status == 0);
+    live.stop().exits(3);
+    for (partitions, expected) in [(2, "matched"), (3, "")] {
+        cluster.grow(&topic, partitions);
+        topic.events(partitions - 1, "A@1");
+        assert_eq!(shell.run(&format!("abreast {join}")).kinds(), expected);
+    }
 }

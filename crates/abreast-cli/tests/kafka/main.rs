@@ -17,7 +17,6 @@ mod reading;
 mod refusals;
 #[path = "../cli/running.rs"]
 mod running;
-#[expect(dead_code, reason = "the other suite uses the rest")]
 #[path = "../cli/shell.rs"]
 mod shell;
 mod workload;
@@ -67,6 +66,13 @@ fn main() -> std::process::ExitCode {
         Nothing groups::a_task_keeps_its_clock_log_for_a_replay,
         Nothing groups::topics_that_place_keys_differently_get_a_warning,
         Nothing groups::a_diff_is_shared_out_too,
+        Nothing groups::a_worker_that_is_stopped_at_once_has_read_nothing,
+        Nothing groups::a_state_of_format_2_opens_whole,
+        Nothing groups::a_wrong_field_can_be_put_right,
+        Cluster groups::new_partitions_are_read_whole_until_the_job_has_ended,
+        Nothing delivery::a_commit_outlasts_an_outage_and_can_be_stopped_in_one,
+        Cluster delivery::a_zombie_whose_transaction_has_expired_does_not_take_the_job_back,
+        Cluster following::a_topic_that_is_deleted_is_trouble,
         Crashes delivery::a_crash_at_any_step_loses_and_repeats_nothing,
         Cluster delivery::a_zombie_is_fenced,
         Nothing delivery::at_least_once_repeats_rows_under_their_ids,

@@ -183,5 +183,5 @@ pub fn from_and_until_take_times() {
     assert_eq!(keys(format!("--from {} --until {}", start + 1_001, start + 5_000)), "K2, K3, K4");
     assert_eq!(keys(format!("--from {} --until 2200-01-01", start / 1_000 + 5)), "K5");
     assert_eq!(keys("--from 1960-01-01T00:00:00Z --until latest".to_owned()), "K0, K1, K2, K3, K4, K5");
-    assert_eq!(keys("--from 2200-01-01".to_owned()), "");
+    assert_eq!(keys(format!("--from {}", start + 30_000)), "");
 }

@@ -40,6 +40,8 @@ pub fn settings_that_cannot_work_are_refused() {
     let (topic, out) = (cluster.topic("out.matched", 1), cluster.url("rows"));
     let mut cases = vec![
         (format!("{topic} a.csv --follow --until latest"), "cannot go with --until"),
+        (format!("{topic} a.csv --from 2200-01-01"), "--from is in the future"),
+        (format!("{topic} a.csv --out s3://bucket/rows"), "--out takes a directory, or kafka://"),
         (format!("{topic} a.csv --from soon"), "'soon' is not earliest, latest, or a time"),
         (format!("{topic} a.csv --right-from latest"), "--right-from needs that side to be kafka://"),
         (format!("{topic} a.csv -X isolation.level=read_uncommitted"), "abreast sets this itself"),

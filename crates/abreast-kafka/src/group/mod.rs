@@ -68,13 +68,22 @@ pub(crate) fn work<J: Job>(
     }
     let Parts { summary_file, has_key, resources, .. } = template.parts();
     let (summary_file, progress) = (summary_file.and_then(Option::take), resources.progress.clone());
-    let membership = Membership::join(topics, Charter::settle(location, name, count)?, location)?;
+    let (command, flags) = job.settings();
+    let sides = Side::BOTH.map(|side| format!("the {side} topic '{}'", topics[side].name()));
+    let settings = [command.to_owned()].into_iter().chain(sides).chain(flags).chain(runner.output_settings());
+    let charter = Charter::settle(location, name, count, settings.collect())?;
+    let known = charter.known_tasks(location)?;
+    // Partitions that have come since a job ended are no part of it.
+    let has_ended = (0..known)
+        .try_fold(true, |all, task| Ok::<_, Error>(all && location.snapshots(Some(task)).is_final()?))?;
+    let (count, membership) =
+        (if has_ended { known } else { count }, Membership::join(topics, charter, location)?);
     let sampler = (has_key && count > 1).then(|| Sampler::start(job.placement(), topics, &progress));
 
-    let mut warnings = Worker::work(&template, topics, runner, membership)?;
+    let mut warnings = Worker::work(&template, topics, runner, membership, count)?;
     warnings.extend(sampler.and_then(Sampler::finish));
-    let mut outcome =
-        job.outcome_of(&SharedState::read(location, &runner.temp_dir, counts(topics)[0])?.tasks()?)?;
+    let tasks = SharedState::read(location, &runner.temp_dir, count)?.begun_tasks()?;
+    let mut outcome = job.outcome_of(tasks.as_ref())?;
     warnings.retain(|warning| !J::warnings(&mut outcome).contains(warning));
     J::warnings(&mut outcome).extend(warnings);
     if let Some(path) = summary_file {

@@ -51,12 +51,13 @@ pub(super) struct Worker<'scope, 'env, J: Job> {
 }
 
 impl<J: Job> Worker<'_, '_, J> {
-    /// Returns the warnings of its tasks.
+    /// Returns the warnings of its tasks. The job has `count`, unless it follows the topics and those grow.
     pub fn work(
         template: &J,
         topics: &Sides<KafkaTopic>,
         runner: &Runner<'_, J>,
         membership: Membership,
+        count: u32,
     ) -> Result<Vec<String>> {
         let mut job = template.clone();
         let parts = job.parts();
@@ -80,7 +81,7 @@ impl<J: Job> Worker<'_, '_, J> {
                 has_proof: false,
                 warnings,
             };
-            let (followed, stopped) = (worker.follow_group(), worker.stop_tasks());
+            let (followed, stopped) = (worker.follow_group(count), worker.stop_tasks());
             let of_task = |(task, warnings): (u32, Vec<String>)| {
                 warnings.into_iter().map(move |warning| format!("Task {task}: {warning}"))
             };
@@ -96,8 +97,8 @@ impl<J: Job> Worker<'_, '_, J> {
         self.runner.state.as_ref().expect("a group has a state")
     }
 
-    fn follow_group(&mut self) -> Result<()> {
-        let (first_count, now) = (counts(self.topics)[0], Instant::now());
+    fn follow_group(&mut self, first_count: u32) -> Result<()> {
+        let now = Instant::now();
         let (mut equal_at, mut looked_at, mut busy_at) = (now, now, now);
         self.look_at_tasks(0..first_count)?;
         while !(self.progress.is_stopping()
@@ -148,7 +149,10 @@ impl<J: Job> Worker<'_, '_, J> {
                 listed(self.assigned.keys().copied())
             ));
         }
-        self.membership.answer(rebalance).and(stopped)
+        self.membership
+            .answer(rebalance)
+            .and(stopped)
+            .and_then(|()| self.membership.charter.check(self.location()))
     }
 
     /// Notes which of these have ended, and whether with a proof.
@@ -186,9 +190,10 @@ impl<J: Job> Worker<'_, '_, J> {
             }
             let (mut job, runner, membership) = (self.template.clone(), self.runner, self.membership.clone());
             let mut parts = job.parts();
-            Side::BOTH
-                .into_iter()
-                .for_each(|side| parts.inputs[side].topic = Some(Arc::new(self.topics[side].share(task))));
+            Side::BOTH.into_iter().for_each(|side| {
+                parts.inputs[side].topic =
+                    Some(Arc::new(self.topics[side].share(task, task >= membership.charter.tasks)))
+            });
             *parts.resources = parts.resources.of_task(task, self.assigned.len());
             let (progress, witness) = (
                 parts.resources.progress.clone(),

@@ -4,7 +4,8 @@
 //! the transactions are, since the inputs may be files or in another cluster.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::sync::mpsc::channel;
+use std::time::{Duration, Instant};
 
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
@@ -12,21 +13,45 @@ use rdkafka::producer::Producer;
 use rdkafka::{Offset, TopicPartitionList};
 
 use super::Writer;
-use crate::client::{Listener, discard};
+use crate::Result;
+use crate::client::{Listener, discard, drain};
 use crate::state::{Name, Step};
-use crate::{Result, locked};
 
 /// A call is made again after this, unless it is time to give up.
 const CALL: Duration = Duration::from_secs(2);
+
+/// `send_offsets_to_transaction` ignores its timeout while the coordinator is away, and may never return.
+const HUNG_AFTER: Duration = Duration::from_secs(20);
 
 pub(crate) struct Transactions {
     writer: Arc<Writer>,
     pub id: String,
     topic: String,
     /// `None` once it has been dropped.
-    consumer: Option<BaseConsumer<Listener>>,
+    consumer: Option<Arc<BaseConsumer<Listener>>>,
     /// How long the brokers have to start the transactions.
     limit: Option<Duration>,
+}
+
+fn may_pass(error: &KafkaError) -> bool {
+    match error {
+        KafkaError::Transaction(error) => error.is_retriable(),
+        _ => !matches!(
+            error.rdkafka_error_code(),
+            Some(Code::GroupAuthorizationFailed | Code::TopicAuthorizationFailed | Code::InvalidGroupId)
+        ),
+    }
+}
+
+fn last_name(consumer: &BaseConsumer<Listener>, topic: &str) -> KafkaResult<Option<Name>> {
+    let mut question = TopicPartitionList::new();
+    question.add_partition(topic, 0);
+    let answer = consumer.committed_offsets(question, CALL)?;
+    let Some(offset) = answer.find_partition(topic, 0) else { return Ok(None) };
+    match offset.error() {
+        Err(error) if error.rdkafka_error_code() != Some(Code::UnknownTopicOrPartition) => Err(error),
+        _ => Ok(offset.metadata().parse().ok()),
+    }
 }
 
 impl Transactions {
@@ -38,7 +63,7 @@ impl Transactions {
             ("isolation.level", Some("read_committed")),
         ];
         let endpoint = writer.endpoint();
-        let consumer = Some(endpoint.client(&endpoint.config(&[], &needs), endpoint.listener())?);
+        let consumer = Some(Arc::new(endpoint.client(&endpoint.config(&[], &needs), endpoint.listener())?));
         Ok(Transactions {
             writer: Arc::clone(writer),
             id: id.to_owned(),
@@ -48,83 +73,76 @@ impl Transactions {
         })
     }
 
-    fn consumer(&self) -> &BaseConsumer<Listener> {
+    fn consumer(&self) -> &Arc<BaseConsumer<Listener>> {
         self.consumer.as_ref().expect("it has not been dropped")
     }
 
-    /// Makes a call until it succeeds, or fails for good.
-    fn persist<T>(
+    /// Makes a call until it succeeds, or fails for good. It is made on a thread that can be left behind.
+    fn persist<T: Send + 'static>(
         &self,
-        doing: &'static str,
-        limit: Option<Duration>,
-        call: impl Fn() -> KafkaResult<T>,
+        (doing, limit): (&'static str, Option<Duration>),
+        call: impl Fn(&Writer, &BaseConsumer<Listener>) -> KafkaResult<T> + Clone + Send + 'static,
     ) -> Result<T> {
         let mut wait = self.writer.wait(doing, limit);
         loop {
-            let error = match call() {
-                Ok(done) => return Ok(done),
-                Err(error) => error,
+            let (call, writer, consumer) =
+                (call.clone(), Arc::clone(&self.writer), Arc::clone(self.consumer()));
+            let ((sender, outcome), started) = (channel(), Instant::now());
+            let thread =
+                std::thread::Builder::new().spawn(move || drop(sender.send(call(&writer, &consumer))));
+            let thread = thread
+                .map_err(|cause| self.writer.endpoint().error(format!("cannot start a thread: {cause}")))?;
+            let outcome = loop {
+                match outcome.recv_timeout(CALL / 20) {
+                    Ok(outcome) => break outcome,
+                    Err(_) if started.elapsed() > HUNG_AFTER => return Err(self.writer.abandon(doing)),
+                    Err(_) => wait.go_on().inspect_err(|_| self.writer.forget_transaction())?,
+                }
             };
-            let may_pass = match &error {
-                KafkaError::Transaction(error) => error.is_retriable(),
-                other => !matches!(
-                    other.rdkafka_error_code(),
-                    Some(
-                        Code::GroupAuthorizationFailed
-                            | Code::TopicAuthorizationFailed
-                            | Code::InvalidGroupId
-                    )
-                ),
-            };
-            if !may_pass {
-                return Err(self.writer.failure(doing, &error));
+            drop(thread.join());
+            match outcome {
+                Err(error) if may_pass(&error) => self.writer.producer.poll(CALL / 40),
+                outcome => return outcome.map_err(|error| self.writer.failure(doing, &error)),
             }
-            self.writer.producer.poll(CALL / 40);
-            while self.consumer().poll(Duration::ZERO).is_some() {}
+            drain(self.consumer());
             wait.go_on()?;
         }
     }
 
     /// Fences any earlier writer with this id, and settles its last transaction.
     pub fn start(&self) -> Result<()> {
-        self.persist("start transactions", self.limit, || self.writer.producer.init_transactions(CALL))
+        self.persist(("start transactions", self.limit), |writer, _| writer.producer.init_transactions(CALL))
     }
 
     /// The name that was last committed, unless the brokers are slow to say.
     pub fn peek(&self) -> Option<Name> {
-        self.ask().ok()?
+        last_name(self.consumer(), &self.topic).ok()?
     }
 
     /// The same for certain, once it has been [started](Self::start).
     pub fn committed(&self) -> Result<Option<Name>> {
-        self.persist("tell the last commit", self.limit, || self.ask())
-    }
-
-    fn ask(&self) -> KafkaResult<Option<Name>> {
-        let mut question = TopicPartitionList::new();
-        question.add_partition(&self.topic, 0);
-        let answer = self.consumer().committed_offsets(question, CALL)?;
-        let Some(offset) = answer.find_partition(&self.topic, 0) else { return Ok(None) };
-        match offset.error() {
-            Err(error) if error.rdkafka_error_code() != Some(Code::UnknownTopicOrPartition) => Err(error),
-            _ => Ok(offset.metadata().parse().ok()),
-        }
+        let topic = self.topic.clone();
+        self.persist(("tell the last commit", self.limit), move |_, consumer| last_name(consumer, &topic))
     }
 
     /// The rows must have been flushed.
     pub fn commit(&self, name: Name) -> Result<()> {
-        let (producer, mut offsets) = (&self.writer.producer, TopicPartitionList::new());
-        let mut offset = offsets.add_partition(&self.topic, 0);
-        offset.set_offset(Offset::Offset(0)).expect("it is an offset");
-        offset.set_metadata(name.to_string());
-        let group = self.consumer().group_metadata().expect("it has a group");
+        let topic = self.topic.clone();
         self.writer.begin()?;
-        self.persist("take an offset", None, || {
-            producer.send_offsets_to_transaction(&offsets, &group, CALL)
+        self.persist(("take an offset", None), move |writer, consumer| {
+            let mut offsets = TopicPartitionList::new();
+            let mut offset = offsets.add_partition(&topic, 0);
+            offset.set_offset(Offset::Offset(0))?;
+            offset.set_metadata(name.to_string());
+            writer.producer.send_offsets_to_transaction(
+                &offsets,
+                &consumer.group_metadata().expect("it has a group"),
+                CALL,
+            )
         })?;
         Step::Offset.pass();
-        self.persist("commit", None, || producer.commit_transaction(CALL))?;
-        *locked(&self.writer.open_since) = None;
+        self.persist(("commit", None), |writer, _| writer.producer.commit_transaction(CALL))?;
+        self.writer.forget_transaction();
         Ok(())
     }
 }

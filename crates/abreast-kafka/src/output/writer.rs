@@ -27,7 +27,7 @@ const TICK: Duration = Duration::from_millis(2);
 /// A failure after which the job can go back to its last checkpoint.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Setback {
-    /// The transaction has outlasted its timeout.
+    /// The transaction has outlasted its timeout, or our patience.
     Expired,
     /// Another process has taken over.
     Superseded,
@@ -66,7 +66,7 @@ pub(crate) struct Writer {
     /// If it writes in transactions.
     timeout: Option<Duration>,
     /// When the open one began.
-    pub(super) open_since: Mutex<Option<Instant>>,
+    open_since: Mutex<Option<Instant>>,
     sent: AtomicU64,
     setback: OnceLock<Setback>,
 }
@@ -79,6 +79,8 @@ impl Writer {
             // As Java's producer does, so that the rows are partitioned like most other topics.
             ("partitioner", "murmur2_random"),
             ("queue.buffering.max.kbytes", "16384"),
+            // Going back to the bootstrap brokers in an outage loses the transactions' coordinator for good.
+            ("metadata.recovery.strategy", if transactions.is_some() { "none" } else { "rebootstrap" }),
             // Only the broker knows what a topic takes.
             ("message.max.bytes", "1000000000"),
         ];
@@ -136,6 +138,22 @@ impl Writer {
         Ok(())
     }
 
+    pub(super) fn forget_transaction(&self) {
+        *locked(&self.open_since) = None;
+    }
+
+    /// Gives up on a producer that is stuck in a call. The next one settles its transaction.
+    pub(super) fn abandon(&self, doing: &str) -> Error {
+        self.forget_transaction();
+        self.setback.get_or_init(|| Setback::Expired);
+        self.endpoint().error(format!("the brokers have been too slow to {doing}"))
+    }
+
+    /// The trouble of a process that has been replaced.
+    pub fn fenced(&self) -> Error {
+        self.endpoint().error("this process has been fenced: another has taken over the job. Its rows since the last checkpoint do not count")
+    }
+
     /// The trouble after an error. An earlier one, which a row or the whole producer had, is the cause.
     pub(super) fn failure(&self, doing: &str, error: &KafkaError) -> Error {
         self.producer.poll(TICK);
@@ -159,7 +177,7 @@ impl Writer {
             }
             _ if is_fenced => {
                 self.setback.get_or_init(|| Setback::Superseded);
-                endpoint.error("this process has been fenced: another has taken over the job. Its rows since the last checkpoint do not count")
+                self.fenced()
             }
             (_, Some((_, reason))) => {
                 endpoint.error(format!("cannot {doing}: {}", endpoint.properties.scrubbed(&reason)))
@@ -234,10 +252,12 @@ impl Publisher for Writer {
     }
 }
 
-/// An open transaction would hold up its topics' consumers until it expired.
+/// After a job's trouble. An open transaction would hold up its topics' consumers until it expired.
 impl Drop for Writer {
     fn drop(&mut self) {
-        if locked(&self.open_since).is_some() && self.producer.client().fatal_error().is_none() {
+        if self.timeout.is_none() {
+            drop(self.producer.flush(Duration::from_secs(2)));
+        } else if locked(&self.open_since).is_some() && self.producer.client().fatal_error().is_none() {
             self.producer.purge(rdkafka::producer::PurgeConfig::default().queue());
             drop(self.producer.flush(Duration::from_secs(1)));
             drop(self.producer.abort_transaction(Duration::from_secs(2)));

@@ -82,6 +82,8 @@ pub(crate) struct KafkaTopic {
     connection: Arc<Connection>,
     /// The one partition of a group's task.
     share: Option<u32>,
+    /// Whether that has come since the group began, so that all of it is wanted.
+    is_new: bool,
 }
 
 impl fmt::Debug for KafkaTopic {
@@ -113,15 +115,15 @@ impl KafkaTopic {
         let watch = Watch::start(&endpoint, scout, &consumer, extents)?;
         let (flags, registry) = (flags.collect(), registry.map(Arc::new));
         let connection = Connection { endpoint, group_id, consumer, cluster, flags, registry, watch };
-        Ok(KafkaTopic { connection: Arc::new(connection), share: None })
+        Ok(KafkaTopic { connection: Arc::new(connection), share: None, is_new: false })
     }
 
     pub fn endpoint(&self) -> &Endpoint {
         &self.connection.endpoint
     }
 
-    pub fn share(&self, partition: u32) -> Self {
-        KafkaTopic { share: Some(partition), ..self.clone() }
+    pub fn share(&self, partition: u32, is_new: bool) -> Self {
+        KafkaTopic { share: Some(partition), is_new, ..self.clone() }
     }
 
     /// The same topic through other clients, so that it can be sampled while the job reads it.
@@ -136,7 +138,7 @@ impl KafkaTopic {
         let (group_id, cluster, registry) = (group_id.clone(), cluster.clone(), registry.clone());
         let connection =
             Connection { endpoint, group_id, consumer, cluster, flags: Vec::new(), registry, watch };
-        Ok(KafkaTopic { connection: Arc::new(connection), share: None })
+        Ok(KafkaTopic { connection: Arc::new(connection), share: None, is_new: false })
     }
 }
 
@@ -201,7 +203,9 @@ impl Topic for KafkaTopic {
     }
 
     fn partitions(&self) -> Vec<Extent> {
-        self.connection.watch.extents(self.share)
+        let mut extents = self.connection.watch.extents(self.share);
+        extents.iter_mut().filter(|_| self.is_new).for_each(|extent| extent.wanted.start = extent.earliest);
+        extents
     }
 
     fn open(&self, partition: u32, from: u64, until: Option<u64>, waker: Waker) -> Result<Box<dyn Cursor>> {

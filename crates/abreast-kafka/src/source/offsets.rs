@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::str::FromStr;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use abreast::connect::Extent;
 use abreast::{InvalidValue, Timestamp};
@@ -92,10 +92,17 @@ pub(super) fn extents(
     count: u32,
     [from, until]: [Option<Bound>; 2],
 ) -> Result<Vec<Extent>> {
-    if let (Some(Bound::At(from)), Some(Bound::At(until))) = (from, until)
-        && until < from
-    {
-        return Err(endpoint.error("--until is before --from"));
+    match (from, until) {
+        (Some(Bound::At(from)), _) if from > SystemTime::now().into() => {
+            return Err(endpoint.error("--from is in the future"));
+        }
+        (Some(Bound::At(from)), Some(Bound::At(until))) if until < from => {
+            return Err(endpoint.error("--until is before --from"));
+        }
+        (Some(Bound::Latest), Some(Bound::Earliest)) => {
+            return Err(endpoint.error("--until is before --from"));
+        }
+        _ => {}
     }
     let (address, started) = (&endpoint.address, Instant::now());
     let numbers = address.partition.map_or_else(|| Vec::from_iter(0..count), |only| vec![only]);

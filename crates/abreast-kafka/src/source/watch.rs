@@ -23,6 +23,7 @@ const TIMEOUT: Duration = Duration::from_millis(1_500);
 
 /// People are told of an outage that has lasted this long.
 const TELL_AFTER: Duration = Duration::from_secs(1);
+const GONE_AFTER: Duration = Duration::from_secs(10);
 const TELL_AGAIN: Duration = Duration::from_secs(60);
 
 /// A partition that is being read.
@@ -44,6 +45,11 @@ struct Known {
 }
 
 impl Known {
+    fn fail(&mut self, problem: String) {
+        self.failure = Some(problem);
+        self.slots.values().for_each(|slot| slot.waker.wake_by_ref());
+    }
+
     fn doubt(&mut self) {
         self.errors += 1;
         self.slots
@@ -115,12 +121,12 @@ impl Watch {
             let Some(event) = consumer.poll(ASK_EVERY) else { continue };
             let mut known = locked(&self.known);
             match event {
-                Ok(_) => known.failure = Some("a message has come by the wrong queue".to_owned()),
+                Ok(_) => known.fail("a message has come by the wrong queue".to_owned()),
                 Err(KafkaError::MessageConsumptionFatal(code)) => {
-                    known.failure = Some(format!("the consumer has failed: {code}"))
+                    known.fail(format!("the consumer has failed: {code}"))
                 }
                 Err(KafkaError::MessageConsumption(Code::BadMessage)) => {
-                    known.failure = Some(format!("a broker's answer cannot be read: {}", reason()))
+                    known.fail(format!("a broker's answer cannot be read: {}", reason()))
                 }
                 // The questions fail too then, and tell of it if it lasts.
                 Err(KafkaError::MessageConsumption(
@@ -135,20 +141,27 @@ impl Watch {
                     told_at = Some(Instant::now());
                 }
             }
-            known
-                .slots
-                .values()
-                .filter(|_| known.failure.is_some())
-                .for_each(|slot| slot.waker.wake_by_ref());
             known.doubt();
         }
     }
 
     fn keep_asking(&self, endpoint: &Endpoint, scout: &Scout) {
         let (mut counted_at, mut answered_at, mut has_told) = (Instant::now(), Instant::now(), false);
+        let mut unknown_since = None;
         while !self.is_stopped.load(Relaxed) {
             let (answer, heard) = (self.ask_for_ends(&endpoint.address.topic, scout), scout.listen());
+            // A broker that is starting may not know of a topic for a moment.
+            let is_unknown = answer.is_err()
+                && matches!(
+                    scout.count(&endpoint.address.topic, TIMEOUT),
+                    Ok(Err(Code::UnknownTopicOrPartition))
+                );
+            unknown_since = is_unknown.then(|| unknown_since.unwrap_or_else(Instant::now));
             match answer {
+                _ if unknown_since.is_some_and(|since| since.elapsed() > GONE_AFTER) => {
+                    locked(&self.known).fail("the topic has been deleted".to_owned())
+                }
+                _ if is_unknown => {}
                 Ok(()) if std::mem::take(&mut has_told) => endpoint.tell("the brokers answer again"),
                 Ok(()) => {}
                 Err(ref error) if !has_told && answered_at.elapsed() > TELL_AFTER => {

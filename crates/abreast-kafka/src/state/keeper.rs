@@ -9,7 +9,7 @@ use abreast::connect::{Draft, Keeper};
 use abreast::{Error, Side};
 
 use super::recovery::{Committed, Impasse, choose};
-use super::snapshots::{CHECKPOINT, CLOCK};
+use super::snapshots::{CHECKPOINT, CLOCK, last_marked};
 use super::{Name, Snapshots};
 use crate::output::Transactions;
 use crate::{Result, locked};
@@ -73,6 +73,12 @@ impl SnapshotKeeper {
         self.is_superseded.load(Relaxed)
     }
 
+    /// Whether another process has committed since this one last did.
+    pub fn has_successor(&self) -> bool {
+        let marked = self.snapshots.list().ok().and_then(|listing| last_marked(&listing));
+        marked.zip(*locked(&self.last)).is_some_and(|((name, _), own)| name.serial > own.serial)
+    }
+
     fn superseded(&self) -> Error {
         self.is_superseded.store(true, Relaxed);
         self.snapshots.location.refusal(format!("another process is at work on {}", self.snapshots.folder))
@@ -83,7 +89,7 @@ impl SnapshotKeeper {
             (&self.snapshots.folder, self.transactions.as_ref().map_or("", |transactions| &transactions.id));
         self.snapshots.location.refusal(match impasse {
             Impasse::Missing(name) => format!(
-                "the rows in Kafka go with the snapshot {name}, which is not in {folder}.\n  Use the state that they were \
+                "the rows in Kafka go with the snapshot {name}, which its folder '{folder}' lacks.\n  Use the state that they were \
                  written with. To start anew and write every row again, delete the consumer group '{id}', or pass another \
                  --out-kafka transactional.id=NAME."
             ),

@@ -4,6 +4,7 @@
 //! snapshot is made durable; then the rows before it are committed, in a transaction that names it; then it is
 //! marked, and the older ones are removed. Recovery loads the snapshot that the last transaction names.
 
+mod charter;
 mod directory;
 mod keeper;
 mod recovery;
@@ -20,8 +21,8 @@ use std::sync::Arc;
 use abreast::{Error, ErrorKind};
 
 use crate::Result;
+pub(crate) use charter::Charter;
 pub(crate) use keeper::{CLOCK_LOG, SnapshotKeeper, Step};
-pub(crate) use shared::Charter;
 pub use shared::SharedState;
 pub(crate) use snapshots::{Name, Snapshots};
 

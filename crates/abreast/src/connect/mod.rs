@@ -15,7 +15,24 @@ pub use abreast_format::message::{Decoded, Message, Messages};
 pub use placement::Placement;
 pub use topic::{Cursor, Extent, Reach, Topic};
 
-use crate::Error;
+use crate::flags::Flags;
+use crate::state::bears_on_rows;
+use crate::{DiffJob, Error, JoinJob};
+
+fn settings(mut flags: Flags) -> Vec<String> {
+    flags.flags.retain(|(name, _)| bears_on_rows(name));
+    flags.words()
+}
+
+/// The flags in which the jobs that share a join must agree, each with its value.
+pub fn settings_of_join(job: &JoinJob) -> Vec<String> {
+    settings(crate::join::job::run::settings(job, None))
+}
+
+/// The same for a diff.
+pub fn settings_of_diff(job: &DiffJob) -> Vec<String> {
+    settings(Flags::of_diff(job))
+}
 
 /// One row, as a message.
 #[derive(Clone, Copy, Debug)]

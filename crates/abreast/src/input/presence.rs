@@ -11,6 +11,9 @@ use crate::error::{Error, Result};
 /// A join's key and time must turn up within this many records that pass `where`.
 const URGENT_WITHIN: u64 = 10_000;
 
+/// So many records of a group's task show as much as a whole side does.
+const TELLING_SHARE: u64 = 100;
+
 /// How many of a side's field names are remembered, and how many a message lists.
 const MAX_NAMES: usize = 400;
 const LISTED_NAMES: usize = 12;
@@ -176,13 +179,24 @@ impl<'a> Presence<'a> {
         &self.wanted
     }
 
+    /// Whether its end would show which fields the side has. That of a few records of one partition does not.
+    fn is_telling(&self) -> bool {
+        self.passed >= TELLING_SHARE || !self.is_share()
+    }
+
+    /// Whether other jobs read the rest of the side.
+    pub fn is_share(&self) -> bool {
+        self.witness.is_some_and(|partition| partition.reading.input.is_share())
+    }
+
     /// Whether the fields seen so far are all that the side has.
     pub fn is_complete(&self, has_ended: bool) -> bool {
-        has_ended || self.has_all_headers
+        (has_ended && self.is_telling()) || self.has_all_headers
     }
 
     /// Fails if a field is known to be missing.
     pub fn check(&self, has_ended: bool) -> Result<()> {
+        let has_ended = has_ended && self.is_telling();
         let absent = (0..self.wanted.len()).find(|&field| self.is_complete(has_ended) && self.lacks(field));
         let overdue =
             self.overdue().filter(|_| !self.has_all_headers && (has_ended || self.passed >= URGENT_WITHIN));

@@ -89,6 +89,11 @@ impl Checkpoint {
         Ok(Some(Checkpoint { directory: state.to_owned(), manifest, totals, frames }))
     }
 
+    /// Whether its job has taken nothing yet, so that one with other settings may take its place.
+    pub fn is_blank(&self) -> bool {
+        self.manifest.is_blank()
+    }
+
     /// Whether its job has ended for good.
     pub fn is_final(&self) -> bool {
         self.manifest.phase == Phase::Ended

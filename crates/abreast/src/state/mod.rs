@@ -28,6 +28,7 @@ pub(crate) use frames::{FrameReader, FrameWriter, Section};
 pub use inspect::{Checkpoint, OpenRecord};
 pub(crate) use lineup::{Inputs, Lineup};
 pub(crate) use manifest::{Manifest, Outputs, Phase, Snapshot};
+pub(crate) use refusals::bears_on_rows;
 pub(crate) use store::{Leftover, Run, Store};
 pub use tasks::Tasks;
 

@@ -15,10 +15,14 @@ const OF_FILES: [&str; 4] = ["input-format", "encoding", "sheet", "delimiter"];
 /// Flags that any run may change. The state has the offsets that `--from` and `--until` led to.
 const OF_RUN: [&str; 4] = ["max-record-size", "-from", "-until", "schema-registry"];
 
+pub(crate) fn bears_on_rows(flag: &str) -> bool {
+    !OF_RUN.iter().any(|ending| flag.ends_with(ending))
+}
+
 impl Manifest {
     /// Its settings, but for those that any run may change.
     pub(super) fn bearing_on_rows(&self) -> impl Iterator<Item = &(String, Option<String>)> {
-        self.settings.iter().filter(|(name, _)| !OF_RUN.iter().any(|flag| name.ends_with(flag)))
+        self.settings.iter().filter(|(name, _)| bears_on_rows(name))
     }
 }
 

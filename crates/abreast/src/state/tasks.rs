@@ -5,6 +5,7 @@ use abreast_core::join::Tally;
 
 use super::inspect::Totals;
 use super::{Checkpoint, Phase};
+use crate::diff::job::checkpoint as diff;
 use crate::error::{Error, ErrorKind};
 use crate::{DiffJob, JoinJob, Summary, Verdict};
 
@@ -61,28 +62,32 @@ impl Tasks {
         self.sum.description_of(self.phase(), Some((self.begun, self.count)))
     }
 
-    /// What the tasks of this join have found. Fails if they have ended, and could use no record of a side.
-    pub fn summary(&self, job: &JoinJob) -> Result<Summary, Error> {
-        let Totals::Join(totals) = &self.sum.totals else { return Err(self.of_other_command()) };
-        let is_stopped = self.phase() != Phase::Ended;
-        for side in Side::BOTH {
-            let ledger = &totals.tally.ledger[side];
-            if let Some(reason) =
-                totals.commonest_reason(side).filter(|_| !is_stopped && ledger.rejected == ledger.read)
-            {
-                return Err(Error::new(
-                    ErrorKind::Input,
-                    format!("every {side} record was rejected, as a rule because {reason}"),
-                ));
-            }
+    /// What a join's tasks have found, if any has begun. Fails if they have ended, and could use no record of a side.
+    pub fn summary(tasks: Option<&Tasks>, job: &JoinJob) -> Result<Summary, Error> {
+        let Some(tasks) = tasks else { return Ok(Summary::of_tally(job, Tally::default(), true)) };
+        let Totals::Join(totals) = &tasks.sum.totals else { return Err(tasks.of_other_command()) };
+        let is_stopped = tasks.phase() != Phase::Ended;
+        let is_hopeless = |&side: &Side| {
+            !is_stopped && totals.tally.ledger[side].rejected == totals.tally.ledger[side].read
+        };
+        match Side::BOTH
+            .into_iter()
+            .filter(is_hopeless)
+            .find_map(|side| Some((side, totals.commonest_reason(side)?)))
+        {
+            Some((side, reason)) => Err(Error::new(
+                ErrorKind::Input,
+                format!("every {side} record was rejected; the commonest reason: {reason}"),
+            )),
+            None => Ok(Summary::of_tally(job, totals.tally.clone(), is_stopped)),
         }
-        Ok(Summary::of_tally(job, totals.tally.clone(), is_stopped))
     }
 
-    /// What the tasks of this diff have found.
-    pub fn verdict(&self, job: &DiffJob) -> Result<Verdict, Error> {
-        let Totals::Diff(totals) = &self.sum.totals else { return Err(self.of_other_command()) };
-        Ok(totals.verdict(job, self.phase() == Phase::Ended))
+    /// What a diff's tasks have found, if any has begun.
+    pub fn verdict(tasks: Option<&Tasks>, job: &DiffJob) -> Result<Verdict, Error> {
+        let Some(tasks) = tasks else { return Ok(diff::Totals::default().verdict(job, false)) };
+        let Totals::Diff(totals) = &tasks.sum.totals else { return Err(tasks.of_other_command()) };
+        Ok(totals.verdict(job, tasks.phase() == Phase::Ended))
     }
 
     fn of_other_command(&self) -> Error {

@@ -18,7 +18,7 @@ use crate::input::Shown;
 use crate::state::{FrameReader, FrameWriter, Outputs, Phase, Section, Snapshot};
 use crate::storage::Unsynced;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Totals {
     pub counts: Counts,
     pub open: Sides<u64>,

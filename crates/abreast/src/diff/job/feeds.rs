@@ -222,7 +222,15 @@ impl<'a> Feeds<'a> {
             feed.presence.observe(partition, &batch.sightings, records as u64);
             feed.presence.observe_headers(&self.plan.partitions, &self.intake.facts);
         }
-        feed.failure = batch.failure.as_ref().map(|(line, fault)| partition.error(Some(*line), fault));
+        let remedy = if partition.topic().is_some() {
+            ".\n  --key @key --compare @value takes any bytes."
+        } else {
+            ""
+        };
+        feed.failure = batch
+            .failure
+            .as_ref()
+            .map(|(line, fault)| partition.error(Some(*line), format!("{fault}{remedy}")));
         let (position, record_bytes) = (feed.dealt, bytes / records.max(1));
         let skipped = self.to_skip[index].min(records as u64);
         self.to_skip[index] -= skipped;

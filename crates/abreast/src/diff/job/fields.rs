@@ -39,7 +39,7 @@ impl Feeds<'_> {
             lacking.filter_map(move |(field, wanted)| match () {
                 () if wanted.is_of_each_side() => Some((side, field, is_complete(side))),
                 () if other.has(&wanted.name) => None,
-                () => Some((side, field, is_complete(side) && is_complete(side.other()))),
+                () => Some((side, field, is_complete(side) && is_complete(side.other()) && !this.is_share())),
             })
         })
     }

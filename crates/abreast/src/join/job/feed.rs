@@ -219,7 +219,7 @@ impl<'a> Feed<'a> {
         self.clock.update();
         self.pass_on_clock();
         let is_all = self.unfinished[partition.side] == 0 && self.succession.is_none() && self.stop.is_none();
-        self.presence[partition.side].check(is_all && !self.plan.is_following && !self.plan.is_share)
+        self.presence[partition.side].check(is_all && !self.plan.is_following)
     }
 
     /// Stops reading a partition.

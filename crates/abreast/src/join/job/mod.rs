@@ -24,7 +24,7 @@ pub(crate) mod plan;
 pub(crate) mod probe;
 pub(crate) mod rejections;
 mod replay;
-mod run;
+pub(crate) mod run;
 mod shard;
 mod shards;
 mod silence;

@@ -53,7 +53,7 @@ impl Output {
         };
         if output.has_stated_header() && !is_directory {
             return Err(Error::settings(
-                "each kind of row has its own columns, so this --format needs --out DIR",
+                "each kind of row has its own columns, so this --format needs --out DIR; elsewhere rows are JSON",
             ));
         }
         Ok(output)

@@ -87,7 +87,7 @@ pub(super) fn run(job: &JoinJob, mut destination: Destination<'_>) -> Result<Sum
 }
 
 /// The flags that a state holds a later run to.
-fn settings(job: &JoinJob, publisher: Option<&dyn Publisher>) -> Flags {
+pub(crate) fn settings(job: &JoinJob, publisher: Option<&dyn Publisher>) -> Flags {
     let mut flags = Flags::of_join(job);
     flags.add("format", job.format.map(|format| format.name()));
     flags.switch("positions", job.positions);
