@@ -97,7 +97,7 @@ impl<'a, B: Send + 'a> Intake<'a, B> {
 
     /// Whether no look at a silent partition is overdue.
     pub fn is_up_to_date(&self, now: Instant) -> bool {
-        self.topics.is_up_to_date()
+        self.is_silence_known()
             && self.following.as_ref().is_none_or(|following| {
                 following.waiting.first().is_none_or(|&(due, _)| due > now)
                     && !following.with_more.iter().any(|&partition| self.lanes[partition].is_drained)

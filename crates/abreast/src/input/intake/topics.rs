@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use abreast_core::Side;
 
-use super::{Intake, Lens, Supply};
+use super::{Intake, Lens, Status, Supply};
 use crate::connect::Reach;
 use crate::error::Result;
 use crate::input::listing::of_topic;
@@ -55,11 +55,6 @@ impl Topics {
     pub fn with_news(&self) -> impl Iterator<Item = usize> + '_ {
         self.with_news.iter().copied()
     }
-
-    /// Whether the partitions that seem to have no more are known to.
-    pub fn is_up_to_date(&self) -> bool {
-        self.unreachable.is_empty()
-    }
 }
 
 impl<'a, B: Send + 'a> Intake<'a, B> {
@@ -98,6 +93,12 @@ impl<'a, B: Send + 'a> Intake<'a, B> {
             }
         }
         Ok(())
+    }
+
+    /// Whether the partitions that seem to have no more are known to. One that has a block does not seem so, and
+    /// while it is paused nothing would find out that its broker is back.
+    pub(super) fn is_silence_known(&self) -> bool {
+        self.topics.unreachable.iter().all(|&partition| self.status(partition) != Status::Silent)
     }
 
     /// By this, the partitions of a topic are in step: the last timestamp, and the count, of what has been taken.
