@@ -105,9 +105,6 @@ impl ClientContext for Listener {
 
     fn error(&self, error: KafkaError, reason: &str) {
         let code = error.rdkafka_error_code();
-        if code == Some(Code::PartitionEOF) {
-            return;
-        }
         let mut heard = locked(&self.heard);
         heard.are_all_down |= code == Some(Code::AllBrokersDown);
         if code != Some(Code::AllBrokersDown) {

@@ -82,7 +82,7 @@ impl<'a, J: Job> Runner<'a, J> {
             }
             _ = endpoint.scout()?.first_count(&(prefix + J::first_kind()))?;
         }
-        let temp_dir = job.resources.temp_dir.clone().unwrap_or_else(std::env::temp_dir);
+        let temp_dir = job.resources.temp_dir();
         if is_remote || kafka.group.is_some() {
             remove_abandoned(&temp_dir);
         }
@@ -192,7 +192,7 @@ fn transactions(kafka: &Kafka, job: &Parts<'_>) -> Result<Option<(String, Durati
     let interval = Duration::from_nanos(state.checkpoint_every.as_nanos().unsigned_abs());
     Ok(Some((
         output.properties.get("transactional.id").map_or(usual, String::from),
-        (2 * interval + SLACK).min(LONGEST_TRANSACTION),
+        stated.map_or((2 * interval + SLACK).min(LONGEST_TRANSACTION), Duration::from_millis),
     )))
 }
 

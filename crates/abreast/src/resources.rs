@@ -64,7 +64,8 @@ impl Resources {
         self.memory.unwrap_or_else(|| ByteSize(available_memory() / 2))
     }
 
-    pub(crate) fn temp_dir(&self) -> PathBuf {
+    /// The directory for temporary files that applies, by default too.
+    pub fn temp_dir(&self) -> PathBuf {
         self.temp_dir.clone().unwrap_or_else(std::env::temp_dir)
     }
 }

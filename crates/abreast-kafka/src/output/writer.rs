@@ -98,14 +98,10 @@ impl Writer {
             endpoint.config(&defaults, &needs),
             Reports { listener: endpoint.listener(), failure: OnceLock::new() },
         );
-        let stated = config
-            .get("transaction.timeout.ms")
-            .and_then(|millis| millis.parse().ok())
-            .map(Duration::from_millis);
         Ok(Writer {
             producer: endpoint.client(&config, reports)?,
             topics: OnceLock::new(),
-            timeout: transactions.map(|(_, timeout)| stated.unwrap_or(timeout)),
+            timeout: transactions.map(|(_, timeout)| timeout),
             open_since: Mutex::default(),
             sent: AtomicU64::new(0),
             setback: OnceLock::new(),
