@@ -48,8 +48,8 @@ pub fn flag() -> Arg {
 }
 
 /// The command line, with what its file of settings adds.
-pub fn matches(mut command: Command) -> Result<ArgMatches, Failure> {
-    let given = command.get_matches_mut();
+pub fn matches(mut command: Command, mut words: Vec<OsString>) -> Result<ArgMatches, Failure> {
+    let given = command.try_get_matches_from_mut(&words).unwrap_or_else(|error| error.exit());
     let Some((name, own)) = given.subcommand() else { return Ok(given) };
     let Ok(Some(file)) = own.try_get_one::<PathBuf>("config") else { return Ok(given) };
     let trouble =
@@ -70,14 +70,15 @@ pub fn matches(mut command: Command) -> Result<ArgMatches, Failure> {
     let (flags, locations) =
         (flags(&settings, subcommand, own).map_err(trouble)?, locations(&settings, own).map_err(trouble)?);
 
-    let mut words: Vec<OsString> = std::env::args_os().collect();
     let has_dashes = words.iter().any(|word| word == "--");
     words.splice(2..2, flags.into_iter().map(OsString::from));
     words.extend((!has_dashes).then(|| "--".into()).into_iter().chain(locations));
-    command.try_get_matches_from(words).map_err(|error| {
-        let message = error.to_string();
-        trouble(message.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default().to_owned())
-    })
+    command.try_get_matches_from(words).map_err(|error| trouble(first_paragraph(&error)))
+}
+
+/// What is wrong, without the usage that follows.
+pub fn first_paragraph(error: &clap::Error) -> String {
+    error.to_string().trim_start_matches("error: ").split("\n\n").next().unwrap_or_default().to_owned()
 }
 
 /// Those that the command line lacks.

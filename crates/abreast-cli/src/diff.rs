@@ -126,7 +126,7 @@ fn side(flags: ForSide<'_>) -> DiffSide {
     side
 }
 
-fn job(matches: &ArgMatches) -> Result<DiffJob, Failure> {
+pub fn job(matches: &ArgMatches) -> Result<DiffJob, Failure> {
     let mut job = DiffJob::new(side(ForSide(matches, Side::Left)), side(ForSide(matches, Side::Right)));
     let rules = &mut job.rules;
     rules.mode =

@@ -190,7 +190,8 @@ fn prints_summary(matches: &ArgMatches) -> bool {
     matches.get_one::<PathBuf>("summary").is_some_and(|path| path == "-" || path == "/dev/stdout")
 }
 
-fn job(matches: &ArgMatches) -> Result<JoinJob, Failure> {
+pub fn job(matches: &ArgMatches) -> Result<JoinJob, Failure> {
+    check_required(matches)?;
     let span = |name| matches.get_one::<Span>(name).copied();
     let disorder = matches.get_one::<Disorder>("disorder").copied();
     let mut rules = Rules::new(
@@ -224,18 +225,20 @@ fn job(matches: &ArgMatches) -> Result<JoinJob, Failure> {
     job.ignore_case = matches.get_flag("ignore-case");
     (job.live, job.idle, job.state) = (live::live(matches), span("idle"), live::state(matches)?);
     job.resources = flags::resources(matches);
-    Ok(job)
-}
-
-pub fn run(matches: &ArgMatches) -> Result<Status, Failure> {
-    check_required(matches)?;
-    let (job, out, is_quiet) = (job(matches)?, matches.get_one::<PathBuf>("out"), matches.get_flag("quiet"));
-    let kinds = || matches.get_many::<Kind>("fail-on").into_iter().flatten();
-    if kinds().any(|&kind| kind == Kind::Mismatched) && job.sides[Side::Left].compare.is_empty() {
+    if fail_on(matches).any(|kind| kind == Kind::Mismatched) && job.sides[Side::Left].compare.is_empty() {
         return Err(Failure::new(
             "--fail-on mismatched needs --compare to name the fields that a pair must agree in",
         ));
     }
+    Ok(job)
+}
+
+pub fn fail_on(matches: &ArgMatches) -> impl Iterator<Item = Kind> {
+    matches.get_many("fail-on").into_iter().flatten().copied()
+}
+
+pub fn run(matches: &ArgMatches) -> Result<Status, Failure> {
+    let (job, out, is_quiet) = (job(matches)?, matches.get_one::<PathBuf>("out"), matches.get_flag("quiet"));
     live::attend(matches, &job.resources.progress)?;
     // A bar would be drawn over the rows.
     let shows_bar = !is_quiet && (out.is_some() || !terminal::is_stdout());
@@ -264,11 +267,7 @@ pub fn run(matches: &ArgMatches) -> Result<Status, Failure> {
             message: format!("stopped before the end of input{resumes}"),
         });
     }
-    let standing: Vec<_> =
-        kinds().map(|&kind| (kind, summary.tally.standing(kind))).filter(|&(_, rows)| rows > 0).collect();
-    if standing.is_empty() {
-        return Ok(Status::Done);
-    }
-    terminal::tell(&format!("abreast: --fail-on applies: {}\n", summary::counts(standing)));
+    let Some(failure) = summary::failure(&summary.tally, fail_on(matches)) else { return Ok(Status::Done) };
+    terminal::tell(&format!("abreast: {failure}\n"));
     Ok(Status::Found)
 }

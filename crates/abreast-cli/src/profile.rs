@@ -48,7 +48,7 @@ pub fn command() -> Command {
         .after_help(AFTER_HELP)
 }
 
-fn job(matches: &ArgMatches) -> ProfileJob {
+pub fn job(matches: &ArgMatches) -> ProfileJob {
     let [left, right] = Side::BOTH.map(|side| join_sides::side(ForSide(matches, side)));
     let mut job = ProfileJob::new(left, right);
     job.horizon = matches.get_one("horizon").copied().unwrap_or(job.horizon);

@@ -6,7 +6,7 @@ use abreast::{Kind, Side, Tally};
 use indicatif::HumanCount;
 
 /// `3 matched, 1 pending`
-pub fn counts(kinds: impl IntoIterator<Item = (Kind, u64)>) -> String {
+fn counts(kinds: impl IntoIterator<Item = (Kind, u64)>) -> String {
     kinds
         .into_iter()
         .map(|(kind, rows)| format!("{} {kind}", HumanCount(rows)))
@@ -14,6 +14,13 @@ pub fn counts(kinds: impl IntoIterator<Item = (Kind, u64)>) -> String {
         .join(", ")
 }
 
+/// Why `--fail-on` applies to these kinds, if it does.
+pub fn failure(tally: &Tally, kinds: impl IntoIterator<Item = Kind>) -> Option<String> {
+    let standing = kinds.into_iter().map(|kind| (kind, tally.standing(kind))).filter(|&(_, rows)| rows > 0);
+    Some(counts(standing)).filter(|rows| !rows.is_empty()).map(|rows| format!("--fail-on applies: {rows}"))
+}
+
+/// The totals, with where the rows are if they are in a directory.
 pub fn describe(tally: &Tally, directory: Option<&PathBuf>) -> String {
     let mut text = ledger(tally) + "\n";
     let is_shown = |&(kind, rows): &(Kind, u64)| {

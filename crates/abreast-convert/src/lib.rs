@@ -1,11 +1,13 @@
-//! Parquet and xlsx, to and from the text formats that the rest of abreast reads and writes.
+//! Arrow, Parquet and xlsx, to and from the text formats that the rest of abreast reads and writes.
 //!
-//! A Parquet file is read as JSON Lines, a sheet as CSV, and Parquet is written from JSON Lines. Values
+//! Arrow and Parquet are read as JSON Lines and made from them, and a sheet is read as CSV. Values
 //! go through exactly, and every rule about fields has one implementation. This crate keeps Arrow and
 //! the spreadsheet reader out of the others.
 //!
 //! It is a part of [`abreast`](https://docs.rs/abreast), which is the one to depend on.
 
+mod columns;
+mod lines;
 mod parquet_in;
 mod parquet_out;
 mod values;
@@ -14,8 +16,11 @@ mod xlsx;
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+pub use columns::{ColumnType, schema_of};
+pub use lines::{BatchLines, Spellings};
 pub use parquet_in::{Opener, ParquetLines};
-pub use parquet_out::{ColumnType, ParquetWriter};
+pub use parquet_out::ParquetWriter;
+pub use values::write_float;
 pub use xlsx::write_sheet;
 
 /// Runs a library on a file that may be damaged. Some damage makes these libraries panic.

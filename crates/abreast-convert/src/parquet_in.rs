@@ -1,11 +1,11 @@
 //! Reads Parquet as JSON Lines, a batch of a row group at a time. Row `n` is on line `n`.
 
 use std::fs::File;
-use std::io::{self, BufReader, Cursor, Read, Seek, SeekFrom};
+use std::io::{self, BufReader, Read, Seek, SeekFrom};
 use std::sync::Arc;
 
-use arrow_json::writer::{LineDelimited, WriterBuilder};
-use arrow_schema::{ArrowError, DataType, Schema, TimeUnit};
+use arrow_array::RecordBatch;
+use arrow_schema::{DataType, Schema, TimeUnit};
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder,
 };
@@ -13,8 +13,7 @@ use parquet::basic::{LogicalType, Type};
 use parquet::errors::ParquetError;
 use parquet::file::reader::{ChunkReader, Length};
 
-use crate::values::Spellings;
-use crate::{ColumnType, guarded};
+use crate::{BatchLines, ColumnType, Spellings, guarded};
 
 /// How much of a file is decoded at a time, going by its average row, and at most how many rows.
 const BATCH_BYTES: i64 = 256 << 10;
@@ -53,12 +52,20 @@ impl ChunkReader for Chunks {
     }
 }
 
+struct Batches(ParquetRecordBatchReader);
+
+impl Iterator for Batches {
+    type Item = io::Result<RecordBatch>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.0.next().map(|batch| batch.map_err(io::Error::other))
+    }
+}
+
 /// A Parquet file's rows as text.
 pub struct ParquetLines {
-    batches: ParquetRecordBatchReader,
+    text: BatchLines<Batches>,
     columns: Vec<(String, ColumnType)>,
-    spellings: Arc<Spellings>,
-    text: Cursor<Vec<u8>>,
 }
 
 impl ParquetLines {
@@ -78,36 +85,21 @@ impl ParquetLines {
             let written = stored.parquet_schema().root_schema().get_fields().iter();
             let uuids =
                 written.filter(|field| field.get_basic_info().logical_type_ref() == Some(&LogicalType::Uuid));
-            let spellings =
-                Arc::new(Spellings { uuids: uuids.map(|field| field.name().to_owned()).collect() });
-            let column_type =
-                |field| if spellings.is_uuid(field) { ColumnType::text() } else { ColumnType::of(field) };
-            let columns = metadata
-                .schema()
-                .fields()
-                .iter()
-                .map(|field| (field.name().clone(), column_type(field)))
-                .collect();
+            let spellings = Spellings::with_uuids(uuids.map(|field| field.name().to_owned()).collect());
+            let columns = spellings.columns(metadata.schema());
             let batches = ParquetRecordBatchReaderBuilder::new_with_metadata(chunks, metadata)
                 .with_batch_size(rows as usize)
                 .build()?;
-            Ok::<_, ParquetError>(ParquetLines { batches, columns, spellings, text: Cursor::default() })
+            Ok::<_, ParquetError>(ParquetLines {
+                text: BatchLines::new(Batches(batches), spellings),
+                columns,
+            })
         })
     }
 
     /// Its columns' names and types.
     pub fn columns(&self) -> &[(String, ColumnType)] {
         &self.columns
-    }
-
-    fn next_lines(&mut self) -> Result<Option<Vec<u8>>, ArrowError> {
-        let Some(batch) = self.batches.next().transpose()? else { return Ok(None) };
-        let builder = WriterBuilder::new()
-            .with_explicit_nulls(true)
-            .with_encoder_factory(Arc::clone(&self.spellings) as _);
-        let mut writer = builder.build::<_, LineDelimited>(Vec::new());
-        writer.write(&batch)?;
-        Ok(Some(writer.into_inner()))
     }
 }
 
@@ -128,10 +120,6 @@ fn schema_to_read(stored: &ArrowReaderMetadata) -> Schema {
 
 impl Read for ParquetLines {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        while self.text.position() == self.text.get_ref().len() as u64 {
-            let Some(lines) = guarded("Parquet", || self.next_lines())? else { return Ok(0) };
-            self.text = Cursor::new(lines);
-        }
-        self.text.read(buffer)
+        guarded("Parquet", || self.text.read(buffer))
     }
 }

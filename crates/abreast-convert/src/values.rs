@@ -1,22 +1,28 @@
-//! How Parquet's values are written in JSON, where Arrow's own way would lose or refuse them.
+//! How values are written in JSON, where Arrow's own way would lose them, refuse them or be slow.
 
+use std::fmt::Debug;
 use std::io::Write;
+use std::sync::LazyLock;
 
 use arrow_array::cast::AsArray;
-use arrow_array::types::{Float32Type, Float64Type};
+use arrow_array::types::{
+    ArrowTimestampType, Float32Type, Float64Type, TimestampMicrosecondType, TimestampMillisecondType,
+    TimestampNanosecondType, TimestampSecondType,
+};
 use arrow_array::{Array, ArrowPrimitiveType};
 use arrow_json::writer::{Encoder, EncoderFactory, EncoderOptions, NullableEncoder, make_encoder};
-use arrow_schema::{ArrowError, DataType, FieldRef};
+use arrow_schema::{ArrowError, DataType, FieldRef, TimeUnit};
 
-#[derive(Debug)]
-pub(crate) struct Spellings {
+#[derive(Debug, Default)]
+pub(crate) struct Values {
     /// The names of the columns that hold UUIDs.
     pub uuids: Vec<String>,
 }
 
-impl Spellings {
+impl Values {
     pub fn is_uuid(&self, field: &FieldRef) -> bool {
-        *field.data_type() == DataType::FixedSizeBinary(16) && self.uuids.contains(field.name())
+        *field.data_type() == DataType::FixedSizeBinary(16)
+            && (field.extension_type_name() == Some("arrow.uuid") || self.uuids.contains(field.name()))
     }
 }
 
@@ -36,13 +42,47 @@ impl<F: FnMut(usize, &mut Vec<u8>)> Encoder for With<F> {
 }
 
 /// Floats that JSON has no numbers for are strings, not null. Whole ones are like integers, as keys.
+pub fn write_float(value: impl Into<f64> + Copy + Debug, out: &mut Vec<u8>) {
+    let quote = if value.into().is_finite() { "" } else { "\"" };
+    write!(out, "{quote}{value:?}{quote}").expect("a vector takes any amount");
+    out.truncate(out.strip_suffix(b".0").unwrap_or(out).len());
+}
+
 fn floats<T: ArrowPrimitiveType<Native: Into<f64>>>(array: &dyn Array) -> Box<dyn Encoder + '_> {
     let array = array.as_primitive::<T>();
+    Box::new(With(move |index, out: &mut Vec<u8>| write_float(array.value(index), out)))
+}
+
+/// What Arrow writes for times in UTC or in no zone, several times as fast. It works a date out only once.
+fn timestamps<'a, T: ArrowTimestampType>(
+    array: &'a dyn Array,
+    mut arrows_own: NullableEncoder<'a>,
+) -> Box<dyn Encoder + 'a> {
+    const DAY: i64 = 86_400;
+    let per_second = 1_000_i64.pow(T::UNIT as u32);
+    let (array, mut known) = (array.as_primitive::<T>(), None::<(i64, [u8; 12])>);
     Box::new(With(move |index, out: &mut Vec<u8>| {
-        let value = array.value(index);
-        let quote = if value.into().is_finite() { "" } else { "\"" };
-        write!(out, "{quote}{value:?}{quote}").expect("a vector takes any amount");
-        out.truncate(out.strip_suffix(b".0").unwrap_or(out).len());
+        let (seconds, fraction) =
+            (array.value(index).div_euclid(per_second), array.value(index).rem_euclid(per_second));
+        let (day, second) = (seconds.div_euclid(DAY), seconds.rem_euclid(DAY) as u32);
+        let Some((_, date)) = known.filter(|&(known, _)| known == day) else {
+            let start = out.len();
+            arrows_own.encode(index, out);
+            known = out[start..].first_chunk().filter(|date| date[11] == b'T').map(|&date| (day, date));
+            return;
+        };
+        let digit = |number: u32, unit: u32| b'0' + (number / unit % 10) as u8;
+        let [hour, minute, second] =
+            [second / 3_600, second / 60 % 60, second % 60].map(|part| [digit(part, 10), digit(part, 1)]);
+        out.extend_from_slice(&date);
+        out.extend_from_slice(&[hour[0], hour[1], b':', minute[0], minute[1], b':', second[0], second[1]]);
+        let (mut nanos, mut has_point) = ((fraction * (1_000_000_000 / per_second)) as u32, false);
+        while nanos > 0 {
+            out.extend((!std::mem::replace(&mut has_point, true)).then_some(b'.'));
+            out.extend_from_slice(&[100_000_000, 10_000_000, 1_000_000].map(|unit| digit(nanos, unit)));
+            nanos = nanos % 1_000_000 * 1_000;
+        }
+        out.extend_from_slice(if array.timezone().is_some() { b"Z\"" } else { b"\"" });
     }))
 }
 
@@ -55,7 +95,7 @@ fn write_uuid(bytes: &[u8], out: &mut Vec<u8>) {
     out.push(b'"');
 }
 
-impl EncoderFactory for Spellings {
+impl EncoderFactory for Values {
     fn make_default_encoder<'a>(
         &self,
         field: &'a FieldRef,
@@ -65,6 +105,25 @@ impl EncoderFactory for Spellings {
         let encoder: Box<dyn Encoder> = match array.data_type() {
             DataType::Float32 => floats::<Float32Type>(array),
             DataType::Float64 => floats::<Float64Type>(array),
+            DataType::Timestamp(unit, zone)
+                if matches!(zone.as_deref(), None | Some("UTC" | "Etc/UTC" | "+00:00")) =>
+            {
+                static ARROWS_OWN: LazyLock<EncoderOptions> = LazyLock::new(EncoderOptions::default);
+                let arrows_own = make_encoder(field, array, &ARROWS_OWN)?;
+                match unit {
+                    TimeUnit::Second => timestamps::<TimestampSecondType>(array, arrows_own),
+                    TimeUnit::Millisecond => timestamps::<TimestampMillisecondType>(array, arrows_own),
+                    TimeUnit::Microsecond => timestamps::<TimestampMicrosecondType>(array, arrows_own),
+                    TimeUnit::Nanosecond => timestamps::<TimestampNanosecondType>(array, arrows_own),
+                }
+            }
+            // Arrow would write an empty value for a key that leads to a null.
+            DataType::Dictionary(..) if array.as_any_dictionary().values().null_count() > 0 => {
+                let dictionary = array.as_any_dictionary();
+                let (keys, mut value) =
+                    (dictionary.normalized_keys(), make_encoder(field, dictionary.values(), options)?);
+                Box::new(With(move |index: usize, out: &mut Vec<u8>| value.encode(keys[index], out)))
+            }
             DataType::FixedSizeBinary(_) if self.is_uuid(field) => {
                 Box::new(With(|index, out: &mut Vec<u8>| {
                     write_uuid(array.as_fixed_size_binary().value(index), out)
@@ -86,6 +145,41 @@ impl EncoderFactory for Spellings {
             }
             _ => return Ok(None),
         };
-        Ok(Some(NullableEncoder::new(encoder, array.nulls().cloned())))
+        Ok(Some(NullableEncoder::new(encoder, array.logical_nulls())))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use arrow_array::{ArrayRef, PrimitiveArray, RecordBatch};
+    use arrow_json::LineDelimitedWriter;
+
+    use super::*;
+
+    fn assert_as_arrow_writes<T: ArrowTimestampType>(values: &[i64]) {
+        for zone in [None, Some("UTC"), Some("Etc/UTC"), Some("+00:00")] {
+            let times = PrimitiveArray::<T>::from_iter_values(values.iter().copied()).with_timezone_opt(zone);
+            let batch = RecordBatch::try_from_iter([("ts", Arc::new(times) as ArrayRef)]).unwrap();
+            let (mut ours, mut arrows) = (Vec::new(), LineDelimitedWriter::new(Vec::new()));
+            crate::Spellings::default().write(&batch, &mut ours).unwrap();
+            arrows.write(&batch).unwrap();
+            assert_eq!(String::from_utf8(ours), String::from_utf8(arrows.into_inner()));
+        }
+    }
+
+    #[test]
+    fn timestamps_are_spelled_as_arrow_spells_them() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let mut values = vec![0, 0, -1, -1, i64::MAX, i64::MAX, i64::MIN, i64::MIN];
+        for _ in 0..2_000 {
+            let (value, step) = (rng.i64(..) >> rng.u32(..64), 10_i64.pow(rng.u32(..10)));
+            values.extend([value, value / step * step, value.saturating_add(step)]);
+        }
+        assert_as_arrow_writes::<TimestampSecondType>(&values);
+        assert_as_arrow_writes::<TimestampMillisecondType>(&values);
+        assert_as_arrow_writes::<TimestampMicrosecondType>(&values);
+        assert_as_arrow_writes::<TimestampNanosecondType>(&values);
     }
 }

@@ -24,6 +24,8 @@
 pub mod connect;
 mod diff;
 mod distribution;
+#[doc(hidden)]
+pub mod embed;
 mod error;
 mod flags;
 mod heaviest;

@@ -76,7 +76,7 @@ impl Progress {
     }
 
     /// Asks a join or a diff to stop: it writes the rows that are due, takes a checkpoint if it has a
-    /// state, and returns with what is open. Any later job with this watcher stops at once.
+    /// state, and returns with what is open. A profile fails. Any later job with this watcher stops at once.
     pub fn stop(&self) {
         self.0.is_stopping.store(true, Relaxed);
         self.0.signal.wake();

@@ -18,7 +18,7 @@ pub use absent::*;
 #[cfg(feature = "kafka")]
 pub use present::*;
 
-const HEADING: &str = "Kafka";
+pub const HEADING: &str = "Kafka";
 
 const OF_SOURCES: [&str; 3] = ["from", "until", "schema-registry"];
 
@@ -69,7 +69,7 @@ pub fn out_directory(matches: &ArgMatches) -> Option<&PathBuf> {
 }
 
 /// Whether the command has to do with Kafka or S3. Fails if it has a flag that is then of no use.
-fn is_wanted(matches: &ArgMatches) -> Result<bool, Failure> {
+pub fn is_wanted(matches: &ArgMatches) -> Result<bool, Failure> {
     let (is_topic, has_output) =
         (Side::BOTH.map(|side| topic_of(matches, side).is_some()), url(matches, "out", "kafka").is_some());
     let (has_topic, is_remote) = (is_topic.contains(&true), url(matches, "state", "s3").is_some());

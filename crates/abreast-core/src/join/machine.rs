@@ -55,7 +55,7 @@ pub struct Machine<R: Record> {
     id_lifetime: Span,
     pub(super) open: OpenRecords<R>,
     pub(super) ids: Sides<Ids<R::Identity>>,
-    scribe: Scribe,
+    pub(super) scribe: Scribe,
     /// The latest time in the input, once that is known.
     input_end: Timestamp,
     partners: Vec<Slot>,

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::open::Open;
 use super::scribe::Standing;
-use super::{Arrival, Incoming, Kind, Machine, Record};
+use super::{Arrival, Incoming, Kind, Machine, Record, Tally};
 use crate::slab::{NO_SLOT, Slot};
 use crate::{Side, Timestamp};
 
@@ -97,6 +97,11 @@ impl<R: Record> Machine<R> {
             self.open.keep_until(arrival(side, time, order), standing, record, (is_due, due), is_candidate);
         let open = &mut self.open.slots[slot];
         (open.is_due, open.newest) = (is_due, newest);
+    }
+
+    /// Goes on from the totals of the machine whose records it takes over.
+    pub fn restore_tally(&mut self, tally: Tally) {
+        self.scribe.tally = tally;
     }
 
     /// A side's identities, each after the last instant at which it is remembered; in no particular order.

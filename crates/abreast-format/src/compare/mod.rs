@@ -94,6 +94,12 @@ pub fn field_to_json(field: &FieldDifference, with_difference: bool) -> Object {
     json
 }
 
+/// Those of a pair, as a JSON array.
+pub fn fields_to_json(fields: &[FieldDifference]) -> String {
+    let each = Vec::from_iter(fields.iter().map(|field| field_to_json(field, true).finish()));
+    format!("[{}]", each.join(","))
+}
+
 /// A cell with the bytes that it lies in.
 #[derive(Clone, Copy)]
 struct Value<'a> {

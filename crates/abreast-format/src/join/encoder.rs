@@ -9,6 +9,7 @@ use abreast_core::{InvalidValue, Side, Sides};
 use super::View;
 use super::cells::Cells;
 use super::json_rows::{self, JsonRows};
+use super::numbered::NumberedRows;
 use super::table_rows::{self, Header, SideColumns, TableRows};
 use crate::Origin;
 use crate::compare::{Record, record_to_json};
@@ -63,6 +64,9 @@ pub struct Style {
     pub escape_formulas: bool,
     /// Whether pairs are compared, so that corrected ones have a column for their fields.
     pub compares: bool,
+    /// Whether rows are [numbered](super::NumberedRow) in place of the format, and then which sides' records
+    /// go with them.
+    pub numbered: Option<Sides<bool>>,
 }
 
 /// One file of the output.
@@ -97,7 +101,14 @@ impl Stream {
 impl Style {
     /// A file for each kind, and nothing optional.
     pub fn by_kind(format: OutputFormat) -> Self {
-        Style { format, by_kind: true, positions: false, escape_formulas: false, compares: false }
+        Style {
+            format,
+            by_kind: true,
+            positions: false,
+            escape_formulas: false,
+            compares: false,
+            numbered: None,
+        }
     }
 
     /// Whether its files have columns.
@@ -191,13 +202,15 @@ pub struct Encoder {
 enum Writer {
     Json(JsonRows),
     Table(TableRows),
+    Numbered(NumberedRows),
 }
 
 impl Encoder {
     /// `origins` has each partition, by the caller's numbers; `columns` has each side's columns.
     pub fn new(style: Style, origins: &Arc<[Origin]>, columns: Sides<SideColumns>) -> Self {
-        let writer = match style.format {
-            OutputFormat::JsonLines => Writer::Json(JsonRows::new(style, origins)),
+        let writer = match (style.numbered, style.format) {
+            (Some(wants_json), _) => Writer::Numbered(NumberedRows::new(origins, wants_json)),
+            (_, OutputFormat::JsonLines) => Writer::Json(JsonRows::new(style, origins)),
             _ => Writer::Table(TableRows::new(style, origins, columns)),
         };
         Encoder { writer, origins: Arc::clone(origins) }
@@ -240,6 +253,7 @@ impl Encoder {
         match &mut self.writer {
             Writer::Json(rows) => rows.write(out, row, fields),
             Writer::Table(rows) => rows.write(out, row, fields)?,
+            Writer::Numbered(rows) => rows.write(out, row, fields),
         }
         Ok(())
     }

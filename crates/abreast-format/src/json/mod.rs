@@ -12,11 +12,12 @@ pub(crate) use frame::{Framer, value_end};
 pub(crate) use members::{Member, Name, find, members_of};
 pub(crate) use parser::{Invalid, Parser};
 pub(crate) use records::RecordWriter;
-pub(crate) use strings::{unescape, write_compact, write_seconds, write_string, write_string_bytes};
+pub(crate) use strings::{unescape, write_compact, write_seconds, write_string_bytes};
 pub(crate) use template::Template;
 
 pub use members::member_texts;
 pub use object::Object;
+pub use strings::write_string;
 
 /// How deep values may nest.
 pub const MAX_DEPTH: usize = 256;

@@ -41,7 +41,7 @@ pub(crate) fn unescape(mut raw: &[u8]) -> Vec<u8> {
 }
 
 /// Appends `text` as a JSON string.
-pub(crate) fn write_string(out: &mut Vec<u8>, text: &str) {
+pub fn write_string(out: &mut Vec<u8>, text: &str) {
     write_string_bytes(out, text.as_bytes());
 }
 

@@ -18,6 +18,7 @@ pub(super) type Bytes = Box<dyn Read + Send>;
 /// What a partition's records were stored in, if not in text.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Container {
+    /// Or another table whose columns have types.
     Parquet(Vec<(String, ColumnType)>),
     Workbook,
 }

@@ -44,6 +44,10 @@ pub(crate) fn list(
                 "--delimiter must be an ASCII character other than a quote or a line end",
             ));
         }
+        if let Some(table) = &reading.input.table {
+            all.push(Partition::new(side, reading, location.clone(), Source::Table(Arc::clone(table))));
+            continue;
+        }
         if let Some(topic) = &reading.input.topic {
             check_topic(side, &reading.input, &**topic, is_following)?;
             let range = |extent: &Extent| (extent.wanted.start, (!is_following).then_some(extent.wanted.end));

@@ -17,6 +17,7 @@ mod presence;
 mod reader;
 mod rotation;
 mod stream;
+mod table;
 mod tail;
 mod times;
 mod topic;
@@ -35,12 +36,15 @@ pub(crate) use intake::{Intake, Item, Status};
 pub(crate) use listing::{Absence, file_at, is_one_path, list, of_topic};
 pub(crate) use mark::Mark;
 pub(crate) use partition::{
-    Facts, Partition, Partitions, Reading, Resume, Source, bytes_to_read, total_bytes, unusual,
+    Facts, MAX_PARTITIONS, Partition, Partitions, Reading, Resume, Source, bytes_to_read, total_bytes,
+    unusual,
 };
 pub(crate) use patience::Patience;
 pub(crate) use presence::{Presence, Shown, Wanted, closest};
 pub(crate) use reader::{Reader, facts_of_files};
 pub(crate) use rotation::{bases, is_rotated_from};
+pub use table::{Columns, Opened, Table};
+pub(crate) use table::{declared_columns, table_layout};
 pub(crate) use tail::neighbours;
 pub(crate) use times::TimeSettler;
 
@@ -70,6 +74,9 @@ pub struct Input {
     pub max_record_size: ByteSize,
     /// With one, the location is only its name.
     pub topic: Option<Arc<dyn Topic>>,
+    /// Likewise.
+    #[doc(hidden)]
+    pub table: Option<Arc<dyn Table>>,
 }
 
 impl Input {
@@ -84,6 +91,7 @@ impl Input {
             no_header: false,
             max_record_size: ByteSize(16 << 20),
             topic: None,
+            table: None,
         }
     }
 

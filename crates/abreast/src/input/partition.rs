@@ -14,12 +14,12 @@ use serde::{Deserialize, Serialize};
 
 use super::bookmark::Bookmark;
 use super::mark::Stamp;
-use super::{Absence, Container, Identity, Input, Offsets, Position, list, message_layout};
+use super::{Absence, Container, Identity, Input, Offsets, Position, Table, list, message_layout};
 use crate::connect::Topic;
 use crate::error::{Error, ErrorKind, Result};
 
 /// How many partitions both sides may have together.
-const MAX_PARTITIONS: usize = 1 << 18;
+pub(crate) const MAX_PARTITIONS: usize = 1 << 18;
 
 /// With more files than this, each is opened anew for every read.
 const MAX_OPEN_FILES: usize = 32;
@@ -54,6 +54,7 @@ pub(crate) enum Source {
     Pipe,
     Stdin,
     Topic(Box<Offsets>),
+    Table(Arc<dyn Table>),
     /// An earlier run has read all that it had.
     Spent,
 }
@@ -99,9 +100,9 @@ impl Partition {
         Partition { side, name, identity: None, reading, path, source, resume: None }
     }
 
-    /// Whether it is a regular file that is read to its end.
+    /// Whether it is a regular file that is read to its end, or a table, which is as good.
     pub fn is_file(&self) -> bool {
-        matches!(self.source, Source::File { .. })
+        matches!(self.source, Source::File { .. } | Source::Table(_))
     }
 
     pub fn is_pipe(&self) -> bool {
@@ -137,10 +138,7 @@ impl Partition {
 
     /// What is known of how it is written without reading it.
     pub fn known_facts(&self) -> Option<Facts> {
-        let of_messages = |_| {
-            let (layout, notes) = (message_layout(self.reading.times.clone()), Vec::new());
-            Facts { layout, notes, first_time: None, container: None, has_cr_endings: false, skip: 0 }
-        };
+        let of_messages = |_| Facts::of_layout(message_layout(self.reading.times.clone()));
         self.resume.as_ref().and_then(|resume| resume.facts.clone()).or_else(|| self.topic().map(of_messages))
     }
 
@@ -258,6 +256,11 @@ impl Index<usize> for Partitions {
 }
 
 impl Facts {
+    /// Those of records that we have written out ourselves.
+    pub(super) fn of_layout(layout: Arc<Layout>) -> Facts {
+        Facts { layout, notes: Vec::new(), first_time: None, container: None, has_cr_endings: false, skip: 0 }
+    }
+
     /// Lets the last partition use the layout of the one before if that is the same, as it is for
     /// thousands of hourly files.
     pub fn share_layout(facts: &mut [Option<Facts>]) {

@@ -36,9 +36,9 @@ impl Wanted {
 
 /// What one side has shown of the wanted fields.
 #[derive(Clone, Debug)]
-pub(crate) struct Presence<'a> {
+pub(crate) struct Presence {
     /// The side's first partition that has records.
-    witness: Option<&'a Partition>,
+    witness: Option<Partition>,
     side: Side,
     wanted: Vec<Wanted>,
     seen: Vec<bool>,
@@ -57,7 +57,7 @@ pub(crate) struct Shown {
     passed: u64,
 }
 
-impl<'a> Presence<'a> {
+impl Presence {
     pub fn saved(&self) -> Shown {
         let names = |flags: &[bool]| {
             self.wanted
@@ -93,8 +93,8 @@ impl<'a> Presence<'a> {
     }
 
     /// Takes the side's next batch that has readable records, `passed` of which passed `where`.
-    pub fn observe(&mut self, partition: &'a Partition, sightings: &Sightings, passed: u64) {
-        self.witness.get_or_insert(partition);
+    pub fn observe(&mut self, partition: &Partition, sightings: &Sightings, passed: u64) {
+        self.witness.get_or_insert_with(|| partition.clone());
         for field in 0..self.wanted.len() {
             self.seen[field] |= sightings.seen[field];
             self.seen_in_time[field] |=
@@ -107,7 +107,7 @@ impl<'a> Presence<'a> {
     /// Takes the side's next batch of a join. Fails if that cannot be trusted, or a field is known to be missing.
     pub fn take_join_batch(
         &mut self,
-        partition: &'a Partition,
+        partition: &Partition,
         batch: &Batch,
         partitions: &Partitions,
         facts: &[Option<Facts>],
@@ -186,7 +186,7 @@ impl<'a> Presence<'a> {
 
     /// Whether other jobs read the rest of the side.
     pub fn is_share(&self) -> bool {
-        self.witness.is_some_and(|partition| partition.reading.input.is_share())
+        self.witness.as_ref().is_some_and(|partition| partition.reading.input.is_share())
     }
 
     /// Whether the fields seen so far are all that the side has.
@@ -238,7 +238,7 @@ impl<'a> Presence<'a> {
             problem +=
                 &format!("\n  If the sides name it differently, use --left-{option} and --right-{option}.");
         }
-        self.witness.expect("only a side with records can lack a field").error(None, problem)
+        self.witness.as_ref().expect("only a side with records can lack a field").error(None, problem)
     }
 }
 

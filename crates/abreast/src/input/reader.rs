@@ -13,7 +13,7 @@ use super::encoding::Guess;
 use super::file::FileBytes;
 use super::mark::{Marking, SharedMark};
 use super::stream::Stream;
-use super::{Facts, Mark, Partition, Partitions, Source};
+use super::{Container, Facts, Mark, Opened, Partition, Partitions, Source, table_layout};
 use crate::Progress;
 use crate::error::{Error, Result};
 
@@ -41,6 +41,14 @@ pub(super) struct Start {
     pub mark: Option<SharedMark>,
 }
 
+/// What one reading of a partition is for.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Pass {
+    /// Whether it tells the [`passage`](Reader::passage) of each block.
+    pub keeps_mark: bool,
+    pub is_last: bool,
+}
+
 struct Counted<R>(R, Progress);
 
 impl<R: Read> Read for Counted<R> {
@@ -50,18 +58,21 @@ impl<R: Read> Read for Counted<R> {
 }
 
 impl Reader {
-    /// Opens a regular file, where an earlier run left off if one did.
+    /// Opens a regular file or a table, where an earlier run left off if one did.
     pub fn open_file(partition: &Partition, facts: Option<Facts>, progress: &Progress) -> Result<Reader> {
-        Self::open_with_mark(partition, facts, false, progress)
+        Self::open(partition, facts, Pass::default(), progress)
     }
 
-    /// With `keeps_mark`, it tells the [`passage`](Self::passage) of each block.
-    pub(super) fn open_with_mark(
+    pub(super) fn open(
         partition: &Partition,
         facts: Option<Facts>,
-        keeps_mark: bool,
+        Pass { keeps_mark, is_last }: Pass,
         progress: &Progress,
     ) -> Result<Reader> {
+        if let Source::Table(table) = &partition.source {
+            let opened = table.open(is_last).map_err(|error| partition.error(None, error))?;
+            return Ok(Self::of_table(partition, opened, facts));
+        }
         let (&Source::File { stamp, stays_open }, Some(identity)) = (&partition.source, &partition.identity)
         else {
             unreachable!("live inputs have their own ways in");
@@ -74,6 +85,26 @@ impl Reader {
             .then(|| SharedMark::new(Mark::continued(bookmark.map(|each| &each.file), identity, stamp)));
         Ok(Self::new(partition, bytes, Start { facts, place, mark }, progress)?
             .expect("only a followed file starves"))
+    }
+
+    fn of_table(partition: &Partition, opened: Opened, facts: Option<Facts>) -> Reader {
+        let Opened { text, columns, time_fields } = opened;
+        let facts = facts.unwrap_or_else(|| Facts {
+            container: columns.map(Container::Parquet),
+            ..Facts::of_layout(table_layout(partition.reading.times.clone(), time_fields))
+        });
+        let (stream, cutter) = (Stream::new(text, partition, Guess::Utf8), Cutter::new(&facts.layout.syntax));
+        let partition = partition.clone();
+        Reader {
+            partition,
+            stream,
+            cutter,
+            facts,
+            line: 1,
+            is_verbatim: false,
+            block_start: None,
+            mark: None,
+        }
     }
 
     /// `None` if a followed file has too little as yet to tell how it is written.

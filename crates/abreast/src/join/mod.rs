@@ -2,7 +2,7 @@
 
 mod collections;
 pub(crate) mod job;
-mod typed;
+pub(crate) mod typed;
 
 pub use collections::{Joined, join};
 pub use typed::{Event, Join};

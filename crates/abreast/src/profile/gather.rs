@@ -59,7 +59,7 @@ struct Parsed {
 
 struct Gatherer<'a> {
     plan: &'a Plan,
-    presence: Sides<Presence<'a>>,
+    presence: Sides<Presence>,
     trackers: BTreeMap<usize, Tracker>,
     gathered: Gathered,
 }

@@ -27,7 +27,8 @@ use abreast_core::{Side, Sides, Span};
 use crate::error::{Error, Result};
 use crate::join::job::plan::Plan;
 use crate::join::job::warnings;
-use crate::{JoinJob, JoinSide, Resources, input, report};
+use crate::resources::Budget;
+use crate::{ErrorKind, JoinJob, JoinSide, Resources, input, report};
 
 pub use findings::{NearMiss, Profile, Recommendation, RepeatedIds, SideProfile, TradeOff, WildTime};
 pub use suggest::{KeySuggestion, Suggestions};
@@ -101,6 +102,7 @@ impl ProfileJob {
         report::check_path(self.report.as_deref(), None, &plan.partitions)?;
         let mut gathered = gather::gather(&plan)?;
         let delays = delays::measure(&mut gathered, self.horizon, &plan.budget);
+        check_stop(&plan.budget)?;
         let mut profile = findings::profile(self, &plan, &mut gathered, &delays);
         recommend::recommend(self, &plan, &gathered, &delays, &mut profile);
         for side in Side::BOTH {
@@ -121,6 +123,7 @@ impl ProfileJob {
                 "The pipes have been read to their ends, so the command needs new ones.".to_owned()
             }));
         profile.notes.extend(input::unusual(&plan.partitions, &gathered.facts));
+        check_stop(&plan.budget)?;
         report::write(self.report.as_deref(), || report::of_profile(&join, &profile))?;
         Ok(profile)
     }
@@ -131,5 +134,13 @@ impl ProfileJob {
         (join.nulls, join.ignore_case, join.resources) =
             (self.nulls.clone(), self.ignore_case, self.resources.clone());
         join
+    }
+}
+
+/// Part of the input would give a false profile, so one that is stopped fails.
+fn check_stop(budget: &Budget) -> Result<()> {
+    match budget.progress.is_stopping() {
+        true => Err(Error::new(ErrorKind::Input, "the profile was stopped before its end")),
+        false => Ok(()),
     }
 }

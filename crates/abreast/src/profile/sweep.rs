@@ -6,10 +6,11 @@ use std::ops::Range;
 use abreast_core::{Side, Sides};
 use abreast_format::Block;
 
+use super::check_stop;
 use crate::error::Result;
 use crate::input::{Facts, Intake, Item, Partitions, Status};
 use crate::resources::Budget;
-use crate::scheduler::{self, Next, Pipeline, Signal, Task, Worker};
+use crate::scheduler::{self, Next, Pipeline, Task, Worker};
 
 /// Takes what has been parsed.
 pub(super) trait Taker<B>: Send {
@@ -23,6 +24,7 @@ pub(super) trait Taker<B>: Send {
 
 struct Sweep<'a, B, T> {
     partitions: &'a Partitions,
+    budget: &'a Budget,
     intake: Intake<'a, B>,
     /// Each side's partitions, from its first file that has not ended.
     files: Sides<Range<usize>>,
@@ -41,18 +43,19 @@ pub(super) fn sweep<B: Send, T: Taker<B>>(
     parse: impl Fn(usize, Block) -> B + Sync,
     taker: T,
 ) -> Result<(T, Vec<Option<Facts>>)> {
-    let (signal, lefts) = (Signal::default(), partitions.of_side(Side::Left).count());
-    let intake = Intake::new(partitions, facts, budget, &parse).with_streams(&signal)?;
+    let (signal, lefts) = (budget.progress.signal(), partitions.of_side(Side::Left).count());
+    let intake = Intake::new(partitions, facts, budget, &parse).with_streams(signal)?;
     let sweep = Sweep {
         partitions,
         files: Sides::new(0..lefts, lefts..partitions.len()),
         open_streams: (0..partitions.len()).filter(|&each| partitions[each].is_stream()).collect(),
+        budget,
         intake,
         bytes: Sides::default(),
         enough_bytes,
         taker: Some(taker),
     };
-    let Sweep { taker, intake, .. } = scheduler::run(sweep, budget, &signal)?;
+    let Sweep { taker, intake, .. } = scheduler::run(sweep, budget, signal)?;
     Ok((taker.expect("it is back when the sweep is done"), intake.facts))
 }
 
@@ -71,6 +74,7 @@ impl<B: Send, T> Sweep<'_, B, T> {
 
 impl<'a, B: Send + 'a, T: Taker<B> + 'a> Pipeline<'a> for Sweep<'a, B, T> {
     fn next(&mut self, _: Worker) -> Result<Next<'a, Self>> {
+        check_stop(self.budget)?;
         self.intake.poll()?;
         while self.taker.is_some() {
             if Side::BOTH.into_iter().all(|side| self.is_satisfied(side)) {

@@ -46,6 +46,11 @@ impl Inputs {
         store: Option<&mut Store>,
         progress: &Progress,
     ) -> Result<Inputs> {
+        let flag = [("--follow", live.follow), ("--state", store.is_some())].into_iter().find(|flag| flag.1);
+        let table = Side::BOTH.into_iter().find(|&side| readings[side].input.table.is_some());
+        if let Some(((flag, _), side)) = flag.zip(table) {
+            return Err(Error::settings(format!("{flag} needs files, and the {side} side is in memory")));
+        }
         let readings = Sides::from_fn(|side| Arc::new(readings[side].clone()));
         let absence = match (live.follow, store.as_ref().is_some_and(|store| store.earlier.is_some())) {
             (true, true) => Absence::MayReturn,

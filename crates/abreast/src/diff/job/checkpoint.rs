@@ -113,10 +113,6 @@ impl DiffPipeline<'_> {
     }
 }
 
-fn auditor(shard: &Shard) -> Option<&Audit> {
-    if let Engine::Auditor(auditor) = &shard.engine { Some(auditor) } else { None }
-}
-
 fn auditors(shards: &mut [Box<Shard>]) -> impl Iterator<Item = (usize, &mut Audit)> {
     let numbered = shards.iter_mut().enumerate();
     numbered.filter_map(|(number, shard)| {
@@ -124,36 +120,47 @@ fn auditors(shards: &mut [Box<Shard>]) -> impl Iterator<Item = (usize, &mut Audi
     })
 }
 
-/// All goes in an order that does not depend on which shard has it.
-fn save_shards(shards: &Shards<'_>, frames: &mut FrameWriter) -> Result<()> {
-    let mut keys: Vec<SavedKey<&Key, &Held>> = Vec::new();
-    for shard in shards.at_rest() {
-        match &shard.engine {
-            Engine::Machine(machine) => keys.extend(machine.saved()),
-            Engine::Auditor(auditor) => keys.extend(auditor.saved()),
+/// What some shards hold, in an order that does not depend on which has it.
+pub(super) struct Waiting<'a> {
+    pub keys: Vec<SavedKey<&'a Key, &'a Held>>,
+    pub queued: Vec<SavedQueued<&'a Key, &'a Held>>,
+    pub ids: Vec<StoredId<'a>>,
+}
+
+impl<'a> Waiting<'a> {
+    pub fn of(shards: impl Iterator<Item = &'a Shard>) -> Self {
+        let (mut keys, mut queued, mut ids) = (Vec::new(), Vec::new(), Vec::new());
+        for shard in shards {
+            match &shard.engine {
+                Engine::Machine(machine) => keys.extend(machine.saved()),
+                Engine::Auditor(auditor) => {
+                    keys.extend(auditor.saved());
+                    queued.extend(auditor.saved_queued());
+                    for side in Side::BOTH {
+                        ids.extend(auditor.ids(side).map(|(through, identity)| StoredId {
+                            through,
+                            side,
+                            identity,
+                        }));
+                    }
+                }
+            }
         }
+        keys.sort_by_cached_key(|saved| {
+            let first = saved.records().next().map(|(side, record)| (record.position, side));
+            first.ok_or_else(|| saved.key.with_bytes(<[u8]>::to_vec))
+        });
+        queued.sort_unstable_by_key(|queued| (queued.side, queued.record.position));
+        ids.sort_unstable();
+        ids.dedup();
+        Waiting { keys, queued, ids }
     }
-    keys.sort_by_cached_key(|saved| {
-        let first = saved.records().next().map(|(side, record)| (record.position, side));
-        first.ok_or_else(|| saved.key.with_bytes(<[u8]>::to_vec))
-    });
-    keys.into_iter().try_for_each(|saved| frames.add(Section::Keys, &saved))?;
+}
 
-    let auditors = || shards.at_rest().filter_map(auditor);
-    let mut queued = Vec::from_iter(auditors().flat_map(Audit::saved_queued));
-    queued.sort_unstable_by_key(|queued| (queued.side, queued.record.position));
+fn save_shards(shards: &Shards<'_>, frames: &mut FrameWriter) -> Result<()> {
+    let Waiting { keys, queued, ids } = Waiting::of(shards.at_rest());
+    keys.iter().try_for_each(|saved| frames.add(Section::Keys, saved))?;
     queued.iter().try_for_each(|queued| frames.add(Section::Queued, queued))?;
-
-    let of_side = |side| {
-        auditors().flat_map(move |each| each.ids(side)).map(move |(through, identity)| StoredId {
-            through,
-            side,
-            identity,
-        })
-    };
-    let mut ids = Vec::from_iter(Side::BOTH.into_iter().flat_map(of_side));
-    ids.sort_unstable();
-    ids.dedup();
     ids.iter().try_for_each(|id| frames.add(Section::Ids, id))
 }
 
@@ -163,66 +170,79 @@ fn restore_shards(
     frames: &mut FrameReader,
     is_closed: Sides<bool>,
 ) -> Result<()> {
-    let (comparer, closed) = (&plan.comparer, || Side::BOTH.into_iter().filter(|&side| is_closed[side]));
-    let is_known = |record: &Held| plan.facts.get(record.partition as usize).is_some_and(Option::is_some);
-    auditors(shards).for_each(|(_, auditor)| closed().for_each(|side| auditor.restore_end(side)));
+    restore_ends(shards, is_closed);
     while let Some(frame) = frames.next()? {
-        match frame.section {
-            Section::Keys => {
-                for saved in frames.items::<SavedKey<Key, Held>>(&frame)? {
-                    if !saved.records().all(|(_, record)| is_known(record)) {
-                        return Err(frames.at_odds());
-                    }
-                    let saved = saved.map_key(|key| key.kept(&comparer.hasher));
-                    match &mut shards[plan.budget.shard_of(saved.key.hash)].engine {
-                        Engine::Machine(machine) => machine.restore(saved, comparer),
-                        Engine::Auditor(auditor) => auditor.restore(saved, comparer),
-                    }
-                }
-            }
+        let is_sound = match frame.section {
+            Section::Keys => frames.items(&frame)?.into_iter().all(|saved| restore_key(plan, shards, saved)),
             Section::Queued => {
-                for SavedQueued { side, mark, key, record } in
-                    frames.items::<SavedQueued<Key, Held>>(&frame)?
-                {
-                    if !is_known(&record) {
-                        return Err(frames.at_odds());
-                    }
-                    let key = key.kept(&comparer.hasher);
-                    let own = if mark == Mark::Barrier { 0 } else { plan.budget.shard_of(key.hash) };
-                    for (number, auditor) in
-                        auditors(shards).filter(|&(number, _)| number == own || mark == Mark::Barrier)
-                    {
-                        let mark = if number == own { mark } else { Mark::OthersBarrier };
-                        auditor.restore_queued(SavedQueued {
-                            side,
-                            mark,
-                            key: key.clone(),
-                            record: record.clone(),
-                        });
-                    }
-                }
+                frames.items(&frame)?.into_iter().all(|saved| restore_queued(plan, shards, saved))
             }
             Section::Ids => {
-                // Every shard has to know a barrier's id, and nothing says which those are.
-                let has_barriers = !plan.job.sides[Side::Left].barrier.is_empty();
-                for id in frames.items::<StoredId<'_>>(&frame)? {
-                    let hash_key = |key: &[u8]| Key::new(key).kept(&comparer.hasher).hash;
-                    let (key_hash, hash, identity) =
-                        id.restore(plan.job.sides[id.side].key.len(), &comparer.hasher, hash_key);
-                    let own = auditors(shards)
-                        .filter(|&(number, _)| has_barriers || number == plan.budget.shard_of(key_hash));
-                    own.for_each(|(_, auditor)| {
-                        auditor.restore_id(id.side, hash, identity.clone(), id.through)
-                    });
-                }
+                frames.items(&frame)?.into_iter().for_each(|id| restore_id(plan, shards, &id));
+                true
             }
-            _ => return Err(frames.at_odds()),
+            _ => false,
+        };
+        if !is_sound {
+            return Err(frames.at_odds());
         }
     }
-    for shard in shards {
-        if let Engine::Machine(machine) = &mut shard.engine {
-            closed().try_for_each(|side| machine.end(side)).map_err(|_| frames.at_odds())?;
-        }
+    if close(shards, is_closed) { Ok(()) } else { Err(frames.at_odds()) }
+}
+
+fn closed(is_closed: Sides<bool>) -> impl Iterator<Item = Side> {
+    Side::BOTH.into_iter().filter(move |&side| is_closed[side])
+}
+
+fn is_known(plan: &Plan, record: &Held) -> bool {
+    plan.facts.get(record.partition as usize).is_some_and(Option::is_some)
+}
+
+/// The first step of restoring. Those that follow return whether what they were given is sound.
+pub(super) fn restore_ends(shards: &mut [Box<Shard>], is_closed: Sides<bool>) {
+    auditors(shards).for_each(|(_, auditor)| closed(is_closed).for_each(|side| auditor.restore_end(side)));
+}
+
+pub(super) fn restore_key(plan: &Plan, shards: &mut [Box<Shard>], saved: SavedKey<Key, Held>) -> bool {
+    if !saved.records().all(|(_, record)| is_known(plan, record)) {
+        return false;
     }
-    Ok(())
+    let saved = saved.map_key(|key| key.kept(&plan.comparer.hasher));
+    match &mut shards[plan.budget.shard_of(saved.key.hash)].engine {
+        Engine::Machine(machine) => machine.restore(saved, &plan.comparer),
+        Engine::Auditor(auditor) => auditor.restore(saved, &plan.comparer),
+    }
+    true
+}
+
+pub(super) fn restore_queued(plan: &Plan, shards: &mut [Box<Shard>], saved: SavedQueued<Key, Held>) -> bool {
+    let SavedQueued { side, mark, key, record } = saved;
+    if !is_known(plan, &record) {
+        return false;
+    }
+    let key = key.kept(&plan.comparer.hasher);
+    let own = if mark == Mark::Barrier { 0 } else { plan.budget.shard_of(key.hash) };
+    for (number, auditor) in auditors(shards).filter(|&(number, _)| number == own || mark == Mark::Barrier) {
+        let mark = if number == own { mark } else { Mark::OthersBarrier };
+        auditor.restore_queued(SavedQueued { side, mark, key: key.clone(), record: record.clone() });
+    }
+    true
+}
+
+pub(super) fn restore_id(plan: &Plan, shards: &mut [Box<Shard>], id: &StoredId<'_>) {
+    // Every shard has to know a barrier's id, and nothing says which those are.
+    let (has_barriers, hasher) = (!plan.job.sides[Side::Left].barrier.is_empty(), &plan.comparer.hasher);
+    let hash_key = |key: &[u8]| Key::new(key).kept(hasher).hash;
+    let (key_hash, hash, identity) = id.restore(plan.job.sides[id.side].key.len(), hasher, hash_key);
+    let own =
+        auditors(shards).filter(|&(number, _)| has_barriers || number == plan.budget.shard_of(key_hash));
+    own.for_each(|(_, auditor)| auditor.restore_id(id.side, hash, identity.clone(), id.through));
+}
+
+/// The last step.
+pub(super) fn close(shards: &mut [Box<Shard>], is_closed: Sides<bool>) -> bool {
+    shards.iter_mut().all(|shard| match &mut shard.engine {
+        Engine::Machine(machine) => closed(is_closed).all(|side| machine.end(side).is_ok()),
+        Engine::Auditor(_) => true,
+    })
 }

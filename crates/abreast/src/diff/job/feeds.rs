@@ -32,7 +32,7 @@ pub(super) struct Stretch {
     /// How many records of the feed came before.
     pub position: u64,
     /// The size of the block, for each of its records.
-    record_bytes: usize,
+    pub record_bytes: usize,
 }
 
 /// The next round, or the fault that ends the diff on its turn.
@@ -48,7 +48,7 @@ pub(super) enum Has {
     Ended,
 }
 
-pub(super) struct Feed<'a> {
+pub(super) struct Feed {
     /// The partitions that are not read to their end.
     pub partitions: VecDeque<usize>,
     pub current: Option<Stretch>,
@@ -58,13 +58,13 @@ pub(super) struct Feed<'a> {
     pub has_ended: bool,
     /// Whether the shards have been told that it will never have more.
     pub is_closed: bool,
-    pub presence: Presence<'a>,
+    pub presence: Presence,
 }
 
 pub(super) struct Feeds<'a> {
     pub plan: &'a Plan,
     pub intake: Intake<'a, Batch>,
-    pub feeds: Sides<Feed<'a>>,
+    pub feeds: Sides<Feed>,
     /// For each partition, how many of its next records an earlier run has taken.
     to_skip: Vec<u64>,
     /// The first partition seen to have a header, which the others are held against.

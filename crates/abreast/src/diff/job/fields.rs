@@ -2,10 +2,28 @@
 
 use std::time::Instant;
 
-use abreast_core::Side;
+use abreast_core::{Side, Sides};
 
 use super::feeds::{Feeds, Has};
 use crate::error::Result;
+use crate::input::Presence;
+
+/// The named fields that have not turned up, each with whether that is final.
+pub(super) fn unseen_fields(
+    presence: Sides<&Presence>,
+    has_ended: Sides<bool>,
+) -> impl Iterator<Item = (Side, usize, bool)> {
+    let is_complete = move |side: Side| presence[side].is_complete(has_ended[side]);
+    Side::BOTH.into_iter().flat_map(move |side| {
+        let (this, other) = (presence[side], presence[side.other()]);
+        let lacking = this.wanted().iter().enumerate().filter(|&(field, _)| this.lacks(field));
+        lacking.filter_map(move |(field, wanted)| match () {
+            () if wanted.is_of_each_side() => Some((side, field, is_complete(side))),
+            () if other.has(&wanted.name) => None,
+            () => Some((side, field, is_complete(side) && is_complete(side.other()) && !this.is_share())),
+        })
+    })
+}
 
 impl Feeds<'_> {
     pub fn check_headers(&mut self) -> Result<()> {
@@ -28,20 +46,9 @@ impl Feeds<'_> {
         Ok(())
     }
 
-    /// The named fields that have not turned up, each with whether that is final.
     fn unseen_fields(&self) -> impl Iterator<Item = (Side, usize, bool)> {
-        let is_complete = |side: Side| {
-            self.feeds[side].presence.is_complete(self.is_finite && self.feeds[side].partitions.is_empty())
-        };
-        Side::BOTH.into_iter().flat_map(move |side| {
-            let (this, other) = (&self.feeds[side].presence, &self.feeds[side.other()].presence);
-            let lacking = this.wanted().iter().enumerate().filter(|&(field, _)| this.lacks(field));
-            lacking.filter_map(move |(field, wanted)| match () {
-                () if wanted.is_of_each_side() => Some((side, field, is_complete(side))),
-                () if other.has(&wanted.name) => None,
-                () => Some((side, field, is_complete(side) && is_complete(side.other()) && !this.is_share())),
-            })
-        })
+        let has_ended = Sides::from_fn(|side| self.is_finite && self.feeds[side].partitions.is_empty());
+        unseen_fields(Sides::from_fn(|side| &self.feeds[side].presence), has_ended)
     }
 
     /// Fails if a named field is known to be missing.

@@ -93,6 +93,18 @@ impl Listed {
         self.by_kind.iter().map(|(_, count)| count).sum()
     }
 
+    /// Takes the next, and gives how many there are of its kind.
+    pub fn take(&mut self, difference: &Evidence) -> u64 {
+        let Listed { by_kind, by_field, by_key, first } = self;
+        difference.fields.iter().for_each(|field| by_field.add(&field.name, 1));
+        by_key.add(&difference.key, 1);
+        first.extend((first.len() < Differences::FIRST).then(|| difference.clone()));
+        let (_, count) =
+            by_kind.iter_mut().find(|(kind, _)| *kind == difference.reason).expect("it is a kind");
+        *count += 1;
+        *count
+    }
+
     /// Adds those of other keys.
     pub fn add(&mut self, other: &Listed) {
         self.by_kind.iter_mut().zip(&other.by_kind).for_each(|((_, count), (_, more))| *count += more);
@@ -138,14 +150,8 @@ impl Outlet<'_> {
             }
         }
         for (difference, ..) in described {
-            let Listed { by_kind, by_field, by_key, first } = &mut self.listed;
-            let (kind, count) =
-                by_kind.iter_mut().find(|(kind, _)| *kind == difference.reason).expect("it is a kind");
-            *count += 1;
-            self.cards.extend((*count <= SAMPLED as u64).then(|| (*kind, Card::of_difference(&difference))));
-            difference.fields.iter().for_each(|field| by_field.add(&field.name, 1));
-            by_key.add(&difference.key, 1);
-            first.extend((first.len() < Differences::FIRST).then_some(difference));
+            let is_sampled = self.listed.take(&difference) <= SAMPLED as u64;
+            self.cards.extend(is_sampled.then(|| (difference.reason, Card::of_difference(&difference))));
         }
         Ok(())
     }

@@ -17,6 +17,7 @@ mod listing;
 mod overdue;
 mod pipeline;
 mod plan;
+pub(crate) mod pushed;
 mod run;
 mod settings;
 mod shard;

@@ -117,7 +117,7 @@ impl Plan {
         Batch::parse(block, self.partitions[partition].side, &self.comparer.fields, &self.comparer.hasher)
     }
 
-    pub fn presence(&self, side: Side) -> Presence<'_> {
+    pub fn presence(&self, side: Side) -> Presence {
         let (job, own) = (&self.job, &self.job.sides[side]);
         let wanted = |name: &String| {
             let marks = |marker: &[(String, String)]| marker.iter().any(|(field, _)| field == name);

@@ -15,7 +15,7 @@ use super::{DiffJob, Verdict};
 use crate::connect::Publisher;
 use crate::error::Result;
 use crate::flags::Flags;
-use crate::input::{Intake, total_bytes, unusual};
+use crate::input::{Intake, declared_columns, total_bytes, unusual};
 use crate::live::{Decision, Ending, Overseer, Reached};
 use crate::out_dir::{SUMMARY, write_summary};
 use crate::report::{self, DiffDetails};
@@ -112,6 +112,7 @@ impl DiffPipeline<'_> {
             )
         }));
         verdict.notes = unusual(&self.plan.partitions, &self.feeds.intake.facts);
+        verdict.columns = declared_columns(&self.plan.partitions, &self.feeds.intake.facts);
         let details = DiffDetails {
             timeline: self.shards.counts.timeline.unwrap_or_default(),
             cards: std::mem::take(&mut outlet.cards),

@@ -134,7 +134,7 @@ impl<'a> Shards<'a> {
         let has_proof = self.seats.iter().any(|seat| seat.next_round.is_none());
         if !has_proof && self.bytes() > plan.budget.for_open() {
             return if self.at_rest().count() == self.seats.len() {
-                Err(self.out_of_memory())
+                Err(out_of_memory(plan, &Vec::from_iter(self.at_rest())))
             } else {
                 Ok(None)
             };
@@ -164,31 +164,32 @@ impl<'a> Shards<'a> {
         round.unplayed -= 1;
         round.played.add(played);
     }
+}
 
-    fn out_of_memory(&self) -> Error {
-        let (lag, rules) = (self.lag(), &self.plan.job.rules);
-        let are_ids_heavier = self.at_rest().any(|shard| shard.bytes().1 > shard.bytes().0);
-        let (what, remedy) = match rules.mode {
-            _ if are_ids_heavier => ("the remembered ids have", "Raise --memory, or lower --id-for."),
-            Mode::Last => {
-                ("the last records have", "Raise --memory: --last keeps a record of each side for every key.")
-            }
-            Mode::Aligned => (
-                "the keys and their lag have",
-                "Raise --memory: --align keeps every key, and its records until it has found their overlap.",
-            ),
-            _ => (
-                "the lag has",
-                "Raise --memory. If the feeds should be closer than that, check that --key names the same thing on both sides.",
-            ),
-        };
-        let message = format!(
-            "{what} outgrown --memory, which is {}: {} and {} are waiting for their counterparts.{}\n  {remedy}",
-            ByteSize::of(self.plan.budget.memory),
-            count(lag[Side::Left], "left record"),
-            count(lag[Side::Right], "right record"),
-            heaviest_keys(self.at_rest().flat_map(Shard::keys), |key| key.display()),
-        );
-        Error::new(ErrorKind::Memory, message)
-    }
+pub(super) fn out_of_memory(plan: &Plan, shards: &[&Shard]) -> Error {
+    let (lag, rules) =
+        (Sides::from_fn(|side| shards.iter().map(|shard| shard.lag()[side]).sum()), &plan.job.rules);
+    let are_ids_heavier = shards.iter().any(|shard| shard.bytes().1 > shard.bytes().0);
+    let (what, remedy) = match rules.mode {
+        _ if are_ids_heavier => ("the remembered ids have", "Raise --memory, or lower --id-for."),
+        Mode::Last => {
+            ("the last records have", "Raise --memory: --last keeps a record of each side for every key.")
+        }
+        Mode::Aligned => (
+            "the keys and their lag have",
+            "Raise --memory: --align keeps every key, and its records until it has found their overlap.",
+        ),
+        _ => (
+            "the lag has",
+            "Raise --memory. If the feeds should be closer than that, check that --key names the same thing on both sides.",
+        ),
+    };
+    let message = format!(
+        "{what} outgrown --memory, which is {}: {} and {} are waiting for their counterparts.{}\n  {remedy}",
+        ByteSize::of(plan.budget.memory),
+        count(lag[Side::Left], "left record"),
+        count(lag[Side::Right], "right record"),
+        heaviest_keys(shards.iter().flat_map(|shard| shard.keys()), |key| key.display()),
+    );
+    Error::new(ErrorKind::Memory, message)
 }

@@ -7,6 +7,7 @@ use abreast_format::json::Object;
 use super::counts::Counts;
 use super::{DiffJob, DiffSide, Evidence};
 use crate::Ranking;
+use crate::embed::Declared;
 use crate::words::count;
 
 /// What a diff of files found. Its texts may quote the data.
@@ -40,6 +41,8 @@ pub struct Verdict {
     pub warnings: Vec<String>,
     /// What was unusual about how the inputs are written.
     pub notes: Vec<String>,
+    #[doc(hidden)]
+    pub columns: Declared,
 }
 
 /// All the differences of a diff, in brief.
@@ -91,6 +94,7 @@ impl Verdict {
             peak_lag: counts.peak_lag,
             warnings: totals.map(|(_, doubts)| warnings(job, doubts, lacks_overlap)).unwrap_or_default(),
             notes: Vec::new(),
+            columns: Declared::default(),
         }
     }
 

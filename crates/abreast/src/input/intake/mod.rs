@@ -12,6 +12,7 @@ use abreast_format::Block;
 use super::bookmark::Passage;
 use super::follower::Follower;
 use super::pipe::{self, Delivery};
+use super::reader::Pass;
 use super::topic::TopicReader;
 use super::{Facts, Partition, Partitions, Position, Reader, Source};
 use crate::error::{Error, Result};
@@ -64,7 +65,7 @@ struct Lane<B> {
 impl<B> Lane<B> {
     fn new(partition: &Partition) -> Self {
         let supply = match partition.source {
-            Source::File { .. } => Supply::Unopened,
+            Source::File { .. } | Source::Table(_) => Supply::Unopened,
             Source::Pipe | Source::Stdin => Supply::Pipe,
             Source::Followed { .. } => Supply::Followed(None),
             Source::Topic(_) => Supply::Topic(None),
@@ -97,6 +98,8 @@ pub(crate) struct Intake<'a, B> {
     pub discoveries: usize,
     /// For each partition, if they are kept.
     positions: Option<Vec<Position>>,
+    /// Whether nothing is read again after it.
+    is_last: bool,
 }
 
 impl<'a, B: Send + 'a> Intake<'a, B> {
@@ -121,13 +124,14 @@ impl<'a, B: Send + 'a> Intake<'a, B> {
             facts,
             discoveries: 0,
             positions: None,
+            is_last: false,
         }
     }
 
     /// The same for the pipes and topics too, which give the signal when they deliver.
     pub fn with_streams(mut self, signal: &Signal) -> Result<Self> {
         self.start_topics(signal)?;
-        Ok(Intake { pipes: pipe::start(self.partitions, self.budget, signal)?, ..self })
+        Ok(Intake { pipes: pipe::start(self.partitions, self.budget, signal)?, is_last: true, ..self })
     }
 
     /// Call it before the first task, for a job that takes checkpoints or follows files.
@@ -286,16 +290,15 @@ impl<'a, B: Send + 'a> Intake<'a, B> {
     }
 
     fn read<P: 'a>(&mut self, index: usize, lens: Lens<'a, P, B>) -> Task<'a, P> {
-        let (partition, budget, keeps_mark) =
-            (&self.partitions[index], self.budget, self.positions.is_some());
+        let (partition, budget) = (&self.partitions[index], self.budget);
+        let pass = Pass { keeps_mark: self.positions.is_some(), is_last: self.is_last };
         let reader = match std::mem::replace(&mut self.lanes[index].supply, Supply::Reading) {
             Supply::Idle(reader) => Ok(reader),
             _ => Err(self.facts[index].clone()),
         };
         self.begun += usize::from(reader.is_err());
         let read = move || {
-            let open =
-                |facts| Reader::open_with_mark(partition, facts, keeps_mark, &budget.progress).map(Box::new);
+            let open = |facts| Reader::open(partition, facts, pass, &budget.progress).map(Box::new);
             let mut reader = reader.or_else(open)?;
             Ok((reader.next_block(budget.block_bytes)?, reader))
         };

@@ -55,7 +55,7 @@ pub(super) struct Feed<'a> {
     patience: Patience,
     /// Whether a topic's partition may be read out of turn, which never unblocks a producer.
     pub may_read_ahead: bool,
-    pub presence: Sides<Presence<'a>>,
+    pub presence: Sides<Presence>,
     pub unfinished: Sides<usize>,
     fed: InOrder<Fed>,
     /// The clock as of the last step.

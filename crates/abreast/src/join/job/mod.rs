@@ -22,6 +22,7 @@ mod piece;
 mod pipeline;
 pub(crate) mod plan;
 pub(crate) mod probe;
+pub(crate) mod pushed;
 pub(crate) mod rejections;
 mod replay;
 pub(crate) mod run;
@@ -50,7 +51,7 @@ use abreast_format::time::{DateOrder, TimeFormat, Zone};
 use crate::connect::Publisher;
 use crate::error::Error;
 use crate::{Input, Live, Resources, State};
-use sink::Destination;
+pub(crate) use sink::Destination;
 
 pub use summary::Summary;
 

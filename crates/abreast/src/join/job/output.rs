@@ -35,12 +35,14 @@ pub(super) struct Encoding {
 impl Output {
     pub fn new(job: &JoinJob, destination: &Destination<'_>) -> Result<Self> {
         let is_directory = destination.directory().is_some();
+        let is_collected = matches!(destination, Destination::Collector(_));
         let style = Style {
             format: OutputFormat::JsonLines,
-            by_kind: is_directory || destination.publisher().is_some(),
+            by_kind: is_directory || is_collected || destination.publisher().is_some(),
             positions: job.positions,
             escape_formulas: job.escape_formulas,
             compares: !job.sides[Side::Left].compare.is_empty(),
+            numbered: is_collected.then(|| Sides::from_fn(|side| job.sides[side].input.table.is_none())),
         };
         let stated_format = job.format.or((!is_directory).then_some(style.format));
         let output = Output {

@@ -3,7 +3,7 @@
 use abreast_core::join::{Row, Rows};
 use abreast_core::reorder::{Run, Slice, Turn, merge};
 use abreast_core::{Side, Sides, Timestamp};
-use abreast_format::compare::{Comparison, FieldDifference, field_to_json};
+use abreast_format::compare::{Comparison, FieldDifference, fields_to_json};
 use abreast_format::join::{Encoder, Held, Stream, Style, UnknownMember, View};
 
 use super::labeller::Labeller;
@@ -152,8 +152,8 @@ impl PieceWriter {
         if fields.is_empty() {
             return false;
         }
-        let each: Vec<String> = fields.iter().map(|field| field_to_json(field, true).finish()).collect();
-        self.fields = (fields, format!("[{}]", each.join(",")));
+        let json = fields_to_json(&fields);
+        self.fields = (fields, json);
         true
     }
 

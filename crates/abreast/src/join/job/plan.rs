@@ -126,7 +126,7 @@ impl Plan {
         Batch::parse(block, &self.fields[self.partitions[partition].side], &self.hasher)
     }
 
-    pub fn presence(&self, side: Side) -> Presence<'_> {
+    pub fn presence(&self, side: Side) -> Presence {
         let wanted = |(index, name): (usize, &String)| {
             let role = self.fields[side].role(index);
             let flag = match role {

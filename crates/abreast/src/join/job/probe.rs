@@ -63,12 +63,12 @@ pub(crate) fn probe(plan: &Plan) -> Result<Probed> {
 }
 
 /// Returns whether that took the whole file.
-fn read_until_settled<'a>(
-    plan: &'a Plan,
+fn read_until_settled(
+    plan: &Plan,
     index: usize,
     reader: &mut Reader,
     settler: &mut TimeSettler,
-    presence: &mut Presence<'a>,
+    presence: &mut Presence,
 ) -> Result<bool> {
     let partition = &plan.partitions[index];
     let lacks_time = |block: &Block| {

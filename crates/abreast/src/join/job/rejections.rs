@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use abreast_core::join::Kind;
 use abreast_core::reorder::Turn;
 use abreast_core::{Sides, Timestamp};
-use abreast_format::join::{Batch, Fields, Style};
+use abreast_format::join::{Batch, Fields, Numbered, NumberedRow, Style};
 use serde::{Deserialize, Serialize};
 
 use super::piece::Piece;
@@ -115,7 +115,12 @@ impl Rejections {
                     id.finish(format_args!("{number}.{nth}"));
                 };
                 piece.add(Turn { at, rank: self.written }, style.rejected_stream(), |out| {
-                    if plan.publishes { frame(out, None, id, json) } else { json(out) }
+                    let record = Numbered { partition: number as u32, line, text: &text };
+                    match style.numbered {
+                        Some(_) => NumberedRow::write_rejected(out, *side, record, &reason),
+                        None if plan.publishes => frame(out, None, id, json),
+                        None => json(out),
+                    }
                 });
                 self.written += 1;
             }

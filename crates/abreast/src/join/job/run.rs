@@ -28,7 +28,7 @@ use crate::out_dir::{SUMMARY, check_file, withdraw_summary, write_summary};
 use crate::state::{Leftover, Phase, Run, Store};
 use crate::{AtEnd, report, scheduler};
 
-pub(super) fn run(job: &JoinJob, mut destination: Destination<'_>) -> Result<Summary> {
+pub(crate) fn run(job: &JoinJob, mut destination: Destination<'_>) -> Result<Summary> {
     check_live(job)?;
     let (out, progress) = (destination.directory(), &job.resources.progress);
     let mut output = Output::new(job, &destination)?;
@@ -131,6 +131,7 @@ impl JoinPipeline<'_> {
             warnings: warnings::warnings(self.plan, &tally, &self.feed, &self.rejections),
             notes: crate::input::unusual(&self.plan.partitions, &self.feed.intake.facts),
             story,
+            columns: crate::input::declared_columns(&self.plan.partitions, &self.feed.intake.facts),
             ..Summary::of_tally(job, tally, ending == Ending::Stopped || has_left_records)
         };
         self.close(ending, leftover)?;

@@ -1,4 +1,4 @@
-//! Where a join's rows are written: one stream, a directory with a file for each kind, or a publisher.
+//! Where a join's rows are written: one stream, a directory with a file for each kind, a publisher or a collector.
 //!
 //! A Parquet file is of no use until it is closed, and cannot be cut back to a checkpoint. So with a state
 //! its rows are staged there, and converted when the run ends.
@@ -9,12 +9,13 @@ use std::path::Path;
 use std::sync::Arc;
 
 use abreast_convert::{ColumnType, ParquetWriter};
-use abreast_format::join::{Encoder, OutputFormat, Stream, Style};
+use abreast_format::join::{Encoder, NumberedRow, OutputFormat, Stream, Style};
 
 use super::columns::Columns;
 use super::output::Encoding;
 use super::piece::Piece;
 use crate::connect::Publisher;
+use crate::embed::Collector;
 use crate::error::{Error, Result};
 use crate::input::Partitions;
 use crate::live::Overseer;
@@ -23,10 +24,11 @@ use crate::publish;
 use crate::state::Outputs;
 use crate::storage::{Unsynced, at};
 
-pub(super) enum Destination<'a> {
+pub(crate) enum Destination<'a> {
     Writer(&'a mut (dyn Write + Send)),
     Directory(&'a Path),
     Publisher(&'a dyn Publisher),
+    Collector(&'a mut dyn Collector),
 }
 
 impl<'a> Destination<'a> {
@@ -44,6 +46,7 @@ impl<'a> Destination<'a> {
             Destination::Writer(writer) => Destination::Writer(&mut **writer),
             Destination::Directory(directory) => Destination::Directory(directory),
             Destination::Publisher(publisher) => Destination::Publisher(*publisher),
+            Destination::Collector(collector) => Destination::Collector(&mut **collector),
         }
     }
 }
@@ -52,6 +55,7 @@ pub(super) enum Sink<'a> {
     Writer(&'a mut (dyn Write + Send)),
     Directory(Box<Directory>),
     Publisher(&'a dyn Publisher),
+    Collector(&'a mut dyn Collector),
 }
 
 pub(super) struct Directory {
@@ -72,6 +76,10 @@ impl<'a> Sink<'a> {
         let directory = match destination {
             Destination::Writer(writer) => return Ok(Sink::Writer(writer)),
             Destination::Publisher(publisher) => return Ok(Sink::Publisher(publisher)),
+            Destination::Collector(collector) => {
+                collector.begin(inputs.iter().map(|partition| partition.name.clone()).collect());
+                return Ok(Sink::Collector(collector));
+            }
             Destination::Directory(directory) => directory,
         };
         let (storage, store) = (overseer.storage(), overseer.store.as_ref());
@@ -98,6 +106,9 @@ impl<'a> Sink<'a> {
                 Sink::Publisher(publisher) => {
                     parts.try_for_each(|frames| publish::send(*publisher, stream.kind().name(), frames))?;
                 }
+                Sink::Collector(collector) => parts
+                    .flat_map(|bytes| NumberedRow::read_all(stream.kind(), bytes))
+                    .for_each(|row| collector.take(row)),
             }
         }
         Ok(())

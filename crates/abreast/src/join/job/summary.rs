@@ -6,6 +6,7 @@ use abreast_format::json::Object;
 
 use crate::JoinJob;
 use crate::distribution::quantiles_to_json;
+use crate::embed::Declared;
 
 /// What a join of files found, apart from its rows. Its texts may quote the data.
 #[derive(Clone, Debug)]
@@ -21,13 +22,16 @@ pub struct Summary {
     pub story: Option<String>,
     /// Whether it was [stopped](crate::Progress::stop) before the end of its input.
     pub is_stopped: bool,
+    #[doc(hidden)]
+    pub columns: Declared,
     pub(super) has_compared: bool,
 }
 
 impl Summary {
     pub(crate) fn of_tally(job: &JoinJob, tally: Tally, is_stopped: bool) -> Self {
         let has_compared = job.sides.iter().any(|side| !side.compare.is_empty());
-        Summary { tally, warnings: Vec::new(), notes: Vec::new(), story: None, is_stopped, has_compared }
+        let (warnings, notes, story, columns) = Default::default();
+        Summary { tally, warnings, notes, story, is_stopped, columns, has_compared }
     }
 
     /// The summary as one line of JSON, as in `summary.json`.

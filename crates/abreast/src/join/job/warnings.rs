@@ -114,7 +114,7 @@ pub(crate) fn nothing_to_join(tally: &Tally, side: Side) -> Option<String> {
     })
 }
 
-fn ambiguous(plan: &Plan, tally: &Tally) -> Option<String> {
+pub(super) fn ambiguous(plan: &Plan, tally: &Tally) -> Option<String> {
     let choice = if plan.rules.cardinality == Cardinality::OneToOne { "oldest" } else { "newest" };
     (tally.ambiguous > 0).then(|| {
         format!(

@@ -1,5 +1,7 @@
 //! The join over the caller's own types, one record at a time.
 
+pub(crate) mod saved;
+
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, Hash};
 
@@ -7,6 +9,7 @@ use abreast_core::join::{Arrival, Incoming, Machine, Record, Row, Rows, Rules, T
 use abreast_core::reorder::Turn;
 use abreast_core::{Clock, InvalidValue, Side, Sides, Timestamp, Watermark};
 use foldhash::quality::RandomState;
+use serde::{Deserialize, Serialize};
 
 /// A record on its way into a [`Join`].
 #[derive(Clone, Debug)]
@@ -38,12 +41,14 @@ impl<K, T> Event<K, T> {
 /// A record's effective time, its partition, and its number in the order of pushing.
 type Place = (Timestamp, usize, u64);
 
-enum Either<L, R> {
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Either<L, R> {
     Left(L),
     Right(R),
 }
 
-struct Keyed<K, L, R> {
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Keyed<K, L, R> {
     key: K,
     record: Either<L, R>,
 }
@@ -83,6 +88,25 @@ impl<K: Eq, L, R> Incoming<Keyed<K, L, R>> for Arriving<K, L, R> {
     }
 }
 
+/// A record from a snapshot.
+impl<K: Eq, L, R> Incoming<Keyed<K, L, R>> for Keyed<K, L, R> {
+    fn view(&self) -> &Either<L, R> {
+        &self.record
+    }
+
+    fn has_key_of(&self, held: &Keyed<K, L, R>) -> bool {
+        self.key == held.key
+    }
+
+    fn identity(&mut self) -> Option<(u32, (K, String))> {
+        None
+    }
+
+    fn hold<T>(self, put: impl FnOnce(Keyed<K, L, R>) -> T) -> T {
+        put(self)
+    }
+}
+
 impl<L, R> Either<L, R> {
     fn left(&self) -> &L {
         if let Either::Left(record) = self { record } else { unreachable!("a row's left is a left") }
@@ -93,12 +117,12 @@ impl<L, R> Either<L, R> {
     }
 }
 
-struct Callback<L, R, F> {
+struct Callback<F, A> {
     on_row: F,
-    agree: fn(&L, &R) -> bool,
+    agree: A,
 }
 
-impl<K: Eq, L, R, F: FnMut(Row<&L, &R>)> Rows<Keyed<K, L, R>> for Callback<L, R, F> {
+impl<K: Eq, L, R, F: FnMut(Row<&L, &R>), A: Fn(&L, &R) -> bool> Rows<Keyed<K, L, R>> for Callback<F, A> {
     fn write<'a>(&mut self, _: Turn, row: Row<&'a Either<L, R>, &'a Either<L, R>>)
     where
         Keyed<K, L, R>: 'a,
@@ -192,12 +216,14 @@ impl<K: Hash + Eq + Clone, L, R> Join<K, L, R> {
     ///
     /// If there is no such partition, or it has [ended](Self::end_partition).
     pub fn push_left(&mut self, event: Event<K, L>, on_row: impl FnMut(Row<&L, &R>)) {
-        self.push(Side::Left, event, Either::Left, on_row);
+        self.put_ahead(Side::Left, event, Either::Left);
+        self.catch_up(on_row);
     }
 
     /// Takes the next record of a right partition. It panics as [`push_left`](Self::push_left) does.
     pub fn push_right(&mut self, event: Event<K, R>, on_row: impl FnMut(Row<&L, &R>)) {
-        self.push(Side::Right, event, Either::Right, on_row);
+        self.put_ahead(Side::Right, event, Either::Right);
+        self.catch_up(on_row);
     }
 
     /// Takes the time of a record that is not to be joined, such as a heartbeat. It moves the
@@ -251,24 +277,21 @@ impl<K: Hash + Eq + Clone, L, R> Join<K, L, R> {
         partition + if side == Side::Left { 0 } else { self.partitions[Side::Left] }
     }
 
+    fn hash_identity(&self, key_hash: u32, id: &str) -> u32 {
+        self.hasher.hash_one((key_hash, id)) as u32
+    }
+
     fn side_of(&self, number: usize) -> Side {
         if number < self.partitions[Side::Left] { Side::Left } else { Side::Right }
     }
 
-    fn push<T>(
-        &mut self,
-        side: Side,
-        event: Event<K, T>,
-        wrap: fn(T) -> Either<L, R>,
-        on_row: impl FnMut(Row<&L, &R>),
-    ) {
+    fn put_ahead<T>(&mut self, side: Side, event: Event<K, T>, wrap: fn(T) -> Either<L, R>) {
         let Event { key, time, id, partition, record } = event;
         let number = self.number(side, partition);
         let at = self.stamp(number, time);
         self.ahead
             .insert((at, number, self.pushed), Event { key, time, id, partition, record: wrap(record) });
         self.pushed += 1;
-        self.catch_up(on_row);
     }
 
     fn stamp(&mut self, partition: usize, time: Timestamp) -> Timestamp {
@@ -281,15 +304,18 @@ impl<K: Hash + Eq + Clone, L, R> Join<K, L, R> {
     }
 
     fn catch_up(&mut self, on_row: impl FnMut(Row<&L, &R>)) {
-        let (now, mut rows) = (self.clock.now(), Callback { on_row, agree: self.agree });
+        self.catch_up_with(on_row, self.agree);
+    }
+
+    pub(crate) fn catch_up_with(&mut self, on_row: impl FnMut(Row<&L, &R>), agree: impl Fn(&L, &R) -> bool) {
+        let (now, mut rows) = (self.clock.now(), Callback { on_row, agree });
         if now == Timestamp::END {
             self.machine.set_input_end(self.input_end);
         }
         while let Some(first) = self.ahead.first_entry().filter(|first| first.key().0 < now) {
             let ((at, partition, _), Event { key, time, id, record, .. }) = first.remove_entry();
             let key_hash = self.hasher.hash_one(&key) as u32;
-            let identity =
-                (!id.is_empty()).then(|| (self.hasher.hash_one((key_hash, &id)) as u32, (key.clone(), id)));
+            let identity = (!id.is_empty()).then(|| (self.hash_identity(key_hash, &id), (key.clone(), id)));
             let arrival = Arrival { side: self.side_of(partition), time, at, order: self.taken, key_hash };
             self.taken += 1;
             self.machine.report_before(at, &mut rows);
@@ -297,5 +323,37 @@ impl<K: Hash + Eq + Clone, L, R> Join<K, L, R> {
         }
         self.machine.report_before(now, &mut rows);
         self.machine.forget_ids_before(now);
+    }
+}
+
+/// The steps of a push, for a caller that takes several before it lets the join catch up.
+impl<K: Hash + Eq + Clone, T> Join<K, T, T> {
+    pub(crate) fn hold(&mut self, side: Side, event: Event<K, T>) {
+        self.put_ahead(side, event, if side == Side::Left { Either::Left } else { Either::Right });
+    }
+
+    pub(crate) fn move_mark(&mut self, side: Side, partition: usize, time: Timestamp) {
+        self.stamp(self.number(side, partition), time);
+    }
+
+    pub(crate) fn raise_watermarks(&mut self, floor: Timestamp) {
+        for (partition, watermark) in self.watermarks.iter_mut().enumerate() {
+            watermark.raise(floor);
+            self.clock.advance(partition, floor);
+        }
+    }
+
+    pub(crate) fn end(&mut self, side: Side, partition: usize) {
+        self.clock.finish(self.number(side, partition));
+    }
+
+    pub(crate) fn has_ended(&self, side: Side, partition: usize) -> bool {
+        self.clock.watermark(self.number(side, partition)) == Timestamp::END
+    }
+
+    /// How many records it holds, and how many ids.
+    pub(crate) fn held(&self) -> (usize, usize) {
+        let (open, ids) = self.machine.held();
+        (open + self.ahead.len(), ids)
     }
 }

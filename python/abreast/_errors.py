@@ -1,0 +1,66 @@
+"""The exceptions, and the engine's messages in Python's words."""
+
+import re
+from functools import cache
+from typing import TYPE_CHECKING
+
+from abreast._native import flags
+
+if TYPE_CHECKING:
+    from abreast._results import JoinResult
+
+
+class AbreastError(Exception):
+    """The base of every exception that is abreast's own."""
+
+
+class SettingsError(AbreastError, ValueError):
+    """An option is missing or invalid, or cannot go with another."""
+
+
+class InputError(AbreastError):
+    """An input cannot be read, or lacks a field that an option names."""
+
+
+class OutputError(AbreastError):
+    """The output or a temporary file cannot be written."""
+
+
+class MemoryLimitError(AbreastError):
+    """What is open has outgrown `memory`."""
+
+
+class StateError(AbreastError):
+    """A state or a snapshot is damaged, in use, or not this job's."""
+
+
+class FailOnError(AbreastError):
+    """The join is done, and a kind that `fail_on` names has rows that still stand."""
+
+    result: "JoinResult"
+
+
+class AbreastWarning(UserWarning):
+    """Something suggests that a job is not set up as intended."""
+
+
+for _class in (AbreastError, AbreastWarning, *AbreastError.__subclasses__()):
+    _class.__module__ = "abreast"
+
+
+@cache
+def _flag_pattern() -> re.Pattern[str]:
+    names = "|".join({name for command in ("join", "diff", "profile") for name in flags(command)})
+    # The parser quotes a flag with its value's name. Anything else in quotes is the user's own text.
+    return re.compile(rf"'--({names}) <[^']*>'|(?<![^\s(])--({names})(?![\w-])")
+
+
+def in_python_words(message: str) -> str:
+    """The message with each flag as its keyword."""
+    return _flag_pattern().sub(lambda flag: f"`{(flag[1] or flag[2]).replace('-', '_')}`", message)
+
+
+def named(name: str, message: str) -> AbreastError:
+    """An exception, for the native module to raise."""
+    classes = {each.__name__: each for each in AbreastError.__subclasses__()}
+    return classes.get(name, AbreastError)(in_python_words(message))

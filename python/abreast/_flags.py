@@ -1,0 +1,83 @@
+"""Turns keyword arguments into flags, so that the command's own parser checks them."""
+
+import os
+from collections.abc import Collection, Iterable, Mapping
+from datetime import timedelta, tzinfo
+from decimal import Decimal
+from difflib import get_close_matches
+
+from abreast._errors import SettingsError
+from abreast._values import MICROSECOND
+
+_LISTS = {"key", "time", "id", "compare", "ignore", "numeric", "explain"}
+
+
+def command_line(
+    function: str, allowed: Collection[str], options: Mapping[str, object], locations: Iterable[str]
+) -> list[str]:
+    """The words after the command's name."""
+    words = []
+    for name, value in options.items():
+        if name not in allowed:
+            hint = "".join(f"; did you mean {close!r}?" for close in get_close_matches(name, allowed, 1, 0.7))
+            raise TypeError(f"{function}() got an unexpected keyword argument {name!r}{hint}")
+        flag = "--" + name.replace("_", "-")
+        if isinstance(value, bool):
+            words += [flag] * value
+        elif value is not None:
+            words += [f"{flag}={text}" for text in _values(name, value)]
+    return [*words, "--", *locations]
+
+
+def compares(words: list[str]) -> bool:
+    """Whether a command line lists the fields to compare."""
+    return any(word.startswith(("--compare=", "--left-compare=", "--right-compare=")) for word in words)
+
+
+def _listed(value: object) -> list[object]:
+    """The elements of a collection, or else the value alone."""
+    if isinstance(value, set | frozenset):
+        return sorted(value, key=str)
+    return list(value) if isinstance(value, Iterable) and not isinstance(value, str | bytes) else [value]
+
+
+def _values(name: str, value: object) -> list[str]:
+    name = name.removeprefix("left_").removeprefix("right_")
+    if isinstance(value, str):
+        return [value]
+    if name == "within" and isinstance(value, tuple | list):
+        return ["..".join(map(_text, value))]
+    if isinstance(value, Mapping):
+        texts = [f"{field}={_text(each)}" for field, values in value.items() for each in _some(name, values)]
+    else:
+        texts = [_text(each) for each in _listed(value)]
+    if name == "explain" and len(texts) == 1:
+        return texts
+    return [",".join(text.replace(",", "\\,") for text in texts)] if name in _LISTS and texts else texts
+
+
+def _some(name: str, values: object) -> list[object]:
+    if some := _listed(values):
+        return some
+    raise SettingsError(f"`{name}` has a field with no values, which no record could have")
+
+
+def _text(value: object) -> str:
+    match value:
+        case None:
+            return ""
+        case bool():
+            return "true" if value else "false"
+        case timedelta():
+            nanos = value // MICROSECOND * 1000 + getattr(value, "nanoseconds", 0)
+            return f"{nanos}ns"
+        case float():
+            return format(Decimal(str(value)), "f").removesuffix(".0")
+        case Decimal():
+            return format(value, "f")
+        case tzinfo():
+            return str(value).removeprefix("UTC") or "UTC"
+        case os.PathLike() | bytes():
+            return os.fsdecode(value)
+        case _:
+            return str(value)

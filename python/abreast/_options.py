@@ -1,0 +1,155 @@
+"""The keyword arguments. Each is the flag of the same name, with `_` for `-`. None leaves one out."""
+
+from collections.abc import Mapping, Sequence
+from datetime import timedelta, tzinfo
+from decimal import Decimal
+from os import PathLike
+from typing import Literal, TypeAlias, TypedDict
+
+Text: TypeAlias = str | None
+Path: TypeAlias = str | PathLike[str] | None
+Size: TypeAlias = str | int | None
+Duration: TypeAlias = str | timedelta | Literal[0] | None
+Fields: TypeAlias = str | int | Sequence[str | int] | None
+FieldValues: TypeAlias = str | Sequence[str] | Mapping[str, object] | None
+Zone: TypeAlias = str | tzinfo | None
+
+
+class _Values(TypedDict, total=False):
+    null: str | Sequence[str] | None
+    ignore_case: bool
+    max_record_size: Size
+    memory: Size
+    key: Fields
+    left_key: Fields
+    right_key: Fields
+    id: Fields
+    left_id: Fields
+    right_id: Fields
+    time_format: Text
+    left_time_format: Text
+    right_time_format: Text
+    timezone: Zone
+    left_timezone: Zone
+    right_timezone: Zone
+    date_order: Text
+    left_date_order: Text
+    right_date_order: Text
+
+
+class _Files(TypedDict, total=False):
+    input_format: Text
+    left_input_format: Text
+    right_input_format: Text
+    encoding: Text
+    left_encoding: Text
+    right_encoding: Text
+    sheet: str | int | None
+    left_sheet: str | int | None
+    right_sheet: str | int | None
+    delimiter: Text
+    left_delimiter: Text
+    right_delimiter: Text
+    no_header: bool
+    left_no_header: bool
+    right_no_header: bool
+    report: Path
+    threads: int | None
+    temp_dir: Path
+
+
+class _Running(_Files, total=False):
+    out: Path
+    follow: bool
+    clock_log: Path
+    replay_clock: Path
+    state: Path
+    checkpoint_every: Duration
+    at_end: Text
+
+
+class _Comparing(TypedDict, total=False):
+    compare: Fields | Mapping[str, str]
+    left_compare: Fields
+    right_compare: Fields
+    numeric: Fields
+    left_numeric: Fields
+    right_numeric: Fields
+    tolerance: str | Sequence[str] | Mapping[str, str | float | Decimal | timedelta] | None
+    exact: bool
+
+
+class _JoinSides(_Values, total=False):
+    time: Fields
+    left_time: Fields
+    right_time: Fields
+    where: FieldValues
+    left_where: FieldValues
+    right_where: FieldValues
+
+
+class JoinRules(_JoinSides, _Comparing, total=False):
+    """What decides the result of a join whose records are in no order of arrival."""
+
+    within: Duration | tuple[Duration, Duration]
+    cardinality: Text
+    id_for: Duration
+    report_after: Duration
+
+
+class PushedJoinOptions(JoinRules, total=False):
+    """Those of `Join`."""
+
+    disorder: Duration
+    grace: Duration
+    max_jump: Duration
+
+
+class JoinOptions(PushedJoinOptions, _Running, total=False):
+    """Those of `join`."""
+
+    format: Text
+    positions: bool
+    escape_formulas: bool
+    summary: Path
+    explain: Fields
+    fail_on: str | Sequence[str] | None
+    idle: Duration
+
+
+class DiffRules(_Values, _Comparing, total=False):
+    """What decides the result of a diff that takes each key by itself."""
+
+    ignore: Fields
+    left_ignore: Fields
+    right_ignore: Fields
+    deleted: FieldValues
+    left_deleted: FieldValues
+    right_deleted: FieldValues
+    unordered: bool
+    last: bool
+    id_for: int | None
+    all: bool
+    lookahead: int | None
+
+
+class PushedDiffOptions(DiffRules, total=False):
+    """Those of `Diff`."""
+
+    align: bool
+    barrier: FieldValues
+    left_barrier: FieldValues
+    right_barrier: FieldValues
+
+
+class DiffOptions(PushedDiffOptions, _Running, total=False):
+    """Those of `diff`."""
+
+    max_lag: Duration
+
+
+class ProfileOptions(_JoinSides, _Files, total=False):
+    """Those of `profile`."""
+
+    horizon: Duration
+    target: Text

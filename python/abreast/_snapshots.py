@@ -1,0 +1,34 @@
+"""The bytes of a snapshot: a mark, the format's version, a checksum, and a pickle of the rest."""
+
+import pickle
+import struct
+import zlib
+from typing import Any
+
+from abreast._errors import StateError
+
+_MARK = b"abreast snapshot"
+_VERSION = 1
+_HEAD = struct.Struct("<16sII")
+
+
+def pack(command: str, contents: dict[str, Any]) -> bytes:
+    try:
+        body = pickle.dumps({"command": command, **contents}, protocol=5)
+    except (pickle.PicklingError, TypeError, AttributeError) as error:
+        raise StateError(f"an open record cannot be pickled: {error}") from error
+    return _HEAD.pack(_MARK, _VERSION, zlib.crc32(body)) + body
+
+
+def unpack(command: str, snapshot: bytes) -> dict[str, Any]:
+    if len(snapshot) < _HEAD.size or snapshot[: len(_MARK)] != _MARK:
+        raise StateError("these bytes are not a snapshot of abreast's")
+    (_, version, checksum), body = _HEAD.unpack_from(snapshot), snapshot[_HEAD.size :]
+    if version != _VERSION:
+        raise StateError(f"the snapshot has format {version}, and this release reads format {_VERSION}")
+    if zlib.crc32(body) != checksum:
+        raise StateError("the snapshot is damaged")
+    contents: dict[str, Any] = pickle.loads(body)
+    if contents["command"] != command:
+        raise StateError(f"the snapshot is a {contents['command']}'s, and not a {command}'s")
+    return contents

@@ -1,0 +1,141 @@
+"""Python's values to and from the forms that the engine and Arrow have. The native module calls these."""
+
+import dataclasses
+import json
+import re
+from collections.abc import Callable, Mapping
+from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
+from decimal import Decimal
+from enum import Enum
+from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
+from numbers import Integral, Real
+from pathlib import PurePath
+from typing import Any, Literal
+from uuid import UUID
+from zoneinfo import ZoneInfo
+
+from abreast._errors import InputError
+
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+MICROSECOND = timedelta(microseconds=1)
+
+_AS_TEXT = (UUID, PurePath, IPv4Address, IPv6Address, IPv4Network, IPv6Network)
+
+
+def as_record(record: object) -> dict[str, Any]:
+    """A dict of a record's fields that is ours alone. Those of a plain sequence are named 1, 2 and so on."""
+    if isinstance(record, Mapping):
+        return {str(name): value for name, value in record.items()}
+    if callable(as_dict := getattr(record, "_asdict", None) or getattr(record, "asDict", None)):
+        return as_record(as_dict())
+    if dataclasses.is_dataclass(record) and not isinstance(record, type):
+        return {field.name: getattr(record, field.name) for field in dataclasses.fields(record)}
+    if isinstance(record, list | tuple):
+        return {str(position): value for position, value in enumerate(record, 1)}
+    raise InputError(
+        f"a record must be a dict, a tuple or a dataclass, and one is of type {type(record).__name__}"
+    )
+
+
+def is_missing(value: Any) -> bool:
+    """Whether it is None, or what pandas writes for that."""
+    is_nan = isinstance(value, float) and value != value
+    return value is None or is_nan or type(value).__name__ in ("NaTType", "NAType")
+
+
+def spell(value: Any) -> tuple[Literal["json", "time", "plain", "unknown"], object]:
+    """A value as JSON's text, or as a plainer value. Times are spelled as Arrow's are."""
+    if is_missing(value):
+        return "plain", None
+    match value:
+        case datetime() if value.utcoffset() is None:
+            return "time", _with_fraction(value)
+        case datetime():
+            return "time", _with_fraction(value.astimezone(UTC)).removesuffix("+00:00") + "Z"
+        case date():
+            return "time", value.isoformat()
+        case Decimal() if value.is_finite():
+            return "json", format(value, "f" if abs(value.adjusted()) < 100 else "e")
+        case Decimal():
+            return "plain", None if value.is_nan() else float(value)
+        case Enum():
+            return "plain", value.value
+        case str():
+            return "json", json.dumps(value)
+        case timedelta():
+            seconds = Decimal(abs(value) // MICROSECOND).scaleb(-6).normalize()
+            return "plain", f"{'-' * (value.days < 0)}PT{seconds:f}S" if value else "P0D"
+        case time():
+            return "plain", _with_fraction(value)
+        case bytes() | bytearray() | memoryview():
+            return "plain", value.hex()
+        case _ if type(value).__module__ == "numpy":
+            return _spell_numpy(value)
+        case Integral():
+            return "json", format(Decimal(int(value)), "f")
+        case _ if isinstance(value, _AS_TEXT):
+            return "plain", str(value)
+        case set() | frozenset():
+            return "plain", sorted(value, key=repr)
+        case list() | tuple() if not hasattr(value, "_asdict"):
+            return "plain", list(value)
+        case _ if isinstance(value, Mapping | tuple) or dataclasses.is_dataclass(value):
+            return "plain", as_record(value)
+        case _:
+            return "unknown", str(value)
+
+
+def _spell_numpy(value: Any) -> tuple[Literal["time", "plain"], object]:
+    if value.ndim > 0:
+        return "plain", list(value)
+    if value.dtype.kind == "M":
+        return ("plain", None) if str(value) == "NaT" else ("time", str(value))
+    if value.dtype.kind == "m":
+        return "plain", value.astype("timedelta64[us]").item()
+    # The shortest text of a narrow float is not that of the wide one that it converts to.
+    return "plain", float(str(value)) if isinstance(value, Real) and value.dtype.kind == "f" else value.item()
+
+
+def _with_fraction(value: datetime | time) -> str:
+    is_coarse = value.microsecond and not value.microsecond % 1000 and not getattr(value, "nanosecond", 0)
+    return value.isoformat(timespec="milliseconds" if is_coarse else "auto")
+
+
+def _number(text: str) -> float | Decimal:
+    return float(text) if Decimal(repr(float(text))) == Decimal(text) else Decimal(text)
+
+
+def _integer(text: str) -> int:
+    # `int` refuses a text of thousands of digits.
+    return int(text) if len(text) < 600 else int(Decimal(text))
+
+
+parse_json: Callable[[str], Any] = json.JSONDecoder(parse_float=_number, parse_int=_integer).decode
+"""A number that no float spells stays exact, as a Decimal."""
+
+
+def _zone(name: str) -> tzinfo:
+    if offset := re.fullmatch(r"([+-])(\d\d):?(\d\d)?", name):
+        return timezone(timedelta(hours=int(offset[2]), minutes=int(offset[3] or 0)) * int(offset[1] + "1"))
+    return UTC if name in ("UTC", "Etc/UTC") else ZoneInfo(name)
+
+
+def converter(kind: str, per_second: int | None, zone: str | None) -> Callable[[Any], object]:
+    """What turns Arrow's plain values into Python's, which end at microseconds."""
+
+    def span(count: int) -> timedelta:
+        return MICROSECOND * (count * 1_000_000 // (per_second or 1))
+
+    naive, local = EPOCH.replace(tzinfo=None), zone and _zone(zone)
+    converters: dict[str, Callable[[Any], object]] = {
+        "timestamp": lambda count: (EPOCH + span(count)).astimezone(local) if local else naive + span(count),
+        "duration": span,
+        "time": lambda count: (naive + span(count)).time(),
+        "date": lambda count: (naive + span(count)).date(),
+        "days": lambda days: naive.date() + timedelta(days=days),
+        "uuid": lambda raw: UUID(bytes=raw),
+        "map": lambda entries: [tuple(entry.values()) for entry in entries],
+        "decimal": Decimal,
+        "json": parse_json,
+    }
+    return converters[kind]

@@ -1,0 +1,62 @@
+"""The diff."""
+
+from functools import partial
+from typing import Unpack
+
+from pyspark.sql import DataFrame, Window, functions
+
+from abreast import _native
+from abreast._errors import SettingsError
+from abreast._flags import command_line, compares
+from abreast._layout import OF_DIFFERENCES, SIDES
+from abreast._options import DiffRules
+from abreast.spark import _partitions
+from abreast.spark._fields import column
+from abreast.spark._shuffle import LOCATIONS, OrderBy, check_frame, orders, shuffle
+
+
+def diff(
+    left: DataFrame,
+    right: DataFrame,
+    *,
+    order_by: OrderBy = None,
+    left_order_by: OrderBy = None,
+    right_order_by: OrderBy = None,
+    partitions: int | None = None,
+    **options: Unpack[DiffRules],
+) -> DataFrame:
+    """The differences between two feeds: each key's first proof, or with `all` every one.
+
+    It is empty if the feeds are equivalent. Its columns are `left_NAME`, `right_NAME`, `kind`, `key` and
+    `fields`. `order_by` is needed, and gives each feed's order. The columns that it names stand for positions,
+    so they are not compared unless `compare` lists them. `partitions` is as in `join`, and the other options
+    are those of `abreast.diff` that take each key by itself.
+    """
+    words = command_line("diff", DiffRules.__optional_keys__, options, LOCATIONS)
+    check_frame("left", left)
+    check_frame("right", right)
+    places = orders(order_by, left_order_by, right_order_by)
+    if not all(places):
+        raise SettingsError(
+            "`order_by` is missing: a DataFrame has no order, so name the column that gives its feed's"
+        )
+    if not compares(words):
+        positions = [name for place in places for name in place if isinstance(name, str)]
+        words = [*command_line("diff", ["ignore"], {"ignore": positions}, [])[:-1], *words]
+        key = _native.Labeller("diff", words, 0).fields()[0]
+        if positions and set(left.columns) <= {*key, *positions}:
+            raise SettingsError(
+                "every column is in `key` or `order_by`, so none is compared; list some in `compare`"
+            )
+    shuffled = shuffle("diff", words, [left, right], places, partitions)
+    # The sides take turns within a key, so that no record waits long for its counterpart.
+    is_right = column("left").isNull()
+    turn = functions.row_number().over(Window.partitionBy("key", is_right).orderBy(*shuffled.order))
+    records = (
+        shuffled.frame.withColumn("turn", turn)
+        .sortWithinPartitions("key", "turn", is_right)
+        .select("key", *SIDES)
+    )
+    own = list(OF_DIFFERENCES)
+    rows = records.mapInArrow(partial(_partitions.diff, words, own), shuffled.schema_with(own))
+    return shuffled.flat(rows, SIDES, own)
