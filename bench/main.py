@@ -8,6 +8,7 @@ import os
 from compare import Settings, against_flink, against_peers, in_memory, options
 from durability import checkpoints
 from kafka import kafka
+from package import in_python, in_spark
 from predictions import predictions
 from scaling import growth
 from soak import soak
@@ -15,6 +16,8 @@ from soak import soak
 PARTS = {
     "peers": against_peers,
     "library": in_memory,
+    "python": in_python,
+    "spark": in_spark,
     "options": options,
     "predictions": predictions,
     "checkpoints": checkpoints,

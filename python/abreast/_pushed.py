@@ -11,7 +11,7 @@ from abreast._errors import SettingsError
 from abreast._flags import command_line
 from abreast._layout import SIDES
 from abreast._options import PushedDiffOptions, PushedJoinOptions
-from abreast._results import Difference, DiffResult, JoinResult, difference
+from abreast._results import Difference, DiffResult, JoinResult, difference, warn
 from abreast._values import EPOCH, MICROSECOND, parse_json
 
 Side: TypeAlias = Literal["left", "right"]
@@ -265,7 +265,10 @@ class Diff:
             )
             for each in map(parse_json, found)
         ]
-        self._proof = self._proof or next(iter(differences), None)
+        if differences and not self._proof:
+            self._proof = differences[0]
+            # A misspelt field would make it a false one.
+            warn(self._engine.outcome())
         return differences
 
 

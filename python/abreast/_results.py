@@ -1,9 +1,12 @@
 """What the jobs give back."""
 
+import inspect
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from html import escape
+from itertools import takewhile
+from traceback import walk_stack
 from typing import TYPE_CHECKING, Any
 
 from abreast._errors import AbreastError, AbreastWarning, in_python_words
@@ -14,11 +17,18 @@ from abreast._values import parse_json
 if TYPE_CHECKING:
     from abreast._native import Outcome
 
+_OWN = ("abreast.", "functools")
+
 
 def warn(outcome: "Outcome") -> None:
-    """Warns on behalf of the caller's caller."""
+    """Warns at the line that called into the package."""
+    own = takewhile(
+        lambda frame: frame[0].f_globals.get("__name__", "").startswith(_OWN),
+        walk_stack(inspect.currentframe()),
+    )
+    level = 1 + sum(1 for _ in own)
     for warning in outcome["warnings"]:
-        warnings.warn(in_python_words(warning), AbreastWarning, stacklevel=3)
+        warnings.warn(in_python_words(warning), AbreastWarning, stacklevel=level)
 
 
 class Summarised:

@@ -4,8 +4,8 @@ import json
 from collections.abc import Mapping, Sequence
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
-from functools import cache
 from numbers import Integral, Real
+from types import NoneType
 from typing import Any, TypeAlias
 
 from abreast._native import Columns, to_json
@@ -48,7 +48,6 @@ def _text(value: object) -> str:
     return str(json.loads(text)) if text.startswith('"') else text
 
 
-@cache
 def _family(of: type) -> type:
     if (of.__module__, of.__name__.rstrip("_")) == ("numpy", "bool"):
         return bool
@@ -59,7 +58,7 @@ def _family(of: type) -> type:
 
 
 def _families(values: list[Any]) -> set[type]:
-    return {_family(of) for of in {type(value) for value in values if value is not None}}
+    return set(map(_family, set(map(type, values)) - {NoneType}))
 
 
 def _common_type(values: list[Any], depth: int) -> "Type | None":

@@ -8,7 +8,7 @@ from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 from decimal import Decimal
 from enum import Enum
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
-from numbers import Integral, Real
+from numbers import Integral
 from pathlib import PurePath
 from typing import Any, Literal
 from uuid import UUID
@@ -93,7 +93,7 @@ def _spell_numpy(value: Any) -> tuple[Literal["time", "plain"], object]:
     if value.dtype.kind == "m":
         return "plain", value.astype("timedelta64[us]").item()
     # The shortest text of a narrow float is not that of the wide one that it converts to.
-    return "plain", float(str(value)) if isinstance(value, Real) and value.dtype.kind == "f" else value.item()
+    return "plain", float(str(value)) if value.dtype.kind == "f" else value.item()
 
 
 def _with_fraction(value: datetime | time) -> str:

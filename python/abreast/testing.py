@@ -10,7 +10,7 @@ __all__ = ["assert_equivalent"]
 
 
 def assert_equivalent(left: Input, right: Input, **options: Unpack[DiffOptions]) -> None:
-    """Raises an `AssertionError` with the report for people, unless `abreast.diff` finds the feeds equivalent.
+    """Raises an `AssertionError` with the report, unless `abreast.diff` finds the feeds equivalent.
 
     Feeds that are lists of pairs have their keys first, unless `key` says otherwise.
 

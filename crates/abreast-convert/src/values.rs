@@ -59,32 +59,45 @@ fn timestamps<'a, T: ArrowTimestampType>(
     mut arrows_own: NullableEncoder<'a>,
 ) -> Box<dyn Encoder + 'a> {
     const DAY: i64 = 86_400;
-    let per_second = 1_000_i64.pow(T::UNIT as u32);
     let (array, mut known) = (array.as_primitive::<T>(), None::<(i64, [u8; 12])>);
+    let ending = if array.timezone().is_some() { *b"Z\"" } else { *b"\"\"" };
     Box::new(With(move |index, out: &mut Vec<u8>| {
-        let (seconds, fraction) =
-            (array.value(index).div_euclid(per_second), array.value(index).rem_euclid(per_second));
-        let (day, second) = (seconds.div_euclid(DAY), seconds.rem_euclid(DAY) as u32);
+        let (value, per_second) = (array.value(index), const { 1_000_i64.pow(T::UNIT as u32) });
+        let (seconds, fraction) = (value.div_euclid(per_second), value.rem_euclid(per_second));
+        let (day, second) = (seconds.div_euclid(DAY), seconds.rem_euclid(DAY) as usize);
         let Some((_, date)) = known.filter(|&(known, _)| known == day) else {
             let start = out.len();
             arrows_own.encode(index, out);
             known = out[start..].first_chunk().filter(|date| date[11] == b'T').map(|&date| (day, date));
             return;
         };
-        let digit = |number: u32, unit: u32| b'0' + (number / unit % 10) as u8;
-        let [hour, minute, second] =
-            [second / 3_600, second / 60 % 60, second % 60].map(|part| [digit(part, 10), digit(part, 1)]);
-        out.extend_from_slice(&date);
-        out.extend_from_slice(&[hour[0], hour[1], b':', minute[0], minute[1], b':', second[0], second[1]]);
-        let (mut nanos, mut has_point) = ((fraction * (1_000_000_000 / per_second)) as u32, false);
-        while nanos > 0 {
-            out.extend((!std::mem::replace(&mut has_point, true)).then_some(b'.'));
-            out.extend_from_slice(&[100_000_000, 10_000_000, 1_000_000].map(|unit| digit(nanos, unit)));
-            nanos = nanos % 1_000_000 * 1_000;
+        let nanos = (fraction * (1_000_000_000 / per_second)) as usize;
+        let (start, groups) = (out.len(), [nanos / 1_000_000, nanos / 1_000 % 1_000, nanos % 1_000]);
+        out.extend_from_slice(b"\"0000-00-00T00:00:00.000000000Z\"");
+        let text = out[start..].first_chunk_mut::<32>().expect("it has just been written");
+        text[..12].copy_from_slice(&date);
+        for (at, part) in [(12, second / 3_600), (15, second / 60 % 60), (18, second % 60)] {
+            text[at..at + 2].copy_from_slice(&DIGITS[part][1..]);
         }
-        out.extend_from_slice(if array.timezone().is_some() { b"Z\"" } else { b"\"" });
+        for (at, group) in [21, 24, 27].into_iter().zip(groups) {
+            text[at..at + 3].copy_from_slice(&DIGITS[group]);
+        }
+        let end = groups.iter().rposition(|&group| group > 0).map_or(20, |last| 24 + 3 * last);
+        text[end..end + 2].copy_from_slice(&ending);
+        out.truncate(start + end + 1 + usize::from(ending[0] == b'Z'));
     }))
 }
+
+/// The three digits of each number below a thousand.
+static DIGITS: [[u8; 3]; 1_000] = {
+    let (mut digits, mut number) = ([[0; 3]; 1_000], 0);
+    while number < digits.len() {
+        digits[number] =
+            [b'0' + (number / 100) as u8, b'0' + (number / 10 % 10) as u8, b'0' + (number % 10) as u8];
+        number += 1;
+    }
+    digits
+};
 
 fn write_uuid(bytes: &[u8], out: &mut Vec<u8>) {
     out.push(b'"');

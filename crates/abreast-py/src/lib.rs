@@ -34,7 +34,8 @@ fn flags(command: &str) -> Vec<String> {
     abreast_cli::jobs::flags(command)
 }
 
-#[pymodule]
+// `equivalence` relies on the GIL.
+#[pymodule(gil_used = true)]
 mod _native {
     #[pymodule_export]
     use super::columns::Columns;

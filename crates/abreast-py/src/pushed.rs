@@ -169,13 +169,11 @@ impl Diff {
     }
 
     fn end(&self, side: usize) -> PyResult<Vec<String>> {
-        self.differences(|engine| Ok(engine.end(side_of(side))))
+        self.differences(|engine| engine.end(side_of(side)))
     }
 
     fn finish(&self) -> PyResult<Vec<String>> {
-        self.differences(|engine| {
-            engine.check_fields().map(|()| Side::BOTH.map(|side| engine.end(side)).concat())
-        })
+        self.differences(PushedDiff::finish)
     }
 
     fn open_lines(&self) -> Vec<Vec<u64>> {

@@ -5,11 +5,16 @@ use std::io::{self, Cursor, Read};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use abreast::embed::{self, Opened, Table};
-use abreast::{Input, Resources, Side, Sides};
+use abreast::embed::{self, Opened, STRETCH_LINES, Table};
+use abreast::{Input, Resources, Side, Sides, Timestamp};
 use abreast_convert::{BatchLines, Spellings};
-use arrow_array::{RecordBatch, RecordBatchReader};
-use arrow_schema::Schema;
+use arrow_array::cast::AsArray;
+use arrow_array::types::{
+    ArrowTimestampType, TimestampMicrosecondType, TimestampMillisecondType, TimestampNanosecondType,
+    TimestampSecondType,
+};
+use arrow_array::{ArrayRef, RecordBatch, RecordBatchReader};
+use arrow_schema::{DataType, Schema, TimeUnit};
 use pyo3::prelude::*;
 use pyo3::types::PyIterator;
 
@@ -100,6 +105,34 @@ impl Table for Held {
         let text = Box::new(BatchLines::new(batches.into_iter(), Spellings::default()));
         Ok(Opened { text, columns: Some(columns), time_fields })
     }
+
+    fn earliest_times(&self, field: &str) -> Option<Vec<Timestamp>> {
+        let mut named =
+            self.columns.schema.fields().iter().enumerate().filter(|(_, each)| each.name() == field);
+        let ((column, field), None) = (named.next()?, named.next()) else { return None };
+        let arrays = self.columns.batches.iter().map(|batch| batch.column(column));
+        Some(match field.data_type() {
+            DataType::Timestamp(TimeUnit::Second, _) => earliest::<TimestampSecondType>(arrays),
+            DataType::Timestamp(TimeUnit::Millisecond, _) => earliest::<TimestampMillisecondType>(arrays),
+            DataType::Timestamp(TimeUnit::Microsecond, _) => earliest::<TimestampMicrosecondType>(arrays),
+            DataType::Timestamp(TimeUnit::Nanosecond, _) => earliest::<TimestampNanosecondType>(arrays),
+            _ => return None,
+        })
+    }
+}
+
+fn earliest<'a, T: ArrowTimestampType>(arrays: impl Iterator<Item = &'a ArrayRef>) -> Vec<Timestamp> {
+    // A zone's offset is spelled in whole minutes, and those of long ago had seconds.
+    const SLACK: i64 = 60_000_000_000;
+    let (mut least, nanos) = (Vec::new(), 1_000_i64.pow(3 - T::UNIT as u32));
+    for (row, time) in arrays.flat_map(|array| array.as_primitive::<T>()).enumerate() {
+        least.extend((row % STRETCH_LINES == 0).then_some(i64::MAX));
+        least[row / STRETCH_LINES] = least[row / STRETCH_LINES].min(time.unwrap_or(i64::MAX));
+    }
+    least
+        .into_iter()
+        .map(|time| Timestamp::from_nanos(time.saturating_mul(nanos).saturating_sub(SLACK)))
+        .collect()
 }
 
 /// An iterable or an Arrow stream.

@@ -5,13 +5,11 @@ collected on the driver and no partition has to fit in memory. Every executor ne
 """
 
 try:
-    from pyspark.sql.functions import arrow_udf as _  # noqa: F401
+    from abreast.spark._diff import diff
+    from abreast.spark._join import JoinResult, join
 except ImportError as error:
     raise ImportError(
-        "abreast.spark needs PySpark 4.1 or later: install abreast with its extra, [spark]"
+        "abreast.spark needs PySpark 4.1 or later, and pyarrow: install abreast[spark]"
     ) from error
-
-from abreast.spark._diff import diff
-from abreast.spark._join import JoinResult, join
 
 __all__ = ["JoinResult", "diff", "join"]

@@ -28,9 +28,9 @@ def diff(
     """The differences between two feeds: each key's first proof, or with `all` every one.
 
     It is empty if the feeds are equivalent. Its columns are `left_NAME`, `right_NAME`, `kind`, `key` and
-    `fields`. `order_by` is needed, and gives each feed's order. The columns that it names stand for positions,
-    so they are not compared unless `compare` lists them. `partitions` is as in `join`, and the other options
-    are those of `abreast.diff` that take each key by itself.
+    `fields`. `order_by` is needed, and gives each feed's order. The columns that it names stand for
+    positions, so they are not compared unless `compare` lists them. `partitions` is as in `join`, and the
+    other options are those of `abreast.diff` that take each key by itself.
     """
     words = command_line("diff", DiffRules.__optional_keys__, options, LOCATIONS)
     check_frame("left", left)

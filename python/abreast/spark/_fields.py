@@ -35,6 +35,5 @@ def check(paths: Iterable[str], schemas: Sequence[StructType], where: str) -> No
             hint = "".join(
                 f"; did you mean {close!r}?" for close in by_case[:1] or get_close_matches(path, names, 1)
             )
-            raise InputError(
-                f"{where}: there is no column {path!r}{hint}\n  The columns are {', '.join(map(repr, names))}."
-            )
+            listed = ", ".join(map(repr, names))
+            raise InputError(f"{where}: there is no column {path!r}{hint}\n  The columns are {listed}.")

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import pyarrow
 from pyspark.sql import Column, DataFrame, functions
+from pyspark.sql.functions import arrow_udf  # type: ignore[attr-defined]
 from pyspark.sql.types import DoubleType, StringType, StructField, StructType
 
 from abreast import _native
@@ -32,7 +33,7 @@ def orders(both: OrderBy, left: OrderBy, right: OrderBy) -> list[list[str | Colu
 
 @dataclass(frozen=True)
 class Shuffled:
-    """`frame` has `key` and `time`, and for each side its record and its place, which are null for the other."""
+    """`frame` has `key`, `time`, and for each side a record and its place, or nulls."""
 
     frame: DataFrame
     schemas: list[StructType]
@@ -89,7 +90,7 @@ def check_frame(side: str, frame: object) -> None:
         )
     if frame.isStreaming:
         raise InputError(
-            f"{side} side: a streaming DataFrame cannot be sorted; call this from foreachBatch, or follow its source with the abreast command"
+            f"{side} side: a streaming DataFrame cannot be sorted; the abreast command can follow topics"
         )
     names = frame.columns
     if repeated := next((name for name in names if names.count(name) > 1), None):
@@ -113,9 +114,8 @@ def _labelled(
     read = [
         column(name) for name in frame.columns if any(_fields.leads_into(path, name) for path in for_label)
     ]
-    udf: Any = functions.arrow_udf
     labels = (
-        udf(label, "key binary, time long")(functions.struct(*read))
+        arrow_udf(label, "key binary, time long")(functions.struct(*read))
         if read
         else functions.struct(functions.lit(b"").alias("key"), functions.lit(0).alias("time"))
     )

@@ -6,7 +6,6 @@ use abreast_core::join::{Kind, Row};
 use abreast_core::{Side, Sides};
 
 use super::View;
-use super::encoder::records;
 use crate::Origin;
 use crate::json::RecordWriter;
 
@@ -98,34 +97,56 @@ impl<'a> NumberedRow<'a> {
 pub(super) struct NumberedRows {
     /// For each partition whose records are wanted as JSON.
     writers: Arc<[Option<RecordWriter>]>,
+    has_writers: bool,
     scratch: Vec<u32>,
 }
 
 impl NumberedRows {
     pub fn new(origins: &[Origin], wants_json: Sides<bool>) -> Self {
         let writer = |origin: &Origin| wants_json[origin.side].then(|| RecordWriter::new(&origin.layout));
-        NumberedRows { writers: origins.iter().map(writer).collect(), scratch: Vec::new() }
+        let has_writers = wants_json != Sides::new(false, false);
+        NumberedRows { writers: origins.iter().map(writer).collect(), has_writers, scratch: Vec::new() }
     }
 
     #[inline(never)]
     pub fn write(&mut self, out: &mut Vec<u8>, row: &Row<View<'_>, View<'_>>, fields: &str) {
-        let (mut head, start) = (BLANK, out.len());
-        out.extend_from_slice(bytemuck::bytes_of(&head));
-        for (side, record) in records(row) {
-            let (side, before) = (side as usize, out.len());
-            if let Some(writer) = &self.writers[record.partition as usize] {
+        let (records, place) =
+            ([row.left, row.right], |corrects| Kind::ALL.iter().position(|&kind| kind == corrects));
+        let head = Head {
+            lines: records.map(|record| record.map_or(0, |record| record.line)),
+            seconds: NumberedRow::seconds_of(row).unwrap_or(f64::NAN),
+            partitions: records.map(|record| record.map_or(NONE, |record| record.partition)),
+            lengths: [0; 3],
+            corrects: row.corrects.and_then(place).map_or(NONE, |place| place as u32),
+        };
+        if self.has_writers || row.disagrees {
+            self.write_with_texts(out, head, records, if row.disagrees { fields } else { "" });
+        } else {
+            out.extend_from_slice(bytemuck::bytes_of(&head));
+        }
+    }
+
+    #[inline(never)]
+    fn write_with_texts(
+        &mut self,
+        out: &mut Vec<u8>,
+        mut head: Head,
+        records: [Option<View<'_>>; 2],
+        remark: &str,
+    ) {
+        let start = out.len();
+        out.resize(start + size_of::<Head>(), 0);
+        for (record, length) in records.into_iter().zip(&mut head.lengths) {
+            let before = out.len();
+            if let Some(record) = record
+                && let Some(writer) = &self.writers[record.partition as usize]
+            {
                 writer.write(out, record.text, &mut self.scratch);
             }
-            (head.partitions[side], head.lines[side]) = (record.partition, record.line);
-            head.lengths[side] = (out.len() - before) as u32;
+            *length = (out.len() - before) as u32;
         }
-        if row.disagrees {
-            out.extend_from_slice(fields.as_bytes());
-            head.lengths[2] = fields.len() as u32;
-        }
-        head.seconds = NumberedRow::seconds_of(row).unwrap_or(f64::NAN);
-        let place = |corrects| Kind::ALL.iter().position(|&kind| kind == corrects);
-        head.corrects = row.corrects.and_then(place).map_or(NONE, |place| place as u32);
+        out.extend_from_slice(remark.as_bytes());
+        head.lengths[2] = remark.len() as u32;
         out[start..][..size_of::<Head>()].copy_from_slice(bytemuck::bytes_of(&head));
     }
 }

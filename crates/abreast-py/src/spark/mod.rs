@@ -28,7 +28,10 @@ fn pushed_join(words: Vec<OsString>) -> PyResult<PushedJoin> {
 }
 
 fn pushed_diff(words: Vec<OsString>) -> PyResult<PushedDiff> {
-    PushedDiff::new(jobs::diff(words).map_err(errors::settings)?).map_err(errors::of_engine)
+    let mut diff =
+        PushedDiff::new(jobs::diff(words).map_err(errors::settings)?).map_err(errors::of_engine)?;
+    diff.is_share = true;
+    Ok(diff)
 }
 
 enum Job {

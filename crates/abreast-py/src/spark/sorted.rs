@@ -119,13 +119,13 @@ impl ByKey {
                 .as_binary_opt::<i32>()
                 .map_or_else(|| keys.as_binary::<i64>().value(row), |keys| keys.value(row));
             if key != self.key {
-                self.end_key();
+                self.end_key()?;
                 key.clone_into(&mut self.key);
             }
             let side = if lefts.is_valid(row) { Side::Left } else { Side::Right };
             // A side that misses its turn has ended, so the other's records need not wait.
             if self.read[side] + side as u64 > self.read[side.other()] {
-                self.output.push_differences(&self.engine.end(side.other()));
+                self.output.push_differences(&self.engine.end(side.other())?);
             }
             self.read[side] += 1;
             self.output.push_differences(&self.engine.take(side)?);
@@ -133,10 +133,11 @@ impl ByKey {
         Ok(())
     }
 
-    fn end_key(&mut self) {
-        Side::BOTH.into_iter().for_each(|side| self.output.push_differences(&self.engine.end(side)));
+    fn end_key(&mut self) -> Result<(), Error> {
+        self.output.push_differences(&self.engine.finish()?);
         self.engine.restart();
         self.read = Sides::default();
+        Ok(())
     }
 }
 
@@ -158,7 +159,7 @@ impl SortedDiff {
     /// The last rows. Some records must have been pushed.
     fn finish(&self, py: Python<'_>) -> PyResult<Columns> {
         let diff = &mut *locked(&self.0);
-        diff.end_key();
+        diff.end_key().map_err(errors::of_engine)?;
         diff.output.take(py, Sides::default)
     }
 }

@@ -16,7 +16,7 @@ pub use abreast_format::json::write_string;
 pub use pushed::{Lines, MAX_TIME_FIELDS};
 
 pub use crate::diff::job::pushed::PushedDiff;
-pub use crate::input::{Columns, Opened, Table};
+pub use crate::input::{Columns, Opened, STRETCH_LINES, Table};
 pub use crate::join::job::pushed::{PushedJoin, add_up};
 
 use crate::input::table_layout;

@@ -43,7 +43,7 @@ pub(crate) use patience::Patience;
 pub(crate) use presence::{Presence, Shown, Wanted, closest};
 pub(crate) use reader::{Reader, facts_of_files};
 pub(crate) use rotation::{bases, is_rotated_from};
-pub use table::{Columns, Opened, Table};
+pub use table::{Columns, Opened, STRETCH_LINES, Table};
 pub(crate) use table::{declared_columns, table_layout};
 pub(crate) use tail::neighbours;
 pub(crate) use times::TimeSettler;

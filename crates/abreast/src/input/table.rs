@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use std::sync::Arc;
 
 use abreast_convert::ColumnType;
-use abreast_core::{Side, Sides};
+use abreast_core::{Side, Sides, Timestamp};
 use abreast_format::time::TimeStyle;
 use abreast_format::{Framing, Layout, Syntax, Types};
 
@@ -18,7 +18,16 @@ pub type Columns = Vec<(String, ColumnType)>;
 pub trait Table: Debug + Send + Sync {
     /// Begins a reading. With `is_last` there will be no other.
     fn open(&self, is_last: bool) -> io::Result<Opened>;
+
+    /// For each [`STRETCH_LINES`] in turn, a time that none in this field is before, if it can tell without
+    /// a reading. Times with no zone count as UTC.
+    fn earliest_times(&self, _field: &str) -> Option<Vec<Timestamp>> {
+        None
+    }
 }
+
+/// How many records a [`Table`] gives one earliest time for.
+pub const STRETCH_LINES: usize = 1_024;
 
 /// One reading of a [`Table`].
 pub struct Opened {

@@ -25,6 +25,15 @@ pub(super) fn unseen_fields(
     })
 }
 
+/// Warnings about the named fields that have not turned up, though that is not final.
+pub(super) fn doubts(presence: Sides<&Presence>) -> Vec<String> {
+    let doubt = |(side, field, _): (Side, usize, bool)| {
+        let wanted = &presence[side].wanted()[field];
+        format!("No {side} record so far has the field '{}', which {} names.", wanted.name, wanted.flag)
+    };
+    unseen_fields(presence, Sides::default()).map(doubt).collect()
+}
+
 impl Feeds<'_> {
     pub fn check_headers(&mut self) -> Result<()> {
         if self.checked_at.replace(self.intake.discoveries) == Some(self.intake.discoveries) {
@@ -94,12 +103,7 @@ impl Feeds<'_> {
         true
     }
 
-    /// Warnings about the named fields that never turned up, though that is not final.
     pub fn doubts(&self) -> Vec<String> {
-        let doubt = |(side, field, _): (Side, usize, bool)| {
-            let wanted = &self.feeds[side].presence.wanted()[field];
-            format!("No {side} record so far has the field '{}', which {} names.", wanted.name, wanted.flag)
-        };
-        self.unseen_fields().map(doubt).collect()
+        doubts(Sides::from_fn(|side| &self.feeds[side].presence))
     }
 }

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::checkpoint::{Waiting, close, restore_ends, restore_id, restore_key, restore_queued};
 use super::counts::Counts;
 use super::feeds::Stretch;
-use super::fields::unseen_fields;
+use super::fields::{doubts, unseen_fields};
 use super::listing::Listed;
 use super::plan::Plan;
 use super::settings::checked_comparison;
@@ -45,6 +45,8 @@ pub struct PushedDiff {
     presence: Sides<Presence>,
     /// What has been loaded and not yet taken.
     loaded: Sides<Option<Stretch>>,
+    /// As in a [`PushedJoin`](crate::embed::PushedJoin).
+    pub is_share: bool,
 }
 
 impl PushedDiff {
@@ -58,6 +60,7 @@ impl PushedDiff {
             totals: Totals::default(),
             presence: Sides::from_fn(|side| plan.presence(side)),
             loaded: Sides::default(),
+            is_share: false,
             plan,
         })
     }
@@ -92,7 +95,7 @@ impl PushedDiff {
             return Err(self.plan.partitions[partition].error(Some(*line), fault));
         }
         let range = 0..batch.entries.len();
-        if !range.is_empty() {
+        if !range.is_empty() && !self.is_share {
             self.presence[side].observe(&self.plan.partitions[partition], &batch.sightings, range.end as u64);
         }
         self.loaded[side] =
@@ -121,11 +124,20 @@ impl PushedDiff {
         }
     }
 
-    /// Takes the end of a feed.
-    pub fn end(&mut self, side: Side) -> Vec<Evidence> {
+    /// Takes the end of a feed. Fails instead if that shows that no record has a field which the job names.
+    pub fn end(&mut self, side: Side) -> Result<Vec<Evidence>> {
+        let mut has_ended = self.totals.has_ended;
+        has_ended[side] = true;
+        self.check_fields(has_ended)?;
         let is_over =
             std::mem::replace(&mut self.totals.has_ended[side], true) || self.totals.proof.is_some();
-        if is_over { Vec::new() } else { self.play(&Work::End(side)) }
+        Ok(if is_over { Vec::new() } else { self.play(&Work::End(side)) })
+    }
+
+    /// Ends both feeds, or neither.
+    pub fn finish(&mut self) -> Result<Vec<Evidence>> {
+        self.check_fields(Sides::new(true, true))?;
+        Ok([self.end(Side::Left)?, self.end(Side::Right)?].concat())
     }
 
     fn play(&mut self, work: &Work) -> Vec<Evidence> {
@@ -150,11 +162,10 @@ impl PushedDiff {
             Totals { time_fields: std::mem::take(&mut self.totals.time_fields), ..Totals::default() };
     }
 
-    /// Fails if no record so far has had a field that the job names.
-    pub fn check_fields(&self) -> Result<()> {
-        let presence = Sides::from_fn(|side| &self.presence[side]);
-        let unseen = unseen_fields(presence, Sides::new(true, true)).next();
-        unseen.map_or(Ok(()), |(side, field, _)| Err(self.presence[side].missing(field, true)))
+    fn check_fields(&self, has_ended: Sides<bool>) -> Result<()> {
+        let mut unseen = unseen_fields(Sides::from_fn(|side| &self.presence[side]), has_ended);
+        let missing = unseen.find(|&(.., is_final)| is_final);
+        missing.map_or(Ok(()), |(side, field, _)| Err(self.presence[side].missing(field, true)))
     }
 
     fn waiting(&self) -> Waiting<'_> {
@@ -169,11 +180,6 @@ impl PushedDiff {
         lines
     }
 
-    /// How many records wait for their counterparts.
-    pub fn open(&self) -> u64 {
-        self.shard[0].lag().iter().sum()
-    }
-
     fn matched_and_doubts(&self) -> Option<(u64, Doubts)> {
         let ((matched, mut doubts), own) = (self.totals.earlier, self.shard[0].totals()?);
         doubts += own.1;
@@ -185,7 +191,10 @@ impl PushedDiff {
         let Totals { counts, has_ended, listed, proof, .. } = &self.totals;
         let differences = self.plan.job.rules.all.then(|| listed.clone().differences());
         let open = (*has_ended != Sides::new(true, true) && proof.is_none()).then(|| self.shard[0].lag());
-        Verdict::new(&self.plan.job, (counts, self.matched_and_doubts()), proof.clone(), differences, open)
+        let totals = (counts, self.matched_and_doubts());
+        let mut verdict = Verdict::new(&self.plan.job, totals, proof.clone(), differences, open);
+        verdict.warnings.extend(doubts(Sides::from_fn(|side| &self.presence[side])));
+        verdict
     }
 
     /// All that it takes to go on from here.

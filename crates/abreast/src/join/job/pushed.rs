@@ -271,11 +271,6 @@ impl PushedJoin {
         lines
     }
 
-    /// How many there are of those.
-    pub fn open(&self) -> usize {
-        self.join.held().0
-    }
-
     fn tally(&self) -> Tally {
         let mut tally = self.join.tally();
         for side in Side::BOTH {

@@ -16,7 +16,7 @@ use super::rejections::Rejections;
 use super::shards::Shards;
 use super::sink::{Destination, Sink};
 use super::stamp::Stamper;
-use super::survey::{Questions, survey};
+use super::survey::{Floors, Questions, survey};
 use super::witness::Witnesses;
 use super::{JoinJob, Summary, observer, story, warnings};
 use crate::connect::Publisher;
@@ -104,8 +104,12 @@ fn look_ahead(
     output: &mut Output,
 ) -> Result<()> {
     let each = || plan.partitions.iter().zip(facts);
-    let questions = Vec::from_iter(each().map(|(partition, facts)| Questions {
-        floors: partition.is_file() && plan.rules.disorder.is_none(),
+    let is_exact = plan.rules.disorder.is_none();
+    let known = Vec::from_iter(
+        each().map(|(partition, _)| Floors::of_table(is_exact.then_some(&partition.reading)?)),
+    );
+    let questions = Vec::from_iter(each().zip(&known).map(|((partition, facts), known)| Questions {
+        floors: partition.is_file() && is_exact && known.is_none(),
         field_names: partition.is_file() && output.needs_members_of(facts),
     }));
     let bytes = each()
@@ -113,7 +117,9 @@ fn look_ahead(
         .map(|((partition, facts), asked)| Some(bytes_to_read(partition, facts)? << u8::from(asked.any())));
     plan.budget.progress.start(bytes.sum());
     let floors = survey(plan, facts, &questions, &mut output.columns)?;
-    stampers.iter_mut().zip(floors).for_each(|(stamper, floors)| stamper.floors = floors);
+    for ((stamper, found), known) in stampers.iter_mut().zip(floors).zip(known) {
+        stamper.floors = found.or(known);
+    }
     Ok(())
 }
 

@@ -101,7 +101,8 @@ impl Stamper {
     ) -> Result<(), FileChanged> {
         let floor = self.floors.as_ref().map_or(Timestamp::START, |floors| floors.earliest_from(self.blocks));
         self.first = self.first.or(entries.first().map(|entry| entry.time));
-        self.blocks += 1;
+        let last_line = entries.last().map(|entry| entry.line);
+        self.blocks = self.floors.as_ref().map_or(0, |floors| floors.block_after(self.blocks, last_line));
         while !entries.is_empty() {
             let until_raise = self.raises.front().map_or(u64::MAX, |raise| raise.0 - self.taken.timed);
             let (these, rest) = entries.split_at_mut(until_raise.min(entries.len() as u64) as usize);

@@ -7,7 +7,7 @@ use abreast_format::join::survey::{self, Shape};
 use super::columns::{Columns, Values};
 use super::plan::Plan;
 use crate::error::Result;
-use crate::input::{Facts, Intake, Item};
+use crate::input::{Facts, Intake, Item, Reading, STRETCH_LINES};
 use crate::scheduler::{self, Next, Pipeline, Signal, Worker};
 
 /// The earliest time that is still to come in a file, block by block. That is the exact watermark:
@@ -17,9 +17,24 @@ pub(super) struct Floors {
     /// Rising times, each with the last block that has it or anything earlier.
     steps: Vec<(u64, Timestamp)>,
     blocks: u64,
+    /// Whether a table has given them, for stretches of its lines in place of blocks.
+    is_by_lines: bool,
 }
 
 impl Floors {
+    /// Those that a table knows without being read.
+    pub fn of_table(Reading { input, time, times, .. }: &Reading) -> Option<Floors> {
+        let ([field], None, None) = (&time[..], &times.format, &times.zone) else { return None };
+        let mut floors = Floors { is_by_lines: true, ..Floors::default() };
+        input.table.as_ref()?.earliest_times(field)?.into_iter().for_each(|earliest| floors.push(earliest));
+        Some(floors)
+    }
+
+    /// The block that follows one whose last record with a time is on this line.
+    pub fn block_after(&self, block: u64, line: Option<u64>) -> u64 {
+        if self.is_by_lines { line.map_or(block, |line| line / STRETCH_LINES as u64) } else { block + 1 }
+    }
+
     fn push(&mut self, earliest: Timestamp) {
         while self.steps.pop_if(|&mut (_, time)| time >= earliest).is_some() {}
         self.steps.push((self.blocks, earliest));

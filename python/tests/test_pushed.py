@@ -1,0 +1,150 @@
+"""What is particular to `Join` and `Diff`. Their rows are held against the command's elsewhere."""
+
+import pickle
+from datetime import UTC, datetime
+from decimal import Decimal
+from pathlib import Path
+
+import pytest
+from cases import RECEIPTS
+
+import abreast
+
+SNAPSHOTS = Path(__file__).with_name("snapshots")
+NOON = datetime(2026, 3, 1, 12, tzinfo=UTC)
+
+
+def kinds(rows):
+    return [row.kind for row in rows]
+
+
+def test_the_disorder_must_be_stated():
+    with pytest.raises(abreast.SettingsError, match="`disorder` is missing"):
+        abreast.Join(**RECEIPTS)
+
+
+def test_every_partition_holds_the_clock_until_it_ends():
+    join = abreast.Join(**RECEIPTS, disorder=0, left_partitions=2)
+    assert join.push_left({"receipt": "R1", "ts": 9_000}, partition=1) == []
+    assert join.push_left({"receipt": "R2", "ts": 0}) + join.push_right({"receipt": "R2", "ts": 5}) == []
+    assert join.end("right") == []
+    assert kinds(join.end("left", 0)) == ["matched"]
+    with pytest.raises(abreast.InputError, match="has ended"):
+        join.push_left({"receipt": "R3", "ts": 0})
+    with pytest.raises(abreast.SettingsError, match="2 partitions"):
+        join.push_left({"receipt": "R3", "ts": 0}, partition=2)
+    assert (kinds(join.finish()), join.summary["left"]["read"]) == (["pending"], 2)
+
+
+def test_advancing_makes_rows_due_and_earlier_records_late():
+    join = abreast.Join(**RECEIPTS, disorder="all")
+    join.push_left({"receipt": "R1", "ts": NOON})
+    assert join.advance(NOON.replace(minute=10)) == []
+    assert kinds(join.advance(NOON.timestamp() + 600.5)) == ["pending"]
+    join.push_right({"receipt": "R1", "ts": NOON.replace(minute=10)})
+    assert [(row.kind, row.late_by) for row in join.finish()] == [("late", 0.5)]
+
+
+def test_compact_dates_are_told_as_in_a_file():
+    join = abreast.Join(**RECEIPTS | {"within": "2d"}, disorder=0)
+    join.push_left({"receipt": "R1", "ts": 20260228})
+    join = abreast.Join.restore(join.snapshot())
+    join.push_left({"receipt": "R2", "ts": 20260301})
+    join.push_right({"receipt": "R2", "ts": NOON})
+    assert [row.delay for row in join.finish() if row.kind == "matched"] == [43_200]
+
+
+def test_a_record_that_is_changed_after_its_push_stays_as_it_was():
+    join, record = abreast.Join(**RECEIPTS, disorder=0), {}
+    for number in range(2):
+        record.update(receipt=number, ts=number)
+        join.push_left(record)
+    assert [row.left["receipt"] for row in join.finish()] == [0, 1]
+
+
+def test_a_misspelt_field_is_trouble_and_never_a_verdict():
+    diff, join = abreast.Diff(compare="prise"), abreast.Join(**RECEIPTS, disorder=0, id="event")
+    (
+        diff.push_left({"price": 1}),
+        diff.push_right({"price": 2}),
+        join.push_left({"receipt": 1, "ts": 1, "event_id": 1}),
+    )
+    with pytest.raises(abreast.InputError, match="did you mean 'price'"):
+        diff.finish()
+    with pytest.raises(abreast.InputError, match="did you mean 'price'"):
+        diff.end("left"), diff.end("right")
+    assert diff.result.equivalent is None
+    with pytest.raises(abreast.InputError, match="did you mean 'event_id'"):
+        join.finish()
+
+
+def test_a_time_equals_its_text_even_if_the_field_has_had_no_time_before():
+    diff = abreast.Diff()
+    diff.push_left({"at": None}), diff.push_left({"at": NOON})
+    diff = pickle.loads(pickle.dumps(diff))
+    assert (
+        diff.push_right({"at": None}) + diff.push_right({"at": "2026-03-01 13:00:00+01:00"}) + diff.finish()
+        == []
+    )
+    assert diff.result
+
+
+def test_open_records_are_limited():
+    join = abreast.Join(**RECEIPTS, disorder=0, memory="32MiB")
+    with pytest.raises(abreast.MemoryLimitError, match="holds the clock"):
+        for number in range(40_000):
+            join.push_left({"receipt": number, "ts": number})
+    assert len(join.finish()) == number
+
+
+def test_what_is_not_this_kinds_snapshot_is_refused():
+    snapshot = abreast.Diff().snapshot()
+    later = snapshot[:16] + b"\x02" + snapshot[17:]
+    for wrong, message in [(b"", "not a snapshot"), (snapshot[:-1], "damaged"), (later, "format 2")]:
+        with pytest.raises(abreast.StateError, match=message):
+            abreast.Diff.restore(wrong)
+    with pytest.raises(abreast.StateError, match="a diff's"):
+        abreast.Join.restore(snapshot)
+
+
+def open_join():
+    join = abreast.Join(**RECEIPTS | {"cardinality": "latest"}, disorder="5s", id="id", compare="amount")
+    for id_, ts in [("s1", 0), ("v1", 10), ("s2", 60), ("v2", 61)]:
+        push = join.push_left if id_[0] == "s" else join.push_right
+        push({"id": id_, "receipt": f"R{id_[1]}", "ts": ts, "amount": Decimal(ts > 60), "seen": NOON})
+    return join
+
+
+def open_diff():
+    diff = abreast.Diff(key="key", all=True, id="id", barrier="key=close")
+    for number, key in enumerate(["A", "A", "close", "B"]):
+        diff.push_left({"key": key, "id": number, "seen": NOON})
+    diff.push_right({"key": "A", "id": 1, "seen": NOON})
+    return diff
+
+
+def test_snapshots_of_format_1_go_on_as_new_ones_do():
+    for join in (open_join(), abreast.Join.restore((SNAPSHOTS / "join-1.bin").read_bytes())):
+        rows = join.push_right({"id": "v1", "receipt": "R1", "ts": 62, "amount": 0}) + join.finish()
+        assert [(row.kind, row.right["ts"]) for row in rows] == [
+            ("duplicate", 62),
+            ("matched", 10),
+            ("mismatched", 61),
+        ]
+        assert (rows[-1].left["seen"], join.summary["right"]["read"]) == (NOON, 3)
+    for diff in (open_diff(), abreast.Diff.restore((SNAPSHOTS / "diff-1.bin").read_bytes())):
+        found = (
+            diff.push_right({"key": "A", "id": 1})
+            + diff.push_right({"key": "close", "id": 2, "seen": NOON})
+            + diff.finish()
+        )
+        assert [(each.reason, each.left["id"]) for each in found] == [("only-left", 0), ("only-left", 3)]
+        assert diff.result.summary["duplicate"] == {"left": 0, "right": 1}
+
+
+def test_a_proof_comes_with_a_warning_while_a_named_field_has_not_turned_up():
+    diff = abreast.Diff(key="compnay")
+    diff.push_left({"company": "A"})
+    with pytest.warns(abreast.AbreastWarning, match="so far has the field 'compnay'") as caught:
+        diff.push_right({"company": "B"})
+    assert caught[0].filename == __file__

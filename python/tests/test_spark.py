@@ -1,0 +1,233 @@
+"""On a cluster of two executors on loopback, Spark gives the local engine's rows."""
+
+import json
+import os
+import random
+import sys
+from collections import Counter
+from datetime import UTC, datetime
+from decimal import Decimal
+
+import pyarrow
+import pytest
+from cases import CARDINALITIES, RECEIPTS, events, feeds, side_of, totals
+from pyspark.sql import SparkSession, functions
+from test_package import run_examples
+
+import abreast
+import abreast.spark
+
+KINDS = ["matched", "mismatched", "pending", "orphaned", "corrected", "superseded", "duplicate"]
+
+
+@pytest.fixture(scope="module")
+def spark(tmp_path_factory):
+    os.environ |= {"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": sys.executable}
+    folder = tmp_path_factory.mktemp("spark")
+    settings = {
+        "spark.driver.host": "127.0.0.1",
+        "spark.local.dir": str(folder),
+        "spark.scheduler.minRegisteredResourcesRatio": "1",
+        "spark.cores.max": "2",
+        # So that a partition is many batches, and a key lies across them.
+        "spark.sql.execution.arrow.maxRecordsPerBatch": "97",
+        "spark.sql.session.timeZone": "Europe/Amsterdam",
+        "spark.sql.shuffle.partitions": "3",
+        "spark.sql.warehouse.dir": str(folder / "warehouse"),
+        "spark.ui.enabled": "false",
+        "spark.ui.showConsoleProgress": "false",
+    }
+    session = SparkSession.builder.master("local-cluster[2,1,1024]").config(map=settings).getOrCreate()
+    yield session
+    session.stop()
+
+
+def frame(spark, records):
+    """The records in another order, with their places in `seq`."""
+    numbered = [record | {"seq": number} for number, record in enumerate(records)]
+    random.Random(1).shuffle(numbered)
+    return spark.createDataFrame(pyarrow.Table.from_pylist(numbered)).repartition(2)
+
+
+def bag(rows):
+    return Counter(json.dumps(row, sort_keys=True, default=str) for row in rows)
+
+
+def ours(row):
+    return {
+        name: value
+        for name, value in row.items()
+        if name not in ("seq", "left_seq", "right_seq", "source", "line")
+    }
+
+
+def test_there_are_two_executors_that_both_work(spark):
+    def executor(_):
+        return [os.getcwd()]
+
+    assert len(set(spark.sparkContext.parallelize(range(16), 16).mapPartitions(executor).collect())) == 2
+
+
+@pytest.mark.parametrize("cardinality", CARDINALITIES)
+def test_every_cardinality_gives_the_local_engines_rows(spark, cardinality):
+    rng = random.Random(cardinality)
+    left, right = (events(rng, prefix, 700, keys=30, seconds=300) for prefix in "sv")
+    options = {
+        "key": "key",
+        "time": "ts",
+        "within": "-5s..20s",
+        "cardinality": cardinality,
+        "ignore_case": True,
+    }
+    options |= {"id": "id", "report_after": "5s", "compare": "amount", "left_where": "type=a"}
+    local = abreast.join(left, right, **options)
+    expected = {kind: bag(map(ours, getattr(local, kind))) for kind in KINDS}
+    assert all(expected[kind] for kind in KINDS if kind != "superseded" or cardinality == "latest")
+    del local.summary["cut_short"]
+    for partitions in (1, 2, 7):
+        sides = frame(spark, left), frame(spark, right)
+        with abreast.spark.join(*sides, **options, order_by="seq", partitions=partitions) as result:
+            assert {
+                kind: bag(map(ours, getattr(result, kind).toArrow().to_pylist())) for kind in KINDS
+            } == expected
+            rejected = [
+                (side_of(row, row["side"])["name"], row["reason"])
+                for row in result.rejected.toArrow().to_pylist()
+            ]
+            assert bag(rejected) == bag(
+                (json.loads(row["text"])["name"], row["reason"]) for row in local.rejected
+            )
+            assert totals(result.summary) == totals(local.summary)
+
+
+def test_reading_several_kinds_computes_the_join_once(spark):
+    reads = spark.sparkContext.accumulator(0)
+
+    def counted(batches):
+        for batch in batches:
+            reads.add(len(batch))
+            yield batch
+
+    plain = spark.range(200).selectExpr("id AS receipt", "id AS ts")
+    with abreast.spark.join(
+        plain.mapInArrow(counted, plain.schema), plain.where("id >= 50"), **RECEIPTS
+    ) as result:
+        assert reads.value == 0
+        assert [getattr(result, kind).count() for kind in ("matched", "pending", "orphaned")] == [150, 50, 0]
+        assert (result.summary["left"]["read"], reads.value) == (200, 200)
+
+
+def test_types_are_kept_and_keys_and_times_are_read_as_the_engine_reads_them(spark):
+    noon = datetime(2026, 3, 1, 12, tzinfo=UTC)
+    columns = (
+        "`a.b` struct<id: int not null>, ts timestamp, cost decimal(20, 2), tags map<int, array<binary>>"
+    )
+    left = spark.createDataFrame(
+        [((47,), noon, Decimal("1.10"), {1: [b"\xff"]}), ((48,), noon, None, None)], columns
+    )
+    right = spark.createDataFrame(
+        [(" 47", "01 Mar 2026 12:01:00"), ("048", "01 Mar 2026 12:01:00")], "id string, ts string"
+    )
+    left = left.withColumnRenamed("a.b", "order").withColumn("x.y", functions.lit(1))
+    options = RECEIPTS | {"key": None, "left_key": "order.id", "right_key": "id"}
+    with abreast.spark.join(left, right, **options) as result:
+        (row,) = result.matched.collect()
+        assert (row.left_order.id, row.left_cost, row.left_tags, row.delay) == (
+            47,
+            Decimal("1.10"),
+            {1: [b"\xff"]},
+            60,
+        )
+        assert result.pending.schema == left.schema.toNullable()
+
+
+def test_records_stay_open_across_many_batches_of_one_partition(spark):
+    left = spark.range(25_000).selectExpr(
+        "id AS receipt", "id AS ts", "uuid() IS NOT NULL AS flag", "string(id) AS name"
+    )
+    right = left.where("receipt % 2 = 0").withColumn("ts", functions.expr("ts + receipt % 700"))
+    with abreast.spark.join(left, right, **RECEIPTS, partitions=1) as result:
+        is_right = "left_name = right_name AND delay = left_receipt % 700"
+        assert result.matched.where(is_right).count() == sum(
+            number % 700 <= 600 for number in range(0, 25_000, 2)
+        )
+    shifted = left.withColumn("name", functions.expr("if(receipt = 24000, 'other', name)")).where(
+        "receipt != 3"
+    )
+    found = abreast.spark.diff(left, shifted, order_by="ts", all=True).select("kind", "left_name").collect()
+    assert sorted(map(tuple, found)) == [("changed", "24000"), ("only-left", "3")]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"all": True}, {"all": True, "unordered": True}, {"last": True}, {"all": True, "id": "id"}],
+)
+def test_a_diff_gives_what_the_local_engine_gives_for_each_key(spark, options):
+    left, right = feeds(random.Random(2), 1_500, 40, 60)
+    left.append({"key": "alone", "value": 1, "id": -1})
+    expected = []
+    for key in {record["key"] for record in left}:
+        sides = ([record for record in side if record["key"] == key] for side in (left, right))
+        expected += [
+            (row["kind"], key, side_of(row, "left"), side_of(row, "right"), row["fields"])
+            for row in abreast.diff(*sides, key="key", **options).differences
+        ]
+    assert expected
+    for partitions in (1, 5):
+        found = abreast.spark.diff(
+            frame(spark, left),
+            frame(spark, right),
+            key="key",
+            order_by="seq",
+            partitions=partitions,
+            **options,
+        )
+        rows = map(ours, found.toArrow().to_pylist())
+        assert bag(
+            (row["kind"], row["key"], side_of(row, "left"), side_of(row, "right"), row["fields"])
+            for row in rows
+        ) == bag(expected)
+
+
+def test_equivalent_feeds_and_empty_sides_give_no_rows(spark):
+    left, right = (frame(spark, feed) for feed in feeds(random.Random(3), 300, 9, 0))
+    assert abreast.spark.diff(left, right, key="key", order_by="seq").isEmpty()
+    with abreast.spark.join(
+        left.limit(0), right.limit(0), key="key", time="id", within=0, cardinality="latest"
+    ) as result:
+        assert (result.rows.count(), result.summary["left"]["read"]) == (0, 0)
+
+
+def test_trouble_is_raised_before_any_task_runs(spark):
+    side = spark.range(1).selectExpr("id AS receipt", "id AS ts")
+    for call, error, message in [
+        (
+            lambda: abreast.spark.diff(side, side, key="receipt"),
+            abreast.SettingsError,
+            "`order_by` is missing",
+        ),
+        (
+            lambda: abreast.spark.diff(side, side, key="receipt", order_by="ts"),
+            abreast.SettingsError,
+            "none is compared",
+        ),
+        (
+            lambda: abreast.spark.diff(side, side, order_by="ts", ignore="x"),
+            abreast.InputError,
+            "no column 'x'",
+        ),
+        (
+            lambda: abreast.spark.join(side, side, **RECEIPTS | {"key": "Receipt"}),
+            abreast.InputError,
+            "mean 'receipt'",
+        ),
+        (lambda: abreast.spark.join(side, side, **RECEIPTS, disorder=0), TypeError, "'disorder'"),
+        (lambda: abreast.spark.join(side, [], **RECEIPTS), TypeError, "right side must be a DataFrame"),
+        (lambda: abreast.join(side, side, **RECEIPTS), TypeError, "abreast.spark"),
+    ]:
+        with pytest.raises(error, match=message):
+            call()
+
+
+def test_the_examples_in_the_docs(spark, tmp_path, monkeypatch):
+    run_examples("docs/spark.md", tmp_path, monkeypatch, spark=spark)
