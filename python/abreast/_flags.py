@@ -1,37 +1,39 @@
 """Turns keyword arguments into flags, so that the command's own parser checks them."""
 
 import os
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from datetime import timedelta, tzinfo
 from decimal import Decimal
 from difflib import get_close_matches
 
 from abreast._errors import SettingsError
-from abreast._values import MICROSECOND
+from abreast._values import to_nanos
 
 _LISTS = {"key", "time", "id", "compare", "ignore", "numeric", "explain"}
 
 
 def command_line(
-    function: str, allowed: Collection[str], options: Mapping[str, object], locations: Iterable[str]
+    function: str, allowed: Mapping[str, object], options: Mapping[str, object], locations: Iterable[str]
 ) -> list[str]:
-    """The words after the command's name."""
+    """The words after the command's name. `allowed` has the type of each keyword."""
     words = []
     for name, value in options.items():
         if name not in allowed:
             hint = "".join(f"; did you mean {close!r}?" for close in get_close_matches(name, allowed, 1, 0.7))
             raise TypeError(f"{function}() got an unexpected keyword argument {name!r}{hint}")
         flag = "--" + name.replace("_", "-")
-        if isinstance(value, bool):
-            words += [flag] * value
+        if allowed[name] is bool:
+            if isinstance(value, str):
+                raise SettingsError(f"`{name}` takes True or False, and not {value!r}")
+            words += [flag] * bool(value)
         elif value is not None:
             words += [f"{flag}={text}" for text in _values(name, value)]
     return [*words, "--", *locations]
 
 
-def compares(words: list[str]) -> bool:
-    """Whether a command line lists the fields to compare."""
-    return any(word.startswith(("--compare=", "--left-compare=", "--right-compare=")) for word in words)
+def is_given(name: str, words: list[str]) -> bool:
+    """Whether a command line has a flag, in any of its three forms."""
+    return any(word.startswith((f"--{name}=", f"--left-{name}=", f"--right-{name}=")) for word in words)
 
 
 def _listed(value: object) -> list[object]:
@@ -69,8 +71,7 @@ def _text(value: object) -> str:
         case bool():
             return "true" if value else "false"
         case timedelta():
-            nanos = value // MICROSECOND * 1000 + getattr(value, "nanoseconds", 0)
-            return f"{nanos}ns"
+            return f"{to_nanos(value)}ns"
         case float():
             return format(Decimal(str(value)), "f").removesuffix(".0")
         case Decimal():

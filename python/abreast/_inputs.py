@@ -1,11 +1,12 @@
 """Tells what kind of input a side is, and readies it for the engine."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, TypeAlias
 
 from abreast._errors import InputError
+from abreast._frames import of_pandas, of_polars
 from abreast._native import Columns, Picks
 from abreast._records import ALL, Dicts, Part, Typed
 from abreast._table import Table
@@ -31,6 +32,7 @@ class Source:
     data: Any = None
     is_kept: bool = False
     goes_first: bool = False
+    place: str = ""
     dtypes: Mapping[str, Any] = field(default_factory=dict)
 
     def kept(self) -> "Source":
@@ -38,8 +40,15 @@ class Source:
         if self.data is None or isinstance(self.data, Columns):
             return self
         if hasattr(self.data, "__arrow_c_stream__"):
-            return replace(self, data=Columns.read(self.data), is_kept=True, goes_first=False)
-        return replace(self, data=[as_record(record) for record in self.data], is_kept=True)
+            return replace(self, data=Columns.read(self.data, self.place), is_kept=True, goes_first=False)
+        records: list[dict[str, Any]] = []
+        for record in self.data:
+            try:
+                records.append(as_record(record))
+            except InputError as error:
+                error.add_note(f"{self.place}, record {len(records) + 1}")
+                raise
+        return replace(self, data=records, is_kept=True)
 
     def records(self, copied: Columns | bytes | None) -> Typed | Dicts:
         """What a result's picks refer to. `copied` is the engine's own copy of a side that is not kept."""
@@ -73,44 +82,22 @@ def _library(data: object) -> set[str]:
 def _source(data: Any, side: str) -> Source:
     if isinstance(data, str | bytes | os.PathLike):
         return Source(os.fsdecode(data))
-    name, library = f"<{type(data).__name__}>", _library(data)
+    of, library = type(data).__name__, _library(data)
+    source = Source(f"<{of}>", place=f"{side} side, <{of}>")
     if "pyspark" in library:
         raise TypeError(f"the {side} side is Spark's; abreast.spark takes those")
+    is_in_memory = isinstance(data, Table) or bool(library & {"polars", "pyarrow"} and hasattr(data, "shape"))
+    dtypes: dict[str, Any] = {}
     if "pandas" in library and hasattr(data, "itertuples"):
-        return _of_pandas(data, name)
-    if "polars" in library and hasattr(data, "collect_batches"):
-        return Source(name, data.collect_batches())
-    if hasattr(data, "__arrow_c_stream__"):
-        is_in_memory = isinstance(data, Table) or (library & {"polars", "pyarrow"} and hasattr(data, "shape"))
-        return Source(name, _read(data, side), is_kept=True) if is_in_memory else Source(name, data)
-    if isinstance(data, Mapping) or not isinstance(data, Iterable):
+        data, dtypes = of_pandas(data, source.place)
+    elif "polars" in library and hasattr(data, "collect_schema"):
+        data, dtypes = of_polars(data)
+        data = data.collect_batches() if hasattr(data, "collect_batches") else data
+    elif "pyarrow" in library and hasattr(data, "scanner"):
+        data = data.scanner().to_reader()
+    is_arrow = hasattr(data, "__arrow_c_stream__")
+    if of == "Series" or not (is_arrow or (isinstance(data, Iterable) and not isinstance(data, Mapping))):
         kinds = "a path, an iterable of records, or a table with the Arrow stream interface"
-        raise TypeError(f"the {side} side must be {kinds}, and is of type {type(data).__name__}")
-    return Source(name, data, is_kept=isinstance(data, Sequence))
-
-
-def _read(data: object, side: str) -> Columns:
-    try:
-        return Columns.read(data)
-    except ValueError as error:
-        raise InputError(f"{side} side, <{type(data).__name__}>: Arrow cannot take it: {error}") from error
-
-
-def _of_pandas(frame: Any, name: str) -> Source:
-    # An index is data only if it has a name.
-    named = [level for level in frame.index.names if level is not None and level not in frame.columns]
-    frame = (frame.reset_index(named) if named else frame).reset_index(drop=True)
-    if not frame.columns.is_unique:
-        raise InputError(f"{name} has several columns named {frame.columns[frame.columns.duplicated()][0]!r}")
-    try:
-        columns = Columns.read(frame)
-    except (ImportError, AttributeError, TypeError, ValueError, OverflowError, NotImplementedError):
-        # pyarrow is missing, or a column has values of several types.
-        return Source(name, _rows_of_pandas(frame))
-    dtypes = {str(column): of for column, of in frame.dtypes.items() if hasattr(of, "__from_arrow__")}
-    return Source(name, columns, is_kept=True, dtypes=dtypes)
-
-
-def _rows_of_pandas(frame: Any) -> Iterator[dict[str, Any]]:
-    for row in frame.itertuples(index=False, name=None):
-        yield dict(zip(frame.columns, row, strict=True))
+        raise TypeError(f"the {side} side must be {kinds}, and is of type {of}")
+    data = Columns.read(data, source.place) if is_arrow and is_in_memory else data
+    return replace(source, data=data, is_kept=isinstance(data, Columns | Sequence), dtypes=dtypes)

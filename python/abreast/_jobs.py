@@ -4,7 +4,7 @@ from typing import Any, Unpack
 
 from abreast import _native
 from abreast._errors import FailOnError, in_python_words
-from abreast._flags import command_line, compares
+from abreast._flags import command_line, is_given
 from abreast._inputs import Input, sources
 from abreast._layout import KINDS, OF_DIFFERENCES, POSITIONS, SIDES, own_columns
 from abreast._options import DiffOptions, JoinOptions, ProfileOptions
@@ -14,7 +14,7 @@ from abreast._table import Table
 from abreast._values import parse_json
 
 
-def _flags(function: str, allowed: frozenset[str], options: Any) -> list[str]:
+def _flags(function: str, allowed: dict[str, object], options: Any) -> list[str]:
     """They are checked before an input is read, which may be slow or possible only once."""
     flags = command_line(function, allowed, options, [])
     _native.check(function, [*flags, *SIDES])
@@ -41,10 +41,12 @@ def join(left: Input, right: Input, **options: Unpack[JoinOptions]) -> JoinResul
     >>> len(result.matched), result.pending.to_pylist()
     (1, [{'receipt': 'R48', 'ts': 110}])
     """
-    flags = _flags("join", JoinOptions.__optional_keys__, options)
+    flags = _flags("join", JoinOptions.__annotations__, options)
     sides = sources(left, right, keeps=options.get("out") is None)
     positions = bool(options.get("positions"))
-    own = {kind: own_columns(kind, positions=positions, compares=compares(flags)) for kind in KINDS}
+    own = {
+        kind: own_columns(kind, positions=positions, compares=is_given("compare", flags)) for kind in KINDS
+    }
     outcome, found, copied = _native.join([*flags, *(side.location for side in sides)], *sides, own)
 
     records = [side.records(copy) for side, copy in zip(sides, copied, strict=False)]
@@ -75,7 +77,7 @@ def diff(left: Input, right: Input, **options: Unpack[DiffOptions]) -> DiffResul
     >>> result.equivalent, result.reason, result.right
     (False, 'mismatch', {'company': 'A', 'trade': 2})
     """
-    flags, sides = _flags("diff", DiffOptions.__optional_keys__, options), sources(left, right)
+    flags, sides = _flags("diff", DiffOptions.__annotations__, options), sources(left, right)
     words = [*flags, *(side.location for side in sides)]
     outcome, found, copied = _native.diff(words, *sides, [*OF_DIFFERENCES, *POSITIONS])
 
@@ -108,7 +110,7 @@ def profile(left: Input, right: Input, **options: Unpack[ProfileOptions]) -> Pro
     >>> profile(submissions, reviews, key="receipt", time="ts").recommended
     {'key': 'receipt', 'time': 'ts', 'within': '5m', 'disorder': '0s', 'cardinality': 'one-to-one'}
     """
-    flags, sides = _flags("profile", ProfileOptions.__optional_keys__, options), sources(left, right)
+    flags, sides = _flags("profile", ProfileOptions.__annotations__, options), sources(left, right)
     outcome = _native.profile([*flags, *(side.location for side in sides)], *sides)
     warn(outcome)
     return Profile(outcome, options)

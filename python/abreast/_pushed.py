@@ -1,18 +1,21 @@
 """The join and the diff for a loop of the caller's own."""
 
+import math
 from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass, field, fields
 from datetime import UTC, datetime
 from decimal import Decimal
+from numbers import Real
 from typing import Any, Literal, Self, TypeAlias, Unpack
 
 from abreast import _native, _snapshots
 from abreast._errors import SettingsError
-from abreast._flags import command_line
+from abreast._flags import command_line, is_given
 from abreast._layout import SIDES
-from abreast._options import PushedDiffOptions, PushedJoinOptions
+from abreast._options import PushedDiffOptions, PushedJoinOptions, Size
 from abreast._results import Difference, DiffResult, JoinResult, difference, warn
-from abreast._values import EPOCH, MICROSECOND, parse_json
+from abreast._values import EPOCH, parse_json, to_nanos
 
 Side: TypeAlias = Literal["left", "right"]
 
@@ -59,8 +62,8 @@ class _Kept:
 
     def add(self, side: int, record: object) -> None:
         self.read[side] += 1
-        # The caller may use one dict for every record.
-        self.records[side][self.read[side]] = record.copy() if isinstance(record, dict | list) else record
+        # The caller may use one object for every record.
+        self.records[side][self.read[side]] = record.copy() if type(record) is dict else copy(record)
 
     def get(self, side: int, line: int | None) -> Any:
         return None if line is None else self.records[side][line]
@@ -97,7 +100,7 @@ class Join:
     def __init__(
         self, *, left_partitions: int = 1, right_partitions: int = 1, **options: Unpack[PushedJoinOptions]
     ) -> None:
-        self._words = command_line("Join", PushedJoinOptions.__optional_keys__, options, _LOCATIONS)
+        self._words = command_line("Join", PushedJoinOptions.__annotations__, options, _LOCATIONS)
         self._engine = _native.Join(self._words, max(left_partitions, 0), max(right_partitions, 0))
         self._kept = _Kept()
         if options.get("disorder") is None:
@@ -107,11 +110,11 @@ class Join:
             )
 
     def push_left(self, record: object, partition: int = 0) -> list[Row]:
-        """Takes the next record of a left partition. If it raises, it has not taken it."""
+        """Takes the next record of a left partition. After an `AbreastError` it has not taken it."""
         return self._push(0, record, partition)
 
     def push_right(self, record: object, partition: int = 0) -> list[Row]:
-        """Takes the next record of a right partition. If it raises, it has not taken it."""
+        """Takes the next record of a right partition. After an `AbreastError` it has not taken it."""
         return self._push(1, record, partition)
 
     def advance(self, time: datetime | float) -> list[Row]:
@@ -120,13 +123,15 @@ class Join:
         A record from before that time is then late. To repeat a run, repeat these calls in their places.
         """
         if isinstance(time, datetime):
-            nanos = (
-                ((time if time.utcoffset() is not None else time.replace(tzinfo=UTC)) - EPOCH)
-                // MICROSECOND
-                * 1000
-            )
-        else:
+            if time.utcoffset() is None and is_given("timezone", self._words):
+                raise SettingsError(
+                    "a join that has a `timezone` advances only to a datetime that has a zone"
+                )
+            nanos = to_nanos((time if time.utcoffset() is not None else time.replace(tzinfo=UTC)) - EPOCH)
+        elif isinstance(time, Real | Decimal) and math.isfinite(time):
             nanos = int(Decimal(str(time)).scaleb(9))
+        else:
+            raise SettingsError(f"a join advances to a datetime or a number of seconds, and not to {time!r}")
         if abs(nanos) >= 2**63 - 1:
             raise SettingsError(f"{time} is outside the years from 1677 to 2262; a number counts seconds")
         return self._rows(self._engine.advance(nanos))
@@ -150,10 +155,13 @@ class Join:
         return _snapshots.pack("join", _contents(self._words, self._engine.snapshot(), self._kept))
 
     @classmethod
-    def restore(cls, snapshot: bytes) -> Self:
-        """Goes on from a snapshot. Records are pickled in it, so restore only your own."""
+    def restore(cls, snapshot: bytes, *, memory: Size = None) -> Self:
+        """Goes on from a snapshot, or with another `memory`. It is a pickle, so restore only your own."""
         contents, join = _snapshots.unpack("join", snapshot), cls.__new__(cls)
-        join._words, join._kept = contents["words"], _Kept(contents["records"], contents["read"])
+        join._words, join._kept = (
+            _with_memory(contents["words"], memory),
+            _Kept(contents["records"], contents["read"]),
+        )
         join._engine = _native.Join.restore(join._words, contents["engine"])
         return join
 
@@ -203,17 +211,17 @@ class Diff:
     __module__ = "abreast"
 
     def __init__(self, **options: Unpack[PushedDiffOptions]) -> None:
-        self._words = command_line("Diff", PushedDiffOptions.__optional_keys__, options, _LOCATIONS)
+        self._words = command_line("Diff", PushedDiffOptions.__annotations__, options, _LOCATIONS)
         self._engine = _native.Diff(self._words)
         self._kept = _Kept()
         self._proof: Difference | None = None
 
     def push_left(self, record: object) -> list[Difference]:
-        """Takes the left feed's next record. If it raises, it has not taken it."""
+        """Takes the left feed's next record. After an `AbreastError` it has not taken it."""
         return self._push(0, record)
 
     def push_right(self, record: object) -> list[Difference]:
-        """Takes the right feed's next record. If it raises, it has not taken it."""
+        """Takes the right feed's next record. After an `AbreastError` it has not taken it."""
         return self._push(1, record)
 
     def end(self, side: Side) -> list[Difference]:
@@ -238,10 +246,13 @@ class Diff:
         )
 
     @classmethod
-    def restore(cls, snapshot: bytes) -> Self:
-        """Goes on from a snapshot. Records are pickled in it, so restore only your own."""
+    def restore(cls, snapshot: bytes, *, memory: Size = None) -> Self:
+        """Goes on from a snapshot, or with another `memory`. It is a pickle, so restore only your own."""
         contents, diff = _snapshots.unpack("diff", snapshot), cls.__new__(cls)
-        diff._words, diff._kept = contents["words"], _Kept(contents["records"], contents["read"])
+        diff._words, diff._kept = (
+            _with_memory(contents["words"], memory),
+            _Kept(contents["records"], contents["read"]),
+        )
         diff._engine = _native.Diff.restore(diff._words, contents["engine"])
         diff._proof = contents["proof"] and Difference(**contents["proof"])
         return diff
@@ -274,3 +285,8 @@ class Diff:
 
 def _contents(words: list[str], engine: bytes, kept: _Kept) -> dict[str, Any]:
     return {"words": words, "engine": engine, "records": kept.records, "read": kept.read}
+
+
+def _with_memory(words: list[str], memory: Size) -> list[str]:
+    others = (word for word in words if not word.startswith("--memory="))
+    return words if memory is None else [f"--memory={memory}", *others]

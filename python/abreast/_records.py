@@ -24,8 +24,8 @@ class Part(Protocol):
 
     def to_columns(self) -> Columns: ...
 
-    def pandas_types(self) -> list[Any]:
-        """For each column, the type that it had in pandas, if Arrow's does not say that."""
+    def own_types(self) -> list[Any]:
+        """For each column, the type that it had in pandas or Polars, if Arrow's does not say that."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Typed:
     def to_columns(self) -> Columns:
         return self.columns
 
-    def pandas_types(self) -> list[Any]:
+    def own_types(self) -> list[Any]:
         return [self.dtypes.get(name) for name in self.names]
 
 
@@ -92,5 +92,5 @@ class _PickedDicts:
     def to_columns(self) -> Columns:
         return self.side.columns.take(self.picks)
 
-    def pandas_types(self) -> list[Any]:
+    def own_types(self) -> list[Any]:
         return [None] * len(self.names)

@@ -41,7 +41,11 @@ class Summarised:
 
     def __repr__(self) -> str:
         remarks = [f"warning: {in_python_words(warning)}" for warning in self._outcome["warnings"]]
-        return "\n".join([self._outcome["text"], *remarks])
+        # The records are on the indented lines.
+        lines = [
+            line if line[:1] == " " else in_python_words(line) for line in self._outcome["text"].split("\n")
+        ]
+        return "\n".join([*lines, *remarks])
 
     def _repr_html_(self) -> str:
         return f"<pre>{escape(repr(self))}</pre>"

@@ -59,7 +59,11 @@ class Table:
         """The rows as a DataFrame of Polars."""
         import polars
 
-        return polars.DataFrame(self)
+        own = {name: of for name, of in self._own_types().items() if isinstance(of, polars.DataType)}
+        return polars.DataFrame(self).cast(dict(own.items()))
+
+    def _own_types(self) -> dict[str, Any]:
+        return dict(zip(self.columns, (of for part in self._parts for of in part.own_types()), strict=True))
 
     def to_pandas(self) -> "pandas.DataFrame":
         """The rows as a DataFrame of pandas. It needs pyarrow too."""
@@ -67,13 +71,13 @@ class Table:
         import pyarrow
 
         def converted(column: Any, dtype: Any) -> Any:
+            dtype = dtype if hasattr(dtype, "__from_arrow__") else None
             if dtype is None and column.null_count and pyarrow.types.is_integer(column.type):
                 # pandas would make floats of them, which cannot hold a long id.
                 dtype = pandas.api.types.pandas_dtype(str(column.type).title().replace("Ui", "UI"))
             return column.to_pandas() if dtype is None else dtype.__from_arrow__(column)
 
-        table, dtypes = pyarrow.table(self), [dtype for part in self._parts for dtype in part.pandas_types()]
-        columns = dict(enumerate(map(converted, table.columns, dtypes)))
+        columns = dict(enumerate(map(converted, pyarrow.table(self).columns, self._own_types().values())))
         return pandas.DataFrame(columns, index=pandas.RangeIndex(len(self))).set_axis(self.columns, axis=1)
 
     def _cells(self) -> list[list[str]]:

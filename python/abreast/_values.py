@@ -12,7 +12,7 @@ from numbers import Integral
 from pathlib import PurePath
 from typing import Any, Literal
 from uuid import UUID
-from zoneinfo import ZoneInfo
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from abreast._errors import InputError
 
@@ -24,17 +24,21 @@ _AS_TEXT = (UUID, PurePath, IPv4Address, IPv6Address, IPv4Network, IPv6Network)
 
 def as_record(record: object) -> dict[str, Any]:
     """A dict of a record's fields that is ours alone. Those of a plain sequence are named 1, 2 and so on."""
+    if type(record) is dict and all(type(name) is str for name in record):
+        return record.copy()
     if isinstance(record, Mapping):
         return {str(name): value for name, value in record.items()}
-    if callable(as_dict := getattr(record, "_asdict", None) or getattr(record, "asDict", None)):
-        return as_record(as_dict())
+    # Named tuples, and the rows of Spark and of pandas.
+    for method in ("_asdict", "asDict", "to_dict"):
+        if callable(as_dict := getattr(record, method, None)):
+            return as_record(dict(as_dict()))
     if dataclasses.is_dataclass(record) and not isinstance(record, type):
         return {field.name: getattr(record, field.name) for field in dataclasses.fields(record)}
     if isinstance(record, list | tuple):
         return {str(position): value for position, value in enumerate(record, 1)}
-    raise InputError(
-        f"a record must be a dict, a tuple or a dataclass, and one is of type {type(record).__name__}"
-    )
+    hint = "; for several files, name a directory or a glob" if isinstance(record, str | PurePath) else ""
+    of = type(record).__name__
+    raise InputError(f"a record must be a dict, a tuple or a dataclass, and one is of type {of}{hint}")
 
 
 def is_missing(value: Any) -> bool:
@@ -45,13 +49,13 @@ def is_missing(value: Any) -> bool:
 
 def spell(value: Any) -> tuple[Literal["json", "time", "plain", "unknown"], object]:
     """A value as JSON's text, or as a plainer value. Times are spelled as Arrow's are."""
+    if type(value) is datetime:
+        return "time", _spell_datetime(value)
     if is_missing(value):
         return "plain", None
     match value:
-        case datetime() if value.utcoffset() is None:
-            return "time", _with_fraction(value)
         case datetime():
-            return "time", _with_fraction(value.astimezone(UTC)).removesuffix("+00:00") + "Z"
+            return "time", _spell_datetime(value)
         case date():
             return "time", value.isoformat()
         case Decimal() if value.is_finite():
@@ -63,8 +67,7 @@ def spell(value: Any) -> tuple[Literal["json", "time", "plain", "unknown"], obje
         case str():
             return "json", json.dumps(value)
         case timedelta():
-            seconds = Decimal(abs(value) // MICROSECOND).scaleb(-6).normalize()
-            return "plain", f"{'-' * (value.days < 0)}PT{seconds:f}S" if value else "P0D"
+            return "plain", _spell_duration(to_nanos(value))
         case time():
             return "plain", _with_fraction(value)
         case bytes() | bytearray() | memoryview():
@@ -91,9 +94,27 @@ def _spell_numpy(value: Any) -> tuple[Literal["time", "plain"], object]:
     if value.dtype.kind == "M":
         return ("plain", None) if str(value) == "NaT" else ("time", str(value))
     if value.dtype.kind == "m":
-        return "plain", value.astype("timedelta64[us]").item()
+        nanos = value.astype("timedelta64[ns]").item()
+        return "plain", None if nanos is None else _spell_duration(nanos)
     # The shortest text of a narrow float is not that of the wide one that it converts to.
     return "plain", float(str(value)) if value.dtype.kind == "f" else value.item()
+
+
+def to_nanos(duration: timedelta) -> int:
+    return duration // MICROSECOND * 1000 + int(getattr(duration, "nanoseconds", 0))
+
+
+def _spell_duration(nanos: int) -> str:
+    return f"{'-' * (nanos < 0)}PT{Decimal(abs(nanos)).scaleb(-9).normalize():f}S" if nanos else "P0D"
+
+
+def _spell_datetime(value: datetime) -> str:
+    if value.tzinfo is not UTC and value.utcoffset() is not None:
+        try:
+            value = value.astimezone(UTC)
+        except OverflowError:
+            return _with_fraction(value)
+    return _with_fraction(value).replace("+00:00", "Z")
 
 
 def _with_fraction(value: datetime | time) -> str:
@@ -117,18 +138,34 @@ parse_json: Callable[[str], Any] = json.JSONDecoder(parse_float=_number, parse_i
 def _zone(name: str) -> tzinfo:
     if offset := re.fullmatch(r"([+-])(\d\d):?(\d\d)?", name):
         return timezone(timedelta(hours=int(offset[2]), minutes=int(offset[3] or 0)) * int(offset[1] + "1"))
-    return UTC if name in ("UTC", "Etc/UTC") else ZoneInfo(name)
+    try:
+        return UTC if name in ("UTC", "Etc/UTC") else ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError):
+        return UTC
 
 
 def converter(kind: str, per_second: int | None, zone: str | None) -> Callable[[Any], object]:
-    """What turns Arrow's plain values into Python's, which end at microseconds."""
+    """What turns Arrow's plain values into Python's, which end at microseconds and at the year 9999."""
 
     def span(count: int) -> timedelta:
         return MICROSECOND * (count * 1_000_000 // (per_second or 1))
 
+    def timestamp(count: int) -> datetime:
+        if not local:
+            return naive + span(count)
+        instant = EPOCH + span(count)
+        # In the zone, the last instant of 9999 may be in a year that Python does not have.
+        return instant.astimezone(local) if 1 < instant.year < 9999 else instant
+
+    def convert(plain: Any) -> object:
+        try:
+            return converters[kind](plain)
+        except OverflowError:
+            return "infinity" if plain > 0 else "-infinity"
+
     naive, local = EPOCH.replace(tzinfo=None), zone and _zone(zone)
     converters: dict[str, Callable[[Any], object]] = {
-        "timestamp": lambda count: (EPOCH + span(count)).astimezone(local) if local else naive + span(count),
+        "timestamp": timestamp,
         "duration": span,
         "time": lambda count: (naive + span(count)).time(),
         "date": lambda count: (naive + span(count)).date(),
@@ -138,4 +175,4 @@ def converter(kind: str, per_second: int | None, zone: str | None) -> Callable[[
         "decimal": Decimal,
         "json": parse_json,
     }
-    return converters[kind]
+    return convert

@@ -1,9 +1,14 @@
 """Checks for test suites."""
 
-from typing import Unpack
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import tee
+from typing import Any, Unpack
 
+from abreast._errors import InputError
 from abreast._inputs import Input
 from abreast._jobs import diff
+from abreast._native import are_equivalent
 from abreast._options import DiffOptions
 
 __all__ = ["assert_equivalent"]
@@ -12,20 +17,42 @@ __all__ = ["assert_equivalent"]
 def assert_equivalent(left: Input, right: Input, **options: Unpack[DiffOptions]) -> None:
     """Raises an `AssertionError` with the report, unless `abreast.diff` finds the feeds equivalent.
 
-    Feeds that are lists of pairs have their keys first, unless `key` says otherwise.
+    Lists or iterators of pairs, with no options, are judged by `are_equivalent` instead.
 
     >>> assert_equivalent([("A", 1), ("B", 7)], [("B", 7), ("A", 1)])
     """
     __tracebackhide__ = True
-    has_key = any(name in options for name in ("key", "left_key", "right_key"))
-    if not has_key and _has_pairs(left) and _has_pairs(right):
-        options["key"] = 1
-    result = diff(left, right, **options)
-    if not result:
+    feeds: list[Any] = [left, right]
+    is_one_iterator = left is right and isinstance(left, Iterator)
+    if (
+        not options
+        and not is_one_iterator
+        and all([_begins_with_pair(feeds, 0), _begins_with_pair(feeds, 1)])
+    ):
+        (left_pairs, left), (right_pairs, right) = map(tee, feeds)
+        if not are_equivalent(left_pairs, right_pairs):
+            raise AssertionError(_report_on_pairs(left, right))
+    elif not (result := diff(feeds[0], feeds[1], **options)):
         raise AssertionError(repr(result))
 
 
-def _has_pairs(feed: object) -> bool:
-    return isinstance(feed, list | tuple) and all(
-        type(item) in (list, tuple) and len(item) == 2 for item in feed
-    )
+def _begins_with_pair(feeds: list[Any], nth: int) -> bool:
+    """An empty one may be anything. An iterator is replaced by one that still has its first item."""
+    feed = feeds[nth]
+    if isinstance(feed, Iterator) and not hasattr(feed, "__arrow_c_stream__"):
+        feeds[nth], feed = tee(feed)
+    elif not isinstance(feed, list | tuple):
+        return False
+    first = next(iter(feed), (None, None))
+    return type(first) in (list, tuple) and len(first) == 2
+
+
+def _report_on_pairs(left: Any, right: Any) -> str:
+    with suppress(InputError):
+        if not (result := diff(_named(left), _named(right), key="key", exact=True)):
+            return repr(result)
+    return "The feeds differ by Python's equality, in keys or values that their text does not tell apart."
+
+
+def _named(pairs: Any) -> Iterator[dict[str, object]]:
+    return ({"key": key, "value": value} for key, value in pairs)

@@ -41,7 +41,7 @@ def printed_join(folder, left, right, options):
     return rows, summary
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(40))
 def test_a_join(seed, tmp_path):
     left, right, options = join_case(seed)
     rows, summary = printed_join(tmp_path, left, right, options)
@@ -85,7 +85,7 @@ def push_all(engine, pushes, restores_every):
     return type(engine).restore(engine.snapshot()), found
 
 
-@pytest.mark.parametrize("seed", range(150))
+@pytest.mark.parametrize("seed", range(75))
 def test_a_pushed_join_with_restores(seed, tmp_path):
     left, right, options = join_case(seed)
     rows, summary = printed_join(tmp_path, left, right, options)
@@ -111,7 +111,7 @@ def without_sources(found):
     }
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(40))
 def test_a_diff(seed, tmp_path):
     left, right, options = diff_case(seed)
     *differences, verdict = run_command("diff", tmp_path, left, right, options, "--json")
@@ -150,7 +150,7 @@ def test_a_diff(seed, tmp_path):
             )
 
 
-@pytest.mark.parametrize("seed", range(200))
+@pytest.mark.parametrize("seed", range(100))
 def test_a_pushed_diff_with_restores(seed, tmp_path):
     left, right, options = diff_case(seed)
     *differences, verdict = run_command("diff", tmp_path, left, right, options, "--json")

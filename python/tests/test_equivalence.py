@@ -70,7 +70,7 @@ def test_long_lists_give_the_verdict_or_the_exception_that_their_iterators_give(
     rng = random.Random(seed)
     left = [(rng.randrange(5), rng.choice([1, 2, "a", 2**70])) for _ in range(rng.randrange(200))]
     right = [rng.choice([list, tuple])(item) for item in sorted(left, key=lambda item: item[0])]
-    for odd in rng.sample([(0, 1.0), (0, "b"), ([], 1), ("A",), "ab", (0, Touchy(KeyError()))], seed % 3):
+    for odd in rng.sample([(0, 1.0), (0, "b"), ([], 1), ("A",), range(2), (0, Touchy(KeyError()))], seed % 3):
         feed = rng.choice([left, right])
         feed.insert(rng.randint(0, len(feed)), odd)
 
@@ -138,7 +138,14 @@ def test_exceptions_come_through_unchanged():
 
 @pytest.mark.parametrize(
     ("item", "error"),
-    [(("A",), ValueError), (itertools.count(), ValueError), (7, TypeError), (([], 1), TypeError)],
+    [
+        (("A",), ValueError),
+        (itertools.count(), ValueError),
+        (7, TypeError),
+        (([], 1), TypeError),
+        ({"k": 1, "v": 1}, TypeError),
+        ("id", TypeError),
+    ],
 )
 def test_an_item_that_is_no_pair_with_a_hashable_key_is_refused(item, error):
     with pytest.raises(error):
@@ -152,3 +159,14 @@ def test_a_failed_assertion_has_the_report():
         assert_equivalent(feed, [{"company": "B", "price": 8}, feed[0]], key="company")
     with pytest.raises(AssertionError, match="do not overlap"):
         assert_equivalent(feed[:1], feed[1:], key="company", align=True)
+
+
+def test_an_assertion_on_pairs_goes_by_pythons_equality():
+    assert_equivalent(iter([("A", 1), ("B", Decimal("7.0"))]), [("B", 7), ("A", True)])
+    with pytest.raises(AssertionError, match=r'(?s)differ at key .A. .*value +1 +"1"'):
+        assert_equivalent((pair for pair in [("A", 1)]), [("A", "1")])
+    for left, right in [([(1, 0)], [("1", 0)]), ([("A", object())], [("A", object())])]:
+        with pytest.raises(AssertionError, match="by Python's equality"):
+            assert_equivalent(left, right)
+    with pytest.raises(TypeError, match="a feed must be of pairs"):
+        abreast.are_equivalent({(1, 2): 3}, {(1, 2): 4})

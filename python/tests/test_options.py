@@ -128,3 +128,11 @@ def test_a_profile_ends_with_a_call_that_works():
     for _ in range(2):
         result = eval(repr(result).splitlines()[-1], {"abreast": abreast, "left": left, "right": right})
     assert len(result.matched) == 20
+
+
+def test_a_misspelt_field_is_trouble_at_the_end_of_a_later_run_that_reads_nothing_more(tmp_path):
+    paths = write_lines(tmp_path / "left.jsonl", LEFT), write_lines(tmp_path / "right.jsonl", RIGHT)
+    options = {"compare": "time", "state": tmp_path / "state"}
+    abreast.diff(*paths, **options, at_end="keep")
+    with pytest.raises(abreast.InputError, match="no record has the field 'time'"):
+        abreast.diff(*paths, **options)

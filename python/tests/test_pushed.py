@@ -1,5 +1,6 @@
 """What is particular to `Join` and `Diff`. Their rows are held against the command's elsewhere."""
 
+import dataclasses
 import pickle
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -55,11 +56,33 @@ def test_compact_dates_are_told_as_in_a_file():
 
 
 def test_a_record_that_is_changed_after_its_push_stays_as_it_was():
-    join, record = abreast.Join(**RECEIPTS, disorder=0), {}
+    join, record, rows = abreast.Join(**RECEIPTS, disorder=0), {}, []
+    review = dataclasses.make_dataclass("Review", ["receipt", "ts"])(0, 0)
     for number in range(2):
         record.update(receipt=number, ts=number)
-        join.push_left(record)
-    assert [row.left["receipt"] for row in join.finish()] == [0, 1]
+        review.receipt = review.ts = number
+        rows += join.push_left(record) + join.push_right(review)
+    assert [(row.left["receipt"], row.right.receipt) for row in rows + join.finish()] == [(0, 0), (1, 1)]
+
+
+def test_one_partitions_types_do_not_bear_on_anothers():
+    pushes = [
+        ({"receipt": 0, "ts": 0, "at": NOON}, 0),
+        ({"receipt": 1, "ts": 0, "at": "2026-03-01T12:00:00Z"}, 1),
+    ]
+    for in_order in (pushes, pushes[::-1]):
+        join = abreast.Join(**RECEIPTS, disorder=0, compare="at", left_partitions=2)
+        for record, partition in in_order:
+            join.push_left(record, partition)
+        for number in range(2):
+            join.push_right({"receipt": number, "ts": 0, "at": "2026-03-01T13:00:00+01:00"})
+        assert kinds(join.finish()) == ["matched", "mismatched"]
+
+
+@pytest.mark.parametrize("time", [NOON.replace(tzinfo=None), "2026-03-01", float("nan"), 1e18])
+def test_advancing_to_what_is_no_clear_instant_is_refused(time):
+    with pytest.raises(abreast.SettingsError):
+        abreast.Join(**RECEIPTS, disorder=0, left_timezone="Asia/Tokyo").advance(time)
 
 
 def test_a_misspelt_field_is_trouble_and_never_a_verdict():
@@ -69,6 +92,9 @@ def test_a_misspelt_field_is_trouble_and_never_a_verdict():
         diff.push_right({"price": 2}),
         join.push_left({"receipt": 1, "ts": 1, "event_id": 1}),
     )
+    for restored in (abreast.Diff.restore(diff.snapshot()), abreast.Join.restore(join.snapshot())):
+        with pytest.raises(abreast.InputError, match="no record has the field"):
+            restored.finish()
     with pytest.raises(abreast.InputError, match="did you mean 'price'"):
         diff.finish()
     with pytest.raises(abreast.InputError, match="did you mean 'price'"):
@@ -94,7 +120,9 @@ def test_open_records_are_limited():
     with pytest.raises(abreast.MemoryLimitError, match="holds the clock"):
         for number in range(40_000):
             join.push_left({"receipt": number, "ts": number})
-    assert len(join.finish()) == number
+    join = abreast.Join.restore(join.snapshot(), memory="64MiB")
+    join.push_left({"receipt": number, "ts": number})
+    assert len(join.finish()) == number + 1
 
 
 def test_what_is_not_this_kinds_snapshot_is_refused():

@@ -31,7 +31,7 @@ def spark(tmp_path_factory):
         "spark.cores.max": "2",
         # So that a partition is many batches, and a key lies across them.
         "spark.sql.execution.arrow.maxRecordsPerBatch": "97",
-        "spark.sql.session.timeZone": "Europe/Amsterdam",
+        "spark.sql.session.timeZone": "GMT+08:00",
         "spark.sql.shuffle.partitions": "3",
         "spark.sql.warehouse.dir": str(folder / "warehouse"),
         "spark.ui.enabled": "false",
@@ -141,6 +141,14 @@ def test_types_are_kept_and_keys_and_times_are_read_as_the_engine_reads_them(spa
         assert result.pending.schema == left.schema.toNullable()
 
 
+def test_compact_dates_do_not_depend_on_what_a_partition_begins_with(spark):
+    left = spark.createDataFrame([("a", 20260301), ("b", 20260301), ("c", 0)], "receipt string, ts int")
+    right = left.where("ts > 0").withColumn("ts", functions.lit(20260302))
+    for partitions in (1, 3):
+        with abreast.spark.join(left, right, **RECEIPTS | {"within": "2d"}, partitions=partitions) as result:
+            assert [row.delay for row in result.matched.collect()] == [86_400] * 2
+
+
 def test_records_stay_open_across_many_batches_of_one_partition(spark):
     left = spark.range(25_000).selectExpr(
         "id AS receipt", "id AS ts", "uuid() IS NOT NULL AS flag", "string(id) AS name"
@@ -160,7 +168,14 @@ def test_records_stay_open_across_many_batches_of_one_partition(spark):
 
 @pytest.mark.parametrize(
     "options",
-    [{}, {"all": True}, {"all": True, "unordered": True}, {"last": True}, {"all": True, "id": "id"}],
+    [
+        {},
+        {"unordered": True},
+        {"all": True},
+        {"all": True, "unordered": True},
+        {"last": True},
+        {"all": True, "id": "id"},
+    ],
 )
 def test_a_diff_gives_what_the_local_engine_gives_for_each_key(spark, options):
     left, right = feeds(random.Random(2), 1_500, 40, 60)

@@ -181,3 +181,34 @@ def test_joins_run_on_several_threads_at_once():
     for thread in threads:
         thread.join(60)
     assert counts == [20_000] * 4
+
+
+def test_an_exception_counts_only_if_the_diff_gets_that_far():
+    batch = pyarrow.RecordBatch.from_pylist([{"v": 1}, {"v": 2}])
+
+    def broken(*items):
+        yield from items
+        raise LookupError("the feed broke")
+
+    for feed in (
+        broken(*batch.to_pylist()),
+        pyarrow.RecordBatchReader.from_batches(batch.schema, broken(batch)),
+    ):
+        assert abreast.diff(feed, [{"v": 1}, {"v": 3}]).right == {"v": 3}
+
+
+def test_ctrl_c_within_an_arrow_stream_stays_ctrl_c():
+    def interrupted():
+        raise KeyboardInterrupt
+        yield
+
+    with pytest.raises(KeyboardInterrupt):
+        abreast.diff(
+            pyarrow.RecordBatchReader.from_batches(pyarrow.schema([("v", "int8")]), interrupted()), []
+        )
+
+
+@pytest.mark.parametrize("job", JOBS)
+def test_a_stray_item_is_told_with_its_place(job, tmp_path):
+    with pytest.raises(abreast.InputError, match="NoneType\nright side, <list>, record 3"):
+        JOBS[job](receipts(3), [*receipts(2), None], tmp_path)

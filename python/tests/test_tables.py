@@ -260,3 +260,63 @@ def test_a_notebook_gets_the_summary_and_users_text_stays_text():
         assert "&lt;script&gt;" in shown._repr_html_()
         assert not any(raw in shown._repr_html_() for raw in ("<script", "<b>"))
         assert "\x1b" not in repr(shown)
+
+
+def test_the_types_that_polars_exports_in_its_own_ways():
+    columns = {"receipt": ["R2"], "ts": [0], "none": [None], "nested": [{"a": []}], "long": [2**100]}
+    frame = polars.DataFrame(columns, schema_overrides={"long": polars.Int128})
+    for left in (frame, frame.lazy()):
+        pending = abreast.join(left, REVIEW, **RECEIPTS).pending.to_polars()
+        assert pending.to_dicts() == frame.to_dicts()
+        assert (pending["none"].dtype, pending["long"].dtype) == (polars.Null, polars.Int128)
+    objects = polars.DataFrame({"v": [Colour.RED]}, {"v": polars.Object})
+    assert abreast.diff(objects, [{"v": "red"}])
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        ([date(2026, 3, 1), datetime(2026, 3, 1, 12)], [date(2026, 3, 1), datetime(2026, 3, 1, 18)]),
+        ([1.5, True], [1.5, 1.0]),
+        ([b"ab", "ab"], [b"ab", b"ab"]),
+        ([pandas.Timedelta(1), "x"], [pandas.Timedelta(900), "x"]),
+    ],
+)
+def test_pyarrow_does_not_convert_the_mixed_values_of_pandas(one, other):
+    left, right = (
+        pandas.DataFrame({"v": pandas.Series(values, dtype=object), "f": numpy.float32(0.1)})
+        for values in (one, other)
+    )
+    assert not abreast.diff(left, right)
+    assert abreast.diff(left, [{"v": value, "f": 0.1} for value in one])
+
+
+def test_a_period_is_not_taken_for_its_number():
+    frame = pandas.DataFrame({"receipt": ["R1"], "ts": pandas.period_range("2026-03-01", periods=1)})
+    with pytest.raises(abreast.InputError, match="'ts' has a value of the type Period"):
+        abreast.join(frame, REVIEW, **RECEIPTS)
+
+
+def test_columns_with_one_name_are_refused():
+    table = pyarrow.table([[1], [2]], ["amount", "amount"])
+    for side in (table, table.to_reader(), table.to_pandas()):
+        with pytest.raises(abreast.InputError, match="right side.*several columns are named 'amount'"):
+            abreast.diff([], side)
+
+
+def test_the_ends_of_time_can_be_shown():
+    last = datetime(9999, 12, 31, 23, 59, 59, tzinfo=UTC)
+    columns = {
+        "a": pyarrow.array([last], pyarrow.timestamp("us", "Europe/Paris")),
+        "b": pyarrow.array([2**31 - 1], pyarrow.date32()),
+    }
+    assert abreast.diff(pyarrow.table(columns), []).left == {"a": last, "b": "infinity"}
+
+
+def test_batches_may_have_more_categories_between_them_than_a_key_counts():
+    of = pyarrow.dictionary(pyarrow.int8(), pyarrow.string())
+    names = [[f"{batch}-{number}" for number in range(100)] for batch in range(3)]
+    table = pyarrow.table(
+        {"receipt": pyarrow.chunked_array([pyarrow.array(some, of) for some in names]), "ts": range(300)}
+    )
+    assert abreast.join(table, REVIEW, **RECEIPTS).pending.to_pylist() == table.to_pylist()

@@ -10,6 +10,7 @@ mod columns;
 mod lines;
 mod parquet_in;
 mod parquet_out;
+mod times;
 mod values;
 mod xlsx;
 

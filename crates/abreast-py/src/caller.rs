@@ -29,6 +29,7 @@ pub struct Caller(Sender<Message>);
 pub struct Errands {
     caller: Caller,
     messages: Receiver<Message>,
+    progress: Progress,
 }
 
 impl Caller {
@@ -53,9 +54,9 @@ impl Drop for Finish {
 }
 
 impl Errands {
-    pub fn new() -> Self {
+    pub fn new(progress: Progress) -> Self {
         let (sender, messages) = channel();
-        Errands { caller: Caller(sender), messages }
+        Errands { caller: Caller(sender), messages, progress }
     }
 
     pub fn caller(&self) -> Caller {
@@ -66,10 +67,9 @@ impl Errands {
     pub fn run<T: Send + 'static>(
         self,
         py: Python<'_>,
-        progress: &Progress,
         job: impl FnOnce() -> Result<T, Error> + Send + 'static,
     ) -> PyResult<T> {
-        let Errands { caller, mut messages } = self;
+        let Errands { caller, mut messages, ref progress } = self;
         let thread = std::thread::Builder::new().spawn(move || {
             let _finish = Finish(caller);
             job()

@@ -1,5 +1,6 @@
 //! Arrow's data in memory: what a side is kept as, and what a result is made of.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow_array::ffi_stream::{FFI_ArrowArrayStream, RecordBatchStreamReader};
@@ -7,6 +8,7 @@ use arrow_array::{ArrayRef, RecordBatch, RecordBatchIterator, RecordBatchOptions
 use arrow_json::ReaderBuilder;
 use arrow_pyarrow::FromPyArrow;
 use arrow_schema::{ArrowError, DataType, Field, Schema, SchemaRef};
+use pyo3::exceptions::PyKeyboardInterrupt;
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyList};
 
@@ -21,8 +23,35 @@ pub struct Columns {
     pub batches: Arc<[RecordBatch]>,
 }
 
-pub fn open_stream(data: &Bound<'_, PyAny>) -> PyResult<RecordBatchStreamReader> {
-    RecordBatchStreamReader::from_pyarrow_bound(data)
+/// `place` says whose data it is, for a message.
+pub fn open_stream(data: &Bound<'_, PyAny>, place: &str) -> PyResult<RecordBatchStreamReader> {
+    let stream = RecordBatchStreamReader::from_pyarrow_bound(data).map_err(|error| {
+        let message = error.value(data.py()).to_string();
+        if message.starts_with("C Data interface") {
+            errors::input(format!("{place}: {message}"))
+        } else {
+            error
+        }
+    })?;
+    let (schema, mut names) = (stream.schema(), HashSet::new());
+    match schema.fields().iter().find(|field| !names.insert(field.name())) {
+        Some(field) => Err(errors::input(format!("{place}: several columns are named '{}'", field.name()))),
+        None => Ok(stream),
+    }
+}
+
+pub fn next_batch(
+    py: Python<'_>,
+    stream: &mut RecordBatchStreamReader,
+    place: &str,
+) -> PyResult<Option<RecordBatch>> {
+    py.detach(|| stream.next()).transpose().map_err(|cause| match cause.to_string() {
+        // A stream that runs Python hears Ctrl-C first, and passes on only the traceback.
+        message if message.lines().any(|line| line == "KeyboardInterrupt") => {
+            PyKeyboardInterrupt::new_err(())
+        }
+        message => errors::input(format!("{place}: {message}")),
+    })
 }
 
 /// It may have no columns, and still has its rows.
@@ -95,11 +124,11 @@ impl Columns {
 #[pymethods]
 impl Columns {
     #[staticmethod]
-    pub fn read(data: &Bound<'_, PyAny>) -> PyResult<Self> {
-        let (mut stream, mut batches) = (open_stream(data)?, Vec::new());
-        while let Some(batch) = data.py().detach(|| stream.next()) {
+    pub fn read(data: &Bound<'_, PyAny>, place: &str) -> PyResult<Self> {
+        let (mut stream, mut batches) = (open_stream(data, place)?, Vec::new());
+        while let Some(batch) = next_batch(data.py(), &mut stream, place)? {
             data.py().check_signals()?;
-            batches.push(batch.map_err(errors::input)?);
+            batches.push(batch);
         }
         Ok(Columns::new(stream.schema(), batches))
     }
@@ -150,8 +179,10 @@ impl Columns {
         requested_schema: Option<Bound<'py, PyAny>>,
     ) -> PyResult<Bound<'py, PyCapsule>> {
         drop(requested_schema);
-        let batches =
-            RecordBatchIterator::new(self.batches.to_vec().into_iter().map(Ok), Arc::clone(&self.schema));
+        let batches = RecordBatchIterator::new(
+            Vec::from_iter(self.batches.iter().cloned().map(Ok)),
+            Arc::clone(&self.schema),
+        );
         PyCapsule::new_with_value(py, FFI_ArrowArrayStream::new(Box::new(batches)), c"arrow_array_stream")
     }
 }

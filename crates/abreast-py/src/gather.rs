@@ -4,8 +4,9 @@ use std::num::NonZero;
 use std::panic::resume_unwind;
 use std::sync::Arc;
 
-use arrow_array::{ArrayRef, RecordBatch, UInt64Array, new_null_array};
-use arrow_schema::{ArrowError, Schema, SchemaRef};
+use arrow_array::cast::AsArray;
+use arrow_array::{ArrayRef, Int32Array, Int32DictionaryArray, RecordBatch, UInt64Array, new_null_array};
+use arrow_schema::{ArrowError, DataType, FieldRef, Schema, SchemaRef};
 use arrow_select::interleave::interleave;
 use arrow_select::take::take;
 use pyo3::prelude::*;
@@ -38,7 +39,43 @@ impl Picks {
     }
 }
 
-pub fn gather(py: Python<'_>, source: &Columns, Picks(picks): &Picks) -> PyResult<Columns> {
+pub fn gather(py: Python<'_>, source: &Columns, picks: &Picks) -> PyResult<Columns> {
+    let gathered = match gather_as_typed(py, source, picks)? {
+        Err(ArrowError::DictionaryKeyOverflowError) => {
+            gather_as_typed(py, &with_wide_keys(source).map_err(errors::input)?, picks)?
+        }
+        gathered => gathered,
+    };
+    gathered.map_err(|cause| errors::input(format!("cannot gather the rows: {cause}")))
+}
+
+/// Batches that each have a dictionary of their own may have more values between them than a key can count.
+fn with_wide_keys(source: &Columns) -> Result<Columns, ArrowError> {
+    let widen_field = |field: &FieldRef| match field.data_type() {
+        DataType::Dictionary(_, values) => {
+            (**field).clone().with_data_type(DataType::Dictionary(Box::new(DataType::Int32), values.clone()))
+        }
+        _ => (**field).clone(),
+    };
+    let widen = |array: &ArrayRef| -> Result<ArrayRef, ArrowError> {
+        let Some(narrow) = array.as_any_dictionary_opt() else { return Ok(Arc::clone(array)) };
+        let numbers = Int32Array::from_iter_values(0..narrow.values().len() as i32);
+        let keys = take(&numbers, narrow.keys(), None)?.as_primitive().clone();
+        Ok(Arc::new(Int32DictionaryArray::try_new(keys, Arc::clone(narrow.values()))?))
+    };
+    let schema = Arc::new(Schema::new(Vec::from_iter(source.schema.fields().iter().map(widen_field))));
+    let batch = |batch: &RecordBatch| {
+        batch_of(&schema, batch.columns().iter().map(widen).collect::<Result<_, _>>()?, batch.num_rows())
+    };
+    let batches = source.batches.iter().map(batch).collect::<Result<_, _>>()?;
+    Ok(Columns::new(schema, batches))
+}
+
+fn gather_as_typed(
+    py: Python<'_>,
+    source: &Columns,
+    Picks(picks): &Picks,
+) -> PyResult<Result<Columns, ArrowError>> {
     let nullable = source.schema.fields().iter().map(|field| (**field).clone().with_nullable(true));
     let schema = Arc::new(Schema::new(Vec::from_iter(nullable)));
     let ends = Vec::from_iter(source.batches.iter().scan(0, |end, batch| {
@@ -65,12 +102,13 @@ pub fn gather(py: Python<'_>, source: &Columns, Picks(picks): &Picks) -> PyResul
                 [chunk(round[0])].into_iter().chain(others).collect()
             })
         });
-        for batch in made {
-            batches.push(batch.map_err(|cause| errors::input(format!("cannot gather the rows: {cause}")))?);
+        match made.into_iter().collect::<Result<Vec<_>, _>>() {
+            Ok(made) => batches.extend(made),
+            Err(error) => return Ok(Err(error)),
         }
         py.check_signals()?;
     }
-    Ok(Columns::new(schema, batches))
+    Ok(Ok(Columns::new(schema, batches)))
 }
 
 /// `ends` has the number of the row after each batch.

@@ -9,14 +9,13 @@ use abreast_cli::jobs::{self, JoinCall};
 use abreast_convert::{Spellings, schema_of};
 use pyo3::prelude::*;
 
-use crate::caller::Errands;
 use crate::columns::Columns;
 use crate::errors;
 use crate::fields::Fields;
 use crate::gather::Picks;
 use crate::outcome::Outcome;
 use crate::rows::{Facts, Rows};
-use crate::sources::{Needs, Source, attach};
+use crate::sources::{Source, attach};
 
 /// The records in the rows, of a side that the caller does not keep.
 #[derive(Default)]
@@ -127,20 +126,14 @@ pub fn join(
     mut own: HashMap<String, Vec<String>>,
 ) -> PyResult<Found> {
     let JoinCall { mut job, out, fail_on } = jobs::join(words).map_err(errors::settings)?;
-    let (sources, errands, progress) =
-        (Sides::new(left, right), Errands::new(), job.resources.progress.clone());
+    let sources = Sides::new(left, right);
     let shows_records = out.is_some() || job.report.is_some() || job.explain.is_some();
     let fields = Sides::from_fn(|side| Fields::of_join(&job.sides[side]));
-    let needs = |side: Side| Needs { fields: fields[side].clone(), shows_records };
-    attach(
-        job.sides.as_mut().map(|side| &mut side.input),
-        &sources,
-        needs,
-        (errands.caller(), &job.resources),
-    )?;
+    let inputs = job.sides.as_mut().map(|side| &mut side.input);
+    let errands = attach(inputs, &sources, (fields, shows_records), &job.resources)?;
     if let Some(out) = out {
         let directory = out.clone();
-        let summary = errands.run(py, &progress, move || job.run_to_directory(directory))?;
+        let summary = errands.run(py, move || job.run_to_directory(directory))?;
         return Ok((Outcome::of_join(&summary, Some(&out), &fail_on), HashMap::new(), Vec::new()));
     }
     let tables = Kind::ALL.iter().map(|kind| Rows::new(own.remove(kind.name()).unwrap_or_default()));
@@ -150,7 +143,7 @@ pub fn join(
         held: Sides::from_fn(|side| sources[side].held()),
         sources: Vec::new(),
     };
-    errands.run(py, &progress, move || {
+    errands.run(py, move || {
         let summary = embed::collect(&job, &mut rows)?;
         let tables =
             Kind::ALL.iter().map(|kind| kind.name()).zip(rows.tables.iter_mut().map(table)).collect();
@@ -168,16 +161,10 @@ pub fn diff(
     own: Vec<String>,
 ) -> PyResult<Found> {
     let mut job = jobs::diff(words).map_err(errors::settings)?;
-    let (sources, errands, progress) =
-        (Sides::new(left, right), Errands::new(), job.resources.progress.clone());
+    let sources = Sides::new(left, right);
     let fields = Sides::from_fn(|side| Fields::of_diff(&job, side));
-    let needs = |side: Side| Needs { fields: fields[side].clone(), shows_records: true };
-    attach(
-        job.sides.as_mut().map(|side| &mut side.input),
-        &sources,
-        needs,
-        (errands.caller(), &job.resources),
-    )?;
+    let inputs = job.sides.as_mut().map(|side| &mut side.input);
+    let errands = attach(inputs, &sources, (fields, true), &job.resources)?;
     let lists_all = job.rules.all && job.out.is_none();
     if lists_all && (job.live.follow || job.state.is_some()) {
         return Err(errors::settings(
@@ -185,7 +172,7 @@ pub fn diff(
         ));
     }
     let (mut rows, mut picker) = (Rows::new(own)?, Picker::new(&sources));
-    errands.run(py, &progress, move || {
+    errands.run(py, move || {
         let mut take = |difference: &Evidence| {
             let pick = |side: Side| {
                 difference.records[side]
@@ -210,17 +197,11 @@ pub fn profile(
     right: Source<'_>,
 ) -> PyResult<Outcome> {
     let mut job = jobs::profile(words).map_err(errors::settings)?;
-    let (sources, errands, progress) =
-        (Sides::new(left, right), Errands::new(), job.resources.progress.clone());
+    let sources = Sides::new(left, right);
     let fields = Sides::from_fn(|side| Fields::of_join(&job.sides[side]));
-    let needs = |side: Side| Needs { fields: fields[side].clone(), shows_records: true };
-    attach(
-        job.sides.as_mut().map(|side| &mut side.input),
-        &sources,
-        needs,
-        (errands.caller(), &job.resources),
-    )?;
-    errands.run(py, &progress, move || {
+    let inputs = job.sides.as_mut().map(|side| &mut side.input);
+    let errands = attach(inputs, &sources, (fields, true), &job.resources)?;
+    errands.run(py, move || {
         if job.sides.iter().any(|side| side.key.is_empty() || side.time.is_empty()) {
             let suggestions = job.suggest_fields()?;
             return Ok(Outcome::new(suggestions.to_json(), &suggestions.to_string(), &[]));

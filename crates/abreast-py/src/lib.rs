@@ -16,7 +16,6 @@ mod pushed;
 mod rows;
 mod sources;
 mod spark;
-mod spool;
 mod values;
 
 use std::ffi::OsString;

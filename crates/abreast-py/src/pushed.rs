@@ -13,7 +13,6 @@ use crate::fields::Fields;
 use crate::json::RecordWriter;
 use crate::outcome::Outcome;
 
-/// No Python runs while it is held, so it cannot be waited for with the GIL.
 pub fn locked<T>(engine: &Mutex<T>) -> MutexGuard<'_, T> {
     engine.lock().unwrap_or_else(PoisonError::into_inner)
 }
@@ -21,6 +20,12 @@ pub fn locked<T>(engine: &Mutex<T>) -> MutexGuard<'_, T> {
 /// Python has 0 for the left and 1 for the right.
 pub fn side_of(number: usize) -> Side {
     Side::BOTH[number.min(1)]
+}
+
+fn numbered(partition: i64) -> PyResult<usize> {
+    partition
+        .try_into()
+        .map_err(|_| errors::settings(format!("partitions count from 0, so none is {partition}")))
 }
 
 /// A record's line of JSON, and its time fields.
@@ -85,15 +90,10 @@ impl Join {
         Join::of(PushedJoin::restore(jobs::join(words).map_err(errors::settings)?.job, snapshot))
     }
 
-    fn push(
-        &self,
-        side: usize,
-        partition: usize,
-        line: u64,
-        record: &Bound<'_, PyAny>,
-    ) -> PyResult<Vec<Row>> {
+    fn push(&self, side: usize, partition: i64, line: u64, record: &Bound<'_, PyAny>) -> PyResult<Vec<Row>> {
         let (text, time_fields) = spell(&self.fields[side_of(side)], record)?;
         let lines = Lines { side: side_of(side), text, first_line: line, time_fields };
+        let partition = numbered(partition)?;
         self.rows(|engine, rows| engine.push(partition, lines, keep(rows)))
     }
 
@@ -104,7 +104,8 @@ impl Join {
         })
     }
 
-    fn end(&self, side: usize, partition: usize) -> PyResult<Vec<Row>> {
+    fn end(&self, side: usize, partition: i64) -> PyResult<Vec<Row>> {
+        let partition = numbered(partition)?;
         self.rows(|engine, rows| engine.end(side_of(side), partition, keep(rows)))
     }
 

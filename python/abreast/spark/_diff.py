@@ -7,7 +7,7 @@ from pyspark.sql import DataFrame, Window, functions
 
 from abreast import _native
 from abreast._errors import SettingsError
-from abreast._flags import command_line, compares
+from abreast._flags import command_line, is_given
 from abreast._layout import OF_DIFFERENCES, SIDES
 from abreast._options import DiffRules
 from abreast.spark import _partitions
@@ -32,7 +32,7 @@ def diff(
     positions, so they are not compared unless `compare` lists them. `partitions` is as in `join`, and the
     other options are those of `abreast.diff` that take each key by itself.
     """
-    words = command_line("diff", DiffRules.__optional_keys__, options, LOCATIONS)
+    words = command_line("diff", DiffRules.__annotations__, options, LOCATIONS)
     check_frame("left", left)
     check_frame("right", right)
     places = orders(order_by, left_order_by, right_order_by)
@@ -40,9 +40,9 @@ def diff(
         raise SettingsError(
             "`order_by` is missing: a DataFrame has no order, so name the column that gives its feed's"
         )
-    if not compares(words):
+    if not is_given("compare", words):
         positions = [name for place in places for name in place if isinstance(name, str)]
-        words = [*command_line("diff", ["ignore"], {"ignore": positions}, [])[:-1], *words]
+        words = [*command_line("diff", DiffRules.__annotations__, {"ignore": positions}, [])[:-1], *words]
         key = _native.Labeller("diff", words, 0).fields()[0]
         if positions and set(left.columns) <= {*key, *positions}:
             raise SettingsError(

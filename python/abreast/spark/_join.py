@@ -7,7 +7,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql.types import BinaryType
 
 from abreast import _native
-from abreast._flags import command_line, compares
+from abreast._flags import command_line, is_given
 from abreast._layout import KINDS, SIDES, own_columns
 from abreast._options import JoinRules
 from abreast._results import Summarised, warn
@@ -36,7 +36,7 @@ class JoinResult:
     def _of_kind(self, kind: str) -> DataFrame:
         own = [
             name
-            for name in own_columns(kind, positions=False, compares=compares(self._words))
+            for name in own_columns(kind, positions=False, compares=is_given("compare", self._words))
             if name in _OWN
         ]
         return self._shuffled.flat(self.rows.where(column("kind") == kind), KINDS[kind][0] or SIDES, own)
@@ -131,7 +131,7 @@ def join(
     `partitions` is the number that the shuffle makes, and has no effect on the rows. The other options are
     those of `abreast.join` that decide its result. No record can be late, so `disorder` is not among them.
     """
-    words = command_line("join", JoinRules.__optional_keys__, options, LOCATIONS)
+    words = command_line("join", JoinRules.__annotations__, options, LOCATIONS)
     check_frame("left", left)
     check_frame("right", right)
     shuffled = shuffle(

@@ -77,7 +77,7 @@ impl<'a> NumberedRow<'a> {
                 records: Sides::from_fn(record),
                 seconds: Some(head.seconds).filter(|seconds| !seconds.is_nan()),
                 corrects: Kind::ALL.get(head.corrects as usize).copied(),
-                remark: str::from_utf8(texts[2]).expect("it was written from text"),
+                remark: if texts[2].is_empty() { "" } else { str::from_utf8(texts[2]).expect("it was text") },
             })
         })
     }

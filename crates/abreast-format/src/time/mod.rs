@@ -71,12 +71,12 @@ pub(crate) fn nanos_between([earlier, later]: [(&[u8], &TimeStyle); 2]) -> Optio
     let time = |(text, style): (&[u8], &TimeStyle), order: DateOrder| {
         let stated = style.format.as_ref().and_then(|_| TimeParser::new(style).parse(text).ok());
         let detected = || {
-            let (date_order, has_compact_dates) = (style.date_order.or(Some(order)), is_compact_date(text));
             TimeParser::new(&TimeStyle {
                 format: None,
                 zone: style.zone.clone(),
-                date_order,
-                has_compact_dates,
+                date_order: style.date_order.or(Some(order)),
+                has_compact_dates: false,
+                has_no_first: true,
             })
             .parse(text)
             .ok()
@@ -146,7 +146,9 @@ impl<'a> TimeParser<'a> {
                 let time = parts.to_datetime().map_err(|_| TimeFault::Unfitting)?;
                 Written { time, zone: parts.offset().map(TimeZone::fixed).or(named) }
             }
-            None if self.style.has_compact_dates => everyday::parse(text, self.style.date_order)?,
+            None if self.style.has_compact_dates || (self.style.has_no_first && is_compact_date(text)) => {
+                everyday::parse(text, self.style.date_order)?
+            }
             None => match epoch::parse(text, None) {
                 Some(time) => return time,
                 None => everyday::parse(text, self.style.date_order)?,

@@ -21,6 +21,9 @@ pub struct TimeStyle {
     pub date_order: Option<DateOrder>,
     /// Whether a run of digits is a date and not a number since 1970.
     pub has_compact_dates: bool,
+    /// Whether each time settles that for itself, as it must where none is the first.
+    #[serde(skip)]
+    pub has_no_first: bool,
 }
 
 /// A stated format of times. It parses from a strftime pattern such as `%d/%m/%Y %H:%M`, from

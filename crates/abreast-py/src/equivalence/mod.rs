@@ -4,9 +4,9 @@ mod hands;
 mod objects;
 
 use abreast_core::{Side, Sides};
-use pyo3::exceptions::PyValueError;
+use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::{PyIterator, PyList, PyTuple};
+use pyo3::types::{PyBytes, PyDict, PyFrozenSet, PyIterator, PyList, PySet, PyString, PyTuple};
 
 use objects::{Judge, Machine, Object, Pair, Value};
 
@@ -38,6 +38,10 @@ pub fn are_equivalent<'py>(feed1: &Object<'py>, feed2: &Object<'py>) -> PyResult
 }
 
 fn compare(given: Sides<&Object<'_>>, judge: &Judge) -> PyResult<bool> {
+    let not_a_dict = |feed: &&Object<'_>| {
+        feed.cast::<PyDict>().map_or(Ok(()), |feed| refuse_if_no_sequence(feed, "a feed must be of pairs"))
+    };
+    given.iter().try_for_each(not_a_dict)?;
     let (mut machine, feeds) = (Machine::default(), Sides::try_from_fn(|side| given[side].try_iter())?);
     if let Ok(lists) = Sides::try_from_fn(|side| given[side].cast_exact::<PyList>()) {
         let Some(taken) = hands::take(&mut machine, lists, judge)? else { return Ok(false) };
@@ -87,6 +91,7 @@ fn unpack<'py>(item: &Object<'py>) -> PyResult<(Object<'py>, Object<'py>)> {
 
 #[inline(never)]
 fn unpack_any<'py>(item: &Object<'py>) -> PyResult<(Object<'py>, Object<'py>)> {
+    refuse_if_no_sequence(item, "an item must be a pair of key and value")?;
     match <[_; 2]>::try_from(item.try_iter()?.take(3).collect::<PyResult<Vec<_>>>()?) {
         Ok([key, value]) => Ok((key, value)),
         Err(parts) => {
@@ -96,4 +101,20 @@ fn unpack_any<'py>(item: &Object<'py>) -> PyResult<(Object<'py>, Object<'py>)> {
             )))
         }
     }
+}
+
+/// To go through these gives only their names or their letters, so unequal ones would pass for equal.
+fn refuse_if_no_sequence(object: &Object<'_>, rule: &str) -> PyResult<()> {
+    let is_text = object.is_instance_of::<PyString>() || object.is_instance_of::<PyBytes>();
+    if !is_text
+        && !object.is_instance_of::<PyDict>()
+        && !object.is_instance_of::<PySet>()
+        && !object.is_instance_of::<PyFrozenSet>()
+    {
+        return Ok(());
+    }
+    let class = object.get_type().name()?;
+    Err(PyTypeError::new_err(format!(
+        "{rule}, and one is of type {class}; abreast.diff takes records and tables"
+    )))
 }

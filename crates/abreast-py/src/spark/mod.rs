@@ -108,7 +108,7 @@ impl Labeller {
     }
 
     fn label(&self, py: Python<'_>, records: &Bound<'_, PyAny>) -> PyResult<Columns> {
-        let records = Columns::read(records)?;
+        let records = Columns::read(records, "a batch from Spark")?;
         let schema = self.label_batch(&RecordBatch::new_empty(records.schema))?.schema();
         let batches = py.detach(|| {
             records.batches.iter().map(|batch| self.label_batch(batch)).collect::<PyResult<_>>()

@@ -75,7 +75,8 @@ impl SortedJoin {
     }
 
     fn push(&self, records: &Bound<'_, PyAny>) -> PyResult<Columns> {
-        let (batches, (engine, output)) = (Columns::read(records)?.batches, &mut *locked(&self.0));
+        let (batches, (engine, output)) =
+            (Columns::read(records, "a batch from Spark")?.batches, &mut *locked(&self.0));
         let mut push = |batch: &RecordBatch| {
             let mut latest = None;
             for side in Side::BOTH {
@@ -134,6 +135,9 @@ impl ByKey {
     }
 
     fn end_key(&mut self) -> Result<(), Error> {
+        // The left's turn comes first, unless it has had one more.
+        let first = if self.read[Side::Left] > self.read[Side::Right] { Side::Right } else { Side::Left };
+        self.output.push_differences(&self.engine.end(first)?);
         self.output.push_differences(&self.engine.finish()?);
         self.engine.restart();
         self.read = Sides::default();
@@ -151,7 +155,7 @@ impl SortedDiff {
     }
 
     fn push(&self, records: &Bound<'_, PyAny>) -> PyResult<Columns> {
-        let (batches, diff) = (Columns::read(records)?.batches, &mut *locked(&self.0));
+        let (batches, diff) = (Columns::read(records, "a batch from Spark")?.batches, &mut *locked(&self.0));
         batches.iter().try_for_each(|batch| diff.push(batch)).map_err(errors::of_engine)?;
         diff.output.take(records.py(), || diff.engine.open_lines())
     }

@@ -70,7 +70,9 @@ impl Presence {
         Shown { seen: names(&self.seen), seen_in_time: names(&self.seen_in_time), passed: self.passed }
     }
 
-    pub fn restore(&mut self, shown: &Shown) {
+    pub fn restore(&mut self, shown: &Shown, partitions: &Partitions) {
+        let has_had_records = shown.passed > 0 || !shown.seen.is_empty();
+        self.witness = partitions.iter().find(|each| each.side == self.side && has_had_records).cloned();
         let flags =
             |names: &[String]| self.wanted.iter().map(|wanted| names.contains(&wanted.name)).collect();
         (self.seen, self.seen_in_time, self.passed) =
@@ -232,7 +234,10 @@ impl Presence {
         }
         let listed: Vec<&String> = self.names.iter().take(LISTED_NAMES).collect();
         let more = if self.names.len() > LISTED_NAMES { " and more" } else { "" };
-        problem += &format!("\n  Its fields are {}{more}.", quoted(&listed, ", "));
+        // A checkpoint does not have them.
+        if !listed.is_empty() {
+            problem += &format!("\n  Its fields are {}{more}.", quoted(&listed, ", "));
+        }
         if self.wanted[field].is_of_each_side() {
             let option = flag.trim_start_matches('-');
             problem +=

@@ -23,6 +23,9 @@ pub(super) struct Stream {
     pub encoding: Guess,
     /// How much of the buffer has had its encoding seen to.
     repaired: usize,
+    /// A table's failure waits until the records before it have been handed on.
+    is_table: bool,
+    failure: Option<io::Error>,
 }
 
 impl Stream {
@@ -38,6 +41,8 @@ impl Stream {
             has_cr_endings: false,
             encoding,
             repaired: 0,
+            is_table: partition.reading.input.table.is_some(),
+            failure: None,
         }
     }
 
@@ -56,11 +61,15 @@ impl Stream {
         self.buffer.resize(start + wanted, 0);
         self.is_starved = false;
         while filled < start + least && !self.has_ended && !self.is_starved {
-            match self.text.read(&mut self.buffer[filled..]) {
+            match self.failure.take().map_or_else(|| self.text.read(&mut self.buffer[filled..]), Err) {
                 Ok(read) => (filled, self.has_ended) = (filled + read, read == 0),
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock && self.is_followed => {
                     self.is_starved = true
+                }
+                Err(error) if self.is_table && self.buffer[..filled].contains(&b'\n') => {
+                    self.failure = Some(error);
+                    break;
                 }
                 Err(error) => return Err(error),
             }

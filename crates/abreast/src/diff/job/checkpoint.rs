@@ -98,7 +98,7 @@ impl DiffPipeline<'_> {
             let feed = &mut self.feeds.feeds[side];
             (feed.dealt, feed.has_ended, feed.is_closed) =
                 (totals.counts.read[side], totals.is_closed[side], totals.is_closed[side]);
-            feed.presence.restore(shown);
+            feed.presence.restore(shown, &self.plan.partitions);
         }
         (self.feeds.is_rights_turn, self.proof) = (totals.is_rights_turn, totals.proof);
         self.earlier_differences = totals.earlier_differences;

@@ -60,8 +60,7 @@ impl Plan {
         let readings = Sides::from_fn(|side| {
             let DiffSide { input, key, compare, id, time_format, timezone, date_order, .. } =
                 job.sides[side].clone();
-            let times =
-                TimeStyle { format: time_format, zone: timezone, date_order, has_compact_dates: false };
+            let times = TimeStyle { format: time_format, zone: timezone, date_order, ..TimeStyle::default() };
             let (compares_all, own) = (compare.is_empty(), &job.sides[side]);
             let fields = [key, compare, id].concat();
             let markers = own.barrier.iter().chain(&own.deleted).map(|(field, _)| field);

@@ -215,7 +215,9 @@ impl PushedDiff {
         for (side, time_fields) in &totals.time_fields {
             pushed.add_partition(*side, time_fields.clone())?;
         }
-        Side::BOTH.into_iter().for_each(|side| pushed.presence[side].restore(&totals.shown[side]));
+        Side::BOTH
+            .into_iter()
+            .for_each(|side| pushed.presence[side].restore(&totals.shown[side], &pushed.plan.partitions));
         let PushedDiff { plan, shard, .. } = &mut pushed;
         restore_ends(shard, totals.has_ended);
         let is_sound = keys.into_iter().all(|saved| restore_key(plan, shard, saved))

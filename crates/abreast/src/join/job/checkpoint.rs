@@ -113,7 +113,11 @@ impl JoinPipeline<'_> {
     ) -> Result<()> {
         let Totals { clock, mut tally, next_order, shown, causes, .. } = totals;
         (self.shards.next_order, self.rejections.causes) = (next_order, causes);
-        self.feed.presence.iter_mut().zip(shown).for_each(|(presence, shown)| presence.restore(&shown));
+        self.feed
+            .presence
+            .iter_mut()
+            .zip(shown)
+            .for_each(|(presence, shown)| presence.restore(&shown, &self.plan.partitions));
         let (plan, facts) = (self.feed.plan, &self.feed.intake.facts);
         let renumber = |record: &mut Stored<'_>| {
             let number =

@@ -197,7 +197,7 @@ fn comparison(job: &JoinJob, sameness: &Sameness) -> Result<Option<Comparison>> 
 
 pub(crate) fn reading(side: &JoinSide, fields: &[String], resources: &Resources) -> Reading {
     let JoinSide { time_format, timezone, date_order, .. } = side.clone();
-    let times = TimeStyle { format: time_format, zone: timezone, date_order, has_compact_dates: false };
+    let times = TimeStyle { format: time_format, zone: timezone, date_order, ..TimeStyle::default() };
     Reading {
         input: side.input.clone(),
         fields: fields.to_vec(),

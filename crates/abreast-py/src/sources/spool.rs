@@ -13,6 +13,8 @@ struct Shared {
     rest: Box<dyn Read + Send>,
     kept: SpooledTempFile,
     length: u64,
+    /// Every reading must meet it, and none take it for the end.
+    failure: Option<String>,
 }
 
 #[derive(Clone)]
@@ -27,7 +29,7 @@ struct Reading {
 impl Spool {
     pub fn new(text: impl Read + Send + 'static, temp_dir: &Path) -> Self {
         let kept = SpooledTempFile::new_in(MOST_IN_MEMORY, temp_dir);
-        Spool(Arc::new(Mutex::new(Shared { rest: Box::new(text), kept, length: 0 })))
+        Spool(Arc::new(Mutex::new(Shared { rest: Box::new(text), kept, length: 0, failure: None })))
     }
 
     /// Reads from the start. Unless it `keeps` what is new, no other reading may go on or follow.
@@ -38,20 +40,26 @@ impl Spool {
 
 impl Read for Reading {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let Shared { rest, kept, length } = &mut *self.spool.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let Shared { rest, kept, length, failure } =
+            &mut *self.spool.0.lock().unwrap_or_else(PoisonError::into_inner);
         let unusable =
             |cause: io::Error| io::Error::other(format!("cannot keep a copy in --temp-dir: {cause}"));
         let read = if self.position < *length {
             kept.seek(SeekFrom::Start(self.position)).and_then(|_| kept.read(buffer)).map_err(unusable)?
+        } else if let Some(failure) = failure {
+            return Err(io::Error::other(failure.clone()));
         } else {
-            let read = rest.read(buffer)?;
-            if self.keeps {
-                kept.seek(SeekFrom::End(0))
-                    .and_then(|_| kept.write_all(&buffer[..read]))
-                    .map_err(unusable)?;
-                *length += read as u64;
-            }
-            read
+            let read = rest.read(buffer);
+            let keep = |read: usize| {
+                if self.keeps {
+                    kept.seek(SeekFrom::End(0))
+                        .and_then(|_| kept.write_all(&buffer[..read]))
+                        .map_err(unusable)?;
+                    *length += read as u64;
+                }
+                Ok(read)
+            };
+            read.and_then(keep).inspect_err(|error| *failure = Some(error.to_string()))?
         };
         self.position += read as u64;
         Ok(read)

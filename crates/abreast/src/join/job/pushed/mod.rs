@@ -1,23 +1,22 @@
 //! A job's join, for a caller that pushes the records and keeps them itself.
 
-use std::sync::Arc;
+mod spellings;
 
 use abreast_core::join::{Kind, Row, Tally};
 use abreast_core::{Side, Sides, Timestamp};
 use abreast_format::compare::{Comparison, FieldDifference, Record, fields_to_json};
-use abreast_format::join::{Batch, Numbered, NumberedRow, survey};
-use abreast_format::time::Evidence;
-use abreast_format::{Block, Layout};
+use abreast_format::join::{Batch, Numbered, NumberedRow};
 use serde::{Deserialize, Serialize};
 
 use super::plan::Plan;
 use super::{JoinJob, Summary, warnings};
 use crate::embed::pushed::{Lines, check_size, damaged, has_ended, make_pushed, open_snapshot, snapshot};
 use crate::error::{Error, ErrorKind, Result};
-use crate::input::{MAX_PARTITIONS, Presence, Shown, table_layout};
+use crate::input::{MAX_PARTITIONS, Presence, Shown};
 use crate::join::typed::saved;
 use crate::words::count;
 use crate::{ByteSize, Event, Join};
+use spellings::Spellings;
 
 /// What a record that the caller keeps is taken to need, and an id.
 const RECORD_BYTES: usize = 1_024;
@@ -33,20 +32,10 @@ struct Pushed {
     text: Box<[u8]>,
 }
 
-/// What a layout is made from.
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-struct Spelling {
-    is_right: bool,
-    time_fields: Vec<String>,
-    has_compact_dates: bool,
-}
-
 #[derive(Serialize, Deserialize)]
 struct Totals {
     join: saved::Totals,
-    spellings: Vec<Spelling>,
-    time_fields: Sides<Vec<String>>,
-    has_compact_dates: Sides<Vec<Option<bool>>>,
+    spellings: Spellings,
     rejected: Sides<u64>,
     filtered: Sides<u64>,
     shown: Sides<Shown>,
@@ -57,14 +46,11 @@ pub struct PushedJoin {
     job: JoinJob,
     plan: Plan,
     join: Join<Vec<u8>, Pushed, Pushed>,
-    spellings: Vec<(Spelling, Arc<Layout>)>,
-    time_fields: Sides<Vec<String>>,
-    /// For each partition, once its first time has shown that.
-    has_compact_dates: Sides<Vec<Option<bool>>>,
+    spellings: Spellings,
     rejected: Sides<u64>,
     filtered: Sides<u64>,
     presence: Sides<Presence>,
-    /// Whether other joins get the rest of the records, so that these say nothing about a side's fields.
+    /// Whether other joins get the rest of the records, so that these say nothing about the others.
     pub is_share: bool,
 }
 
@@ -78,9 +64,7 @@ impl PushedJoin {
         let plan = Plan::new(&job, None)?;
         Ok(PushedJoin {
             join: Join::with_partitions(&job.rules, partitions[Side::Left], partitions[Side::Right])?,
-            spellings: Vec::new(),
-            time_fields: Sides::default(),
-            has_compact_dates: partitions.map(|count| vec![None; count]),
+            spellings: Spellings::new(partitions),
             rejected: Sides::default(),
             filtered: Sides::default(),
             presence: Sides::from_fn(|side| plan.presence(side)),
@@ -96,7 +80,7 @@ impl PushedJoin {
     }
 
     fn check_partition(&self, side: Side, partition: usize) -> Result<()> {
-        match self.has_compact_dates[side].len() {
+        match self.spellings.partitions(side) {
             all if partition < all => Ok(()),
             all => Err(Error::settings(format!(
                 "the {side} side has {}, counted from 0, so none is number {partition}",
@@ -105,41 +89,12 @@ impl PushedJoin {
         }
     }
 
-    /// The number of a spelling, which is added if it is new.
-    fn number_of(&mut self, spelling: Spelling) -> usize {
-        self.spellings.iter().position(|(known, _)| *known == spelling).unwrap_or_else(|| {
-            let side = if spelling.is_right { Side::Right } else { Side::Left };
-            let mut times = self.plan.partitions.readings[side].times.clone();
-            times.has_compact_dates = spelling.has_compact_dates;
-            let layout = table_layout(times, spelling.time_fields.clone());
-            self.spellings.push((spelling, layout));
-            self.spellings.len() - 1
-        })
-    }
-
     fn parse(&mut self, partition: usize, lines: Lines) -> Result<(Batch, usize)> {
         let side = lines.side;
         check_size(&self.job.sides[side].input, &lines)?;
-        if let Some(more) = lines.more_time_fields(&self.time_fields[side]) {
-            self.time_fields[side] = more;
-        }
-        let (settled, time_fields) =
-            (self.has_compact_dates[side][partition], self.time_fields[side].clone());
-        let mut spelling =
-            Spelling { is_right: side == Side::Right, time_fields, has_compact_dates: settled == Some(true) };
-        let mut number = self.number_of(spelling.clone());
-        let mut block = Block::new(lines.text, lines.first_line, Arc::clone(&self.spellings[number].1));
-        if settled.is_none() && self.job.sides[side].time_format.is_none() {
-            let settled = &mut self.has_compact_dates[side][partition];
-            survey::evidence(&block, &self.job.sides[side].time, |first, _, _| {
-                *settled = Some(first == Evidence::CompactDate);
-                false
-            });
-            spelling.has_compact_dates = *settled == Some(true);
-            number = self.number_of(spelling);
-            block.layout = Arc::clone(&self.spellings[number].1);
-        }
-        Ok((self.plan.parse(side as usize, block), number))
+        let (block, spelling) =
+            self.spellings.block(partition, lines, &self.plan.partitions.readings, self.is_share);
+        Ok((self.plan.parse(side as usize, block), spelling))
     }
 
     /// Hands `take` the line, key and time of each record that has a time, without joining any. The key is
@@ -222,7 +177,7 @@ impl PushedJoin {
     pub fn finish(&mut self, on_row: impl FnMut(NumberedRow<'_>)) -> Result<()> {
         self.presence.iter().try_for_each(|presence| presence.check(true))?;
         for side in Side::BOTH {
-            (0..self.has_compact_dates[side].len()).for_each(|partition| self.join.end(side, partition));
+            (0..self.spellings.partitions(side)).for_each(|partition| self.join.end(side, partition));
         }
         self.catch_up(on_row);
         Ok(())
@@ -302,9 +257,7 @@ impl PushedJoin {
         let (join, records) = self.join.saved();
         let totals = Totals {
             join,
-            spellings: self.spellings.iter().map(|(spelling, _)| spelling.clone()).collect(),
-            time_fields: self.time_fields.clone(),
-            has_compact_dates: self.has_compact_dates.clone(),
+            spellings: self.spellings.clone(),
             rejected: self.rejected,
             filtered: self.filtered,
             shown: Sides::from_fn(|side| self.presence[side].saved()),
@@ -317,22 +270,27 @@ impl PushedJoin {
         let (totals, records): (Totals, saved::OwnedRecords<_, _>) = open_snapshot(snapshot)?;
         let mut pushed = PushedJoin::new(job, totals.join.partitions)?;
         pushed.join.restore(totals.join, records);
-        totals.spellings.into_iter().for_each(|spelling| _ = pushed.number_of(spelling));
-        (pushed.time_fields, pushed.has_compact_dates) = (totals.time_fields, totals.has_compact_dates);
+        pushed.spellings = totals.spellings;
+        pushed.spellings.make_layouts(&pushed.plan.partitions.readings, false);
         (pushed.rejected, pushed.filtered) = (totals.rejected, totals.filtered);
-        Side::BOTH.into_iter().for_each(|side| pushed.presence[side].restore(&totals.shown[side]));
-        let is_sound = pushed.join.records().all(|(_, record)| record.spelling < pushed.spellings.len());
+        Side::BOTH
+            .into_iter()
+            .for_each(|side| pushed.presence[side].restore(&totals.shown[side], &pushed.plan.partitions));
+        let is_sound =
+            pushed.join.records().all(|(_, record)| pushed.spellings.layout(record.spelling).is_some());
         if is_sound { Ok(pushed) } else { Err(damaged()) }
     }
 }
 
 fn differences(
     comparison: Option<&Comparison>,
-    spellings: &[(Spelling, Arc<Layout>)],
+    spellings: &Spellings,
     (left, right): (&Pushed, &Pushed),
 ) -> Vec<FieldDifference> {
-    let pair =
-        Sides::new(left, right).map(|each| Record { layout: &spellings[each.spelling].1, text: &each.text });
+    let pair = Sides::new(left, right).map(|each| Record {
+        layout: spellings.layout(each.spelling).expect("it has been made"),
+        text: &each.text,
+    });
     comparison.map(|comparison| comparison.differences(pair)).unwrap_or_default()
 }
 
