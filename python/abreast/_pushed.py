@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, fields
 from datetime import UTC, datetime
 from decimal import Decimal
 from numbers import Real
-from typing import Any, Literal, Self, TypeAlias, Unpack
+from typing import Any, Literal, Self, TypeAlias, TypeVar, Unpack
 
 from abreast import _native, _snapshots
 from abreast._errors import SettingsError
@@ -18,6 +18,8 @@ from abreast._results import Difference, DiffResult, JoinResult, difference, war
 from abreast._values import EPOCH, parse_json, to_nanos
 
 Side: TypeAlias = Literal["left", "right"]
+
+_Found = TypeVar("_Found")
 
 _LOCATIONS = ("<left>", "<right>")
 
@@ -60,10 +62,17 @@ class _Kept:
     read: list[int] = field(default_factory=lambda: [0, 0])
     most: int = _SLACK
 
-    def add(self, side: int, record: object) -> None:
-        self.read[side] += 1
+    def push(self, side: int, record: object, to_engine: Callable[[int], list[_Found]]) -> list[_Found]:
+        """The record is kept first, so that the engine names none that is lacking, even after Ctrl-C."""
         # The caller may use one object for every record.
-        self.records[side][self.read[side]] = record.copy() if type(record) is dict else copy(record)
+        own = record.copy() if type(record) is dict else copy(record)
+        self.read[side] += 1
+        self.records[side][self.read[side]] = own
+        try:
+            return to_engine(self.read[side])
+        except Exception:
+            self.read[side] -= 1
+            raise
 
     def get(self, side: int, line: int | None) -> Any:
         return None if line is None else self.records[side][line]
@@ -133,7 +142,7 @@ class Join:
         else:
             raise SettingsError(f"a join advances to a datetime or a number of seconds, and not to {time!r}")
         if abs(nanos) >= 2**63 - 1:
-            raise SettingsError(f"{time} is outside the years from 1677 to 2262; a number counts seconds")
+            raise SettingsError(f"{time} is outside the years 1678 to 2261; a number counts seconds")
         return self._rows(self._engine.advance(nanos))
 
     def end(self, side: Side, partition: int = 0) -> list[Row]:
@@ -158,10 +167,8 @@ class Join:
     def restore(cls, snapshot: bytes, *, memory: Size = None) -> Self:
         """Goes on from a snapshot, or with another `memory`. It is a pickle, so restore only your own."""
         contents, join = _snapshots.unpack("join", snapshot), cls.__new__(cls)
-        join._words, join._kept = (
-            _with_memory(contents["words"], memory),
-            _Kept(contents["records"], contents["read"]),
-        )
+        join._words = _with_memory(contents["words"], memory)
+        join._kept = _Kept(contents["records"], contents["read"])
         join._engine = _native.Join.restore(join._words, contents["engine"])
         return join
 
@@ -173,8 +180,7 @@ class Join:
 
     def _push(self, side: int, record: object, partition: int) -> list[Row]:
         self._kept.make_room(self._engine.open_lines)
-        found = self._engine.push(side, partition, self._kept.read[side] + 1, record)
-        self._kept.add(side, record)
+        found = self._kept.push(side, record, lambda line: self._engine.push(side, partition, line, record))
         return self._rows(found) if found else []
 
     def _rows(self, found: "list[_native.Row]") -> list[Row]:
@@ -249,10 +255,8 @@ class Diff:
     def restore(cls, snapshot: bytes, *, memory: Size = None) -> Self:
         """Goes on from a snapshot, or with another `memory`. It is a pickle, so restore only your own."""
         contents, diff = _snapshots.unpack("diff", snapshot), cls.__new__(cls)
-        diff._words, diff._kept = (
-            _with_memory(contents["words"], memory),
-            _Kept(contents["records"], contents["read"]),
-        )
+        diff._words = _with_memory(contents["words"], memory)
+        diff._kept = _Kept(contents["records"], contents["read"])
         diff._engine = _native.Diff.restore(diff._words, contents["engine"])
         diff._proof = contents["proof"] and Difference(**contents["proof"])
         return diff
@@ -265,8 +269,7 @@ class Diff:
 
     def _push(self, side: int, record: object) -> list[Difference]:
         self._kept.make_room(self._engine.open_lines)
-        found = self._engine.push(side, self._kept.read[side] + 1, record)
-        self._kept.add(side, record)
+        found = self._kept.push(side, record, lambda line: self._engine.push(side, line, record))
         return self._differences(found) if found else []
 
     def _differences(self, found: list[str]) -> list[Difference]:
