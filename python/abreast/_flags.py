@@ -12,10 +12,13 @@ from abreast._values import to_nanos
 _LISTS = {"key", "time", "id", "compare", "ignore", "numeric", "explain"}
 
 
-def command_line(
-    function: str, allowed: Mapping[str, object], options: Mapping[str, object], locations: Iterable[str]
-) -> list[str]:
-    """The words after the command's name. `allowed` has the type of each keyword."""
+def command_line(flags: Iterable[str], locations: Iterable[str] = ("<left>", "<right>")) -> list[str]:
+    """The words after the command's name. The default locations are for sides that are pushed."""
+    return [*flags, "--", *locations]
+
+
+def to_flags(function: str, allowed: Mapping[str, object], options: Mapping[str, object]) -> list[str]:
+    """`allowed` has the type of each keyword."""
     words = []
     for name, value in options.items():
         if name not in allowed:
@@ -28,7 +31,7 @@ def command_line(
             words += [flag] * bool(value)
         elif value is not None:
             words += [f"{flag}={text}" for text in _values(name, value)]
-    return [*words, "--", *locations]
+    return words
 
 
 def is_given(name: str, words: list[str]) -> bool:

@@ -4,7 +4,7 @@ from typing import Any, Unpack
 
 from abreast import _native
 from abreast._errors import FailOnError, in_python_words
-from abreast._flags import command_line, is_given
+from abreast._flags import command_line, is_given, to_flags
 from abreast._inputs import Input, sources
 from abreast._layout import KINDS, OF_DIFFERENCES, POSITIONS, SIDES, own_columns
 from abreast._options import DiffOptions, JoinOptions, ProfileOptions
@@ -16,8 +16,8 @@ from abreast._values import parse_json
 
 def _flags(function: str, allowed: dict[str, object], options: Any) -> list[str]:
     """They are checked before an input is read, which may be slow or possible only once."""
-    flags = command_line(function, allowed, options, [])
-    _native.check(function, [*flags, *SIDES])
+    flags = to_flags(function, allowed, options)
+    _native.check(function, command_line(flags))
     return flags
 
 
@@ -47,7 +47,7 @@ def join(left: Input, right: Input, **options: Unpack[JoinOptions]) -> JoinResul
     own = {
         kind: own_columns(kind, positions=positions, compares=is_given("compare", flags)) for kind in KINDS
     }
-    outcome, found, copied = _native.join([*flags, *(side.location for side in sides)], *sides, own)
+    outcome, found, copied = _native.join(command_line(flags, (side.location for side in sides)), *sides, own)
 
     records = [side.records(copy) for side, copy in zip(sides, copied, strict=False)]
     tables = {}
@@ -78,7 +78,7 @@ def diff(left: Input, right: Input, **options: Unpack[DiffOptions]) -> DiffResul
     (False, 'mismatch', {'company': 'A', 'trade': 2})
     """
     flags, sides = _flags("diff", DiffOptions.__annotations__, options), sources(left, right)
-    words = [*flags, *(side.location for side in sides)]
+    words = command_line(flags, (side.location for side in sides))
     outcome, found, copied = _native.diff(words, *sides, [*OF_DIFFERENCES, *POSITIONS])
 
     columns, *picks = found["differences"]
@@ -111,6 +111,6 @@ def profile(left: Input, right: Input, **options: Unpack[ProfileOptions]) -> Pro
     {'key': 'receipt', 'time': 'ts', 'within': '5m', 'disorder': '0s', 'cardinality': 'one-to-one'}
     """
     flags, sides = _flags("profile", ProfileOptions.__annotations__, options), sources(left, right)
-    outcome = _native.profile([*flags, *(side.location for side in sides)], *sides)
+    outcome = _native.profile(command_line(flags, (side.location for side in sides)), *sides)
     warn(outcome)
     return Profile(outcome, options)

@@ -11,7 +11,7 @@ from typing import Any, Literal, Self, TypeAlias, TypeVar, Unpack
 
 from abreast import _native, _snapshots
 from abreast._errors import SettingsError
-from abreast._flags import command_line, is_given
+from abreast._flags import command_line, is_given, to_flags
 from abreast._layout import SIDES
 from abreast._options import PushedDiffOptions, PushedJoinOptions, Size
 from abreast._results import Difference, DiffResult, JoinResult, difference, warn
@@ -20,8 +20,6 @@ from abreast._values import EPOCH, parse_json, to_nanos
 Side: TypeAlias = Literal["left", "right"]
 
 _Found = TypeVar("_Found")
-
-_LOCATIONS = ("<left>", "<right>")
 
 # So many more than twice the open records may be kept.
 _SLACK = 1024
@@ -109,7 +107,7 @@ class Join:
     def __init__(
         self, *, left_partitions: int = 1, right_partitions: int = 1, **options: Unpack[PushedJoinOptions]
     ) -> None:
-        self._words = command_line("Join", PushedJoinOptions.__annotations__, options, _LOCATIONS)
+        self._words = command_line(to_flags("Join", PushedJoinOptions.__annotations__, options))
         self._engine = _native.Join(self._words, max(left_partitions, 0), max(right_partitions, 0))
         self._kept = _Kept()
         if options.get("disorder") is None:
@@ -217,7 +215,7 @@ class Diff:
     __module__ = "abreast"
 
     def __init__(self, **options: Unpack[PushedDiffOptions]) -> None:
-        self._words = command_line("Diff", PushedDiffOptions.__annotations__, options, _LOCATIONS)
+        self._words = command_line(to_flags("Diff", PushedDiffOptions.__annotations__, options))
         self._engine = _native.Diff(self._words)
         self._kept = _Kept()
         self._proof: Difference | None = None

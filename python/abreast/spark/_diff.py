@@ -7,12 +7,12 @@ from pyspark.sql import DataFrame, Window, functions
 
 from abreast import _native
 from abreast._errors import SettingsError
-from abreast._flags import command_line, is_given
+from abreast._flags import command_line, is_given, to_flags
 from abreast._layout import OF_DIFFERENCES, SIDES
 from abreast._options import DiffRules
 from abreast.spark import _partitions
 from abreast.spark._fields import column
-from abreast.spark._shuffle import LOCATIONS, OrderBy, check_frame, orders, shuffle
+from abreast.spark._shuffle import OrderBy, check_frame, orders, shuffle
 
 
 def diff(
@@ -32,7 +32,7 @@ def diff(
     positions, so they are not compared unless `compare` lists them. `partitions` is as in `join`, and the
     other options are those of `abreast.diff` that take each key by itself.
     """
-    words = command_line("diff", DiffRules.__annotations__, options, LOCATIONS)
+    words = command_line(to_flags("diff", DiffRules.__annotations__, options))
     check_frame("left", left)
     check_frame("right", right)
     places = orders(order_by, left_order_by, right_order_by)
@@ -42,7 +42,7 @@ def diff(
         )
     if not is_given("compare", words):
         positions = [name for place in places for name in place if isinstance(name, str)]
-        words = [*command_line("diff", DiffRules.__annotations__, {"ignore": positions}, [])[:-1], *words]
+        words = [*to_flags("diff", DiffRules.__annotations__, {"ignore": positions}), *words]
         key = _native.Labeller("diff", words, 0).fields()[0]
         if positions and set(left.columns) <= {*key, *positions}:
             raise SettingsError(

@@ -7,14 +7,14 @@ from pyspark.sql import DataFrame
 from pyspark.sql.types import BinaryType
 
 from abreast import _native
-from abreast._flags import command_line, is_given
+from abreast._flags import command_line, is_given, to_flags
 from abreast._layout import KINDS, SIDES, own_columns
 from abreast._options import JoinRules
 from abreast._results import Summarised, warn
 from abreast.spark import _partitions
 from abreast.spark._fields import column
 from abreast.spark._partitions import TOTALS
-from abreast.spark._shuffle import LOCATIONS, OrderBy, Shuffled, check_frame, orders, shuffle
+from abreast.spark._shuffle import OrderBy, Shuffled, check_frame, orders, shuffle
 
 _OWN = ["kind", "side", "delay", "corrects", "fields", "late_by", "reason"]
 
@@ -131,7 +131,7 @@ def join(
     `partitions` is the number that the shuffle makes, and has no effect on the rows. The other options are
     those of `abreast.join` that decide its result. No record can be late, so `disorder` is not among them.
     """
-    words = command_line("join", JoinRules.__annotations__, options, LOCATIONS)
+    words = command_line(to_flags("join", JoinRules.__annotations__, options))
     check_frame("left", left)
     check_frame("right", right)
     shuffled = shuffle(

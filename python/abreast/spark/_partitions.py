@@ -9,13 +9,14 @@ from abreast import _native
 TOTALS = "totals"
 
 
-def _batches(rows: _native.Columns) -> Iterator[pyarrow.RecordBatch]:
+def _for_spark(rows: _native.Columns) -> pyarrow.Table:
+    """Our own texts are large strings, which Spark does not expect."""
     table = pyarrow.table(rows)
     own = [
         each.with_type(pyarrow.string()) if each.type == pyarrow.large_string() else each
         for each in table.schema
     ]
-    yield from table.cast(pyarrow.schema(own)).to_batches()
+    return table.cast(pyarrow.schema(own))
 
 
 def label(labeller: _native.Labeller, records: pyarrow.Array) -> pyarrow.Array:
@@ -29,19 +30,20 @@ def join(
     """The rows, each with a null for the totals, and then a row with only those."""
     engine, is_empty = _native.SortedJoin(words, own), True
 
-    def with_nulls(rows: _native.Columns) -> Iterator[pyarrow.RecordBatch]:
-        for batch in _batches(rows):
+    def with_nulls(table: pyarrow.Table) -> Iterator[pyarrow.RecordBatch]:
+        for batch in table.to_batches():
             yield batch.append_column(TOTALS, pyarrow.nulls(len(batch), pyarrow.binary()))
 
     for batch in batches:
         is_empty = False
-        yield from with_nulls(engine.push(batch))
+        yield from with_nulls(_for_spark(engine.push(batch)))
     if not is_empty:
         rows, totals = engine.finish()
-        yield from with_nulls(rows)
-        schema = pyarrow.table(rows).schema
-        types = [pyarrow.string() if each == pyarrow.large_string() else each for each in schema.types]
-        blank = pyarrow.record_batch([pyarrow.nulls(1, each) for each in types], schema.names)
+        last = _for_spark(rows)
+        yield from with_nulls(last)
+        blank = pyarrow.record_batch(
+            [pyarrow.nulls(1, each) for each in last.schema.types], last.schema.names
+        )
         yield blank.append_column(TOTALS, pyarrow.array([totals]))
 
 
@@ -51,6 +53,6 @@ def diff(
     engine, is_empty = _native.SortedDiff(words, own), True
     for batch in batches:
         is_empty = False
-        yield from _batches(engine.push(batch))
+        yield from _for_spark(engine.push(batch)).to_batches()
     if not is_empty:
-        yield from _batches(engine.finish())
+        yield from _for_spark(engine.finish()).to_batches()

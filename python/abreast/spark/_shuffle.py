@@ -17,8 +17,6 @@ from abreast.spark._fields import column
 
 OrderBy: TypeAlias = str | Column | Sequence[str | Column] | None
 
-LOCATIONS = ("<left>", "<right>")
-
 _UNSORTABLE = ('"map"', '"variant"', '"udt"', '"geometry', '"geography', '"interval"')
 
 
