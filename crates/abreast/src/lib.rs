@@ -21,28 +21,32 @@
 //! assert!(abreast::are_equivalent(exchange, mirror));
 //! ```
 
-pub mod connect;
+// The layers, from the lowest to the highest. Each uses only those before it, which `tests/layers.rs` checks.
+mod base;
+
+mod source;
+
+mod sink;
+
+mod state;
+
+mod runtime;
+
 mod diff;
-mod distribution;
+mod join;
+
+mod profile;
+
+mod inspect;
+mod report;
+
+mod jobs;
+
+pub mod connect;
 #[doc(hidden)]
 pub mod embed;
-mod error;
-mod flags;
-mod heaviest;
-mod input;
-mod join;
-mod live;
-mod locks;
-mod out_dir;
-mod profile;
-mod progress;
-mod publish;
-mod report;
-mod resources;
-mod scheduler;
-mod state;
-mod storage;
-mod words;
+#[cfg(test)]
+mod simulation;
 
 pub use abreast_core::diff::{DiffRules, Mode, Reason};
 pub use abreast_core::join::{Cardinality, Delays, Kind, Ledger, Row, RowCounts, Rules, Tally, Window};
@@ -52,20 +56,23 @@ pub use abreast_format::detect::InputFormat;
 pub use abreast_format::join::OutputFormat;
 pub use abreast_format::time::{DateOrder, TimeFormat, Zone};
 
-pub use diff::job::{DiffJob, DiffSide, Differences, Evidence, Located, Verdict};
-pub use diff::{Audit, Diff, Item, Proof, are_equivalent, first_difference};
-pub use distribution::{Bar, Distribution};
-pub use error::{Error, ErrorKind};
-pub use heaviest::Ranking;
-pub use input::{Encoding, Input};
-pub use join::job::{JoinJob, JoinSide, Summary};
-pub use join::{Event, Join, Joined, join};
-pub use live::Live;
+pub use base::distribution::{Bar, Distribution};
+pub use base::error::{Error, ErrorKind};
+pub use base::heaviest::Ranking;
+pub use base::progress::Progress;
+pub use base::resources::{ByteSize, Resources};
+pub use base::words::escaped;
+pub use diff::{
+    Audit, Diff, DiffJob, DiffSide, Differences, Evidence, Item, Proof, Verdict, are_equivalent,
+    first_difference,
+};
+pub use inspect::{Checkpoint, OpenRecord, Tasks};
+pub use join::{Event, Join, JoinJob, JoinSide, Joined, Summary, join};
 pub use profile::{
     KeySuggestion, NearMiss, Profile, ProfileJob, Recommendation, RepeatedIds, SideProfile, Suggestions,
     Target, TradeOff, WildTime,
 };
-pub use progress::Progress;
-pub use resources::{ByteSize, Resources};
-pub use state::{AtEnd, Checkpoint, OpenRecord, State, Tasks};
-pub use words::escaped;
+pub use runtime::Live;
+pub use sink::Located;
+pub use source::{Encoding, Input};
+pub use state::{AtEnd, State};

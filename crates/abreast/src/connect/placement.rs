@@ -8,9 +8,10 @@ use abreast_format::join::{Fields, survey};
 use abreast_format::message::{Envelope, Messages};
 use abreast_format::{Layout, Sameness, display_key, excerpt};
 
-use crate::input::message_layout;
-use crate::words::{count, grouped};
-use crate::{DiffJob, JoinJob};
+use crate::base::words::{count, grouped};
+use crate::diff::DiffJob;
+use crate::join::JoinJob;
+use crate::source::message_layout;
 
 /// How many keys of each side are remembered.
 const MAX_KEYS: usize = 200_000;

@@ -3,7 +3,10 @@
 //!
 //! The Python package is built on it. Nothing here is kept compatible between releases.
 
-pub(crate) mod pushed;
+mod pushed;
+mod pushed_diff;
+mod pushed_join;
+mod spellings;
 
 use abreast_core::{Side, Sides};
 use abreast_format::Sameness;
@@ -15,13 +18,16 @@ pub use abreast_format::join::{Numbered, NumberedRow};
 pub use abreast_format::json::write_string;
 pub use pushed::{Lines, MAX_TIME_FIELDS};
 
-pub use crate::diff::job::pushed::PushedDiff;
-pub use crate::input::{Columns, Opened, STRETCH_LINES, Table};
-pub use crate::join::job::pushed::{PushedJoin, add_up};
+pub use pushed_diff::PushedDiff;
+pub use pushed_join::{PushedJoin, add_up};
 
-use crate::input::table_layout;
-use crate::join::job::{Destination, run};
-use crate::{DiffJob, Error, JoinJob, Summary};
+pub use crate::source::{Columns, Opened, STRETCH_LINES, Table};
+
+use crate::base::error::{Error, Result};
+use crate::diff::DiffJob;
+use crate::join::{JoinJob, Summary};
+use crate::sink::{Destination, RowForm, RowStream};
+use crate::source::{Partitions, table_layout};
 
 /// Takes the rows of a join.
 pub trait Collector: Send {
@@ -38,7 +44,28 @@ pub fn collect(job: &JoinJob, collector: &mut dyn Collector) -> Result<Summary, 
         let flag = if job.live.follow { "--follow" } else { "--state" };
         return Err(Error::settings(format!("{flag} needs --out, since rows in memory do not last")));
     }
-    run::run(job, Destination::Collector(collector))
+    job.run_to(Destination::to_stream(&mut CollectorStream(collector)))
+}
+
+/// Lets a collector take a join's numbered rows.
+struct CollectorStream<'a>(&'a mut dyn Collector);
+
+impl RowStream for CollectorStream<'_> {
+    fn row_form(&self) -> RowForm {
+        RowForm::Numbered
+    }
+
+    fn begin(&mut self, _: &[&'static str], partitions: &Partitions) -> Result<(), Error> {
+        self.0.begin(partitions.iter().map(|partition| partition.name.clone()).collect());
+        Ok(())
+    }
+
+    fn write(&mut self, kind: &'static str, rows: &[u8]) -> Result<(), Error> {
+        for row in NumberedRow::read_all(kind.parse()?, rows) {
+            self.0.take(row);
+        }
+        Ok(())
+    }
 }
 
 /// The key of each of a side's records in a diff, as it compares.

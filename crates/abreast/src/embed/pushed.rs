@@ -1,14 +1,11 @@
 //! What the pushed join and the pushed diff have in common.
 
-use std::io;
-use std::sync::Arc;
-
 use abreast_core::Side;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::error::{Error, ErrorKind, Result};
-use crate::input::{Input, Opened, Table};
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::source::{Input, empty_table};
 
 /// Of one side, so many fields are known to have had dates or timestamps. Others compare as text.
 pub const MAX_TIME_FIELDS: usize = 64;
@@ -35,18 +32,8 @@ impl Lines {
     }
 }
 
-/// Stands for a side in a job's plan.
-#[derive(Debug)]
-struct Unread;
-
-impl Table for Unread {
-    fn open(&self, _: bool) -> io::Result<Opened> {
-        Ok(Opened { text: Box::new(io::empty()), columns: None, time_fields: Vec::new() })
-    }
-}
-
 pub(crate) fn make_pushed(input: &mut Input) {
-    input.table = Some(Arc::new(Unread));
+    input.table = Some(empty_table());
 }
 
 pub(crate) fn check_size(input: &Input, lines: &Lines) -> Result<()> {

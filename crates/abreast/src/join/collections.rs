@@ -5,7 +5,8 @@ use std::hash::Hash;
 use abreast_core::join::{Kind, Row, Rules, Tally};
 use abreast_core::{InvalidValue, Timestamp};
 
-use super::{Event, Join};
+use super::typed::{Event, Join};
+use crate::base::error::Result;
 
 /// The result of [`join`], which borrows the records.
 #[derive(Clone, Debug)]

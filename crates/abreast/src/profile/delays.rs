@@ -13,10 +13,10 @@ use super::gather::Gathered;
 use super::ids::drop_repeats;
 use super::near_misses::NearMisses;
 use super::sample::{Bucket, Kept, by_key};
-use crate::Distribution;
-use crate::heaviest::RANKED;
-use crate::resources::Budget;
-use crate::scheduler::fold_in_parallel;
+use crate::base::distribution::Distribution;
+use crate::base::heaviest::RANKED;
+use crate::base::resources::Budget;
+use crate::base::scheduler::fold_in_parallel;
 
 /// A negative delay is taken for a key that was used again if it is this many times the key's longest positive
 /// one, and more than clocks are likely to differ by.

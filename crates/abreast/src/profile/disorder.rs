@@ -3,7 +3,7 @@
 use abreast_core::join::Rules;
 use abreast_core::{Span, Timestamp, Watermark};
 
-use crate::Distribution;
+use crate::base::distribution::Distribution;
 
 /// How many wild times of a side are listed.
 const LISTED: usize = 10;

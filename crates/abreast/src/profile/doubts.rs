@@ -3,11 +3,12 @@
 use abreast_core::{Side, Sides};
 use abreast_format::excerpt;
 
+use super::ProfileJob;
 use super::delays::Delays;
+use super::findings::SideProfile;
 use super::gather::Gathered;
-use super::{ProfileJob, SideProfile};
-use crate::Ranking;
-use crate::words::{count, percent};
+use crate::base::heaviest::Ranking;
+use crate::base::words::{count, percent};
 
 /// About the heavy keys that a sample lacks, since one can have more pairs than a target lets go.
 pub(super) fn left_out(heaviest: &Ranking, gathered: &Gathered, delays: &Delays) -> Option<String> {

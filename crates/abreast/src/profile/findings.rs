@@ -6,16 +6,18 @@ use std::collections::BTreeMap;
 use abreast_core::join::{Cardinality, Rules, Window};
 use abreast_core::{Side, Sides, Span, Timestamp};
 
+use super::ProfileJob;
 use super::delays::Delays;
 use super::doubts::{left_out, warnings};
 use super::gather::{COUNTED_EVERY, Gathered, has_ids};
 use super::ids::count_repeats;
+use super::target::Target;
 use super::windows::cardinality_of;
-use super::{ProfileJob, Target};
-use crate::heaviest::RANKED;
-use crate::join::job::plan::Plan;
-use crate::words::percent;
-use crate::{ByteSize, Distribution, Ranking};
+use crate::base::distribution::Distribution;
+use crate::base::heaviest::{RANKED, Ranking};
+use crate::base::resources::ByteSize;
+use crate::base::words::percent;
+use crate::join::plan::Plan;
 
 /// What a profile found. Its texts may quote the data. It prints as `abreast profile` shows it to people.
 #[derive(Clone, Debug)]

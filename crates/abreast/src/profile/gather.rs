@@ -10,15 +10,14 @@ use abreast_format::{Block, display_key, excerpt};
 use super::disorder::{Disorder, Tracker};
 use super::near_misses::loose_hash;
 use super::sample::{Kept, Sample, fixed_hash};
-use super::sweep::{Taker, sweep};
-use crate::ByteSize;
-use crate::error::{Error, ErrorKind, Result};
-use crate::heaviest::Heaviest;
-use crate::input::{Facts, Presence, total_bytes};
-use crate::join::job::plan::Plan;
-use crate::join::job::probe::probe;
-use crate::join::job::rejections::{RejectedBatch, Rejections};
-use crate::join::job::warnings::all_rejected;
+use super::sweep::Taker;
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::heaviest::Heaviest;
+use crate::base::resources::ByteSize;
+use crate::join::findings::warnings::all_rejected;
+use crate::join::output::rejections::{RejectedBatch, Rejections};
+use crate::join::plan::Plan;
+use crate::source::{FieldCheck, PartitionFormat};
 
 /// One record in so many is counted under its key, to find the heavy keys that a sample leaves out.
 pub(super) const COUNTED_EVERY: u64 = 64;
@@ -38,7 +37,6 @@ pub(super) struct Gathered {
     pub rejections: Rejections,
     /// The size of the records that take part.
     pub text_bytes: Sides<u64>,
-    pub facts: Vec<Option<Facts>>,
 }
 
 impl Gathered {
@@ -49,7 +47,7 @@ impl Gathered {
     }
 }
 
-struct Parsed {
+pub(crate) struct Parsed {
     batch: Batch,
     /// For each entry, the hash by which its key is sampled.
     hashes: Vec<u64>,
@@ -57,9 +55,9 @@ struct Parsed {
     id_hashes: Vec<(u64, u64)>,
 }
 
-struct Gatherer<'a> {
-    plan: &'a Plan,
-    presence: Sides<Presence>,
+pub(crate) struct Gatherer<'a> {
+    pub(super) plan: &'a Plan,
+    presence: Sides<FieldCheck>,
     trackers: BTreeMap<usize, Tracker>,
     gathered: Gathered,
 }
@@ -68,49 +66,50 @@ pub(super) fn has_ids(plan: &Plan, side: Side) -> bool {
     (0..plan.fields[side].names().len()).any(|field| plan.fields[side].role(field) == Role::Id)
 }
 
-pub(super) fn gather(plan: &Plan) -> Result<Gathered> {
-    let (facts, any_ids) = (probe(plan)?.facts, Side::BOTH.into_iter().any(|side| has_ids(plan, side)));
-    plan.budget.progress.start(total_bytes(&plan.partitions, &facts));
-    // A vector may have twice the room that it uses.
-    let most_bytes = plan.budget.for_open().saturating_sub(PASSING_BYTES).max(plan.budget.memory / 4)
-        / 2
-        / (1 + usize::from(any_ids));
-    let (some_keys, disorder, tally, rejections, text_bytes) = Default::default();
-    let (records, ids) = (Sample::new(most_bytes, any_ids), Sample::new(most_bytes, false));
-    let gathered =
-        Gathered { records, ids, some_keys, disorder, tally, rejections, text_bytes, facts: Vec::new() };
-    let gatherer = Gatherer {
-        plan,
-        presence: Sides::from_fn(|side| plan.presence(side)),
-        trackers: BTreeMap::new(),
-        gathered,
-    };
-    let parse = |partition: usize, block: Block| parse(plan, partition, block);
-    let (gatherer, facts) =
-        sweep((&plan.partitions, facts), &plan.budget, u64::MAX, parse, Box::new(gatherer))?;
+impl<'a> Gatherer<'a> {
+    pub(super) fn new(plan: &'a Plan) -> Self {
+        let any_ids = Side::BOTH.into_iter().any(|side| has_ids(plan, side));
+        // A vector may have twice the room that it uses.
+        let most_bytes = plan.budget.for_open().saturating_sub(PASSING_BYTES).max(plan.budget.memory / 4)
+            / 2
+            / (1 + usize::from(any_ids));
+        let (some_keys, disorder, tally, rejections, text_bytes) = Default::default();
+        let (records, ids) = (Sample::new(most_bytes, any_ids), Sample::new(most_bytes, false));
+        let gathered = Gathered { records, ids, some_keys, disorder, tally, rejections, text_bytes };
+        Gatherer {
+            plan,
+            presence: Sides::from_fn(|side| plan.presence(side)),
+            trackers: BTreeMap::new(),
+            gathered,
+        }
+    }
 
-    let Gatherer { presence, trackers, mut gathered, .. } = *gatherer;
-    presence.iter().try_for_each(|presence| presence.check(true))?;
-    for (partition, tracker) in trackers {
-        tracker.finish(&mut gathered.disorder[plan.partitions[partition].side]);
+    /// Fails if the inputs have given nothing to go by.
+    pub(super) fn finish(self) -> Result<Gathered> {
+        let Gatherer { plan, presence, trackers, mut gathered } = self;
+        presence.iter().try_for_each(|presence| presence.check(true))?;
+        for (partition, tracker) in trackers {
+            tracker.finish(&mut gathered.disorder[plan.partitions[partition].side]);
+        }
+        let passed = Sides::from_fn(|side| presence[side].passed());
+        all_rejected(plan, &gathered.tally, passed, &gathered.rejections).map_or(Ok(()), Err)?;
+        if gathered.records.len() == 0 && gathered.records.share() < 1.0 {
+            let memory = ByteSize::of(plan.budget.memory);
+            let heaviest =
+                gathered.some_keys.iter().flat_map(|keys| keys.ranking().top).max_by_key(|&(_, count)| count);
+            let named = heaviest
+                .map(|(key, _)| format!(" such as '{}'", excerpt(key.as_bytes())))
+                .unwrap_or_default();
+            let problem = format!(
+                "the records of a single key{named} outgrow --memory, which is {memory}; raise it, or add a field to --key"
+            );
+            return Err(Error::new(ErrorKind::Memory, problem));
+        }
+        Ok(gathered)
     }
-    let passed = Sides::from_fn(|side| presence[side].passed());
-    all_rejected(plan, &gathered.tally, passed, &gathered.rejections).map_or(Ok(()), Err)?;
-    if gathered.records.len() == 0 && gathered.records.share() < 1.0 {
-        let memory = ByteSize::of(plan.budget.memory);
-        let heaviest =
-            gathered.some_keys.iter().flat_map(|keys| keys.ranking().top).max_by_key(|&(_, count)| count);
-        let named =
-            heaviest.map(|(key, _)| format!(" such as '{}'", excerpt(key.as_bytes()))).unwrap_or_default();
-        let problem = format!(
-            "the records of a single key{named} outgrow --memory, which is {memory}; raise it, or add a field to --key"
-        );
-        return Err(Error::new(ErrorKind::Memory, problem));
-    }
-    Ok(Gathered { facts, ..gathered })
 }
 
-fn parse(plan: &Plan, partition: usize, block: Block) -> Parsed {
+pub(super) fn parse(plan: &Plan, partition: usize, block: Block) -> Parsed {
     let (batch, mut scratch) = (plan.parse(partition, block), Vec::new());
     let hashes = batch.entries.iter().map(|entry| loose_hash(batch.key(entry), &mut scratch)).collect();
     let with_ids = batch.entries.iter().take(if has_ids(plan, plan.partitions[partition].side) {
@@ -125,9 +124,14 @@ fn parse(plan: &Plan, partition: usize, block: Block) -> Parsed {
 }
 
 impl Taker<Parsed> for Box<Gatherer<'_>> {
-    fn check(&mut self, index: usize, Parsed { batch, .. }: &Parsed, facts: &[Option<Facts>]) -> Result<()> {
+    fn check(
+        &mut self,
+        index: usize,
+        Parsed { batch, .. }: &Parsed,
+        formats: &[Option<PartitionFormat>],
+    ) -> Result<()> {
         let (partitions, partition) = (&self.plan.partitions, &self.plan.partitions[index]);
-        self.presence[partition.side].take_join_batch(partition, batch, partitions, facts)
+        self.presence[partition.side].take_join_batch(partition, batch, partitions, formats)
     }
 
     fn take(&mut self, partition: usize, Parsed { batch, hashes, id_hashes }: Parsed) -> Result<()> {

@@ -4,10 +4,10 @@ use abreast_core::{Side, Span, Timestamp};
 use abreast_format::display_key;
 use foldhash::HashMap;
 
-use super::RepeatedIds;
+use super::findings::RepeatedIds;
 use super::sample::{Bucket, Sample, by_key};
-use crate::resources::Budget;
-use crate::scheduler::fold_in_parallel;
+use crate::base::resources::Budget;
+use crate::base::scheduler::fold_in_parallel;
 
 const EXAMPLES: usize = 5;
 

@@ -4,7 +4,7 @@ use abreast_core::{Side, Span};
 use abreast_format::json::Object;
 use abreast_format::time::display_time;
 
-use super::{NearMiss, Profile, Recommendation, RepeatedIds, SideProfile, TradeOff, WildTime};
+use super::findings::{NearMiss, Profile, Recommendation, RepeatedIds, SideProfile, TradeOff, WildTime};
 
 impl Profile {
     /// The profile as one line of JSON, as `abreast profile --json` prints it.

@@ -10,6 +10,7 @@ mod findings;
 mod gather;
 mod ids;
 mod json;
+mod lifecycle;
 mod near_misses;
 mod recommend;
 mod sample;
@@ -21,18 +22,16 @@ mod windows;
 
 use std::path::PathBuf;
 
-use abreast_core::join::{Cardinality, Rules, Window};
+use abreast_core::join::Rules;
 use abreast_core::{Side, Sides, Span};
-
-use crate::error::{Error, Result};
-use crate::join::job::plan::Plan;
-use crate::join::job::warnings;
-use crate::resources::Budget;
-use crate::{ErrorKind, JoinJob, JoinSide, Resources, input, report};
 
 pub use findings::{NearMiss, Profile, Recommendation, RepeatedIds, SideProfile, TradeOff, WildTime};
 pub use suggest::{KeySuggestion, Suggestions};
 pub use target::Target;
+
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::resources::Resources;
+use crate::join::{JoinJob, JoinSide};
 
 /// A measurement of files or pipes for a join: what `abreast profile` runs.
 ///
@@ -51,7 +50,7 @@ pub use target::Target;
 /// assert_eq!((rules.window, rules.cardinality), ("5m".parse()?, Cardinality::OneToOne));
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 #[non_exhaustive]
 pub struct ProfileJob {
     /// The two sides, as their join would have them.
@@ -68,6 +67,22 @@ pub struct ProfileJob {
     pub report: Option<PathBuf>,
     /// What the job may use. Keys are sampled to stay within its memory.
     pub resources: Resources,
+}
+
+/// The clone gets a [`Progress`](crate::Progress) of its own, so that stopping one job does not stop the other. To
+/// watch both with one, assign it to the clone's `resources.progress`.
+impl Clone for ProfileJob {
+    fn clone(&self) -> Self {
+        ProfileJob {
+            sides: self.sides.clone(),
+            horizon: self.horizon,
+            target: self.target,
+            nulls: self.nulls.clone(),
+            ignore_case: self.ignore_case,
+            report: self.report.clone(),
+            resources: self.resources.with_new_progress(),
+        }
+    }
 }
 
 impl ProfileJob {
@@ -90,46 +105,8 @@ impl ProfileJob {
         suggest::suggest(self)
     }
 
-    /// Reads both sides to their ends, once.
-    pub fn run(&self) -> Result<Profile, Error> {
-        if self.horizon <= Span::ZERO {
-            return Err(Error::settings("--horizon must be longer than 0"));
-        }
-        let mut join =
-            self.join(Rules::new(Window::new(-self.horizon, self.horizon)?, Cardinality::ManyToMany));
-        join.hold_pipes = true;
-        let plan = Plan::new(&join, None)?;
-        report::check_path(self.report.as_deref(), None, &plan.partitions)?;
-        let mut gathered = gather::gather(&plan)?;
-        let delays = delays::measure(&mut gathered, self.horizon, &plan.budget);
-        check_stop(&plan.budget)?;
-        let mut profile = findings::profile(self, &plan, &mut gathered, &delays);
-        recommend::recommend(self, &plan, &gathered, &delays, &mut profile);
-        for side in Side::BOTH {
-            profile.warnings.extend(warnings::rejected(
-                &plan,
-                &gathered.tally.ledger[side],
-                &gathered.rejections,
-                side,
-            ));
-            profile.warnings.extend(warnings::nothing_to_join(&gathered.tally, side));
-        }
-        profile.warnings.extend(warnings::time_spellings(&plan, &gathered.facts));
-        let has_pipes =
-            profile.recommended.is_some() && plan.partitions.iter().any(input::Partition::is_pipe);
-        profile
-            .notes
-            .extend(has_pipes.then(|| {
-                "The pipes have been read to their ends, so the command needs new ones.".to_owned()
-            }));
-        profile.notes.extend(input::unusual(&plan.partitions, &gathered.facts));
-        check_stop(&plan.budget)?;
-        report::write(self.report.as_deref(), || report::of_profile(&join, &profile))?;
-        Ok(profile)
-    }
-
     /// The join of the same inputs.
-    fn join(&self, rules: Rules) -> JoinJob {
+    pub(crate) fn join(&self, rules: Rules) -> JoinJob {
         let mut join = JoinJob::new(self.sides[Side::Left].clone(), self.sides[Side::Right].clone(), rules);
         (join.nulls, join.ignore_case, join.resources) =
             (self.nulls.clone(), self.ignore_case, self.resources.clone());
@@ -138,9 +115,6 @@ impl ProfileJob {
 }
 
 /// Part of the input would give a false profile, so one that is stopped fails.
-fn check_stop(budget: &Budget) -> Result<()> {
-    match budget.progress.is_stopping() {
-        true => Err(Error::new(ErrorKind::Input, "the profile was stopped before its end")),
-        false => Ok(()),
-    }
+fn stopped() -> Error {
+    Error::new(ErrorKind::Input, "the profile was stopped before its end")
 }

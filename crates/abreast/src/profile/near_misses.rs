@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use abreast_core::{Side, Span};
 use abreast_format::{display_key, excerpt, key_fields};
 
-use super::NearMiss;
+use super::findings::NearMiss;
 use super::sample::{Kept, Sample, Texts, by_key, fixed_hash};
-use crate::words::{count, percent};
+use crate::base::words::{count, percent};
 
 /// Delays are counted by the minute up to this many hours either way, which covers all time zones.
 const HOURS: i64 = 27;

@@ -3,14 +3,16 @@
 use abreast_core::join::{Rules, Window};
 use abreast_core::{Side, Span};
 
+use super::ProfileJob;
 use super::delays::Delays;
+use super::findings::{Profile, Recommendation, TradeOff};
 use super::gather::Gathered;
-use super::windows::{self, Probes};
-use super::{Profile, ProfileJob, Recommendation, Target, TradeOff};
-use crate::ByteSize;
-use crate::distribution::{Distribution, rounded_up};
-use crate::flags::Flags;
-use crate::join::job::plan::Plan;
+use super::target::Target;
+use super::windows;
+use super::windows::Probes;
+use crate::base::distribution::{Distribution, rounded_up};
+use crate::base::resources::ByteSize;
+use crate::join::plan::Plan;
 
 /// The shares of the pairs that the table has a window for, in ten thousand.
 const SHARES: [u64; 6] = [5_000, 9_000, 9_900, 9_990, 9_999, 10_000];
@@ -130,8 +132,11 @@ pub(super) fn recommend(
         });
     }
     let mut join = job.join(rules.clone());
-    join.hold_pipes = is_exact && plan.partitions.iter().any(|partition| partition.is_stream());
-    profile.recommended = Some(Recommendation { rules, command: Flags::of_join(&join).command("join") });
+    join.hold_pipes = is_exact && plan.partitions.iter().any(|partition| partition.is_read_once());
+    profile.recommended = Some(Recommendation {
+        rules,
+        command: join.matching_settings().command_line("join", &join.locations()),
+    });
 }
 
 fn width(window: Window) -> Span {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::Arc;
 
 use abreast_core::{Side, Sides};
 use abreast_format::join::survey;
@@ -11,15 +12,19 @@ use abreast_format::time::Evidence;
 use abreast_format::{Block, Sameness, excerpt};
 use foldhash::HashMap;
 
+use crate::runtime;
+
 use super::ProfileJob;
 use super::sample::fixed_hash;
-use super::sweep::{Taker, sweep};
-use crate::error::Result;
-use crate::flags::Flags;
-use crate::input::{Partitions, closest, facts_of_files};
-use crate::join::job::plan::reading;
-use crate::resources::{Budget, Needs};
-use crate::words::{Align, percent, shortened, table};
+use super::sweep::{Sweep, Taker};
+use crate::base::error::Result;
+use crate::base::resources::{Budget, Needs};
+use crate::base::words::{Align, percent, shortened, table};
+use crate::join::plan::side_request;
+use crate::runtime::{Conclusion, Ending, Inputs, Job, RunOptions, Start};
+use crate::sink::Destination;
+use crate::source::{Partitions, SideRequest, closest};
+use crate::state::Recovery;
 
 /// How much of each side is read, and how many of its fields are looked at.
 const ENOUGH_BYTES: u64 = 32 << 20;
@@ -155,33 +160,73 @@ fn fields_of(block: &Block, filters: &[(String, String)], sameness: &Sameness) -
 }
 
 pub(super) fn suggest(job: &ProfileJob) -> Result<Suggestions> {
-    let partitions = Partitions::list(Sides::from_fn(|side| {
-        let side = &job.sides[side];
-        let named: Vec<String> = side
-            .key
-            .iter()
-            .chain(&side.time)
-            .chain(side.filters.iter().map(|(field, _)| field))
-            .cloned()
-            .collect();
-        // Every member is a candidate, so a message's value has to be a record.
-        let envelope = Envelope::of_diff(&named, true);
-        crate::input::Reading { time: Vec::new(), envelope, ..reading(side, &named, &job.resources) }
-    }))?;
-    let streams = partitions.iter().filter(|partition| partition.is_stream()).count();
-    let budget = Budget::new(
-        &job.resources,
-        Needs { partitions: streams.max(2), least_shards: 1, block_bytes: 256 << 10 },
-    )?;
-    let sameness = Sameness { nulls: job.nulls.clone(), ignore_case: job.ignore_case };
-    let parse = |partition: usize, block: Block| {
-        fields_of(&block, &job.sides[partitions[partition].side].filters, &sameness)
-    };
-    let taker = Fields { partitions: &partitions, sides: Sides::default() };
-    let (Fields { sides, .. }, _) =
-        sweep((&partitions, facts_of_files(&partitions)?), &budget, ENOUGH_BYTES, parse, taker)?;
+    runtime::run(&SuggestJob(job), Destination::default(), |_, ()| String::new())
+}
 
-    check_named(job, &partitions, &sides)?;
+/// The search for the fields of a profile, as a job of its own.
+struct SuggestJob<'a>(&'a ProfileJob);
+
+impl Job for SuggestJob<'_> {
+    const NAME: &'static str = "profile";
+
+    type Plan = (Arc<Partitions>, Budget);
+    type Stages<'a>
+        = Sweep<'a, Vec<(String, Field)>, Fields<'a>>
+    where
+        Self: 'a;
+    type Outcome = Suggestions;
+    type ReportDetails = ();
+
+    fn options(&self) -> RunOptions<'_> {
+        RunOptions::plain(&self.0.resources)
+    }
+
+    fn check(&self, _: &Destination<'_>) -> Result<Sides<SideRequest>> {
+        Ok(Sides::from_fn(|side| {
+            let side = &self.0.sides[side];
+            let filtered = side.filters.iter().map(|(field, _)| field);
+            let named: Vec<String> = side.key.iter().chain(&side.time).chain(filtered).cloned().collect();
+            // Every member is a candidate, so a message's value has to be a record.
+            let envelope = Envelope::of_diff(&named, true);
+            SideRequest { time_fields: Vec::new(), envelope, ..side_request(side, &named, &self.0.resources) }
+        }))
+    }
+
+    fn plan(&self, inputs: Inputs, _: &Destination<'_>) -> Result<Self::Plan> {
+        let streams = inputs.partitions.iter().filter(|partition| partition.is_read_once()).count();
+        let needs = Needs { partitions: streams.max(2), least_shards: 1, block_bytes: 256 << 10 };
+        Ok((inputs.partitions, Budget::new(&self.0.resources, needs)?))
+    }
+
+    fn start<'a>(&'a self, (partitions, budget): &'a Self::Plan, _: Start<'a>) -> Result<Self::Stages<'a>> {
+        let job = self.0;
+        let sameness = Sameness { nulls: job.nulls.clone(), ignore_case: job.ignore_case };
+        let parse = move |partition: usize, block: Block| {
+            fields_of(&block, &job.sides[partitions[partition].side].filters, &sameness)
+        };
+        let taker = Fields { partitions, sides: Sides::default() };
+        Sweep::new(partitions, partitions.detect_formats()?, budget, ENOUGH_BYTES, parse, taker)
+    }
+
+    fn conclude<'a>(
+        &'a self,
+        sweep: Self::Stages<'a>,
+        _: Ending,
+        _: Recovery,
+    ) -> Result<Conclusion<Suggestions, ()>> {
+        let (Fields { partitions, sides }, _) = sweep.finish();
+        check_named(self.0, partitions, &sides)?;
+        let suggestions = suggestions(self.0, sides)?;
+        Ok(Conclusion {
+            summary: suggestions.to_json(),
+            outcome: suggestions,
+            report_details: (),
+            failure: None,
+        })
+    }
+}
+
+fn suggestions(job: &ProfileJob, sides: Sides<BTreeMap<String, Field>>) -> Result<Suggestions> {
     let (keys, times) = (keys(&sides), Sides::from_fn(|side| times(&sides[side])));
     let mut join = job.join(crate::Rules::new("0".parse()?, crate::Cardinality::ManyToMany));
     for side in Side::BOTH {
@@ -192,7 +237,11 @@ pub(super) fn suggest(job: &ProfileJob) -> Result<Suggestions> {
         own.time.extend(times[side].first().filter(|_| job.sides[side].time.is_empty()).cloned());
     }
     let is_complete = join.sides.iter().all(|side| !side.key.is_empty() && !side.time.is_empty());
-    Ok(Suggestions { keys, times, command: is_complete.then(|| Flags::of_reading(&join).command("profile")) })
+    Ok(Suggestions {
+        keys,
+        times,
+        command: is_complete.then(|| join.reading_settings().command_line("profile", &join.locations())),
+    })
 }
 
 /// Fails if a side with records lacks the key or the time that has been named.

@@ -5,7 +5,8 @@ use std::str::FromStr;
 
 use abreast_core::InvalidValue;
 
-use crate::words::percent;
+use crate::base::error::Result;
+use crate::base::words::percent;
 
 const WHOLE: u64 = 1_000_000_000;
 

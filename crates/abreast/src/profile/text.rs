@@ -6,9 +6,9 @@ use abreast_core::Side;
 use abreast_format::message::line_word;
 use abreast_format::time::display_time;
 
-use super::{Profile, RepeatedIds, TradeOff};
-use crate::words::{Align, count, grouped, percent, roughly, shortened, table};
-use crate::{Bar, Distribution};
+use super::findings::{Profile, RepeatedIds, TradeOff};
+use crate::base::distribution::{Bar, Distribution};
+use crate::base::words::{Align, count, grouped, percent, roughly, shortened, table};
 
 /// How many bars a histogram has, and how many characters the longest takes.
 const DELAY_BARS: usize = 12;

@@ -9,8 +9,8 @@ use abreast_core::join::{Cardinality, Window};
 use abreast_core::{Side, Sides, Span, Timestamp};
 
 use super::sample::{Bucket, Kept, Sample, by_key};
-use crate::resources::Budget;
-use crate::scheduler::fold_in_parallel;
+use crate::base::resources::Budget;
+use crate::base::scheduler::fold_in_parallel;
 
 /// Open records are counted at every record's time up to this many, and beyond it at a few of them.
 const ALL_PROBES: usize = 500_000;

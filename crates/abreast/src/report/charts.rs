@@ -5,9 +5,9 @@ use abreast_core::join::Window;
 use maud::{Markup, html};
 
 use super::page::note;
-use super::timeline::Chart;
-use crate::words::grouped;
-use crate::{Bar, Distribution};
+use crate::base::distribution::{Bar, Distribution};
+use crate::base::timeline::Chart;
+use crate::base::words::grouped;
 
 /// The size of a chart, and the edges of what is plotted within it.
 const WIDTH: f64 = 520.0;

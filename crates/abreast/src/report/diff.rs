@@ -4,30 +4,15 @@ use abreast_core::diff::Reason;
 use abreast_core::{Side, Sides};
 use maud::{Markup, html};
 
-use super::card::{Card, sample};
+use super::cards::sample;
 use super::charts::{Axis, COLUMNS};
 use super::page::{Page, RESUMED, Tone, ledger, note, panel, ranking};
-use super::timeline::Timeline;
-use crate::diff::job::text::in_what_sense;
-use crate::flags::Flags;
-use crate::words::{count, grouped};
-use crate::{DiffJob, Differences, Evidence, Verdict};
+use crate::base::words::{count, grouped};
+use crate::diff::findings::text::in_what_sense;
+use crate::diff::{DiffDetails, DiffJob, Differences, Verdict};
+use crate::sink::Card;
 
-/// What a diff gathers for its report.
-pub(crate) struct DiffDetails {
-    /// Over the records read from both feeds, with a series for each reason.
-    pub timeline: Timeline,
-    /// The first differences of each kind.
-    pub cards: Vec<(Reason, Card)>,
-}
-
-impl Card {
-    pub fn of_difference(Evidence { key, records, fields, .. }: &Evidence) -> Card {
-        Card::new(key, String::new(), records, fields)
-    }
-}
-
-pub(crate) fn of_diff(job: &DiffJob, verdict: &Verdict, details: DiffDetails, is_resumed: bool) -> Markup {
+pub(crate) fn of_diff(job: &DiffJob, verdict: &Verdict, details: DiffDetails) -> Markup {
     let by_kind = verdict.differences.as_ref().map_or(&[][..], |differences| &differences.by_kind);
     let (headline, tone) = match (&verdict.proof, by_kind.iter().map(|(_, count)| count).sum()) {
         (None, _) if verdict.lacks_overlap => {
@@ -56,7 +41,7 @@ pub(crate) fn of_diff(job: &DiffJob, verdict: &Verdict, details: DiffDetails, is
         (panel("Ledger", html! {
             (ledger(places(verdict).into_iter(), Side::BOTH.map(|side| verdict.read[side])))
             @if matched(verdict).is_none() { (note("It stopped at the first proof. --all goes on, and lists every difference.")) }
-            @if is_resumed { (note(RESUMED)) }
+            @if details.is_resumed { (note(RESUMED)) }
         }))
         @if let Some(chart) = &details.timeline.chart(COLUMNS) {
             @let axis = Axis { chart, label: &|read| grouped(read.unsigned_abs()) };
@@ -93,7 +78,8 @@ pub(crate) fn of_diff(job: &DiffJob, verdict: &Verdict, details: DiffDetails, is
         tiles,
         warnings,
         notes,
-        flags: Flags::of_diff(job),
+        locations: job.locations(),
+        settings: job.all_settings(),
         panels,
         samples,
     }

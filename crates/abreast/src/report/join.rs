@@ -5,24 +5,16 @@ use abreast_core::{Side, Span, Timestamp};
 use abreast_format::time::display_time;
 use maud::{Markup, html};
 
-use super::card::{Card, sample};
+use super::cards::sample;
 use super::charts::{Axis, COLUMNS, histogram};
 use super::page::{Page, RESUMED, Tone, ledger, note, panel, ranking};
-use super::timeline::{Chart, Timeline};
-use crate::flags::Flags;
-use crate::words::{count, grouped, percent, roughly};
-use crate::{Distribution, JoinJob, Ranking, Summary};
+use crate::base::distribution::Distribution;
+use crate::base::timeline::Chart;
+use crate::base::words::{count, grouped, percent, roughly};
+use crate::join::findings::observer::JoinDetails;
+use crate::join::{JoinJob, Summary};
 
-/// What a join gathers for its report.
-pub(crate) struct JoinDetails {
-    /// Over effective time, with a series for each kind.
-    pub timeline: Timeline,
-    pub keys: Ranking,
-    /// The first rows of each kind.
-    pub cards: Vec<(Kind, Card)>,
-}
-
-pub(crate) fn of_join(job: &JoinJob, summary: &Summary, details: JoinDetails, is_resumed: bool) -> Markup {
+pub(crate) fn of_join(job: &JoinJob, summary: &Summary, details: JoinDetails) -> Markup {
     let (tally, delays) = (&summary.tally, Distribution::of_delays(&summary.tally.delays));
     let is_shown = |kind: &&Kind| {
         tally.rows[**kind] > 0 || matches!(kind, Kind::Matched | Kind::Pending | Kind::Orphaned)
@@ -40,7 +32,7 @@ pub(crate) fn of_join(job: &JoinJob, summary: &Summary, details: JoinDetails, is
         (panel("Ledger", html! {
             (ledger(places, [left.read, right.read]))
             (note("Where each record stands after corrections."))
-            @if is_resumed { (note(RESUMED)) }
+            @if details.is_resumed { (note(RESUMED)) }
             @if tally.cut_short.iter().any(|&rows| rows > 0) {
                 (note(&format!(
                     "The end of input cut short {} pending and {} orphaned.",
@@ -70,7 +62,8 @@ pub(crate) fn of_join(job: &JoinJob, summary: &Summary, details: JoinDetails, is
         tiles: tiles.collect(),
         warnings,
         notes,
-        flags: Flags::of_join(job),
+        locations: job.locations(),
+        settings: job.matching_settings(),
         panels,
         samples,
     }

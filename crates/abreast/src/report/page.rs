@@ -1,11 +1,11 @@
 //! The frame of a report, and the parts that all reports have.
 
-use abreast_core::Side;
+use abreast_core::{Side, Sides};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-use crate::Ranking;
-use crate::flags::Flags;
-use crate::words::{escaped, grouped, shortened};
+use crate::base::heaviest::Ranking;
+use crate::base::settings::Settings;
+use crate::base::words::{escaped, grouped, shortened};
 
 pub(super) const RESUMED: &str = "The run was resumed from a checkpoint. The totals cover all of it; charts over time and samples, only what came since.";
 
@@ -77,7 +77,8 @@ pub(super) struct Page<'a> {
     pub tiles: Vec<(String, &'a str, Option<&'a str>)>,
     pub warnings: &'a [String],
     pub notes: &'a [String],
-    pub flags: Flags,
+    pub locations: Sides<String>,
+    pub settings: Settings,
     pub panels: Markup,
     pub samples: Markup,
 }
@@ -103,7 +104,7 @@ impl Page<'_> {
                     header.(tone) {
                         p.command { "abreast " (self.command) }
                         h1 { (self.headline) }
-                        p.muted { (data(&self.flags.locations[Side::Left])) " against " (data(&self.flags.locations[Side::Right])) }
+                        p.muted { (data(&self.locations[Side::Left])) " against " (data(&self.locations[Side::Right])) }
                     }
                     .tiles {
                         @for (figure, name, kind) in &self.tiles {
@@ -122,8 +123,8 @@ impl Page<'_> {
     fn settings(&self) -> Markup {
         html! {
             table.settings {
-                @for side in Side::BOTH { tr { th { (side.name()) } td { (data(&self.flags.locations[side])) } } }
-                @for (name, value) in self.flags.flags.iter().take(MAX_SETTINGS) {
+                @for side in Side::BOTH { tr { th { (side.name()) } td { (data(&self.locations[side])) } } }
+                @for (name, value) in self.settings.flags().iter().take(MAX_SETTINGS) {
                     tr { th { (name) } td { (data(value.as_deref().unwrap_or("yes"))) } }
                 }
             }

@@ -1,18 +1,19 @@
 //! The report of a profile.
 
 use abreast_core::{Side, Span};
+
+use abreast_core::join::{Cardinality, Rules, Window};
 use maud::{Markup, html};
 
 use super::charts::histogram;
 use super::page::{Page, Tone, data, ledger, note, panel, ranking, wide_panel};
-use crate::flags::Flags;
-use crate::words::{grouped, roughly};
-use crate::{JoinJob, Profile, TradeOff};
+use crate::base::words::{grouped, roughly};
+use crate::profile::{Profile, ProfileJob, TradeOff};
 
 const MAX_WORDS: usize = 1_000;
 
 /// `join` has what the profile read.
-pub(crate) fn of_profile(join: &JoinJob, profile: &Profile) -> Markup {
+pub(crate) fn of_profile(job: &ProfileJob, profile: &Profile) -> Markup {
     let window = profile.recommended.as_ref().map(|recommended| recommended.rules.window);
     let (headline, tone) = match window {
         Some(window) => {
@@ -48,9 +49,13 @@ pub(crate) fn of_profile(join: &JoinJob, profile: &Profile) -> Markup {
         }
         (ranking("Keys with the most records", &profile.heaviest_keys))
     };
-    let mut flags = Flags::of_reading(join);
-    flags.add("horizon", [profile.horizon]);
-    flags.add("target", [profile.target]);
+    let join = job.join(Rules::new(
+        Window::new(Span::ZERO, Span::ZERO).expect("zero to zero is a window"),
+        Cardinality::ManyToMany,
+    ));
+    let mut settings = join.reading_settings();
+    settings.duration("horizon", Some(profile.horizon), None);
+    settings.text("target", Some(profile.target));
     let warnings = &Vec::from_iter(
         profile.near_misses.iter().map(|miss| &miss.description).chain(&profile.warnings).cloned(),
     );
@@ -61,7 +66,8 @@ pub(crate) fn of_profile(join: &JoinJob, profile: &Profile) -> Markup {
         tiles,
         warnings,
         notes: &profile.notes,
-        flags,
+        locations: join.locations(),
+        settings,
         panels,
         samples: html! {},
     }

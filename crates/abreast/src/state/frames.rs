@@ -1,6 +1,6 @@
 //! The file of a checkpoint: a version, then frames, each with a checksum of all the file up to it.
 //!
-//! The operations page of the manual describes it. Whatever is serialised into it is a stored format: a
+//! `docs/state-format.md` describes it. Whatever is serialised into it is a stored format: a
 //! change needs a new [`VERSION`], and the fixtures of the old ones must go on opening.
 
 use std::fs::File;
@@ -9,11 +9,11 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Error, Result};
-use crate::storage::Appender;
+use crate::base::error::{Error, Result};
+use crate::base::storage::Appender;
 
 const MAGIC: &[u8; 12] = b"abreast\0ckpt";
-pub(super) const VERSION: u32 = 2;
+pub(crate) const VERSION: u32 = 3;
 
 /// A frame is closed once it has this much.
 const FRAME_BYTES: usize = 256 << 10;
@@ -47,7 +47,7 @@ pub(crate) struct FrameWriter {
 }
 
 impl FrameWriter {
-    pub(super) fn new(file: Appender) -> Result<Self> {
+    pub(crate) fn new(file: Appender) -> Result<Self> {
         let (checksum, payload) = Default::default();
         let mut writer = FrameWriter { file, checksum, section: Section::Manifest, payload };
         writer.write(&[&MAGIC[..], &VERSION.to_le_bytes()].concat()).map(|()| writer)
@@ -88,7 +88,7 @@ impl FrameWriter {
         self.file.append(&frame)
     }
 
-    pub(super) fn finish(mut self) -> Result<Appender> {
+    pub(crate) fn finish(mut self) -> Result<Appender> {
         self.close_frame()?;
         self.section = Section::End;
         self.close_frame().map(|()| self.file)
@@ -111,7 +111,7 @@ pub(crate) struct Frame {
 
 impl FrameReader {
     /// `None` if the directory has no checkpoint.
-    pub(super) fn open(directory: &Path, path: &Path) -> Result<Option<Self>> {
+    pub(crate) fn open(directory: &Path, path: &Path) -> Result<Option<Self>> {
         let unreadable =
             |cause: io::Error| Error::state(directory, format!("cannot read its checkpoint: {cause}"));
         let file = match File::open(path) {
@@ -142,7 +142,7 @@ impl FrameReader {
     }
 
     /// Goes back to the first frame, of the file that it has open.
-    pub(super) fn rewind(&mut self) -> Result<()> {
+    pub(crate) fn rewind(&mut self) -> Result<()> {
         let length = self.file.rewind().and_then(|()| self.file.get_ref().metadata()).map(|file| file.len());
         (self.unread, self.checksum) =
             (length.map_err(|cause| self.damaged(&cause.to_string()))?, Default::default());

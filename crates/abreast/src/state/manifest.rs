@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::sync::Arc;
 
 use abreast_core::{Side, Sides, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use crate::input::{Facts, Partitions, Position, Reading};
-use crate::out_dir::Lengths;
-use crate::storage::{Unsynced, absolute};
+use super::settings::StoredSettings;
+use crate::base::storage::absolute;
+use crate::sink::Lengths;
+use crate::source::SavedPartition;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -22,19 +22,19 @@ pub(crate) enum Phase {
 
 /// A path that a later run may spell in the same way from elsewhere, or in another way from here.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Spelled {
+pub(crate) struct StoredPath {
     pub given: String,
     absolute: String,
 }
 
-impl Spelled {
+impl StoredPath {
     pub fn new(path: &Path) -> Self {
         let text =
             |path: &Path| path.components().collect::<std::path::PathBuf>().to_string_lossy().into_owned();
-        Spelled { given: text(path), absolute: text(&absolute(path)) }
+        StoredPath { given: text(path), absolute: text(&absolute(path)) }
     }
 
-    pub fn are_same(one: Option<&Spelled>, other: Option<&Spelled>) -> bool {
+    pub fn are_same(one: Option<&StoredPath>, other: Option<&StoredPath>) -> bool {
         match (one, other) {
             (Some(one), Some(other)) => one.given == other.given || one.absolute == other.absolute,
             (one, other) => one.is_none() && other.is_none(),
@@ -55,36 +55,15 @@ pub(crate) struct Outputs {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct SavedPartition {
-    pub side: Side,
-    pub name: String,
-    pub facts: Option<Facts>,
-    pub position: Position,
-    /// Whether it holds the clock for a next run, though it has been read to its end.
-    pub is_resting: bool,
-}
-
-impl SavedPartition {
-    /// With what a checkpoint leaves to the flags.
-    pub(super) fn facts_for(&self, reading: &Reading) -> Option<Facts> {
-        let mut facts = self.facts.clone()?;
-        let times = &mut Arc::make_mut(&mut facts.layout).times;
-        (times.format, times.zone) = (reading.times.format.clone(), reading.times.zone.clone());
-        Some(facts)
-    }
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Manifest {
     pub command: String,
-    /// The flags that bear on rows.
-    pub settings: Vec<(String, Option<String>)>,
+    pub settings: StoredSettings,
     pub written_at: Timestamp,
     pub phase: Phase,
     /// Whether the run was open to files that it did not begin with.
     pub takes_new_files: bool,
-    pub out: Option<Spelled>,
-    pub clock_log: Option<Spelled>,
+    pub out: Option<StoredPath>,
+    pub clock_log: Option<StoredPath>,
     pub outputs: Outputs,
     /// Which sides can have no more records.
     pub is_closed: Sides<bool>,
@@ -94,42 +73,22 @@ pub(crate) struct Manifest {
 }
 
 impl Manifest {
+    /// `--out`, as the run spelled it.
+    pub(crate) fn out_directory(&self) -> Option<&Path> {
+        self.out.as_ref().map(|out| Path::new(&out.given))
+    }
+
     /// For each partition of a topic: its side, its number and the offset that comes next.
-    pub(super) fn offsets(&self) -> Vec<(Side, u32, u64)> {
-        let of_topic = |each: &SavedPartition| {
-            each.position.offsets.as_ref().map(|offsets| (each.side, offsets.partition, offsets.next))
+    pub(crate) fn offsets(&self) -> Vec<(Side, u32, u64)> {
+        let to_commit = |saved: &SavedPartition| {
+            let (partition, next) = saved.position.offset_to_commit()?;
+            Some((saved.side, partition, next))
         };
-        self.partitions.iter().filter_map(of_topic).collect()
+        self.partitions.iter().filter_map(to_commit).collect()
     }
 
     /// Whether nothing has been taken from any input.
-    pub(super) fn is_blank(&self) -> bool {
+    pub(crate) fn is_blank(&self) -> bool {
         self.phase == Phase::Running && self.partitions.iter().all(|each| !each.position.has_begun())
-    }
-}
-
-/// What a job hands over for a checkpoint, besides its own totals and records.
-pub(crate) struct Snapshot<'a> {
-    pub phase: Phase,
-    pub outputs: Outputs,
-    pub unsynced: Unsynced,
-    pub is_closed: Sides<bool>,
-    pub partitions: &'a Partitions,
-    pub facts: &'a [Option<Facts>],
-    pub positions: Vec<Position>,
-    pub is_resting: &'a dyn Fn(usize) -> bool,
-}
-
-impl Snapshot<'_> {
-    pub(super) fn saved_partitions(&mut self) -> Vec<SavedPartition> {
-        let saved = |(number, position): (usize, Position)| SavedPartition {
-            side: self.partitions[number].side,
-            name: self.partitions[number].name.clone(),
-            // A file that nothing has been taken from may yet be another.
-            facts: self.facts[number].clone().filter(|_| position.has_begun()),
-            position,
-            is_resting: (self.is_resting)(number),
-        };
-        std::mem::take(&mut self.positions).into_iter().enumerate().map(saved).collect()
     }
 }

@@ -4,18 +4,14 @@
 //! and then the new checkpoint are synced, and only then is it renamed over the last. So whatever happens,
 //! the checkpoint in place vouches only for rows that are on the disk, and a resumed run drops any others.
 
-mod found;
 mod frames;
-mod inspect;
-mod lineup;
+mod keeper;
 mod manifest;
-mod overview;
+mod mapping;
+mod recovery;
 mod refusals;
-#[cfg(test)]
-mod simulation;
+mod settings;
 mod store;
-mod tasks;
-mod topics;
 
 use std::fmt;
 use std::path::PathBuf;
@@ -24,16 +20,15 @@ use std::sync::Arc;
 
 use abreast_core::{InvalidValue, Span};
 
-pub(crate) use frames::{FrameReader, FrameWriter, Section};
-pub use inspect::{Checkpoint, OpenRecord};
-pub(crate) use lineup::{Inputs, Lineup};
-pub(crate) use manifest::{Manifest, Outputs, Phase, Snapshot};
-pub(crate) use refusals::bears_on_rows;
-pub(crate) use store::{Leftover, Run, Store};
-pub use tasks::Tasks;
+pub(crate) use frames::{Frame, FrameReader, FrameWriter, Section};
+pub use keeper::{Draft, Keeper};
+pub(crate) use manifest::{Manifest, Phase};
+pub(crate) use mapping::PartitionMapping;
+pub(crate) use recovery::Recovery;
+pub(crate) use store::{CHECKPOINT, RunDescription, Snapshot, Store};
 
-use crate::connect::Keeper;
-use crate::storage::{Disk, Storage};
+use crate::base::error::Result;
+use crate::base::storage::{Disk, Storage};
 
 /// Where a job keeps its checkpoints. The same job resumes from them, and its directory of rows ends up
 /// as an unbroken run would have left it. A writer or a callback gets each row at least once.

@@ -1,25 +1,30 @@
-//! A state's directory, while a job has it: whether the job goes with it, and its checkpoints.
+//! A state's directory while a job has it: its lock, the checkpoint that was there, and the writing of new ones.
 
 use std::fs::{File, TryLockError};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant, SystemTime};
 
-use abreast_core::{Sides, Span};
+use abreast_core::{Side, Sides, Span};
 
-use super::manifest::Spelled;
-use super::refusals::ending;
-use super::{AtEnd, FrameReader, FrameWriter, Manifest, Outputs, Phase, Section, Snapshot, State};
-use crate::connect::Draft;
-use crate::error::{Error, Result};
-use crate::flags::Flags;
-use crate::live::ClockLog;
-use crate::out_dir::SUMMARY;
-use crate::storage::{Appender, Storage, at, joined};
-use crate::{Live, Progress};
+use super::frames::{FrameReader, FrameWriter, Section};
+use super::keeper::Draft;
+use super::manifest::{Manifest, Outputs, Phase, StoredPath};
+use super::mapping::{Matched, PartitionMapping};
+use super::recovery;
+use super::recovery::{CheckpointFacts, Recovery, Refusal, RunFacts};
+use super::refusals::{Comparison, ending_checksum};
+use super::settings::StoredSettings;
+use super::{AtEnd, State};
+use crate::base::error::{Error, Result};
+use crate::base::progress::Progress;
+use crate::base::settings::Settings;
+use crate::base::storage::{Appender, Storage, Unsynced, at, joined};
+use crate::sink::{Durability, SUMMARY, WrittenLengths};
+use crate::source::{EarlierRun, Partition, Relation, SavedPartition, SideInput};
 
-pub(super) const CHECKPOINT: &str = "checkpoint";
+pub(crate) const CHECKPOINT: &str = "checkpoint";
 const DRAFT: &str = "checkpoint.new";
 const LOCK: &str = "lock";
 const STAGED: &str = "staged";
@@ -27,150 +32,196 @@ const STAGED: &str = "staged";
 /// A job runs for at least this many times as long as it was at rest for the last checkpoint.
 const WORK_PER_REST: u32 = 4;
 
-/// What a job says of itself.
-pub(crate) struct Run<'a> {
+/// What a state is told of the run that opens it.
+pub(crate) struct RunDescription<'a> {
     pub command: &'static str,
-    pub settings: Flags,
+    pub settings: Settings,
     pub out: Option<&'a Path>,
-    pub live: &'a Live,
+    pub clock_log: Option<&'a Path>,
+    pub is_following: bool,
+}
+
+/// What every checkpoint has, whichever job takes it.
+pub(crate) struct Snapshot {
+    pub phase: Phase,
+    pub partitions: Vec<SavedPartition>,
+    /// Which sides can have no more records.
+    pub is_closed: Sides<bool>,
+    pub written: WrittenLengths,
+    pub clock_log_length: u64,
+    /// The files that those lengths are of.
+    pub unsynced: Unsynced,
+}
+
+/// The checkpoint that a run goes on from.
+struct Earlier {
+    manifest: Manifest,
+    facts: CheckpointFacts,
+    /// The frames after the manifest, until the job takes them.
+    frames: Option<FrameReader>,
 }
 
 pub(crate) struct Store {
     pub state: State,
     _lock: File,
     progress: Progress,
-    /// This run's, but for what only a checkpoint can tell.
-    pub(super) own: Manifest,
-    pub earlier: Option<Manifest>,
-    /// The rest of the last checkpoint, until the job takes it.
-    pub frames: Option<FrameReader>,
-    /// Whether the checkpoint is that of a finished run, and this one has its own output.
-    pub is_next_run: bool,
-    /// Whether an input has something that no run has taken.
-    pub(super) has_news: bool,
+    /// This run's manifest, except for what changes from one checkpoint to the next.
+    own: Manifest,
+    run: RunFacts,
+    earlier: Option<Earlier>,
+    recovery: Recovery,
+    /// When the next checkpoint is due.
     due: Instant,
     commit: Option<JoinHandle<Result<()>>>,
     is_first_commit: bool,
 }
 
 impl Store {
-    pub fn open(state: &State, run: Run<'_>, progress: &Progress) -> Result<Store> {
+    /// Locks the state, and fails unless the run may go on from its checkpoint.
+    pub fn open(state: &State, run: RunDescription<'_>, progress: &Progress) -> Result<Store> {
         if state.checkpoint_every < Span::ZERO {
             return Err(Error::settings("--checkpoint-every cannot be negative"));
         }
-        let (directory, lock) = (&state.directory, lock(state)?);
-        state.keeper.iter().try_for_each(|keeper| keeper.recover(&directory.join(CHECKPOINT)))?;
-        // A keeper may bring a state back in another directory, and then the log that lies in it.
+        let directory = &state.directory;
+        let lock = lock(state)?;
+        if let Some(keeper) = &state.keeper {
+            keeper.recover(&directory.join(CHECKPOINT))?;
+        }
+        // A keeper may bring a state back in another directory, along with a clock log that lies in it.
         let moves_along = |log: &&Path| state.keeper.is_some() && log.starts_with(directory);
-        let mut frames = FrameReader::open(directory, &directory.join(CHECKPOINT))?;
-        let mut earlier: Option<Manifest> =
-            frames.as_mut().map(|frames| frames.json(Section::Manifest)).transpose()?;
         let own = Manifest {
             command: run.command.to_owned(),
-            settings: run.settings.flags,
+            settings: StoredSettings::Typed(run.settings),
             written_at: SystemTime::now().into(),
             phase: Phase::Running,
-            takes_new_files: run.live.follow || state.at_end == AtEnd::Keep,
-            out: run.out.map(Spelled::new),
-            clock_log: run.live.clock_log.as_deref().filter(|log| !moves_along(log)).map(Spelled::new),
+            takes_new_files: run.is_following || state.at_end == AtEnd::Keep,
+            out: run.out.map(StoredPath::new),
+            clock_log: run.clock_log.filter(|log| !moves_along(log)).map(StoredPath::new),
             outputs: Outputs::default(),
             is_closed: Sides::default(),
             is_parallel: Sides::default(),
             partitions: Vec::new(),
         };
-        // A run that was given a wrong field has read nothing, and may be put right.
-        if earlier.take_if(|earlier| earlier.is_blank() && earlier.settings != own.settings).is_some() {
-            frames = None;
-        }
-        let is_next_run = earlier.as_ref().is_some_and(|earlier| {
-            let has_rows = |out: &Path| earlier.outputs.files.keys().any(|name| out.join(name).exists());
-            earlier.phase == Phase::Kept
-                && !(Spelled::are_same(earlier.out.as_ref(), own.out.as_ref())
-                    && run.out.is_some_and(has_rows))
-        });
-        let (state, progress, due) = (state.clone(), progress.clone(), Instant::now() + interval(state));
-        let store = Store {
-            state,
+        let mut store = Store {
+            state: state.clone(),
             _lock: lock,
-            progress,
+            progress: progress.clone(),
             own,
-            earlier,
-            frames,
-            is_next_run,
-            has_news: true,
-            due,
+            run: RunFacts {
+                is_following: run.is_following,
+                at_end: state.at_end,
+                has_out: run.out.is_some(),
+                out_has_summary: run.out.is_some_and(|out| out.join(SUMMARY).exists()),
+            },
+            earlier: None,
+            recovery: Recovery::Fresh,
+            due: Instant::now() + interval(state),
             commit: None,
             is_first_commit: true,
         };
-        if let Some(earlier) = &store.earlier {
-            store.check_settings(earlier)?;
-            store.check_outputs(earlier, run.out, run.live.clock_log.as_deref())?;
-        }
-        store.progress.note_checkpoint(Instant::now());
+        store.read_checkpoint(run.clock_log)?;
+        progress.note_checkpoint(Instant::now());
         Ok(store)
     }
 
-    pub fn refusal(&self, problem: impl std::fmt::Display) -> Error {
-        Error::state(&self.state.directory, problem)
+    fn read_checkpoint(&mut self, clock_log: Option<&Path>) -> Result<()> {
+        let directory = &self.state.directory;
+        let Some(mut frames) = FrameReader::open(directory, &directory.join(CHECKPOINT))? else {
+            return Ok(());
+        };
+        let manifest: Manifest = frames.json(Section::Manifest)?;
+        let facts = self.compare_with(&manifest, clock_log).facts();
+        self.recovery = recovery::decide(Some(facts), self.run)
+            .map_err(|refusal| self.refuse(&manifest, clock_log, refusal))?;
+        if self.recovery != Recovery::Fresh {
+            self.earlier = Some(Earlier { manifest, facts, frames: Some(frames) });
+        }
+        Ok(())
     }
 
-    /// Hears what the inputs have. Fails if the rows would replace those of an earlier run.
-    pub(super) fn note_inputs(&mut self, has_news: bool, is_parallel: Sides<bool>) -> Result<()> {
-        (self.has_news, self.own.is_parallel) = (has_news, is_parallel);
-        let is_sealed = |earlier: &Manifest| {
-            earlier.phase == Phase::Kept
-                && earlier.outputs.files.keys().any(|name| name.ends_with(".parquet"))
-        };
-        let is_taken = if self.is_next_run {
-            self.out_has_summary()
-        } else {
-            self.earlier.as_ref().is_some_and(is_sealed)
-        };
-        match &self.own.out {
-            Some(out) if is_taken && !self.is_done_already() => Err(self.refusal(format!(
-                "{} has the rows of a run that has finished, so give this one its own --out",
-                out.given
-            ))),
-            _ => Ok(()),
+    fn compare_with<'a>(&'a self, earlier: &'a Manifest, clock_log: Option<&'a Path>) -> Comparison<'a> {
+        Comparison {
+            earlier,
+            own: &self.own,
+            clock_log,
+            staging_directory: self.state.directory.join(STAGED),
         }
     }
 
-    fn out_has_summary(&self) -> bool {
-        self.own.out.as_ref().is_some_and(|out| Path::new(&out.given).join(SUMMARY).exists())
+    fn refuse(&self, earlier: &Manifest, clock_log: Option<&Path>, refusal: Refusal) -> Error {
+        Error::state(&self.state.directory, self.compare_with(earlier, clock_log).explain(refusal))
     }
 
-    /// Whether a run has finished, and this one has nothing to add.
-    pub fn is_done_already(&self) -> bool {
-        self.earlier.as_ref().is_some_and(|earlier| match earlier.phase {
-            Phase::Running => false,
-            Phase::Kept => {
-                let has_new_out = self.is_next_run && self.own.out.is_some() && !self.out_has_summary();
-                !self.has_news && self.state.at_end == AtEnd::Keep && !has_new_out
-            }
-            Phase::Ended => true,
+    /// It is final once the inputs have been [matched](Self::match_inputs).
+    pub fn recovery(&self) -> Recovery {
+        self.recovery
+    }
+
+    /// Matches the partitions that are listed now with those of the checkpoint, and completes the decision on recovery.
+    pub fn match_inputs(
+        &mut self,
+        inputs: &Sides<Arc<SideInput>>,
+        listed: Vec<Partition>,
+    ) -> Result<(Vec<Partition>, PartitionMapping)> {
+        let Some(Earlier { manifest, facts, .. }) = &self.earlier else {
+            return Ok((listed, PartitionMapping::default()));
+        };
+        let relation = match manifest.phase {
+            Phase::Running => Relation::Unfinished,
+            Phase::Kept if self.recovery == Recovery::NextRun => Relation::Previous,
+            Phase::Kept => Relation::Kept,
+            Phase::Ended => Relation::Ended,
+        };
+        let mut new = Vec::new();
+        let mut known_of_side = Sides::try_from_fn(|side: Side| {
+            let earlier = EarlierRun {
+                partitions: manifest.partitions.iter().filter(|saved| saved.side == side).collect(),
+                relation,
+                took_new_input: manifest.takes_new_files,
+                is_side_closed: manifest.is_closed[side],
+                is_following: self.run.is_following,
+                progress: &self.progress,
+            };
+            let of_side = listed.iter().filter(|partition| partition.side == side).cloned().collect();
+            let resumed = inputs[side].resume(of_side, &earlier)?;
+            new.extend(resumed.new);
+            Ok(resumed.known.into_iter())
         })
+        .map_err(|error: Error| error.about_state(&self.state.directory))?;
+        let known = manifest.partitions.iter().filter_map(|saved| known_of_side[saved.side].next()).collect();
+        let (partitions, mapping) = Matched { earlier: manifest, known, new }.arrange();
+
+        let has_new_input = partitions.iter().any(|partition| !partition.is_spent);
+        self.recovery = recovery::decide_with_inputs(self.recovery, *facts, self.run, has_new_input)
+            .map_err(|refusal| self.refuse(manifest, None, refusal))?;
+        self.own.is_parallel = mapping.is_parallel;
+        Ok((partitions, mapping))
     }
 
-    /// What to do about `--out` if the run [is done already](Self::is_done_already).
-    pub fn leftover(&self) -> Leftover {
-        match (self.is_done_already(), self.is_next_run) {
-            (true, false) => Leftover::Summary,
-            (true, true) => Leftover::Nothing,
-            (false, _) => Leftover::All,
+    /// The job's own part of the checkpoint that the run goes on from.
+    pub fn take_frames(&mut self) -> Option<FrameReader> {
+        self.earlier.as_mut()?.frames.take()
+    }
+
+    /// The outputs that this run appends to.
+    fn kept_outputs(&self) -> Outputs {
+        match &self.earlier {
+            Some(earlier) if !self.recovery.has_own_output() => earlier.manifest.outputs.clone(),
+            _ => Outputs::default(),
         }
     }
 
-    /// What is to stay of the outputs.
-    pub fn kept(&self) -> Outputs {
-        self.earlier
-            .as_ref()
-            .filter(|_| !self.is_next_run)
-            .map(|earlier| earlier.outputs.clone())
-            .unwrap_or_default()
+    pub fn kept_clock_log_length(&self) -> u64 {
+        self.kept_outputs().clock_log
     }
 
-    pub fn staging(&self) -> PathBuf {
-        self.state.directory.join(STAGED)
+    /// What the directory of rows needs to know.
+    pub fn durability(&self) -> Durability {
+        let Outputs { files, staged, .. } = self.kept_outputs();
+        Durability {
+            staging_directory: self.state.directory.join(STAGED),
+            kept: WrittenLengths { files, staged },
+        }
     }
 
     /// Whether to take a checkpoint now, after so many changes since the last. It fails if that one did.
@@ -196,21 +247,21 @@ impl Store {
     /// Writes a checkpoint, whose later frames `write_job` adds, and starts to commit it.
     pub fn write(
         &mut self,
-        mut snapshot: Snapshot<'_>,
-        log: &mut ClockLog,
+        snapshot: Snapshot,
         write_job: impl FnOnce(&mut FrameWriter) -> Result<()>,
     ) -> Result<()> {
         self.wait()?;
-        let (started, partitions, written_at) =
-            (Instant::now(), snapshot.saved_partitions(), SystemTime::now().into());
-        let Snapshot { phase, mut outputs, mut unsynced, is_closed, .. } = snapshot;
-        outputs.clock_log = log.0.as_mut().map_or(0, |file| unsynced.add(file));
-        let out = Path::new(self.own.out.as_ref().map_or("", |out| &out.given));
-        outputs.endings = outputs
+        let started = Instant::now();
+        let Snapshot { phase, partitions, is_closed, written, clock_log_length, mut unsynced } = snapshot;
+        let out = self.own.out_directory().unwrap_or(Path::new(""));
+        let endings = written
             .files
             .iter()
-            .filter_map(|(name, &length)| Some((name.clone(), ending(&out.join(name), length)?)))
+            .filter_map(|(name, &length)| Some((name.clone(), ending_checksum(&out.join(name), length)?)))
             .collect();
+        let outputs =
+            Outputs { files: written.files, endings, staged: written.staged, clock_log: clock_log_length };
+        let written_at = SystemTime::now().into();
         let manifest = Manifest { written_at, phase, outputs, is_closed, partitions, ..self.own.clone() };
         let (storage, directory) = (Arc::clone(&self.state.storage), self.state.directory.clone());
         let draft = || {
@@ -254,16 +305,6 @@ impl Store {
     pub fn wait(&mut self) -> Result<()> {
         joined(self.commit.take())
     }
-}
-
-/// What a run has to write in `--out`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Leftover {
-    All,
-    /// The rows are there, and a crash may have come before the summary.
-    Summary,
-    /// It has the results of an earlier run, to which this one adds nothing.
-    Nothing,
 }
 
 /// The lock is held until the last checkpoint has been dealt with.

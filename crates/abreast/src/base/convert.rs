@@ -1,0 +1,88 @@
+//! Parquet and xlsx, or stand-ins that refuse them in a build without the feature `binary-formats`.
+
+#[cfg(feature = "binary-formats")]
+pub use abreast_convert::ColumnType;
+#[cfg(feature = "binary-formats")]
+pub(crate) use abreast_convert::{Opener, ParquetLines, ParquetWriter, write_sheet};
+#[cfg(not(feature = "binary-formats"))]
+pub use absent::*;
+
+#[cfg(not(feature = "binary-formats"))]
+mod absent {
+    use std::fs::File;
+    use std::io::{self, Read, Write};
+
+    use serde::{Deserialize, Serialize};
+
+    fn unsupported<T>() -> io::Result<T> {
+        Err(io::Error::other("this build has no Parquet or xlsx; turn on abreast's feature binary-formats"))
+    }
+
+    /// The type of a column, by the name that a state stores.
+    #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+    pub struct ColumnType(String);
+
+    /// Types matter only to Parquet, so here every new column is text.
+    impl ColumnType {
+        pub(crate) fn text() -> Self {
+            ColumnType("Utf8".to_owned())
+        }
+
+        pub(crate) fn boolean() -> Self {
+            Self::text()
+        }
+
+        pub(crate) fn number(_whole_digits: usize, _fraction_digits: usize) -> Self {
+            Self::text()
+        }
+
+        pub(crate) fn is_time(&self) -> bool {
+            false
+        }
+    }
+
+    pub(crate) type Opener = Box<dyn Fn() -> io::Result<File> + Send + Sync>;
+
+    pub(crate) enum ParquetLines {}
+
+    impl ParquetLines {
+        pub fn open(_: Opener) -> io::Result<Self> {
+            unsupported()
+        }
+
+        pub fn columns(&self) -> &[(String, ColumnType)] {
+            match *self {}
+        }
+    }
+
+    impl Read for ParquetLines {
+        fn read(&mut self, _: &mut [u8]) -> io::Result<usize> {
+            match *self {}
+        }
+    }
+
+    pub(crate) enum ParquetWriter {}
+
+    impl ParquetWriter {
+        pub fn new(_: File, _: &[(String, ColumnType)]) -> io::Result<Self> {
+            unsupported()
+        }
+
+        pub fn write(&mut self, _: &[u8]) -> io::Result<()> {
+            match *self {}
+        }
+
+        pub fn finish(self) -> io::Result<()> {
+            match self {}
+        }
+    }
+
+    pub(crate) fn write_sheet(
+        _: File,
+        _: Option<&str>,
+        _: impl FnOnce(&str),
+        _: &mut impl Write,
+    ) -> io::Result<()> {
+        unsupported()
+    }
+}

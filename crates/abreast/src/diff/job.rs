@@ -1,0 +1,163 @@
+//! The public description of a diff of files, pipes or topics.
+
+use std::path::PathBuf;
+
+use abreast_core::diff::DiffRules;
+use abreast_core::{Sides, Span};
+use abreast_format::compare::Tolerance;
+use abreast_format::time::{DateOrder, TimeFormat, TimeStyle, Zone};
+
+use crate::base::resources::Resources;
+use crate::runtime::Live;
+use crate::source::Input;
+use crate::state::State;
+
+/// One side of a [`DiffJob`]. Fields are named as in a [`JoinSide`](crate::JoinSide).
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct DiffSide {
+    /// Where its records come from. Several files are read one after another, and live ones together.
+    pub input: Input,
+    /// The fields of the key. With none, all records share one key.
+    pub key: Vec<String>,
+    /// The fields to compare, paired by position with the other side's. With none, every field but
+    /// the key is compared, by name.
+    pub compare: Vec<String>,
+    /// The fields of the id by which a redelivered record is told and dropped; none by default.
+    pub id: Vec<String>,
+    /// Fields with the values that make a record a barrier, which no other may cross. Of several values
+    /// for one field, any will do.
+    pub barrier: Vec<(String, String)>,
+    /// Under [`Mode::Last`](crate::Mode::Last), likewise those that make it a deletion.
+    pub deleted: Vec<(String, String)>,
+    /// How times are written, in fields whose tolerance is a duration. Default: detected.
+    pub time_format: Option<TimeFormat>,
+    /// The zone of such times if they have no offset. Default: UTC.
+    pub timezone: Option<Zone>,
+    /// The order in such dates as `01/03/2026`.
+    pub date_order: Option<DateOrder>,
+}
+
+impl DiffSide {
+    /// A side with these key fields, whose other fields are all compared.
+    pub fn new(input: Input, key: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        DiffSide {
+            input,
+            key: key.into_iter().map(Into::into).collect(),
+            compare: Vec::new(),
+            id: Vec::new(),
+            barrier: Vec::new(),
+            deleted: Vec::new(),
+            time_format: None,
+            timezone: None,
+            date_order: None,
+        }
+    }
+
+    /// What has been stated about how its times are written.
+    pub(crate) fn time_style(&self) -> TimeStyle {
+        TimeStyle {
+            format: self.time_format.clone(),
+            zone: self.timezone.clone(),
+            date_order: self.date_order,
+            ..TimeStyle::default()
+        }
+    }
+}
+
+/// A diff of files, pipes or topics: what `abreast diff` runs.
+///
+/// ```
+/// use abreast::{DiffJob, DiffSide, Input, Reason};
+///
+/// # let folder = tempfile::tempdir()?;
+/// # let path = |name: &str| folder.path().join(name);
+/// std::fs::write(path("exchange.csv"), "company,trade\nA,1\nA,2\n")?;
+/// std::fs::write(path("mirror.csv"), "company,trade\nA,2\nA,1\n")?;
+///
+/// let side = |name| DiffSide::new(Input::new(path(name)), ["company"]);
+/// let verdict = DiffJob::new(side("exchange.csv"), side("mirror.csv")).run()?;
+///
+/// let proof = verdict.proof.unwrap();
+/// assert_eq!((proof.reason, proof.key.as_str()), (Reason::Mismatch, "A"));
+/// assert_eq!(proof.fields[0].name, "trade");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct DiffJob {
+    /// The two sides.
+    pub sides: Sides<DiffSide>,
+    /// What the feeds must have in common, and how far to go.
+    pub rules: DiffRules,
+    /// Fields to leave out, when the sides list none to compare. One side must have each.
+    pub ignore: Vec<String>,
+    /// Fields that compare by decimal value even when both are text. One side must have each.
+    pub numeric: Vec<String>,
+    /// Fields whose values may be a little apart. One side must have each.
+    pub tolerances: Vec<(String, Tolerance)>,
+    /// Whether values need the same type and text.
+    pub exact: bool,
+    /// Texts that mean no value, such as `NA`.
+    pub nulls: Vec<String>,
+    /// Whether keys that differ only in case are equal.
+    pub ignore_case: bool,
+    /// With [`DiffRules::all`], a directory for a file of JSON Lines for each kind of difference, and for
+    /// the verdict as `summary.json`. An earlier run's files are replaced, and others are left alone.
+    pub out: Option<PathBuf>,
+    /// A file to write a report to, as one page of HTML.
+    pub report: Option<PathBuf>,
+    /// Whether it follows its files, and what becomes of decisions by the wall clock.
+    pub live: Live,
+    /// How long a record of a live feed may wait for its counterpart before that is a difference.
+    pub max_lag: Option<Span>,
+    /// Where to keep checkpoints, if anywhere.
+    pub state: Option<State>,
+    /// What the job may use.
+    pub resources: Resources,
+}
+
+/// The clone gets a [`Progress`](crate::Progress) of its own, so that stopping one job does not stop the other. To
+/// watch both with one, assign it to the clone's `resources.progress`.
+impl Clone for DiffJob {
+    fn clone(&self) -> Self {
+        DiffJob {
+            sides: self.sides.clone(),
+            rules: self.rules.clone(),
+            ignore: self.ignore.clone(),
+            numeric: self.numeric.clone(),
+            tolerances: self.tolerances.clone(),
+            exact: self.exact,
+            nulls: self.nulls.clone(),
+            ignore_case: self.ignore_case,
+            out: self.out.clone(),
+            report: self.report.clone(),
+            live: self.live.clone(),
+            max_lag: self.max_lag,
+            state: self.state.clone(),
+            resources: self.resources.with_new_progress(),
+        }
+    }
+}
+
+impl DiffJob {
+    /// A job with the default comparison and resources.
+    pub fn new(left: DiffSide, right: DiffSide) -> Self {
+        DiffJob {
+            sides: Sides::new(left, right),
+            rules: DiffRules::default(),
+            tolerances: Vec::new(),
+            out: None,
+            report: None,
+            live: Live::default(),
+            max_lag: None,
+            state: None,
+            ignore: Vec::new(),
+            numeric: Vec::new(),
+            exact: false,
+            nulls: Vec::new(),
+            ignore_case: false,
+            resources: Resources::default(),
+        }
+    }
+}

@@ -1,0 +1,153 @@
+//! A diff's part in a [run](crate::runtime::run()): it checks its settings, sets its stages up, and gives the verdict.
+
+use abreast_core::Sides;
+use abreast_core::diff::Reason;
+
+use super::checkpoint;
+use super::feeds::Feeds;
+use super::feeds::overdue::{Script, Timer};
+use super::findings::evidence::Evidence;
+use super::findings::verdict::Verdict;
+use super::job::DiffJob;
+use super::listing::{Listing, file_name};
+use super::pipeline::DiffPipeline;
+use super::plan::{Plan, side_requests};
+use super::settings::checked_comparison;
+use super::shards::Shards;
+use super::shards::shard::Shard;
+use crate::base::error::Result;
+use crate::base::settings::Settings;
+use crate::base::timeline::Timeline;
+use crate::base::words::count;
+use crate::runtime::{Conclusion, Ending, Inputs, Job, RunOptions, Stages, Start};
+use crate::sink::{Card, Destination, RowForm};
+use crate::source::{ReadStage, SideRequest, declared_columns, format_notes};
+use crate::state::{AtEnd, Recovery};
+
+/// A diff, with whoever is to hear of each difference.
+pub(crate) struct DiffRun<'a> {
+    pub job: &'a DiffJob,
+    pub on_difference: Option<&'a (dyn Fn(&Evidence) + Sync)>,
+}
+
+/// What a diff gathers for its report.
+pub(crate) struct DiffDetails {
+    /// Over the records read from both feeds, with a series for each reason.
+    pub timeline: Timeline,
+    /// The first differences of each kind.
+    pub cards: Vec<(Reason, Card)>,
+    /// Whether the run went on from a checkpoint, so that the details cover only its last part.
+    pub is_resumed: bool,
+}
+
+fn publishes(destination: &Destination<'_>) -> bool {
+    destination.row_form() == Some(RowForm::Messages)
+}
+
+impl Job for DiffRun<'_> {
+    const NAME: &'static str = "diff";
+
+    type Plan = Plan;
+    type Stages<'a>
+        = DiffPipeline<'a>
+    where
+        Self: 'a;
+    type Outcome = Verdict;
+    type ReportDetails = DiffDetails;
+
+    fn options(&self) -> RunOptions<'_> {
+        RunOptions {
+            live: &self.job.live,
+            state: self.job.state.as_ref(),
+            resources: &self.job.resources,
+            summary_file: None,
+            report: self.job.report.as_deref(),
+        }
+    }
+
+    fn check(&self, destination: &Destination<'_>) -> Result<Sides<SideRequest>> {
+        checked_comparison(self.job, publishes(destination))?;
+        Ok(side_requests(self.job))
+    }
+
+    fn settings(&self) -> Settings {
+        self.job.all_settings()
+    }
+
+    fn plan(&self, inputs: Inputs, destination: &Destination<'_>) -> Result<Plan> {
+        Plan::new(self.job, checked_comparison(self.job, publishes(destination))?, inputs)
+    }
+
+    fn file_names(&self) -> Vec<String> {
+        Reason::KINDS.iter().copied().map(file_name).collect()
+    }
+
+    fn row_kinds(&self) -> Vec<&'static str> {
+        Reason::KINDS.iter().map(|kind| kind.name()).collect()
+    }
+
+    fn start<'a>(&'a self, plan: &'a Plan, start: Start<'a>) -> Result<DiffPipeline<'a>> {
+        plan.budget.progress.start(plan.partitions.bytes_to_read(&plan.formats));
+        let parse = |partition, block| plan.parse(partition, block);
+        let input = ReadStage::new(&plan.partitions, plan.formats.clone(), &plan.budget, parse);
+        let mut pipeline = DiffPipeline {
+            plan,
+            feeds: Feeds::new(plan, input.for_last_pass(plan.mode)?),
+            shards: Shards::new(plan),
+            listing: Listing::new(plan, start.sink, self.on_difference),
+            timer: self.job.max_lag.map(Timer::new),
+            script: Script::new(plan)?,
+            proof: None,
+            is_proof_final: !start.recovery.writes_rows(),
+            failure: None,
+            earlier_differences: 0,
+        };
+        if let Some(frames) = start.saved {
+            checkpoint::restore(&mut pipeline, frames, start.recovery)?;
+        }
+        Ok(pipeline)
+    }
+
+    fn conclude<'a>(
+        &'a self,
+        mut pipeline: DiffPipeline<'a>,
+        ending: Ending,
+        recovery: Recovery,
+    ) -> Result<Conclusion<Verdict, DiffDetails>> {
+        let lag = pipeline.shards.lag();
+        let is_undecided =
+            ending == Ending::Stopped || (ending == Ending::At(AtEnd::Keep) && lag != Sides::default());
+        let outlet = pipeline.listing.outlet();
+        let differences = self.job.rules.all.then(|| std::mem::take(&mut outlet.listed).differences());
+        let cards = std::mem::take(&mut outlet.cards);
+        let totals = (&pipeline.shards.counts, pipeline.shards.totals());
+        let mut verdict =
+            Verdict::new(self.job, totals, pipeline.proof.take(), differences, is_undecided.then_some(lag));
+        verdict.warnings.extend(warnings(&pipeline, is_undecided));
+        verdict.notes = format_notes(&pipeline.plan.partitions, &pipeline.feeds.input.formats);
+        verdict.columns = declared_columns(&pipeline.plan.partitions, &pipeline.feeds.input.formats);
+        let timeline = pipeline.shards.counts.timeline.unwrap_or_default();
+        let report_details = DiffDetails { timeline, cards, is_resumed: recovery != Recovery::Fresh };
+        Ok(Conclusion { summary: verdict.to_json(), outcome: verdict, report_details, failure: None })
+    }
+}
+
+/// The warnings that come from the run, and not from the comparison.
+fn warnings(pipeline: &DiffPipeline<'_>, is_undecided: bool) -> Vec<String> {
+    let mut warnings = pipeline.feeds.doubts();
+    let out_of_step: usize = pipeline.shards.at_rest().map(Shard::out_of_step).sum();
+    if is_undecided && out_of_step > 0 {
+        warnings.push(format!(
+            "The feeds do differ: they are out of step on {}. Those differences are listed once more records, the end \
+             or --max-lag show what they are.",
+            count(out_of_step as u64, "key")
+        ));
+    }
+    if pipeline.earlier_differences > 0 {
+        warnings.push(format!(
+            "This is about this run alone. Earlier runs on the state found {}.",
+            count(pipeline.earlier_differences, "difference")
+        ));
+    }
+    warnings
+}

@@ -1,0 +1,111 @@
+//! A diff's settings, as a state stores them and a report shows them, and the combinations that are refused.
+
+use abreast_core::diff::{DiffRules, Mode};
+use abreast_core::{Side, Sides};
+use abreast_format::Sameness;
+use abreast_format::compare::{Comparison, Values};
+
+use super::job::DiffJob;
+use crate::base::error::{Error, Result};
+use crate::base::settings::Settings;
+use crate::runtime::{add_comparison_settings, add_key_settings, add_time_settings};
+use crate::source::Input;
+
+impl DiffJob {
+    /// Each side's location, as messages and commands show it.
+    pub(crate) fn locations(&self) -> Sides<String> {
+        Sides::from_fn(|side| self.sides[side].input.name())
+    }
+
+    /// Each setting is declared here once.
+    pub(crate) fn all_settings(&self) -> Settings {
+        let defaults = DiffRules::default();
+        let mut settings = Settings::default();
+        settings.for_each_side(|settings, side| {
+            let side = &self.sides[side];
+            settings.fields("key", &side.key);
+            settings.fields("compare", &side.compare);
+            settings.fields("id", &side.id);
+            settings.field_values("barrier", &side.barrier);
+            settings.field_values("deleted", &side.deleted);
+            add_time_settings(settings, &side.time_style());
+        });
+        settings.fields("ignore", &self.ignore);
+        add_comparison_settings(&mut settings, &self.numeric, &self.tolerances, self.exact);
+        settings.switch("unordered", self.rules.mode == Mode::Unordered);
+        settings.switch("last", self.rules.mode == Mode::Last);
+        settings.switch("align", self.rules.mode == Mode::Aligned);
+        settings.switch("all", self.rules.all);
+        settings.number("lookahead", self.rules.lookahead as u64, defaults.lookahead as u64);
+        settings.number("id-for", self.rules.id_for, defaults.id_for);
+        Input::add_settings(Sides::from_fn(|side| &self.sides[side].input), &mut settings);
+        add_key_settings(&mut settings, &self.nulls, self.ignore_case);
+        settings
+    }
+}
+
+/// The job's comparison, if its settings go together.
+pub(crate) fn checked_comparison(job: &DiffJob, publishes: bool) -> Result<Comparison> {
+    job.rules.validate()?;
+    job.live.validate(("--max-lag", job.max_lag), job.state.is_some())?;
+    if let Some(problem) = conflict(job, publishes) {
+        return Err(Error::settings(problem));
+    }
+    let compare = Sides::from_fn(|side| job.sides[side].compare.clone());
+    let values = if compare == Sides::default() {
+        Values::AllBut(job.ignore.clone())
+    } else {
+        Values::Listed(compare)
+    };
+    let comparison = Comparison {
+        numeric: job.numeric.clone(),
+        tolerances: job.tolerances.clone(),
+        exact: job.exact,
+        sameness: Sameness { nulls: job.nulls.clone(), ignore_case: job.ignore_case },
+        ..Comparison::new(Sides::from_fn(|side| job.sides[side].key.clone()), values)
+    };
+    comparison.validate()?;
+    Ok(comparison)
+}
+
+fn conflict(job: &DiffJob, publishes: bool) -> Option<&'static str> {
+    let (mode, has_tolerance) = (job.rules.mode, !job.tolerances.is_empty());
+    let has_barrier = Side::BOTH.map(|side| !job.sides[side].barrier.is_empty());
+    let conflicts = [
+        (
+            !job.ignore.is_empty() && job.sides.iter().any(|side| !side.compare.is_empty()),
+            "--compare lists all that is compared, so it cannot go with --ignore",
+        ),
+        (
+            has_tolerance && mode == Mode::Unordered,
+            "--tolerance cannot go with --unordered: a value may be near several others, and one pass cannot \
+             tell which it belongs to. Add a field to --key that tells records apart, and leave --unordered out",
+        ),
+        (
+            has_tolerance && mode == Mode::Aligned,
+            "--tolerance cannot go with --align: near values leave it open where the overlap begins. \
+             Leave the field out with --ignore",
+        ),
+        (
+            has_barrier.contains(&true) && !mode.allows_barriers(),
+            "--barrier cannot go with --last or --align, which do not compare all that lies between barriers",
+        ),
+        (
+            has_barrier[0] != has_barrier[1],
+            "only one side has a barrier; pass --barrier, or both of its forms",
+        ),
+        (
+            !mode.allows_deletions() && job.sides.iter().any(|side| !side.deleted.is_empty()),
+            "--deleted needs --last; otherwise a deletion is a record like any other",
+        ),
+        (
+            job.max_lag.is_some() && !mode.allows_barriers(),
+            "--max-lag cannot go with --last or --align, under which a record may rightly never be answered",
+        ),
+        (
+            (job.out.is_some() || publishes) && !job.rules.all,
+            "--out is for the differences that --all finds; pass that too",
+        ),
+    ];
+    conflicts.into_iter().find_map(|(applies, problem)| applies.then_some(problem))
+}

@@ -1,0 +1,84 @@
+//! The public ways to run a job. Each chooses a destination, and hands the job to the runtime with its report.
+
+use std::io::Write;
+use std::path::Path;
+use std::sync::Mutex;
+
+use crate::base::error::{Error, Result};
+use crate::base::locks::locked;
+use crate::diff::{DiffJob, DiffRun, Evidence, Verdict};
+use crate::join::{JoinJob, Summary};
+use crate::profile::{Profile, ProfileJob};
+use crate::report;
+use crate::runtime;
+use crate::sink::{Destination, Publisher, PublisherStream, RowStream, WriterStream};
+
+impl JoinJob {
+    /// Writes a file for each kind of row, and `summary.json` last. An earlier run's files are
+    /// replaced, and others are left alone.
+    pub fn run_to_directory(&self, directory: impl AsRef<Path>) -> Result<Summary, Error> {
+        self.run_to(Destination::to_directory(directory.as_ref()))
+    }
+
+    /// Writes all rows as JSON Lines. They come in large writes, each followed by a flush.
+    pub fn run_to_writer(&self, writer: impl Write + Send) -> Result<Summary, Error> {
+        self.run_to(Destination::to_stream(&mut WriterStream(writer)))
+    }
+
+    /// Hands over each row as a message, with its key and its id.
+    pub fn run_to_publisher(&self, publisher: &dyn Publisher) -> Result<Summary, Error> {
+        self.run_to(Destination::to_stream(&mut PublisherStream(publisher)))
+    }
+
+    pub(crate) fn run_to(&self, destination: Destination<'_>) -> Result<Summary, Error> {
+        runtime::run(self, destination, |summary, details| {
+            report::of_join(self, summary, details).into_string()
+        })
+    }
+}
+
+impl DiffJob {
+    /// Reads the feeds to their ends, or without [`DiffRules::all`](crate::DiffRules::all) up to the first proof that
+    /// they differ.
+    pub fn run(&self) -> Result<Verdict, Error> {
+        self.run_to(None, None)
+    }
+
+    /// Like [`run`](Self::run), and with [`DiffRules::all`](crate::DiffRules::all) hands over each difference as it
+    /// becomes certain.
+    pub fn run_with(&self, on_difference: impl FnMut(&Evidence) + Send) -> Result<Verdict, Error> {
+        // One thread at a time calls it, so the lock is never waited for.
+        let on_difference = Mutex::new(on_difference);
+        self.run_to(None, Some(&|difference| locked(&on_difference)(difference)))
+    }
+
+    /// Like [`run_with`](Self::run_with), but writes each difference as a line of JSON, and flushes.
+    pub fn run_to_writer(&self, writer: impl Write + Send) -> Result<Verdict, Error> {
+        self.run_to(Some(&mut WriterStream(writer)), None)
+    }
+
+    /// With [`DiffRules::all`](crate::DiffRules::all), hands over each difference as a message, with its key and its
+    /// id.
+    pub fn run_to_publisher(&self, publisher: &dyn Publisher) -> Result<Verdict, Error> {
+        self.run_to(Some(&mut PublisherStream(publisher)), None)
+    }
+
+    fn run_to<'a>(
+        &'a self,
+        stream: Option<&'a mut dyn RowStream>,
+        on_difference: Option<&(dyn Fn(&Evidence) + Sync)>,
+    ) -> Result<Verdict, Error> {
+        let destination = Destination { directory: self.out.as_deref(), stream };
+        let render = |verdict: &Verdict, details| report::of_diff(self, verdict, details).into_string();
+        runtime::run(&DiffRun { job: self, on_difference }, destination, render)
+    }
+}
+
+impl ProfileJob {
+    /// Reads both sides to their ends, once.
+    pub fn run(&self) -> Result<Profile, Error> {
+        runtime::run(self, Destination::default(), |profile, ()| {
+            report::of_profile(self, profile).into_string()
+        })
+    }
+}

@@ -1,0 +1,199 @@
+//! The public description of a join of files, pipes or topics.
+
+use std::path::PathBuf;
+
+use abreast_core::join::{Cardinality, Kind, Rules};
+use abreast_core::{Sides, Span};
+use abreast_format::compare::Tolerance;
+use abreast_format::join::OutputFormat;
+use abreast_format::time::{DateOrder, TimeFormat, TimeStyle, Zone};
+
+use crate::base::resources::Resources;
+use crate::runtime::Live;
+use crate::source::Input;
+use crate::state::State;
+
+/// One side of a [`JoinJob`]. A field is named by its header, its JSON member, a dotted path, or its
+/// position from 1.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct JoinSide {
+    /// Where its records come from.
+    pub input: Input,
+    /// The fields of the key.
+    pub key: Vec<String>,
+    /// The field with the time, or those with its date and its time of day.
+    pub time: Vec<String>,
+    /// The fields of the id by which a repeat is told; none by default.
+    pub id: Vec<String>,
+    /// Fields with the values that a record must have. Of several values for one field, any will do.
+    pub filters: Vec<(String, String)>,
+    /// The fields in which a pair must agree, paired by position with the other side's; none by default.
+    pub compare: Vec<String>,
+    /// How times are written. Default: detected.
+    pub time_format: Option<TimeFormat>,
+    /// The zone of times that have no offset. Default: UTC.
+    pub timezone: Option<Zone>,
+    /// The order in dates such as `01/03/2026`. Default: what the data proves.
+    pub date_order: Option<DateOrder>,
+}
+
+impl JoinSide {
+    /// A side with these key fields and this time field.
+    pub fn new(
+        input: Input,
+        key: impl IntoIterator<Item = impl Into<String>>,
+        time: impl Into<String>,
+    ) -> Self {
+        JoinSide {
+            input,
+            key: key.into_iter().map(Into::into).collect(),
+            time: vec![time.into()],
+            id: Vec::new(),
+            filters: Vec::new(),
+            compare: Vec::new(),
+            time_format: None,
+            timezone: None,
+            date_order: None,
+        }
+    }
+
+    /// What has been stated about how its times are written.
+    pub(crate) fn time_style(&self) -> TimeStyle {
+        TimeStyle {
+            format: self.time_format.clone(),
+            zone: self.timezone.clone(),
+            date_order: self.date_order,
+            ..TimeStyle::default()
+        }
+    }
+}
+
+/// A join of files, pipes or topics: what `abreast join` runs.
+///
+/// ```
+/// use abreast::{Cardinality, Input, JoinJob, JoinSide, Kind, Rules};
+///
+/// # let folder = tempfile::tempdir()?;
+/// # let path = |name: &str| folder.path().join(name);
+/// std::fs::write(path("submissions.csv"), "receipt,ts\nR47,2026-03-01T10:00:00Z\n")?;
+/// std::fs::write(path("reviews.jsonl"), r#"{"receipt":"R47","ts":"2026-03-01T10:02:00Z"}"#)?;
+///
+/// let job = JoinJob::new(
+///     JoinSide::new(Input::new(path("submissions.csv")), ["receipt"], "ts"),
+///     JoinSide::new(Input::new(path("reviews.jsonl")), ["receipt"], "ts"),
+///     Rules::new("10m".parse()?, Cardinality::OneToOne),
+/// );
+/// let summary = job.run_to_directory(path("out"))?;
+///
+/// assert_eq!(summary.tally.rows[Kind::Matched], 1);
+/// assert!(std::fs::read_to_string(path("out/matched.jsonl"))?.contains(r#""delay":120"#));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct JoinJob {
+    /// The two sides.
+    pub sides: Sides<JoinSide>,
+    /// What decides the result.
+    pub rules: Rules,
+    /// Without [`Rules::disorder`], whether a pipe or a topic is held to its end. If not, it is refused.
+    pub hold_pipes: bool,
+    /// Compared fields that go by decimal value even when both are text.
+    pub numeric: Vec<String>,
+    /// Compared fields whose values may be a little apart.
+    pub tolerances: Vec<(String, Tolerance)>,
+    /// Whether compared values need the same type and text.
+    pub exact: bool,
+    /// Texts that mean no value, such as `NA`.
+    pub nulls: Vec<String>,
+    /// Whether keys that differ only in case are equal.
+    pub ignore_case: bool,
+    /// The format of the files in a directory. Default: CSV if both sides are, else JSON Lines.
+    pub format: Option<OutputFormat>,
+    /// Whether every kind of row shows source and line.
+    pub positions: bool,
+    /// Whether CSV cells that a spreadsheet would run as formulas get an apostrophe in front.
+    pub escape_formulas: bool,
+    /// A file to write the summary to, as JSON.
+    pub summary_file: Option<PathBuf>,
+    /// A file to write a report to, as one page of HTML.
+    pub report: Option<PathBuf>,
+    /// A key, as a value for each of its fields, whose [story](Summary::story) is wanted.
+    pub explain: Option<Vec<String>>,
+    /// Whether it follows its files, and what becomes of decisions by the wall clock.
+    pub live: Live,
+    /// How long a live partition may be silent before it stops holding the clock. Default: for ever.
+    pub idle: Option<Span>,
+    /// Where to keep checkpoints, if anywhere.
+    pub state: Option<State>,
+    /// What the job may use.
+    pub resources: Resources,
+}
+
+/// The clone gets a [`Progress`](crate::Progress) of its own, so that stopping one job does not stop the other. To
+/// watch both with one, assign it to the clone's `resources.progress`.
+impl Clone for JoinJob {
+    fn clone(&self) -> Self {
+        JoinJob {
+            sides: self.sides.clone(),
+            rules: self.rules.clone(),
+            hold_pipes: self.hold_pipes,
+            numeric: self.numeric.clone(),
+            tolerances: self.tolerances.clone(),
+            exact: self.exact,
+            nulls: self.nulls.clone(),
+            ignore_case: self.ignore_case,
+            format: self.format,
+            positions: self.positions,
+            escape_formulas: self.escape_formulas,
+            summary_file: self.summary_file.clone(),
+            report: self.report.clone(),
+            explain: self.explain.clone(),
+            live: self.live.clone(),
+            idle: self.idle,
+            state: self.state.clone(),
+            resources: self.resources.with_new_progress(),
+        }
+    }
+}
+
+impl JoinJob {
+    /// A job with the default output and resources.
+    pub fn new(left: JoinSide, right: JoinSide, rules: Rules) -> Self {
+        JoinJob {
+            sides: Sides::new(left, right),
+            rules,
+            hold_pipes: false,
+            numeric: Vec::new(),
+            tolerances: Vec::new(),
+            exact: false,
+            nulls: Vec::new(),
+            ignore_case: false,
+            format: None,
+            positions: false,
+            escape_formulas: false,
+            summary_file: None,
+            report: None,
+            explain: None,
+            live: Live::default(),
+            idle: None,
+            state: None,
+            resources: Resources::default(),
+        }
+    }
+
+    /// The kinds of rows that it can write.
+    pub(crate) fn kinds(&self) -> Vec<&'static str> {
+        let (rules, is_latest) = (&self.rules, self.rules.cardinality == Cardinality::Latest);
+        let can_occur = |kind: &&Kind| match kind {
+            Kind::Mismatched => self.sides.iter().any(|side| !side.compare.is_empty()),
+            Kind::Corrected => is_latest || rules.grace > Span::ZERO || rules.report_after.is_some(),
+            Kind::Superseded => is_latest,
+            Kind::Duplicate => self.sides.iter().any(|side| !side.id.is_empty()),
+            Kind::Late => rules.disorder.is_some(),
+            _ => true,
+        };
+        Kind::ALL.iter().filter(can_occur).map(|kind| kind.name()).collect()
+    }
+}

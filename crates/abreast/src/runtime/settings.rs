@@ -1,0 +1,31 @@
+//! The settings that mean the same in every command.
+
+use abreast_format::compare::Tolerance;
+use abreast_format::time::TimeStyle;
+
+use crate::base::settings::Settings;
+
+/// How one side writes its times.
+pub(crate) fn add_time_settings(settings: &mut Settings, times: &TimeStyle) {
+    settings.text("time-format", times.format.as_ref());
+    settings.text("timezone", times.zone.as_ref());
+    settings.text("date-order", times.date_order);
+}
+
+/// Which texts are no value, and which keys are equal.
+pub(crate) fn add_key_settings(settings: &mut Settings, nulls: &[String], ignore_case: bool) {
+    settings.repeated("null", nulls);
+    settings.switch("ignore-case", ignore_case);
+}
+
+/// How the values of compared fields are held against each other.
+pub(crate) fn add_comparison_settings(
+    settings: &mut Settings,
+    numeric: &[String],
+    tolerances: &[(String, Tolerance)],
+    exact: bool,
+) {
+    settings.fields("numeric", numeric);
+    settings.field_values("tolerance", tolerances);
+    settings.switch("exact", exact);
+}

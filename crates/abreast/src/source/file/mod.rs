@@ -1,0 +1,111 @@
+//! A regular file, which is read up to the length that it had when the job began.
+
+mod bytes;
+mod fingerprint;
+mod position;
+
+use std::io;
+
+use bytes::FileBytes;
+pub(super) use bytes::FileId;
+pub(super) use fingerprint::{FileStamp, Fingerprint, Fingerprinting, SharedFingerprint};
+pub(super) use position::{Bookmark, FilePlace, MAX_FORMER};
+
+use super::format::PartitionFormat;
+use super::interface::{OpenRequest, Origin, PartitionAbilities, Poll, Polling, Reader};
+use super::partition::Partition;
+use super::position::Place;
+use super::text::{Arrival, BlockReader, ByteInput, Bytes, RandomAccess, TextOffset};
+use crate::base::error::Result;
+
+#[derive(Debug)]
+pub(super) struct FileOrigin {
+    pub id: FileId,
+    /// The file as it was listed.
+    pub stamp: FileStamp,
+}
+
+impl FileOrigin {
+    /// With `is_fingerprinted`, all the bytes are also read in order, so that the fingerprint covers them.
+    fn random_access(&self, partition: &Partition, is_fingerprinted: bool) -> RandomAccess {
+        let path = partition.path.clone();
+        let id = self.id.clone();
+        Box::new(move |mut bytes| {
+            if is_fingerprinted {
+                io::copy(&mut bytes, &mut io::sink())?;
+            }
+            Ok(Box::new(move || id.open(&path)))
+        })
+    }
+}
+
+impl Origin for FileOrigin {
+    fn noun(&self) -> &'static str {
+        "file"
+    }
+
+    fn abilities(&self) -> PartitionAbilities {
+        PartitionAbilities::STORED
+    }
+
+    fn polling(&self) -> Polling {
+        Polling::OnDemand
+    }
+
+    fn open(&self, partition: &Partition, request: OpenRequest) -> Result<Box<dyn Reader>> {
+        let place = FilePlace::resumed(partition);
+        let start = TextOffset::first_stored_byte(place.offset());
+        let range = start..self.stamp.length;
+        let mut bytes: Bytes =
+            Box::new(FileBytes::new(&partition.path, &self.id, range, request.may_stay_open));
+        let fingerprint = request.needs_places.then(|| {
+            let so_far = place.bookmark.as_ref().map(|bookmark| &bookmark.file);
+            SharedFingerprint::new(Fingerprint::continued(so_far, self.id.clone(), self.stamp))
+        });
+        if let Some(fingerprint) = fingerprint.clone() {
+            bytes = Box::new(Fingerprinting { bytes, position: start, fingerprint });
+        }
+        let input = ByteInput {
+            bytes,
+            arrival: Arrival::Stored,
+            random_access: Some(self.random_access(partition, fingerprint.is_some())),
+            format: request.format,
+            offset: place.offset(),
+        };
+        let blocks = BlockReader::open_complete(partition, input, request.block_bytes, &request.progress)?;
+        Ok(Box::new(FileReader { blocks, fingerprint, place }))
+    }
+
+    fn bytes_to_read(&self, partition: &Partition) -> Option<u64> {
+        let start = TextOffset::first_stored_byte(FilePlace::resumed(partition).offset());
+        Some(self.stamp.length.saturating_sub(start))
+    }
+}
+
+struct FileReader {
+    blocks: BlockReader,
+    /// `None` if the job needs no places.
+    fingerprint: Option<SharedFingerprint>,
+    place: FilePlace,
+}
+
+impl Reader for FileReader {
+    fn poll(&mut self) -> Result<Poll> {
+        let start = self.blocks.offset();
+        let block = self.blocks.next_block()?;
+        if let Some(fingerprint) = &self.fingerprint {
+            let mut file = fingerprint.get();
+            file.has_records |= block.is_some();
+            self.place.pass_block(start, Bookmark { file: file.clone(), offset: self.blocks.offset() });
+        }
+        Ok(block.map_or(Poll::Ended, Poll::Block))
+    }
+
+    fn format(&self) -> Option<&PartitionFormat> {
+        Some(self.blocks.format())
+    }
+
+    fn place(&self) -> Option<Place> {
+        self.fingerprint.is_some().then(|| Place::File(self.place.clone()))
+    }
+}

@@ -1,0 +1,174 @@
+//! What the user says about each side's input, and the choice of the source that reads it.
+
+use std::fmt::Display;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use abreast_core::{Side, Sides};
+use abreast_format::detect::InputFormat;
+use abreast_format::message::Envelope;
+use abreast_format::time::TimeStyle;
+
+use super::interface::{RunMode, Source, SourceAbilities};
+use super::partition::Partition;
+use super::path::PathSource;
+use super::pipe::OpenPipes;
+use super::table::{Table, TableSource};
+use super::text::Encoding;
+use super::times::SideDateOrder;
+use super::topic::{Topic, TopicSource};
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::resources::ByteSize;
+use crate::base::settings::{MayChange, Settings};
+
+/// Offsets within a block have 32 bits, and a block holds a record and the texts made from it.
+const MAX_RECORD_SIZE: ByteSize = ByteSize(512 << 20);
+const DEFAULT_RECORD_SIZE: ByteSize = ByteSize(16 << 20);
+
+/// Where one side's records come from, and how they are written if that should not be detected.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Input {
+    /// A file, a named pipe, a directory, a glob, or `-` for standard input. Several files are the
+    /// side's partitions, in name order.
+    pub location: PathBuf,
+    /// The format. Default: by the extension, else by the content.
+    pub format: Option<InputFormat>,
+    /// The encoding of text. Default: UTF-8, UTF-16 or Windows-1252, as detected.
+    pub encoding: Option<Encoding>,
+    /// The name of a workbook's sheet, or its number from 1. Default: the first.
+    pub sheet: Option<String>,
+    /// What stands between the fields of CSV. Default: detected.
+    pub delimiter: Option<u8>,
+    /// Whether the first row of CSV is a record. Fields are then named `1`, `2` and so on.
+    pub no_header: bool,
+    /// The size of the longest record, up to 512 MiB. Default: 16 MiB.
+    pub max_record_size: ByteSize,
+    /// A topic to read. The location is then only the side's name in messages.
+    pub topic: Option<Arc<dyn Topic>>,
+    /// Records that the calling program holds. The location is then only the side's name in messages.
+    #[doc(hidden)]
+    pub table: Option<Arc<dyn Table>>,
+}
+
+impl Input {
+    /// An input with everything detected.
+    pub fn new(location: impl Into<PathBuf>) -> Self {
+        Input {
+            location: location.into(),
+            format: None,
+            encoding: None,
+            sheet: None,
+            delimiter: None,
+            no_header: false,
+            max_record_size: DEFAULT_RECORD_SIZE,
+            topic: None,
+            table: None,
+        }
+    }
+
+    /// This is the one place that chooses a source.
+    fn source(&self, pipes: &OpenPipes) -> Box<dyn Source> {
+        if let Some(table) = &self.table {
+            Box::new(TableSource::new(table))
+        } else if let Some(topic) = &self.topic {
+            Box::new(TopicSource::new(topic))
+        } else {
+            Box::new(PathSource::new(&self.location, pipes))
+        }
+    }
+
+    fn validate(&self) -> Result<()> {
+        if self.max_record_size > MAX_RECORD_SIZE {
+            return Err(Error::settings(format!("--max-record-size can be {MAX_RECORD_SIZE} at most")));
+        }
+        if self.delimiter.is_some_and(|byte| !byte.is_ascii() || matches!(byte, b'"' | b'\n' | b'\r')) {
+            return Err(Error::settings(
+                "--delimiter must be an ASCII character other than a quote or a line end",
+            ));
+        }
+        Ok(())
+    }
+
+    /// The location, as messages and commands show it.
+    pub(crate) fn name(&self) -> String {
+        self.location.to_string_lossy().into_owned()
+    }
+
+    /// Adds the settings that say how both sides are written.
+    pub(crate) fn add_settings(inputs: Sides<&Input>, settings: &mut Settings) {
+        settings.for_each_side(|settings, side| {
+            let input = inputs[side];
+            let delimiter = input.delimiter.map(|byte| match byte {
+                b'\t' => "tab".to_owned(),
+                _ => char::from(byte).to_string(),
+            });
+            settings
+                .text("input-format", input.format.map(InputFormat::name))
+                .may_change(MayChange::BetweenRuns);
+            settings.text("encoding", input.encoding).may_change(MayChange::BetweenRuns);
+            settings.text("sheet", input.sheet.as_ref()).may_change(MayChange::BetweenRuns);
+            settings.text("delimiter", delimiter).may_change(MayChange::BetweenRuns);
+            settings.switch("no-header", input.no_header);
+            input.source(&OpenPipes::default()).add_settings(settings);
+        });
+        let largest = inputs[Side::Left].max_record_size.max(inputs[Side::Right].max_record_size);
+        settings.number("max-record-size", largest.0, DEFAULT_RECORD_SIZE.0).may_change(MayChange::Always);
+    }
+}
+
+/// What a job wants to read from one side.
+#[derive(Clone, Debug)]
+pub(crate) struct SideRequest {
+    pub input: Input,
+    /// The fields that a header is expected to have.
+    pub fields: Vec<String>,
+    /// The fields that make up the time. A diff has none.
+    pub time_fields: Vec<String>,
+    /// What the user stated about how times are written.
+    pub time_style: TimeStyle,
+    /// What the job needs of a message besides its value.
+    pub envelope: Envelope,
+    pub temp_dir: PathBuf,
+}
+
+/// One side of a run: what the job wants of it, and the source that has it. All its partitions share this.
+#[derive(Debug)]
+pub(crate) struct SideInput {
+    pub side: Side,
+    pub request: SideRequest,
+    pub(super) source: Box<dyn Source>,
+    pub(super) date_order: SideDateOrder,
+}
+
+impl SideInput {
+    /// Chooses the source of each side. Nothing is listed or read yet.
+    pub fn for_both(requests: Sides<SideRequest>) -> Result<Sides<Arc<SideInput>>> {
+        let pipes = OpenPipes::default();
+        Sides::try_from_fn(|side| {
+            let request = requests[side].clone();
+            request.input.validate()?;
+            let source = request.input.source(&pipes);
+            Ok(Arc::new(SideInput { side, request, source, date_order: SideDateOrder::default() }))
+        })
+    }
+
+    pub fn abilities(&self) -> SourceAbilities {
+        self.source.abilities()
+    }
+
+    /// The partitions that the side has now.
+    pub fn list(self: &Arc<Self>, mode: RunMode) -> Result<Vec<Partition>> {
+        self.source.list(self, mode)
+    }
+
+    /// Whether a file that is written at this path would become one of the side's partitions.
+    pub fn would_list(&self, path: &Path) -> bool {
+        self.source.would_list(path)
+    }
+
+    /// An error about the whole side.
+    pub(super) fn error(&self, kind: ErrorKind, problem: impl Display) -> Error {
+        Error::new(kind, format!("{} side, {}: {problem}", self.side, self.request.input.name()))
+    }
+}

@@ -1,0 +1,51 @@
+//! From what the user named to parsed batches, in order within each partition.
+//!
+//! The traits in [`interface`] are all that the rest of the crate sees of an input. Each kind of input has a folder
+//! that implements them, and no code outside this layer asks which kind it is reading: a job asks what a source
+//! or a partition *can do*.
+//!
+//! | Folder | Reads |
+//! | --- | --- |
+//! | `path` | Whatever a path, a directory or a glob leads to, as partitions of the next three kinds |
+//! | `file` | A regular file, up to the length that it had when the job began |
+//! | `follow` | A path whose file grows, and is rotated |
+//! | `pipe` | A named pipe or standard input |
+//! | `topic` | A log of messages, through a connector such as `abreast-kafka` |
+//! | `table` | Records that the calling program holds |
+//!
+//! `text` turns any stream of bytes into blocks of whole records, and `times` settles how a partition writes its
+//! times. `read_stage` drives the readers for a job.
+
+mod backoff;
+mod field_check;
+mod file;
+mod follow;
+mod format;
+mod input;
+mod interface;
+mod partition;
+mod path;
+mod pipe;
+mod position;
+mod read_stage;
+mod resume;
+mod table;
+mod text;
+mod times;
+mod topic;
+
+pub(crate) use backoff::ReadAheadBackoff;
+pub(crate) use field_check::{FieldCheck, NamedField, SeenFields, closest};
+pub(crate) use format::{Container, PartitionFormat, declared_columns, format_notes};
+pub use input::Input;
+pub(crate) use input::{SideInput, SideRequest};
+pub(crate) use interface::{Coverage, RunMode};
+pub(crate) use partition::{MAX_PARTITIONS, Partition, Partitions, Preview};
+pub(crate) use read_stage::{Delivery, ReadStage, Readiness};
+pub(crate) use resume::{EarlierRun, KnownPartition, Relation, SavedPartition};
+pub use table::{Columns, Opened, STRETCH_LINES, Table};
+pub(crate) use table::{empty_table, table_layout};
+pub use text::Encoding;
+pub(crate) use times::TimeSettler;
+pub(crate) use topic::message_layout;
+pub use topic::{Cursor, Extent, Reach, Topic};

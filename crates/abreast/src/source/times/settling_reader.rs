@@ -1,0 +1,180 @@
+//! Holds back the first blocks of a partition that is read only once, until it is known how to read their times.
+//!
+//! A partition that can be read twice needs none of this, since a job previews it.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::task::{self, Waker};
+
+use abreast_core::Timestamp;
+use abreast_format::Block;
+use abreast_format::time::DateOrder;
+
+use super::settler::TimeSettler;
+use super::side_order::Search;
+use crate::base::error::Result;
+use crate::source::format::PartitionFormat;
+use crate::source::interface::{Pace, Poll, Reader};
+use crate::source::partition::Partition;
+use crate::source::position::Place;
+
+/// How much of a partition is held while no date has proved the order of day and month.
+const MAX_HELD_BYTES: usize = 16 << 20;
+
+/// What to do when a partition falls silent, and nothing has settled its ambiguous dates.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum WhenSilent {
+    /// Wait for more, since the producer's next write may have the proof.
+    Wait,
+    /// Fail, since all that there is has been seen.
+    Decide,
+}
+
+/// A block, and where it leaves its partition.
+struct HeldBlock {
+    block: Block,
+    place: Option<Place>,
+    pace: Pace,
+}
+
+pub(crate) struct SettlingReader<R> {
+    inner: R,
+    partition: Partition,
+    waker: Waker,
+    when_silent: WhenSilent,
+    settler: TimeSettler,
+    /// `None` once the partition has had its chance to prove an order to the others of its side.
+    search: Option<Search>,
+    /// The order that the partition has taken from the others.
+    borrowed_order: Option<DateOrder>,
+    /// The inner reader's format, with what has been settled.
+    format: Option<PartitionFormat>,
+    held: VecDeque<HeldBlock>,
+    /// The size of the held blocks while they must wait. It is zero once they may be given.
+    waiting_bytes: usize,
+    /// Where the blocks that have been given leave the partition.
+    place: Option<Place>,
+    pace: Pace,
+}
+
+impl<R: Reader + 'static> SettlingReader<R> {
+    /// Gives the reader back as it is if there is nothing to settle.
+    pub fn around(inner: R, partition: &Partition, waker: Waker, when_silent: WhenSilent) -> Box<dyn Reader> {
+        let settler = TimeSettler::new(partition);
+        if settler.is_settled() {
+            return Box::new(inner);
+        }
+        Box::new(SettlingReader {
+            partition: partition.clone(),
+            waker,
+            when_silent,
+            settler,
+            search: Some(partition.input.date_order.begin_search()),
+            borrowed_order: None,
+            format: inner.format().cloned(),
+            held: VecDeque::new(),
+            waiting_bytes: 0,
+            place: inner.place(),
+            pace: inner.pace(),
+            inner,
+        })
+    }
+
+    fn poll_inner(&mut self) -> Result<Poll> {
+        let polled = self.inner.poll()?;
+        match (&mut self.format, self.inner.format()) {
+            (Some(own), Some(inner)) => own.add_notes(&inner.notes),
+            (own, inner) => *own = inner.cloned(),
+        }
+        Ok(polled)
+    }
+
+    fn hold(&mut self, block: Block) {
+        if !self.settler.is_settled() {
+            self.settler.observe(&self.partition, &block);
+            self.waiting_bytes += block.bytes.len();
+        }
+        self.held.push_back(HeldBlock { block, place: self.inner.place(), pace: self.inner.pace() });
+    }
+
+    fn should_read_on_for_proof(&self) -> bool {
+        self.settler.awaits_proof() && self.borrowed_order.is_none() && self.waiting_bytes < MAX_HELD_BYTES
+    }
+
+    /// Polls the inner reader until there is a block that needs no later one to be read. Otherwise it gives what the
+    /// inner reader said last.
+    fn read_ahead(&mut self) -> Result<Option<Poll>> {
+        while self.held.is_empty() || (self.waiting_bytes > 0 && self.should_read_on_for_proof()) {
+            match self.poll_inner()? {
+                Poll::Block(block) => self.hold(block),
+                no_block => return Ok(Some(no_block)),
+            }
+        }
+        Ok(None)
+    }
+
+    /// Lets the waiting blocks be given, or else says what the poll has to answer.
+    fn settle(&mut self, is_silent: bool) -> Result<Option<Poll>> {
+        let side_order = &self.partition.input.date_order;
+        if let Some(order) = self.settler.proven_order() {
+            side_order.add_proof(order);
+        }
+        self.search = None;
+        if self.settler.is_in_doubt() && self.borrowed_order.is_none() {
+            match side_order.agreed(&self.waker) {
+                task::Poll::Pending => return Ok(Some(Poll::Behind)),
+                task::Poll::Ready(None) if is_silent && self.when_silent == WhenSilent::Wait => {
+                    return Ok(Some(Poll::Silent));
+                }
+                task::Poll::Ready(order) => self.borrowed_order = order,
+            }
+        }
+        let detected = self.inner.format().expect("a reader knows its format by its first block");
+        self.format = Some(self.settler.apply(&self.partition, detected, self.borrowed_order)?);
+        self.waiting_bytes = 0;
+        Ok(None)
+    }
+}
+
+impl<R: Reader + 'static> Reader for SettlingReader<R> {
+    fn poll(&mut self) -> Result<Poll> {
+        let is_silent = match self.read_ahead()? {
+            Some(no_block) if self.held.is_empty() => {
+                if !matches!(no_block, Poll::Behind) {
+                    self.search = None;
+                }
+                self.place = self.inner.place();
+                return Ok(no_block);
+            }
+            Some(Poll::Behind) => return Ok(Poll::Behind),
+            Some(Poll::Silent | Poll::Unreachable) => true,
+            _ => false,
+        };
+        if self.waiting_bytes > 0
+            && let Some(answer) = self.settle(is_silent)?
+        {
+            return Ok(answer);
+        }
+        let HeldBlock { block, place, pace } = self.held.pop_front().expect("reading ahead has held a block");
+        self.place = place;
+        self.pace = pace;
+        let format = self.format.as_ref().expect("a reader knows its format by its first block");
+        Ok(Poll::Block(Block { layout: Arc::clone(&format.layout), ..block }))
+    }
+
+    fn format(&self) -> Option<&PartitionFormat> {
+        self.format.as_ref()
+    }
+
+    fn place(&self) -> Option<Place> {
+        self.place.clone()
+    }
+
+    fn pace(&self) -> Pace {
+        self.pace
+    }
+
+    fn last_written(&self) -> Option<Timestamp> {
+        self.inner.last_written()
+    }
+}

@@ -1,0 +1,82 @@
+//! An input whose partitions are logs of messages, which can be read again from any offset.
+
+use std::fmt::Debug;
+use std::ops::Range;
+use std::task::Waker;
+
+use abreast_format::message::Messages;
+
+use crate::base::error::{Error, Result};
+
+/// The partitions of one side. No method waits for the network.
+pub trait Topic: Debug + Send + Sync {
+    /// Its name, whatever address leads to it.
+    fn name(&self) -> &str;
+
+    /// What tells its cluster from any other, in which the same offsets would be other messages.
+    fn cluster(&self) -> Option<&str>;
+
+    /// The names and values of the flags that say how it is read. Commands and reports show them.
+    fn flags(&self) -> Vec<(&'static str, String)>;
+
+    /// Whether other jobs read its other partitions, so that it says nothing about the side as a whole.
+    fn is_share(&self) -> bool;
+
+    /// Its partitions. New ones may come at the end.
+    fn partitions(&self) -> Vec<Extent>;
+
+    /// Starts reading a partition, up to an offset or for ever. `waker` is for when the cursor has news.
+    fn open(
+        &self,
+        partition: u32,
+        from: u64,
+        until: Option<u64>,
+        waker: Waker,
+    ) -> Result<Box<dyn Cursor>, Error>;
+}
+
+/// What there is to read of one partition.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Extent {
+    /// Its number.
+    pub number: u32,
+    /// Its name in rows, which has the form `SCHEME://…/TOPIC/NUMBER`.
+    pub source: String,
+    /// The offset of its oldest message.
+    pub earliest: u64,
+    /// Where a new job starts, and where it ends unless it follows.
+    pub wanted: Range<u64>,
+}
+
+impl Extent {
+    /// A partition with these fields.
+    pub fn new(number: u32, source: String, earliest: u64, wanted: Range<u64>) -> Self {
+        Extent { number, source, earliest, wanted }
+    }
+}
+
+/// Reads one partition.
+pub trait Cursor: Send {
+    /// Adds the messages that have arrived, until there is no room.
+    fn read(&mut self, messages: &mut Messages) -> Result<Reach, Error>;
+
+    /// The timestamp of the last message, in milliseconds. A diff keeps a side's partitions in step by it.
+    fn timestamp(&self) -> Option<i64>;
+}
+
+/// Why a cursor has added no more.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Reach {
+    /// There is no room.
+    Full,
+    /// More is on its way.
+    Behind,
+    /// The partition is known to have no more for now. Only this counts as silence.
+    CaughtUp,
+    /// It had no more at the last look, and cannot be asked.
+    Unreachable,
+    /// It has come to the offset at which it was to end.
+    Ended,
+}

@@ -1,0 +1,87 @@
+//! Reads one partition of a topic as blocks, and never waits.
+
+use abreast_format::message::Messages;
+
+use super::Offsets;
+use super::TopicOrigin;
+use super::connector::{Cursor, Reach};
+use crate::base::error::Result;
+use crate::base::progress::Progress;
+use crate::source::format::PartitionFormat;
+use crate::source::interface::{OpenRequest, Pace, Poll, Reader};
+use crate::source::partition::Partition;
+use crate::source::position::Place;
+
+pub(crate) struct TopicReader {
+    partition: Partition,
+    cursor: Box<dyn Cursor>,
+    /// The messages that the cursor has fetched, and that are in no block yet.
+    messages: Messages,
+    progress: Progress,
+    format: PartitionFormat,
+    /// What is left after the blocks so far.
+    offsets: Offsets,
+    pace: Pace,
+    reach: Reach,
+}
+
+impl TopicReader {
+    pub fn open(partition: &Partition, origin: &TopicOrigin, request: OpenRequest) -> Result<Self> {
+        let offsets = origin.offsets.clone();
+        let cursor = origin.topic.open(offsets.partition, offsets.next, offsets.until, request.waker);
+        let wanted = &partition.input.request;
+        let longest = wanted.input.max_record_size.as_usize();
+        Ok(TopicReader {
+            partition: partition.clone(),
+            cursor: cursor.map_err(|error| partition.error(None, error))?,
+            messages: Messages::new(wanted.envelope.clone(), offsets.next, request.block_bytes, longest),
+            progress: request.progress,
+            format: partition.known_format().expect("a topic has a fixed format"),
+            offsets,
+            pace: Pace::default(),
+            reach: Reach::Behind,
+        })
+    }
+}
+
+impl Reader for TopicReader {
+    fn poll(&mut self) -> Result<Poll> {
+        if self.reach != Reach::Ended {
+            self.reach =
+                self.cursor.read(&mut self.messages).map_err(|error| self.partition.error(None, error))?;
+        }
+        // A backfill's blocks are whole, so that its rejected rows and its proof do not depend on the network.
+        let waits_for_whole_block =
+            self.offsets.until.is_some() && !matches!(self.reach, Reach::Full | Reach::Ended);
+        if !waits_for_whole_block && let Some((block, next)) = self.messages.take(&self.format.layout) {
+            self.progress.add_bytes(block.bytes.len());
+            self.offsets.next = next;
+            self.offsets.has_records = true;
+            self.pace = Pace { timestamp: self.cursor.timestamp(), records: self.pace.records + block.lines };
+            return Ok(Poll::Block(block));
+        }
+        // Transaction markers take up offsets, and retention may remove those while a state still points at them.
+        if self.messages.is_empty() {
+            self.offsets.next = self.messages.next_offset();
+        }
+        Ok(match self.reach {
+            _ if waits_for_whole_block => Poll::Behind,
+            Reach::Full | Reach::Behind => Poll::Behind,
+            Reach::CaughtUp => Poll::Silent,
+            Reach::Unreachable => Poll::Unreachable,
+            Reach::Ended => Poll::Ended,
+        })
+    }
+
+    fn format(&self) -> Option<&PartitionFormat> {
+        Some(&self.format)
+    }
+
+    fn place(&self) -> Option<Place> {
+        Some(Place::Topic { offsets: self.offsets.clone() })
+    }
+
+    fn pace(&self) -> Pace {
+        self.pace
+    }
+}

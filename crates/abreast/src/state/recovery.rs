@@ -1,0 +1,246 @@
+//! Decides what a run does with the checkpoint that it finds. The functions here are pure: the store reads the
+//! facts, and puts a refusal into words.
+//!
+//! There are two steps, since the inputs can be matched with a checkpoint only once that is known to be the job's.
+
+use super::AtEnd;
+use super::manifest::Phase;
+use crate::base::error::Result;
+use crate::base::settings::MayChange;
+
+/// How a run begins.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Recovery {
+    /// There is no checkpoint to go on from.
+    Fresh,
+    /// It goes on with the run of the checkpoint, and appends to that run's output.
+    Resume,
+    /// It takes over what a finished run has kept open, and writes an output of its own.
+    NextRun,
+    /// The run of the checkpoint is this one, and has finished. At most its summary is still to be written.
+    AlreadyDone,
+    /// It would be a next run, but has no new input. Nothing is written.
+    NothingNew,
+}
+
+impl Recovery {
+    /// Whether the rows so far belong to an earlier run's output, so that this run counts its own from zero.
+    pub fn has_own_output(self) -> bool {
+        matches!(self, Recovery::NextRun | Recovery::NothingNew)
+    }
+
+    /// Whether the run may write rows and checkpoints.
+    pub fn writes_rows(self) -> bool {
+        !matches!(self, Recovery::AlreadyDone | Recovery::NothingNew)
+    }
+
+    pub fn writes_summary(self) -> bool {
+        self != Recovery::NothingNew
+    }
+}
+
+/// The checkpoint that a run has found, held against that run.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct CheckpointFacts {
+    pub phase: Phase,
+    /// Whether nothing has been taken from any input.
+    pub is_blank: bool,
+    pub has_closed_side: bool,
+    pub is_same_command: bool,
+    /// Of the settings that differ, the one that is least free to. `None` if all agree.
+    pub changed_setting: Option<MayChange>,
+    pub is_same_out: bool,
+    pub is_same_clock_log: bool,
+    /// Whether this run's `--out` has any of the files that the checkpoint lists.
+    pub out_has_its_files: bool,
+    /// Whether all those files are as the checkpoint left them, or longer.
+    pub are_outputs_intact: bool,
+    /// Whether they are Parquet files that have been closed, and so can take no more rows.
+    pub has_closed_files: bool,
+}
+
+/// The run that is about to begin.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct RunFacts {
+    pub is_following: bool,
+    pub at_end: AtEnd,
+    pub has_out: bool,
+    /// Whether `--out` has a summary, and so the rows of a run that has finished.
+    pub out_has_summary: bool,
+}
+
+/// Why a run may not use a state.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Refusal {
+    OtherCommand,
+    /// The settings that may change no more freely than this must agree, and do not.
+    OtherSettings(MayChange),
+    OtherOut,
+    OtherClockLog,
+    DamagedOutput,
+    NothingToFollow,
+    OutIsTaken,
+}
+
+/// The first step. It gives `Fresh`, `Resume` or `NextRun`.
+pub(crate) fn decide(checkpoint: Option<CheckpointFacts>, run: RunFacts) -> Result<Recovery, Refusal> {
+    let Some(checkpoint) = checkpoint else { return Ok(Recovery::Fresh) };
+    // A run that was given a wrong field has read nothing, and may be put right.
+    if checkpoint.is_blank && checkpoint.changed_setting.is_some() {
+        return Ok(Recovery::Fresh);
+    }
+    if !checkpoint.is_same_command {
+        return Err(Refusal::OtherCommand);
+    }
+    let is_next_run =
+        checkpoint.phase == Phase::Kept && !(checkpoint.is_same_out && checkpoint.out_has_its_files);
+    let must_agree = if is_next_run { MayChange::Never } else { MayChange::BetweenRuns };
+    if checkpoint.changed_setting.is_some_and(|changed| changed <= must_agree) {
+        return Err(Refusal::OtherSettings(must_agree));
+    }
+    if !is_next_run {
+        if !checkpoint.is_same_out {
+            return Err(Refusal::OtherOut);
+        }
+        if !checkpoint.is_same_clock_log {
+            return Err(Refusal::OtherClockLog);
+        }
+        if !checkpoint.are_outputs_intact {
+            return Err(Refusal::DamagedOutput);
+        }
+    }
+    if run.is_following && (checkpoint.phase == Phase::Ended || checkpoint.has_closed_side) {
+        return Err(Refusal::NothingToFollow);
+    }
+    Ok(if is_next_run { Recovery::NextRun } else { Recovery::Resume })
+}
+
+/// The second step, for a run that goes on from a checkpoint. `has_new_input` is whether any input has something
+/// that no run has taken.
+pub(crate) fn decide_with_inputs(
+    first_step: Recovery,
+    checkpoint: CheckpointFacts,
+    run: RunFacts,
+    has_new_input: bool,
+) -> Result<Recovery, Refusal> {
+    let has_work = has_new_input || run.is_following || run.at_end == AtEnd::Expire;
+    match (first_step, checkpoint.phase) {
+        (Recovery::Resume, Phase::Ended) => Ok(Recovery::AlreadyDone),
+        (Recovery::Resume, Phase::Kept) if !has_work => Ok(Recovery::AlreadyDone),
+        (Recovery::Resume, Phase::Kept) if checkpoint.has_closed_files => Err(Refusal::OutIsTaken),
+        (Recovery::NextRun, _) if has_work && run.out_has_summary => Err(Refusal::OutIsTaken),
+        // A new --out gets its files even when there is no row for them, so that a daily script finds them.
+        (Recovery::NextRun, _) if !has_work && (run.out_has_summary || !run.has_out) => {
+            Ok(Recovery::NothingNew)
+        }
+        _ => Ok(first_step),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Recovery::*;
+    use super::Refusal::*;
+    use super::*;
+
+    /// Both steps, for a situation that is given as its differences from an unfinished run that resumes as it was.
+    fn recovery_in(situation: &str) -> Result<Recovery, Refusal> {
+        let mut checkpoint = CheckpointFacts {
+            phase: Phase::Running,
+            is_blank: false,
+            has_closed_side: false,
+            is_same_command: true,
+            changed_setting: None,
+            is_same_out: true,
+            is_same_clock_log: true,
+            out_has_its_files: true,
+            are_outputs_intact: true,
+            has_closed_files: false,
+        };
+        let mut run =
+            RunFacts { is_following: false, at_end: AtEnd::Expire, has_out: true, out_has_summary: false };
+        let mut has_new_input = false;
+        for word in situation.split_whitespace() {
+            match word {
+                "kept" => checkpoint.phase = Phase::Kept,
+                "ended" => checkpoint.phase = Phase::Ended,
+                "blank" => checkpoint.is_blank = true,
+                "closed-side" => checkpoint.has_closed_side = true,
+                "other-command" => checkpoint.is_same_command = false,
+                "other-key" => checkpoint.changed_setting = Some(MayChange::Never),
+                "other-encoding" => checkpoint.changed_setting = Some(MayChange::BetweenRuns),
+                "other-until" => checkpoint.changed_setting = Some(MayChange::Always),
+                "other-out" => checkpoint.is_same_out = false,
+                "other-log" => checkpoint.is_same_clock_log = false,
+                "emptied-out" => checkpoint.out_has_its_files = false,
+                "damaged" => checkpoint.are_outputs_intact = false,
+                "parquet" => checkpoint.has_closed_files = true,
+                "--follow" => run.is_following = true,
+                "--keep" => run.at_end = AtEnd::Keep,
+                "no-out" => run.has_out = false,
+                "summary" => run.out_has_summary = true,
+                "new-input" => has_new_input = true,
+                _ => panic!("'{word}' is no fact"),
+            }
+        }
+        match decide(Some(checkpoint), run)? {
+            Fresh => Ok(Fresh),
+            first_step => decide_with_inputs(first_step, checkpoint, run, has_new_input),
+        }
+    }
+
+    #[test]
+    fn without_a_checkpoint_a_run_is_fresh() {
+        let run = RunFacts { is_following: true, at_end: AtEnd::Keep, has_out: true, out_has_summary: true };
+        assert_eq!(decide(None, run), Ok(Fresh));
+    }
+
+    #[test]
+    fn each_situation_has_its_recovery() {
+        let table = [
+            // An unfinished run.
+            ("", Ok(Resume)),
+            ("--follow summary", Ok(Resume)),
+            ("other-until", Ok(Resume)),
+            ("other-encoding", Err(OtherSettings(MayChange::BetweenRuns))),
+            ("other-key", Err(OtherSettings(MayChange::BetweenRuns))),
+            ("other-command other-key", Err(OtherCommand)),
+            ("other-out", Err(OtherOut)),
+            ("other-log", Err(OtherClockLog)),
+            ("damaged", Err(DamagedOutput)),
+            ("closed-side", Ok(Resume)),
+            ("closed-side --follow", Err(NothingToFollow)),
+            // A run that has taken nothing.
+            ("blank", Ok(Resume)),
+            ("blank other-key", Ok(Fresh)),
+            ("blank other-until other-out", Ok(Fresh)),
+            // A run that has ended for good.
+            ("ended summary", Ok(AlreadyDone)),
+            ("ended", Ok(AlreadyDone)),
+            ("ended other-out", Err(OtherOut)),
+            ("ended --follow", Err(NothingToFollow)),
+            // A run that has kept its open records, and the same --out again.
+            ("kept --keep summary", Ok(AlreadyDone)),
+            ("kept --keep summary new-input", Ok(Resume)),
+            ("kept summary", Ok(Resume)),
+            ("kept --keep summary parquet", Ok(AlreadyDone)),
+            ("kept --keep summary parquet new-input", Err(OutIsTaken)),
+            ("kept --keep other-encoding", Err(OtherSettings(MayChange::BetweenRuns))),
+            // The run after it.
+            ("kept --keep other-out new-input", Ok(NextRun)),
+            ("kept --keep emptied-out damaged new-input", Ok(NextRun)),
+            ("kept --keep other-out other-log other-encoding new-input", Ok(NextRun)),
+            ("kept --keep other-out other-key new-input", Err(OtherSettings(MayChange::Never))),
+            ("kept --keep other-out summary new-input", Err(OutIsTaken)),
+            ("kept other-out summary", Err(OutIsTaken)),
+            ("kept --keep other-out", Ok(NextRun)),
+            ("kept --keep other-out summary", Ok(NothingNew)),
+            ("kept --keep emptied-out no-out", Ok(NothingNew)),
+            ("kept --keep emptied-out no-out --follow", Ok(NextRun)),
+            ("kept emptied-out no-out", Ok(NextRun)),
+        ];
+        for (situation, expected) in table {
+            assert_eq!(recovery_in(situation), expected, "{situation}");
+        }
+    }
+}
