@@ -1,209 +1,258 @@
-//! Deadlines in order, any of which can be cancelled.
+//! A priority queue of deadlines, any of which can be cancelled.
 //!
-//! They are set almost in order, so most go into a ring; only those of late records need a tree.
-//! Cancelling clears a bit, which is likely to be in the cache where the deadline itself is not. When
-//! the ring is full and mostly cancelled it is closed up, so its size follows the deadlines that stand.
+//! Deadlines are set almost in order, so most are appended to a ring buffer in constant time. Only a deadline
+//! that is out of order, such as that of a late record, goes into a tree.
+//!
+//! Cancelling a deadline in the ring only clears a bit, which is more likely to be in the cache than the
+//! deadline is. A full ring is rebuilt without its cancelled entries, so its size follows the number of
+//! active deadlines.
 
 use std::collections::BTreeMap;
 
 use crate::Timestamp;
 use crate::slab::{Slab, Slot};
 
-const MIN_RING: usize = 1_024;
+const MIN_RING_LENGTH: usize = 1_024;
 
-/// How many standing deadlines ahead of the first are handed out to be prefetched.
-const SCOUTED: u32 = 8;
+/// How many active deadlines, counted from the first, are prefetched.
+const PREFETCH_DISTANCE: u32 = 8;
 
-/// Rough memory of a deadline in the tree.
-const EARLY_BYTES: usize = 48;
+/// The approximate memory of one deadline in the tree.
+const TREE_ENTRY_BYTES: usize = 48;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Deadline {
     pub due: Timestamp,
+    /// The slot of the record or id that the deadline belongs to.
     pub slot: Slot,
-    /// The hash under which the slot is found.
+    /// The hash under which the owner of the queue has indexed that slot.
     pub hash: u32,
 }
 
-/// What cancels a deadline: its place in the ring, or with the top bit its slot among the early ones.
+/// Identifies a deadline, so that it can be cancelled. It is an index into the ring, or, if [`IN_TREE`] is
+/// set, a slot of `tree_keys`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Ticket(u32);
+pub(crate) struct DeadlineHandle(u32);
 
-const EARLY: u32 = 1 << 31;
+/// The bit of a handle that says that its deadline is in the tree.
+const IN_TREE: u32 = 1 << 31;
 
-impl Ticket {
-    /// Cancelling it does nothing.
-    pub const NONE: Ticket = Ticket(u32::MAX);
+impl DeadlineHandle {
+    /// The handle of no deadline. Cancelling it does nothing.
+    pub const NONE: DeadlineHandle = DeadlineHandle(u32::MAX);
 }
+
+/// How far [`DeadlineQueue::prefetch_upcoming`] has got.
+#[derive(Clone, Copy, Debug, Default)]
+struct PrefetchCursor {
+    /// The deadlines before this position in the ring have been prefetched.
+    position: u64,
+    /// How many of the prefetched deadlines are thought to be still in the queue.
+    ahead: u32,
+}
+
+/// The order of the tree: by due time, then by the order in which the deadlines were set.
+type TreeKey = (Timestamp, u64);
 
 #[derive(Debug)]
-pub(crate) struct Deadlines {
-    /// Its length is a power of two. Places count up for ever, and wrap around it.
+pub(crate) struct DeadlineQueue {
+    /// The deadlines that were set in order. The length is a power of two. A position counts up without
+    /// wrapping, and its index is the position modulo the length.
     ring: Vec<Deadline>,
-    standing: Vec<u64>,
+    /// One bit for each entry of the ring, which is set until that deadline is cancelled.
+    active: Vec<u64>,
+    /// The position of the oldest entry that may be active.
     head: u64,
+    /// The position that the next entry will get.
     tail: u64,
+    /// The due time of the newest entry of the ring. An earlier deadline has to go into the tree.
     last_due: Timestamp,
-    /// The place up to which deadlines have been handed out to be prefetched, and how many are ahead.
-    scout: (u64, u32),
-    /// By due time, then by the order of setting.
-    early: BTreeMap<(Timestamp, u64), (Deadline, Slot)>,
-    early_keys: Slab<(Timestamp, u64)>,
-    early_count: u64,
+    prefetched: PrefetchCursor,
+    /// The deadlines that were set out of order, each with its slot in `tree_keys`.
+    tree: BTreeMap<TreeKey, (Deadline, Slot)>,
+    /// Maps a handle to its key in the tree.
+    tree_keys: Slab<TreeKey>,
+    tree_insertions: u64,
 }
 
-impl Default for Deadlines {
+impl Default for DeadlineQueue {
     fn default() -> Self {
-        Deadlines {
+        DeadlineQueue {
             ring: Vec::new(),
-            standing: Vec::new(),
+            active: Vec::new(),
             head: 0,
             tail: 0,
             last_due: Timestamp::START,
-            scout: (0, 0),
-            early: BTreeMap::new(),
-            early_keys: Slab::default(),
-            early_count: 0,
+            prefetched: PrefetchCursor::default(),
+            tree: BTreeMap::new(),
+            tree_keys: Slab::default(),
+            tree_insertions: 0,
         }
     }
 }
 
-impl Deadlines {
+impl DeadlineQueue {
     #[inline(always)]
-    fn index(&self, place: u64) -> usize {
-        place as usize & self.ring.len().wrapping_sub(1)
+    fn index(&self, position: u64) -> usize {
+        position as usize & self.ring.len().wrapping_sub(1)
     }
 
-    /// Deadlines with one due time come out in the order set. `renumber` is told of changed tickets.
+    /// Adds a deadline. Deadlines with the same due time come out in the order in which they were set.
+    ///
+    /// If the ring has to be rebuilt, `on_new_handle` is called with the slot and the new handle of every
+    /// active deadline in the ring.
     #[inline(always)]
-    pub fn set(&mut self, deadline: Deadline, renumber: impl FnMut(Slot, Ticket)) -> Ticket {
+    pub fn set(
+        &mut self,
+        deadline: Deadline,
+        on_new_handle: impl FnMut(Slot, DeadlineHandle),
+    ) -> DeadlineHandle {
         if deadline.due < self.last_due {
-            return self.set_early(deadline);
+            return self.set_in_tree(deadline);
         }
         if self.tail - self.head == self.ring.len() as u64 {
-            self.make_room(renumber);
+            self.rebuild_ring(on_new_handle);
         }
         self.last_due = deadline.due;
         self.append(deadline)
     }
 
     #[inline(always)]
-    fn append(&mut self, deadline: Deadline) -> Ticket {
+    fn append(&mut self, deadline: Deadline) -> DeadlineHandle {
         let index = self.index(self.tail);
         self.ring[index] = deadline;
-        self.standing[index / 64] |= 1 << (index % 64);
+        self.active[index / 64] |= 1 << (index % 64);
         self.tail += 1;
-        Ticket(index as u32)
+        DeadlineHandle(index as u32)
     }
 
     #[inline(never)]
-    fn set_early(&mut self, deadline: Deadline) -> Ticket {
-        let key = (deadline.due, self.early_count);
-        let slot = self.early_keys.insert(key);
-        self.early.insert(key, (deadline, slot));
-        self.early_count += 1;
-        Ticket(slot | EARLY)
+    fn set_in_tree(&mut self, deadline: Deadline) -> DeadlineHandle {
+        let key = (deadline.due, self.tree_insertions);
+        let slot = self.tree_keys.insert(key);
+        self.tree.insert(key, (deadline, slot));
+        self.tree_insertions += 1;
+        DeadlineHandle(slot | IN_TREE)
     }
 
+    /// Copies the active deadlines into a new ring that has room for more.
     #[cold]
-    fn make_room(&mut self, mut renumber: impl FnMut(Slot, Ticket)) {
-        let standing: usize = self.standing.iter().map(|word| word.count_ones() as usize).sum();
-        // Closing up touches each record, so a ring that is being cancelled gets more room to spare.
-        let spare = if standing == self.ring.len() { 2 } else { 3 };
-        let length = (spare * standing).max(MIN_RING).next_power_of_two();
-        assert!(length <= EARLY as usize, "more than 2^29 deadlines stand in one shard");
+    fn rebuild_ring(&mut self, mut on_new_handle: impl FnMut(Slot, DeadlineHandle)) {
+        let active: usize = self.active.iter().map(|word| word.count_ones() as usize).sum();
+        // A rebuild touches the record of every deadline. Cancellations make rebuilds recur, so a ring that
+        // has had any gets more spare room.
+        let growth = if active == self.ring.len() { 2 } else { 3 };
+        let length = (growth * active).max(MIN_RING_LENGTH).next_power_of_two();
+        assert!(length <= IN_TREE as usize, "more than 2^29 deadlines stand in one shard");
         let ring = vec![Deadline { due: Timestamp::START, slot: 0, hash: 0 }; length];
-        let mut closed = Deadlines { ring, standing: vec![0; length / 64], ..Deadlines::default() };
-        while let Some(place) = self.next_standing(self.head) {
-            let deadline = self.ring[self.index(place)];
-            renumber(deadline.slot, closed.append(deadline));
-            self.head = place + 1;
+        let mut rebuilt = DeadlineQueue { ring, active: vec![0; length / 64], ..DeadlineQueue::default() };
+        while let Some(position) = self.next_active(self.head) {
+            let deadline = self.ring[self.index(position)];
+            on_new_handle(deadline.slot, rebuilt.append(deadline));
+            self.head = position + 1;
         }
-        (self.ring, self.standing) = (closed.ring, closed.standing);
-        (self.head, self.tail, self.scout) = (0, closed.tail, (0, 0));
+        self.ring = rebuilt.ring;
+        self.active = rebuilt.active;
+        self.head = 0;
+        self.tail = rebuilt.tail;
+        self.prefetched = PrefetchCursor::default();
     }
 
     #[inline(always)]
-    pub fn cancel(&mut self, ticket: Ticket) {
-        if ticket.0 & EARLY == 0 {
-            self.standing[ticket.0 as usize / 64] &= !(1 << (ticket.0 % 64));
-        } else if ticket != Ticket::NONE {
-            self.cancel_early(ticket.0 ^ EARLY);
+    pub fn cancel(&mut self, handle: DeadlineHandle) {
+        if handle.0 & IN_TREE == 0 {
+            self.active[handle.0 as usize / 64] &= !(1 << (handle.0 % 64));
+        } else if handle != DeadlineHandle::NONE {
+            self.cancel_in_tree(handle.0 ^ IN_TREE);
         }
     }
 
-    /// When a deadline that stands is due.
-    pub fn due(&self, ticket: Ticket) -> Timestamp {
-        if ticket.0 & EARLY == 0 {
-            self.ring[ticket.0 as usize].due
+    /// The due time of an active deadline.
+    pub fn due(&self, handle: DeadlineHandle) -> Timestamp {
+        if handle.0 & IN_TREE == 0 {
+            self.ring[handle.0 as usize].due
         } else {
-            self.early_keys[ticket.0 ^ EARLY].0
+            self.tree_keys[handle.0 ^ IN_TREE].0
         }
     }
 
     #[inline(never)]
-    fn cancel_early(&mut self, slot: Slot) {
-        self.early.remove(&self.early_keys.remove(slot));
+    fn cancel_in_tree(&mut self, slot: Slot) {
+        self.tree.remove(&self.tree_keys.remove(slot));
     }
 
+    /// The position of the first active deadline in the ring at or after `position`.
     #[inline(always)]
-    fn next_standing(&self, mut place: u64) -> Option<u64> {
-        while place < self.tail {
-            let rest_of_word = self.standing[self.index(place) / 64] >> (place % 64);
+    fn next_active(&self, mut position: u64) -> Option<u64> {
+        while position < self.tail {
+            let rest_of_word = self.active[self.index(position) / 64] >> (position % 64);
             if rest_of_word != 0 {
-                return Some(place + u64::from(rest_of_word.trailing_zeros()))
+                return Some(position + u64::from(rest_of_word.trailing_zeros()))
                     .filter(|&found| found < self.tail);
             }
-            place = (place | 63) + 1;
+            position = (position | 63) + 1;
         }
         None
     }
 
-    /// The first deadline that stands, with its ticket.
+    /// The earliest active deadline and its handle. The deadline stays in the queue until it is cancelled.
     #[inline(always)]
-    pub fn first(&mut self) -> Option<(Deadline, Ticket)> {
-        self.head = self.next_standing(self.head).unwrap_or(self.tail);
+    pub fn first(&mut self) -> Option<(Deadline, DeadlineHandle)> {
+        self.head = self.next_active(self.head).unwrap_or(self.tail);
         let index = self.index(self.head);
-        let in_ring = (self.head < self.tail).then(|| (self.ring[index], Ticket(index as u32)));
-        if self.early.is_empty() { in_ring } else { self.first_with_early(in_ring) }
+        let in_ring = (self.head < self.tail).then(|| (self.ring[index], DeadlineHandle(index as u32)));
+        if self.tree.is_empty() { in_ring } else { self.first_of_ring_and_tree(in_ring) }
     }
 
     #[inline(never)]
-    fn first_with_early(&self, in_ring: Option<(Deadline, Ticket)>) -> Option<(Deadline, Ticket)> {
-        // On a tie the one in the ring was set first: any set later is due later still.
-        let early = self.early.values().next().map(|&(deadline, slot)| (deadline, Ticket(slot | EARLY)));
-        in_ring.into_iter().chain(early).min_by_key(|(deadline, _)| deadline.due)
+    fn first_of_ring_and_tree(
+        &self,
+        in_ring: Option<(Deadline, DeadlineHandle)>,
+    ) -> Option<(Deadline, DeadlineHandle)> {
+        // On a tie the ring's deadline wins, because it was set first: whatever is appended to the ring after
+        // a deadline went into the tree is due strictly later than that deadline.
+        let in_tree =
+            self.tree.values().next().map(|&(deadline, slot)| (deadline, DeadlineHandle(slot | IN_TREE)));
+        in_ring.into_iter().chain(in_tree).min_by_key(|(deadline, _)| deadline.due)
     }
 
-    /// Call this for each deadline that is met. It hands `prefetch` each that will soon be first.
+    /// Calls `prefetch` with the deadlines that will soon be first, once each. Call this each time a deadline
+    /// is taken from the queue, so that it stays [`PREFETCH_DISTANCE`] deadlines ahead.
     #[inline(always)]
-    pub fn scout(&mut self, mut prefetch: impl FnMut(Deadline)) {
-        let (mut place, mut ahead) = if self.scout.0 > self.head { self.scout } else { (self.head, 1) };
+    pub fn prefetch_upcoming(&mut self, mut prefetch: impl FnMut(Deadline)) {
+        let PrefetchCursor { mut position, mut ahead } = if self.prefetched.position > self.head {
+            self.prefetched
+        } else {
+            PrefetchCursor { position: self.head, ahead: 1 }
+        };
         ahead = ahead.saturating_sub(1);
-        while ahead < SCOUTED && place < self.tail {
-            let Some(found) = self.next_standing(place) else {
-                place = self.tail;
+        while ahead < PREFETCH_DISTANCE && position < self.tail {
+            let Some(found) = self.next_active(position) else {
+                position = self.tail;
                 break;
             };
             prefetch(self.ring[self.index(found)]);
-            (place, ahead) = (found + 1, ahead + 1);
+            position = found + 1;
+            ahead += 1;
         }
-        self.scout = (place, ahead);
+        self.prefetched = PrefetchCursor { position, ahead };
     }
 
-    /// A deadline that [`scout`](Self::scout) handed out a while ago, if one stands at that place.
+    /// The deadline that is half the prefetch distance from the head of the ring, if it is active. Its record
+    /// has had time to load, so the caller can go on to prefetch what the record points to.
     #[inline(always)]
-    pub fn halfway_scouted(&self) -> Option<Deadline> {
-        let place = self.head + u64::from(SCOUTED / 2);
-        let index = self.index(place);
-        (place < self.tail && self.standing[index / 64] >> (index % 64) & 1 == 1).then(|| self.ring[index])
+    pub fn prefetched_earlier(&self) -> Option<Deadline> {
+        let position = self.head + u64::from(PREFETCH_DISTANCE / 2);
+        let index = self.index(position);
+        let is_active = position < self.tail && self.active[index / 64] >> (index % 64) & 1 == 1;
+        is_active.then(|| self.ring[index])
     }
 
     pub fn bytes(&self) -> usize {
         size_of_val(&self.ring[..])
-            + size_of_val(&self.standing[..])
-            + self.early_keys.bytes()
-            + self.early.len() * EARLY_BYTES
+            + size_of_val(&self.active[..])
+            + self.tree_keys.bytes()
+            + self.tree.len() * TREE_ENTRY_BYTES
     }
 }
 
@@ -216,27 +265,28 @@ mod tests {
     fn agrees_with_a_sorted_map_and_stays_small() {
         for seed in 0..20 {
             let mut rng = fastrand::Rng::with_seed(seed);
-            let (mut deadlines, mut expected, mut tickets) =
-                (Deadlines::default(), BTreeMap::new(), HashMap::new());
-            let (cancelled_percent, pop_percent) = (rng.u8(..100), rng.u8(..3) * 30);
-            let mut most = 0;
+            let mut deadlines = DeadlineQueue::default();
+            let mut expected = BTreeMap::new();
+            let mut handles = HashMap::new();
+            let cancelled_percent = rng.u8(..100);
+            let pop_percent = rng.u8(..3) * 30;
+            let mut peak_len = 0;
             for slot in 0..20_000 {
-                let due = Timestamp::from_nanos(
-                    i64::from(slot / 3) - if rng.u8(..10) == 0 { rng.i64(..50) } else { 0 },
-                );
-                let ticket = deadlines.set(Deadline { due, slot, hash: 0 }, |slot, ticket| {
-                    tickets.entry(slot).and_modify(|(_, old)| *old = ticket);
+                let lateness = if rng.u8(..10) == 0 { rng.i64(..50) } else { 0 };
+                let due = Timestamp::from_nanos(i64::from(slot / 3) - lateness);
+                let handle = deadlines.set(Deadline { due, slot, hash: 0 }, |slot, handle| {
+                    handles.entry(slot).and_modify(|(_, old)| *old = handle);
                 });
-                tickets.insert(slot, (due, ticket));
+                handles.insert(slot, (due, handle));
                 expected.insert((due, slot), ());
-                most = most.max(expected.len());
-                let victim = slot.saturating_sub(rng.u32(..5));
-                if let Some((due, ticket)) =
-                    tickets.get(&victim).copied().filter(|_| rng.u8(..100) < cancelled_percent)
+                peak_len = peak_len.max(expected.len());
+                let to_cancel = slot.saturating_sub(rng.u32(..5));
+                if let Some((due, handle)) =
+                    handles.get(&to_cancel).copied().filter(|_| rng.u8(..100) < cancelled_percent)
                 {
-                    deadlines.cancel(ticket);
-                    tickets.remove(&victim);
-                    expected.remove(&(due, victim));
+                    deadlines.cancel(handle);
+                    handles.remove(&to_cancel);
+                    expected.remove(&(due, to_cancel));
                 }
                 let first = deadlines.first();
                 assert_eq!(
@@ -244,14 +294,14 @@ mod tests {
                     expected.keys().next().copied(),
                     "seed {seed}"
                 );
-                if let Some((first, ticket)) = first.filter(|_| rng.u8(..100) < pop_percent) {
-                    deadlines.scout(|_| {});
-                    deadlines.cancel(ticket);
-                    tickets.remove(&first.slot);
+                if let Some((first, handle)) = first.filter(|_| rng.u8(..100) < pop_percent) {
+                    deadlines.prefetch_upcoming(|_| {});
+                    deadlines.cancel(handle);
+                    handles.remove(&first.slot);
                     expected.pop_first();
                 }
             }
-            assert!(deadlines.ring.len() <= MIN_RING.max(8 * most));
+            assert!(deadlines.ring.len() <= MIN_RING_LENGTH.max(8 * peak_len));
         }
     }
 }

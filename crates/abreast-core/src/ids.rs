@@ -1,21 +1,25 @@
-//! One side's remembered ids. A join remembers them for a time, and a diff for a number of records.
+//! The ids that one side has seen recently, by which duplicates are detected.
+//!
+//! A join remembers an id until a time. A diff remembers it for a number of records, and passes record
+//! positions in place of times. Expired ids are removed in batches, so a look-up checks the expiry itself.
 
 use crate::Timestamp;
-use crate::deadlines::{Deadline, Deadlines};
+use crate::deadlines::{Deadline, DeadlineQueue};
+use crate::hash_index::HashIndex;
 use crate::slab::Slab;
-use crate::table::Table;
 
-/// Ids that have run out are forgotten once so many more have come, which is cheaper than one by one.
-const FORGET_EVERY: u32 = 64;
+/// Expired ids are removed each time this many ids have been added, which is cheaper than one by one.
+const IDS_BETWEEN_CLEANUPS: u32 = 64;
 
-struct Remembered<I> {
+struct RememberedId<I> {
+    /// The last instant at which the id counts as seen.
     through: Timestamp,
     identity: I,
 }
 
 /// A key and an id together, remembered after the record itself has gone.
 pub trait Identity: PartialEq {
-    /// The memory that it points to.
+    /// The heap memory that the identity owns.
     fn heap_bytes(&self) -> usize;
 }
 
@@ -25,74 +29,88 @@ impl<K: PartialEq> Identity for (K, String) {
     }
 }
 
-pub(crate) struct Ids<I> {
-    table: Table,
-    remembered: Slab<Remembered<I>>,
-    expiries: Deadlines,
-    added: u32,
+pub(crate) struct RememberedIds<I> {
+    index: HashIndex,
+    remembered: Slab<RememberedId<I>>,
+    expiries: DeadlineQueue,
+    added_since_cleanup: u32,
     heap_bytes: usize,
 }
 
-impl<I> Default for Ids<I> {
+impl<I> Default for RememberedIds<I> {
     fn default() -> Self {
-        Ids {
-            table: Table::default(),
+        RememberedIds {
+            index: HashIndex::default(),
             remembered: Slab::default(),
-            expiries: Deadlines::default(),
-            added: 0,
+            expiries: DeadlineQueue::default(),
+            added_since_cleanup: 0,
             heap_bytes: 0,
         }
     }
 }
 
-impl<I: Identity> Ids<I> {
+impl<I: Identity> RememberedIds<I> {
     #[inline(always)]
     pub fn prefetch(&self, hash: u32) {
-        self.table.prefetch(hash);
+        self.index.prefetch(hash);
     }
 
-    /// Whether the identity is remembered at the instant `at`. If not, it now is, `through` that time.
+    /// Returns whether the identity is a duplicate, which means that it is remembered at the instant `at`. If
+    /// it is not, and `through` is given, it is remembered up to and including that instant.
     #[inline]
-    pub fn repeats(&mut self, hash: u32, identity: I, at: Timestamp, through: Option<Timestamp>) -> bool {
-        let is_it = |slot| self.remembered[slot].through >= at && self.remembered[slot].identity == identity;
-        let Err(free) = self.table.find(hash, is_it) else { return true };
+    pub fn check_and_remember(
+        &mut self,
+        hash: u32,
+        identity: I,
+        at: Timestamp,
+        through: Option<Timestamp>,
+    ) -> bool {
+        let is_unexpired_match =
+            |slot| self.remembered[slot].through >= at && self.remembered[slot].identity == identity;
+        let Err(free) = self.index.find(hash, is_unexpired_match) else { return true };
         if let Some(through) = through {
             self.heap_bytes += identity.heap_bytes();
-            let slot = self.remembered.insert(Remembered { through, identity });
-            self.table.insert(free, hash, slot);
+            let slot = self.remembered.insert(RememberedId { through, identity });
+            self.index.insert(free, hash, slot);
             self.expiries.set(Deadline { due: through, slot, hash }, |_, _| {});
-            self.added += 1;
-            if self.added == FORGET_EVERY {
+            self.added_since_cleanup += 1;
+            if self.added_since_cleanup == IDS_BETWEEN_CLEANUPS {
                 self.forget_before(at);
             }
         }
         false
     }
 
+    /// Removes the ids that expired before `clock`.
     pub fn forget_before(&mut self, clock: Timestamp) {
-        self.added = 0;
-        while let Some((expiry, ticket)) = self.expiries.first().filter(|(expiry, _)| expiry.due < clock) {
-            self.expiries.scout(|upcoming| {
-                self.table.prefetch(upcoming.hash);
+        self.added_since_cleanup = 0;
+        while let Some((expiry, handle)) = self.expiries.first().filter(|(expiry, _)| expiry.due < clock) {
+            self.expiries.prefetch_upcoming(|upcoming| {
+                self.index.prefetch(upcoming.hash);
                 self.remembered.prefetch(upcoming.slot);
             });
-            self.expiries.cancel(ticket);
-            let found = self.table.find(expiry.hash, |slot| slot == expiry.slot);
-            self.table.remove(found.expect("the id is remembered").0);
+            self.expiries.cancel(handle);
+            let (bucket, _) = self
+                .index
+                .find(expiry.hash, |slot| slot == expiry.slot)
+                .expect("an id stays in the index until its expiry is taken");
+            self.index.remove(bucket);
             self.heap_bytes -= self.remembered[expiry.slot].identity.heap_bytes();
             self.remembered.discard(expiry.slot);
         }
     }
 
-    /// Each identity, after the last instant at which it is remembered; in no particular order.
+    /// Each identity with the last instant at which it is remembered, in no particular order.
     pub fn iter(&self) -> impl Iterator<Item = (Timestamp, &I)> {
         self.remembered.iter().map(|(_, remembered)| (remembered.through, &remembered.identity))
     }
 
-    /// Remembers what [`iter`](Self::iter) gave. An identity may come once for each time that it ran out.
+    /// Adds an entry that [`iter`](Self::iter) gave. The same identity may be restored several times, because
+    /// `iter` also gives entries that have expired and have not been removed yet.
     pub fn restore(&mut self, hash: u32, identity: I, through: Timestamp) {
-        self.added = 0;
-        self.repeats(hash, identity, through, Some(through));
+        // Prevent a cleanup, which would mistake `through` for the current time.
+        self.added_since_cleanup = 0;
+        self.check_and_remember(hash, identity, through, Some(through));
     }
 
     pub fn len(&self) -> usize {
@@ -100,6 +118,6 @@ impl<I: Identity> Ids<I> {
     }
 
     pub fn bytes(&self) -> usize {
-        self.table.bytes() + self.remembered.bytes() + self.expiries.bytes() + self.heap_bytes
+        self.index.bytes() + self.remembered.bytes() + self.expiries.bytes() + self.heap_bytes
     }
 }

@@ -8,6 +8,7 @@
 
 mod deadlines;
 pub mod diff;
+mod hash_index;
 mod ids;
 pub mod join;
 mod prefetch;
@@ -15,7 +16,6 @@ pub mod reorder;
 mod side;
 mod slab;
 mod sort;
-mod table;
 mod time;
 mod watermark;
 

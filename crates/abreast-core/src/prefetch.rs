@@ -1,7 +1,7 @@
 //! A hint to load memory before it is needed.
 
 /// Asks the processor to start loading the cache line that is `offset` bytes into `value`. The offset
-/// may be out of range, which saves checking it.
+/// may be out of range, so callers need not check it.
 ///
 /// Open records outgrow the cache, and waiting for them is otherwise the join's largest cost.
 #[inline(always)]

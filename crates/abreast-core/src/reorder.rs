@@ -1,8 +1,8 @@
-//! Puts batches back in order, a batch at a time.
+//! Puts the items of many batches into one order, handling whole batches wherever it can.
 //!
-//! Each batch is sorted once into a [`Run`]. [`Reorder`] holds runs until a bound has passed them,
-//! and hands back slices, at a cost per run and not per item. [`merge`] then interleaves the slices.
-//! Sorting and merging are the expensive steps, and need no shared state, so any thread can do them.
+//! Each batch is sorted once into a [`Run`]. [`Reorder`] holds the runs until a bound has passed their items,
+//! and hands back slices, at a cost per run and not per item. [`merge`] then interleaves the slices. Sorting
+//! and merging are the expensive steps. They need no shared state, so any thread can do them.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
@@ -12,7 +12,7 @@ use std::sync::Arc;
 use crate::Timestamp;
 pub use crate::sort::sorted_order;
 
-/// A place in the order of events: by time, then by rank.
+/// The sort key that puts events in a total order: by time, then by rank.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
 pub struct Turn {
@@ -23,10 +23,10 @@ pub struct Turn {
 }
 
 impl Turn {
-    /// After every turn.
+    /// A turn that is after the turn of every event.
     pub const END: Turn = Turn::first_at(Timestamp::END);
 
-    /// Before every other turn at that instant.
+    /// The lowest turn at the instant `at`.
     pub const fn first_at(at: Timestamp) -> Turn {
         Turn { at, rank: 0 }
     }
@@ -37,7 +37,7 @@ impl Turn {
     }
 }
 
-/// Items in order of their turns. Items of different runs never share a turn.
+/// A sequence of items that is sorted by turn. Items of different runs never share a turn.
 pub trait Run {
     /// What the run holds.
     type Item;
@@ -48,26 +48,26 @@ pub trait Run {
     /// An item's turn.
     fn turn(item: &Self::Item) -> Turn;
 
-    /// The memory that is held for as long as any item is.
+    /// The memory that stays allocated for as long as any item of the run is held.
     fn pinned_bytes(&self) -> usize;
 
-    /// The memory that the items would need by themselves.
+    /// The memory that the items would need if they were copied out of the run.
     fn needed_bytes(&self) -> usize {
         self.pinned_bytes()
     }
 }
 
-/// A stretch of a run; never empty.
+/// A range of consecutive items of a run. It is never empty.
 #[derive(Debug)]
 pub struct Slice<R> {
     /// The whole run.
     pub run: Arc<R>,
-    /// Which of its items.
+    /// The indexes of the slice's items in the run.
     pub range: Range<usize>,
 }
 
 impl<R: Run> Slice<R> {
-    /// The items of this stretch.
+    /// The items of the slice.
     #[inline]
     pub fn items(&self) -> &[R::Item] {
         &self.run.items()[self.range.clone()]
@@ -78,19 +78,19 @@ impl<R: Run> Slice<R> {
     }
 }
 
-/// Everything that was held below a bound.
+/// The items that [`Reorder::release`] removed: all whose turns are below a bound.
 #[derive(Debug)]
 pub struct Release<R> {
     /// The items, not yet interleaved.
     pub slices: Vec<Slice<R>>,
-    /// Nothing that is still held is below this.
+    /// No item that is still held has a turn below this bound.
     pub bound: Turn,
 }
 
-/// Holds runs until their items' turns come.
+/// Holds sorted runs, and releases their items up to a rising bound.
 #[derive(Debug)]
 pub struct Reorder<R> {
-    /// What is left of each run, by its first turn.
+    /// The unreleased part of each run, keyed by the turn of its first item.
     held: BTreeMap<Turn, Slice<R>>,
     pinned_bytes: usize,
     needed_bytes: usize,
@@ -103,13 +103,13 @@ impl<R> Default for Reorder<R> {
 }
 
 impl<R: Run> Reorder<R> {
-    /// Holds a run.
+    /// Adds a run. An empty run is dropped.
     pub fn push(&mut self, run: R) {
         let range = 0..run.items().len();
-        self.hold(Slice { run: Arc::new(run), range });
+        self.insert_slice(Slice { run: Arc::new(run), range });
     }
 
-    fn hold(&mut self, slice: Slice<R>) {
+    fn insert_slice(&mut self, slice: Slice<R>) {
         let Some(first) = slice.items().first().map(R::turn) else { return };
         self.pinned_bytes += slice.run.pinned_bytes();
         self.needed_bytes += slice.needed_bytes();
@@ -122,7 +122,7 @@ impl<R: Run> Reorder<R> {
         self.held.keys().next().copied()
     }
 
-    /// What is left of each run, by its first turn.
+    /// The unreleased part of each run, in order of their first turns.
     pub fn slices(&self) -> impl Iterator<Item = &Slice<R>> {
         self.held.values()
     }
@@ -142,70 +142,84 @@ impl<R: Run> Reorder<R> {
         self.needed_bytes
     }
 
-    /// Gives up everything below `bound`, or below a lower bound if that is already about `bytes`.
+    /// Removes and returns every item below `bound`. If that would be more than about `bytes`, it uses a
+    /// lower bound, which the result gives.
     pub fn release(&mut self, bound: Turn, bytes: usize) -> Release<R> {
-        let bound = self.bound_for(bound, bytes);
+        let bound = self.bound_for_size(bound, bytes);
         let mut slices = Vec::new();
         while let Some(entry) = self.held.first_entry().filter(|entry| *entry.key() < bound) {
             let slice = entry.remove();
             self.pinned_bytes -= slice.run.pinned_bytes();
             self.needed_bytes -= slice.needed_bytes();
             let cut = slice.range.start + slice.items().partition_point(|item| R::turn(item) < bound);
-            self.hold(Slice { run: Arc::clone(&slice.run), range: cut..slice.range.end });
+            self.insert_slice(Slice { run: Arc::clone(&slice.run), range: cut..slice.range.end });
             slices.push(Slice { run: slice.run, range: slice.range.start..cut });
         }
         Release { slices, bound }
     }
 
-    /// Walks the runs in order, a stride at a time, until it has passed `bytes` or reached `bound`.
-    fn bound_for(&self, bound: Turn, bytes: usize) -> Turn {
+    /// The turn below which about `bytes` of items are held, or `bound` if that is lower.
+    ///
+    /// It merges the runs coarsely: a stride of several items of one run counts as a single step.
+    fn bound_for_size(&self, bound: Turn, bytes: usize) -> Turn {
         if self.needed_bytes <= bytes {
             return bound;
         }
-        // A release overshoots by up to a stride a run, so many runs need short strides.
+        // A release can exceed `bytes` by one stride for each run, so many runs need short strides.
         let stride_bytes = bytes / self.held.len().max(32);
         let mut unvisited = self.held.iter().peekable();
+        // For each run that has been reached: its items that are in no stride yet, and the size of an item.
         let mut visited: Vec<(&[R::Item], usize)> = Vec::new();
-        let mut strides = BinaryHeap::new();
-        let mut passed = 0;
+        let mut strides: BinaryHeap<Reverse<Stride>> = BinaryHeap::new();
+        let mut passed_bytes = 0;
         loop {
-            let lowest = strides.peek().map_or(bound, |&Reverse((turn, _, _))| bound.min(turn));
+            let lowest = strides.peek().map_or(bound, |Reverse(stride)| bound.min(stride.last_turn));
             let run = if let Some((_, slice)) = unvisited.next_if(|&(&first, _)| first < lowest) {
                 visited.push((slice.items(), (slice.needed_bytes() / slice.range.len()).max(1)));
                 visited.len() - 1
-            } else if let Some(Reverse((turn, run, size))) = strides.pop().filter(|_| lowest < bound) {
-                passed += size;
-                if passed >= bytes {
-                    return turn.next();
+            } else if let Some(Reverse(stride)) = strides.pop().filter(|_| lowest < bound) {
+                passed_bytes += stride.bytes;
+                if passed_bytes >= bytes {
+                    return stride.last_turn.next();
                 }
-                run
+                stride.run
             } else {
                 return bound;
             };
             let (items, item_bytes) = &mut visited[run];
-            let stride = (stride_bytes / *item_bytes).max(4).min(items.len());
-            if let Some(last) = items[..stride].last() {
-                strides.push(Reverse((R::turn(last), run, stride * *item_bytes)));
-                *items = &items[stride..];
+            let length = (stride_bytes / *item_bytes).max(4).min(items.len());
+            if let Some(last) = items[..length].last() {
+                strides.push(Reverse(Stride { last_turn: R::turn(last), run, bytes: length * *item_bytes }));
+                *items = &items[length..];
             }
         }
     }
 }
 
+/// Consecutive items of one run, which [`Reorder::bound_for_size`] counts together.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Stride {
+    last_turn: Turn,
+    /// The index of the run among the visited runs.
+    run: usize,
+    bytes: usize,
+}
+
 /// Where an item is among a release's slices.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Place {
-    /// Which slice.
+    /// The index of the slice.
     pub slice: u32,
-    /// Which item of that slice.
+    /// The index of the item within that slice.
     pub item: u32,
 }
 
 /// The places of all the slices' items, in order of their turns.
 pub fn merge<R: Run>(slices: &[Slice<R>]) -> Vec<Place> {
     let count = slices.iter().map(|slice| slice.range.len()).sum();
-    let (mut turns, mut places) = (Vec::with_capacity(count), Vec::with_capacity(count));
-    // Taken in order of rank, items of one instant need no further sorting.
+    let mut turns = Vec::with_capacity(count);
+    let mut places = Vec::with_capacity(count);
+    // If the slices are concatenated in order of rank, the items of one instant need no further sorting.
     let mut numbered: Vec<_> = (0..).zip(slices).collect();
     numbered.sort_by_key(|(_, slice)| R::turn(&slice.items()[0]).rank);
     for (number, slice) in numbered {
@@ -236,7 +250,8 @@ mod tests {
     }
 
     fn random_turns(rng: &mut fastrand::Rng, ranks: Range<u64>) -> Vec<Turn> {
-        let (start, spread) = (rng.i64(-1_000..1_000), 1 << rng.u32(..40));
+        let start = rng.i64(-1_000..1_000);
+        let spread = 1 << rng.u32(..40);
         let mut time = || if rng.u8(..) == 0 { rng.i64(..) } else { start + rng.i64(0..spread) };
         ranks.map(|rank| Turn { at: Timestamp::from_nanos(time()), rank }).collect()
     }
@@ -247,7 +262,9 @@ mod tests {
             let mut rng = fastrand::Rng::with_seed(seed);
             let count = rng.u64(..2_000);
             let mut turns = random_turns(&mut rng, 0..count);
-            turns.iter_mut().for_each(|turn| turn.rank = rng.u64(..3));
+            for turn in &mut turns {
+                turn.rank = rng.u64(..3);
+            }
             let mut expected: Vec<usize> = (0..turns.len()).collect();
             expected.sort_by_key(|&index| turns[index]);
             assert_eq!(sorted_order(&turns).collect::<Vec<_>>(), expected, "seed {seed}");
@@ -258,7 +275,8 @@ mod tests {
     fn releases_come_in_order_and_near_the_size_asked_for() {
         for seed in 0..200 {
             let mut rng = fastrand::Rng::with_seed(seed);
-            let (mut reorder, mut all) = (Reorder::default(), Vec::new());
+            let mut reorder = Reorder::default();
+            let mut all = Vec::new();
             let runs = rng.u64(1..40);
             for run in 0..runs {
                 let ranks = run * 1_000..run * 1_000 + rng.u64(..300);

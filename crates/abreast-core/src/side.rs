@@ -1,4 +1,4 @@
-//! The two sides, and a value for each.
+//! The two sides of a join or a diff, and a container that holds one value for each side.
 
 use std::fmt;
 use std::ops::{Index, IndexMut};
@@ -57,7 +57,7 @@ impl fmt::Display for Side {
 pub struct Sides<T>([T; 2]);
 
 impl<T> Sides<T> {
-    /// The two values.
+    /// Makes the container from its left value and its right value.
     pub const fn new(left: T, right: T) -> Self {
         Sides([left, right])
     }
@@ -67,7 +67,7 @@ impl<T> Sides<T> {
         Sides(Side::BOTH.map(make))
     }
 
-    /// Makes the left value, then the right, unless one fails.
+    /// Makes the left value, then the right, and stops at the first error.
     pub fn try_from_fn<E>(mut make: impl FnMut(Side) -> Result<T, E>) -> Result<Self, E> {
         Ok(Sides([make(Side::Left)?, make(Side::Right)?]))
     }
@@ -77,17 +77,17 @@ impl<T> Sides<T> {
         self.0.iter()
     }
 
-    /// The same, to change.
+    /// Mutable references to the left value, then the right.
     pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut T> {
         self.0.iter_mut()
     }
 
-    /// Both values, to be changed apart.
+    /// A mutable reference to each value, so that both can be borrowed at once.
     pub fn as_mut(&mut self) -> Sides<&mut T> {
         Sides(self.0.each_mut())
     }
 
-    /// What each value gives.
+    /// Converts the left value, then the right.
     pub fn map<U>(self, convert: impl FnMut(T) -> U) -> Sides<U> {
         Sides(self.0.map(convert))
     }

@@ -1,39 +1,43 @@
-//! Values in numbered slots. The slot freed last is reused first, while it is still in the cache.
+//! A slab allocator: values live in numbered slots, and keep their numbers until they are removed.
+//!
+//! Every operation on one value takes constant time. The slot that was freed last is reused first, because it
+//! is probably still in the cache.
 
 use std::ops::{Index, IndexMut};
 
 use crate::prefetch;
 
-/// The number of a slot. It is below 2³¹, which leaves a bit for callers to use.
+/// The number of a slot. It is below 2³¹, so callers may use the top bit as a flag.
 pub(crate) type Slot = u32;
 
-/// Stands for no slot.
+/// A sentinel that means "no slot".
 pub(crate) const NO_SLOT: Slot = Slot::MAX;
 
-/// Slots come a page at a time, so growing moves nothing and never needs twice the memory.
-pub(crate) const PAGE: usize = 1_024;
+/// How many slots a page has. Slots are allocated a page at a time, so growing moves no value and never needs
+/// twice the memory.
+pub(crate) const PAGE_SLOTS: usize = 1_024;
 
-/// An empty page, whose first slot will have this number.
-pub(crate) fn new_page<T>(first: usize) -> Box<[Option<T>; PAGE]> {
+/// Allocates an empty page, whose first slot will have the number `first`.
+pub(crate) fn new_page<T>(first: usize) -> Box<[Option<T>; PAGE_SLOTS]> {
     assert!(first < 1 << 31, "more than 2^31 records are open in one shard");
-    let page: Box<[Option<T>]> = (0..PAGE).map(|_| None).collect();
-    page.try_into().ok().expect("it has a page's length")
+    let page: Box<[Option<T>]> = (0..PAGE_SLOTS).map(|_| None).collect();
+    page.try_into().ok().expect("the page was collected from exactly PAGE_SLOTS items")
 }
 
 #[derive(Debug)]
 pub(crate) struct Slab<T> {
-    pages: Vec<Box<[Option<T>; PAGE]>>,
+    pages: Vec<Box<[Option<T>; PAGE_SLOTS]>>,
     free: Vec<Slot>,
 }
 
-/// A slot that counts as in use, and is still to be filled.
+/// A slot that has been reserved, and that the caller must fill.
 #[must_use]
-pub(crate) struct Vacancy<'a, T>(&'a mut Option<T>);
+pub(crate) struct VacantSlot<'a, T>(&'a mut Option<T>);
 
-impl<T> Vacancy<'_, T> {
+impl<T> VacantSlot<'_, T> {
     #[inline(always)]
     pub fn fill(self, value: T) {
-        // The slot is empty, so there is nothing to drop and no need to read it first.
+        // The slot is empty, so there is nothing to drop. Forgetting the old value saves reading it.
         std::mem::forget(self.0.replace(value));
     }
 }
@@ -46,13 +50,13 @@ impl<T> Default for Slab<T> {
 
 impl<T> Slab<T> {
     #[inline(always)]
-    fn place(&mut self, slot: Slot) -> &mut Option<T> {
-        &mut self.pages[slot as usize / PAGE][slot as usize % PAGE]
+    fn slot_mut(&mut self, slot: Slot) -> &mut Option<T> {
+        &mut self.pages[slot as usize / PAGE_SLOTS][slot as usize % PAGE_SLOTS]
     }
 
     #[inline(always)]
     pub fn get(&self, slot: Slot) -> Option<&T> {
-        self.pages.get(slot as usize / PAGE)?[slot as usize % PAGE].as_ref()
+        self.pages.get(slot as usize / PAGE_SLOTS)?[slot as usize % PAGE_SLOTS].as_ref()
     }
 
     /// The slot that the next value will get.
@@ -63,50 +67,51 @@ impl<T> Slab<T> {
 
     #[inline(always)]
     pub fn insert(&mut self, value: T) -> Slot {
-        let (slot, vacancy) = self.vacancy();
-        vacancy.fill(value);
+        let (slot, vacant) = self.reserve();
+        vacant.fill(value);
         slot
     }
 
-    /// Finds the slot first, so that a large value can be made in place and not copied there.
+    /// Reserves a slot before its value exists, so that a large value can be built in place and not copied.
     #[inline(always)]
-    pub fn vacancy(&mut self) -> (Slot, Vacancy<'_, T>) {
+    pub fn reserve(&mut self) -> (Slot, VacantSlot<'_, T>) {
         let slot = self.free.pop().unwrap_or_else(|| self.grow());
-        (slot, Vacancy(self.place(slot)))
+        (slot, VacantSlot(self.slot_mut(slot)))
     }
 
+    /// Adds a page and returns its first slot. The page's other slots go on the free list.
     #[cold]
     fn grow(&mut self) -> Slot {
         let first = self.capacity();
         self.pages.push(new_page(first));
-        self.free.extend((first as Slot + 1..(first + PAGE) as Slot).rev());
+        self.free.extend((first as Slot + 1..(first + PAGE_SLOTS) as Slot).rev());
         first as Slot
     }
 
     #[inline(always)]
     pub fn remove(&mut self, slot: Slot) -> T {
         self.free.push(slot);
-        self.place(slot).take().expect("the slot is in use")
+        self.slot_mut(slot).take().expect("callers use a slot only until they remove its value")
     }
 
-    /// Like [`remove`](Self::remove), but drops the value where it is.
+    /// Like [`remove`](Self::remove), but drops the value in place, which saves moving it out.
     #[inline(always)]
     pub fn discard(&mut self, slot: Slot) {
-        let place = self.place(slot);
-        debug_assert!(place.is_some(), "the slot is in use");
-        *place = None;
+        let value = self.slot_mut(slot);
+        debug_assert!(value.is_some(), "callers use a slot only until they remove its value");
+        *value = None;
         self.free.push(slot);
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (Slot, &T)> {
-        let places = self.pages.iter().flat_map(|page| page.iter());
-        (0..).zip(places).filter_map(|(slot, place)| Some((slot, place.as_ref()?)))
+        let values = self.pages.iter().flat_map(|page| page.iter());
+        (0..).zip(values).filter_map(|(slot, value)| Some((slot, value.as_ref()?)))
     }
 
-    /// One more than the highest slot.
+    /// How many slots exist, in use or free.
     #[inline]
     fn capacity(&self) -> usize {
-        self.pages.len() * PAGE
+        self.pages.len() * PAGE_SLOTS
     }
 
     #[inline]
@@ -114,17 +119,19 @@ impl<T> Slab<T> {
         self.capacity() - self.free.len()
     }
 
-    /// Starts loading a slot. Without a branch: for a number out of range it loads some other slot.
+    /// Starts loading two or three cache lines of a slot. A number that is out of range, such as [`NO_SLOT`],
+    /// loads some other slot, which avoids an unpredictable branch.
     #[inline(always)]
     pub fn prefetch(&self, slot: Slot) {
-        if let Some(page) = self.pages.get((slot as usize / PAGE).min(self.pages.len().wrapping_sub(1))) {
+        let last_page = self.pages.len().wrapping_sub(1);
+        if let Some(page) = self.pages.get((slot as usize / PAGE_SLOTS).min(last_page)) {
             for line in 0..size_of::<T>().div_ceil(64).clamp(2, 3) {
-                prefetch(&page[slot as usize % PAGE], size_of::<T>().saturating_sub(1).min(64 * line));
+                prefetch(&page[slot as usize % PAGE_SLOTS], size_of::<T>().saturating_sub(1).min(64 * line));
             }
         }
     }
 
-    /// Memory in use, not counting what the values point to.
+    /// The memory in use, not counting heap memory that the values own.
     pub fn bytes(&self) -> usize {
         self.capacity() * size_of::<Option<T>>() + self.free.capacity() * size_of::<Slot>()
     }
@@ -135,13 +142,15 @@ impl<T> Index<Slot> for Slab<T> {
 
     #[inline(always)]
     fn index(&self, slot: Slot) -> &T {
-        self.pages[slot as usize / PAGE][slot as usize % PAGE].as_ref().expect("the slot is in use")
+        self.pages[slot as usize / PAGE_SLOTS][slot as usize % PAGE_SLOTS]
+            .as_ref()
+            .expect("callers use a slot only until they remove its value")
     }
 }
 
 impl<T> IndexMut<Slot> for Slab<T> {
     #[inline(always)]
     fn index_mut(&mut self, slot: Slot) -> &mut T {
-        self.place(slot).as_mut().expect("the slot is in use")
+        self.slot_mut(slot).as_mut().expect("callers use a slot only until they remove its value")
     }
 }

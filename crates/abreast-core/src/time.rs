@@ -8,6 +8,7 @@ use std::time::{Duration, SystemTime};
 use serde::{Deserialize, Serialize};
 
 const SECOND: i64 = 1_000_000_000;
+/// The name of each unit and its length in nanoseconds, longest first.
 const UNITS: [(&str, i64); 7] = [
     ("d", 86_400 * SECOND),
     ("h", 3_600 * SECOND),
@@ -18,7 +19,7 @@ const UNITS: [(&str, i64); 7] = [
     ("ns", 1),
 ];
 
-/// A setting that cannot be used. The message says what would do.
+/// A setting that cannot be used. The message says what is accepted.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct InvalidValue(String);
@@ -59,7 +60,8 @@ impl Timestamp {
     /// Nanoseconds since 1970.
     #[inline]
     pub fn from_nanos(nanos: i64) -> Self {
-        // One step inside the results of saturated arithmetic, so that no record equals one.
+        // The two extremes are `START` and `END`, and saturated arithmetic stops one short of them. Stop two
+        // short, so that no record's time equals any of those four values.
         Timestamp(nanos.clamp(i64::MIN + 2, i64::MAX - 2))
     }
 
@@ -79,8 +81,9 @@ impl Timestamp {
         self.0
     }
 
+    /// Adds a span, keeping the result strictly between [`START`](Self::START) and [`END`](Self::END).
     #[cold]
-    fn saturated(self, span: Span) -> Timestamp {
+    fn saturating_add(self, span: Span) -> Timestamp {
         Timestamp(self.0.saturating_add(span.0).clamp(i64::MIN + 1, i64::MAX - 1))
     }
 
@@ -104,10 +107,11 @@ impl Add<Span> for Timestamp {
 
     #[inline]
     fn add(self, span: Span) -> Timestamp {
-        // The two extremes are neighbours when wrapped, so one comparison rules out both.
+        // The sum must be neither `START` nor `END`. In wrapping arithmetic those two are neighbours, so one
+        // comparison rules out both.
         match self.0.checked_add(span.0) {
             Some(sum) if sum.wrapping_sub(i64::MAX) as u64 > 1 => Timestamp(sum),
-            _ => self.saturated(span),
+            _ => self.saturating_add(span),
         }
     }
 }
@@ -146,18 +150,18 @@ impl Span {
     /// The longest span.
     pub const MAX: Span = Span(i64::MAX);
 
-    /// So many nanoseconds.
+    /// A span of `nanos` nanoseconds. `i64::MIN` is raised by one, so that every span can be negated.
     #[inline]
     pub const fn from_nanos(nanos: i64) -> Self {
         Span(if nanos == i64::MIN { -i64::MAX } else { nanos })
     }
 
-    /// So many milliseconds, clamped to the range.
+    /// A span of `millis` milliseconds, clamped to the range.
     pub const fn from_millis(millis: i64) -> Self {
         Self::from_nanos(millis.saturating_mul(1_000_000))
     }
 
-    /// So many seconds, clamped to the range.
+    /// A span of `seconds` seconds, clamped to the range.
     pub const fn from_secs(seconds: i64) -> Self {
         Self::from_nanos(seconds.saturating_mul(SECOND))
     }
@@ -192,16 +196,14 @@ impl fmt::Display for Span {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut text = String::from(if self.0 < 0 { "-" } else { "" });
         let mut rest = self.0.abs();
-        // Whole units down to minutes; what is left is one decimal number.
+        // Days, hours and minutes are printed as whole numbers, and the rest as one decimal number:
+        // `1m0.25s`, or `1.5ms` if no larger unit came before.
         for (name, size) in UNITS {
             let is_last = size <= SECOND && (rest >= size || rest < self.0.abs());
             if is_last && rest > 0 {
                 let fraction = format!(".{:09}", rest % size * (SECOND / size));
-                text += &format!(
-                    "{}{}{name}",
-                    rest / size,
-                    fraction.trim_end_matches(['0']).trim_end_matches('.')
-                );
+                let fraction = fraction.trim_end_matches(['0']).trim_end_matches('.');
+                text += &format!("{}{fraction}{name}", rest / size);
                 break;
             } else if rest >= size {
                 text += &format!("{}{name}", rest / size);
@@ -222,13 +224,14 @@ impl FromStr for Span {
             return Ok(Span::ZERO);
         }
         let is_number = |c: char| c.is_ascii_digit() || c == '.';
-        let (mut rest, mut total) = (unsigned, 0);
+        let mut rest = unsigned;
+        let mut total = 0;
         loop {
             let (number, tail) = rest.split_at(rest.find(|c| !is_number(c)).unwrap_or(rest.len()));
             let (unit, tail) = tail.split_at(tail.find(is_number).unwrap_or(tail.len()));
             let unit = if unit == "µs" { "us" } else { unit.trim() };
             let size = UNITS.iter().find(|(name, _)| *name == unit);
-            total += size.and_then(|&(_, size)| scale(number, size)).ok_or_else(|| {
+            total += size.and_then(|&(_, size)| decimal_to_nanos(number, size)).ok_or_else(|| {
                 invalid("is not a duration: give a number and a unit (ns, us, ms, s, m, h or d), such as 90s or 1h30m")
             })?;
             rest = tail;
@@ -241,8 +244,10 @@ impl FromStr for Span {
     }
 }
 
-/// `number` units of `size` nanoseconds. Too large a number gives one that is still too large.
-fn scale(number: &str, size: i64) -> Option<i128> {
+/// Converts a decimal `number` of units, each `size` nanoseconds long, to nanoseconds. Returns `None` if the
+/// number is malformed. A number that overflows is clamped to a value that is still too large for a [`Span`],
+/// so the caller reports it as too long.
+fn decimal_to_nanos(number: &str, size: i64) -> Option<i128> {
     let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
     if whole.is_empty() || fraction.contains('.') {
         return None;
@@ -285,7 +290,7 @@ mod tests {
     }
 
     #[test]
-    fn bad_spans_are_refused() {
+    fn invalid_spans_are_rejected() {
         for text in
             ["", "10", "m", "1x", "1h30", "1..2s", "--1s", "1h-5m", "999999d", "99999999999999999999999s"]
         {

@@ -1,4 +1,4 @@
-//! How far each partition has got, and the clock that follows from that.
+//! Each partition's watermark, and the clock, which is the lowest of those watermarks.
 
 use std::collections::BTreeSet;
 
@@ -6,8 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Span, Timestamp};
 
-/// How many times in a row must agree before a jump is believed.
-const JUMP_WITNESSES: usize = 8;
+/// How many consecutive records must be far ahead before the high mark follows them. One wrong timestamp must
+/// not make the rest of a partition late.
+const RECORDS_TO_CONFIRM_JUMP: usize = 8;
 
 /// One partition's high mark, and the effective times that follow from it.
 ///
@@ -20,16 +21,23 @@ const JUMP_WITNESSES: usize = 8;
 /// ```
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Watermark {
+    /// How far the watermark stays behind the high mark. With `None`, records do not move the watermark.
     disorder: Option<Span>,
+    /// A time that is more than this above the high mark is a jump, which later records must confirm.
     max_jump: Span,
+    /// The high mark: the highest time so far, apart from jumps that are not confirmed.
     high: Timestamp,
+    /// The watermark.
     mark: Timestamp,
-    recent: [Timestamp; JUMP_WITNESSES],
+    /// A ring buffer of the latest records' times.
+    recent: [Timestamp; RECORDS_TO_CONFIRM_JUMP],
+    /// How many records have been stamped, which also gives the next index into `recent`.
     stamped: usize,
 }
 
 impl Watermark {
-    /// Without a `disorder` the watermark never moves, so every record takes effect at its time.
+    /// The watermark of a partition that has had no record. Without a `disorder`, records never move the
+    /// watermark, so every record takes effect at its own time.
     pub fn new(disorder: Option<Span>, max_jump: Span) -> Self {
         let start = Timestamp::START;
         Watermark {
@@ -37,7 +45,7 @@ impl Watermark {
             max_jump,
             high: start,
             mark: start,
-            recent: [start; JUMP_WITNESSES],
+            recent: [start; RECORDS_TO_CONFIRM_JUMP],
             stamped: 0,
         }
     }
@@ -46,7 +54,7 @@ impl Watermark {
     #[inline]
     pub fn stamp(&mut self, time: Timestamp) -> Timestamp {
         let effective = time.max(self.mark);
-        self.recent[self.stamped % JUMP_WITNESSES] = time;
+        self.recent[self.stamped % RECORDS_TO_CONFIRM_JUMP] = time;
         self.stamped = self.stamped.wrapping_add(1);
         if time > self.high {
             self.high = if time - self.high > self.max_jump || self.high == Timestamp::START {
@@ -61,6 +69,8 @@ impl Watermark {
         effective
     }
 
+    /// The new high mark after a jump: the lowest recent time, unless the high mark is above that already. A
+    /// partition's first record needs no confirmation.
     #[cold]
     fn high_after_jump(&mut self, time: Timestamp) -> Timestamp {
         if self.high == Timestamp::START {
@@ -90,6 +100,7 @@ impl Watermark {
 #[derive(Clone, Debug)]
 pub struct Clock {
     watermarks: Vec<Timestamp>,
+    /// The watermark and the number of each unfinished partition, lowest watermark first.
     unfinished: BTreeSet<(Timestamp, usize)>,
 }
 
@@ -102,7 +113,7 @@ impl Clock {
         }
     }
 
-    /// Raises a partition's watermark. A lower one, or one for a finished partition, changes nothing.
+    /// Raises a partition's watermark. Does nothing if `watermark` is lower, or the partition has finished.
     pub fn advance(&mut self, partition: usize, watermark: Timestamp) {
         let old = self.watermarks[partition];
         if watermark > old && self.unfinished.remove(&(old, partition)) {
@@ -111,14 +122,16 @@ impl Clock {
         }
     }
 
-    /// Stops a partition from holding the clock.
+    /// Marks a partition as finished, so that the clock no longer waits for it.
     pub fn finish(&mut self, partition: usize) {
         if let Some(watermark) = self.watermarks.get_mut(partition) {
-            self.unfinished.remove(&(std::mem::replace(watermark, Timestamp::END), partition));
+            let old = std::mem::replace(watermark, Timestamp::END);
+            self.unfinished.remove(&(old, partition));
         }
     }
 
-    /// Lets a partition hold the clock from this watermark on: one that has finished, or the next new one.
+    /// Makes the clock wait for a partition, starting from `watermark`. The partition either has finished
+    /// earlier, or is new and has the next unused number.
     pub fn admit(&mut self, partition: usize, watermark: Timestamp) {
         self.watermarks.resize(self.watermarks.len().max(partition + 1), Timestamp::END);
         self.finish(partition);
@@ -152,7 +165,7 @@ mod tests {
     }
 
     #[test]
-    fn a_wild_time_makes_nothing_late() {
+    fn one_time_far_in_the_future_makes_nothing_late() {
         assert_eq!(effective_times(&[10, 9_999, 11, 12]), [10, 9_999, 11, 12]);
     }
 

@@ -15,7 +15,7 @@ use super::owned::{KeptKey, Owned};
 use super::{
     DiffRules, Doubts, Entered, Incoming, IncomingKey, Machine, Mode, Record, Values, bits, side_of,
 };
-use crate::ids::Ids;
+use crate::ids::RememberedIds;
 use crate::{Identity, Side, Sides, Timestamp};
 
 /// What a record is besides a value.
@@ -62,7 +62,7 @@ pub struct LagChanges {
 
 /// Accounts for every record of two feeds.
 pub struct Auditor<K, H, I> {
-    pub(super) ids: Sides<Ids<I>>,
+    pub(super) ids: Sides<RememberedIds<I>>,
     /// For a side that is at a barrier: that barrier, and all that has come since.
     pub(super) queued: Sides<VecDeque<Queued<K, H>>>,
     pub(super) has_ended: Sides<bool>,
@@ -176,7 +176,7 @@ impl<K: Clone + PartialEq, H: Record, I: Identity> Auditor<K, H, I> {
         if is_own {
             self.book.count_in(side, &record);
         }
-        if identity.is_some_and(|identity| self.repeats(side, identity, record.position())) {
+        if identity.is_some_and(|identity| self.check_and_remember(side, identity, record.position())) {
             if is_own {
                 self.book.set_aside(side, Aside::Duplicate, record);
             }
@@ -213,10 +213,10 @@ impl<K: Clone + PartialEq, H: Record, I: Identity> Auditor<K, H, I> {
         self.ids[side].prefetch(hash);
     }
 
-    fn repeats(&mut self, side: Side, (hash, identity): (u32, I), position: u64) -> bool {
+    fn check_and_remember(&mut self, side: Side, (hash, identity): (u32, I), position: u64) -> bool {
         let instant = |position: u64| Timestamp::from_nanos(i64::try_from(position).unwrap_or(i64::MAX));
         let through = instant(position.saturating_add(self.book.rules.id_for));
-        self.ids[side].repeats(hash, identity, instant(position), Some(through))
+        self.ids[side].check_and_remember(hash, identity, instant(position), Some(through))
     }
 
     /// Takes the end of a side's feed.
@@ -338,7 +338,10 @@ impl<K: Clone + PartialEq, H: Record, I: Identity> Auditor<K, H, I> {
         let in_keys = (self.book.held.iter().sum::<u64>() as usize).saturating_sub(queued);
         let records =
             self.keys.bytes(in_keys) + 2 * queued * size_of::<Queued<K, H>>() + self.book.heap_bytes;
-        (records + self.machine.as_ref().map_or(0, Machine::bytes), self.ids.iter().map(Ids::bytes).sum())
+        (
+            records + self.machine.as_ref().map_or(0, Machine::bytes),
+            self.ids.iter().map(RememberedIds::bytes).sum(),
+        )
     }
 
     /// Keys with how many records wait on them, in no particular order. A key may come more than once.

@@ -3,8 +3,8 @@
 use super::book::Book;
 use super::queues::{Queue, Queues};
 use super::{Fingerprint, IncomingKey, Record, SavedKey, Values};
+use crate::hash_index::HashIndex;
 use crate::slab::{Slab, Slot};
-use crate::table::Table;
 use crate::{Side, Sides};
 
 /// The waiting records of one side and key that are spelled alike; never none.
@@ -19,14 +19,14 @@ struct Bag<K> {
 pub(super) struct Bags<K, H> {
     bags: Slab<Bag<K>>,
     /// Finds the bags of a key and value.
-    table: Table,
+    index: HashIndex,
     queues: Queues<H>,
     key_bytes: usize,
 }
 
 impl<K: Clone, H: Record> Bags<K, H> {
     pub fn new() -> Self {
-        Bags { bags: Slab::default(), table: Table::default(), queues: Queues::default(), key_bytes: 0 }
+        Bags { bags: Slab::default(), index: HashIndex::default(), queues: Queues::default(), key_bytes: 0 }
     }
 
     #[inline(never)]
@@ -41,7 +41,7 @@ impl<K: Clone, H: Record> Bags<K, H> {
         let hash = key.hash() ^ (print.value >> 32) as u32;
         let (mut own, mut oldest_equal) = (None, None::<(u64, Slot)>);
         // Every bag is looked at, so that the order of the table decides nothing.
-        _ = self.table.find(hash, |slot| {
+        _ = self.index.find(hash, |slot| {
             let bag = &self.bags[slot];
             if bag.print.value == print.value && key.is(&bag.key) {
                 let first = self.queues.front(bag.queue).expect("a bag is never empty");
@@ -72,12 +72,12 @@ impl<K: Clone, H: Record> Bags<K, H> {
         let (key_bytes, queue) = (key.heap_bytes() as u32, self.queues.with_room(1, |store| store.open()));
         self.key_bytes += key_bytes as usize;
         let slot = self.bags.insert(Bag { key: key.into_key(), key_bytes, print, side, queue });
-        self.table.insert_new(hash, slot);
+        self.index.insert_new(hash, slot);
         slot
     }
 
     fn remove(&mut self, hash: u32, slot: Slot) {
-        self.table.remove(self.table.find(hash, |each| each == slot).expect("the bag is in the table").0);
+        self.index.remove(self.index.find(hash, |each| each == slot).expect("the bag is in the table").0);
         let bag = self.bags.remove(slot);
         self.key_bytes -= bag.key_bytes as usize;
         self.queues.with_room(0, |store| store.close(bag.queue));
@@ -86,7 +86,7 @@ impl<K: Clone, H: Record> Bags<K, H> {
     /// Reports a side's waiting records whose positions are below `before`.
     pub fn report(&mut self, side: Side, before: u64, book: &mut Book<K, H>) {
         let of_side: Vec<_> =
-            self.table.entries().filter(|&(_, slot)| self.bags[slot].side == side).collect();
+            self.index.entries().filter(|&(_, slot)| self.bags[slot].side == side).collect();
         for (hash, slot) in of_side {
             let Bag { key, queue, .. } = &mut self.bags[slot];
             while self.queues.front(*queue).is_some_and(|first| first.position() < before)
@@ -100,7 +100,7 @@ impl<K: Clone, H: Record> Bags<K, H> {
         }
         if self.bags.len() == 0 {
             // The next barrier must not have to walk a table that was once large.
-            self.table = Table::default();
+            self.index = HashIndex::default();
         }
     }
 
@@ -110,11 +110,11 @@ impl<K: Clone, H: Record> Bags<K, H> {
 
     /// The key of each bag, with how many records it has.
     pub fn keys(&self) -> impl Iterator<Item = (&K, usize)> {
-        self.table.entries().map(|(_, slot)| (&self.bags[slot].key, self.queues.len(self.bags[slot].queue)))
+        self.index.entries().map(|(_, slot)| (&self.bags[slot].key, self.queues.len(self.bags[slot].queue)))
     }
 
     /// Memory in use, not counting what records point to.
     pub fn bytes(&self) -> usize {
-        self.bags.bytes() + self.table.bytes() + self.queues.bytes() + self.key_bytes
+        self.bags.bytes() + self.index.bytes() + self.queues.bytes() + self.key_bytes
     }
 }

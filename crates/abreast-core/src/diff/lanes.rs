@@ -2,7 +2,7 @@
 //! until there are many such.
 
 use super::IncomingKey;
-use crate::table::Table;
+use crate::hash_index::HashIndex;
 
 /// Idle lanes are kept until there are this many.
 const SWEEP_FLOOR: usize = 7_000;
@@ -17,7 +17,7 @@ pub(super) struct Lanes<K, S> {
     /// In the order in which they were opened.
     pub all: Vec<Lane<K, S>>,
     /// Finds a key's place among them.
-    table: Table,
+    index: HashIndex,
     sweep_at: usize,
     /// How many lanes have ever been opened, and the memory that their keys pointed to.
     opened: (usize, usize),
@@ -25,14 +25,14 @@ pub(super) struct Lanes<K, S> {
 
 impl<K, S> Default for Lanes<K, S> {
     fn default() -> Self {
-        Lanes { all: Vec::new(), table: Table::default(), sweep_at: SWEEP_FLOOR, opened: (0, 0) }
+        Lanes { all: Vec::new(), index: HashIndex::default(), sweep_at: SWEEP_FLOOR, opened: (0, 0) }
     }
 }
 
 /// The lanes while none is opened or dropped, in a form that a hot loop can keep in registers.
 pub(super) struct Known<'a, K, S> {
     lanes: &'a mut [Lane<K, S>],
-    table: &'a Table,
+    index: &'a HashIndex,
 }
 
 impl<K, S> Known<'_, K, S> {
@@ -40,7 +40,7 @@ impl<K, S> Known<'_, K, S> {
     #[inline(always)]
     pub fn find(&mut self, key: &impl IncomingKey<K>) -> Option<(usize, &mut S)> {
         let (_, number) = self
-            .table
+            .index
             .find(
                 key.hash(),
                 #[inline(always)]
@@ -54,7 +54,7 @@ impl<K, S> Known<'_, K, S> {
 impl<K, S> Lanes<K, S> {
     #[inline(always)]
     pub fn known(&mut self) -> Known<'_, K, S> {
-        Known { lanes: &mut self.all, table: &self.table }
+        Known { lanes: &mut self.all, index: &self.index }
     }
 
     /// The number of a key's lane, which is opened if there is none.
@@ -69,7 +69,7 @@ impl<K, S> Lanes<K, S> {
     #[inline(never)]
     fn open(&mut self, hash: u32, key_bytes: usize, key: K, state: S) -> usize {
         self.opened = (self.opened.0 + 1, self.opened.1 + key_bytes);
-        self.table.insert_new(hash, self.all.len() as u32);
+        self.index.insert_new(hash, self.all.len() as u32);
         self.all.push(Lane { key, hash, state });
         self.all.len() - 1
     }
@@ -91,15 +91,15 @@ impl<K, S> Lanes<K, S> {
             return;
         }
         self.all.shrink_to(2 * self.sweep_at);
-        self.table = Table::with_capacity(self.all.len() + SWEEP_FLOOR);
+        self.index = HashIndex::with_capacity(self.all.len() + SWEEP_FLOOR);
         for (number, lane) in (0..).zip(&self.all) {
-            self.table.insert_new(lane.hash, number);
+            self.index.insert_new(lane.hash, number);
         }
     }
 
     /// Memory in use, not counting what states point to.
     pub fn bytes(&self) -> usize {
         let mean_key_bytes = self.opened.1.div_ceil(self.opened.0.max(1));
-        size_of_val(&self.all[..]) + self.all.len() * mean_key_bytes + self.table.bytes()
+        size_of_val(&self.all[..]) + self.all.len() * mean_key_bytes + self.index.bytes()
     }
 }

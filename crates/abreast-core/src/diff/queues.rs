@@ -3,7 +3,7 @@
 //! Each queue owns the empty slot that its next value will fill, so no step has to ask whether the
 //! queue is empty. The slot freed last is reused first, while it is still in the cache.
 
-use crate::slab::{NO_SLOT, PAGE, Slot, new_page};
+use crate::slab::{NO_SLOT, PAGE_SLOTS, Slot, new_page};
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Queue {
@@ -26,7 +26,7 @@ impl Queue {
 }
 
 pub(super) struct Queues<T> {
-    pages: Vec<Box<[Option<T>; PAGE]>>,
+    pages: Vec<Box<[Option<T>; PAGE_SLOTS]>>,
     /// For each slot, the next in its queue or among the free ones.
     next: Vec<Slot>,
     free: Slot,
@@ -41,7 +41,7 @@ impl<T> Default for Queues<T> {
 
 /// The store while it does not grow, in a form that a hot loop can keep in registers.
 pub(super) struct Store<'a, T> {
-    pages: &'a mut [Box<[Option<T>; PAGE]>],
+    pages: &'a mut [Box<[Option<T>; PAGE_SLOTS]>],
     next: &'a mut [Slot],
     free: Slot,
     free_count: usize,
@@ -65,17 +65,17 @@ impl<T> Queues<T> {
     fn grow(&mut self) {
         let first = self.next.len();
         self.pages.push(new_page(first));
-        self.next.extend((first + 1..first + PAGE).map(|slot| slot as Slot).chain([self.free]));
-        (self.free, self.free_count) = (first as Slot, self.free_count + PAGE);
+        self.next.extend((first + 1..first + PAGE_SLOTS).map(|slot| slot as Slot).chain([self.free]));
+        (self.free, self.free_count) = (first as Slot, self.free_count + PAGE_SLOTS);
     }
 
     pub fn front(&self, queue: Queue) -> Option<&T> {
-        self.pages[queue.front as usize / PAGE][queue.front as usize % PAGE].as_ref()
+        self.pages[queue.front as usize / PAGE_SLOTS][queue.front as usize % PAGE_SLOTS].as_ref()
     }
 
     pub fn iter(&self, queue: Queue) -> impl Iterator<Item = &T> {
         let slots = std::iter::successors(Some(queue.front), |&slot| Some(self.next[slot as usize]));
-        slots.map_while(|slot| self.pages[slot as usize / PAGE][slot as usize % PAGE].as_ref())
+        slots.map_while(|slot| self.pages[slot as usize / PAGE_SLOTS][slot as usize % PAGE_SLOTS].as_ref())
     }
 
     /// It walks the queue.
@@ -97,7 +97,7 @@ impl<T> Queues<T> {
 impl<T> Store<'_, T> {
     #[inline(always)]
     fn place(&mut self, slot: Slot) -> &mut Option<T> {
-        &mut self.pages[slot as usize / PAGE][slot as usize % PAGE]
+        &mut self.pages[slot as usize / PAGE_SLOTS][slot as usize % PAGE_SLOTS]
     }
 
     #[inline(always)]

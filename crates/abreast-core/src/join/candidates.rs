@@ -7,8 +7,8 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 use crate::Timestamp;
+use crate::hash_index::{BucketIndex, HashIndex};
 use crate::slab::{Slab, Slot};
-use crate::table::{Position, Table};
 
 /// Oldest and newest go by time, then by the order of taking effect.
 pub(super) type Age = (Timestamp, u64);
@@ -32,7 +32,7 @@ pub(super) enum Choice {
 
 #[derive(Debug, Default)]
 pub(super) struct Candidates {
-    table: Table,
+    index: HashIndex,
     crowds: Slab<Crowd>,
     members: usize,
 }
@@ -40,13 +40,13 @@ pub(super) struct Candidates {
 impl Candidates {
     #[inline]
     pub fn prefetch(&self, hash: u32) {
-        self.table.prefetch(hash);
+        self.index.prefetch(hash);
     }
 
     /// The slot that a search for this hash will probably read, or one out of range.
     #[inline]
     pub fn likely_slot(&self, hash: u32) -> Slot {
-        self.table.guess(hash)
+        self.index.likely_value(hash)
     }
 
     /// Any one record of a table value.
@@ -72,7 +72,7 @@ impl Candidates {
         choice: Choice,
         chosen: &mut Vec<Slot>,
     ) -> bool {
-        let Ok((_, value)) = self.table.find(hash, |value| has_key(self.member(value))) else { return false };
+        let Ok((_, value)) = self.index.find(hash, |value| has_key(self.member(value))) else { return false };
         if value & CROWD != 0 {
             return self.choose_in_crowd(value ^ CROWD, times(), choice, chosen);
         }
@@ -109,8 +109,8 @@ impl Candidates {
         has_key: impl Fn(Slot) -> bool,
         age_of: impl Fn(Slot) -> Age,
     ) {
-        match self.table.find(hash, |value| has_key(self.member(value))) {
-            Err(free) => self.table.insert(free, hash, slot),
+        match self.index.find(hash, |value| has_key(self.member(value))) {
+            Err(free) => self.index.insert(free, hash, slot),
             Ok((position, only)) if only & CROWD == 0 => {
                 self.start_crowd(position, [(age_of(only), only), (age, slot)])
             }
@@ -119,9 +119,9 @@ impl Candidates {
     }
 
     #[inline(never)]
-    fn start_crowd(&mut self, position: Position, members: [(Age, Slot); 2]) {
+    fn start_crowd(&mut self, position: BucketIndex, members: [(Age, Slot); 2]) {
         let crowd = self.crowds.insert(Crowd::from(members));
-        self.table.replace(position, crowd | CROWD);
+        self.index.replace(position, crowd | CROWD);
         self.members += 2;
     }
 
@@ -133,8 +133,8 @@ impl Candidates {
 
     #[inline(always)]
     pub fn remove(&mut self, hash: u32, slot: Slot, age: Age) {
-        match self.table.find(hash, |value| value == slot) {
-            Ok((position, _)) => self.table.remove(position),
+        match self.index.find(hash, |value| value == slot) {
+            Ok((position, _)) => self.index.remove(position),
             Err(_) => self.leave_crowd(hash, age),
         }
     }
@@ -142,10 +142,10 @@ impl Candidates {
     #[inline(never)]
     fn leave_crowd(&mut self, hash: u32, age: Age) {
         let held_it = |value| value & CROWD != 0 && self.crowds[value ^ CROWD].remove(&age).is_some();
-        let (position, value) = self.table.find(hash, held_it).expect("the record is a candidate");
+        let (position, value) = self.index.find(hash, held_it).expect("the record is a candidate");
         self.members -= 1;
         if self.crowds[value ^ CROWD].len() == 1 {
-            self.table.replace(position, self.member(value));
+            self.index.replace(position, self.member(value));
             self.crowds.discard(value ^ CROWD);
             self.members -= 1;
         }
@@ -154,11 +154,11 @@ impl Candidates {
     /// One record of each key, with how many that key has.
     pub fn keys(&self) -> impl Iterator<Item = (Slot, usize)> + '_ {
         let count = |value| if value & CROWD == 0 { 1 } else { self.crowds[value ^ CROWD].len() };
-        self.table.entries().map(move |(_, value)| (self.member(value), count(value)))
+        self.index.entries().map(move |(_, value)| (self.member(value), count(value)))
     }
 
     pub fn bytes(&self) -> usize {
-        self.table.bytes()
+        self.index.bytes()
             + self.crowds.bytes()
             + self.crowds.len() * CROWD_BYTES
             + self.members * MEMBER_BYTES

@@ -11,7 +11,7 @@ use super::open::{Open, OpenRecords};
 use super::record::report_turn;
 use super::scribe::{Party, Scribe, Standing, raise};
 use super::{Arrival, Cardinality, Incoming, Kind, Record, Row, Rows, Rules, Tally};
-use crate::ids::Ids;
+use crate::ids::RememberedIds;
 use crate::reorder::Turn;
 use crate::slab::{NO_SLOT, Slot};
 use crate::{Side, Sides, Span, Timestamp};
@@ -54,7 +54,7 @@ pub struct Machine<R: Record> {
     /// From a record's time to the last at which its id is remembered.
     id_lifetime: Span,
     pub(super) open: OpenRecords<R>,
-    pub(super) ids: Sides<Ids<R::Identity>>,
+    pub(super) ids: Sides<RememberedIds<R::Identity>>,
     pub(super) scribe: Scribe,
     /// The latest time in the input, once that is known.
     input_end: Timestamp,
@@ -96,7 +96,12 @@ impl<R: Record> Machine<R> {
         self.scribe.tally.ledger[side].read += 1;
         let is_late = at > time && at > time + self.grace;
         if let Some((hash, identity)) = record.identity()
-            && self.ids[side].repeats(hash, identity, at, (!is_late).then(|| time + self.id_lifetime))
+            && self.ids[side].check_and_remember(
+                hash,
+                identity,
+                at,
+                (!is_late).then(|| time + self.id_lifetime),
+            )
         {
             return self.scribe.enter::<R>(
                 turn,
@@ -263,12 +268,12 @@ impl<R: Record> Machine<R> {
 
     /// How many records are held, and how many ids.
     pub fn held(&self) -> (usize, usize) {
-        (self.open.slots.len(), self.ids.iter().map(Ids::len).sum())
+        (self.open.slots.len(), self.ids.iter().map(RememberedIds::len).sum())
     }
 
     /// The memory of the records that are held, and that of the ids.
     pub fn held_bytes(&self) -> (usize, usize) {
-        (self.open.bytes(), self.ids.iter().map(Ids::bytes).sum())
+        (self.open.bytes(), self.ids.iter().map(RememberedIds::bytes).sum())
     }
 
     /// One record of each key and side, with how many there can still pair; in no particular order.

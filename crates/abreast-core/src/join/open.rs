@@ -8,7 +8,7 @@ use std::ops::RangeInclusive;
 use super::candidates::{Age, Candidates, Choice};
 use super::scribe::{Party, Standing};
 use super::{Arrival, Incoming, Record};
-use crate::deadlines::{Deadline, Deadlines, Ticket};
+use crate::deadlines::{Deadline, DeadlineHandle, DeadlineQueue};
 use crate::slab::{NO_SLOT, Slab, Slot};
 use crate::{Side, Sides, Timestamp};
 
@@ -20,7 +20,7 @@ pub(super) struct Open<R> {
     key_hash: u32,
     /// Under `latest`, the right that this left keeps.
     pub newest: Slot,
-    ticket: Ticket,
+    ticket: DeadlineHandle,
     pub side: Side,
     pub standing: Cell<Option<Standing>>,
     /// Whether its report time has passed.
@@ -50,7 +50,7 @@ fn queue(is_due: bool, side: Side) -> usize {
 pub(super) struct OpenRecords<R> {
     pub slots: Slab<Open<R>>,
     candidates: Sides<Candidates>,
-    queues: [Deadlines; 4],
+    queues: [DeadlineQueue; 4],
     /// No deadline of a queue is before its entry here, and none at all before `earliest`.
     firsts: [Timestamp; 4],
     earliest: Timestamp,
@@ -72,7 +72,7 @@ impl<R: Record> OpenRecords<R> {
     /// Holds a record as no candidate and with no deadline.
     #[inline(always)]
     pub fn hold(&mut self, arrival: Arrival, standing: Option<Standing>, record: impl Incoming<R>) -> Slot {
-        self.hold_with(arrival, standing, record, Ticket::NONE, false)
+        self.hold_with(arrival, standing, record, DeadlineHandle::NONE, false)
     }
 
     /// Holds a record until its report time, and as a candidate if it can still pair.
@@ -120,11 +120,11 @@ impl<R: Record> OpenRecords<R> {
         arrival: Arrival,
         standing: Option<Standing>,
         record: impl Incoming<R>,
-        ticket: Ticket,
+        ticket: DeadlineHandle,
         is_candidate: bool,
     ) -> Slot {
         let (Arrival { side, time, order, key_hash, .. }, standing) = (arrival, Cell::new(standing));
-        let (slot, vacancy) = self.slots.vacancy();
+        let (slot, vacancy) = self.slots.reserve();
         self.heap_bytes += record.hold(
             #[inline(always)]
             move |record| {
@@ -157,7 +157,8 @@ impl<R: Record> OpenRecords<R> {
     #[inline(always)]
     pub fn withdraw(&mut self, slot: Slot) -> &Open<R> {
         let open = &mut self.slots[slot];
-        self.queues[queue(open.is_due, open.side)].cancel(std::mem::replace(&mut open.ticket, Ticket::NONE));
+        self.queues[queue(open.is_due, open.side)]
+            .cancel(std::mem::replace(&mut open.ticket, DeadlineHandle::NONE));
         if std::mem::take(&mut open.is_candidate) {
             self.candidates[open.side].remove(open.key_hash, slot, open.age());
         }
@@ -207,7 +208,7 @@ impl<R: Record> OpenRecords<R> {
     }
 
     #[inline(always)]
-    fn set_deadline(&mut self, queue: usize, deadline: Deadline) -> Ticket {
+    fn set_deadline(&mut self, queue: usize, deadline: Deadline) -> DeadlineHandle {
         self.firsts[queue] = self.firsts[queue].min(deadline.due);
         self.earliest = self.earliest.min(deadline.due);
         self.queues[queue].set(deadline, |slot, ticket| self.slots[slot].ticket = ticket)
@@ -223,7 +224,8 @@ impl<R: Record> OpenRecords<R> {
 
     /// A record's deadline. A right that a left keeps has none.
     pub fn deadline(&self, open: &Open<R>) -> Option<Timestamp> {
-        (open.ticket != Ticket::NONE).then(|| self.queues[queue(open.is_due, open.side)].due(open.ticket))
+        (open.ticket != DeadlineHandle::NONE)
+            .then(|| self.queues[queue(open.is_due, open.side)].due(open.ticket))
     }
 
     #[inline(always)]
@@ -252,7 +254,7 @@ impl<R: Record> OpenRecords<R> {
             }
             self.prefetch_upcoming(queue);
             self.queues[queue].cancel(first.1);
-            self.slots[first.0.slot].ticket = Ticket::NONE;
+            self.slots[first.0.slot].ticket = DeadlineHandle::NONE;
             self.first_of(queue);
             return Some(first.0);
         }
@@ -260,7 +262,7 @@ impl<R: Record> OpenRecords<R> {
 
     /// Brings a queue's entry in `firsts` up to date, and gives its first deadline if that is the earliest.
     #[inline(always)]
-    fn first_of(&mut self, queue: usize) -> Option<(Deadline, Ticket)> {
+    fn first_of(&mut self, queue: usize) -> Option<(Deadline, DeadlineHandle)> {
         let first = self.queues[queue].first();
         self.firsts[queue] = first.map_or(Timestamp::END, |(deadline, _)| deadline.due);
         first.filter(|(deadline, _)| deadline.due == self.earliest)
@@ -269,11 +271,12 @@ impl<R: Record> OpenRecords<R> {
     #[inline(always)]
     fn prefetch_upcoming(&mut self, queue: usize) {
         let (slots, candidates) = (&self.slots, &self.candidates[Side::BOTH[queue % 2]]);
-        self.queues[queue].scout(|upcoming| {
+        self.queues[queue].prefetch_upcoming(|upcoming| {
             slots.prefetch(upcoming.slot);
             candidates.prefetch(upcoming.hash);
         });
-        if let Some(open) = self.queues[queue].halfway_scouted().and_then(|upcoming| slots.get(upcoming.slot))
+        if let Some(open) =
+            self.queues[queue].prefetched_earlier().and_then(|upcoming| slots.get(upcoming.slot))
         {
             slots.prefetch(open.newest);
             open.record.prefetch();
@@ -290,7 +293,7 @@ impl<R: Record> OpenRecords<R> {
 
     pub fn bytes(&self) -> usize {
         let candidates: usize = self.candidates.iter().map(Candidates::bytes).sum();
-        let deadlines: usize = self.queues.iter().map(Deadlines::bytes).sum();
+        let deadlines: usize = self.queues.iter().map(DeadlineQueue::bytes).sum();
         self.slots.bytes() + candidates + deadlines + self.heap_bytes
     }
 }
