@@ -1,10 +1,10 @@
-//! CSV rows, cuts and detection. The first byte is the size of the reads.
+//! Fuzzes the parsing, cutting and detection of CSV. The first byte of the input sets the read size.
 #![no_main]
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
-    if let [step, bytes @ ..] = input {
-        let steps = [usize::from(*step) + 1];
-        abreast_fuzz::csv(bytes, &steps);
-        abreast_fuzz::detection(bytes, &steps);
+    if let [first_byte, bytes @ ..] = input {
+        let read_sizes = [usize::from(*first_byte) + 1];
+        abreast_fuzz::check_csv(bytes, &read_sizes);
+        abreast_fuzz::check_detection(bytes, &read_sizes);
     }
 });

@@ -1,8 +1,9 @@
-//! JSON in each framing. The first byte is the size of the reads.
+//! Fuzzes the parsing of JSON in each framing. The first byte of the input sets the read size.
 #![no_main]
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
-    if let [step, bytes @ ..] = input {
-        abreast_fuzz::json(bytes, &[usize::from(*step) + 1]);
+    if let [first_byte, bytes @ ..] = input {
+        let read_sizes = [usize::from(*first_byte) + 1];
+        abreast_fuzz::check_json(bytes, &read_sizes);
     }
 });

@@ -1,10 +1,10 @@
-//! Times, durations and decimal numbers.
+//! Fuzzes the parsing of times and durations, and the comparison of decimal numbers.
 #![no_main]
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
-    abreast_fuzz::time(text);
-    abreast_fuzz::span(text);
+    abreast_fuzz::check_time(text);
+    abreast_fuzz::check_duration(text);
     if let Some((one, other)) = text.split_once(' ') {
-        abreast_fuzz::numbers(one, other);
+        abreast_fuzz::check_numbers(one, other);
     }
 });

@@ -1,17 +1,17 @@
-//! Cuts a stream of bytes between records, so that the pieces can be parsed apart.
+//! Cuts a stream of bytes between records, so that each block can be parsed independently.
 
 use serde::{Deserialize, Serialize};
 
 use crate::json::{Framer, MAX_DEPTH};
-use crate::{Framing, Syntax, Table, csv};
+use crate::{CsvLayout, Framing, Syntax, csv};
 
 /// Why the rest of an input cannot be split into records.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Malformed {
-    /// A missing or extra comma or bracket in a top-level array.
+pub enum FramingError {
+    /// A top-level array has a missing or extra comma or bracket.
     #[error("the top-level JSON array has a missing or extra comma or bracket here")]
     BrokenArray,
-    /// More follows a top-level array.
+    /// Something other than white space follows a top-level array.
     #[error("more follows the top-level JSON array; if each line is a record, pass --input-format jsonl")]
     AfterArray,
     /// The input ends inside a top-level array.
@@ -25,49 +25,57 @@ pub enum Malformed {
     TooDeep,
 }
 
-/// Finds the cuts in one partition.
+/// Finds the positions at which one partition can be cut into blocks.
 #[derive(Clone, Debug)]
-pub struct Cutter(Rule);
+pub struct Cutter(CutRule);
 
 #[derive(Clone, Debug)]
-enum Rule {
-    Rows(Table),
+enum CutRule {
+    /// Cut after a CSV row. A line feed inside quotes does not end a row.
+    CsvRows(CsvLayout),
+    /// Cut after any line feed.
     Lines,
-    Values(Framer),
+    /// Cut after a JSON value, which may span lines.
+    JsonValues(Framer),
 }
 
-/// What a cutter knows of the bytes before its last cut.
+/// What a cutter remembers about the bytes before its last cut, for a checkpoint.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct CutterState(Option<Framer>);
 
 impl Cutter {
-    /// What it takes to go on from the last cut.
+    /// Returns the state needed to [resume](Self::resume) from the last cut.
     pub fn state(&self) -> CutterState {
-        CutterState(if let Rule::Values(framer) = self.0 { Some(framer) } else { None })
+        CutterState(if let CutRule::JsonValues(framer) = self.0 { Some(framer) } else { None })
     }
 
-    /// Goes on from a cut of the same partition.
+    /// Continues from an earlier cut of the same partition.
     pub fn resume(&mut self, state: CutterState) {
-        state.0.into_iter().for_each(|framer| self.0 = Rule::Values(framer));
+        if let Some(framer) = state.0 {
+            self.0 = CutRule::JsonValues(framer);
+        }
     }
 
-    /// A cutter for what follows the header.
+    /// Creates a cutter for the bytes that follow the header.
     pub fn new(syntax: &Syntax) -> Self {
         Cutter(match syntax {
-            Syntax::Csv(table) => Rule::Rows(table.clone()),
-            Syntax::Json(Framing::Lines | Framing::Messages) => Rule::Lines,
-            Syntax::Json(framing) => Rule::Values(Framer::new(*framing == Framing::Array)),
+            Syntax::Csv(table) => CutRule::CsvRows(table.clone()),
+            Syntax::Json(Framing::Lines | Framing::Messages) => CutRule::Lines,
+            Syntax::Json(framing) => CutRule::JsonValues(Framer::new(*framing == Framing::Array)),
         })
     }
 
-    /// How many of the bytes are whole records; they make a block, and the next call gets the rest.
-    /// An error is about the very start of the bytes. Where the cuts fall never changes the records.
-    pub fn cut(&mut self, bytes: &mut [u8], is_last: bool) -> Result<usize, Malformed> {
+    /// Returns how many leading bytes are whole records. The caller makes a block of those bytes, and passes
+    /// the rest to the next call.
+    ///
+    /// An error always refers to the very start of `bytes`. The positions of the cuts never change which
+    /// records are read.
+    pub fn cut(&mut self, bytes: &mut [u8], is_last: bool) -> Result<usize, FramingError> {
         Ok(match &mut self.0 {
-            Rule::Values(framer) => framer.cut(bytes, is_last)?,
+            CutRule::JsonValues(framer) => framer.cut(bytes, is_last)?,
             _ if is_last => bytes.len(),
-            Rule::Rows(table) => csv::last_row_end(bytes, table).unwrap_or(0),
-            Rule::Lines => memchr::memrchr(b'\n', bytes).map_or(0, |at| at + 1),
+            CutRule::CsvRows(table) => csv::last_row_end(bytes, table).unwrap_or(0),
+            CutRule::Lines => memchr::memrchr(b'\n', bytes).map_or(0, |at| at + 1),
         })
     }
 }

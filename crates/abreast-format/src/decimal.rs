@@ -1,11 +1,16 @@
-//! Decimal numbers of any size, compared without ever being expanded or rounded.
+//! Exact arithmetic on decimal numbers of any size.
+//!
+//! A number borrows the digits of its text and is never rounded. Comparisons never expand an exponent, so
+//! their cost depends only on the number of digits written.
 
 use std::cmp::Ordering;
 use std::hash::{Hash, Hasher};
 use std::ops::Range;
 
-/// `0.DIGITS × 10^exponent`, where the digits are those of `whole` and then `fraction`, and neither
-/// start nor end with a zero. Zero has no digits.
+/// The number `0.DIGITS × 10^exponent`, where `DIGITS` is `whole` followed by `fraction`.
+///
+/// The digits neither start nor end with a zero, and the number zero has no digits. For example, `12.50` has
+/// the digits `125` and the exponent 2.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Decimal<'a> {
     is_negative: bool,
@@ -34,7 +39,8 @@ fn without_trailing_zeros(digits: &[u8]) -> &[u8] {
 }
 
 impl<'a> Decimal<'a> {
-    /// Reads `-12.50`, `.5`, `+7.` or `1e-9`. An exponent beyond 64 bits makes it no number.
+    /// Parses a number such as `-12.50`, `.5`, `+7.` or `1e-9`. Returns `None` for any other text, and for an
+    /// exponent that does not fit in 64 bits.
     pub fn parse(text: &'a [u8]) -> Option<Self> {
         let (is_negative, text) = split_sign(text);
         let (whole, rest) = split_digits(text);
@@ -45,7 +51,8 @@ impl<'a> Decimal<'a> {
             [b'e' | b'E', exponent @ ..] => str::from_utf8(exponent).ok()?.parse().ok()?,
             _ => return None,
         };
-        let (mut whole, mut fraction) = (without_leading_zeros(whole), without_trailing_zeros(fraction));
+        let mut whole = without_leading_zeros(whole);
+        let mut fraction = without_trailing_zeros(fraction);
         let mut exponent = i128::from(written_exponent) + whole.len() as i128;
         if whole.is_empty() {
             exponent -= (fraction.len() - without_leading_zeros(fraction).len()) as i128;
@@ -63,12 +70,14 @@ impl<'a> Decimal<'a> {
         self.whole.iter().chain(self.fraction).map(|digit| digit - b'0')
     }
 
-    /// How many digits stand before the point; none or fewer for a number below one.
+    /// Returns the number of digits before the point. For a number below one, the result is zero or negative:
+    /// `0.001` gives -2.
     pub fn magnitude(self) -> i128 {
         self.exponent
     }
 
-    /// The number times `10^power`, with what is left of the fraction dropped. `None` if it is huge.
+    /// Returns the number times `10^power`, truncated to an integer, or `None` if that has more than 30
+    /// digits.
     pub fn scaled(self, power: u32) -> Option<i128> {
         let length = usize::try_from((self.exponent + i128::from(power)).max(0)).ok().filter(|&n| n <= 30)?;
         let digits = self.digits().chain(std::iter::repeat(0)).take(length);
@@ -77,7 +86,7 @@ impl<'a> Decimal<'a> {
     }
 }
 
-/// A difference is written out only if that takes no more digits than this.
+/// The most digits with which a number or a difference is written out in full.
 const MAX_WRITTEN_DIGITS: i128 = 400;
 
 impl Decimal<'_> {
@@ -89,12 +98,12 @@ impl Decimal<'_> {
         Decimal { is_negative: false, ..self }
     }
 
-    /// The powers of ten that its digits stand for.
+    /// Returns the powers of ten that the digits stand for: `-1..2` for `12.5`.
     fn places(self) -> Range<i128> {
         self.exponent - (self.whole.len() + self.fraction.len()) as i128..self.exponent
     }
 
-    /// The digit for a power of ten, with the number's sign.
+    /// Returns the digit that stands for `10^place`, negated if the number is negative.
     fn digit_at(self, place: i128) -> i128 {
         if !self.places().contains(&place) {
             return 0;
@@ -104,25 +113,33 @@ impl Decimal<'_> {
         i128::from(digit - b'0') * if self.is_negative { -1 } else { 1 }
     }
 
-    /// The number as up to 18 digits, and the power of ten that they are multiplied by.
-    pub fn as_weight(self) -> Option<(i64, i128)> {
-        let places = Some(self.places()).filter(|places| places.end - places.start <= 18)?;
-        Some((
-            places.clone().rev().fold(0, |sum, place| sum * 10 + self.digit_at(place) as i64),
-            places.start,
-        ))
+    /// Returns `(coefficient, power)` such that the number is `coefficient × 10^power`, or `None` if the
+    /// coefficient needs more than 18 digits.
+    pub fn as_coefficient_and_power(self) -> Option<(i64, i128)> {
+        let places = self.places();
+        if places.end - places.start > 18 {
+            return None;
+        }
+        let lowest_place = places.start;
+        let coefficient = places.rev().fold(0, |sum, place| sum * 10 + self.digit_at(place) as i64);
+        Some((coefficient, lowest_place))
     }
 
-    /// The sign of a weighted sum, exactly. It goes from the highest digit down and leaps over places
-    /// where all have none, so `1e999999999` costs no more than `1`.
+    /// Returns the exact sign of the sum of `weight × term` over all `terms`.
+    ///
+    /// The digits are added from the highest place down. Places where no term has a digit are skipped, so
+    /// `1e999999999` costs no more than `1`.
     pub fn sign_of_sum(terms: &[(i64, Decimal<'_>)]) -> Ordering {
-        let beyond_recall: i128 = terms.iter().map(|&(weight, _)| i128::from(weight).abs()).sum();
-        let (mut sum, mut place) = (0_i128, i128::MAX);
+        // Once the partial sum is this large, the lower digits cannot change its sign.
+        let decisive_sum: i128 = terms.iter().map(|&(weight, _)| i128::from(weight).abs()).sum();
+        let mut sum = 0_i128;
+        let mut place = i128::MAX;
         loop {
-            let below =
-                terms.iter().map(|(_, term)| term.places()).filter(|all| all.start < place.min(all.end));
-            match below.map(|places| places.end.min(place) - 1).max() {
-                Some(next) if sum.abs() < beyond_recall => place = if sum == 0 { next } else { place - 1 },
+            let places_of_terms = terms.iter().map(|(_, term)| term.places());
+            let with_lower_digits = places_of_terms.filter(|places| places.start < place.min(places.end));
+            let next_used_place = with_lower_digits.map(|places| places.end.min(place) - 1).max();
+            match next_used_place {
+                Some(next) if sum.abs() < decisive_sum => place = if sum == 0 { next } else { place - 1 },
                 _ => return sum.cmp(&0),
             }
             let digits = terms.iter().map(|&(weight, term)| i128::from(weight) * term.digit_at(place));
@@ -130,29 +147,32 @@ impl Decimal<'_> {
         }
     }
 
-    /// The number in plain digits, unless that takes hundreds.
-    pub fn plain(self) -> Option<String> {
+    /// Writes the number without an exponent, unless that takes more than [`MAX_WRITTEN_DIGITS`].
+    pub fn to_plain_string(self) -> Option<String> {
         self.minus(Decimal { is_negative: false, whole: &[], fraction: &[], exponent: 0 })
     }
 
-    /// `self − other` in plain digits, unless that takes hundreds.
+    /// Writes `self − other` without an exponent, unless that takes more than [`MAX_WRITTEN_DIGITS`].
     pub fn minus(self, other: Decimal<'_>) -> Option<String> {
-        let (one, two) = (self.places(), other.places());
-        let places = one.start.min(two.start).min(0)..one.end.max(two.end).max(0) + 1;
+        let (own, others) = (self.places(), other.places());
+        let places = own.start.min(others.start).min(0)..own.end.max(others.end).max(0) + 1;
         if places.end - places.start > MAX_WRITTEN_DIGITS {
             return None;
         }
         let sign = Self::sign_of_sum(&[(1, self), (-1, other)]) as i128;
-        let (mut backwards, mut carry) = (String::new(), 0);
+        let mut backwards = String::new();
+        let mut carry = 0;
         for place in places {
             let sum = sign * (self.digit_at(place) - other.digit_at(place)) + carry;
-            backwards.extend((place == 0).then_some('.'));
+            if place == 0 {
+                backwards.push('.');
+            }
             backwards.push(char::from(b'0' + sum.rem_euclid(10) as u8));
             carry = sum.div_euclid(10);
         }
         let written: String = backwards.trim_matches('0').chars().rev().collect();
-        let (minus, zero) =
-            (if sign < 0 { "-" } else { "" }, if written.starts_with('.') { "0" } else { "" });
+        let minus = if sign < 0 { "-" } else { "" };
+        let zero = if written.starts_with('.') { "0" } else { "" };
         Some(format!("{minus}{zero}{}", written.trim_end_matches('.')))
     }
 }
@@ -160,7 +180,9 @@ impl Decimal<'_> {
 impl Hash for Decimal<'_> {
     fn hash<H: Hasher>(&self, state: &mut H) {
         (self.is_negative, self.exponent as i64).hash(state);
-        self.digits().for_each(|digit| state.write_u8(digit));
+        for digit in self.digits() {
+            state.write_u8(digit);
+        }
     }
 }
 
@@ -201,7 +223,7 @@ mod tests {
     }
 
     #[test]
-    fn other_texts_are_no_numbers() {
+    fn other_texts_are_not_numbers() {
         for text in
             ["", "-", ".", "e5", "1e", "1.2.3", "1,5", "0x10", "NaN", "1 ", "--1", "1e99999999999999999999"]
         {
@@ -216,7 +238,8 @@ mod tests {
             let [a, b, c] = [(); 3].map(|()| (i128::from(rng.i32(..) >> rng.u32(..32)), rng.u32(..9)));
             let texts = [a, b, c].map(|(digits, power)| format!("{digits}e{}", power as i32 - 4));
             let [a, b, c] = [a, b, c].map(|(digits, power)| digits * 10_i128.pow(power));
-            let ([x, y, z], weight) = (texts.each_ref().map(|text| parse(text).unwrap()), rng.i64(-3..300));
+            let [x, y, z] = texts.each_ref().map(|text| parse(text).unwrap());
+            let weight = rng.i64(-3..300);
             let sign = Decimal::sign_of_sum(&[(1, x), (-1, y), (weight, z)]);
             assert_eq!(sign, (a - b + i128::from(weight) * c).cmp(&0), "{texts:?} {weight}");
             let difference = x.minus(y).unwrap();

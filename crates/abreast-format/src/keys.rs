@@ -1,37 +1,42 @@
-//! The text by which keys, ids and filters compare.
+//! Normalizes keys, ids and filter values, so that equal ones have equal bytes.
+//!
+//! The normalized text is unescaped, trimmed and in Unicode's composed form (NFC). A text that means null
+//! becomes empty, and the fields of a composite key are joined by a separator byte.
 
 use std::borrow::Cow;
 
 use unicode_normalization::{UnicodeNormalization, is_nfc};
 
+use crate::byte_range::ByteRange;
 use crate::cell::Cell;
-use crate::text::{Extent, SEPARATOR, Texts, trim};
+use crate::text::{FIELD_SEPARATOR, TextArena, trim};
 
-/// What the user stated about which texts are the same.
+/// The user's settings for which texts count as equal.
 #[derive(Clone, Debug, Default)]
-pub struct Sameness {
-    /// Texts that mean no value.
+pub struct TextEquality {
+    /// Texts that mean null, such as `NA`.
     pub nulls: Vec<String>,
     /// Whether keys that differ only in case are equal.
     pub ignore_case: bool,
 }
 
-impl Sameness {
-    /// Whether a text that is trimmed, unescaped and ASCII is its own key.
+impl TextEquality {
+    /// Whether no setting is in use, so that a trimmed, unescaped ASCII text is already normalized.
     pub(crate) fn is_plain(&self) -> bool {
         self.nulls.is_empty() && !self.ignore_case
     }
 
-    /// Whether a trimmed text means no value.
+    /// Whether a trimmed text is one of those that mean null.
     pub(crate) fn is_null(&self, text: &[u8]) -> bool {
         self.nulls.iter().any(|null| null.as_bytes() == text)
     }
 }
 
-/// The text in Unicode's composed normal form; with `fold_case`, in a case that all its cases share.
+/// Converts the text to Unicode's composed form (NFC). With `fold_case`, texts that differ only in case get
+/// the same result. Invalid UTF-8 is returned unchanged.
 pub(crate) fn normalized(text: &[u8], fold_case: bool) -> Cow<'_, [u8]> {
     match str::from_utf8(text) {
-        // By way of upper case, so that `ß` meets `SS`, and `ς` meets `σ`.
+        // Converting to upper case first makes `ß` equal to `SS`, and `ς` equal to `σ`.
         Ok(text) if fold_case => Cow::Owned(
             text.nfd()
                 .flat_map(char::to_uppercase)
@@ -45,43 +50,45 @@ pub(crate) fn normalized(text: &[u8], fold_case: bool) -> Cow<'_, [u8]> {
     }
 }
 
-impl Texts<'_> {
-    /// Whether a text that is trimmed and unescaped is in normal form beyond doubt.
+impl TextArena<'_> {
+    /// Whether a range of the block is ASCII, and therefore needs no Unicode normalization.
     #[inline(always)]
-    pub fn is_ascii(&self, extent: Extent) -> bool {
-        self.block_is_ascii || extent.of(self.block).is_ascii()
+    pub fn is_ascii(&self, range: ByteRange) -> bool {
+        self.block_is_ascii || range.slice(self.block).is_ascii()
     }
 
-    /// The text by which a key compares.
+    /// Returns the normalized text of a key, which honours `ignore_case`.
     #[inline(always)]
-    pub fn key(&mut self, cells: &[Cell], sameness: &Sameness) -> Extent {
-        self.comparable(cells, sameness, sameness.ignore_case)
+    pub fn key(&mut self, cells: &[Cell], sameness: &TextEquality) -> ByteRange {
+        self.normalized_text(cells, sameness, sameness.ignore_case)
     }
 
-    /// The text by which an id or a filter compares.
+    /// Returns the normalized text of an id or a filter's field. Case always matters in these.
     #[inline(always)]
-    pub fn exact_key(&mut self, cells: &[Cell], sameness: &Sameness) -> Extent {
-        self.comparable(cells, sameness, false)
+    pub fn case_sensitive_key(&mut self, cells: &[Cell], sameness: &TextEquality) -> ByteRange {
+        self.normalized_text(cells, sameness, false)
     }
 
     #[inline(always)]
-    fn comparable(&mut self, cells: &[Cell], sameness: &Sameness, fold_case: bool) -> Extent {
+    fn normalized_text(&mut self, cells: &[Cell], sameness: &TextEquality, fold_case: bool) -> ByteRange {
         if !fold_case
             && sameness.nulls.is_empty()
-            && cells.iter().all(|cell| !cell.is_escaped() && self.is_ascii(cell.extent))
+            && cells.iter().all(|cell| !cell.is_escaped() && self.is_ascii(cell.range))
         {
-            return self.joined(cells, SEPARATOR);
+            return self.joined(cells, FIELD_SEPARATOR);
         }
         let block = self.block;
-        self.make(|made| {
+        self.add_derived(|derived| {
             for (index, cell) in cells.iter().enumerate() {
-                made.extend((index > 0).then_some(SEPARATOR));
+                if index > 0 {
+                    derived.push(FIELD_SEPARATOR);
+                }
                 match trim(&cell.text(block)) {
                     text if sameness.is_null(text) => {}
                     text if fold_case && text.is_ascii() => {
-                        made.extend(text.iter().map(u8::to_ascii_lowercase))
+                        derived.extend(text.iter().map(u8::to_ascii_lowercase))
                     }
-                    text => made.extend_from_slice(&normalized(text, fold_case)),
+                    text => derived.extend_from_slice(&normalized(text, fold_case)),
                 }
             }
         })

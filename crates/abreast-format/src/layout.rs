@@ -1,4 +1,4 @@
-//! How one partition is written, and a block of it.
+//! The format of one partition, and the blocks that the partition is cut into.
 
 use std::sync::Arc;
 
@@ -7,21 +7,22 @@ use serde::{Deserialize, Serialize};
 
 use crate::time::TimeStyle;
 
-/// What detection found out about a partition.
+/// The detected format of a partition.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Layout {
-    /// How its records are written.
+    /// How the records are written.
     pub syntax: Syntax,
-    /// How its times are written.
+    /// How the times are written.
     pub times: TimeStyle,
     /// Which values had a type before they were turned into text.
-    pub types: Types,
+    pub types: SourceTypes,
 }
 
-/// Which of a partition's values had a type that their text does not show.
+/// Which values of a partition were typed in the source, such as Parquet or xlsx, before the source was
+/// converted to text.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Types {
-    /// None: it was text all along.
+pub enum SourceTypes {
+    /// No value was typed: the source was text.
     #[default]
     None,
     /// The values of these fields were dates or timestamps.
@@ -34,7 +35,7 @@ pub enum Types {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Syntax {
     /// Rows of delimited fields.
-    Csv(Table),
+    Csv(CsvLayout),
     /// JSON objects or arrays.
     Json(Framing),
 }
@@ -42,33 +43,36 @@ pub enum Syntax {
 /// Where one JSON record ends and the next begins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Framing {
-    /// No record spans lines, so a broken one spoils only its own line.
+    /// No record spans lines, so a malformed record affects only its own line.
     Lines,
     /// Records follow each other, and may span lines.
     Sequence,
     /// Records are the elements of one array.
     Array,
-    /// Each is a [message](crate::message), on one line.
+    /// Each record is a [message](crate::message) of a topic, on one line.
     Messages,
 }
 
 /// The dialect and header of a CSV partition.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Table {
-    /// What stands between fields.
+pub struct CsvLayout {
+    /// The byte that separates fields.
     pub delimiter: u8,
-    /// Whether the header has spaces before opening quotes, so that rows are expected to as well.
+    /// Whether the header has spaces after its delimiters. If so, a field whose opening quote follows spaces
+    /// may span lines, like any other quoted field.
     pub padded: bool,
-    /// The columns' names: trimmed, and made distinct. Without a header they are `1`, `2` and so on.
+    /// The columns' names, trimmed and made distinct. Without a header they are `1`, `2` and so on.
     pub columns: Vec<String>,
     /// The header row as written; empty without a header.
     pub header: Vec<u8>,
-    /// The rows above the header, if only their shape says that they are no records.
+    /// The rows above the header, when they were taken for titles from their shape alone. That happens when
+    /// the header has none of the job's fields, so the guess may be wrong.
     pub guessed_titles: Vec<Vec<String>>,
 }
 
-impl Table {
-    /// The column with this name, or else the only one that has it in another case.
+impl CsvLayout {
+    /// Returns the index of the column with this name. Failing that, returns the column whose name differs
+    /// only in case, if there is exactly one.
     pub fn column(&self, name: &str) -> Option<usize> {
         let name = name.trim();
         self.columns.iter().position(|column| column == name).or_else(|| {
@@ -79,32 +83,41 @@ impl Table {
         })
     }
 
+    /// Returns the name given to a column whose header cell is empty, such as `column_3`.
     pub(crate) fn name_for_unnamed(column: usize) -> String {
         format!("column_{}", column + 1)
     }
 
-    /// The columns that the header gave names to.
+    /// Returns the names of the columns whose header cell is not empty.
     pub fn named_columns(&self) -> impl Iterator<Item = &String> {
         let columns = self.columns.iter().enumerate();
         columns.filter(|&(column, name)| *name != Self::name_for_unnamed(column)).map(|(_, name)| name)
     }
 
-    /// For each of `names`, which are distinct, the column that it stands for.
+    /// Returns the index of the column for each of `names`, which must be distinct.
+    ///
+    /// No column is used twice, and an exact match wins. For example, if the only column is `id`, the names
+    /// `ID` and `id` give `None` and `Some(0)`.
     pub fn numbers_among(&self, names: &[String]) -> Vec<Option<usize>> {
-        let is_claimed = |name: &String, column: usize| {
-            *name != self.columns[column] && names.contains(&self.columns[column])
+        let mut is_taken = vec![false; self.columns.len()];
+        let column_for = |name: &String| {
+            let column = self.column(name)?;
+            let exact_name = &self.columns[column];
+            let belongs_to_another_name = name != exact_name && names.contains(exact_name);
+            if belongs_to_another_name || is_taken[column] {
+                return None;
+            }
+            is_taken[column] = true;
+            Some(column)
         };
-        let mut taken = vec![false; self.columns.len()];
-        let number = |name| self.column(name).filter(|&column| !is_claimed(&name.to_owned(), column));
-        let numbers = names.iter().map(|name| number(name.as_str()));
-        numbers.map(|column| column.filter(|&column| !std::mem::replace(&mut taken[column], true))).collect()
+        names.iter().map(column_for).collect()
     }
 }
 
 impl Syntax {
     /// Whether `name`, as the user gave it, refers to the field that the data calls `path`.
     pub(crate) fn refers_to(&self, name: &str, path: &[u8]) -> bool {
-        let in_another_case = |table: &Table| {
+        let in_another_case = |table: &CsvLayout| {
             let may_be = name.as_bytes().eq_ignore_ascii_case(path) || !name.is_ascii();
             may_be
                 && table
@@ -114,22 +127,22 @@ impl Syntax {
         name.as_bytes() == path || self.table().is_some_and(in_another_case)
     }
 
-    /// Whether the same bytes are the same record in both.
-    pub(crate) fn reads_like(&self, other: &Syntax) -> bool {
-        let dialect = |table: &Table| (table.delimiter, table.padded);
+    /// Whether any given bytes parse to the same record under both syntaxes.
+    pub(crate) fn parses_same_as(&self, other: &Syntax) -> bool {
+        let dialect = |table: &CsvLayout| (table.delimiter, table.padded);
         match (self.table(), other.table()) {
             (Some(one), Some(other)) => dialect(one) == dialect(other) && one.columns == other.columns,
             (one, other) => one.is_none() && other.is_none(),
         }
     }
 
-    /// Whether the partition has nothing at all, not even a header.
+    /// Whether the partition is empty, without even a header.
     pub fn is_blank(&self) -> bool {
         self.table().is_some_and(|table| table.columns.is_empty())
     }
 
-    /// The header, if this is CSV.
-    pub fn table(&self) -> Option<&Table> {
+    /// Returns the dialect and header, if the syntax is CSV.
+    pub fn table(&self) -> Option<&CsvLayout> {
         match self {
             Syntax::Csv(table) => Some(table),
             Syntax::Json(_) => None,
@@ -137,44 +150,46 @@ impl Syntax {
     }
 }
 
-/// Whole records of one partition.
+/// A run of whole records from one partition.
 #[derive(Clone, Debug)]
 pub struct Block {
-    /// The records. JSON ones have only white space between them.
+    /// The records. JSON records have only white space between them.
     pub bytes: Vec<u8>,
     /// The physical line, from 1, on which the block starts.
     pub first_line: u64,
-    /// How many line feeds it has.
+    /// The number of line feeds in the block.
     pub lines: u64,
     /// How the partition is written.
     pub layout: Arc<Layout>,
 }
 
 impl Block {
-    /// A block that starts on this line.
+    /// Creates a block that starts on `first_line`.
     pub fn new(bytes: Vec<u8>, first_line: u64, layout: Arc<Layout>) -> Self {
         Block { lines: count_lines(&bytes), bytes, first_line, layout }
     }
 
-    pub(crate) fn followed_by(mut self, made: &[u8]) -> Vec<u8> {
-        self.bytes.reserve_exact(made.len());
-        self.bytes.extend_from_slice(made);
+    /// Returns the block's bytes with the texts derived during parsing appended, so that one buffer serves
+    /// every range.
+    pub(crate) fn into_bytes_with(mut self, derived: &[u8]) -> Vec<u8> {
+        self.bytes.reserve_exact(derived.len());
+        self.bytes.extend_from_slice(derived);
         self.bytes
     }
 }
 
-/// How many line feeds the bytes have.
+/// Counts the line feeds in `bytes`.
 pub fn count_lines(bytes: &[u8]) -> u64 {
     memchr::memchr_iter(b'\n', bytes).count() as u64
 }
 
-/// A partition, as output refers to it.
+/// A partition, with the details that output needs to refer to its records.
 #[derive(Clone, Debug)]
 pub struct Origin {
-    /// Its name, such as the path that it was read from.
+    /// The partition's name, such as the path that it was read from.
     pub name: String,
-    /// Its side.
+    /// The side that the partition belongs to.
     pub side: Side,
-    /// How it is written.
+    /// How the partition is written.
     pub layout: Arc<Layout>,
 }

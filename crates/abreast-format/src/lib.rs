@@ -1,12 +1,13 @@
-//! Bytes to records, and rows to bytes.
+//! Parses bytes into records, and encodes rows as bytes.
 //!
-//! An input is [detected](detect) once, then [cut](Cutter) into [`Block`]s of whole records. A block
-//! is parsed by itself, on any thread, into a batch for the [`join`] or the [`diff`]. A record stays
-//! its original bytes throughout; only the fields that the job names are looked at.
+//! An input's format is [detected](detect) once. The input is then [cut](Cutter) into [`Block`]s of whole
+//! records. Each block is parsed independently, on any thread, into a batch for the [`join`] or the [`diff`].
+//! A record keeps its original bytes throughout, and only the fields that the job names are extracted.
 //!
-//! This crate is a part of [`abreast`](https://docs.rs/abreast), which is the one to depend on. Only
-//! what that crate re-exports is kept compatible between releases.
+//! This crate is a part of [`abreast`](https://docs.rs/abreast). Depend on that crate instead: only the items
+//! that it re-exports are kept compatible between releases.
 
+mod byte_range;
 mod cell;
 pub mod compare;
 mod csv;
@@ -14,25 +15,44 @@ mod cut;
 mod decimal;
 pub mod detect;
 pub mod diff;
-mod fields;
+mod field_presence;
 mod filter;
+mod hash;
+mod identity;
 pub mod join;
 pub mod json;
-mod kept;
 mod keys;
 mod layout;
 pub mod message;
 mod scan;
+mod small_bytes;
 mod text;
 pub mod time;
 
-pub use cut::{Cutter, CutterState, Malformed};
-pub use fields::Sightings;
-pub use kept::{Identity, StoredId};
-pub use keys::Sameness;
-pub use layout::{Block, Framing, Layout, Origin, Syntax, Table, Types, count_lines};
-pub use scan::Fault;
-pub use text::{Hasher, display_key, excerpt, key_fields, message_key};
+pub use cut::{Cutter, CutterState, FramingError};
+pub use field_presence::FieldPresence;
+pub use hash::KeyHasher;
+pub use identity::{Identity, StoredId};
+pub use keys::TextEquality;
+pub use layout::{Block, CsvLayout, Framing, Layout, Origin, SourceTypes, Syntax, count_lines};
+pub use scan::RecordFault;
+pub use text::{display_key, excerpt, key_fields, message_key};
 
-/// How many fields a record may have: as many as a spreadsheet has columns.
+// These aliases are part of the released interface.
+/// An alias of [`CsvLayout`].
+pub use CsvLayout as Table;
+/// An alias of [`FieldPresence`].
+pub use FieldPresence as Sightings;
+/// An alias of [`FramingError`].
+pub use FramingError as Malformed;
+/// An alias of [`KeyHasher`].
+pub use KeyHasher as Hasher;
+/// An alias of [`RecordFault`].
+pub use RecordFault as Fault;
+/// An alias of [`SourceTypes`].
+pub use SourceTypes as Types;
+/// An alias of [`TextEquality`].
+pub use TextEquality as Sameness;
+
+/// The most fields that a record may have. This is the number of columns in a spreadsheet.
 pub const MAX_FIELDS: usize = 16_384;

@@ -1,63 +1,88 @@
-//! Hashes a record's value so that equal records agree. Whatever the comparison might let pass, such as
-//! the spelling of a number or a field with a tolerance, is left out of the hash.
+//! Hashes a record's value so that equal records get equal hashes.
+//!
+//! Anything that a comparison might ignore, such as how a number is written or a field with a tolerance, is
+//! left out of the value's hash. Equal hashes therefore only mark candidates, which must still be compared.
 
 use std::hash::Hash;
 
 use abreast_core::Side;
 use abreast_core::diff::Fingerprint;
 
-use super::{Comparison, Named, Record, Values, is_container, is_within};
-use crate::cell::{Cell, Form};
+use super::{ComparedFields, Comparison, RecordRef, is_within};
+use crate::cell::{Cell, CellForm};
 use crate::decimal::Decimal;
-use crate::scan::{all_fields, last_of_each_name, named_fields, nested_fields};
+use crate::json::is_container;
+use crate::scan::{NamedCell, all_fields, last_of_each_name, named_fields, nested_fields};
 use crate::text::trim;
 use crate::time::calendar_instant;
-use crate::{Hasher, Types};
+use crate::{KeyHasher, SourceTypes};
+
+/// The multiplier of the 64-bit FNV-1a hash, with which field names are hashed.
+const FNV_PRIME: u64 = 0x100_0000_01B3;
 
 impl Comparison {
-    /// `may_have_types` says whether any record of either side may have [`Types`].
+    /// Computes a record's fingerprint. `may_have_types` says whether any record of either side may have
+    /// [`SourceTypes`], in which case dates are hashed by the instant that they stand for.
     pub fn fingerprint(
         &self,
         side: Side,
-        record: Record<'_>,
-        hasher: &Hasher,
+        record: RecordRef<'_>,
+        hasher: &KeyHasher,
         may_have_types: bool,
     ) -> Fingerprint {
-        let (syntax, text) = (&record.layout.syntax, record.text);
-        let mut sum =
-            Sum { comparison: self, side, record, hasher, may_have_types, print: Fingerprint::default() };
+        let syntax = &record.layout.syntax;
+        let text = record.text;
+        let mut builder = FingerprintBuilder {
+            comparison: self,
+            side,
+            record,
+            hasher,
+            may_have_types,
+            fingerprint: Fingerprint::default(),
+        };
         match &self.values {
-            Values::Listed(names) => {
+            ComparedFields::Listed(names) => {
                 for (nth, cell) in named_fields(syntax, text, &names[side]).into_iter().enumerate() {
                     let has_tolerance = |names: &Vec<String>| {
                         self.tolerances.iter().any(|(name, _)| is_within(name, &names[nth]))
                     };
                     if !names.iter().any(has_tolerance) {
-                        sum.value(nth as u64, names[side][nth].as_bytes(), cell, text);
+                        builder.add_value(nth as u64, names[side][nth].as_bytes(), cell, text);
                     }
                 }
             }
-            Values::AllBut(_) if syntax.table().is_some() => {
-                sum.members(0, None, all_fields(syntax, text), text)
+            ComparedFields::AllBut(_) if syntax.table().is_some() => {
+                builder.add_members(0, None, all_fields(syntax, text), text)
             }
-            Values::AllBut(_) => sum.members(0, None, last_of_each_name(all_fields(syntax, text)), text),
+            ComparedFields::AllBut(_) => {
+                builder.add_members(0, None, last_of_each_name(all_fields(syntax, text)), text)
+            }
         }
-        sum.print
+        builder.fingerprint
     }
 }
 
-/// The sum of a hash for each value, which does not depend on their order.
-struct Sum<'a> {
+/// Builds a fingerprint as the sum of one hash for each field, so that the order of the fields does not
+/// matter.
+struct FingerprintBuilder<'a> {
     comparison: &'a Comparison,
     side: Side,
-    record: Record<'a>,
-    hasher: &'a Hasher,
+    record: RecordRef<'a>,
+    hasher: &'a KeyHasher,
     may_have_types: bool,
-    print: Fingerprint,
+    fingerprint: Fingerprint,
 }
 
-impl Sum<'_> {
-    fn members(&mut self, label: u64, parent: Option<&[u8]>, fields: Vec<Named<'_>>, bytes: &[u8]) {
+impl FingerprintBuilder<'_> {
+    /// Adds each field that is compared and has no tolerance. `parent` is the path of the object that holds
+    /// the fields, if they are nested, and `path_hash` is the hash of that path.
+    fn add_members(
+        &mut self,
+        path_hash: u64,
+        parent: Option<&[u8]>,
+        fields: Vec<NamedCell<'_>>,
+        bytes: &[u8],
+    ) {
         for (name, cell) in fields {
             let nested = parent.map(|parent| [parent, b".", &name].concat());
             let path = nested.as_deref().unwrap_or(&name);
@@ -65,47 +90,54 @@ impl Sum<'_> {
             if !self.comparison.leaves_out(self.side, &self.record.layout.syntax, path)
                 && !self.comparison.tolerances.iter().any(has_tolerance)
             {
-                let label = lower_case(&name)
-                    .fold(!label, |label, byte| (label ^ u64::from(byte)).wrapping_mul(0x100_0000_01B3));
-                self.value(label, path, cell, bytes);
+                let path_hash = lower_case(&name).fold(!path_hash, |path_hash, byte| {
+                    (path_hash ^ u64::from(byte)).wrapping_mul(FNV_PRIME)
+                });
+                self.add_value(path_hash, path, cell, bytes);
             }
         }
     }
 
-    fn value(&mut self, label: u64, path: &[u8], cell: Cell, bytes: &[u8]) {
+    /// Adds one field's value. `path_hash` identifies the field, so that swapping two fields' values changes
+    /// the sum.
+    fn add_value(&mut self, path_hash: u64, path: &[u8], cell: Cell, bytes: &[u8]) {
         let untrimmed = cell.text(bytes);
         let text = trim(&untrimmed);
-        let spelled = if self.comparison.exact { &untrimmed[..] } else { text };
-        if cell.form != Form::Absent && !cell.is_nested() {
-            let spelling = (label, cell.kind() as u8, self.record.layout.types == Types::None, spelled);
-            self.print.spelling = self.print.spelling.wrapping_add(self.hasher.hash_widely(spelling));
+        let written = if self.comparison.exact { &untrimmed[..] } else { text };
+        // The second hash covers the type and the exact text, and so tells `1.0` from `1`.
+        if cell.form != CellForm::Absent && !cell.is_nested() {
+            let spelling =
+                (path_hash, cell.kind() as u8, self.record.layout.types == SourceTypes::None, written);
+            self.fingerprint.spelling = self.fingerprint.spelling.wrapping_add(self.hasher.hash_64(spelling));
         }
         if text.is_empty() || self.comparison.sameness.is_null(text) {
             return;
         }
         if matches!(text[0], b'{' | b'[') && is_container(text) {
-            return self.members(label, Some(path), last_of_each_name(nested_fields(text, 0)), text);
+            return self.add_members(path_hash, Some(path), last_of_each_name(nested_fields(text, 0)), text);
         }
         let number = Decimal::parse(text);
-        // A number may be a compact date, however it is spelled.
+        // A number with 8 or 14 digits before the point may be a compact date such as `20260301`, even if it
+        // is written as `2.0260301e7`.
         let instant = match number {
             _ if !self.may_have_types => None,
             Some(number) if !matches!(number.magnitude(), 8 | 14) => None,
-            Some(number) => number.plain().and_then(|plain| calendar_instant(plain.as_bytes())),
+            Some(number) => number.to_plain_string().and_then(|plain| calendar_instant(plain.as_bytes())),
             None => calendar_instant(text),
         };
         match (instant, number) {
-            (Some(instant), _) => self.add(label, instant.as_nanosecond()),
-            (None, Some(number)) => self.add(label, number),
-            (None, None) => self.add(label, text),
+            (Some(instant), _) => self.add_hash(path_hash, instant.as_nanosecond()),
+            (None, Some(number)) => self.add_hash(path_hash, number),
+            (None, None) => self.add_hash(path_hash, text),
         }
     }
 
-    fn add(&mut self, label: u64, value: impl Hash) {
-        self.print.value = self.print.value.wrapping_add(self.hasher.hash_widely((label, value)));
+    fn add_hash(&mut self, path_hash: u64, value: impl Hash) {
+        self.fingerprint.value = self.fingerprint.value.wrapping_add(self.hasher.hash_64((path_hash, value)));
     }
 }
 
+/// Returns the bytes of a name in lower case. An ASCII name needs no allocation.
 fn lower_case(name: &[u8]) -> impl Iterator<Item = u8> + '_ {
     let (ascii, other) = if name.is_ascii() {
         (name, String::new())

@@ -2,18 +2,21 @@
 
 use abreast_core::{InvalidValue, Side};
 
-use super::{Comparison, Values};
+use super::{ComparedFields, Comparison};
 
-/// Whether a name is a field's, in any case, or a path into it.
+/// Whether `name` is `field` or a dotted path into it, ignoring case. For example, `Order.id` is within
+/// `order`, but `orders` is not.
 pub fn is_within(name: &str, field: &str) -> bool {
     let (name, field) = (name.to_lowercase(), field.to_lowercase());
     name.strip_prefix(&field).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
 }
 
 impl Comparison {
-    /// Fails if the sides' lists do not pair up, or a tolerance would have no effect or two meanings.
+    /// Checks the settings. Fails if the sides list different numbers of key or compared fields, if a
+    /// tolerance names a field that is not compared, or if one field has conflicting tolerances.
     pub fn validate(&self) -> Result<(), InvalidValue> {
-        let listed = if let Values::Listed(names) = &self.values { Some(("compared", names)) } else { None };
+        let listed =
+            if let ComparedFields::Listed(names) = &self.values { Some(("compared", names)) } else { None };
         for (what, names) in [("key", &self.key)].into_iter().chain(listed) {
             let [left, right] = Side::BOTH.map(|side| names[side].len());
             if left != right {
@@ -26,12 +29,12 @@ impl Comparison {
             let is_among = |fields: &Vec<String>| fields.iter().any(|field| is_within(name, field));
             let mut earlier = self.tolerances[..nth].iter().filter(|(other, _)| other == name);
             let problem = match &self.values {
-                Values::Listed(names) if !names.iter().any(is_among) => "--compare does not list it",
-                Values::AllBut(_) if self.key.iter().all(is_among) => {
+                ComparedFields::Listed(names) if !names.iter().any(is_among) => "--compare does not list it",
+                ComparedFields::AllBut(_) if self.key.iter().all(is_among) => {
                     "it is part of the key, and keys must be equal"
                 }
-                Values::AllBut(ignored) if is_among(ignored) => "--ignore leaves it out",
-                _ if earlier.any(|(_, other)| !other.goes_with(tolerance)) => {
+                ComparedFields::AllBut(ignored) if is_among(ignored) => "--ignore leaves it out",
+                _ if earlier.any(|(_, other)| !other.combines_with(tolerance)) => {
                     "it has one already; only an amount and a share go together"
                 }
                 _ => continue,
@@ -41,12 +44,12 @@ impl Comparison {
         Ok(())
     }
 
-    /// The fields whose tolerance is a duration.
+    /// Returns the fields whose tolerance is a duration, and whose values are therefore read as times.
     pub fn time_fields(&self) -> impl Iterator<Item = &String> {
         self.tolerances.iter().filter(|(_, tolerance)| tolerance.as_span().is_some()).map(|(name, _)| name)
     }
 
-    /// The fields that `--numeric` and `--tolerance` name.
+    /// Returns the fields that `--numeric` and `--tolerance` name.
     pub fn special_fields(&self) -> impl Iterator<Item = &String> {
         self.numeric.iter().chain(self.tolerances.iter().map(|(name, _)| name))
     }

@@ -7,16 +7,23 @@ use abreast_core::{InvalidValue, Span};
 
 use crate::decimal::Decimal;
 
-/// How far apart two values of a field may be, bounds included. It parses from an amount such as `0.01`,
-/// from a share of the larger value such as `0.5%`, or from a duration such as `5ms`, for times.
+/// How far apart two values of a field may be and still be equal. The bound is inclusive.
+///
+/// A tolerance parses from an amount such as `0.01`, from a percentage of the larger value such as `0.5%`,
+/// or, for times, from a duration such as `5ms`.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Tolerance(Measure);
+pub struct Tolerance(ToleranceKind);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-enum Measure {
-    Amount(String),
-    /// A percentage as it was written, and as a share: digits, and the power of ten that they count.
-    Share(String, i64, i128),
+enum ToleranceKind {
+    /// An absolute amount, as the user wrote it.
+    Absolute(String),
+    /// A share of the larger value, equal to `coefficient × 10^power`. `text` is the percentage as written.
+    Relative {
+        text: String,
+        coefficient: i64,
+        power: i128,
+    },
     Time(Span),
 }
 
@@ -26,16 +33,19 @@ impl FromStr for Tolerance {
     fn from_str(text: &str) -> Result<Self, InvalidValue> {
         let text = text.trim();
         let share = |percent: &str| {
-            let (digits, power) = Decimal::parse(percent.trim().as_bytes())?.as_weight()?;
-            Some(Measure::Share(text.to_owned(), digits, power - 2))
+            let (coefficient, power) =
+                Decimal::parse(percent.trim().as_bytes())?.as_coefficient_and_power()?;
+            Some(ToleranceKind::Relative { text: text.to_owned(), coefficient, power: power - 2 })
         };
-        let measure = match text.strip_suffix('%') {
+        let kind = match text.strip_suffix('%') {
             _ if text.starts_with('-') => None,
             Some(percent) => share(percent),
-            None if Decimal::parse(text.as_bytes()).is_some() => Some(Measure::Amount(text.to_owned())),
-            None => text.parse().ok().map(Measure::Time),
+            None if Decimal::parse(text.as_bytes()).is_some() => {
+                Some(ToleranceKind::Absolute(text.to_owned()))
+            }
+            None => text.parse().ok().map(ToleranceKind::Time),
         };
-        measure.map(Tolerance).ok_or_else(|| {
+        kind.map(Tolerance).ok_or_else(|| {
             InvalidValue::new(format!(
                 "'{text}' is not a tolerance: give an amount such as 0.01, a share such as 0.5%, or a duration \
                  such as 5ms, none of them negative"
@@ -47,39 +57,44 @@ impl FromStr for Tolerance {
 impl fmt::Display for Tolerance {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.0 {
-            Measure::Amount(text) | Measure::Share(text, ..) => f.pad(text),
-            Measure::Time(span) => span.fmt(f),
+            ToleranceKind::Absolute(text) | ToleranceKind::Relative { text, .. } => f.pad(text),
+            ToleranceKind::Time(span) => span.fmt(f),
         }
     }
 }
 
 impl Tolerance {
     pub(super) fn as_span(&self) -> Option<Span> {
-        if let Measure::Time(span) = self.0 { Some(span) } else { None }
+        if let ToleranceKind::Time(span) = self.0 { Some(span) } else { None }
     }
 
-    /// Whether one field can have both: an amount and a share, of which either is then enough.
-    pub(super) fn goes_with(&self, other: &Tolerance) -> bool {
+    /// Whether one field may have both tolerances. Only an amount and a percentage combine, and values are
+    /// then equal if either tolerance covers them.
+    pub(super) fn combines_with(&self, other: &Tolerance) -> bool {
         matches!(
             (&self.0, &other.0),
-            (Measure::Amount(_), Measure::Share(..)) | (Measure::Share(..), Measure::Amount(_))
+            (ToleranceKind::Absolute(_), ToleranceKind::Relative { .. })
+                | (ToleranceKind::Relative { .. }, ToleranceKind::Absolute(_))
         )
     }
 
+    /// Whether two numbers are within this tolerance. A duration covers no numbers.
     pub(super) fn covers(&self, one: Decimal<'_>, other: Decimal<'_>) -> bool {
+        // This tests `|one − other| ≤ weight × limit`, once for each sign of the difference.
         let is_within = |weight: i64, limit: Decimal<'_>| {
             [1, -1]
                 .iter()
                 .all(|&sign| Decimal::sign_of_sum(&[(sign, one), (-sign, other), (-weight, limit)]).is_le())
         };
         match self.0 {
-            Measure::Amount(ref text) => {
-                is_within(1, Decimal::parse(text.as_bytes()).expect("it was parsed before"))
+            ToleranceKind::Absolute(ref text) => is_within(
+                1,
+                Decimal::parse(text.as_bytes()).expect("`from_str` accepts only an amount that parses"),
+            ),
+            ToleranceKind::Relative { coefficient, power, .. } => {
+                [one, other].iter().any(|base| is_within(coefficient, base.abs().times_ten_to(power)))
             }
-            Measure::Share(_, digits, power) => {
-                [one, other].iter().any(|base| is_within(digits, base.abs().times_ten_to(power)))
-            }
-            Measure::Time(_) => false,
+            ToleranceKind::Time(_) => false,
         }
     }
 }

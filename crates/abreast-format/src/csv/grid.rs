@@ -1,90 +1,110 @@
-//! The quick way through a block of CSV that is regular: every line is one row with the header's number
-//! of fields, and quotes stand only where RFC 4180 puts them. All separators are found in one sweep.
+//! The fast path for CSV: finds every separator of a regular block in one sweep.
+//!
+//! A block is regular if every line is one row with the header's number of fields, and quotes occur only
+//! where RFC 4180 allows them. Any other block is read by [`RowReader`](super::RowReader).
 
-use super::masks::{Masks, padded};
-use crate::Table;
-use crate::text::Extent;
+use super::masks::{ChunkMasks, padded};
+use crate::CsvLayout;
+use crate::byte_range::ByteRange;
 
+/// The position of every field in a regular block.
 pub(crate) struct Grid<'a> {
     bytes: &'a [u8],
-    /// Where each field starts, and then the end of the block.
+    /// The offset of each field, followed by the length of the block.
     starts: Vec<u32>,
+    /// The number of fields in each row.
     width: usize,
+    /// Whether any field has a doubled quote.
     has_escapes: bool,
 }
 
 #[derive(Clone, Copy)]
 pub(crate) struct GridRow<'a> {
     bytes: &'a [u8],
-    /// Where each field starts, and then the next row.
+    /// The offset of each field, followed by the offset of the next row.
     starts: &'a [u32],
-    /// Without its line ending.
-    pub text: Extent,
+    /// The row, without its line ending.
+    pub text: ByteRange,
     has_escapes: bool,
 }
 
-/// What one chunk of 64 bytes tells the next, in the lowest bit or in all.
+/// The state of quoting that one chunk of 64 bytes passes on to the next.
 #[derive(Default)]
-struct Quoting {
+struct QuoteState {
+    /// All ones if the chunk ended inside a quoted field, and otherwise zero.
     is_inside: u64,
+    /// One if the chunk's last byte was a closing quote, and otherwise zero.
     follows_close: u64,
+    /// Whether a doubled quote has been seen so far.
     has_escapes: bool,
 }
 
-impl Quoting {
-    /// The separators that are outside quotes, or `None` if a quote is out of place.
+impl QuoteState {
+    /// Returns the mask of the separators outside quotes in the chunk at offset `base`, or `None` if a quote
+    /// is where RFC 4180 does not allow one.
     #[inline(always)]
-    fn outside(
+    fn separators_outside_quotes(
         &mut self,
         bytes: &[u8],
         base: usize,
         delimiter: u8,
-        Masks { separators, quotes }: Masks,
+        ChunkMasks { separators, quotes }: ChunkMasks,
     ) -> Option<u64> {
+        // A prefix XOR of the quotes sets the bits from each opening quote up to its closing quote.
         let inside = [1, 2, 4, 8, 16, 32].into_iter().fold(quotes, |parity, shift| parity ^ parity << shift)
             ^ self.is_inside;
-        let (opens, closes, separators) = (quotes & inside, quotes & !inside, separators & !inside);
+        let (opens, closes) = (quotes & inside, quotes & !inside);
+        let separators = separators & !inside;
         let follows_separator = base == 0 || bytes[base - 1] == delimiter || bytes[base - 1] == b'\n';
         let after_close = closes << 1 | self.follows_close;
+        // An opening quote must start a field, or be the second of a doubled quote.
         if opens & !(separators << 1 | u64::from(follows_separator) | after_close) != 0 {
             return None;
         }
-        let mut unexplained = after_close & !(separators | quotes);
-        while unexplained != 0 {
+        // A closing quote must be followed by a separator, another quote or CRLF.
+        let mut needs_crlf = after_close & !(separators | quotes);
+        while needs_crlf != 0 {
             bytes
-                .get(base + unexplained.trailing_zeros() as usize..)
+                .get(base + needs_crlf.trailing_zeros() as usize..)
                 .filter(|rest| rest.starts_with(b"\r\n"))?;
-            unexplained &= unexplained - 1;
+            needs_crlf &= needs_crlf - 1;
         }
         self.has_escapes |= opens & after_close != 0;
-        (self.is_inside, self.follows_close) = (((inside as i64) >> 63) as u64, closes >> 63);
+        self.is_inside = ((inside as i64) >> 63) as u64;
+        self.follows_close = closes >> 63;
         Some(separators)
     }
 }
 
 impl<'a> Grid<'a> {
-    /// The grid of a block with so many line feeds, if it is regular.
+    /// Indexes a block that has `lines` line feeds, or returns `None` if the block is not regular.
     #[inline(never)]
-    pub fn new(bytes: &'a [u8], table: &Table, lines: u64) -> Option<Self> {
+    pub fn new(bytes: &'a [u8], table: &CsvLayout, lines: u64) -> Option<Self> {
         let width = table.columns.len();
         let fields = (lines as usize)
             .checked_mul(width)
             .filter(|&fields| fields <= bytes.len() && bytes.ends_with(b"\n"))?;
-        let (mut starts, mut found, mut quoting) = (vec![0; fields + 1 + 64], 1, Quoting::default());
+        // The 64 spare slots let every chunk write its offsets without counting them first.
+        let mut starts = vec![0; fields + 1 + 64];
+        let mut found = 1;
+        let mut quoting = QuoteState::default();
         let (chunks, tail) = bytes.as_chunks::<64>();
         for (number, chunk) in chunks.iter().chain([&padded(tail)]).enumerate() {
-            let (base, masks) = (number * 64, Masks::of(chunk, table.delimiter));
+            let base = number * 64;
+            let masks = ChunkMasks::of(chunk, table.delimiter);
             let mut separators = match masks.quotes | quoting.is_inside | quoting.follows_close {
                 0 => masks.separators,
-                _ => quoting.outside(bytes, base, table.delimiter, masks)?,
+                _ => quoting.separators_outside_quotes(bytes, base, table.delimiter, masks)?,
             };
-            // Written in whole groups, since a loop that ends with the separators ends unpredictably.
-            let places = starts.get_mut(found..)?.first_chunk_mut::<64>()?;
+            // Offsets are written four at a time, because a loop that stopped exactly at the last separator
+            // would often be mispredicted.
+            let slots = starts.get_mut(found..)?.first_chunk_mut::<64>()?;
             found += separators.count_ones() as usize;
-            for group in places.as_chunks_mut::<4>().0 {
-                for place in group {
-                    // The top bit spares a check for zero; what it adds is past the last that counts.
-                    *place = base as u32 + 1 + (separators | 1 << 63).trailing_zeros();
+            for group in slots.as_chunks_mut::<4>().0 {
+                for slot in group {
+                    // Setting the top bit avoids a check for zero. The false offsets that result lie beyond
+                    // `found`, so they are overwritten or truncated.
+                    *slot = base as u32 + 1 + (separators | 1 << 63).trailing_zeros();
                     separators &= separators.wrapping_sub(1);
                 }
                 if separators == 0 {
@@ -93,7 +113,8 @@ impl<'a> Grid<'a> {
             }
         }
         starts.truncate(fields + 1);
-        // With the right number of separators, and a line feed as each row's last, none is elsewhere.
+        // If the number of separators is right, and each row's last separator is a line feed, then no line
+        // feed is anywhere else.
         let ends_line = |row: &[u32]| bytes[row[width - 1] as usize - 1] == b'\n';
         let is_regular = found == fields + 1 && starts[1..].chunks_exact(width).all(ends_line);
         is_regular.then_some(Grid { bytes, starts, width, has_escapes: quoting.has_escapes })
@@ -111,12 +132,14 @@ impl<'a> Grid<'a> {
     }
 }
 
+/// A cursor over the rows of a [`Grid`].
 #[derive(Clone, Copy)]
 pub(crate) struct GridRows<'a> {
     bytes: &'a [u8],
     starts: &'a [u32],
     width: usize,
     has_escapes: bool,
+    /// Whether the block has any carriage return, so that rows may end with CRLF.
     has_returns: bool,
 }
 
@@ -130,8 +153,8 @@ impl<'a> GridRows<'a> {
         let GridRows { bytes, width, has_escapes, .. } = *self;
         let starts = self.starts.get(..=width)?;
         self.starts = &self.starts[width..];
-        let mut text = Extent { start: starts[0], end: starts[width] - 1 };
-        if self.has_returns && text.of(bytes).ends_with(b"\r") {
+        let mut text = ByteRange { start: starts[0], end: starts[width] - 1 };
+        if self.has_returns && text.slice(bytes).ends_with(b"\r") {
             text.end -= 1;
         }
         Some(GridRow { bytes, starts, text, has_escapes })
@@ -141,23 +164,25 @@ impl<'a> GridRows<'a> {
 impl GridRow<'_> {
     #[inline(always)]
     pub fn first_byte(self) -> Option<u8> {
-        self.text.of(self.bytes).first().copied()
+        self.text.slice(self.bytes).first().copied()
     }
 
-    pub fn with_ending(self) -> Extent {
-        Extent { start: self.text.start, end: self.starts[self.starts.len() - 1] }
+    /// Returns the row's range, including its line ending.
+    pub fn with_ending(self) -> ByteRange {
+        ByteRange { start: self.text.start, end: self.starts[self.starts.len() - 1] }
     }
 
-    /// A field's text, if that is not empty and has nothing to trim or unescape.
+    /// Returns a field's text without its quotes, if the text is not empty and has nothing to trim or
+    /// unescape.
     #[inline(always)]
-    pub fn plain(self, column: usize) -> Option<Extent> {
+    pub fn plain(self, column: usize) -> Option<ByteRange> {
         let field =
-            Extent { start: self.starts[column], end: (self.starts[column + 1] - 1).min(self.text.end) };
+            ByteRange { start: self.starts[column], end: (self.starts[column + 1] - 1).min(self.text.end) };
         if field.is_plain(self.bytes) {
             return Some(field);
         }
-        let [b'"', inner @ .., b'"'] = field.of(self.bytes) else { return None };
-        let unquoted = Extent { start: field.start + 1, end: field.end - 1 };
+        let [b'"', inner @ .., b'"'] = field.slice(self.bytes) else { return None };
+        let unquoted = ByteRange { start: field.start + 1, end: field.end - 1 };
         (unquoted.is_plain(self.bytes) && !(self.has_escapes && inner.contains(&b'"'))).then_some(unquoted)
     }
 }

@@ -1,8 +1,8 @@
-//! CSV as RFC 4180 has it, and a stated reading of what it forbids.
+//! Reads and writes CSV according to RFC 4180, with a fixed rule for the quotes that the RFC forbids.
 //!
-//! A quote opens a quoted field only at the start of the field, and only if it is closed right before
-//! a delimiter or the end of a row; spaces around the quotes do not count. Any other quote is a
-//! character like the rest. So a stray quote never swallows the rows after it.
+//! A quote opens a quoted field only if it is at the start of the field, and is closed right before a
+//! delimiter or the end of a row. Spaces around the quotes are ignored. Any other quote is an ordinary
+//! character, as in `5" disk`, so a stray quote never swallows the rows after it.
 
 mod grid;
 mod masks;
@@ -10,33 +10,35 @@ mod rows;
 mod write;
 
 pub(crate) use grid::{Grid, GridRows};
-pub(crate) use rows::{Row, Rows, last_row_end};
+pub(crate) use rows::{CsvRow, RowReader, last_row_end};
 pub(crate) use write::write_field;
 
-use crate::cell::{Cell, Form};
-use crate::text::{Extent, is_space};
+use crate::byte_range::ByteRange;
+use crate::cell::{Cell, CellForm};
+use crate::text::is_space;
 
-/// The value of the field at `extent`.
+/// Returns the value of the field at `range`, without its quotes if it has any.
 #[inline(always)]
-pub(crate) fn cell(bytes: &[u8], extent: Extent) -> Cell {
-    match extent.of(bytes) {
-        [first, ..] if *first == b'"' || is_space(*first) => quoted_cell(bytes, extent),
-        _ => Cell { extent, form: Form::Text },
+pub(crate) fn cell(bytes: &[u8], range: ByteRange) -> Cell {
+    match range.slice(bytes) {
+        [first, ..] if *first == b'"' || is_space(*first) => quoted_cell(bytes, range),
+        _ => Cell { range, form: CellForm::Text },
     }
 }
 
+/// Handles a field that may be quoted. If its quotes are not well formed, they are part of the value.
 #[inline]
-fn quoted_cell(bytes: &[u8], extent: Extent) -> Cell {
-    let literal = Cell { extent, form: Form::Text };
-    let quoted = extent.trimmed(bytes);
-    let [b'"', inner @ .., b'"'] = quoted.of(bytes) else { return literal };
-    let extent = Extent { start: quoted.start + 1, end: quoted.end - 1 };
+fn quoted_cell(bytes: &[u8], range: ByteRange) -> Cell {
+    let literal = Cell { range, form: CellForm::Text };
+    let quoted = range.trimmed(bytes);
+    let [b'"', inner @ .., b'"'] = quoted.slice(bytes) else { return literal };
+    let range = ByteRange { start: quoted.start + 1, end: quoted.end - 1 };
     if !has_quote(inner) {
-        return Cell { extent, form: Form::Text };
+        return Cell { range, form: CellForm::Text };
     }
     let mut runs_of_quotes = inner.split(|&byte| byte != b'"');
     if runs_of_quotes.all(|run| run.len() % 2 == 0) {
-        Cell { extent, form: Form::CsvEscaped }
+        Cell { range, form: CellForm::CsvEscaped }
     } else {
         literal
     }
@@ -47,13 +49,13 @@ fn has_quote(text: &[u8]) -> bool {
     memchr::memchr(b'"', text).is_some()
 }
 
-/// Undoubles the quotes.
+/// Replaces each doubled quote with a single one.
 pub(crate) fn unescape(raw: &[u8]) -> Vec<u8> {
-    let mut is_second = false;
+    let mut skips_next = false;
     let is_kept = |&byte: &u8| {
-        let was_second = std::mem::take(&mut is_second);
-        is_second = byte == b'"' && !was_second;
-        !was_second
+        let is_skipped = skips_next;
+        skips_next = byte == b'"' && !is_skipped;
+        !is_skipped
     };
     raw.iter().copied().filter(is_kept).collect()
 }

@@ -1,6 +1,6 @@
-//! Works out how a partition is written, from its first bytes.
+//! Detects how a partition is written from its first bytes.
 
-mod table;
+mod csv;
 
 use std::str::FromStr;
 
@@ -29,7 +29,7 @@ pub enum InputFormat {
 }
 
 impl InputFormat {
-    /// The name that `--input-format` takes.
+    /// Returns the name that `--input-format` takes.
     pub fn name(self) -> &'static str {
         match self {
             Self::Csv => "csv",
@@ -40,7 +40,7 @@ impl InputFormat {
         }
     }
 
-    /// The format that a file name's extension stands for.
+    /// Returns the format that a file name's extension stands for.
     #[doc(hidden)]
     pub fn from_extension(extension: &str) -> Option<Self> {
         match extension.to_ascii_lowercase().as_str() {
@@ -66,63 +66,70 @@ impl FromStr for InputFormat {
     }
 }
 
-/// What is known before looking.
+/// What the user's options and the file's name say about the input, before any of it is read.
 #[derive(Clone, Debug, Default)]
 pub struct Hints {
-    /// The format, as stated or as the extension has it.
+    /// The format that the user stated, or that the file's extension implies.
     pub format: Option<InputFormat>,
-    /// The delimiter, if stated.
+    /// The delimiter, if the user stated one.
     pub delimiter: Option<u8>,
-    /// Whether the first row of a table is a record.
+    /// Whether the first row of CSV is a record instead of a header.
     pub no_header: bool,
-    /// Fields that the job names, and that a header will therefore have.
+    /// The fields that the job names. A row that contains them is probably the header.
     pub fields: Vec<String>,
 }
 
-/// How much of the input a sample is.
+/// How the sampled bytes relate to the whole input.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Sample {
-    /// Whether it is all of it.
+    /// Whether the sample is the whole input.
     pub is_whole: bool,
-    /// Whether it is what a pipe has delivered. The answer then rests on as few lines as possible,
-    /// because more may be long in coming, and never on how the bytes were grouped on arrival.
+    /// Whether the sample is what a pipe has delivered so far. Detection then uses as few lines as possible,
+    /// because more may take long to arrive. Its result never depends on how the bytes were split into reads.
     pub is_pipe: bool,
 }
 
-/// How a partition is written.
+/// The result of detection.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Detected {
-    /// The syntax of its records.
+    /// The syntax of the records.
     pub syntax: Syntax,
-    /// How many bytes come before the first record.
+    /// The number of bytes before the first record.
     pub skip: usize,
-    /// What was unusual, in words.
+    /// Notes for the user on anything unusual, such as `semicolons between fields`.
     pub notes: Vec<String>,
 }
 
-/// Detects the syntax of text with no byte order mark. `None` asks for a longer sample.
+/// Detects the syntax of text whose byte order mark, if any, has been removed. Returns `None` if a longer
+/// sample is needed.
 pub fn detect(bytes: &[u8], sample: Sample, hints: &Hints) -> Result<Option<Detected>, InvalidValue> {
     let json = |framing| Detected { syntax: Syntax::Json(framing), skip: 0, notes: Vec::new() };
     let is_whole = sample.is_whole;
     let mut tokens = bytes.iter().copied().filter(|&byte| !json::is_white_space(byte));
+    // The first two bytes that are not white space tell JSON from CSV, and an array of records from a record
+    // that is an array.
     let framing = match (hints.format, tokens.next(), tokens.next()) {
         (_, None, _) if is_whole && matches!(hints.format, None | Some(InputFormat::Csv)) => {
-            return table::detect(bytes, sample, hints);
+            return csv::detect(bytes, sample, hints);
         }
         (_, None, _) => is_whole.then_some(Framing::Lines),
-        (Some(InputFormat::Csv), ..) => return table::detect(bytes, sample, hints),
+        (Some(InputFormat::Csv), ..) => return csv::detect(bytes, sample, hints),
         (Some(InputFormat::JsonLines), Some(b'['), _) => Some(Framing::Lines),
         (_, Some(b'['), None) if !is_whole => None,
         (_, Some(b'['), None | Some(b'[' | b'{' | b']')) => Some(Framing::Array),
         (Some(_), ..) | (_, Some(b'{'), _) | (_, Some(b'['), Some(b'"' | b'-' | b'0'..=b'9')) => {
             framing_of_records(bytes, is_whole)
         }
-        (None, ..) => return table::detect(bytes, sample, hints),
+        (None, ..) => return csv::detect(bytes, sample, hints),
     };
     Ok(framing.map(json))
 }
 
-/// Lines, unless the first record is valid and either spans lines or shares one with the next.
+/// Chooses the framing of JSON records that have no array around them, or returns `None` if a longer sample
+/// is needed.
+///
+/// The framing is [`Framing::Sequence`] if the first record is valid and either spans lines or shares a line
+/// with the next record. Otherwise it is [`Framing::Lines`].
 fn framing_of_records(bytes: &[u8], is_whole: bool) -> Option<Framing> {
     let bytes = bytes.trim_ascii_start();
     let mut parser = Parser::new(bytes, 0, true);

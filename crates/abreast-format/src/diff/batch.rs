@@ -1,114 +1,120 @@
-//! Parses a block for the diff.
+//! Parses a block for the diff: finds each record's key, and computes its digest.
 
 use std::sync::Arc;
 
 use abreast_core::Side;
 
-use super::Fields;
-use super::digest::{Digest, unmatchable};
-use super::key::KeyWord;
+use super::DiffFields;
+use super::digest::{DigestMethod, unmatchable};
+use super::key::PackedKey;
+use crate::byte_range::ByteRange;
 use crate::cell::Cell;
-use crate::scan::{Visitor, scan};
-use crate::text::{Extent, Texts};
-use crate::{Block, Fault, Hasher, Layout, Sightings, Syntax};
+use crate::scan::{RecordVisitor, scan};
+use crate::text::TextArena;
+use crate::{Block, FieldPresence, KeyHasher, Layout, RecordFault, Syntax};
 
-/// A readable record.
+/// One readable record of a batch.
 #[derive(Clone, Copy, Debug)]
-pub struct Entry {
-    pub(super) text: Extent,
-    pub(super) key: KeyWord,
-    pub(super) digest: Extent,
-    /// The hash of its key.
+pub struct DiffEntry {
+    pub(super) text: ByteRange,
+    pub(super) key: PackedKey,
+    pub(super) digest: ByteRange,
+    /// The hash of the record's key.
     pub key_hash: u32,
-    /// Counted from the block's first.
+    /// The record's line, counted from the block's first line.
     pub(super) line: u32,
 }
 
-/// What a record is, apart from its key and its value.
+/// A record's id, and whether the record matches its side's marker.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Label {
+pub(super) struct IdAndMarker {
     pub is_marked: bool,
-    pub key: Extent,
-    /// Empty if it has none.
-    pub id: Extent,
+    pub key: ByteRange,
+    /// Empty if the record has no id.
+    pub id: ByteRange,
     pub id_hash: u32,
 }
 
 /// The records of one block, up to the first that cannot be read.
 #[derive(Debug)]
-pub struct Batch {
+pub struct DiffBatch {
     pub(super) bytes: Vec<u8>,
     pub(super) first_line: u64,
     /// How the partition is written.
     pub layout: Arc<Layout>,
     /// The records, in order.
-    pub entries: Vec<Entry>,
-    /// For each record, if its side has an id or a marker.
-    pub(super) labels: Vec<Label>,
-    /// The line of the unreadable record that comes after them, and what is wrong with it.
-    pub failure: Option<(u64, Fault)>,
-    /// Which fields were seen.
-    pub sightings: Sightings,
+    pub entries: Vec<DiffEntry>,
+    /// One for each entry if the side has an id or a marker, and otherwise empty.
+    pub(super) ids_and_markers: Vec<IdAndMarker>,
+    /// The line and the fault of the unreadable record that ended the batch, if there was one.
+    pub failure: Option<(u64, RecordFault)>,
+    /// Which of the job's fields the records had.
+    pub sightings: FieldPresence,
 }
 
-impl Batch {
+impl DiffBatch {
     /// Parses a block of one side.
-    pub fn parse(block: Block, side: Side, fields: &Fields, hasher: &Hasher) -> Batch {
-        let (names, syntax) = (fields.names(side), &block.layout.syntax);
-        let batch = Batch {
+    pub fn parse(block: Block, side: Side, fields: &DiffFields, hasher: &KeyHasher) -> DiffBatch {
+        let names = fields.names(side);
+        let syntax = &block.layout.syntax;
+        let batch = DiffBatch {
             bytes: Vec::new(),
             first_line: block.first_line,
             layout: Arc::clone(&block.layout),
             entries: Vec::with_capacity(block.lines as usize + 1),
-            labels: Vec::new(),
+            ids_and_markers: Vec::new(),
             failure: None,
-            sightings: Sightings::new(names.len()),
+            sightings: FieldPresence::new(names.len()),
         };
-        let (key_fields, digest) = (fields.comparison().key[side].len(), fields.digest_for(syntax));
-        let mut builder = Builder {
+        let key_fields = fields.comparison().key[side].len();
+        let digest = fields.digest_for(syntax);
+        let mut builder = DiffBatchBuilder {
             batch,
             side,
             syntax,
             fields,
             key_fields,
-            has_labels: names.len() > fields.labels[side].start,
+            has_id_or_marker: names.len() > fields.ids_and_markers[side].start,
             digest,
             hasher,
-            texts: Texts::new(&block.bytes),
+            texts: TextArena::new(&block.bytes),
         };
         scan(&block, names, &mut builder);
-        let (batch, made) = (builder.batch, builder.texts.made);
-        Batch { bytes: block.followed_by(&made), ..batch }
+        let DiffBatchBuilder { batch, texts: TextArena { derived, .. }, .. } = builder;
+        DiffBatch { bytes: block.into_bytes_with(&derived), ..batch }
     }
 
-    /// The line of the record with this number, or after the last of the unreadable one.
+    /// Returns the line of the nth record. Past the last entry, returns the line of the unreadable record, if
+    /// there is one.
     pub fn line_of(&self, nth: usize) -> Option<u64> {
         let line = self.entries.get(nth).map(|entry| self.first_line + u64::from(entry.line));
         line.or(self.failure.as_ref().map(|&(line, _)| line))
     }
 }
 
-struct Builder<'a> {
-    batch: Batch,
+/// Fills a batch from the records of a block.
+struct DiffBatchBuilder<'a> {
+    batch: DiffBatch,
     side: Side,
     syntax: &'a Syntax,
-    fields: &'a Fields,
+    fields: &'a DiffFields,
+    /// The number of fields in the key.
     key_fields: usize,
-    has_labels: bool,
-    digest: Digest,
-    hasher: &'a Hasher,
-    texts: Texts<'a>,
+    has_id_or_marker: bool,
+    digest: DigestMethod,
+    hasher: &'a KeyHasher,
+    texts: TextArena<'a>,
 }
 
-impl Builder<'_> {
+impl DiffBatchBuilder<'_> {
     #[inline(always)]
-    fn add(&mut self, text: Extent, line: u64, key: Extent, digest: Extent) {
-        let word = KeyWord::new(&self.texts, key);
-        let key_hash = match word.extent() {
+    fn add(&mut self, text: ByteRange, line: u64, key: ByteRange, digest: ByteRange) {
+        let word = PackedKey::new(&self.texts, key);
+        let key_hash = match word.range() {
             None => self.hasher.hash_word(word.0),
             Some(_) => self.hasher.hash(self.texts.get(key)),
         };
-        self.batch.entries.push(Entry {
+        self.batch.entries.push(DiffEntry {
             text,
             key: word,
             digest,
@@ -117,68 +123,75 @@ impl Builder<'_> {
         });
     }
 
-    fn label(&mut self, key: Extent, cells: &[Cell]) {
-        let (labels, sameness) = (&self.fields.labels[self.side], &self.fields.comparison().sameness);
-        let (id_cells, marker_cells) = cells[labels.start..].split_at(labels.id_fields);
+    /// Notes the id and the marker of the entry that was just added.
+    fn add_id_and_marker(&mut self, key: ByteRange, cells: &[Cell]) {
+        let side_fields = &self.fields.ids_and_markers[self.side];
+        let sameness = &self.fields.comparison().sameness;
+        let (id_cells, marker_cells) = cells[side_fields.start..].split_at(side_fields.id_fields);
         let is_marked =
-            !marker_cells.is_empty() && labels.marker.passes(&mut self.texts, marker_cells, sameness);
-        // Separators alone are no id.
-        let id = Some(self.texts.exact_key(id_cells, sameness)).filter(|id| id.len() >= id_cells.len());
-        let (id, key_hash) =
-            (id.unwrap_or_default(), self.batch.entries.last().map_or(0, |entry| entry.key_hash));
+            !marker_cells.is_empty() && side_fields.marker.passes(&mut self.texts, marker_cells, sameness);
+        let id = self.texts.case_sensitive_key(id_cells, sameness);
+        // If every field of the id is empty, only the separators remain, and the record has no id.
+        let id = if id.len() >= id_cells.len() { id } else { ByteRange::default() };
+        let key_hash = self.batch.entries.last().map_or(0, |entry| entry.key_hash);
         let id_hash = self.hasher.hash_identity(key_hash, self.texts.get(id));
-        self.batch.labels.push(Label { is_marked, key, id, id_hash });
+        self.batch.ids_and_markers.push(IdAndMarker { is_marked, key, id, id_hash });
     }
 }
 
-impl Visitor for Builder<'_> {
+impl RecordVisitor for DiffBatchBuilder<'_> {
     #[inline(always)]
-    fn record(&mut self, text: Extent, line: u64, cells: &[Cell]) {
-        let (batch, block) = (&mut self.batch, self.texts.block);
+    fn record(&mut self, text: ByteRange, line: u64, cells: &[Cell]) {
+        let batch = &mut self.batch;
+        let block = self.texts.block;
         if batch.failure.is_some() {
             return;
         }
-        batch.sightings.note(self.syntax, || text.of(block), cells, Some(0));
+        batch.sightings.observe(self.syntax, || text.slice(block), cells, Some(0));
         let (key_cells, other_cells) = cells.split_at(self.key_fields);
         let key = self.texts.key(key_cells, &self.fields.comparison().sameness);
         let digest = match self.digest {
-            Digest::WholeText => text,
-            Digest::Unmatchable => unmatchable(&mut self.texts, self.side),
-            Digest::Listed(count) => self.fields.digest_listed(&mut self.texts, &other_cells[..count]),
-            Digest::ByName => {
-                self.fields.digest_by_name(&mut self.texts, self.side, self.syntax, text.of(block))
+            DigestMethod::WholeText => text,
+            DigestMethod::Unmatchable => unmatchable(&mut self.texts, self.side),
+            DigestMethod::Listed(count) => self.fields.digest_listed(&mut self.texts, &other_cells[..count]),
+            DigestMethod::ByName => {
+                self.fields.digest_by_name(&mut self.texts, self.side, self.syntax, text.slice(block))
             }
         };
         self.add(text, line, key, digest);
-        if self.has_labels {
-            self.label(key, cells);
+        if self.has_id_or_marker {
+            self.add_id_and_marker(key, cells);
         }
     }
 
-    fn quick_fields(&self) -> Option<[usize; 3]> {
+    fn fast_path_fields(&self) -> Option<[usize; 3]> {
         match (self.key_fields, self.digest) {
-            _ if self.has_labels || !self.fields.comparison().sameness.is_plain() => None,
-            (1, Digest::WholeText) => Some([0; 3]),
-            (1, Digest::Listed(1)) if !self.fields.comparison().exact => Some([0, 1, 1]),
+            _ if self.has_id_or_marker || !self.fields.comparison().sameness.is_plain() => None,
+            (1, DigestMethod::WholeText) => Some([0; 3]),
+            (1, DigestMethod::Listed(1)) if !self.fields.comparison().exact => Some([0, 1, 1]),
             _ => None,
         }
     }
 
-    fn is_ready_for_quick(&self) -> bool {
+    fn is_ready_for_fast_path(&self) -> bool {
         self.batch.sightings.has_seen_all() && self.batch.failure.is_none()
     }
 
     #[inline(always)]
-    fn quick(&mut self, text: Extent, line: u64, plain: impl Fn(usize) -> Option<Extent>) -> bool {
-        let digest = if let Digest::WholeText = self.digest { Some(text) } else { plain(1) };
-        let (Some(key), Some(digest)) = (plain(0).filter(|&key| self.texts.is_ascii(key)), digest) else {
-            return false;
-        };
+    fn try_fast_path(
+        &mut self,
+        text: ByteRange,
+        line: u64,
+        plain: impl Fn(usize) -> Option<ByteRange>,
+    ) -> bool {
+        let digest = if let DigestMethod::WholeText = self.digest { Some(text) } else { plain(1) };
+        let key = plain(0).filter(|&key| self.texts.is_ascii(key));
+        let (Some(key), Some(digest)) = (key, digest) else { return false };
         self.add(text, line, key, digest);
         true
     }
 
-    fn unreadable(&mut self, _: Extent, line: u64, fault: Fault) {
+    fn unreadable(&mut self, _: ByteRange, line: u64, fault: RecordFault) {
         self.batch.failure.get_or_insert((line, fault));
     }
 }

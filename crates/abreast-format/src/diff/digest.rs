@@ -1,149 +1,171 @@
-//! A record's digest: bytes that, if equal for two records, prove that their values are equal.
+//! Computes a record's digest: a byte string such that two records with equal digests have equal values.
 //!
-//! Unequal digests prove nothing, and the records are then compared field by field. Digests are made
-//! while parsing, on any thread, so the state machine seldom does more than compare bytes.
+//! A digest is not a hash, so equal digests are proof. Unequal digests prove nothing (`1.0` may equal `1`),
+//! and the records are then compared field by field. Digests are computed during parsing, on any thread, so
+//! the state machine seldom does more than compare bytes.
 
 use std::sync::OnceLock;
 
 use abreast_core::{Side, Sides};
 
 use crate::Syntax;
+use crate::byte_range::ByteRange;
 use crate::cell::Cell;
-use crate::compare::{Comparison, Values};
-use crate::filter::Filter;
+use crate::compare::{ComparedFields, Comparison};
+use crate::filter::RecordFilter;
 use crate::scan::{all_fields, last_of_each_name};
-use crate::text::{Extent, SEPARATOR, Texts, trim};
+use crate::text::{FIELD_SEPARATOR, TextArena, trim};
 
-/// Digests repeat the column names, which can be far longer than the rows. Past this many bytes of
-/// them, the rest of a block does without.
+/// Limits the memory of one block's digests, which repeat the column names and so can be far longer than the
+/// rows. Past the limit, the block's remaining records are compared field by field.
 const MAX_DIGEST_BYTES: usize = 16 << 20;
 
-/// The fields that a diff reads from each side, and how it digests them.
+/// The fields that a diff reads from each side, and how their digest is computed.
 #[derive(Debug)]
-pub struct Fields {
+pub struct DiffFields {
     comparison: Comparison,
-    /// The key's names, the digested fields' names, those that only have to exist, and the labels'.
+    /// Each side's field names, in this order: the key, the fields of the digest, the fields that only have
+    /// to exist, the id, and the marker.
     names: Sides<Vec<String>>,
-    pub(super) labels: Sides<Labels>,
-    /// How many fields the digest lists, if it is made from a list.
+    pub(super) ids_and_markers: Sides<IdAndMarkerFields>,
+    /// The number of fields in the digest, if the digest is computed from a list of fields.
     listed: Option<usize>,
-    /// Records of this syntax are their own digests. `None` if no record can be.
-    plain_syntax: Option<OnceLock<Syntax>>,
-    /// Whether the same text can be another value on the other side, as a time in another zone is.
+    /// The syntax whose records serve as their own digests. The first block to be parsed sets it. `None` if
+    /// the settings or the partitions rule that out.
+    whole_text_syntax: Option<OnceLock<Syntax>>,
+    /// Whether equal texts can be different values on the two sides, as a time without an offset is when the
+    /// sides have different zones. If so, digests are not used.
     pub distrusts_text: bool,
 }
 
-/// The fields that say what a record is, apart from its key and its value.
+/// The fields of one side that make up a record's id and its marker.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Labels {
-    /// Where their names start: the id's, then the marker's.
+pub(super) struct IdAndMarkerFields {
+    /// The index of the first of these fields among the side's names. The id's fields come before the
+    /// marker's.
     pub start: usize,
+    /// The number of fields in the id.
     pub id_fields: usize,
-    pub marker: Filter,
+    pub marker: RecordFilter,
 }
 
-/// How the records of one block are digested.
+/// How the digests of one block's records are computed.
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Digest {
+pub(super) enum DigestMethod {
+    /// The record's own bytes are the digest.
     WholeText,
+    /// The digest joins the values of this many fields, which follow the key's.
     Listed(usize),
+    /// The digest has the name and value of each compared field, sorted by name.
     ByName,
-    /// Every pair has to be compared field by field.
+    /// The digest equals none from the other side, so every pair is compared field by field.
     Unmatchable,
 }
 
-impl Fields {
-    /// `known` has the syntax of each partition with records, or `None` if that is not known yet.
-    /// Tables among them must have the same columns, apart from those that are left out.
+impl DiffFields {
+    /// Plans which fields to read. `known` has the side and syntax of each partition that has records, with
+    /// `None` for a syntax that is not known yet.
+    ///
+    /// The CSV partitions among them must have the same columns, apart from columns that are not compared.
     pub fn new(comparison: Comparison, known: &[(Side, Option<&Syntax>)]) -> Self {
         let syntaxes = || known.iter().filter_map(|&(_, syntax)| syntax);
-        let are_alike = syntaxes().zip(syntaxes().skip(1)).all(|(one, next)| one.reads_like(next));
-        let (mut also, mut plain_syntax) = (Vec::from_iter(comparison.special_fields().cloned()), None);
+        let are_alike = syntaxes().zip(syntaxes().skip(1)).all(|(one, next)| one.parses_same_as(next));
+        let mut must_exist = Vec::from_iter(comparison.special_fields().cloned());
+        let mut whole_text_syntax = None;
         let listed = match &comparison.values {
-            Values::Listed(names) => Some(names.clone()),
-            Values::AllBut(ignored)
+            ComparedFields::Listed(names) => Some(names.clone()),
+            ComparedFields::AllBut(ignored)
                 if are_alike
                     && ignored.is_empty()
                     && comparison.key[Side::Left] == comparison.key[Side::Right] =>
             {
-                plain_syntax = Some(OnceLock::new());
+                whole_text_syntax = Some(OnceLock::new());
                 None
             }
-            Values::AllBut(ignored) => {
-                also.extend(ignored.iter().cloned());
+            ComparedFields::AllBut(ignored) => {
+                must_exist.extend(ignored.iter().cloned());
                 common_columns(&comparison, known).map(|columns| Sides::new(columns.clone(), columns))
             }
         };
         let names = Sides::from_fn(|side| {
-            [&comparison.key[side][..], listed.as_ref().map_or(&[][..], |listed| &listed[side]), &also]
-                .concat()
+            let digested = listed.as_ref().map_or(&[][..], |listed| &listed[side]);
+            [&comparison.key[side][..], digested, &must_exist].concat()
         });
-        let labels = Sides::from_fn(|side| Labels { start: names[side].len(), ..Labels::default() });
-        Fields {
+        let ids_and_markers = Sides::from_fn(|side| IdAndMarkerFields {
+            start: names[side].len(),
+            ..IdAndMarkerFields::default()
+        });
+        DiffFields {
             comparison,
             names,
-            labels,
+            ids_and_markers,
             listed: listed.map(|listed| listed[Side::Left].len()),
-            plain_syntax,
+            whole_text_syntax,
             distrusts_text: false,
         }
     }
 
-    /// Adds a side's id, and the fields and values that mark a barrier or a deletion. Call it once a side.
+    /// Adds the fields of a side's id, and the fields and values that mark a barrier or a deletion. Call this
+    /// at most once for each side.
     pub fn label(&mut self, side: Side, id: &[String], marker: &[(String, String)]) {
-        let marker = Filter::new(marker, &self.comparison.sameness);
+        let marker = RecordFilter::new(marker, &self.comparison.sameness);
         self.names[side].extend(id.iter().chain(&marker.names).cloned());
-        self.labels[side] = Labels { id_fields: id.len(), marker, ..self.labels[side] };
+        self.ids_and_markers[side] =
+            IdAndMarkerFields { id_fields: id.len(), marker, ..self.ids_and_markers[side] };
     }
 
-    /// What makes two records equal.
+    /// Returns the settings that decide whether two records are equal.
     pub fn comparison(&self) -> &Comparison {
         &self.comparison
     }
 
-    /// A side's names, in the order that [`Sightings`](crate::Sightings) use.
+    /// Returns a side's field names, in the order that [`FieldPresence`](crate::FieldPresence) uses.
     pub fn names(&self, side: Side) -> &[String] {
         &self.names[side]
     }
 
-    pub(super) fn digest_for(&self, syntax: &Syntax) -> Digest {
-        let is_plain = |plain: &OnceLock<Syntax>| plain.get_or_init(|| syntax.clone()).reads_like(syntax);
+    pub(super) fn digest_for(&self, syntax: &Syntax) -> DigestMethod {
+        let is_plain = |plain: &OnceLock<Syntax>| plain.get_or_init(|| syntax.clone()).parses_same_as(syntax);
         match self.listed {
-            _ if self.distrusts_text => Digest::Unmatchable,
-            Some(count) => Digest::Listed(count),
-            None if self.plain_syntax.as_ref().is_some_and(is_plain) => Digest::WholeText,
-            None => Digest::ByName,
+            _ if self.distrusts_text => DigestMethod::Unmatchable,
+            Some(count) => DigestMethod::Listed(count),
+            None if self.whole_text_syntax.as_ref().is_some_and(is_plain) => DigestMethod::WholeText,
+            None => DigestMethod::ByName,
         }
     }
 
     #[inline(always)]
-    pub(super) fn digest_listed(&self, texts: &mut Texts<'_>, cells: &[Cell]) -> Extent {
+    pub(super) fn digest_listed(&self, texts: &mut TextArena<'_>, cells: &[Cell]) -> ByteRange {
         if !self.comparison.exact {
-            return texts.joined(cells, SEPARATOR);
+            return texts.joined(cells, FIELD_SEPARATOR);
         }
         let block = texts.block;
-        texts.make(|digest| cells.iter().for_each(|&cell| self.append(digest, cell, block)))
+        texts.add_derived(|digest| {
+            for &cell in cells {
+                self.append(digest, cell, block);
+            }
+        })
     }
 
     pub(super) fn digest_by_name(
         &self,
-        texts: &mut Texts<'_>,
+        texts: &mut TextArena<'_>,
         side: Side,
         syntax: &Syntax,
         record: &[u8],
-    ) -> Extent {
-        if texts.made.len() > MAX_DIGEST_BYTES {
+    ) -> ByteRange {
+        if texts.derived.len() > MAX_DIGEST_BYTES {
             return unmatchable(texts, side);
         }
         let fields = last_of_each_name(all_fields(syntax, record));
-        texts.make(|digest| {
-            // No record's own text starts so.
-            digest.push(SEPARATOR);
+        texts.add_derived(|digest| {
+            // No record starts with this byte, so the digest cannot equal a whole-text digest.
+            digest.push(FIELD_SEPARATOR);
             for (name, cell) in fields {
-                let counts = self.comparison.exact || !cell.extent.is_empty();
-                if counts && !self.comparison.leaves_out(side, syntax, &name) {
+                let has_value = self.comparison.exact || !cell.range.is_empty();
+                if has_value && !self.comparison.leaves_out(side, syntax, &name) {
                     digest.extend_from_slice(&name);
-                    digest.push(SEPARATOR);
+                    digest.push(FIELD_SEPARATOR);
                     self.append(digest, cell, record);
                 }
             }
@@ -157,20 +179,21 @@ impl Fields {
         } else {
             digest.extend_from_slice(trim(&cell.text(bytes)));
         }
-        digest.push(SEPARATOR);
+        digest.push(FIELD_SEPARATOR);
     }
 }
 
-/// A digest that no record of the other side has.
-pub(super) fn unmatchable(texts: &mut Texts<'_>, side: Side) -> Extent {
-    texts.make(|digest| digest.extend([SEPARATOR, SEPARATOR, side as u8]))
+/// Returns a digest that no record of the other side has.
+pub(super) fn unmatchable(texts: &mut TextArena<'_>, side: Side) -> ByteRange {
+    texts.add_derived(|digest| digest.extend([FIELD_SEPARATOR, FIELD_SEPARATOR, side as u8]))
 }
 
-/// The compared columns, if every partition is known to be a table that has just those.
+/// Returns the compared columns, if every partition is known to be CSV and all have the same ones.
 fn common_columns(comparison: &Comparison, known: &[(Side, Option<&Syntax>)]) -> Option<Vec<String>> {
     let mut common: Option<Vec<String>> = None;
     for &(side, syntax) in known {
-        let (syntax, table) = (syntax?, syntax?.table()?);
+        let syntax = syntax?;
+        let table = syntax.table()?;
         let is_compared =
             |&column: &usize| !comparison.leaves_out(side, syntax, table.columns[column].as_bytes());
         let compared: Vec<usize> = (0..table.columns.len()).filter(is_compared).collect();

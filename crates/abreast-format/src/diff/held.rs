@@ -1,4 +1,4 @@
-//! A record that waits for its counterpart, and how two of them compare.
+//! A record that waits for its counterpart, and the comparison of two such records.
 
 use std::sync::{Arc, OnceLock};
 
@@ -6,33 +6,35 @@ use abreast_core::diff::{self, Fingerprint};
 use abreast_core::{Side, Sides};
 use serde::{Deserialize, Serialize};
 
-use super::Fields;
-use crate::compare::{Record, record_to_json};
-use crate::kept::Kept;
-use crate::text::{Extent, SEPARATOR, same};
-use crate::{Hasher, Layout};
+use super::DiffFields;
+use crate::byte_range::ByteRange;
+use crate::compare::{RecordRef, record_to_json};
+use crate::small_bytes::SmallBytes;
+use crate::text::{FIELD_SEPARATOR, bytes_equal};
+use crate::{KeyHasher, Layout};
 
-/// A record up to this long is held in place.
+/// A record of up to this many bytes, including a separate digest, is stored without an allocation.
 pub(super) const INLINE_BYTES: usize = 24;
 
-/// A record on its own. It fills one cache line.
+/// A record that has been copied out of its batch. The struct fills exactly one cache line.
 #[derive(Clone, Debug)]
 #[repr(align(64))]
-pub struct Held {
-    pub(super) bytes: Kept<INLINE_BYTES>,
-    pub(super) digest: Extent,
+pub struct HeldDiffRecord {
+    /// The record's text, followed by its digest unless the digest is part of the text.
+    pub(super) bytes: SmallBytes<INLINE_BYTES>,
+    pub(super) digest: ByteRange,
     pub(super) text_length: u32,
-    /// The caller's number for its source.
+    /// The caller's number for the record's partition.
     pub partition: u32,
-    /// The physical line on which it starts.
+    /// The physical line on which the record starts.
     pub line: u64,
-    /// How many records of its side came before it.
+    /// The number of records of the same side that came before this record.
     pub position: u64,
 }
 
-/// A record as a checkpoint has it.
+/// A held record in the form that a checkpoint stores.
 #[derive(Serialize, Deserialize)]
-struct Stored<'a> {
+struct StoredDiffRecord<'a> {
     partition: u32,
     line: u64,
     position: u64,
@@ -40,36 +42,40 @@ struct Stored<'a> {
     text: &'a [u8],
 }
 
-impl Serialize for Held {
+impl Serialize for HeldDiffRecord {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let Held { partition, line, position, .. } = *self;
-        Stored { partition, line, position, text: self.text() }.serialize(serializer)
+        let HeldDiffRecord { partition, line, position, .. } = *self;
+        StoredDiffRecord { partition, line, position, text: self.text() }.serialize(serializer)
     }
 }
 
-impl<'de> Deserialize<'de> for Held {
+impl<'de> Deserialize<'de> for HeldDiffRecord {
     fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let Stored { partition, line, position, text } = Stored::deserialize(deserializer)?;
-        // Another run may digest in another way, so it gets a digest that only its own partition has.
-        let bytes = Kept::concat(&[text, &[SEPARATOR, SEPARATOR, 0xFE], &partition.to_le_bytes()]);
-        let digest = Extent::new(text.len(), bytes.len());
-        Ok(Held { bytes, digest, text_length: text.len() as u32, partition, line, position })
+        let StoredDiffRecord { partition, line, position, text } =
+            StoredDiffRecord::deserialize(deserializer)?;
+        // The run that stored the record may have computed digests differently, so digests are not stored.
+        // The record gets a placeholder that no record of another partition has, and is compared field by
+        // field.
+        let bytes =
+            SmallBytes::concat(&[text, &[FIELD_SEPARATOR, FIELD_SEPARATOR, 0xFE], &partition.to_le_bytes()]);
+        let digest = ByteRange::new(text.len(), bytes.len());
+        Ok(HeldDiffRecord { bytes, digest, text_length: text.len() as u32, partition, line, position })
     }
 }
 
-impl Held {
-    /// Its bytes.
+impl HeldDiffRecord {
+    /// Returns the record's bytes.
     pub fn text(&self) -> &[u8] {
         &self.bytes[..self.text_length as usize]
     }
 
     #[inline(always)]
     pub(super) fn digest(&self) -> &[u8] {
-        self.digest.of(&self.bytes)
+        self.digest.slice(&self.bytes)
     }
 }
 
-impl diff::Record for Held {
+impl diff::Record for HeldDiffRecord {
     #[inline(always)]
     fn position(&self) -> u64 {
         self.position
@@ -81,47 +87,50 @@ impl diff::Record for Held {
     }
 }
 
-/// All that it takes to compare held records.
+/// Everything that is needed to compare held records.
 #[derive(Debug)]
 pub struct Comparer {
     /// The fields that the diff reads.
-    pub fields: Fields,
-    /// Each partition's layout, to be set before any of its records arrives.
+    pub fields: DiffFields,
+    /// Each partition's layout. The caller must set it before passing on any record of the partition.
     pub layouts: boxcar::Vec<OnceLock<Arc<Layout>>>,
     /// Hashes keys and values.
-    pub hasher: Hasher,
-    /// Whether any partition has, or might turn out to have, [`Types`](crate::Types).
+    pub hasher: KeyHasher,
+    /// Whether any partition has, or might turn out to have, [`SourceTypes`](crate::SourceTypes).
     pub may_have_types: bool,
 }
 
 impl Comparer {
-    fn layout(&self, held: &Held) -> &Arc<Layout> {
-        self.layouts[held.partition as usize].get().expect("its records have arrived")
+    fn layout(&self, held: &HeldDiffRecord) -> &Arc<Layout> {
+        self.layouts[held.partition as usize]
+            .get()
+            .expect("a partition's layout is set before any of its records is held")
     }
 
-    /// A held record, for a comparison.
-    pub fn record<'a>(&'a self, held: &'a Held) -> Record<'a> {
-        Record { layout: self.layout(held), text: held.text() }
+    /// Borrows a held record for a comparison.
+    pub fn record<'a>(&'a self, held: &'a HeldDiffRecord) -> RecordRef<'a> {
+        RecordRef { layout: self.layout(held), text: held.text() }
     }
 
-    /// A record as JSON: as it came, or an object of strings.
-    pub fn to_json(&self, held: &Held) -> String {
+    /// Formats a record as JSON. A JSON record is kept as written, and a CSV record becomes an object of
+    /// strings.
+    pub fn to_json(&self, held: &HeldDiffRecord) -> String {
         record_to_json(self.layout(held), self.record(held).text)
     }
 
     #[inline(never)]
-    fn have_equal_fields(&self, left: &Held, right: &Held) -> bool {
+    fn have_equal_fields(&self, left: &HeldDiffRecord, right: &HeldDiffRecord) -> bool {
         self.fields.comparison().are_equal(Sides::new(self.record(left), self.record(right)))
     }
 }
 
-impl diff::Values<Held> for Comparer {
+impl diff::Values<HeldDiffRecord> for Comparer {
     #[inline(always)]
-    fn are_equal(&self, left: &Held, right: &Held) -> bool {
-        same(left.digest(), right.digest()) || self.have_equal_fields(left, right)
+    fn are_equal(&self, left: &HeldDiffRecord, right: &HeldDiffRecord) -> bool {
+        bytes_equal(left.digest(), right.digest()) || self.have_equal_fields(left, right)
     }
 
-    fn fingerprint(&self, side: Side, held: &Held) -> Fingerprint {
+    fn fingerprint(&self, side: Side, held: &HeldDiffRecord) -> Fingerprint {
         self.fields.comparison().fingerprint(side, self.record(held), &self.hasher, self.may_have_types)
     }
 }

@@ -1,130 +1,142 @@
-//! A diff's keys. Many are as short as a ticker symbol, and those are handled as one number.
+//! The keys of a diff. Many keys are as short as a ticker symbol, and those are packed into one `u64` so that
+//! they hash and compare as a number.
 
 use abreast_core::diff::{IncomingKey, KeptKey};
 use serde::{Deserialize, Serialize};
 
-use super::Entry;
-use crate::Hasher;
-use crate::kept::Kept;
-use crate::text::{Extent, Texts, display_key, same};
+use super::DiffEntry;
+use crate::KeyHasher;
+use crate::byte_range::ByteRange;
+use crate::small_bytes::SmallBytes;
+use crate::text::{TextArena, bytes_equal, display_key};
 
-/// A key of up to this many bytes is its own word, with its length in the last byte.
-const SHORT: usize = 7;
+/// A key of up to this many bytes is packed into a word, with its length in the highest byte.
+const MAX_PACKED_BYTES: usize = 7;
 
-/// A longer key up to this long is kept in place.
+/// A longer key of up to this many bytes is stored without an allocation.
 const INLINE_BYTES: usize = 16;
 
-/// Marks a word as the extent of a longer key.
-const LONG: u64 = 1 << 63;
+/// Set in the word of a key that is too long to pack.
+const LONG_FLAG: u64 = 1 << 63;
 
-/// A record's key within its batch.
+/// A record's key within its batch. A short key is packed into the word. For a long key, the word holds
+/// [`LONG_FLAG`], the key's length in the upper half, and its offset in the lower half.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct KeyWord(pub u64);
+pub(super) struct PackedKey(pub u64);
 
-impl KeyWord {
+impl PackedKey {
     #[inline(always)]
-    pub fn new(texts: &Texts<'_>, key: Extent) -> Self {
-        if key.len() > SHORT {
-            return KeyWord(LONG | (key.len() as u64) << 32 | u64::from(key.start));
+    pub fn new(texts: &TextArena<'_>, key: ByteRange) -> Self {
+        if key.len() > MAX_PACKED_BYTES {
+            return PackedKey(LONG_FLAG | (key.len() as u64) << 32 | u64::from(key.start));
         }
         let bytes = match texts.block.get(key.start as usize..key.start as usize + 8) {
-            Some(bytes) => u64::from_le_bytes(bytes.try_into().expect("they are eight")),
+            Some(bytes) => {
+                u64::from_le_bytes(bytes.try_into().expect("the slice was taken with a length of eight"))
+            }
             None => texts.get(key).iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)),
         };
-        KeyWord(bytes & !(u64::MAX << (8 * key.len())) | (key.len() as u64) << 56)
+        PackedKey(bytes & !(u64::MAX << (8 * key.len())) | (key.len() as u64) << 56)
     }
 
-    /// Where the key is, unless it is short.
+    /// Returns the range of a long key in the batch, or `None` for a short key.
     #[inline(always)]
-    pub fn extent(self) -> Option<Extent> {
+    pub fn range(self) -> Option<ByteRange> {
         let start = self.0 as u32;
-        (self.0 & LONG != 0).then(|| Extent { start, end: start + ((self.0 ^ LONG) >> 32) as u32 })
+        (self.0 & LONG_FLAG != 0)
+            .then(|| ByteRange { start, end: start + ((self.0 ^ LONG_FLAG) >> 32) as u32 })
     }
 }
 
-/// A key as the state machine keeps it.
+/// An owned key, as the state machine stores it.
 #[derive(Clone, Debug)]
-pub struct Key {
+pub struct DiffKey {
+    /// The packed key if it is short. Otherwise only the [`LONG_FLAG`] bit matters.
     word: u64,
-    /// Empty if the key is short.
-    long: Kept<INLINE_BYTES>,
+    /// The bytes of a long key, or nothing if the key is short.
+    long: SmallBytes<INLINE_BYTES>,
 }
 
-impl Key {
-    /// A key with these bytes.
-    pub fn new(bytes: &[u8]) -> Key {
-        if bytes.len() > SHORT {
-            return Key { word: LONG, long: Kept::concat(&[bytes]) };
+impl DiffKey {
+    /// Creates a key from its normalized bytes.
+    pub fn new(bytes: &[u8]) -> DiffKey {
+        if bytes.len() > MAX_PACKED_BYTES {
+            return DiffKey { word: LONG_FLAG, long: SmallBytes::concat(&[bytes]) };
         }
         let word = bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte));
-        Key { word: word | (bytes.len() as u64) << 56, long: Kept::concat(&[]) }
+        DiffKey { word: word | (bytes.len() as u64) << 56, long: SmallBytes::concat(&[]) }
     }
 
-    /// Hands `look` its bytes.
-    pub fn with_bytes<T>(&self, look: impl FnOnce(&[u8]) -> T) -> T {
+    /// Calls `read` with the key's bytes.
+    pub fn with_bytes<T>(&self, read: impl FnOnce(&[u8]) -> T) -> T {
         let bytes = self.word.to_le_bytes();
-        look(if self.word & LONG == 0 { &bytes[..usize::from(bytes[SHORT])] } else { &self.long })
+        read(if self.word & LONG_FLAG == 0 {
+            &bytes[..usize::from(bytes[MAX_PACKED_BYTES])]
+        } else {
+            &self.long
+        })
     }
 
-    /// The key, for people.
+    /// Formats the key for people.
     pub fn display(&self) -> String {
         self.with_bytes(display_key)
     }
 
-    /// The key with what its batch would have known of it.
-    pub fn kept(self, hasher: &Hasher) -> KeptKey<Key> {
-        let hash = if self.word & LONG == 0 { hasher.hash_word(self.word) } else { hasher.hash(&self.long) };
+    /// Adds the key's hash and heap size, so that the state machine can take a key that comes from no batch.
+    pub fn kept(self, hasher: &KeyHasher) -> KeptKey<DiffKey> {
+        let hash =
+            if self.word & LONG_FLAG == 0 { hasher.hash_word(self.word) } else { hasher.hash(&self.long) };
         KeptKey { hash, heap_bytes: self.long.heap_bytes() as u32, key: self }
     }
 }
 
-impl Serialize for Key {
+impl Serialize for DiffKey {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         self.with_bytes(|bytes| serializer.serialize_bytes(bytes))
     }
 }
 
-impl<'de> Deserialize<'de> for Key {
+impl<'de> Deserialize<'de> for DiffKey {
     fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        <&[u8]>::deserialize(deserializer).map(Key::new)
+        <&[u8]>::deserialize(deserializer).map(DiffKey::new)
     }
 }
 
-impl PartialEq for Key {
-    fn eq(&self, other: &Key) -> bool {
-        if self.word & LONG == 0 { self.word == other.word } else { self.long == other.long }
+impl PartialEq for DiffKey {
+    fn eq(&self, other: &DiffKey) -> bool {
+        if self.word & LONG_FLAG == 0 { self.word == other.word } else { self.long == other.long }
     }
 }
 
 /// The key of a record that is still in its batch.
 #[derive(Clone, Copy)]
-pub(super) struct ArrivingKey<'a> {
+pub(super) struct KeyInBatch<'a> {
     pub bytes: &'a [u8],
-    pub entry: &'a Entry,
+    pub entry: &'a DiffEntry,
 }
 
-impl IncomingKey<Key> for ArrivingKey<'_> {
+impl IncomingKey<DiffKey> for KeyInBatch<'_> {
     #[inline(always)]
     fn hash(&self) -> u32 {
         self.entry.key_hash
     }
 
     #[inline(always)]
-    fn is(&self, key: &Key) -> bool {
-        match self.entry.key.extent() {
+    fn is(&self, key: &DiffKey) -> bool {
+        match self.entry.key.range() {
             None => self.entry.key.0 == key.word,
-            Some(extent) => same(extent.of(self.bytes), &key.long),
+            Some(range) => bytes_equal(range.slice(self.bytes), &key.long),
         }
     }
 
-    fn into_key(self) -> Key {
-        Key {
+    fn into_key(self) -> DiffKey {
+        DiffKey {
             word: self.entry.key.0,
-            long: Kept::copy(self.bytes, self.entry.key.extent().unwrap_or_default()),
+            long: SmallBytes::copy(self.bytes, self.entry.key.range().unwrap_or_default()),
         }
     }
 
     fn heap_bytes(&self) -> usize {
-        self.entry.key.extent().map(Extent::len).filter(|&length| length > INLINE_BYTES).unwrap_or(0)
+        self.entry.key.range().map(ByteRange::len).filter(|&length| length > INLINE_BYTES).unwrap_or(0)
     }
 }

@@ -1,13 +1,31 @@
-//! The diff's records on their way in, and while they wait.
+//! Parses records for the diff, and stores those that wait for a counterpart.
 
-mod arriving;
 mod batch;
 mod digest;
 mod held;
+mod incoming;
 mod key;
 
-pub use arriving::{Arriving, HAND, Hand};
-pub use batch::{Batch, Entry};
-pub use digest::Fields;
-pub use held::{Comparer, Held};
-pub use key::Key;
+pub use batch::{DiffBatch, DiffEntry};
+pub use digest::DiffFields;
+pub use held::{Comparer, HeldDiffRecord};
+pub use incoming::{BatchCursor, GROUP_SIZE, RecordGroup};
+pub use key::DiffKey;
+
+// These aliases are part of the released interface.
+/// An alias of [`BatchCursor`].
+pub use BatchCursor as Arriving;
+/// An alias of [`DiffBatch`].
+pub use DiffBatch as Batch;
+/// An alias of [`DiffEntry`].
+pub use DiffEntry as Entry;
+/// An alias of [`DiffFields`].
+pub use DiffFields as Fields;
+/// An alias of [`DiffKey`].
+pub use DiffKey as Key;
+/// An alias of [`GROUP_SIZE`].
+pub use GROUP_SIZE as HAND;
+/// An alias of [`HeldDiffRecord`].
+pub use HeldDiffRecord as Held;
+/// An alias of [`RecordGroup`].
+pub use RecordGroup as Hand;

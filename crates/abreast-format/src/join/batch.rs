@@ -1,236 +1,269 @@
-//! Parses a block for the join: each record is rejected, filtered, or gets an entry.
+//! Parses a block for the join.
+//!
+//! Every record with a usable time gets an entry, even if it is filtered or has an empty key, because its
+//! time still moves the partition's high mark. A record that cannot take part in the join gets a rejection.
 
 use std::sync::Arc;
 
 use abreast_core::Timestamp;
 use abreast_core::reorder::Turn;
 
-use super::Fields;
-use crate::cell::{Cell, Form};
-use crate::scan::{Visitor, nested_fields, scan};
-use crate::text::{Extent, SEPARATOR, Texts, excerpt};
+use super::JoinFields;
+use crate::byte_range::ByteRange;
+use crate::cell::{Cell, CellForm};
+use crate::scan::{RecordVisitor, nested_fields, scan};
+use crate::text::{FIELD_SEPARATOR, TextArena, excerpt};
 use crate::time::{TimeFault, TimeParser};
-use crate::{Block, Fault, Hasher, Layout, Sightings};
+use crate::{Block, FieldPresence, KeyHasher, Layout, RecordFault};
 
 /// A record with a usable time.
 #[derive(Clone, Copy, Debug, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
-pub struct Entry {
-    /// When it takes effect; for the caller to set.
+pub struct JoinEntry {
+    /// When the record takes effect. The caller sets this after parsing.
     pub turn: Turn,
-    /// When it happened.
+    /// The record's own time.
     pub time: Timestamp,
-    /// The physical line on which it starts.
+    /// The physical line on which the record starts.
     pub line: u64,
-    /// The hash of its key.
+    /// The hash of the record's key.
     pub key_hash: u32,
     pub(super) id_hash: u32,
-    pub(super) text: Extent,
-    pub(super) key: Extent,
-    pub(super) id: Extent,
+    pub(super) text: ByteRange,
+    /// Empty if the record was filtered or rejected.
+    pub(super) key: ByteRange,
+    /// Empty if the record has no id.
+    pub(super) id: ByteRange,
 }
 
-impl Entry {
-    /// Whether it goes on to take effect. If not, it was filtered or rejected, and only moves the
+impl JoinEntry {
+    /// Whether the record takes part in the join. If not, it was filtered or rejected, and only moves the
     /// high mark.
     #[inline]
     pub fn is_wanted(&self) -> bool {
         !self.key.is_empty()
     }
 
-    /// The hash of its key and id, if it has an id.
+    /// Returns the hash of the record's key and id, if the record has an id.
     #[inline]
     pub fn id_hash(&self) -> Option<u32> {
         (!self.id.is_empty()).then_some(self.id_hash)
     }
 }
 
-/// A record that cannot take part.
+/// A record that cannot take part in the join.
 #[derive(Clone, Debug)]
 pub struct Rejection {
-    /// The physical line on which it starts.
+    /// The physical line on which the record starts.
     pub line: u64,
-    pub(super) text: Extent,
-    cause: Cause,
+    pub(super) text: ByteRange,
+    cause: RejectionCause,
 }
 
+/// Why a record was rejected. A `field` is an index into the side's field names.
 #[derive(Clone, Debug)]
-enum Cause {
-    Unreadable(Fault),
+enum RejectionCause {
+    Unreadable(RecordFault),
     Missing { field: usize },
     EmptyKey { field: usize },
-    Time { fault: TimeFault, value: Extent },
+    Time { fault: TimeFault, value: ByteRange },
 }
 
 impl Rejection {
-    /// Whether its fields can be told apart, so that it may have a key.
+    /// Whether the record could be split into fields, so that it may have a key.
     pub fn is_readable(&self) -> bool {
-        !matches!(self.cause, Cause::Unreadable(_))
+        !matches!(self.cause, RejectionCause::Unreadable(_))
     }
 }
 
 /// The records of one block.
 #[derive(Debug)]
-pub struct Batch {
+pub struct JoinBatch {
     pub(super) bytes: Vec<u8>,
     /// How the partition is written.
     pub layout: Arc<Layout>,
     /// The records that have a usable time, in order.
-    pub entries: Vec<Entry>,
+    pub entries: Vec<JoinEntry>,
     /// The records that cannot take part, in order.
     pub rejections: Vec<Rejection>,
-    /// How many records failed `where`.
+    /// The number of records that failed the `where` filter.
     pub filtered: u64,
-    /// How many passed it.
+    /// The number of records that passed the `where` filter.
     pub passed: u64,
-    /// Which fields were seen.
-    pub sightings: Sightings,
+    /// Which of the job's fields the records had.
+    pub sightings: FieldPresence,
 }
 
-impl Batch {
+impl JoinBatch {
     /// Parses a block.
-    pub fn parse(block: Block, fields: &Fields, hasher: &Hasher) -> Batch {
-        let batch = Batch {
+    pub fn parse(block: Block, fields: &JoinFields, hasher: &KeyHasher) -> JoinBatch {
+        let batch = JoinBatch {
             bytes: Vec::new(),
             layout: Arc::clone(&block.layout),
             entries: Vec::with_capacity(block.lines as usize + 1),
             rejections: Vec::new(),
             filtered: 0,
             passed: 0,
-            sightings: Sightings::new(fields.names.len()),
+            sightings: FieldPresence::new(fields.names.len()),
         };
-        let (texts, times) = (Texts::new(&block.bytes), TimeParser::new(&block.layout.times));
-        let mut builder = Builder { batch, fields, hasher, texts, times };
+        let texts = TextArena::new(&block.bytes);
+        let times = TimeParser::new(&block.layout.times);
+        let mut builder = JoinBatchBuilder { batch, fields, hasher, texts, times };
         scan(&block, &fields.names, &mut builder);
-        let (batch, made) = (builder.batch, builder.texts.made);
-        Batch { bytes: block.followed_by(&made), ..batch }
+        let JoinBatchBuilder { batch, texts: TextArena { derived, .. }, .. } = builder;
+        JoinBatch { bytes: block.into_bytes_with(&derived), ..batch }
     }
 
-    /// Why a record was rejected. Without `with_value`, records with one cause get the same words.
-    pub fn reason(&self, rejection: &Rejection, fields: &Fields, with_value: bool) -> String {
+    /// Says why a record was rejected. Without `with_value`, the text leaves out what is particular to the
+    /// record, so that rejections with the same cause can be counted together.
+    pub fn reason(&self, rejection: &Rejection, fields: &JoinFields, with_value: bool) -> String {
         match &rejection.cause {
-            Cause::Unreadable(Fault::Json { .. }) if !with_value => "invalid JSON".to_owned(),
-            Cause::Unreadable(fault) => fault.to_string(),
-            Cause::Missing { field } => format!("the record has no field '{}'", fields.names[*field]),
-            Cause::EmptyKey { field } => format!("the key field '{}' is empty", fields.names[*field]),
-            Cause::Time { fault, value } if with_value && !value.is_empty() => {
+            RejectionCause::Unreadable(RecordFault::Json { .. }) if !with_value => "invalid JSON".to_owned(),
+            RejectionCause::Unreadable(fault) => fault.to_string(),
+            RejectionCause::Missing { field } => {
+                format!("the record has no field '{}'", fields.names[*field])
+            }
+            RejectionCause::EmptyKey { field } => {
+                format!("the key field '{}' is empty", fields.names[*field])
+            }
+            RejectionCause::Time { fault, value } if with_value && !value.is_empty() => {
                 format!(
                     "'{}' in the time field '{}' {fault}",
-                    excerpt(value.of(&self.bytes)),
+                    excerpt(value.slice(&self.bytes)),
                     fields.time().join(",")
                 )
             }
-            Cause::Time { fault, .. } => format!("the time field '{}' {fault}", fields.time().join(",")),
+            RejectionCause::Time { fault, .. } => {
+                format!("the time field '{}' {fault}", fields.time().join(","))
+            }
         }
     }
 
-    /// A record's key, as it compares.
+    /// Returns a record's normalized key.
     #[inline]
-    pub fn key(&self, entry: &Entry) -> &[u8] {
-        entry.key.of(&self.bytes)
+    pub fn key(&self, entry: &JoinEntry) -> &[u8] {
+        entry.key.slice(&self.bytes)
     }
 
-    /// A record's id, as it compares; empty if it has none.
+    /// Returns a record's normalized id, which is empty if the record has none.
     #[inline]
-    pub fn id(&self, entry: &Entry) -> &[u8] {
-        entry.id.of(&self.bytes)
+    pub fn id(&self, entry: &JoinEntry) -> &[u8] {
+        entry.id.slice(&self.bytes)
     }
 
-    /// A record's bytes.
+    /// Returns a record's bytes.
     #[inline]
-    pub fn record(&self, entry: &Entry) -> &[u8] {
-        entry.text.of(&self.bytes)
+    pub fn record(&self, entry: &JoinEntry) -> &[u8] {
+        entry.text.slice(&self.bytes)
     }
 
-    /// A rejected record's bytes.
+    /// Returns a rejected record's bytes.
     pub fn text(&self, rejection: &Rejection) -> &[u8] {
-        rejection.text.of(&self.bytes)
+        rejection.text.slice(&self.bytes)
     }
 
-    /// The names of the fields of the first JSON record that has a usable time.
+    /// Returns the member names of the first record that has a usable time. Returns `None` for CSV, or if
+    /// there is no such record.
     pub fn first_member_names(&self) -> Option<Vec<String>> {
-        let text =
-            self.entries.first().filter(|_| self.layout.syntax.table().is_none())?.text.of(&self.bytes);
-        Some(
-            nested_fields(text, 0)
-                .iter()
-                .map(|(name, _)| String::from_utf8_lossy(name).into_owned())
-                .collect(),
-        )
+        if self.layout.syntax.table().is_some() {
+            return None;
+        }
+        let members = nested_fields(self.record(self.entries.first()?), 0);
+        Some(members.iter().map(|(name, _)| String::from_utf8_lossy(name).into_owned()).collect())
     }
 
-    /// The first record after which the partition cannot be trusted, with the reason.
-    pub fn failure(&self) -> Option<(u64, &Fault)> {
+    /// Returns the line and the fault of the first record after which the partition cannot be trusted. The
+    /// only such fault is a repeated header with its columns in another order.
+    pub fn failure(&self) -> Option<(u64, &RecordFault)> {
         self.rejections.iter().find_map(|rejection| match &rejection.cause {
-            Cause::Unreadable(fault @ Fault::HeaderChanged) => Some((rejection.line, fault)),
+            RejectionCause::Unreadable(fault @ RecordFault::HeaderChanged) => Some((rejection.line, fault)),
             _ => None,
         })
     }
 }
 
-struct Builder<'a> {
-    batch: Batch,
-    fields: &'a Fields,
-    hasher: &'a Hasher,
-    texts: Texts<'a>,
+/// Fills a batch from the records of a block.
+struct JoinBatchBuilder<'a> {
+    batch: JoinBatch,
+    fields: &'a JoinFields,
+    hasher: &'a KeyHasher,
+    texts: TextArena<'a>,
     times: TimeParser<'a>,
 }
 
-impl Builder<'_> {
-    /// The key, or else the index of a field of it that is empty.
+impl JoinBatchBuilder<'_> {
+    /// Returns the normalized key, or as an error the index of the first key field that is empty.
     #[inline(always)]
-    fn key(&mut self, cells: &[Cell]) -> Result<Extent, usize> {
+    fn key(&mut self, cells: &[Cell]) -> Result<ByteRange, usize> {
         let key = self.texts.key(cells, &self.fields.sameness);
         let empty = match cells {
             [_] => key.is_empty().then_some(0),
-            _ => self.texts.get(key).split(|&byte| byte == SEPARATOR).position(<[u8]>::is_empty),
+            _ => self.texts.get(key).split(|&byte| byte == FIELD_SEPARATOR).position(<[u8]>::is_empty),
         };
         empty.map_or(Ok(key), Err)
     }
 
     #[inline(always)]
-    fn hash_id(&self, key_hash: u32, id: Extent) -> u32 {
+    fn hash_id(&self, key_hash: u32, id: ByteRange) -> u32 {
         self.hasher.hash_identity(key_hash, self.texts.get(id))
     }
 
+    /// Rejects a record for `cause`, unless the record lacks `field` altogether, which is then the cause
+    /// given.
     #[cold]
-    fn reject(&mut self, text: Extent, line: u64, cells: &[Cell], field: usize, cause: Cause) {
-        let cause = if cells[field].form == Form::Absent { Cause::Missing { field } } else { cause };
+    fn reject(&mut self, text: ByteRange, line: u64, cells: &[Cell], field: usize, cause: RejectionCause) {
+        let cause =
+            if cells[field].form == CellForm::Absent { RejectionCause::Missing { field } } else { cause };
         self.batch.rejections.push(Rejection { line, text, cause });
     }
 }
 
-impl Visitor for Builder<'_> {
+impl RecordVisitor for JoinBatchBuilder<'_> {
     #[inline(always)]
-    fn record(&mut self, text: Extent, line: u64, cells: &[Cell]) {
+    fn record(&mut self, text: ByteRange, line: u64, cells: &[Cell]) {
         let fields = self.fields;
         let passes = fields.filter.passes(&mut self.texts, &cells[fields.id.end..], &fields.sameness);
-        let (batch, block) = (&mut self.batch, self.texts.block);
-        batch.sightings.note(&batch.layout.syntax, || text.of(block), cells, passes.then_some(batch.passed));
-        *if passes { &mut batch.passed } else { &mut batch.filtered } += 1;
+        let batch = &mut self.batch;
+        let block = self.texts.block;
+        batch.sightings.observe(
+            &batch.layout.syntax,
+            || text.slice(block),
+            cells,
+            passes.then_some(batch.passed),
+        );
+        let count = if passes { &mut batch.passed } else { &mut batch.filtered };
+        *count += 1;
 
         let value = self.texts.joined(&cells[fields.time.clone()], b' ');
         let time = match self.times.parse(self.texts.get(value)) {
             Ok(time) => time,
             Err(_) if !passes => return,
             Err(fault) => {
-                return self.reject(text, line, cells, fields.time.start, Cause::Time { fault, value });
+                return self.reject(
+                    text,
+                    line,
+                    cells,
+                    fields.time.start,
+                    RejectionCause::Time { fault, value },
+                );
             }
         };
-        let (mut key, mut key_hash, mut id, mut id_hash) = (Extent::default(), 0, Extent::default(), 0);
+        let (mut key, mut key_hash) = (ByteRange::default(), 0);
+        let (mut id, mut id_hash) = (ByteRange::default(), 0);
         if passes {
             match self.key(&cells[fields.key.clone()]) {
                 Ok(found) => (key, key_hash) = (found, self.hasher.hash(self.texts.get(found))),
-                Err(field) => self.reject(text, line, cells, field, Cause::EmptyKey { field }),
+                Err(field) => self.reject(text, line, cells, field, RejectionCause::EmptyKey { field }),
             }
             if !fields.id.is_empty() {
-                let found = self.texts.exact_key(&cells[fields.id.clone()], &fields.sameness);
+                let found = self.texts.case_sensitive_key(&cells[fields.id.clone()], &fields.sameness);
+                // If every field of the id is empty, only the separators remain, and the record has no id.
                 if found.len() >= fields.id.len() {
                     (id, id_hash) = (found, self.hash_id(key_hash, found));
                 }
             }
         }
-        self.batch.entries.push(Entry {
+        self.batch.entries.push(JoinEntry {
             turn: Turn::first_at(time),
             time,
             line,
@@ -242,8 +275,8 @@ impl Visitor for Builder<'_> {
         });
     }
 
-    fn quick_fields(&self) -> Option<[usize; 3]> {
-        let Fields { key, time, id, filter, sameness, .. } = self.fields;
+    fn fast_path_fields(&self) -> Option<[usize; 3]> {
+        let JoinFields { key, time, id, filter, sameness, .. } = self.fields;
         let is_simple = key.len() == 1
             && time.len() == 1
             && id.len() <= 1
@@ -252,24 +285,29 @@ impl Visitor for Builder<'_> {
         is_simple.then_some([key.start, time.start, if id.is_empty() { key.start } else { id.start }])
     }
 
-    fn is_ready_for_quick(&self) -> bool {
+    fn is_ready_for_fast_path(&self) -> bool {
         self.batch.sightings.has_seen_all()
     }
 
     #[inline(always)]
-    fn quick(&mut self, text: Extent, line: u64, plain: impl Fn(usize) -> Option<Extent>) -> bool {
+    fn try_fast_path(
+        &mut self,
+        text: ByteRange,
+        line: u64,
+        plain: impl Fn(usize) -> Option<ByteRange>,
+    ) -> bool {
         let block = self.texts.block;
-        let (Some(key), Some(time)) = (plain(0).filter(|&key| self.texts.is_ascii(key)), plain(1)) else {
-            return false;
-        };
-        let Ok(time) = self.times.parse(time.of(block)) else { return false };
-        let (key_hash, mut id, mut id_hash) = (self.hasher.hash(key.of(block)), Extent::default(), 0);
+        let key = plain(0).filter(|&key| self.texts.is_ascii(key));
+        let (Some(key), Some(time)) = (key, plain(1)) else { return false };
+        let Ok(time) = self.times.parse(time.slice(block)) else { return false };
+        let key_hash = self.hasher.hash(key.slice(block));
+        let (mut id, mut id_hash) = (ByteRange::default(), 0);
         if !self.fields.id.is_empty() {
             let Some(found) = plain(2).filter(|&id| self.texts.is_ascii(id)) else { return false };
             (id, id_hash) = (found, self.hash_id(key_hash, found));
         }
         self.batch.passed += 1;
-        self.batch.entries.push(Entry {
+        self.batch.entries.push(JoinEntry {
             turn: Turn::first_at(time),
             time,
             line,
@@ -282,7 +320,7 @@ impl Visitor for Builder<'_> {
         true
     }
 
-    fn unreadable(&mut self, text: Extent, line: u64, fault: Fault) {
-        self.batch.rejections.push(Rejection { line, text, cause: Cause::Unreadable(fault) });
+    fn unreadable(&mut self, text: ByteRange, line: u64, fault: RecordFault) {
+        self.batch.rejections.push(Rejection { line, text, cause: RejectionCause::Unreadable(fault) });
     }
 }

@@ -2,102 +2,106 @@
 
 use std::ops::Range;
 
-use crate::Sameness;
-use crate::cell::{Cell, Form};
-use crate::compare::Record;
-use crate::filter::Filter;
+use crate::TextEquality;
+use crate::cell::{Cell, CellForm};
+use crate::compare::RecordRef;
+use crate::filter::RecordFilter;
 use crate::scan::named_fields;
-use crate::text::Texts;
+use crate::text::TextArena;
 
-/// What a field is read for.
+/// The purpose for which a field is read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
-    /// `--key`
+pub enum FieldRole {
+    /// The field is named by `--key`.
     Key,
-    /// `--time`
+    /// The field is named by `--time`.
     Time,
-    /// `--id`
+    /// The field is named by `--id`.
     Id,
-    /// `--where`
+    /// The field is named by `--where`.
     Filter,
-    /// `--compare`
+    /// The field is named by `--compare`.
     Compare,
 }
 
 /// The names of one side's key, time, id, filter and compared fields.
 #[derive(Clone, Debug)]
-pub struct Fields {
+pub struct JoinFields {
+    /// Every name, in the order key, time, id, filter, compared. The ranges below index this list.
     pub(super) names: Vec<String>,
     pub(super) key: Range<usize>,
     pub(super) time: Range<usize>,
     pub(super) id: Range<usize>,
-    /// Its names follow the id's.
-    pub(super) filter: Filter,
-    pub(super) sameness: Sameness,
+    /// The filter's fields start at `id.end` in `names`.
+    pub(super) filter: RecordFilter,
+    pub(super) sameness: TextEquality,
 }
 
-impl Fields {
-    /// A record passes `filters` if each field that they name has one of the values given for it.
+impl JoinFields {
+    /// Creates the list of fields. A record passes `filters` if every field named there has one of the values
+    /// given for that field.
     pub fn new(
         key: &[String],
         time: &[String],
         id: &[String],
         filters: &[(String, String)],
-        sameness: &Sameness,
+        sameness: &TextEquality,
     ) -> Self {
-        let filter = Filter::new(filters, sameness);
+        let filter = RecordFilter::new(filters, sameness);
         let names = [key, time, id, &filter.names].concat();
-        let (key, time) = (0..key.len(), key.len()..key.len() + time.len());
+        let key = 0..key.len();
+        let time = key.end..key.end + time.len();
         let id = time.end..time.end + id.len();
-        Fields { names, key, time, id, filter, sameness: sameness.clone() }
+        JoinFields { names, key, time, id, filter, sameness: sameness.clone() }
     }
 
-    /// Adds fields that are compared later, and only have to exist.
+    /// Adds the fields that are compared once a pair has formed. Parsing only checks that they exist.
     pub fn with_compared<'a>(mut self, compared: impl Iterator<Item = &'a String>) -> Self {
         self.names.extend(compared.cloned());
         self
     }
 
-    /// Every name, in the order that [`Sightings`](crate::Sightings) use.
+    /// Returns every name, in the order that [`FieldPresence`](crate::FieldPresence) uses.
     pub fn names(&self) -> &[String] {
         &self.names
     }
 
-    /// The names that make up the time.
+    /// Returns the names of the fields that make up the time.
     pub fn time(&self) -> &[String] {
         &self.names[self.time.clone()]
     }
 
-    /// The key of one readable record, as it compares.
-    pub fn key_of(&self, record: Record<'_>) -> Vec<u8> {
+    /// Returns the normalized key of one readable record.
+    pub fn key_of(&self, record: RecordRef<'_>) -> Vec<u8> {
         let cells = named_fields(&record.layout.syntax, record.text, &self.names[self.key.clone()]);
-        self.comparable(record.text, &cells)
+        self.normalized_key(record.text, &cells)
     }
 
-    /// The key whose fields have these values, as it compares.
+    /// Returns the normalized key whose fields have these values.
     pub fn key_from(&self, values: &[String]) -> Vec<u8> {
-        let mut end = 0;
-        let cell = |value: &String| {
-            end += value.len();
-            Cell::new(end - value.len(), end, Form::Text)
-        };
-        self.comparable(values.concat().as_bytes(), &values.iter().map(cell).collect::<Vec<_>>())
+        let mut cells = Vec::with_capacity(values.len());
+        let mut start = 0;
+        for value in values {
+            cells.push(Cell::new(start, start + value.len(), CellForm::Text));
+            start += value.len();
+        }
+        self.normalized_key(values.concat().as_bytes(), &cells)
     }
 
-    fn comparable(&self, bytes: &[u8], cells: &[Cell]) -> Vec<u8> {
-        let mut texts = Texts::new(bytes);
+    fn normalized_key(&self, bytes: &[u8], cells: &[Cell]) -> Vec<u8> {
+        let mut texts = TextArena::new(bytes);
         let key = texts.key(cells, &self.sameness);
         texts.get(key).to_vec()
     }
 
-    /// What the name at this index is for.
-    pub fn role(&self, index: usize) -> Role {
+    /// Returns the purpose of the field at this index of [`names`](Self::names).
+    pub fn role(&self, index: usize) -> FieldRole {
         match index {
-            _ if self.key.contains(&index) => Role::Key,
-            _ if self.time.contains(&index) => Role::Time,
-            _ if self.id.contains(&index) => Role::Id,
-            _ if index < self.id.end + self.filter.names.len() => Role::Filter,
-            _ => Role::Compare,
+            _ if self.key.contains(&index) => FieldRole::Key,
+            _ if self.time.contains(&index) => FieldRole::Time,
+            _ if self.id.contains(&index) => FieldRole::Id,
+            _ if index < self.id.end + self.filter.names.len() => FieldRole::Filter,
+            _ => FieldRole::Compare,
         }
     }
 }

@@ -1,33 +1,34 @@
-//! Rows as JSON Lines.
+//! Writes a join's rows as JSON Lines.
 
 use std::sync::Arc;
 
 use abreast_core::Side;
 use abreast_core::join::Row;
 
-use super::encoder::{Rejected, records};
-use super::{Style, View};
+use super::encoder::{RejectedRow, records};
+use super::{OutputStyle, RecordView};
 use crate::Origin;
 use crate::json::{RecordWriter, write_seconds, write_string};
 use crate::message::partition_number;
 
 #[derive(Clone, Debug)]
-pub(super) struct JsonRows {
-    style: Style,
+pub(super) struct JsonRowWriter {
+    style: OutputStyle,
     origins: Arc<[Origin]>,
-    /// For each partition.
+    /// One writer for each partition.
     writers: Arc<[RecordWriter]>,
+    /// A buffer for the offsets of CSV fields, reused from row to row.
     scratch: Vec<u32>,
 }
 
-impl JsonRows {
-    pub fn new(style: Style, origins: &Arc<[Origin]>) -> Self {
+impl JsonRowWriter {
+    pub fn new(style: OutputStyle, origins: &Arc<[Origin]>) -> Self {
         let writers = origins.iter().map(|origin| RecordWriter::new(&origin.layout)).collect();
-        JsonRows { style, origins: Arc::clone(origins), writers, scratch: Vec::new() }
+        JsonRowWriter { style, origins: Arc::clone(origins), writers, scratch: Vec::new() }
     }
 
     #[inline]
-    pub fn write(&mut self, out: &mut Vec<u8>, row: &Row<View<'_>, View<'_>>, fields: &str) {
+    pub fn write(&mut self, out: &mut Vec<u8>, row: &Row<RecordView<'_>, RecordView<'_>>, fields: &str) {
         out.extend_from_slice(b"{\"kind\":\"");
         out.extend_from_slice(row.kind.name().as_bytes());
         if let Some(corrects) = row.corrects {
@@ -65,24 +66,26 @@ impl JsonRows {
 }
 
 fn write_name(out: &mut Vec<u8>, prefix: &str, name: &str) {
-    [",\"", prefix, name, "\":"].iter().for_each(|part| out.extend_from_slice(part.as_bytes()));
+    for part in [",\"", prefix, name, "\":"] {
+        out.extend_from_slice(part.as_bytes());
+    }
 }
 
+/// Writes a record's source and line. For a message of a topic, also writes its partition and offset.
 fn write_position(out: &mut Vec<u8>, prefix: &str, source: &str, line: u64) {
     write_name(out, prefix, "source");
     write_string(out, source);
     write_name(out, prefix, "line");
     out.extend_from_slice(itoa::Buffer::new().format(line).as_bytes());
-    for (name, number) in partition_number(source)
-        .into_iter()
-        .flat_map(|number| [("partition", number.into()), ("offset", line)])
-    {
-        write_name(out, prefix, name);
-        out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
+    if let Some(partition) = partition_number(source) {
+        for (name, number) in [("partition", partition.into()), ("offset", line)] {
+            write_name(out, prefix, name);
+            out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
+        }
     }
 }
 
-pub(super) fn write_rejected(out: &mut Vec<u8>, rejected: &Rejected<'_>) {
+pub(super) fn write_rejected(out: &mut Vec<u8>, rejected: &RejectedRow<'_>) {
     out.extend_from_slice(b"{\"kind\":\"rejected\",\"side\":");
     write_string(out, rejected.side.name());
     write_position(out, "", rejected.source, rejected.line);

@@ -1,7 +1,7 @@
-//! The join's records on their way in, and its rows on their way out.
+//! Parses and stores records for the join, and encodes the join's rows.
 
 mod batch;
-mod cells;
+mod cell_writer;
 mod encoder;
 mod fields;
 mod json_rows;
@@ -9,14 +9,44 @@ mod numbered;
 mod record;
 mod sorted;
 mod stored;
+mod style;
 pub mod survey;
 mod table_rows;
 
-pub use batch::{Batch, Entry, Rejection};
-pub use encoder::{Encoder, OutputFormat, Stream, Style, UnknownMember};
-pub use fields::{Fields, Role};
+pub use batch::{JoinBatch, JoinEntry, Rejection};
+pub use encoder::{RowEncoder, UnknownMember};
+pub use fields::{FieldRole, JoinFields};
 pub use numbered::{Numbered, NumberedRow};
-pub use record::{Arriving, Held, View, first_rank, side_of};
-pub use sorted::Sorted;
-pub use stored::{Stored, StoredAhead};
-pub use table_rows::{Content, Header, SideColumns};
+pub use record::{HeldJoinRecord, IncomingJoinRecord, RecordView, first_rank, side_of};
+pub use sorted::SortedRun;
+pub use stored::{StoredAhead, StoredJoinRecord};
+pub use style::{OutputFormat, OutputStream, OutputStyle};
+pub use table_rows::{ColumnContent, Header, SideColumns};
+
+// These aliases are part of the released interface.
+/// An alias of [`ColumnContent`].
+pub use ColumnContent as Content;
+/// An alias of [`FieldRole`].
+pub use FieldRole as Role;
+/// An alias of [`HeldJoinRecord`].
+pub use HeldJoinRecord as Held;
+/// An alias of [`IncomingJoinRecord`].
+pub use IncomingJoinRecord as Arriving;
+/// An alias of [`JoinBatch`].
+pub use JoinBatch as Batch;
+/// An alias of [`JoinEntry`].
+pub use JoinEntry as Entry;
+/// An alias of [`JoinFields`].
+pub use JoinFields as Fields;
+/// An alias of [`OutputStream`].
+pub use OutputStream as Stream;
+/// An alias of [`OutputStyle`].
+pub use OutputStyle as Style;
+/// An alias of [`RecordView`].
+pub use RecordView as View;
+/// An alias of [`RowEncoder`].
+pub use RowEncoder as Encoder;
+/// An alias of [`SortedRun`].
+pub use SortedRun as Sorted;
+/// An alias of [`StoredJoinRecord`].
+pub use StoredJoinRecord as Stored;

@@ -1,49 +1,53 @@
-//! One record, as the state machine takes it, holds it and shows it in a row.
+//! The three forms of a join's record: incoming from a sorted run, held by the state machine, and viewed by a
+//! row.
 
 use abreast_core::join::{Incoming, Record};
 use abreast_core::reorder::Turn;
 use abreast_core::{Side, prefetch};
 
-use super::Entry;
-use crate::kept::{Identity, Kept};
-use crate::text::{Extent, SEPARATOR, display_key, same};
+use super::JoinEntry;
+use crate::byte_range::ByteRange;
+use crate::identity::Identity;
+use crate::small_bytes::SmallBytes;
+use crate::text::{FIELD_SEPARATOR, bytes_equal, display_key};
 
-/// A record's rank is its side, its partition and its position, from the high bits down.
+/// A record's rank orders the records of one instant. From the high bits down, it holds the side (1 bit), the
+/// partition (18 bits), and the position in the partition (45 bits).
 pub(super) const POSITION_BITS: u32 = 45;
 const SIDE_BIT: u64 = 1 << 63;
 
-/// The rank of a partition's first record. The caller numbers partitions, below 2¹⁸.
+/// Returns the rank of a partition's first record. The caller's number for the partition must be below 2¹⁸.
 pub fn first_rank(side: Side, partition: usize) -> u64 {
     side.order(0, SIDE_BIT).0 | (partition as u64) << POSITION_BITS
 }
 
-/// The side of the record with this turn.
+/// Returns the side of the record that has this turn.
 #[inline(always)]
 pub fn side_of(turn: Turn) -> Side {
     if turn.rank & SIDE_BIT == 0 { Side::Left } else { Side::Right }
 }
 
-/// A record as a row shows it.
+/// A borrowed record, with what a row needs to show it.
 #[derive(Clone, Copy, Debug)]
-pub struct View<'a> {
+pub struct RecordView<'a> {
     pub(super) text: &'a [u8],
     pub(super) partition: u32,
     pub(super) line: u64,
 }
 
-/// A record that is still in its run.
+/// A record that still lies in its [`SortedRun`](super::SortedRun).
 #[derive(Clone, Copy, Debug)]
-pub struct Arriving<'a> {
+pub struct IncomingJoinRecord<'a> {
     pub(super) bytes: &'a [u8],
-    /// What was parsed of it.
-    pub entry: &'a Entry,
+    /// The record's parsed key, time and position.
+    pub entry: &'a JoinEntry,
 }
 
-impl Arriving<'_> {
-    /// Starts loading its bytes.
+impl IncomingJoinRecord<'_> {
+    /// Starts loading the record's bytes into the cache.
     #[inline(always)]
     pub fn prefetch(self) {
-        let Extent { start, end } = self.entry.text;
+        let ByteRange { start, end } = self.entry.text;
         for offset in [start, start + 63, end] {
             prefetch(self.bytes, offset as usize);
         }
@@ -55,61 +59,74 @@ impl Arriving<'_> {
     }
 }
 
-impl<const N: usize> Incoming<Held<N>> for Arriving<'_> {
+impl<const N: usize> Incoming<HeldJoinRecord<N>> for IncomingJoinRecord<'_> {
     #[inline(always)]
-    fn view(&self) -> View<'_> {
-        View { text: self.entry.text.of(self.bytes), partition: self.partition(), line: self.entry.line }
+    fn view(&self) -> RecordView<'_> {
+        RecordView {
+            text: self.entry.text.slice(self.bytes),
+            partition: self.partition(),
+            line: self.entry.line,
+        }
     }
 
     #[inline(always)]
-    fn has_key_of(&self, held: &Held<N>) -> bool {
-        same(self.entry.key.of(self.bytes), held.key.of(&held.bytes))
+    fn has_key_of(&self, held: &HeldJoinRecord<N>) -> bool {
+        bytes_equal(self.entry.key.slice(self.bytes), held.key.slice(&held.bytes))
     }
 
     #[inline(always)]
     fn identity(&mut self) -> Option<(u32, Identity)> {
         let hash = self.entry.id_hash()?;
-        Some((hash, Kept::pair(self.bytes, self.entry.key, SEPARATOR, self.entry.id)))
+        Some((hash, SmallBytes::pair(self.bytes, self.entry.key, FIELD_SEPARATOR, self.entry.id)))
     }
 
     #[inline(always)]
-    fn hold<T>(self, put: impl FnOnce(Held<N>) -> T) -> T {
-        let (Entry { text, key, line, .. }, partition) = (*self.entry, self.partition());
-        Kept::record(
+    fn hold<T>(self, put: impl FnOnce(HeldJoinRecord<N>) -> T) -> T {
+        let JoinEntry { text, key, line, .. } = *self.entry;
+        let partition = self.partition();
+        SmallBytes::copy_record(
             self.bytes,
             text,
             key,
             #[inline(always)]
-            move |bytes, key| put(Held { bytes, key, text_length: text.len() as u32, partition, line }),
+            move |bytes, key| {
+                put(HeldJoinRecord { bytes, key, text_length: text.len() as u32, partition, line })
+            },
         )
     }
 }
 
-/// A record on its own, held in place if it has up to `N` bytes. With the state machine's notes it
-/// takes 64 more.
+/// A record that has been copied out of its run. Up to `N` bytes are stored without an allocation.
+///
+/// Together with the state machine's own data about it, a held record takes `N + 64` bytes.
 #[derive(Debug)]
-pub struct Held<const N: usize> {
-    pub(super) bytes: Kept<N>,
-    pub(super) key: Extent,
+pub struct HeldJoinRecord<const N: usize> {
+    /// The record's text, followed by its key unless the key is part of the text.
+    pub(super) bytes: SmallBytes<N>,
+    pub(super) key: ByteRange,
     pub(super) text_length: u32,
     pub(super) partition: u32,
     pub(super) line: u64,
 }
 
-impl<const N: usize> Held<N> {
-    /// The key, for people.
+impl<const N: usize> HeldJoinRecord<N> {
+    /// Formats the record's key for people.
     pub fn key(&self) -> String {
-        display_key(self.key.of(&self.bytes))
+        display_key(self.key.slice(&self.bytes))
     }
 }
 
-impl<const N: usize> Record for Held<N> {
-    type View<'a> = View<'a>;
+impl<const N: usize> Record for HeldJoinRecord<N> {
+    type View<'a> = RecordView<'a>;
     type Identity = Identity;
 
     #[inline(always)]
-    fn view(&self) -> View<'_> {
-        View { text: &self.bytes[..self.text_length as usize], partition: self.partition, line: self.line }
+    fn view(&self) -> RecordView<'_> {
+        RecordView {
+            text: &self.bytes[..self.text_length as usize],
+            partition: self.partition,
+            line: self.line,
+        }
     }
 
     #[inline(always)]

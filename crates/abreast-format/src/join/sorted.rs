@@ -1,36 +1,37 @@
-//! Records in the order in which they take effect.
+//! A run of records, sorted into the order in which they take effect.
 
 use std::io::{self, Read};
 
 use abreast_core::reorder::{Run, Slice, Turn, merge, sorted_order};
 
-use super::{Arriving, Batch, Entry};
-use crate::text::Extent;
+use super::{IncomingJoinRecord, JoinBatch, JoinEntry};
+use crate::byte_range::ByteRange;
 
-/// Records in order of their turns, with their bytes.
+/// Records sorted by turn, together with their bytes.
 #[derive(Debug)]
-pub struct Sorted {
+pub struct SortedRun {
     bytes: Vec<u8>,
-    entries: Vec<Entry>,
-    /// How many of the bytes belong to the entries.
+    entries: Vec<JoinEntry>,
+    /// How much of `bytes` the entries use. The rest, such as filtered records, is freed by
+    /// [`gather`](Self::gather).
     text_bytes: usize,
 }
 
-impl Run for Sorted {
-    type Item = Entry;
+impl Run for SortedRun {
+    type Item = JoinEntry;
 
     #[inline]
-    fn items(&self) -> &[Entry] {
+    fn items(&self) -> &[JoinEntry] {
         &self.entries
     }
 
     #[inline]
-    fn turn(entry: &Entry) -> Turn {
+    fn turn(entry: &JoinEntry) -> Turn {
         entry.turn
     }
 
     fn pinned_bytes(&self) -> usize {
-        self.bytes.capacity() + self.entries.capacity() * size_of::<Entry>() + 256
+        self.bytes.capacity() + self.entries.capacity() * size_of::<JoinEntry>() + 256
     }
 
     fn needed_bytes(&self) -> usize {
@@ -38,32 +39,32 @@ impl Run for Sorted {
     }
 }
 
-impl Sorted {
-    /// Sorts the wanted records of a batch whose turns have been set.
-    pub fn new(batch: Batch) -> Sorted {
-        let Batch { bytes, mut entries, .. } = batch;
+impl SortedRun {
+    /// Sorts the records of a batch that take part in the join. Their turns must have been set.
+    pub fn new(batch: JoinBatch) -> SortedRun {
+        let JoinBatch { bytes, mut entries, .. } = batch;
         if batch.filtered > 0 || !batch.rejections.is_empty() {
-            entries.retain(Entry::is_wanted);
+            entries.retain(JoinEntry::is_wanted);
         }
         Self::of_entries(bytes, entries)
     }
 
-    pub(super) fn of_entries(bytes: Vec<u8>, mut entries: Vec<Entry>) -> Sorted {
+    pub(super) fn of_entries(bytes: Vec<u8>, mut entries: Vec<JoinEntry>) -> SortedRun {
         if !entries.is_sorted_by_key(Self::turn) {
             let turns: Vec<Turn> = entries.iter().map(Self::turn).collect();
             entries = sorted_order(&turns).map(|index| entries[index]).collect();
         }
         let text_bytes = entries.iter().map(|entry| entry.text.len()).sum();
-        Sorted { bytes, entries, text_bytes }
+        SortedRun { bytes, entries, text_bytes }
     }
 
-    /// Copies the slices' records into one run that holds nothing else.
-    pub fn gather(slices: &[Slice<Sorted>]) -> Sorted {
-        let size = |entry: &Entry| {
+    /// Merges the slices by copying their records into one new run, which has no unused bytes.
+    pub fn gather(slices: &[Slice<SortedRun>]) -> SortedRun {
+        let size = |entry: &JoinEntry| {
             let outside = [entry.key, entry.id]
                 .into_iter()
                 .filter(|&part| !part.is_empty() && !entry.text.contains(part));
-            entry.text.len() + outside.map(Extent::len).sum::<usize>()
+            entry.text.len() + outside.map(ByteRange::len).sum::<usize>()
         };
         let mut bytes = Vec::with_capacity(slices.iter().flat_map(Slice::items).map(size).sum());
         let places = merge(slices);
@@ -72,47 +73,48 @@ impl Sorted {
                 let slice = &slices[places[index].slice as usize];
                 (&slice.run, slice.items()[places[index].item as usize])
             };
-            let ((run, entry), (next_run, upcoming)) =
-                (locate(index), locate((index + 8).min(places.len() - 1)));
+            let (run, entry) = locate(index);
+            let (next_run, upcoming) = locate((index + 8).min(places.len() - 1));
             next_run.record(&upcoming).prefetch();
-            let mut append = |part: Extent| {
-                bytes.extend_from_slice(part.of(&run.bytes));
-                Extent::new(bytes.len() - part.len(), bytes.len())
+            let mut append = |part: ByteRange| {
+                bytes.extend_from_slice(part.slice(&run.bytes));
+                ByteRange::new(bytes.len() - part.len(), bytes.len())
             };
             let text = append(entry.text);
             let [key, id] = [entry.key, entry.id].map(|part| match part {
-                _ if entry.text.contains(part) => part.moved(entry.text.start, text.start as usize),
+                _ if entry.text.contains(part) => part.relocated(entry.text.start, text.start as usize),
                 _ => append(part),
             });
-            Entry { text, key, id, ..entry }
+            JoinEntry { text, key, id, ..entry }
         });
         let entries = entries.collect();
         assert!(u32::try_from(bytes.len()).is_ok(), "a run is limited to 4 GiB");
-        Sorted { text_bytes: bytes.len(), bytes, entries }
+        SortedRun { text_bytes: bytes.len(), bytes, entries }
     }
 
-    /// The run as two stretches of bytes, which only this process can [read](Self::read) back.
+    /// Returns the entries and the texts as bytes, for spilling to disk. Only this process can
+    /// [read](Self::read) them back, because the entries contain its hashes.
     pub fn as_bytes(&self) -> [&[u8]; 2] {
         [bytemuck::cast_slice(&self.entries), &self.bytes]
     }
 
-    /// Reads back stretches of these lengths.
-    pub fn read(mut from: impl Read, lengths: [usize; 2]) -> io::Result<Sorted> {
-        let mut entries = vec![bytemuck::Zeroable::zeroed(); lengths[0] / size_of::<Entry>()];
+    /// Reads back a run, given the lengths of the two parts that [`as_bytes`](Self::as_bytes) returned.
+    pub fn read(mut from: impl Read, lengths: [usize; 2]) -> io::Result<SortedRun> {
+        let mut entries = vec![bytemuck::Zeroable::zeroed(); lengths[0] / size_of::<JoinEntry>()];
         let mut bytes = vec![0; lengths[1]];
         from.read_exact(bytemuck::cast_slice_mut(&mut entries))?;
         from.read_exact(&mut bytes)?;
-        Ok(Sorted { text_bytes: bytes.len(), bytes, entries })
+        Ok(SortedRun { text_bytes: bytes.len(), bytes, entries })
     }
 
-    /// The mean length of its records.
+    /// Returns the mean length of the run's records.
     pub fn record_bytes(&self) -> usize {
         self.text_bytes / self.entries.len().max(1)
     }
 
-    /// One of the records, for the state machine.
+    /// Returns one of the records in the form that the state machine takes.
     #[inline(always)]
-    pub fn record<'a>(&'a self, entry: &'a Entry) -> Arriving<'a> {
-        Arriving { bytes: &self.bytes, entry }
+    pub fn record<'a>(&'a self, entry: &'a JoinEntry) -> IncomingJoinRecord<'a> {
+        IncomingJoinRecord { bytes: &self.bytes, entry }
     }
 }

@@ -1,67 +1,79 @@
-//! Looks at a block ahead of the join, for one fact at a time.
+//! Scans a block before the join runs, to learn one thing about it: its times, its keys, the types of its
+//! fields, or its values.
 
 use abreast_core::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::Fields;
-use crate::cell::{Cell, Form};
-use crate::filter::Filter;
-use crate::scan::{Visitor, all_fields, nested_fields, scan};
-use crate::text::{Extent, Texts, trim};
-use crate::time::{Evidence, TimeParser};
-use crate::{Block, Fault, Sameness};
+use super::JoinFields;
+use crate::byte_range::ByteRange;
+use crate::cell::{Cell, CellForm};
+use crate::filter::RecordFilter;
+use crate::scan::{RecordVisitor, all_fields, nested_fields, scan};
+use crate::text::{TextArena, trim};
+use crate::time::{TimeEvidence, TimeParser};
+use crate::{Block, RecordFault, TextEquality};
 
-struct Readable<F>(F);
+// This alias is part of the released interface.
+/// An alias of [`InferredType`].
+pub use InferredType as Shape;
 
-impl<F: FnMut(Extent, u64, &[Cell])> Visitor for Readable<F> {
+/// Calls a function with the text, line and cells of each readable record.
+struct ReadableRecordVisitor<F>(F);
+
+impl<F: FnMut(ByteRange, u64, &[Cell])> RecordVisitor for ReadableRecordVisitor<F> {
     #[inline(always)]
-    fn record(&mut self, text: Extent, line: u64, cells: &[Cell]) {
+    fn record(&mut self, text: ByteRange, line: u64, cells: &[Cell]) {
         self.0(text, line, cells);
     }
 
-    fn unreadable(&mut self, _: Extent, _: u64, _: Fault) {}
+    fn unreadable(&mut self, _: ByteRange, _: u64, _: RecordFault) {}
 
-    fn quick_fields(&self) -> Option<[usize; 3]> {
+    fn fast_path_fields(&self) -> Option<[usize; 3]> {
         None
     }
 
-    fn quick(&mut self, _: Extent, _: u64, _: impl Fn(usize) -> Option<Extent>) -> bool {
+    fn try_fast_path(&mut self, _: ByteRange, _: u64, _: impl Fn(usize) -> Option<ByteRange>) -> bool {
         false
     }
 }
 
-/// Hands on each record's line and the text of its time.
-struct Times<'a, F> {
-    texts: Texts<'a>,
+/// Calls `take` with each readable record's line and the text of its time.
+struct TimeTextVisitor<'a, F> {
+    texts: TextArena<'a>,
+    /// The number of fields that make up the time.
     fields: usize,
     take: F,
 }
 
-impl<F: FnMut(u64, &[u8])> Visitor for Times<'_, F> {
-    fn record(&mut self, _: Extent, line: u64, cells: &[Cell]) {
+impl<F: FnMut(u64, &[u8])> RecordVisitor for TimeTextVisitor<'_, F> {
+    fn record(&mut self, _: ByteRange, line: u64, cells: &[Cell]) {
         let text = self.texts.joined(cells, b' ');
         (self.take)(line, self.texts.get(text));
     }
 
-    fn unreadable(&mut self, _: Extent, _: u64, _: Fault) {}
+    fn unreadable(&mut self, _: ByteRange, _: u64, _: RecordFault) {}
 
-    fn quick_fields(&self) -> Option<[usize; 3]> {
+    fn fast_path_fields(&self) -> Option<[usize; 3]> {
         (self.fields == 1).then_some([0; 3])
     }
 
     #[inline(always)]
-    fn quick(&mut self, _: Extent, line: u64, plain: impl Fn(usize) -> Option<Extent>) -> bool {
-        plain(0).map(|time| (self.take)(line, time.of(self.texts.block))).is_some()
+    fn try_fast_path(&mut self, _: ByteRange, line: u64, plain: impl Fn(usize) -> Option<ByteRange>) -> bool {
+        let Some(time) = plain(0) else { return false };
+        (self.take)(line, time.slice(self.texts.block));
+        true
     }
 }
 
 fn each_time_text(block: &Block, time: &[String], take: impl FnMut(u64, &[u8])) {
-    scan(block, time, &mut Times { texts: Texts::new(&block.bytes), fields: time.len(), take });
+    scan(block, time, &mut TimeTextVisitor { texts: TextArena::new(&block.bytes), fields: time.len(), take });
 }
 
-/// The first and the earliest of the usable times in the fields named `time`.
+/// Returns the first and the earliest usable time of a block. `time` names the fields that make up the time.
 pub fn first_and_earliest(block: &Block, time: &[String]) -> Option<(Timestamp, Timestamp)> {
-    let (mut parser, mut first, mut earliest) = (TimeParser::new(&block.layout.times), None, Timestamp::END);
+    let mut parser = TimeParser::new(&block.layout.times);
+    let mut first = None;
+    let mut earliest = Timestamp::END;
     each_time_text(block, time, |_, text| {
         if let Ok(time) = parser.parse(text) {
             first.get_or_insert(time);
@@ -71,20 +83,21 @@ pub fn first_and_earliest(block: &Block, time: &[String]) -> Option<(Timestamp, 
     Some((first?, earliest))
 }
 
-/// Hands `take` what each time shows, with its line and text, until `take` returns false.
-pub fn evidence(block: &Block, time: &[String], mut take: impl FnMut(Evidence, u64, &[u8]) -> bool) {
+/// Calls `take` with what each time shows about the partition's time format, and with the time's line and
+/// text. Stops when `take` returns false.
+pub fn evidence(block: &Block, time: &[String], mut take: impl FnMut(TimeEvidence, u64, &[u8]) -> bool) {
     let mut wants_more = true;
     each_time_text(block, time, |line, text| {
-        if wants_more && let Some(evidence) = Evidence::of(text) {
+        if wants_more && let Some(evidence) = TimeEvidence::of(text) {
             wants_more = take(evidence, line, text);
         }
     });
 }
 
-/// Hands `take` the key, as it compares, of each record that has one and passes the filters.
-pub fn keys(block: &Block, fields: &Fields, mut take: impl FnMut(&[u8])) {
-    let mut texts = Texts::new(&block.bytes);
-    let mut visitor = Readable(|_, _, cells: &[Cell]| {
+/// Calls `take` with the normalized key of each record that has a key and passes the filters.
+pub fn keys(block: &Block, fields: &JoinFields, mut take: impl FnMut(&[u8])) {
+    let mut texts = TextArena::new(&block.bytes);
+    let mut visitor = ReadableRecordVisitor(|_, _, cells: &[Cell]| {
         let key = texts.key(&cells[fields.key.clone()], &fields.sameness);
         if key.len() >= fields.key.len()
             && fields.filter.passes(&mut texts, &cells[fields.id.end..], &fields.sameness)
@@ -97,88 +110,93 @@ pub fn keys(block: &Block, fields: &Fields, mut take: impl FnMut(&[u8])) {
 
 /// The narrowest type that holds a field's values exactly.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Shape {
-    /// It has had no value.
+pub enum InferredType {
+    /// The field has had no value so far.
     Empty,
     /// True or false.
     Bool,
-    /// Numbers with up to so many digits before the point, and after it.
+    /// Numbers without an exponent. The two counts are the most digits before the point and the most after
+    /// it.
     Number(usize, usize),
-    /// Anything else, or a mixture.
+    /// Any other values, or a mixture of types.
     Text,
 }
 
-impl Shape {
-    fn of(cell: Cell, record: &[u8]) -> Shape {
-        let text = cell.extent.of(record);
+impl InferredType {
+    fn of(cell: Cell, record: &[u8]) -> InferredType {
+        let text = cell.range.slice(record);
         match cell.form {
-            Form::Absent | Form::Null => Shape::Empty,
-            Form::Bool => Shape::Bool,
-            Form::Number if !text.iter().any(u8::is_ascii_alphabetic) => {
+            CellForm::Absent | CellForm::Null => InferredType::Empty,
+            CellForm::Bool => InferredType::Bool,
+            CellForm::Number if !text.iter().any(u8::is_ascii_alphabetic) => {
                 let mut parts =
                     text.strip_prefix(b"-").unwrap_or(text).split(|&byte| byte == b'.').map(<[u8]>::len);
-                Shape::Number(parts.next().unwrap_or(0), parts.next().unwrap_or(0))
+                InferredType::Number(parts.next().unwrap_or(0), parts.next().unwrap_or(0))
             }
-            _ => Shape::Text,
+            _ => InferredType::Text,
         }
     }
 
-    /// The shape that holds both.
-    pub fn with(self, other: Shape) -> Shape {
+    /// Returns the narrowest type that holds the values of both types.
+    pub fn with(self, other: InferredType) -> InferredType {
         match (self, other) {
-            (Shape::Empty, shape) | (shape, Shape::Empty) => shape,
-            (Shape::Bool, Shape::Bool) => Shape::Bool,
-            (Shape::Number(whole, fraction), Shape::Number(other_whole, other_fraction)) => {
-                Shape::Number(whole.max(other_whole), fraction.max(other_fraction))
+            (InferredType::Empty, shape) | (shape, InferredType::Empty) => shape,
+            (InferredType::Bool, InferredType::Bool) => InferredType::Bool,
+            (InferredType::Number(whole, fraction), InferredType::Number(other_whole, other_fraction)) => {
+                InferredType::Number(whole.max(other_whole), fraction.max(other_fraction))
             }
-            _ => Shape::Text,
+            _ => InferredType::Text,
         }
     }
 }
 
-/// The names and shapes of the records' fields, in order of first appearance.
-pub fn field_shapes(block: &Block) -> Vec<(String, Shape)> {
-    let (mut fields, mut numbers) = (Vec::new(), foldhash::HashMap::default());
-    let mut visitor = Readable(|text: Extent, _, _: &[Cell]| {
-        let record = text.of(&block.bytes);
+/// Returns the name and the inferred type of each field of the records, in order of first appearance.
+pub fn field_shapes(block: &Block) -> Vec<(String, InferredType)> {
+    let mut fields = Vec::new();
+    let mut index_by_name = foldhash::HashMap::default();
+    let mut visitor = ReadableRecordVisitor(|text: ByteRange, _, _: &[Cell]| {
+        let record = text.slice(&block.bytes);
         for (name, cell) in all_fields(&block.layout.syntax, record) {
-            let number = *numbers.entry(name).or_insert_with_key(|name| {
-                fields.push((String::from_utf8_lossy(name).into_owned(), Shape::Empty));
+            let index = *index_by_name.entry(name).or_insert_with_key(|name| {
+                fields.push((String::from_utf8_lossy(name).into_owned(), InferredType::Empty));
                 fields.len() - 1
             });
-            fields[number].1 = fields[number].1.with(Shape::of(cell, record));
+            let (_, inferred) = &mut fields[index];
+            *inferred = inferred.with(InferredType::of(cell, record));
         }
     });
     scan(block, &[], &mut visitor);
     fields
 }
 
-/// Hands `take` the name or path and the trimmed text of every value in the records that pass `filters`.
+/// Calls `take` with the dotted path and the trimmed text of each value in the records that pass `filters`.
+/// Arrays and deeply nested objects are skipped.
 pub fn values(
     block: &Block,
     filters: &[(String, String)],
-    sameness: &Sameness,
+    sameness: &TextEquality,
     mut take: impl FnMut(&[u8], &[u8]),
 ) {
     const MAX_DEPTH: usize = 4;
     fn descend(path: &[u8], cell: Cell, record: &[u8], depth: usize, take: &mut impl FnMut(&[u8], &[u8])) {
         match cell.form {
-            Form::Object if depth < MAX_DEPTH => {
-                for (name, inner) in nested_fields(record, cell.extent.start) {
+            CellForm::Object if depth < MAX_DEPTH => {
+                for (name, inner) in nested_fields(record, cell.range.start) {
                     descend(&[path, b".", &name].concat(), inner, record, depth + 1, take);
                 }
             }
-            Form::Object | Form::Array => {}
+            CellForm::Object | CellForm::Array => {}
             _ => take(path, trim(&cell.text(record))),
         }
     }
-    let (filter, mut texts) = (Filter::new(filters, sameness), Texts::new(&block.bytes));
-    let mut visitor = Readable(|text: Extent, _, cells: &[Cell]| {
-        let record = text.of(&block.bytes);
+    let filter = RecordFilter::new(filters, sameness);
+    let mut texts = TextArena::new(&block.bytes);
+    let mut visitor = ReadableRecordVisitor(|text: ByteRange, _, cells: &[Cell]| {
+        let record = text.slice(&block.bytes);
         if filter.passes(&mut texts, cells, sameness) {
-            all_fields(&block.layout.syntax, record)
-                .into_iter()
-                .for_each(|(name, cell)| descend(&name, cell, record, 0, &mut take));
+            for (name, cell) in all_fields(&block.layout.syntax, record) {
+                descend(&name, cell, record, 0, &mut take);
+            }
         }
     });
     scan(block, &filter.names, &mut visitor);

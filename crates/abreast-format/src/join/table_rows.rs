@@ -1,4 +1,6 @@
-//! Rows under a header. A CSV record whose columns are the output's goes out as the bytes that came in.
+//! Writes a join's rows with fixed columns, for CSV and Parquet.
+//!
+//! A CSV record whose columns are exactly those of the output is copied without being parsed again.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -6,11 +8,11 @@ use std::sync::Arc;
 use abreast_core::join::{Kind, Row};
 use abreast_core::{Side, Sides};
 
-use super::cells::Cells;
-use super::encoder::{Rejected, records};
-use super::{OutputFormat, Stream, Style, UnknownMember, View};
-use crate::cell::{Cell, Form};
-use crate::csv::Rows;
+use super::cell_writer::CellWriter;
+use super::encoder::{RejectedRow, records};
+use super::{OutputFormat, OutputStream, OutputStyle, RecordView, UnknownMember};
+use crate::cell::{Cell, CellForm};
+use crate::csv::RowReader;
 use crate::json::write_compact;
 use crate::scan::nested_fields;
 use crate::{Origin, Syntax};
@@ -18,18 +20,18 @@ use crate::{Origin, Syntax};
 /// One side's columns in the output.
 #[derive(Clone, Debug, Default)]
 pub struct SideColumns {
-    /// Their names.
+    /// The names of the columns.
     pub names: Vec<String>,
-    /// For each, whether it takes JSON values as they are, and not their text.
+    /// For each column, whether it takes JSON values with their type, instead of as text.
     pub is_typed: Vec<bool>,
 }
 
 /// What a column of the output holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Content {
-    /// A side's column with this number.
+pub enum ColumnContent {
+    /// The column with this index among the side's [`SideColumns`].
     Field(Side, usize),
-    /// Text of ours.
+    /// Text that abreast adds, such as a source or a reason.
     Text,
     /// A line number.
     Line,
@@ -38,29 +40,34 @@ pub enum Content {
 }
 
 /// The names and contents of a stream's columns.
-pub type Header = Vec<(String, Content)>;
+pub type Header = Vec<(String, ColumnContent)>;
 
-/// How one partition's records become the columns of its side.
+/// How one partition's records map to the output columns of its side.
 #[derive(Debug)]
 enum Projection {
+    /// The record is CSV with the output's columns and dialect, and is copied as it is.
     Verbatim,
-    /// For each column of the output, the partition's column.
+    /// The record is CSV. For each output column, this has the index of the partition's column, if any.
     Columns(Vec<Option<usize>>),
+    /// The record is JSON, and its members are matched to the columns by name.
     Members,
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct TableRows {
-    style: Style,
+pub(super) struct TableRowWriter {
+    style: OutputStyle,
     origins: Arc<[Origin]>,
+    /// One projection for each partition.
     projections: Arc<[Projection]>,
     columns: Arc<Sides<SideColumns>>,
+    /// The index of each side's output columns by name.
     column_numbers: Arc<Sides<HashMap<String, usize>>>,
+    /// A buffer for the offsets of CSV fields, reused from row to row.
     scratch: Vec<u32>,
 }
 
-impl TableRows {
-    pub fn new(style: Style, origins: &Arc<[Origin]>, columns: Sides<SideColumns>) -> Self {
+impl TableRowWriter {
+    pub fn new(style: OutputStyle, origins: &Arc<[Origin]>, columns: Sides<SideColumns>) -> Self {
         let may_copy = style.format == OutputFormat::Csv && !style.escape_formulas;
         let project = |origin: &Origin| match (&origin.layout.syntax, &columns[origin.side].names) {
             (Syntax::Json(_), _) => Projection::Members,
@@ -71,7 +78,7 @@ impl TableRows {
             }
             (Syntax::Csv(table), names) => Projection::Columns(table.numbers_among(names)),
         };
-        TableRows {
+        TableRowWriter {
             style,
             origins: Arc::clone(origins),
             projections: origins.iter().map(project).collect(),
@@ -83,7 +90,7 @@ impl TableRows {
         }
     }
 
-    pub fn header(&self, Stream { kind, side }: Stream) -> Header {
+    pub fn header(&self, OutputStream { kind, side }: OutputStream) -> Header {
         let is_pair = matches!(kind, Kind::Matched | Kind::Mismatched | Kind::Corrected);
         let side = side.unwrap_or(if kind == Kind::Pending { Side::Left } else { Side::Right });
         let sides = if is_pair { &Side::BOTH[..] } else { &[side] };
@@ -93,19 +100,30 @@ impl TableRows {
                 .names
                 .iter()
                 .enumerate()
-                .map(move |(number, name)| (named(side, name), Content::Field(side, number)))
+                .map(move |(number, name)| (named(side, name), ColumnContent::Field(side, number)))
         };
         let mut header: Header = sides.iter().flat_map(fields).collect();
-        let mut ours = Vec::from_iter(is_pair.then(|| ("delay".to_owned(), Content::Seconds)));
-        ours.extend(shows_corrects(kind).then(|| ("corrects".to_owned(), Content::Text)));
-        ours.extend(self.shows_fields(kind).then(|| ("fields".to_owned(), Content::Text)));
-        if self.style.shows_position(kind) {
-            ours.extend(sides.iter().flat_map(|&side| {
-                [(named(side, "source"), Content::Text), (named(side, "line"), Content::Line)]
-            }));
+        let mut added = Header::new();
+        if is_pair {
+            added.push(("delay".to_owned(), ColumnContent::Seconds));
         }
-        ours.extend((kind == Kind::Late).then(|| ("late_by".to_owned(), Content::Seconds)));
-        for (mut name, content) in ours {
+        if shows_corrects(kind) {
+            added.push(("corrects".to_owned(), ColumnContent::Text));
+        }
+        if self.shows_fields(kind) {
+            added.push(("fields".to_owned(), ColumnContent::Text));
+        }
+        if self.style.shows_position(kind) {
+            for &side in sides {
+                added.push((named(side, "source"), ColumnContent::Text));
+                added.push((named(side, "line"), ColumnContent::Line));
+            }
+        }
+        if kind == Kind::Late {
+            added.push(("late_by".to_owned(), ColumnContent::Seconds));
+        }
+        // If the input has a column of the same name, the added column gets a prefix, as in `abreast_line`.
+        for (mut name, content) in added {
             while header.iter().any(|(taken, _)| *taken == name) {
                 name.insert_str(0, "abreast_");
             }
@@ -118,10 +136,10 @@ impl TableRows {
     pub fn write(
         &mut self,
         out: &mut Vec<u8>,
-        row: &Row<View<'_>, View<'_>>,
+        row: &Row<RecordView<'_>, RecordView<'_>>,
         fields: &str,
     ) -> Result<(), Box<UnknownMember>> {
-        let mut cells = Cells::new(out, self.style);
+        let mut cells = CellWriter::new(out, self.style);
         for (_, record) in records(row) {
             match self.projections[record.partition as usize] {
                 Projection::Verbatim => cells.verbatim(record.text),
@@ -155,18 +173,23 @@ impl TableRows {
         self.style.compares && matches!(kind, Kind::Mismatched | Kind::Corrected)
     }
 
-    fn write_projected(&mut self, cells: &mut Cells<'_>, record: View<'_>) -> Result<(), Box<UnknownMember>> {
-        let (partition, text) = (record.partition as usize, record.text);
+    fn write_projected(
+        &mut self,
+        cells: &mut CellWriter<'_>,
+        record: RecordView<'_>,
+    ) -> Result<(), Box<UnknownMember>> {
+        let partition = record.partition as usize;
+        let text = record.text;
         let Origin { side, layout, .. } = &self.origins[partition];
         if let (Projection::Columns(columns), Syntax::Csv(table)) =
             (&self.projections[partition], &layout.syntax)
         {
-            let mut rows = Rows::reuse(std::mem::take(&mut self.scratch), text, table);
+            let mut rows = RowReader::reuse(std::mem::take(&mut self.scratch), text, table);
             rows.next_row();
             for column in columns {
                 write_cell(cells, column.map(|column| rows.cell(column)).unwrap_or_default(), text, false);
             }
-            self.scratch = rows.into_memory();
+            self.scratch = rows.into_buffer();
             return Ok(());
         }
         let mut values = vec![Cell::default(); self.columns[*side].names.len()];
@@ -181,25 +204,24 @@ impl TableRows {
             };
             values[column] = cell;
         }
-        values
-            .into_iter()
-            .zip(&self.columns[*side].is_typed)
-            .for_each(|(value, &is_typed)| write_cell(cells, value, text, is_typed));
+        for (value, &is_typed) in values.into_iter().zip(&self.columns[*side].is_typed) {
+            write_cell(cells, value, text, is_typed);
+        }
         Ok(())
     }
 }
 
-fn write_cell(cells: &mut Cells<'_>, cell: Cell, record: &[u8], is_typed: bool) {
+fn write_cell(cells: &mut CellWriter<'_>, cell: Cell, record: &[u8], is_typed: bool) {
     match cell.form {
-        Form::Absent | Form::Null => cells.nothing(),
-        _ if is_typed => cells.typed(cell.as_json().of(record)),
-        Form::Object | Form::Array => {
+        CellForm::Absent | CellForm::Null => cells.null(),
+        _ if is_typed => cells.typed(cell.json_range().slice(record)),
+        CellForm::Object | CellForm::Array => {
             let mut compact = Vec::new();
-            write_compact(&mut compact, cell.extent.of(record));
+            write_compact(&mut compact, cell.range.slice(record));
             cells.text(&compact);
         }
-        // Half a surrogate pair is not text.
-        Form::JsonEscaped => cells.text(String::from_utf8_lossy(&cell.text(record)).as_bytes()),
+        // An escape can stand for an unpaired surrogate, which is not valid UTF-8 and has to be replaced.
+        CellForm::JsonEscaped => cells.text(String::from_utf8_lossy(&cell.text(record)).as_bytes()),
         _ => cells.text(&cell.text(record)),
     }
 }
@@ -209,14 +231,17 @@ fn shows_corrects(kind: Kind) -> bool {
 }
 
 pub(super) fn rejected_header() -> Header {
-    let content = |name| if name == "line" { Content::Line } else { Content::Text };
+    let content = |name| if name == "line" { ColumnContent::Line } else { ColumnContent::Text };
     ["side", "source", "line", "reason", "text", "hex"].map(|name| (name.to_owned(), content(name))).into()
 }
 
-pub(super) fn write_rejected(mut cells: Cells<'_>, rejected: &Rejected<'_>) {
-    let Rejected { side, source, line, reason, text, hex } = *rejected;
-    [side.name(), source].into_iter().for_each(|text| cells.text(text.as_bytes()));
+pub(super) fn write_rejected(mut cells: CellWriter<'_>, rejected: &RejectedRow<'_>) {
+    let RejectedRow { side, source, line, reason, text, hex } = *rejected;
+    cells.text(side.name().as_bytes());
+    cells.text(source.as_bytes());
     cells.integer(line);
-    [Some(reason), Some(text), hex].into_iter().for_each(|text| cells.optional_text(text));
+    cells.text(reason.as_bytes());
+    cells.text(text.as_bytes());
+    cells.optional_text(hex);
     cells.end();
 }

@@ -1,4 +1,5 @@
-//! JSON, checked in full but never rebuilt: values stay as they were written.
+//! Reads and writes JSON. Input is fully validated but never turned into a tree, so values keep the text that
+//! they were written with.
 
 mod frame;
 mod members;
@@ -9,8 +10,8 @@ mod strings;
 mod template;
 
 pub(crate) use frame::{Framer, value_end};
-pub(crate) use members::{Member, Name, find, members_of};
-pub(crate) use parser::{Invalid, Parser};
+pub(crate) use members::{Member, MemberName, find, members_of};
+pub(crate) use parser::{JsonError, Parser, is_container};
 pub(crate) use records::RecordWriter;
 pub(crate) use strings::{unescape, write_compact, write_seconds, write_string_bytes};
 pub(crate) use template::Template;
@@ -19,7 +20,7 @@ pub use members::member_texts;
 pub use object::Object;
 pub use strings::write_string;
 
-/// How deep values may nest.
+/// The deepest that values may nest.
 pub const MAX_DEPTH: usize = 256;
 
 #[inline(always)]

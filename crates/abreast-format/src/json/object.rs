@@ -1,4 +1,4 @@
-//! Builds small JSON documents, in which users' values can stand exactly as they were written.
+//! Builds small JSON documents, into which a user's values can be inserted exactly as they were written.
 
 use std::fmt::Display;
 
@@ -11,18 +11,21 @@ use super::{write_seconds, write_string};
 pub struct Object(Vec<u8>);
 
 impl Object {
-    /// An object with no members.
+    /// Creates an object with no members.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// An object whose members are whole numbers.
+    /// Creates an object whose members are whole numbers.
     pub fn of_counts<'a>(counts: impl IntoIterator<Item = (&'a str, u64)>) -> Self {
         let mut object = Self::new();
-        counts.into_iter().for_each(|(name, count)| object.raw(name, count));
+        for (name, count) in counts {
+            object.raw(name, count);
+        }
         object
     }
 
+    /// Writes a member's name, and returns the buffer for its value.
     fn member(&mut self, name: &str) -> &mut Vec<u8> {
         if !self.0.is_empty() {
             self.0.push(b',');
@@ -32,7 +35,7 @@ impl Object {
         &mut self.0
     }
 
-    /// Adds a value that prints as valid JSON.
+    /// Adds a value without quoting it. The value must display as valid JSON.
     pub fn raw(&mut self, name: &str, value: impl Display) {
         self.member(name).extend(value.to_string().bytes());
     }
@@ -42,7 +45,7 @@ impl Object {
         write_string(self.member(name), text);
     }
 
-    /// Adds where a record is: in a topic, its partition and offset too.
+    /// Adds a record's source and line. For a message of a topic, also adds its partition and offset.
     pub fn position(&mut self, source: &str, line: u64) {
         self.string("source", source);
         self.raw("line", line);
@@ -81,13 +84,15 @@ impl Object {
         let out = self.member(name);
         out.push(b'[');
         for (index, item) in items.into_iter().enumerate() {
-            out.extend((index > 0).then_some(b','));
+            if index > 0 {
+                out.push(b',');
+            }
             write(out, item);
         }
         out.push(b']');
     }
 
-    /// The object as text.
+    /// Returns the object as JSON text.
     pub fn finish(self) -> String {
         format!("{{{}}}", String::from_utf8_lossy(&self.0))
     }

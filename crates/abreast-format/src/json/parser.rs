@@ -1,27 +1,29 @@
-//! Checks one JSON value and says where its members are.
+//! Validates one JSON value, and reports where its members are.
 
 use wide::u8x16;
 
-use super::{MAX_DEPTH, Member, Name};
+use super::{MAX_DEPTH, Member, MemberName};
 use crate::MAX_FIELDS;
-use crate::cell::{Cell, Form};
+use crate::cell::{Cell, CellForm};
 
-/// Why bytes are not JSON.
+/// Why the bytes are not acceptable JSON.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Invalid {
+pub(crate) enum JsonError {
     /// What should have come at [`Parser::position`].
     Expected(&'static str),
+    /// Values nest deeper than [`MAX_DEPTH`].
     TooDeep,
+    /// A record has more than [`MAX_FIELDS`] members.
     TooWide,
 }
 
-type Parsed<T> = Result<T, Invalid>;
+type ParseResult<T> = Result<T, JsonError>;
 
-/// The bytes are taken to be UTF-8; that is checked for a whole block at once.
+/// A recursive-descent parser. It does not validate UTF-8, which callers check for a whole block at once.
 pub(crate) struct Parser<'a> {
     bytes: &'a [u8],
     pub position: usize,
-    /// Whether a line feed is white space, or ends the record.
+    /// Whether a line feed is white space. If not, a line feed ends the record.
     spans_lines: bool,
 }
 
@@ -30,7 +32,7 @@ impl<'a> Parser<'a> {
         Parser { bytes, position, spans_lines }
     }
 
-    /// The next byte that is not white space; 0 at the end.
+    /// Skips white space, and returns the next byte without consuming it. Returns 0 at the end.
     #[inline(always)]
     pub fn peek(&mut self) -> u8 {
         loop {
@@ -50,30 +52,31 @@ impl<'a> Parser<'a> {
     #[inline(always)]
     fn eat(&mut self, byte: u8) -> bool {
         let is_next = self.peek() == byte;
-        // A branch, not arithmetic: the processor then runs ahead without waiting for the byte.
+        // A branch is faster here than adding `is_next`, because the processor can predict the branch and run
+        // ahead without waiting for the byte.
         if is_next {
             self.position += 1;
         }
         is_next
     }
 
-    /// Reads an object or an array, and hands each of its members to `member`.
+    /// Parses a record, which is an object or an array, and calls `member` with each of its members.
     #[inline(always)]
-    pub fn record(&mut self, member: impl FnMut(Member)) -> Parsed<()> {
+    pub fn record(&mut self, member: impl FnMut(Member)) -> ParseResult<()> {
         self.container(1, MAX_FIELDS, member)
     }
 
-    /// Like [`record`](Self::record), for a value inside one, which may have any number of members.
-    pub fn nested(&mut self, member: impl FnMut(Member)) -> Parsed<()> {
+    /// Like [`record`](Self::record), but for a value inside a record, which may have any number of members.
+    pub fn nested(&mut self, member: impl FnMut(Member)) -> ParseResult<()> {
         self.container(1, usize::MAX, member)
     }
 
     #[inline(always)]
-    fn container(&mut self, depth: usize, most: usize, mut member: impl FnMut(Member)) -> Parsed<()> {
+    fn container(&mut self, depth: usize, most: usize, mut member: impl FnMut(Member)) -> ParseResult<()> {
         let (is_object, close, after_member) = match self.peek() {
             b'{' => (true, b'}', "',' or '}'"),
             b'[' => (false, b']', "',' or ']'"),
-            _ => return Err(Invalid::Expected("an object or an array")),
+            _ => return Err(JsonError::Expected("an object or an array")),
         };
         self.position += 1;
         if self.eat(close) {
@@ -81,76 +84,79 @@ impl<'a> Parser<'a> {
         }
         for position in 1.. {
             if position as usize > most {
-                return Err(Invalid::TooWide);
+                return Err(JsonError::TooWide);
             }
-            let name = if is_object { Name::Text(self.name()?) } else { Name::Position(position) };
+            let name =
+                if is_object { MemberName::Text(self.name()?) } else { MemberName::Position(position) };
             member(Member { name, value: self.value(depth)? });
             if !self.eat(b',') {
                 break;
             }
         }
-        if self.eat(close) { Ok(()) } else { Err(Invalid::Expected(after_member)) }
+        if self.eat(close) { Ok(()) } else { Err(JsonError::Expected(after_member)) }
     }
 
     #[inline(always)]
-    fn name(&mut self) -> Parsed<Cell> {
+    fn name(&mut self) -> ParseResult<Cell> {
         if self.peek() != b'"' {
-            return Err(Invalid::Expected("a member name in double quotes"));
+            return Err(JsonError::Expected("a member name in double quotes"));
         }
         let name = self.string()?;
-        if self.eat(b':') { Ok(name) } else { Err(Invalid::Expected("':'")) }
+        if self.eat(b':') { Ok(name) } else { Err(JsonError::Expected("':'")) }
     }
 
     #[inline(always)]
-    pub fn value(&mut self, depth: usize) -> Parsed<Cell> {
+    pub fn value(&mut self, depth: usize) -> ParseResult<Cell> {
         match self.peek() {
             b'"' => self.string(),
             b'-' | b'0'..=b'9' => self.number(),
             _ => {
-                // On a copy, so that this parser's fields can stay in registers.
+                // The call gets a copy of the parser, so that this parser's fields can stay in registers.
                 let mut inner = Parser::new(self.bytes, self.position, self.spans_lines);
-                let value = inner.rarer_value(depth);
+                let value = inner.other_value(depth);
                 self.position = inner.position;
                 value
             }
         }
     }
 
+    /// Parses any value other than a string or a number. These are rarer, so the function is not inlined.
     #[inline(never)]
-    fn rarer_value(&mut self, depth: usize) -> Parsed<Cell> {
+    fn other_value(&mut self, depth: usize) -> ParseResult<Cell> {
         let start = self.position;
         let (length, form) = match &self.bytes[start..] {
-            [b'{' | b'[', ..] if depth >= MAX_DEPTH => return Err(Invalid::TooDeep),
+            [b'{' | b'[', ..] if depth >= MAX_DEPTH => return Err(JsonError::TooDeep),
             [open @ (b'{' | b'['), ..] => {
                 self.container(depth + 1, usize::MAX, |_| {})?;
-                (0, if *open == b'{' { Form::Object } else { Form::Array })
+                (0, if *open == b'{' { CellForm::Object } else { CellForm::Array })
             }
-            [b't', b'r', b'u', b'e', ..] => (4, Form::Bool),
-            [b'f', b'a', b'l', b's', b'e', ..] => (5, Form::Bool),
-            [b'n', b'u', b'l', b'l', ..] => (4, Form::Null),
-            _ => return Err(Invalid::Expected("a value")),
+            [b't', b'r', b'u', b'e', ..] => (4, CellForm::Bool),
+            [b'f', b'a', b'l', b's', b'e', ..] => (5, CellForm::Bool),
+            [b'n', b'u', b'l', b'l', ..] => (4, CellForm::Null),
+            _ => return Err(JsonError::Expected("a value")),
         };
         self.position += length;
-        Ok(Cell::new(start, if form == Form::Null { start } else { self.position }, form))
+        Ok(Cell::new(start, if form == CellForm::Null { start } else { self.position }, form))
     }
 
     #[inline(always)]
-    fn string(&mut self) -> Parsed<Cell> {
-        let (start, mut form) = (self.position + 1, Form::Text);
+    fn string(&mut self) -> ParseResult<Cell> {
+        let start = self.position + 1;
+        let mut form = CellForm::Text;
         self.position = start;
         loop {
-            self.position += plain_length(&self.bytes[self.position..]);
+            self.position += unescaped_length(&self.bytes[self.position..]);
             if self.byte() == b'"' {
                 self.position += 1;
                 return Ok(Cell::new(start, self.position - 1, form));
             }
             self.position += escape_length(&self.bytes[self.position..])?;
-            form = Form::JsonEscaped;
+            form = CellForm::JsonEscaped;
         }
     }
 
     #[inline(always)]
-    fn number(&mut self) -> Parsed<Cell> {
+    fn number(&mut self) -> ParseResult<Cell> {
         let start = self.position;
         self.position += usize::from(self.byte() == b'-');
         if self.byte() == b'0' {
@@ -167,23 +173,29 @@ impl<'a> Parser<'a> {
             self.position += usize::from(matches!(self.byte(), b'+' | b'-'));
             self.digits()?;
         }
-        Ok(Cell::new(start, self.position, Form::Number))
+        Ok(Cell::new(start, self.position, CellForm::Number))
     }
 
     #[inline(always)]
-    fn digits(&mut self) -> Parsed<()> {
+    fn digits(&mut self) -> ParseResult<()> {
         let is_other = |lanes: u8x16| {
             let value = lanes - u8x16::splat(b'0');
             value.max(u8x16::splat(10)).simd_eq(value)
         };
         let length = length_before(&self.bytes[self.position..], is_other);
         self.position += length;
-        if length == 0 { Err(Invalid::Expected("a digit")) } else { Ok(()) }
+        if length == 0 { Err(JsonError::Expected("a digit")) } else { Ok(()) }
     }
 }
 
+/// Whether `text` is exactly one valid object or array.
+pub(crate) fn is_container(text: &[u8]) -> bool {
+    let mut parser = Parser::new(text, 0, true);
+    parser.nested(|_| {}).is_ok() && parser.position == text.len()
+}
+
 #[cold]
-fn escape_length(bytes: &[u8]) -> Parsed<usize> {
+fn escape_length(bytes: &[u8]) -> ParseResult<usize> {
     match bytes {
         [b'\\', b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't', ..] => Ok(2),
         [b'\\', b'u', rest @ ..]
@@ -191,21 +203,22 @@ fn escape_length(bytes: &[u8]) -> Parsed<usize> {
         {
             Ok(6)
         }
-        [b'\\', ..] => Err(Invalid::Expected("a valid escape")),
-        _ => Err(Invalid::Expected("a closing quote")),
+        [b'\\', ..] => Err(JsonError::Expected("a valid escape")),
+        _ => Err(JsonError::Expected("a closing quote")),
     }
 }
 
-/// How many bytes come before the first quote, backslash or control character.
+/// Returns the number of bytes before the first quote, backslash or control character.
 #[inline(always)]
-pub(super) fn plain_length(bytes: &[u8]) -> usize {
+pub(super) fn unescaped_length(bytes: &[u8]) -> usize {
     length_before(bytes, |lanes| {
         let is_control = lanes.min(u8x16::splat(0x1F)).simd_eq(lanes);
         lanes.simd_eq(u8x16::splat(b'"')) | lanes.simd_eq(u8x16::splat(b'\\')) | is_control
     })
 }
 
-/// How many bytes come before the first that `stops`, which must hold for a zero byte.
+/// Returns the number of bytes before the first one that `stops` selects. `stops` must select a zero byte,
+/// because the end of `bytes` is padded with zeros.
 #[inline(always)]
 fn length_before(bytes: &[u8], stops: impl Fn(u8x16) -> u8x16) -> usize {
     let mut length = 0;

@@ -2,16 +2,17 @@
 
 use std::sync::Arc;
 
-use super::parser::plain_length;
+use super::parser::unescaped_length;
 use super::{write_compact, write_string, write_string_bytes};
-use crate::csv::Rows;
+use crate::csv::RowReader;
 use crate::{Layout, Syntax};
 
-/// Writes one partition's records: JSON as it came, and CSV as an object of strings.
+/// Writes one partition's records as JSON. A JSON record is kept as written, and a CSV record becomes an
+/// object of strings.
 #[derive(Clone, Debug)]
 pub(crate) struct RecordWriter {
     layout: Arc<Layout>,
-    /// What comes before each column's value: `{"id":` and then `,"name":`.
+    /// The text that comes before each column's value, such as `{"id":` and then `,"name":`.
     openings: Vec<Vec<u8>>,
 }
 
@@ -30,23 +31,24 @@ impl RecordWriter {
         }
     }
 
+    /// Appends one record. `scratch` is a buffer that the caller keeps between calls, to avoid allocations.
     #[inline]
     pub fn write(&self, out: &mut Vec<u8>, record: &[u8], scratch: &mut Vec<u32>) {
         let Syntax::Csv(table) = &self.layout.syntax else { return write_compact(out, record) };
-        let is_plain = plain_length(record) == record.len();
-        let mut rows = Rows::reuse(std::mem::take(scratch), record, table);
+        let is_plain = unescaped_length(record) == record.len();
+        let mut rows = RowReader::reuse(std::mem::take(scratch), record, table);
         rows.next_row();
         for (column, opening) in self.openings.iter().enumerate() {
             out.extend_from_slice(opening);
             if is_plain {
                 out.push(b'"');
-                out.extend_from_slice(rows.field(column).of(record));
+                out.extend_from_slice(rows.field(column).slice(record));
                 out.push(b'"');
             } else {
                 write_string_bytes(out, &rows.cell(column).text(record));
             }
         }
         out.push(b'}');
-        *scratch = rows.into_memory();
+        *scratch = rows.into_buffer();
     }
 }

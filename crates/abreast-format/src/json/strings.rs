@@ -1,10 +1,10 @@
 //! Reads and writes JSON strings and numbers.
 
 use super::is_white_space;
-use super::parser::plain_length;
+use super::parser::unescaped_length;
 
-/// The text of a valid string's contents. Half a surrogate pair is encoded as if it were a character,
-/// so that different strings stay different.
+/// Unescapes the contents of a valid string. An unpaired surrogate is encoded as if it were a character, as
+/// in WTF-8, so that different strings stay different.
 pub(crate) fn unescape(mut raw: &[u8]) -> Vec<u8> {
     let code_unit = |escape: &[u8]| {
         let hex = escape.strip_prefix(b"\\u")?.get(..4)?;
@@ -50,7 +50,7 @@ pub fn write_string(out: &mut Vec<u8>, text: &str) {
 pub(crate) fn write_string_bytes(out: &mut Vec<u8>, mut text: &[u8]) {
     out.push(b'"');
     loop {
-        let (plain, rest) = text.split_at(plain_length(text));
+        let (plain, rest) = text.split_at(unescaped_length(text));
         out.extend_from_slice(plain);
         let [special, rest @ ..] = rest else { break };
         match special {
@@ -65,13 +65,15 @@ pub(crate) fn write_string_bytes(out: &mut Vec<u8>, mut text: &[u8]) {
     out.push(b'"');
 }
 
-/// Appends a valid value as it is if it fits one line, and without its white space if not.
+/// Appends a valid value on one line. The value is copied unchanged unless it spans lines, in which case its
+/// white space is removed.
 #[inline]
 pub(crate) fn write_compact(out: &mut Vec<u8>, value: &[u8]) {
     if memchr::memchr2(b'\n', b'\r', value).is_none() {
         return out.extend_from_slice(value);
     }
-    let (mut in_string, mut is_escaped) = (false, false);
+    let mut in_string = false;
+    let mut is_escaped = false;
     out.extend(value.iter().filter(|&&byte| {
         in_string ^= byte == b'"' && !is_escaped;
         is_escaped = byte == b'\\' && !is_escaped;
@@ -88,7 +90,8 @@ pub(crate) fn write_seconds(out: &mut Vec<u8>, nanos: i128) {
     }
     let nanos = nanos.unsigned_abs() as u64;
     let (seconds, fraction) = (nanos / 1_000_000_000, nanos % 1_000_000_000);
-    // Each part is appended at full length and then cut, since its length is hard to predict.
+    // Each part is appended at its full length and then truncated, because a branch on the length would often
+    // be mispredicted.
     if seconds < 100_000_000 {
         let digits = eight_digits(seconds);
         let leading_zeros = (digits | 1 << 56).trailing_zeros() / 8;
@@ -102,7 +105,11 @@ pub(crate) fn write_seconds(out: &mut Vec<u8>, nanos: i128) {
     out.truncate(out.len() - digits.leading_zeros() as usize / 8);
 }
 
-/// The values of a number's eight digits, the first in the lowest byte; halving three times over.
+/// Returns the eight decimal digits of a number, one in each byte, with the most significant in the lowest
+/// byte.
+///
+/// The number is split into groups of four digits, then two, then one. Multiplications and shifts divide all
+/// the groups at once.
 #[inline(always)]
 fn eight_digits(number: u64) -> u64 {
     let fours = (number / 10_000) | (number % 10_000) << 32;

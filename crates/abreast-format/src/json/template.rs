@@ -1,61 +1,70 @@
-//! Reads a record by the shape of an earlier one.
+//! The fast path for JSON: parses a record by using an earlier record as a template.
 //!
-//! Records that one program wrote differ only in their values. So everything between the values is
-//! compared with what an earlier record had there, and only the values are parsed.
+//! Records that one program wrote usually differ only in their values. So the bytes between the values are
+//! just compared with those of the template, and only the values are parsed.
 
 use super::{Member, Parser};
+use crate::byte_range::ByteRange;
 use crate::cell::Cell;
-use crate::text::{Extent, same};
+use crate::text::bytes_equal;
 
-struct Part {
-    /// What comes before the value: a bracket or a comma, and the name.
+/// One member of the template.
+struct TemplateMember {
+    /// The bytes before the value: a bracket or a comma, and the member's name.
     before: Box<[u8]>,
-    /// Which of the wanted cells the value is; 3 if none.
+    /// The index of this value among the three wanted cells, or 3 if the value is not wanted.
     wanted: usize,
 }
 
+/// The bytes that an earlier record had around its values.
 pub(crate) struct Template {
-    parts: Vec<Part>,
+    members: Vec<TemplateMember>,
+    /// The bytes after the last value.
     ending: Box<[u8]>,
-    /// For each wanted cell, the first that is the same member.
+    /// For each wanted cell, the index of the first wanted cell that is the same member. One member can be
+    /// wanted twice, for example as the key and as the id.
     aliases: [usize; 3],
 }
 
 impl Template {
-    /// The shape of a valid record, if it is on one line and the `wanted` cells are its own members.
-    pub fn learn(bytes: &[u8], text: Extent, members: &[Member], wanted: [Cell; 3]) -> Option<Template> {
+    /// Makes a template from a valid record. Returns `None` if the record spans lines, or if one of the
+    /// `wanted` cells is not a top-level member.
+    pub fn learn(bytes: &[u8], text: ByteRange, members: &[Member], wanted: [Cell; 3]) -> Option<Template> {
         let is_member = |cell: &Cell| members.iter().any(|member| member.value == *cell);
-        if text.of(bytes).contains(&b'\n') || !wanted.iter().all(is_member) {
+        if text.slice(bytes).contains(&b'\n') || !wanted.iter().all(is_member) {
             return None;
         }
-        let which = |cell: Cell| wanted.iter().position(|&each| each == cell).unwrap_or(wanted.len());
+        let wanted_index = |cell: Cell| wanted.iter().position(|&each| each == cell).unwrap_or(wanted.len());
         let mut position = text.start;
-        let part = |member: &Member| {
-            let Extent { start, end } = member.value.as_json();
-            let before = Extent { start: std::mem::replace(&mut position, end), end: start };
-            Part { before: before.of(bytes).into(), wanted: which(member.value) }
+        let to_template_member = |member: &Member| {
+            let ByteRange { start, end } = member.value.json_range();
+            let before = ByteRange { start: std::mem::replace(&mut position, end), end: start };
+            TemplateMember { before: before.slice(bytes).into(), wanted: wanted_index(member.value) }
         };
-        let parts = members.iter().map(part).collect();
+        let members = members.iter().map(to_template_member).collect();
         Some(Template {
-            parts,
-            ending: Extent { start: position, end: text.end }.of(bytes).into(),
-            aliases: wanted.map(which),
+            members,
+            ending: ByteRange { start: position, end: text.end }.slice(bytes).into(),
+            aliases: wanted.map(wanted_index),
         })
     }
 
-    /// The end of the record at `start` and its wanted cells, if it is valid and has this shape.
+    /// Parses the record at `start`, and returns its end and its wanted cells. Returns `None` if the record
+    /// is invalid or does not match the template.
     #[inline(always)]
-    pub fn fit(&self, bytes: &[u8], start: usize) -> Option<(usize, [Cell; 3])> {
-        let past = |position: usize, expected: &[u8]| {
+    pub fn try_match(&self, bytes: &[u8], start: usize) -> Option<(usize, [Cell; 3])> {
+        let skip_expected = |position: usize, expected: &[u8]| {
             let end = position + expected.len();
-            same(bytes.get(position..end)?, expected).then_some(end)
+            bytes_equal(bytes.get(position..end)?, expected).then_some(end)
         };
-        let (mut position, mut cells) = (start, [Cell::default(); 4]);
-        for part in &self.parts {
-            let mut parser = Parser::new(bytes, past(position, &part.before)?, false);
-            cells[part.wanted % 4] = parser.value(1).ok()?;
+        let mut position = start;
+        // The fourth cell receives the unwanted values, and `% 4` avoids a bounds check.
+        let mut cells = [Cell::default(); 4];
+        for member in &self.members {
+            let mut parser = Parser::new(bytes, skip_expected(position, &member.before)?, false);
+            cells[member.wanted % 4] = parser.value(1).ok()?;
             position = parser.position;
         }
-        Some((past(position, &self.ending)?, self.aliases.map(|alias| cells[alias % 4])))
+        Some((skip_expected(position, &self.ending)?, self.aliases.map(|alias| cells[alias % 4])))
     }
 }

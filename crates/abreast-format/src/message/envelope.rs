@@ -1,4 +1,5 @@
-//! The fields that a message has besides the members of its value.
+//! The fields that a message has besides the members of its value: `@key`, `@timestamp`, `@header.NAME`,
+//! `@value` and `@tombstone`.
 
 use std::io::Write;
 
@@ -8,31 +9,35 @@ use crate::text::trim;
 
 const HEADER: &str = "@header.";
 
-/// Begins a text that spells other bytes, with `%` and two digits for each that is not plain.
-const SPELLED: &str = "bytes:";
+/// Starts a percent-encoded string, such as `bytes:k%FF`, which stands for bytes that cannot be written as
+/// they are.
+const PERCENT_ENCODED_PREFIX: &str = "bytes:";
 
-/// Which of those fields a job names.
+/// Which of a message's `@` fields a job names.
 #[derive(Clone, Debug, Default)]
 pub struct Envelope {
     pub(super) has_key: bool,
     has_timestamp: bool,
     has_value: bool,
     has_tombstone: bool,
-    /// With their prefix.
+    /// The names of the headers, each with its `@header.` prefix.
     headers: Vec<String>,
-    /// Whether it reads any member of the value, which must then be a record.
+    /// Whether the job reads any member of the value, so that the value must be a JSON record.
     pub(super) needs_members: bool,
+    /// Whether a message without a value is unreadable.
     pub(super) refuses_tombstones: bool,
 }
 
 impl Envelope {
-    /// For a join, in which a record needs its key and its time.
+    /// Creates the envelope for a join that names these fields. If the join reads members of the value, a
+    /// tombstone is unreadable unless `@tombstone` is named.
     pub fn of_join<'a>(names: impl IntoIterator<Item = &'a String>) -> Self {
         let envelope = Self::of_diff(names, false);
         Envelope { refuses_tombstones: envelope.needs_members && !envelope.has_tombstone, ..envelope }
     }
 
-    /// For a diff, in which a tombstone is a record like any other.
+    /// Creates the envelope for a diff that names these fields. A tombstone is a record like any other.
+    /// `compares_all` says whether the diff compares every member of the value.
     pub fn of_diff<'a>(names: impl IntoIterator<Item = &'a String>, compares_all: bool) -> Self {
         let mut envelope = Envelope { needs_members: compares_all, ..Envelope::default() };
         for name in names {
@@ -56,12 +61,15 @@ impl Envelope {
             && self.headers.is_empty()
     }
 
-    /// Whether the value is wanted only as bytes.
-    pub(super) fn stands_alone(&self) -> bool {
+    /// Whether the value is wanted only as the bytes of `@value`, and need not be parsed.
+    pub(super) fn wants_only_raw_value(&self) -> bool {
         self.has_value && !self.needs_members
     }
 
-    /// Adds the fields to an object, and closes it.
+    /// Appends the `@` fields to the unfinished object in `out`, and closes the object.
+    ///
+    /// `key` is the message's key as JSON, if it was decoded. `with_value` adds `@value` even if the job does
+    /// not name it.
     pub(super) fn close(
         &self,
         out: &mut Vec<u8>,
@@ -78,21 +86,23 @@ impl Envelope {
         }
         if self.has_timestamp {
             write_name(out, b"@timestamp");
-            // As a number, an early one would be taken for seconds.
+            // The timestamp is written as text, because a small number of milliseconds would be read as
+            // seconds.
             match message.timestamp().and_then(|millis| jiff::Timestamp::from_millisecond(millis).ok()) {
-                Some(time) => write!(out, "\"{time}\"").expect("a vector takes any amount"),
+                Some(time) => write!(out, "\"{time}\"").expect("writing to a `Vec` cannot fail"),
                 None => out.extend(b"null"),
             }
         }
-        for (name, bytes) in
-            self.headers.iter().filter_map(|name| Some((name, message.header(&name[HEADER.len()..])?)))
-        {
-            write_name(out, name.as_bytes());
-            write_bytes(out, Some(bytes), |_| true);
+        for name in &self.headers {
+            if let Some(bytes) = message.header(&name[HEADER.len()..]) {
+                write_name(out, name.as_bytes());
+                write_bytes(out, Some(bytes), |_| true);
+            }
         }
         if self.has_value || with_value {
             write_name(out, b"@value");
-            // Values compare without the spaces around them, and an empty one equals none.
+            // A comparison trims spaces, and takes an empty value for a missing one. Values that would be
+            // affected are percent-encoded, so that they stay distinct.
             write_bytes(out, message.value(), |bytes| !bytes.is_empty() && trim(bytes).len() == bytes.len());
         }
         if self.has_tombstone || message.value().is_none() {
@@ -103,23 +113,27 @@ impl Envelope {
     }
 }
 
-/// Begins a member of an object that is open.
+/// Writes the name of the next member of the unfinished object in `out`.
 pub(super) fn write_name(out: &mut Vec<u8>, name: &[u8]) {
-    out.extend((out.last() != Some(&b'{')).then_some(b','));
+    if out.last() != Some(&b'{') {
+        out.push(b',');
+    }
     write_string_bytes(out, name);
     out.push(b':');
 }
 
-/// Writes bytes as a string that no other bytes give: as they are, if they are text and `may_stand`.
-fn write_bytes(out: &mut Vec<u8>, bytes: Option<&[u8]>, may_stand: fn(&[u8]) -> bool) {
+/// Writes bytes as a JSON string, such that different bytes always give different strings. Valid UTF-8 that
+/// `may_be_verbatim` accepts is written as it is, and anything else is percent-encoded.
+fn write_bytes(out: &mut Vec<u8>, bytes: Option<&[u8]>, may_be_verbatim: fn(&[u8]) -> bool) {
     let Some(bytes) = bytes else { return out.extend(b"null") };
-    if let Some(text) =
-        str::from_utf8(bytes).ok().filter(|text| !text.starts_with(SPELLED) && may_stand(bytes))
+    if let Some(text) = str::from_utf8(bytes)
+        .ok()
+        .filter(|text| !text.starts_with(PERCENT_ENCODED_PREFIX) && may_be_verbatim(bytes))
     {
         return write_string(out, text);
     }
     out.push(b'"');
-    out.extend(SPELLED.as_bytes());
+    out.extend(PERCENT_ENCODED_PREFIX.as_bytes());
     for &byte in bytes {
         if byte.is_ascii_graphic() && !matches!(byte, b'%' | b'"' | b'\\') {
             out.push(byte);

@@ -1,9 +1,9 @@
-//! The messages of a topic's partition, as a block of JSON with one record for each.
+//! Converts the messages of a topic's partition into blocks of JSON, with one record for each message.
 //!
-//! A record's line is its message's offset. A value that is a JSON record on one line is taken as it came.
-//! The parts of a message besides its value become members, but only those that the job names.
+//! A record's line number is its message's offset. A value that is a JSON record on one line is copied
+//! unchanged. A message's key, timestamp and headers are added as members, but only if the job names them.
 
-mod aside;
+mod directive;
 mod envelope;
 
 use std::collections::VecDeque;
@@ -11,127 +11,132 @@ use std::sync::Arc;
 
 use crate::detect::BOM;
 use crate::json::{Parser, members_of, write_compact};
-use crate::scan::{is_text, json_fault};
+use crate::scan::{is_utf8, json_fault};
 use crate::{Block, Layout};
 
-pub(crate) use aside::Aside;
+pub(crate) use directive::Directive;
 pub use envelope::Envelope;
 
-/// How much is shown of a value that is over the limit.
+/// How much of a value over `--max-record-size` is kept for the report.
 const EXCERPT_BYTES: usize = 1 << 10;
 
-/// How far apart the offsets of one block may be. A diff counts them in 32 bits.
-const MAX_SPREAD: u64 = 1 << 31;
+/// How far apart the offsets in one block may be. The limit exists because a diff stores each line as a
+/// 32-bit distance from the block's first.
+const MAX_OFFSET_RANGE: u64 = 1 << 31;
 
-/// One message of a topic. A part is asked for only if the job needs it.
+/// One message of a topic. Each part is requested only if the job needs it.
 pub trait Message {
-    /// Its place in its partition.
+    /// Returns the message's offset in its partition.
     fn offset(&self) -> u64;
 
-    /// In milliseconds since 1970.
+    /// Returns the message's timestamp, in milliseconds since 1970.
     fn timestamp(&self) -> Option<i64>;
 
-    /// Its key.
+    /// Returns the message's key.
     fn key(&self) -> Option<&[u8]>;
 
-    /// Its value. A tombstone has none.
+    /// Returns the message's value, or `None` for a tombstone.
     fn value(&self) -> Option<&[u8]>;
 
-    /// The last header of this name.
+    /// Returns the value of the last header with this name.
     fn header(&self, name: &str) -> Option<&[u8]>;
 }
 
-/// The parts of a message that are in another format than JSON, as JSON.
+/// A message's key and value converted to JSON, where they are in another format such as Avro.
 #[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
 pub struct Decoded<'a> {
-    /// Any JSON value.
+    /// The decoded key, which may be any JSON value. With `None`, the message's own key is used.
     pub key: Option<&'a [u8]>,
-    /// Or why it cannot be decoded.
+    /// The decoded value, or the reason why decoding failed. With `None`, the message's own value is used.
     pub value: Option<Result<&'a [u8], &'a str>>,
 }
 
-/// Gathers one partition's messages, in order, into blocks.
+/// Collects one partition's messages, in order, into blocks.
 #[derive(Debug)]
 pub struct Messages {
     envelope: Envelope,
-    enough_bytes: usize,
+    /// The size at which a block is full.
+    target_bytes: usize,
     max_record_size: usize,
-    open: Stretch,
-    /// Those that a wide gap has ended.
-    closed: VecDeque<Stretch>,
+    /// The block that messages are being added to.
+    open: PendingBlock,
+    /// Earlier blocks, which were ended because their offsets would have spread over more than
+    /// [`MAX_OFFSET_RANGE`].
+    closed: VecDeque<PendingBlock>,
 }
 
+/// A block that has not been taken yet.
 #[derive(Debug)]
-struct Stretch {
+struct PendingBlock {
     bytes: Vec<u8>,
     count: u64,
     first_offset: u64,
     next_offset: u64,
 }
 
-impl Stretch {
+impl PendingBlock {
     fn at(offset: u64) -> Self {
-        Stretch { bytes: Vec::new(), count: 0, first_offset: offset, next_offset: offset }
+        PendingBlock { bytes: Vec::new(), count: 0, first_offset: offset, next_offset: offset }
     }
 }
 
 impl Messages {
     #[doc(hidden)]
-    pub fn new(envelope: Envelope, first_offset: u64, enough_bytes: usize, max_record_size: usize) -> Self {
+    pub fn new(envelope: Envelope, first_offset: u64, target_bytes: usize, max_record_size: usize) -> Self {
         Messages {
             envelope,
-            enough_bytes,
+            target_bytes,
             max_record_size,
-            open: Stretch::at(first_offset),
+            open: PendingBlock::at(first_offset),
             closed: VecDeque::new(),
         }
     }
 
-    /// Whether the block takes no more.
+    /// Whether a block is ready, so that the caller should stop adding messages.
     #[inline]
     pub fn is_full(&self) -> bool {
-        self.open.bytes.len() >= self.enough_bytes || !self.closed.is_empty()
+        self.open.bytes.len() >= self.target_bytes || !self.closed.is_empty()
     }
 
-    /// Whether it has no message.
+    /// Whether no message is waiting to be taken.
     pub fn is_empty(&self) -> bool {
         self.open.count == 0 && self.closed.is_empty()
     }
 
-    /// The offset after the last message.
+    /// Returns the offset after the last message, or the offset that was skipped to.
     #[inline]
     pub fn next_offset(&self) -> u64 {
         self.open.next_offset
     }
 
-    /// Whether keys are worth decoding.
+    /// Whether the job reads the messages' keys, so that they need decoding.
     pub fn wants_keys(&self) -> bool {
         self.envelope.has_key
     }
 
-    /// Whether values are.
+    /// Whether the job reads the messages' values as records, so that they need decoding.
     pub fn wants_values(&self) -> bool {
-        !self.envelope.stands_alone()
+        !self.envelope.wants_only_raw_value()
     }
 
-    /// The size of the longest value, decoded or not.
+    /// Returns the limit on a value's size in bytes, before or after decoding.
     pub fn max_record_size(&self) -> usize {
         self.max_record_size
     }
 
-    /// Says that no message is left before this offset.
+    /// Declares that no further message has an offset below this one.
     #[inline]
     pub fn skip_to(&mut self, offset: u64) {
         match &mut self.open {
             open if offset <= open.next_offset => {}
-            open if open.count == 0 => *open = Stretch::at(offset),
-            open if offset - open.first_offset > MAX_SPREAD => {
-                self.closed.push_back(std::mem::replace(open, Stretch::at(offset)))
+            open if open.count == 0 => *open = PendingBlock::at(offset),
+            open if offset - open.first_offset > MAX_OFFSET_RANGE => {
+                self.closed.push_back(std::mem::replace(open, PendingBlock::at(offset)))
             }
             open => {
                 open.next_offset = offset;
-                Aside::Offset(offset).write(&mut open.bytes);
+                Directive::Offset(offset).write(&mut open.bytes);
             }
         }
     }
@@ -141,7 +146,7 @@ impl Messages {
     pub fn push(&mut self, message: &impl Message, decoded: Decoded<'_>) {
         self.skip_to(message.offset());
         if self.open.count == 0 {
-            self.open.bytes.reserve(self.enough_bytes + (4 << 10));
+            self.open.bytes.reserve(self.target_bytes + (4 << 10));
         }
         match decoded.value.map_or_else(|| message.value(), Result::ok) {
             Some(json @ [b'{' | b'[', ..])
@@ -151,19 +156,22 @@ impl Messages {
             {
                 self.open.bytes.extend_from_slice(json)
             }
-            _ => self.write_with_care(message, decoded),
+            _ => self.write_general(message, decoded),
         }
         self.open.bytes.push(b'\n');
         self.open.count += 1;
         self.open.next_offset += 1;
     }
 
+    /// Writes a message that cannot simply be copied: it needs `@` fields, spans lines, or is not a JSON
+    /// record.
     #[inline(never)]
-    fn write_with_care(&mut self, message: &dyn Message, decoded: Decoded<'_>) {
-        let (envelope, out, raw) = (&self.envelope, &mut self.open.bytes, message.value());
+    fn write_general(&mut self, message: &dyn Message, decoded: Decoded<'_>) {
+        let envelope = &self.envelope;
+        let out = &mut self.open.bytes;
         let unreadable =
-            |out: &mut Vec<u8>, reason: &str, text: &[u8]| Aside::Unreadable { reason, text }.write(out);
-        let Some(raw) = raw else {
+            |out: &mut Vec<u8>, reason: &str, text: &[u8]| Directive::Unreadable { reason, text }.write(out);
+        let Some(raw) = message.value() else {
             return match envelope.refuses_tombstones {
                 true => unreadable(out, "the message is a tombstone: it has no value", b""),
                 false => envelope.close(start_object(out), message, decoded.key, false),
@@ -173,10 +181,10 @@ impl Messages {
             let reason = format!("the message has {} bytes, which is more than --max-record-size", raw.len());
             return unreadable(out, &reason, &raw[..EXCERPT_BYTES.min(raw.len())]);
         }
-        if envelope.stands_alone() {
+        if envelope.wants_only_raw_value() {
             return envelope.close(start_object(out), message, decoded.key, true);
         }
-        match decoded.value.unwrap_or(Ok(raw)).map_err(str::to_owned).and_then(checked) {
+        match decoded.value.unwrap_or(Ok(raw)).map_err(str::to_owned).and_then(validate_record) {
             Ok(json) if envelope.is_empty() => write_compact(out, json),
             Ok(json) => envelope.close(write_members(out, json), message, decoded.key, false),
             Err(_) if !envelope.needs_members => {
@@ -186,11 +194,12 @@ impl Messages {
         }
     }
 
-    /// The block so far, if it has a message, and the offset after it.
+    /// Removes the oldest block, and returns it with the offset that follows it. Returns `None` if there is
+    /// no message.
     #[doc(hidden)]
     pub fn take(&mut self, layout: &Arc<Layout>) -> Option<(Block, u64)> {
-        let next = Stretch::at(self.open.next_offset);
-        let Stretch { mut bytes, count, first_offset, next_offset } =
+        let next = PendingBlock::at(self.open.next_offset);
+        let PendingBlock { mut bytes, count, first_offset, next_offset } =
             self.closed.pop_front().unwrap_or_else(|| std::mem::replace(&mut self.open, next));
         if bytes.len() < bytes.capacity() / 2 {
             bytes.shrink_to_fit();
@@ -201,18 +210,20 @@ impl Messages {
     }
 }
 
-/// The record that a value is, without the white space around it; or why it is none.
-fn checked(value: &[u8]) -> Result<&[u8], String> {
+/// Validates a value as one JSON record. Returns the record without surrounding white space, or the reason
+/// why it is invalid.
+fn validate_record(value: &[u8]) -> Result<&[u8], String> {
     let json = value.strip_prefix(BOM).unwrap_or(value).trim_ascii();
     let mut parser = Parser::new(json, 0, true);
     match (json, parser.record(|_| {})) {
         ([], _) => Err("the message is empty".to_owned()),
+        // The schema registry's wire format starts with a zero byte and a schema id of four bytes.
         ([0, _, _, _, _, ..], _) => {
             Err("the value is not JSON; if it is Avro, pass --schema-registry".to_owned())
         }
         (_, Err(invalid)) => Err(json_fault(invalid, parser.position).to_string()),
         _ if parser.position < json.len() => Err("more follows the JSON record in the message".to_owned()),
-        _ if !is_text(json) => Err("the value is not valid UTF-8".to_owned()),
+        _ if !is_utf8(json) => Err("the value is not valid UTF-8".to_owned()),
         _ => Ok(json),
     }
 }
@@ -222,7 +233,8 @@ fn start_object(out: &mut Vec<u8>) -> &mut Vec<u8> {
     out
 }
 
-/// Writes a valid record as an object that is still open. An array's elements are named by their positions.
+/// Writes a valid record as an object without its closing brace, so that members can be added. An array's
+/// elements are named by their positions.
 fn write_members<'a>(out: &'a mut Vec<u8>, json: &[u8]) -> &'a mut Vec<u8> {
     if json[0] == b'{' {
         write_compact(out, json);
@@ -233,18 +245,19 @@ fn write_members<'a>(out: &'a mut Vec<u8>, json: &[u8]) -> &'a mut Vec<u8> {
     start_object(out);
     for member in members_of(json, 0) {
         envelope::write_name(out, &member.name.text(json));
-        write_compact(out, member.value.as_json().of(json));
+        write_compact(out, member.value.json_range().slice(json));
     }
     out
 }
 
-/// The number of a topic's partition, from a source's name such as `kafka://host/topic/3`. Its lines are offsets.
+/// Returns the number of a topic's partition, if `source` names one, as `kafka://host/topic/3` does. The line
+/// numbers of such a source are offsets.
 pub fn partition_number(source: &str) -> Option<u32> {
     let (topic, number) = source.rsplit_once('/')?;
     number.parse().ok().filter(|_| topic.contains("://"))
 }
 
-/// What a place in this source is called.
+/// Returns the word for a position in this source: `offset` for a topic, and otherwise `line`.
 pub fn line_word(source: &str) -> &'static str {
     if partition_number(source).is_some() { "offset" } else { "line" }
 }

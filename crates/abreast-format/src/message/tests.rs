@@ -1,14 +1,19 @@
+//! Tests of the conversion from messages to records.
+
 use super::*;
+use crate::byte_range::ByteRange;
 use crate::cell::Cell;
-use crate::scan::{Visitor, scan};
-use crate::text::Extent;
-use crate::{Fault, Framing, Syntax, Types};
+use crate::scan::{RecordVisitor, scan};
+use crate::{Framing, RecordFault, SourceTypes, Syntax};
 
-struct Sent<'a>(u64, Option<&'a [u8]>);
+struct TestMessage<'a> {
+    offset: u64,
+    value: Option<&'a [u8]>,
+}
 
-impl Message for Sent<'_> {
+impl Message for TestMessage<'_> {
     fn offset(&self) -> u64 {
-        self.0
+        self.offset
     }
 
     fn timestamp(&self) -> Option<i64> {
@@ -20,7 +25,7 @@ impl Message for Sent<'_> {
     }
 
     fn value(&self) -> Option<&[u8]> {
-        self.1
+        self.value
     }
 
     fn header(&self, name: &str) -> Option<&[u8]> {
@@ -28,45 +33,55 @@ impl Message for Sent<'_> {
     }
 }
 
-/// Each record's line, with its text or its fault.
-struct Seen<'a>(&'a [u8], Vec<(u64, String)>);
+/// Collects each record's line, with the record's text or its fault.
+struct Collector<'a> {
+    block: &'a [u8],
+    records: Vec<(u64, String)>,
+}
 
-impl Visitor for Seen<'_> {
-    fn record(&mut self, text: Extent, line: u64, _: &[Cell]) {
-        self.1.push((line, String::from_utf8(text.of(self.0).to_vec()).unwrap()));
+impl RecordVisitor for Collector<'_> {
+    fn record(&mut self, text: ByteRange, line: u64, _: &[Cell]) {
+        self.records.push((line, String::from_utf8(text.slice(self.block).to_vec()).unwrap()));
     }
 
-    fn unreadable(&mut self, text: Extent, line: u64, fault: Fault) {
-        self.1.push((line, format!("{fault} <{}>", text.of(self.0).escape_ascii())));
+    fn unreadable(&mut self, text: ByteRange, line: u64, fault: RecordFault) {
+        self.records.push((line, format!("{fault} <{}>", text.slice(self.block).escape_ascii())));
     }
 
-    fn quick_fields(&self) -> Option<[usize; 3]> {
+    fn fast_path_fields(&self) -> Option<[usize; 3]> {
         None
     }
 
-    fn quick(&mut self, _: Extent, _: u64, _: impl Fn(usize) -> Option<Extent>) -> bool {
+    fn try_fast_path(&mut self, _: ByteRange, _: u64, _: impl Fn(usize) -> Option<ByteRange>) -> bool {
         false
     }
 }
 
-fn read(names: &str, sent: &[Sent<'_>]) -> Vec<(u64, String)> {
+/// Converts the messages for a join of the space-separated field `names`, and reads the blocks back.
+fn read(names: &str, sent: &[TestMessage<'_>]) -> Vec<(u64, String)> {
     let names: Vec<String> = names.split(' ').map(String::from).collect();
     let mut messages = Messages::new(Envelope::of_join(&names), 0, 1 << 10, 40);
-    sent.iter().for_each(|message| messages.push(message, Decoded::default()));
-    let layout =
-        Layout { syntax: Syntax::Json(Framing::Messages), times: Default::default(), types: Types::None };
-    let (layout, mut all) = (Arc::new(layout), Vec::new());
+    for message in sent {
+        messages.push(message, Decoded::default());
+    }
+    let layout = Layout {
+        syntax: Syntax::Json(Framing::Messages),
+        times: Default::default(),
+        types: SourceTypes::None,
+    };
+    let layout = Arc::new(layout);
+    let mut all = Vec::new();
     while let Some((block, next)) = messages.take(&layout) {
         assert!(next - block.first_line <= u32::MAX.into());
-        let mut seen = Seen(&block.bytes, Vec::new());
-        scan(&block, &[], &mut seen);
-        all.extend(seen.1);
+        let mut collector = Collector { block: &block.bytes, records: Vec::new() };
+        scan(&block, &[], &mut collector);
+        all.extend(collector.records);
     }
     all
 }
 
 #[test]
-fn a_message_becomes_the_record_that_the_named_fields_call_for() {
+fn a_message_becomes_a_record_with_the_fields_that_the_job_names() {
     let cases: &[(&str, Option<&[u8]>, &str)] = &[
         ("a", Some(br#"{"a": 1}"#), r#"{"a": 1}"#),
         ("a", Some(b"\xef\xbb\xbf {\r\n \"a\": 1\n}\n"), r#"{"a":1}"#),
@@ -97,24 +112,24 @@ fn a_message_becomes_the_record_that_the_named_fields_call_for() {
         ("@value", None, r#"{"@value":null,"@tombstone":true}"#),
     ];
     for &(names, value, expected) in cases {
-        assert_eq!(read(names, &[Sent(9, value)]), [(9, expected.to_owned())], "{names}");
+        assert_eq!(read(names, &[TestMessage { offset: 9, value }]), [(9, expected.to_owned())], "{names}");
     }
 }
 
 #[test]
-fn any_bytes_are_one_record_at_their_offset() {
-    let (mut random, alphabet) = (fastrand::Rng::with_seed(8), b"{}[]\"\n\r ,:1@!;\0\xff\\");
+fn any_value_gives_exactly_one_record_at_its_offset() {
+    let mut random = fastrand::Rng::with_seed(8);
+    let alphabet = b"{}[]\"\n\r ,:1@!;\0\xff\\";
     for round in 0..2_000 {
         let mut value = || {
-            Vec::from_iter(
-                (0..random.usize(0..45) % 41 / (1 + round % 8))
-                    .map(|_| alphabet[random.usize(..alphabet.len())]),
-            )
+            let length = random.usize(0..45) % 41 / (1 + round % 8);
+            Vec::from_iter((0..length).map(|_| alphabet[random.usize(..alphabet.len())]))
         };
         let values: Vec<Vec<u8>> = (0..6).map(|_| value()).chain([vec![b'{'; 50]]).collect();
         let offsets = [0, 1, 5, 6, 7, 1 << 40, (1 << 40) + 1];
-        let sent =
-            Vec::from_iter(offsets.iter().zip(&values).map(|(&offset, value)| Sent(offset, Some(value))));
+        let sent = Vec::from_iter(
+            offsets.iter().zip(&values).map(|(&offset, value)| TestMessage { offset, value: Some(value) }),
+        );
         let lines = read(["a", "a @key", "@key"][round % 3], &sent).into_iter().map(|(line, _)| line);
         assert_eq!(Vec::from_iter(lines), offsets, "{values:?}");
     }

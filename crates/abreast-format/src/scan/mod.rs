@@ -1,22 +1,23 @@
 //! Walks the records of a block, whatever its syntax, and picks out the named fields.
 //!
-//! There are two tiers. The careful one reads anything. The quick one takes only records that are as
-//! regular as most are, for jobs that read single fields, and leaves every other to the careful one.
+//! There are two paths. The general path reads any record. The fast path reads only regular records, for jobs
+//! whose key, time and id are one field each, and leaves every other record to the general path. Both give
+//! the same result.
 
-mod documents;
-mod tables;
+mod csv_block;
+mod json_block;
 
 use std::borrow::Cow;
 
+use crate::byte_range::ByteRange;
 use crate::cell::Cell;
-use crate::json::{self, Invalid, MAX_DEPTH};
-use crate::text::Extent;
+use crate::json::{self, JsonError, MAX_DEPTH};
 use crate::{Block, MAX_FIELDS, Syntax, csv};
 
 /// Why a record cannot be read.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Fault {
-    /// The row's fields do not fit the header.
+pub enum RecordFault {
+    /// The row has fewer or more fields than the header.
     #[error("the row has {found} field{}, not {expected}", if *found == 1 { "" } else { "s" })]
     Ragged {
         /// How many fields the row has.
@@ -24,18 +25,18 @@ pub enum Fault {
         /// How many columns the partition has.
         expected: usize,
     },
-    /// A quoted field has no end.
+    /// A quoted field is never closed.
     #[error("a quote opens on this line and is never closed")]
     OpenQuote,
-    /// The bytes are not text.
+    /// The bytes are not valid UTF-8.
     #[error("the record is not valid UTF-8; --encoding can name another encoding")]
     NotText,
     /// The bytes are not a JSON object or array.
     #[error("invalid JSON: expected {expected} at byte {byte} of the record")]
     Json {
-        /// What should have come.
+        /// What the parser expected to find.
         expected: &'static str,
-        /// Where, from 1.
+        /// The position in the record, counted from 1.
         byte: usize,
     },
     /// The record nests too deeply.
@@ -44,60 +45,75 @@ pub enum Fault {
     /// The record has too many members.
     #[error("the record has more than the limit of {MAX_FIELDS} fields")]
     TooWide,
-    /// The header comes again with its columns in another order. No later row can be trusted.
+    /// The header is repeated with its columns in another order, so no later row can be trusted.
     #[error("the header comes again with its columns in another order; pass the files apart, not joined")]
     HeaderChanged,
-    /// A message is no record.
+    /// A message of a topic cannot be read as a record, for the reason given.
     #[error("{0}")]
     Message(Box<str>),
 }
 
-/// The fault of JSON that is invalid after so many bytes.
-pub(crate) fn json_fault(invalid: Invalid, position: usize) -> Fault {
+/// Converts the parser's error into a fault. `position` is the offset of the error within the record.
+pub(crate) fn json_fault(invalid: JsonError, position: usize) -> RecordFault {
     match invalid {
-        Invalid::Expected(expected) => Fault::Json { expected, byte: position + 1 },
-        Invalid::TooDeep => Fault::TooDeep,
-        Invalid::TooWide => Fault::TooWide,
+        JsonError::Expected(expected) => RecordFault::Json { expected, byte: position + 1 },
+        JsonError::TooDeep => RecordFault::TooDeep,
+        JsonError::TooWide => RecordFault::TooWide,
     }
 }
 
-/// Takes the records of a block.
-pub(crate) trait Visitor {
-    /// `cells` has the value of each field asked for.
-    fn record(&mut self, text: Extent, line: u64, cells: &[Cell]);
+/// Receives the records of a block from [`scan`].
+pub(crate) trait RecordVisitor {
+    /// Receives a readable record. `cells` has the value of each name that was passed to [`scan`].
+    fn record(&mut self, text: ByteRange, line: u64, cells: &[Cell]);
 
-    fn unreadable(&mut self, text: Extent, line: u64, fault: Fault);
+    /// Receives a record that cannot be read.
+    fn unreadable(&mut self, text: ByteRange, line: u64, fault: RecordFault);
 
-    /// The fields that [`quick`](Self::quick) reads, if the job is simple enough for it.
-    fn quick_fields(&self) -> Option<[usize; 3]>;
+    /// Returns the indices of the three names that [`try_fast_path`](Self::try_fast_path) reads, or `None` if
+    /// the job is too complex for the fast path. A visitor that needs fewer fields repeats an index.
+    fn fast_path_fields(&self) -> Option<[usize; 3]>;
 
-    /// Whether [`quick`](Self::quick) may be called; only the careful tier can change that.
-    fn is_ready_for_quick(&self) -> bool {
+    /// Whether [`try_fast_path`](Self::try_fast_path) may be called. The answer may change only when a record
+    /// takes the general path.
+    fn is_ready_for_fast_path(&self) -> bool {
         true
     }
 
-    /// Does what [`record`](Self::record) would, or else nothing and returns false. `plain(n)` is the
-    /// text of quick field `n`, if that is not empty and has nothing to trim or unescape.
-    fn quick(&mut self, text: Extent, line: u64, plain: impl Fn(usize) -> Option<Extent>) -> bool;
+    /// The fast path: either has the same effect as [`record`](Self::record) and returns true, or has no
+    /// effect and returns false.
+    ///
+    /// `plain(n)` returns the text of the nth of the [`fast_path_fields`](Self::fast_path_fields), if that
+    /// text is not empty and has nothing to trim or unescape.
+    fn try_fast_path(
+        &mut self,
+        text: ByteRange,
+        line: u64,
+        plain: impl Fn(usize) -> Option<ByteRange>,
+    ) -> bool;
 }
 
+/// Passes each record of a block to `visitor`, with the values of the fields in `names`.
 #[inline]
-pub(crate) fn scan(block: &Block, names: &[String], visitor: &mut impl Visitor) {
+pub(crate) fn scan(block: &Block, names: &[String], visitor: &mut impl RecordVisitor) {
     match &block.layout.syntax {
-        Syntax::Csv(table) => tables::scan(block, table, names, visitor),
-        Syntax::Json(framing) => documents::scan(block, *framing, names, visitor),
+        Syntax::Csv(table) => csv_block::scan(block, table, names, visitor),
+        Syntax::Json(framing) => json_block::scan(block, *framing, names, visitor),
     }
 }
 
-pub(crate) fn is_text(bytes: &[u8]) -> bool {
+pub(crate) fn is_utf8(bytes: &[u8]) -> bool {
     simdutf8::basic::from_utf8(bytes).is_ok()
 }
 
-/// Every field of one readable record, with its name.
-pub(crate) fn all_fields<'a>(syntax: &'a Syntax, record: &'a [u8]) -> Vec<(Cow<'a, [u8]>, Cell)> {
+/// A field's name and value.
+pub(crate) type NamedCell<'a> = (Cow<'a, [u8]>, Cell);
+
+/// Returns every field of one readable record.
+pub(crate) fn all_fields<'a>(syntax: &'a Syntax, record: &'a [u8]) -> Vec<NamedCell<'a>> {
     match syntax {
         Syntax::Csv(table) => {
-            let mut rows = csv::Rows::of(record, table);
+            let mut rows = csv::RowReader::of(record, table);
             rows.next_row();
             let names = table.columns.iter().map(|name| Cow::Borrowed(name.as_bytes()));
             names.enumerate().map(|(index, name)| (name, rows.cell(index))).collect()
@@ -106,24 +122,24 @@ pub(crate) fn all_fields<'a>(syntax: &'a Syntax, record: &'a [u8]) -> Vec<(Cow<'
     }
 }
 
-/// The members of the valid JSON object or array at `start`, with their names.
-pub(crate) fn nested_fields(bytes: &[u8], start: u32) -> Vec<(Cow<'_, [u8]>, Cell)> {
+/// Returns the members of the valid JSON object or array at `start`.
+pub(crate) fn nested_fields(bytes: &[u8], start: u32) -> Vec<NamedCell<'_>> {
     json::members_of(bytes, start).into_iter().map(|member| (member.name.text(bytes), member.value)).collect()
 }
 
-/// Of several fields with one name, the last counts. They come in order of their names.
-pub(crate) fn last_of_each_name(mut fields: Vec<(Cow<'_, [u8]>, Cell)>) -> Vec<(Cow<'_, [u8]>, Cell)> {
+/// Sorts the fields by name. Of several fields with one name, only the last is kept.
+pub(crate) fn last_of_each_name(mut fields: Vec<NamedCell<'_>>) -> Vec<NamedCell<'_>> {
     fields.reverse();
     fields.sort_by(|(one, _), (other, _)| one.cmp(other));
     fields.dedup_by(|(one, _), (other, _)| one == other);
     fields
 }
 
-/// The named fields of one readable record.
+/// Returns the value of each of `names` in one readable record.
 pub(crate) fn named_fields(syntax: &Syntax, record: &[u8], names: &[String]) -> Vec<Cell> {
     match syntax {
         Syntax::Csv(table) => {
-            let mut rows = csv::Rows::of(record, table);
+            let mut rows = csv::RowReader::of(record, table);
             rows.next_row();
             names
                 .iter()

@@ -1,4 +1,4 @@
-//! Times that are numbers: since 1970, or days since 1900 as spreadsheets count them.
+//! Parses times that are numbers: a count of units since 1970, or a spreadsheet's count of days since 1900.
 
 use abreast_core::Timestamp;
 use jiff::SignedDuration;
@@ -7,8 +7,11 @@ use jiff::civil::{DateTime, date};
 use super::{TimeFault, in_range};
 use crate::decimal::Decimal;
 
-/// A number of units of `10^digits` nanoseconds; without `digits`, its size tells the unit.
-/// `None` if the text is no number.
+/// Parses a number of units since 1970, where a unit is `10^digits` nanoseconds. Returns `None` if the text
+/// is not a number.
+///
+/// Without `digits`, the number's size decides the unit. Up to 11 digits are seconds, up to 14 are
+/// milliseconds, up to 17 are microseconds, and more are nanoseconds.
 pub(super) fn parse(text: &[u8], digits: Option<u32>) -> Option<Result<Timestamp, TimeFault>> {
     let digits_for = |magnitude| {
         digits.unwrap_or(match magnitude {
@@ -26,14 +29,18 @@ pub(super) fn parse(text: &[u8], digits: Option<u32>) -> Option<Result<Timestamp
     Some(number.scaled(digits_for(number.magnitude())).ok_or(TimeFault::OutOfRange).and_then(in_range))
 }
 
-/// The commonest case, read in one pass.
+/// Parses the commonest case in one pass: up to 19 digits, with no sign or leading zero.
 fn short_integer(text: &[u8]) -> Option<u64> {
     let [b'1'..=b'9', ..] = text else { return None };
     let add = |value: u64, byte: &u8| byte.is_ascii_digit().then(|| value * 10 + u64::from(byte - b'0'));
-    (text.len() <= 19).then(|| text.iter().try_fold(0, add))?
+    if text.len() > 19 {
+        return None;
+    }
+    text.iter().try_fold(0, add)
 }
 
-/// A spreadsheet's serial number, rounded to the millisecond: the float behind it is no more exact.
+/// Parses a spreadsheet's serial number. The result is rounded to the millisecond, because the float that the
+/// spreadsheet stored is not more precise.
 pub(super) fn parse_serial(text: &[u8]) -> Result<DateTime, TimeFault> {
     const PLACES: u32 = 14;
     let days =

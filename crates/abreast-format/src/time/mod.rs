@@ -1,7 +1,10 @@
-//! Reads times.
+//! Parses times, and detects how a partition writes them.
+//!
+//! Without a stated format, a text is tried as RFC 3339, then as a number since 1970, and then as any other
+//! common form of date and time.
 
 mod epoch;
-mod everyday;
+mod general;
 mod rfc3339;
 mod style;
 
@@ -13,24 +16,28 @@ use jiff::tz::{Offset, TimeZone};
 pub use style::{DateOrder, TimeFormat, TimeStyle, Zone};
 
 use serde::{Deserialize, Serialize};
-use style::Spelling;
+use style::TimeFormatKind;
+
+// This alias is part of the released interface.
+/// An alias of [`TimeEvidence`].
+pub use TimeEvidence as Evidence;
 
 /// Why a text is not a usable time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum TimeFault {
-    /// There is nothing.
+    /// The text is empty.
     #[error("is empty")]
     Empty,
-    /// It is in no form that is known.
+    /// The text is in no known form.
     #[error("is not a time in a known form; --time-format can describe it")]
     Unknown,
-    /// It does not fit the stated format.
+    /// The text does not fit the stated format.
     #[error("does not fit --time-format")]
     Unfitting,
     /// There is no such day or time of day.
     #[error("is not a real date and time")]
     Impossible,
-    /// It does not fit 64 bits of nanoseconds.
+    /// The time does not fit in 64 bits of nanoseconds.
     #[error("is outside the years 1678 to 2261")]
     OutOfRange,
     /// The day and the month could be either way round.
@@ -38,7 +45,7 @@ pub enum TimeFault {
     AmbiguousOrder,
 }
 
-/// 1678-01-01 and 2262-01-01, in seconds since 1970.
+/// From 1678-01-01 up to 2262-01-01, in seconds since 1970.
 const SECONDS_IN_RANGE: std::ops::Range<i64> = -9_214_560_000..9_214_646_400;
 const SECOND: i64 = 1_000_000_000;
 
@@ -48,70 +55,80 @@ fn in_range(nanos: i128) -> Result<Timestamp, TimeFault> {
     nanos.map(Timestamp::from_nanos).ok_or(TimeFault::OutOfRange)
 }
 
-/// A time as RFC 3339 has it, in UTC.
+/// Formats a time as RFC 3339, in UTC.
 pub fn display_time(time: Timestamp) -> String {
-    jiff::Timestamp::from_nanosecond(time.as_nanos().into()).expect("64 bits are within range").to_string()
+    jiff::Timestamp::from_nanosecond(time.as_nanos().into())
+        .expect("jiff's range covers any 64-bit count of nanoseconds")
+        .to_string()
 }
 
-/// The time that a text is, in any of the spellings that are detected.
+/// Parses a time in any of the forms that are detected without a stated format.
 pub fn parse_time(text: &str) -> Option<Timestamp> {
-    let has_compact_dates = Evidence::of(text.as_bytes()) == Some(Evidence::CompactDate);
+    let has_compact_dates = TimeEvidence::of(text.as_bytes()) == Some(TimeEvidence::CompactDate);
     TimeParser::new(&TimeStyle { has_compact_dates, ..TimeStyle::default() }).parse(text.as_bytes()).ok()
 }
 
-/// The instant of a text that is a date and perhaps a time. With no offset, a time is UTC.
+/// Parses a date with an optional time of day. A time without an offset is taken to be in UTC.
 pub(crate) fn calendar_instant(text: &[u8]) -> Option<jiff::Timestamp> {
-    let Written { time, zone } = everyday::parse(text, None).ok()?;
+    let WrittenTime { time, zone } = general::parse(text, None).ok()?;
     zone.unwrap_or(TimeZone::UTC).to_timestamp(time).ok()
 }
 
-/// How much later the second of two times is, in fields other than a join's own; so they need not be in
-/// the format stated for that. If their dates can be read with the day or the month first, the longer counts.
+/// Returns the second time minus the first, in nanoseconds, for the values of a compared field.
+///
+/// If the dates can be read with either the day or the month first, the larger distance is returned.
 pub(crate) fn nanos_between([earlier, later]: [(&[u8], &TimeStyle); 2]) -> Option<i128> {
-    let time = |(text, style): (&[u8], &TimeStyle), order: DateOrder| {
-        let stated = style.format.as_ref().and_then(|_| TimeParser::new(style).parse(text).ok());
-        let detected = || {
-            TimeParser::new(&TimeStyle {
-                format: None,
-                zone: style.zone.clone(),
-                date_order: style.date_order.or(Some(order)),
-                has_compact_dates: false,
-                has_no_first: true,
-            })
-            .parse(text)
-            .ok()
-        };
-        Some(i128::from(stated.or_else(detected)?.as_nanos()))
-    };
-    let is_year_last = everyday::has_year_last(earlier.0) || everyday::has_year_last(later.0);
-    let orders = [DateOrder::DayFirst, DateOrder::MonthFirst].into_iter().take(1 + usize::from(is_year_last));
+    let nanos = |(text, style), order| Some(i128::from(parse_compared_time(text, style, order)?.as_nanos()));
+    let is_year_last = general::has_year_last(earlier.0) || general::has_year_last(later.0);
+    let orders: &[DateOrder] =
+        if is_year_last { &[DateOrder::DayFirst, DateOrder::MonthFirst] } else { &[DateOrder::DayFirst] };
     orders
-        .filter_map(|order| Some(time(later, order)? - time(earlier, order)?))
+        .iter()
+        .filter_map(|&order| Some(nanos(later, order)? - nanos(earlier, order)?))
         .max_by_key(|nanos| nanos.abs())
 }
 
+/// Parses the time in a compared field. The stated format is tried first, but it describes the join's time
+/// field, so the detected forms are accepted too. `order` applies if the partition has no date order.
+fn parse_compared_time(text: &[u8], style: &TimeStyle, order: DateOrder) -> Option<Timestamp> {
+    if style.format.is_some()
+        && let Ok(time) = TimeParser::new(style).parse(text)
+    {
+        return Some(time);
+    }
+    let detected = TimeStyle {
+        format: None,
+        zone: style.zone.clone(),
+        date_order: style.date_order.or(Some(order)),
+        has_compact_dates: false,
+        has_no_first: true,
+    };
+    TimeParser::new(&detected).parse(text).ok()
+}
+
+/// Whether the text is a date from 1970 to 2199 in digits alone, such as `20260301` or `20260301140509`.
 fn is_compact_date(text: &[u8]) -> bool {
     matches!(text.len(), 8 | 14)
         && text.iter().all(u8::is_ascii_digit)
-        && everyday::parse(text, None).is_ok_and(|written| (1970..2200).contains(&written.time.year()))
+        && general::parse(text, None).is_ok_and(|written| (1970..2200).contains(&written.time.year()))
 }
 
-/// A reading of a wall clock, with the zone that came with it.
-struct Written {
+/// A date and time as written, with the zone or offset that the text gave, if any.
+struct WrittenTime {
     time: DateTime,
     zone: Option<TimeZone>,
 }
 
-/// Reads the times of one partition.
+/// Parses the times of one partition.
 pub(crate) struct TimeParser<'a> {
     style: &'a TimeStyle,
-    /// `None` when the format is stated.
-    fast: Option<rfc3339::Parser>,
+    /// The fast path, which is not used when the format is stated.
+    fast: Option<rfc3339::Rfc3339Parser>,
 }
 
 impl<'a> TimeParser<'a> {
     pub fn new(style: &'a TimeStyle) -> Self {
-        let fast = style.format.is_none().then(|| rfc3339::Parser::new(style.zone.is_none()));
+        let fast = style.format.is_none().then(|| rfc3339::Rfc3339Parser::new(style.zone.is_none()));
         TimeParser { style, fast }
     }
 
@@ -122,18 +139,18 @@ impl<'a> TimeParser<'a> {
         {
             return Ok(time);
         }
-        self.parse_otherwise(text)
+        self.parse_general(text)
     }
 
     #[inline(never)]
-    fn parse_otherwise(&self, text: &[u8]) -> Result<Timestamp, TimeFault> {
-        let written = match self.style.format.as_ref().map(|format| &format.0) {
+    fn parse_general(&self, text: &[u8]) -> Result<Timestamp, TimeFault> {
+        let written = match self.style.format.as_ref().map(|format| &format.kind) {
             _ if text.is_empty() => return Err(TimeFault::Empty),
-            Some(Spelling::Epoch { digits }) => {
+            Some(TimeFormatKind::Epoch { digits }) => {
                 return epoch::parse(text, Some(*digits)).ok_or(TimeFault::Unfitting)?;
             }
-            Some(Spelling::Excel) => Written { time: epoch::parse_serial(text)?, zone: None },
-            Some(Spelling::Pattern(pattern)) => {
+            Some(TimeFormatKind::Excel) => WrittenTime { time: epoch::parse_serial(text)?, zone: None },
+            Some(TimeFormatKind::Pattern(pattern)) => {
                 let parts = strtime::parse(pattern, text).map_err(|_| TimeFault::Unfitting)?;
                 if let Some(instant) = parts.timestamp() {
                     return in_range(instant.as_nanosecond());
@@ -144,17 +161,17 @@ impl<'a> TimeParser<'a> {
                     .transpose()
                     .map_err(|_| TimeFault::Unfitting)?;
                 let time = parts.to_datetime().map_err(|_| TimeFault::Unfitting)?;
-                Written { time, zone: parts.offset().map(TimeZone::fixed).or(named) }
+                WrittenTime { time, zone: parts.offset().map(TimeZone::fixed).or(named) }
             }
             None if self.style.has_compact_dates || (self.style.has_no_first && is_compact_date(text)) => {
-                everyday::parse(text, self.style.date_order)?
+                general::parse(text, self.style.date_order)?
             }
             None => match epoch::parse(text, None) {
                 Some(time) => return time,
-                None => everyday::parse(text, self.style.date_order)?,
+                None => general::parse(text, self.style.date_order)?,
             },
         };
-        let zone = written.zone.as_ref().or(self.style.zone.as_ref().map(|zone| &zone.0));
+        let zone = written.zone.as_ref().or(self.style.zone.as_ref().map(|zone| &zone.time_zone));
         let instant = match zone {
             Some(zone) => zone.to_timestamp(written.time),
             None => Offset::UTC.to_timestamp(written.time),
@@ -163,58 +180,58 @@ impl<'a> TimeParser<'a> {
     }
 }
 
-/// What one time shows of how its partition writes them.
+/// What one time shows about how its partition writes times.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Evidence {
+pub enum TimeEvidence {
     /// A number since 1970.
     Epoch,
-    /// A number that would make more sense as days since 1900, as spreadsheets count.
+    /// A number that is more plausible as a spreadsheet's count of days since 1900.
     Serial,
-    /// Eight or fourteen digits that spell a date from 1970 to 2199.
+    /// Eight or fourteen digits that form a date from 1970 to 2199.
     CompactDate,
     /// A date, perhaps with a time.
     Calendar {
-        /// Whether it has an offset or a zone.
+        /// Whether the text has an offset or a zone.
         has_offset: bool,
-        /// What it says of the order of day and month.
+        /// What the date shows about the order of day and month.
         order: OrderEvidence,
     },
 }
 
-/// What a date says of the order of day and month.
+/// What a date shows about the order of day and month.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum OrderEvidence {
     /// The year comes first, or the month has a name.
     Irrelevant,
-    /// Only one order makes it a real date.
+    /// Only one order gives a real date, as in `25/03/2026`.
     Proves(DateOrder),
-    /// Both orders make it the same date.
+    /// Both orders give the same date, as in `03/03/2026`.
     Indifferent,
-    /// The orders make it two different dates.
+    /// The two orders give different dates, as in `01/03/2026`.
     Ambiguous,
 }
 
-impl Evidence {
-    /// What this text shows; `None` if it is no time.
-    pub fn of(text: &[u8]) -> Option<Evidence> {
+impl TimeEvidence {
+    /// Returns what the text shows, or `None` if the text is not a time.
+    pub fn of(text: &[u8]) -> Option<TimeEvidence> {
         if is_compact_date(text) {
-            return Some(Evidence::CompactDate);
+            return Some(TimeEvidence::CompactDate);
         }
         if let Some(time) = epoch::parse(text, None) {
-            // The serial numbers of the years 1954 to 2119.
+            // This range holds the serial numbers of the years 1954 to 2119.
             let is_serial = (20_000..80_000).contains(&(time.ok()?.as_nanos() / SECOND));
-            return Some(if is_serial { Evidence::Serial } else { Evidence::Epoch });
+            return Some(if is_serial { TimeEvidence::Serial } else { TimeEvidence::Epoch });
         }
         let readings =
-            [DateOrder::DayFirst, DateOrder::MonthFirst].map(|order| everyday::parse(text, Some(order)));
+            [DateOrder::DayFirst, DateOrder::MonthFirst].map(|order| general::parse(text, Some(order)));
         let (written, order) = match readings {
             [Ok(written), Err(_)] => (written, OrderEvidence::Proves(DateOrder::DayFirst)),
             [Err(_), Ok(written)] => (written, OrderEvidence::Proves(DateOrder::MonthFirst)),
             [Ok(one), Ok(other)] if one.time != other.time => (one, OrderEvidence::Ambiguous),
-            [Ok(written), _] if everyday::has_year_last(text) => (written, OrderEvidence::Indifferent),
+            [Ok(written), _] if general::has_year_last(text) => (written, OrderEvidence::Indifferent),
             [Ok(written), _] => (written, OrderEvidence::Irrelevant),
             [Err(_), Err(_)] => return None,
         };
-        Some(Evidence::Calendar { has_offset: written.zone.is_some(), order })
+        Some(TimeEvidence::Calendar { has_offset: written.zone.is_some(), order })
     }
 }

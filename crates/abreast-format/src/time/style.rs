@@ -1,4 +1,4 @@
-//! What the user can state about times, and what is settled from the data.
+//! How a partition writes its times: what the user can state, and what is detected from the data.
 
 use std::fmt;
 use std::str::FromStr;
@@ -8,36 +8,43 @@ use jiff::fmt::strtime;
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
-/// How one partition writes its times. Only what the data settled is stored.
+/// How one partition writes its times. A checkpoint stores only the parts that were detected from the data.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct TimeStyle {
-    /// The format, if stated.
+    /// The format, if the user stated one.
     #[serde(skip)]
     pub format: Option<TimeFormat>,
-    /// The zone of times that have no offset; UTC if none.
+    /// The zone of times that have no offset. `None` means UTC.
     #[serde(skip)]
     pub zone: Option<Zone>,
-    /// The order in dates that end with the year.
+    /// The order of day and month in dates that end with the year.
     pub date_order: Option<DateOrder>,
-    /// Whether a run of digits is a date and not a number since 1970.
+    /// Whether a run of digits is a date such as `20260301`, instead of a number since 1970.
     pub has_compact_dates: bool,
-    /// Whether each time settles that for itself, as it must where none is the first.
+    /// Whether each time is tested for being a compact date by itself. A partition's first time normally
+    /// decides that, so this is set where no time is known to be the first.
     #[serde(skip)]
     pub has_no_first: bool,
 }
 
-/// A stated format of times. It parses from a strftime pattern such as `%d/%m/%Y %H:%M`, from
-/// `epoch-s`, `epoch-ms`, `epoch-us` or `epoch-ns`, or from `excel` for a spreadsheet's serial numbers.
+/// A format of times that the user states.
+///
+/// It parses from a strftime pattern such as `%d/%m/%Y %H:%M`, from `epoch-s`, `epoch-ms`, `epoch-us` or
+/// `epoch-ns`, or from `excel` for a spreadsheet's serial numbers.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct TimeFormat(pub(super) Spelling, String);
+pub struct TimeFormat {
+    pub(super) kind: TimeFormatKind,
+    /// The format as the user wrote it.
+    text: String,
+}
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) enum Spelling {
+pub(super) enum TimeFormatKind {
     /// A number since 1970, in units of `10^digits` nanoseconds.
-    Epoch {
-        digits: u32,
-    },
+    Epoch { digits: u32 },
+    /// A spreadsheet's serial number.
     Excel,
+    /// A strftime pattern.
     Pattern(String),
 }
 
@@ -45,14 +52,14 @@ impl FromStr for TimeFormat {
     type Err = InvalidValue;
 
     fn from_str(text: &str) -> Result<Self, InvalidValue> {
-        let spelling = match text {
-            "epoch-s" => Spelling::Epoch { digits: 9 },
-            "epoch-ms" => Spelling::Epoch { digits: 6 },
-            "epoch-us" => Spelling::Epoch { digits: 3 },
-            "epoch-ns" => Spelling::Epoch { digits: 0 },
-            "excel" => Spelling::Excel,
+        let kind = match text {
+            "epoch-s" => TimeFormatKind::Epoch { digits: 9 },
+            "epoch-ms" => TimeFormatKind::Epoch { digits: 6 },
+            "epoch-us" => TimeFormatKind::Epoch { digits: 3 },
+            "epoch-ns" => TimeFormatKind::Epoch { digits: 0 },
+            "excel" => TimeFormatKind::Excel,
             pattern => {
-                // A pattern is of use only if it can read back a whole date that it wrote.
+                // A pattern is usable only if it can parse a whole date back from its own output.
                 let example = jiff::Timestamp::UNIX_EPOCH.to_zoned_datetime(TimeZone::UTC);
                 let parts = strtime::format(pattern, &example).and_then(|text| strtime::parse(pattern, text));
                 let time = parts.and_then(|parts| {
@@ -64,26 +71,30 @@ impl FromStr for TimeFormat {
                          '%d/%m/%Y %H:%M', or epoch-s, epoch-ms, epoch-us, epoch-ns or excel"
                     ))
                 })?;
-                Spelling::Pattern(pattern.to_owned())
+                TimeFormatKind::Pattern(pattern.to_owned())
             }
         };
-        Ok(TimeFormat(spelling, text.to_owned()))
+        Ok(TimeFormat { kind, text: text.to_owned() })
     }
 }
 
 impl fmt::Display for TimeFormat {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&self.1)
+        f.pad(&self.text)
     }
 }
 
 /// A time zone. It parses from an IANA name such as `Europe/Amsterdam`, or an offset such as `+02:00`.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Zone(pub(super) TimeZone, String);
+pub struct Zone {
+    pub(super) time_zone: TimeZone,
+    /// The zone as the user wrote it.
+    text: String,
+}
 
 impl fmt::Display for Zone {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&self.1)
+        f.pad(&self.text)
     }
 }
 
@@ -93,8 +104,8 @@ impl FromStr for Zone {
     fn from_str(text: &str) -> Result<Self, InvalidValue> {
         TimeZone::get(text)
             .ok()
-            .or_else(|| super::everyday::parse_zone(text.as_bytes()))
-            .map(|zone| Zone(zone, text.to_owned()))
+            .or_else(|| super::general::parse_zone(text.as_bytes()))
+            .map(|time_zone| Zone { time_zone, text: text.to_owned() })
             .ok_or_else(|| {
                 let example = "give an IANA name such as Europe/Amsterdam, or an offset such as +02:00";
                 InvalidValue::new(format!("'{text}' is not a time zone: {example}"))
@@ -102,13 +113,13 @@ impl FromStr for Zone {
     }
 }
 
-/// Which comes first in a date such as `01/03/2026`.
+/// Whether the day or the month comes first in a date such as `01/03/2026`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum DateOrder {
-    /// `dmy`: that date is in March.
+    /// `dmy`: `01/03/2026` is 1 March.
     DayFirst,
-    /// `mdy`: that date is in January.
+    /// `mdy`: `01/03/2026` is 3 January.
     MonthFirst,
 }
 

@@ -1,4 +1,5 @@
-//! Our parsers against the libraries that they stand in for, on seeded random input, cut at every place.
+//! Property tests that check this crate's parsers against established libraries. The input is random but
+//! seeded, and is cut at every byte.
 
 mod checks;
 mod times;
@@ -9,16 +10,17 @@ fn pick<'a>(rng: &mut Rng, choices: &[&'a str]) -> &'a str {
     choices[rng.usize(..choices.len())]
 }
 
-fn text(rng: &mut Rng, pieces: &[&str], most: usize) -> String {
+/// Returns up to `most` random pieces, concatenated.
+fn random_text(rng: &mut Rng, pieces: &[&str], most: usize) -> String {
     (0..rng.usize(..=most)).map(|_| pick(rng, pieces)).collect()
 }
 
-/// With steps of one, a cut is asked for at every byte.
-fn steps(rng: &mut Rng) -> [usize; 3] {
+/// Returns the read sizes to test. With a size of one, a cut is attempted at every byte.
+fn random_read_sizes(rng: &mut Rng) -> [usize; 3] {
     [1, rng.usize(2..20), rng.usize(20..200)]
 }
 
-/// Changes, adds or removes a byte or two.
+/// Changes, adds or removes a byte or two. New bytes are picked from `bytes`.
 fn damage(rng: &mut Rng, text: &str, bytes: &[u8]) -> Vec<u8> {
     let mut damaged = text.as_bytes().to_vec();
     for _ in 0..rng.usize(1..3) {
@@ -32,12 +34,16 @@ fn damage(rng: &mut Rng, text: &str, bytes: &[u8]) -> Vec<u8> {
 }
 
 fn random_csv(rng: &mut Rng) -> String {
-    let (ending, quoting) = (pick(rng, &["\n", "\r\n"]), rng.u8(..4));
+    let ending = pick(rng, &["\n", "\r\n"]);
+    // A field is quoted with a chance of `quoting` in four. Level 1 also has line breaks and stray quotes.
+    let quoting = rng.u8(..4);
     let field = |rng: &mut Rng, stem: &str| match rng.u8(..4) < quoting {
-        true if quoting == 1 => format!("\"{stem}{}\"", text(rng, &["\"\"", ",", "\n", "\r\n", " ", "é"], 4)),
-        true => format!("\"{}{stem}\"", text(rng, &["\"\"", ",", "x", "0123456789"], 3)),
-        false if quoting == 1 => format!("{stem}{}", text(rng, &["\"", "x", " "], 3)),
-        false => format!("{stem}{}", text(rng, &["1", "23", "0000000"], 3)),
+        true if quoting == 1 => {
+            format!("\"{stem}{}\"", random_text(rng, &["\"\"", ",", "\n", "\r\n", " ", "é"], 4))
+        }
+        true => format!("\"{}{stem}\"", random_text(rng, &["\"\"", ",", "x", "0123456789"], 3)),
+        false if quoting == 1 => format!("{stem}{}", random_text(rng, &["\"", "x", " "], 3)),
+        false => format!("{stem}{}", random_text(rng, &["1", "23", "0000000"], 3)),
     };
     let rows: Vec<String> = (0..rng.usize(1..14)).map(|_| field(rng, "1") + "," + &field(rng, "k")).collect();
     rows.join(ending) + pick(rng, &[ending, ending, ending, ""])
@@ -47,18 +53,19 @@ fn random_csv(rng: &mut Rng) -> String {
 fn csv_agrees_with_the_csv_crate() {
     for seed in 0..600 {
         let mut rng = Rng::with_seed(seed);
-        let (text, steps) = (random_csv(&mut rng), steps(&mut rng));
-        assert!(checks::csv(text.as_bytes(), &steps), "seed {seed}: {text:?}");
+        let text = random_csv(&mut rng);
+        let read_sizes = random_read_sizes(&mut rng);
+        assert!(checks::check_csv(text.as_bytes(), &read_sizes), "seed {seed}: {text:?}");
         for _ in 0..3 {
-            checks::csv(&damage(&mut rng, &text, b"\"\",\n\r \xFF"), &steps);
+            checks::check_csv(&damage(&mut rng, &text, b"\"\",\n\r \xFF"), &read_sizes);
         }
     }
 }
 
 #[test]
-fn a_record_splits_the_same_without_what_followed_it() {
+fn a_record_has_the_same_fields_when_parsed_without_the_bytes_after_it() {
     for text in [" \"\r, \"\r,", "a,k\r\r\n", "a,k\r,\n"] {
-        checks::csv(text.as_bytes(), &[1]);
+        checks::check_csv(text.as_bytes(), &[1]);
     }
 }
 
@@ -79,7 +86,7 @@ fn random_value(rng: &mut Rng, depth: u32, space: &str) -> String {
     let values =
         |rng: &mut Rng| (0..rng.usize(..3)).map(|_| random_value(rng, depth + 1, space)).collect::<Vec<_>>();
     match rng.u8(..if depth < 3 { 8 } else { 6 }) {
-        0..3 => format!("\"{}\"", text(rng, &string_pieces, 3)),
+        0..3 => format!("\"{}\"", random_text(rng, &string_pieces, 3)),
         3..6 => pick(
             rng,
             &["0", "-12.50", "1e3", "2E-2", "1772373909", "12345678901234567890123", "true", "false", "null"],
@@ -107,38 +114,40 @@ fn json_agrees_with_serde_json() {
         let mut rng = Rng::with_seed(seed);
         let is_array = rng.bool();
         let space = pick(&mut rng, if is_array { &["", "\n  "] } else { &["", " \t"] });
-        let (records, steps) = (random_records(&mut rng, space), steps(&mut rng));
+        let records = random_records(&mut rng, space);
+        let read_sizes = random_read_sizes(&mut rng);
         let text = if is_array {
             format!("[{}]", records.join(",\n"))
         } else {
             records.join(pick(&mut rng, &["\n", "\r\n"])) + "\n"
         };
-        assert!(checks::json(text.as_bytes(), &steps) >= records.len(), "seed {seed}: {text}");
+        assert!(checks::check_json(text.as_bytes(), &read_sizes) >= records.len(), "seed {seed}: {text}");
         for _ in 0..3 {
-            checks::json(&damage(&mut rng, &text, b"\"\\,:{}[]\n0.e-\x01\xFF"), &steps);
+            checks::check_json(&damage(&mut rng, &text, b"\"\\,:{}[]\n0.e-\x01\xFF"), &read_sizes);
         }
     }
 }
 
 #[test]
-fn detection_does_not_depend_on_how_a_pipe_delivers() {
+fn detection_does_not_depend_on_the_read_size_of_a_pipe() {
     let pieces = [
         "k", "v", "1", ",", ";", "\t", "\n", "\n", "\r\n", "\"", "#", " ", "sep=", "{", "[", "]", "}",
         "\"k\":1",
     ];
     for seed in 0..3_000 {
         let mut rng = Rng::with_seed(seed);
-        checks::detection(text(&mut rng, &pieces, 16).as_bytes(), &steps(&mut rng));
+        checks::check_detection(random_text(&mut rng, &pieces, 16).as_bytes(), &random_read_sizes(&mut rng));
     }
 }
 
 #[test]
 fn numbers_and_durations_agree_with_the_libraries() {
-    let (mut rng, mut equal) = (Rng::with_seed(1), 0);
+    let mut rng = Rng::with_seed(1);
+    let mut equal = 0;
     for _ in 0..30_000 {
-        let [one, other] = [(); 2].map(|()| text(&mut rng, &["0", "0", "1", "1", ".", "e", "-"], 6));
-        equal += usize::from(checks::numbers(&one, &other) && one != other);
-        checks::span(&text(&mut rng, &["1", "25", ".5", "h", "m", "s", "ms", "ns", "-"], 5));
+        let [one, other] = [(); 2].map(|()| random_text(&mut rng, &["0", "0", "1", "1", ".", "e", "-"], 6));
+        equal += usize::from(checks::check_numbers(&one, &other) && one != other);
+        checks::check_duration(&random_text(&mut rng, &["1", "25", ".5", "h", "m", "s", "ms", "ns", "-"], 5));
     }
     assert!(equal > 100, "only {equal} pairs were spellings of one number");
 }

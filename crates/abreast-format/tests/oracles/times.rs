@@ -1,4 +1,4 @@
-//! Times, against `jiff` and against a table of the forms that people write.
+//! Checks the parsing of times against `jiff`, and against tables of the forms that people write.
 
 use abreast_format::time::{DateOrder, TimeStyle, display_time};
 use fastrand::Rng;
@@ -7,7 +7,7 @@ use jiff::tz::{Offset, TimeZone};
 use crate::checks::{self, parse_time};
 
 #[test]
-fn whatever_jiff_writes_reads_back() {
+fn times_that_jiff_formats_parse_back() {
     let patterns = [
         "%Y-%m-%dT%H:%M:%S%.f%:z",
         "%Y-%m-%d %H:%M:%S%.9f %z",
@@ -30,12 +30,17 @@ fn whatever_jiff_writes_reads_back() {
             let style = TimeStyle { date_order: Some(DateOrder::DayFirst), ..TimeStyle::default() };
             assert_eq!(parse_time(text, style).map(|time| time.as_nanos()), Some(nanos), "{text}");
         }
-        assert!(checks::time(&written[0]));
-        checks::time(&String::from_utf8_lossy(&crate::damage(&mut rng, &written[0], b"0123456789:-+.TZ ")));
+        assert!(checks::check_time(&written[0]));
+        checks::check_time(&String::from_utf8_lossy(&crate::damage(
+            &mut rng,
+            &written[0],
+            b"0123456789:-+.TZ ",
+        )));
     }
 }
 
-fn check(table: &str, style: &TimeStyle) {
+/// Checks each line of `table`, which has a text, a `|`, and then the expected time or `rejected`.
+fn check_table(table: &str, style: &TimeStyle) {
     for line in table.lines().filter(|line| !line.trim().is_empty()) {
         let (text, expected) = line.split_once('|').unwrap();
         let found = parse_time(text.trim(), style.clone()).map_or("rejected".to_owned(), display_time);
@@ -44,7 +49,7 @@ fn check(table: &str, style: &TimeStyle) {
 }
 
 #[test]
-fn the_table_of_forms() {
+fn common_forms_parse_and_invalid_ones_are_rejected() {
     let table = "
         2026-03-01 14:05:09                              | 2026-03-01T14:05:09Z
         2026-03-01t14:05:09.1234567891234z               | 2026-03-01T14:05:09.123456789Z
@@ -87,28 +92,28 @@ fn the_table_of_forms() {
         2026-03-01 13:05 PM                              | rejected
         3/1/26                                           | rejected
         14:05:09                                         | rejected";
-    check(table, &TimeStyle { date_order: Some(DateOrder::MonthFirst), ..TimeStyle::default() });
+    check_table(table, &TimeStyle { date_order: Some(DateOrder::MonthFirst), ..TimeStyle::default() });
     let compact =
         "20260301 | 2026-03-01T00:00:00Z \n 20260301140509 | 2026-03-01T14:05:09Z \n 1772373909 | rejected";
-    check(compact, &TimeStyle { has_compact_dates: true, ..TimeStyle::default() });
+    check_table(compact, &TimeStyle { has_compact_dates: true, ..TimeStyle::default() });
 }
 
 #[test]
-fn a_stated_format_or_zone_overrides() {
+fn a_stated_format_or_zone_overrides_detection() {
     let stated = |format: &str| TimeStyle {
         format: format.parse().ok(),
         zone: "Europe/Amsterdam".parse().ok(),
         ..TimeStyle::default()
     };
-    check(
+    check_table(
         "26-03-01 14.05 | 2026-03-01T13:05:00Z \n 2026-03-01T14:05:09Z | rejected",
         &stated("%y-%m-%d %H.%M"),
     );
-    check("1500 | 1970-01-01T00:00:01.5Z", &stated("epoch-ms"));
-    check("46082.586909722 | 2026-03-01T13:05:09Z", &stated("excel"));
+    check_table("1500 | 1970-01-01T00:00:01.5Z", &stated("epoch-ms"));
+    check_table("46082.586909722 | 2026-03-01T13:05:09Z", &stated("excel"));
     let repeated_and_skipped = "
         2026-10-25 02:30:00  | 2026-10-25T00:30:00Z
         2026-03-29 02:30:00  | 2026-03-29T01:30:00Z
         2026-03-01 14:05:09Z | 2026-03-01T14:05:09Z";
-    check(repeated_and_skipped, &stated("none"));
+    check_table(repeated_and_skipped, &stated("none"));
 }
