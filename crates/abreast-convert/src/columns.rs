@@ -1,4 +1,4 @@
-//! The types of columns, and Arrow's batches made from JSON Lines.
+//! The types of columns, and the decoding of JSON Lines into Arrow's record batches.
 
 use std::io;
 use std::sync::Arc;
@@ -8,7 +8,7 @@ use arrow_json::reader::{Decoder, ReaderBuilder};
 use arrow_schema::{DataType, Field, FieldRef, Schema, SchemaRef};
 use serde::{Deserialize, Serialize};
 
-use crate::values::has_text_keys;
+use crate::encoders::has_text_keys;
 
 /// The type of a column. Any column may have nulls.
 #[derive(Clone, Debug)]
@@ -25,24 +25,26 @@ impl ColumnType {
         ColumnType(Field::new("", data_type, true))
     }
 
+    /// Returns the type of an Arrow field, or text if values of that type cannot be read back from JSON.
     pub(crate) fn of(field: &FieldRef) -> Self {
         let field = (*without_dictionaries(field)).clone().with_name("").with_nullable(true);
         let has_decoder =
             ReaderBuilder::new(Arc::new(Schema::new(vec![field.clone()]))).build_decoder().is_ok();
-        if has_decoder && reads_back(field.data_type()) { ColumnType(field) } else { Self::text() }
+        if has_decoder && survives_json(field.data_type()) { ColumnType(field) } else { Self::text() }
     }
 
-    /// Strings.
+    /// Returns the type of strings.
     pub fn text() -> Self {
         Self::new(DataType::Utf8)
     }
 
-    /// True or false.
+    /// Returns the type of `true` and `false`.
     pub fn boolean() -> Self {
         Self::new(DataType::Boolean)
     }
 
-    /// Exact numbers with up to so many digits before and after the point; text if they are too many.
+    /// Returns an exact numeric type with room for this many digits before and after the point. Beyond 38
+    /// digits in all, the type is text.
     pub fn number(whole_digits: usize, fraction_digits: usize) -> Self {
         match whole_digits + fraction_digits {
             ..=18 if fraction_digits == 0 => Self::new(DataType::Int64),
@@ -51,13 +53,13 @@ impl ColumnType {
         }
     }
 
-    /// Whether its values are dates or timestamps.
+    /// Whether the column's values are dates or timestamps.
     pub fn is_time(&self) -> bool {
         matches!(self.0.data_type(), DataType::Timestamp(..) | DataType::Date32 | DataType::Date64)
     }
 }
 
-/// It is stored as Arrow's name for the type.
+/// A column's type is stored as Arrow's name for the type.
 impl Serialize for ColumnType {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_str(self.0.data_type())
@@ -66,25 +68,27 @@ impl Serialize for ColumnType {
 
 impl<'de> Deserialize<'de> for ColumnType {
     fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        // Text holds any value, so a name that Arrow does not read back loses no record.
+        // If Arrow cannot parse the stored name, the column becomes text. Text can hold any value, so no
+        // record is lost.
         Ok(String::deserialize(deserializer)?.parse().map_or_else(|_| Self::text(), Self::new))
     }
 }
 
-/// Whether Arrow reads values of this type in the form in which they are written as JSON.
-fn reads_back(data_type: &DataType) -> bool {
+/// Whether Arrow can decode values of this type from the JSON that this crate writes for them.
+fn survives_json(data_type: &DataType) -> bool {
     match data_type {
         DataType::Duration(_) | DataType::Interval(_) => false,
-        DataType::Map(entries, _) => has_text_keys(entries) && reads_back(entries.data_type()),
+        DataType::Map(entries, _) => has_text_keys(entries) && survives_json(entries.data_type()),
         DataType::List(item) | DataType::LargeList(item) | DataType::FixedSizeList(item, _) => {
-            reads_back(item.data_type())
+            survives_json(item.data_type())
         }
-        DataType::Struct(members) => members.iter().all(|member| reads_back(member.data_type())),
+        DataType::Struct(members) => members.iter().all(|member| survives_json(member.data_type())),
         _ => true,
     }
 }
 
-/// A dictionary is a way to store values, which the writer chooses afresh, and not a type of them.
+/// Replaces each dictionary type with the type of its values. A dictionary is only an encoding, and the
+/// writer chooses its own.
 fn without_dictionaries(field: &FieldRef) -> FieldRef {
     let data_type = match field.data_type() {
         DataType::Dictionary(_, values) => (**values).clone(),
@@ -96,20 +100,21 @@ fn without_dictionaries(field: &FieldRef) -> FieldRef {
     Arc::new((**field).clone().with_data_type(data_type))
 }
 
-/// Arrow's schema for some columns.
+/// Returns Arrow's schema for these columns.
 pub fn schema_of(columns: &[(String, ColumnType)]) -> SchemaRef {
     let fields = columns.iter().map(|(name, column)| column.0.clone().with_name(name));
     Arc::new(Schema::new(fields.collect::<Vec<_>>()))
 }
 
-/// Makes batches from JSON Lines whose members are named by the numbers of their columns, from 0.
+/// Decodes JSON Lines into record batches. Each member is named by its column's index, from 0, as in
+/// `{"0":"a","1":2.5}`.
 pub(crate) struct RowDecoder {
     decoder: Decoder,
     schema: SchemaRef,
 }
 
 impl RowDecoder {
-    /// A decoder of these columns.
+    /// Creates a decoder for these columns.
     pub fn new(columns: &[(String, ColumnType)]) -> io::Result<Self> {
         let numbered =
             columns.iter().zip(0..).map(|((_, column), number)| (u32::to_string(&number), column.clone()));
@@ -117,12 +122,13 @@ impl RowDecoder {
         Ok(RowDecoder { decoder: decoder.map_err(io::Error::other)?, schema: schema_of(columns) })
     }
 
-    /// That of its batches.
+    /// Returns the schema of the batches, which has the columns' real names.
     pub fn schema(&self) -> SchemaRef {
         Arc::clone(&self.schema)
     }
 
-    /// Takes more lines, and hands over each batch that they fill. How they are split between calls has no effect.
+    /// Decodes more lines, and calls `take` with each batch that becomes full. How the lines are split
+    /// between calls does not affect the batches.
     pub fn decode(
         &mut self,
         mut lines: &[u8],
@@ -133,11 +139,13 @@ impl RowDecoder {
             if lines.is_empty() {
                 return Ok(());
             }
-            self.flush()?.into_iter().try_for_each(&mut take)?;
+            if let Some(batch) = self.flush()? {
+                take(batch)?;
+            }
         }
     }
 
-    /// The rows that have not been handed over.
+    /// Returns the rows that have been decoded but not yet returned, if there are any.
     pub fn flush(&mut self) -> io::Result<Option<RecordBatch>> {
         let Some(batch) = self.decoder.flush().map_err(io::Error::other)? else { return Ok(None) };
         RecordBatch::try_new(self.schema(), batch.columns().to_vec()).map(Some).map_err(io::Error::other)

@@ -1,32 +1,43 @@
-//! Arrow, Parquet and xlsx, to and from the text formats that the rest of abreast reads and writes.
+//! Converts Arrow, Parquet and xlsx to and from the text formats that the rest of abreast reads and writes.
 //!
-//! Arrow and Parquet are read as JSON Lines and made from them, and a sheet is read as CSV. Values
-//! go through exactly, and every rule about fields has one implementation. This crate keeps Arrow and
-//! the spreadsheet reader out of the others.
+//! Arrow and Parquet are converted to and from JSON Lines, and a sheet is converted to CSV. No value is
+//! rounded on the way. Converting to text means that every rule about fields is implemented only once, and
+//! this crate keeps the dependencies on Arrow and the spreadsheet reader out of the other crates.
 //!
-//! It is a part of [`abreast`](https://docs.rs/abreast), which is the one to depend on.
+//! This crate is a part of [`abreast`](https://docs.rs/abreast). Depend on that crate instead.
 
 mod columns;
+mod encoders;
 mod lines;
 mod parquet_in;
 mod parquet_out;
 mod times;
-mod values;
 mod xlsx;
 
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 pub use columns::{ColumnType, schema_of};
-pub use lines::{BatchLines, Spellings};
+pub use encoders::write_float;
+pub use lines::{BatchLines, JsonLinesEncoder};
 pub use parquet_in::{Opener, ParquetLines};
 pub use parquet_out::ParquetWriter;
-pub use values::write_float;
 pub use xlsx::write_sheet;
 
-/// Runs a library on a file that may be damaged. Some damage makes these libraries panic.
-fn guarded<T, E: std::fmt::Display>(format: &str, read: impl FnOnce() -> Result<T, E>) -> io::Result<T> {
-    let outcome = catch_unwind(AssertUnwindSafe(read)).map_err(|_| "it is damaged".to_owned());
-    let outcome = outcome.and_then(|read| read.map_err(|error| error.to_string()));
-    outcome.map_err(|problem| io::Error::other(format!("cannot read it as {format}: {problem}")))
+// This alias is part of the released interface.
+/// An alias of [`JsonLinesEncoder`].
+pub use JsonLinesEncoder as Spellings;
+
+/// Runs `read`, which calls a library on a file that may be damaged, and turns any failure into an error that
+/// names the `format`. Panics are caught too, because some damage makes these libraries panic.
+fn catch_read_errors<T, E: std::fmt::Display>(
+    format: &str,
+    read: impl FnOnce() -> Result<T, E>,
+) -> io::Result<T> {
+    let problem = match catch_unwind(AssertUnwindSafe(read)) {
+        Ok(Ok(value)) => return Ok(value),
+        Ok(Err(error)) => error.to_string(),
+        Err(_panic) => "it is damaged".to_owned(),
+    };
+    Err(io::Error::other(format!("cannot read it as {format}: {problem}")))
 }

@@ -1,4 +1,4 @@
-//! Arrow's batches as JSON Lines. Row `n` is on line `n`.
+//! Converts Arrow's record batches to JSON Lines. Row `n` is on line `n`.
 
 use std::io::{self, Cursor, Read};
 use std::sync::Arc;
@@ -8,23 +8,25 @@ use arrow_json::writer::{EncoderOptions, make_encoder};
 use arrow_schema::{ArrowError, Field, Schema};
 
 use crate::ColumnType;
-use crate::values::Values;
+use crate::encoders::CustomEncoders;
 
-/// How much text is made at a time, going by the rows so far, and from at most how many rows.
+/// Roughly how much text is encoded at a time. The size of the previous rows decides how many rows that is.
 const TEXT_BYTES: usize = 64 << 10;
+/// The most rows that are encoded at a time.
 const MAX_ROWS: usize = 2_048;
 
-/// How the values of some columns are written.
+/// Encodes the rows of record batches as JSON Lines.
 #[derive(Clone, Debug, Default)]
-pub struct Spellings(Arc<Values>);
+pub struct JsonLinesEncoder(Arc<CustomEncoders>);
 
-impl Spellings {
-    /// `uuids` names the columns that hold UUIDs, though their Arrow fields do not say so.
+impl JsonLinesEncoder {
+    /// Creates an encoder that writes the columns named in `uuids` as UUIDs, even though their Arrow fields
+    /// do not mark them as such.
     pub(crate) fn with_uuids(uuids: Vec<String>) -> Self {
-        Spellings(Arc::new(Values { uuids }))
+        JsonLinesEncoder(Arc::new(CustomEncoders { uuids }))
     }
 
-    /// The names of a schema's columns, and the types that their text is read back as.
+    /// Returns the name of each of a schema's columns, with the type that its JSON is read back as.
     pub fn columns(&self, schema: &Schema) -> Vec<(String, ColumnType)> {
         let column_type =
             |field| if self.0.is_uuid(field) { ColumnType::text() } else { ColumnType::of(field) };
@@ -47,34 +49,40 @@ impl Spellings {
     }
 }
 
-/// The rows of some batches, as text that is made as it is read.
+/// Reads the rows of record batches as JSON Lines. The text is encoded on demand.
 pub struct BatchLines<I> {
     batches: I,
-    spellings: Spellings,
+    encoder: JsonLinesEncoder,
+    /// The rows of the current batch that have not been encoded yet.
     rest: Option<RecordBatch>,
     rows_at_a_time: usize,
+    /// The text that has been encoded, and how much of it has been read.
     text: Cursor<Vec<u8>>,
 }
 
 impl<I: Iterator<Item = io::Result<RecordBatch>>> BatchLines<I> {
-    /// It takes no batch before it has to.
-    pub fn new(batches: I, spellings: Spellings) -> Self {
-        BatchLines { batches, spellings, rest: None, rows_at_a_time: 1, text: Cursor::default() }
+    /// Creates a reader. It takes a batch from `batches` only when it needs more text.
+    pub fn new(batches: I, encoder: JsonLinesEncoder) -> Self {
+        BatchLines { batches, encoder, rest: None, rows_at_a_time: 1, text: Cursor::default() }
     }
 }
 
 impl<I: Iterator<Item = io::Result<RecordBatch>>> Read for BatchLines<I> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         while self.text.position() == self.text.get_ref().len() as u64 {
-            let Some(batch) = self.rest.take().map(Ok).or_else(|| self.batches.next()).transpose()? else {
-                return Ok(0);
+            let batch = match self.rest.take() {
+                Some(rest) => rest,
+                None => match self.batches.next() {
+                    Some(batch) => batch?,
+                    None => return Ok(0),
+                },
             };
             let rows = self.rows_at_a_time.min(batch.num_rows());
             self.rest = (rows < batch.num_rows()).then(|| batch.slice(rows, batch.num_rows() - rows));
             self.text.set_position(0);
             let text = self.text.get_mut();
             text.clear();
-            self.spellings.write(&batch.slice(0, rows), text).map_err(io::Error::other)?;
+            self.encoder.write(&batch.slice(0, rows), text).map_err(io::Error::other)?;
             self.rows_at_a_time = (rows * TEXT_BYTES / text.len().max(1)).clamp(1, MAX_ROWS);
         }
         self.text.read(buffer)

@@ -1,4 +1,4 @@
-//! Reads Parquet as JSON Lines, a batch of a row group at a time. Row `n` is on line `n`.
+//! Reads Parquet as JSON Lines, decoding one small batch of rows at a time. Row `n` is on line `n`.
 
 use std::fs::File;
 use std::io::{self, BufReader, Read, Seek, SeekFrom};
@@ -13,27 +13,30 @@ use parquet::basic::{LogicalType, Type};
 use parquet::errors::ParquetError;
 use parquet::file::reader::{ChunkReader, Length};
 
-use crate::{BatchLines, ColumnType, Spellings, guarded};
+use crate::{BatchLines, ColumnType, JsonLinesEncoder, catch_read_errors};
 
-/// How much of a file is decoded at a time, going by its average row, and at most how many rows.
+/// Roughly how much of a file is decoded at a time. The row group with the largest average row decides how
+/// many rows that is.
 const BATCH_BYTES: i64 = 256 << 10;
+/// The most rows that are decoded at a time.
 const MAX_BATCH_ROWS: i64 = 2_048;
 
-/// Opens the file for one read, so that thousands of files need no descriptor each.
+/// Opens a file anew for each read, so that thousands of input files do not each hold a descriptor.
 pub type Opener = Box<dyn Fn() -> io::Result<File> + Send + Sync>;
 
-struct Chunks {
+/// A file that is opened anew for each read.
+struct ReopenedFile {
     open: Opener,
     length: u64,
 }
 
-impl Length for Chunks {
+impl Length for ReopenedFile {
     fn len(&self) -> u64 {
         self.length
     }
 }
 
-impl ChunkReader for Chunks {
+impl ChunkReader for ReopenedFile {
     type T = BufReader<File>;
 
     fn get_read(&self, start: u64) -> Result<BufReader<File>, ParquetError> {
@@ -52,9 +55,10 @@ impl ChunkReader for Chunks {
     }
 }
 
-struct Batches(ParquetRecordBatchReader);
+/// A Parquet file's batches, with their errors converted to [`io::Error`].
+struct ParquetBatches(ParquetRecordBatchReader);
 
-impl Iterator for Batches {
+impl Iterator for ParquetBatches {
     type Item = io::Result<RecordBatch>;
 
     fn next(&mut self) -> Option<Self::Item> {
@@ -62,64 +66,65 @@ impl Iterator for Batches {
     }
 }
 
-/// A Parquet file's rows as text.
+/// Reads a Parquet file's rows as JSON Lines.
 pub struct ParquetLines {
-    text: BatchLines<Batches>,
+    text: BatchLines<ParquetBatches>,
     columns: Vec<(String, ColumnType)>,
 }
 
 impl ParquetLines {
-    /// Reads the file's footer.
+    /// Opens a file and reads its footer.
     pub fn open(open: Opener) -> io::Result<Self> {
-        let chunks = Chunks { length: open()?.metadata()?.len(), open };
-        guarded("Parquet", || {
-            let stored = ArrowReaderMetadata::load(&chunks, ArrowReaderOptions::new())?;
+        let file = ReopenedFile { length: open()?.metadata()?.len(), open };
+        catch_read_errors("Parquet", || {
+            let stored = ArrowReaderMetadata::load(&file, ArrowReaderOptions::new())?;
             let options = ArrowReaderOptions::new().with_schema(Arc::new(schema_to_read(&stored)));
             let metadata = ArrowReaderMetadata::try_new(Arc::clone(stored.metadata()), options)?;
-            let row_bytes = metadata
-                .metadata()
-                .row_groups()
-                .iter()
-                .map(|group| group.total_byte_size() / group.num_rows().max(1));
-            let rows = (BATCH_BYTES / row_bytes.max().unwrap_or(1).max(1)).clamp(1, MAX_BATCH_ROWS);
-            let written = stored.parquet_schema().root_schema().get_fields().iter();
-            let uuids =
-                written.filter(|field| field.get_basic_info().logical_type_ref() == Some(&LogicalType::Uuid));
-            let spellings = Spellings::with_uuids(uuids.map(|field| field.name().to_owned()).collect());
-            let columns = spellings.columns(metadata.schema());
-            let batches = ParquetRecordBatchReaderBuilder::new_with_metadata(chunks, metadata)
+            let row_groups = metadata.metadata().row_groups().iter();
+            let mean_row_bytes = row_groups.map(|group| group.total_byte_size() / group.num_rows().max(1));
+            let largest_row_bytes = mean_row_bytes.max().unwrap_or(1).max(1);
+            let rows = (BATCH_BYTES / largest_row_bytes).clamp(1, MAX_BATCH_ROWS);
+            let parquet_fields = stored.parquet_schema().root_schema().get_fields().iter();
+            let uuids = parquet_fields
+                .filter(|field| field.get_basic_info().logical_type_ref() == Some(&LogicalType::Uuid));
+            let encoder = JsonLinesEncoder::with_uuids(uuids.map(|field| field.name().to_owned()).collect());
+            let columns = encoder.columns(metadata.schema());
+            let batches = ParquetRecordBatchReaderBuilder::new_with_metadata(file, metadata)
                 .with_batch_size(rows as usize)
                 .build()?;
             Ok::<_, ParquetError>(ParquetLines {
-                text: BatchLines::new(Batches(batches), spellings),
+                text: BatchLines::new(ParquetBatches(batches), encoder),
                 columns,
             })
         })
     }
 
-    /// Its columns' names and types.
+    /// Returns the names and types of the file's columns.
     pub fn columns(&self) -> &[(String, ColumnType)] {
         &self.columns
     }
 }
 
-/// Spark's 96-bit timestamps are read in microseconds: in nanoseconds, the year 9999 would wrap around.
+/// Returns the file's schema, changed so that Spark's 96-bit timestamps are read in microseconds. In
+/// nanoseconds, a date in the year 9999 would overflow.
 fn schema_to_read(stored: &ArrowReaderMetadata) -> Schema {
-    let written = stored.parquet_schema().root_schema().get_fields();
+    let parquet_fields = stored.parquet_schema().root_schema().get_fields();
     let fields =
-        stored.schema().fields().iter().zip(written).map(|(field, written)| match field.data_type() {
-            DataType::Timestamp(_, zone)
-                if written.is_primitive() && written.get_physical_type() == Type::INT96 =>
-            {
-                (**field).clone().with_data_type(DataType::Timestamp(TimeUnit::Microsecond, zone.clone()))
+        stored.schema().fields().iter().zip(parquet_fields).map(|(field, parquet_field)| {
+            match field.data_type() {
+                DataType::Timestamp(_, zone)
+                    if parquet_field.is_primitive() && parquet_field.get_physical_type() == Type::INT96 =>
+                {
+                    (**field).clone().with_data_type(DataType::Timestamp(TimeUnit::Microsecond, zone.clone()))
+                }
+                _ => (**field).clone(),
             }
-            _ => (**field).clone(),
         });
     Schema::new(fields.collect::<Vec<_>>())
 }
 
 impl Read for ParquetLines {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        guarded("Parquet", || self.text.read(buffer))
+        catch_read_errors("Parquet", || self.text.read(buffer))
     }
 }

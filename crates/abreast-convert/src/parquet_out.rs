@@ -1,4 +1,4 @@
-//! Writes Parquet from the JSON Lines that a [`RowDecoder`] takes.
+//! Writes Parquet from JSON Lines in the form that a [`RowDecoder`] takes.
 
 use std::fs::File;
 use std::io;
@@ -10,10 +10,11 @@ use parquet::file::properties::WriterProperties;
 
 use crate::columns::{ColumnType, RowDecoder};
 
-/// A row group is held in memory until it is written, and a join can have nine files going.
+/// The size at which a row group is written. It is small because each open file holds its current row group
+/// in memory, and a join can have nine files open.
 const ROW_GROUP_BYTES: usize = 16 << 20;
 
-/// One Parquet file being written. It is not valid until it is [finished](Self::finish).
+/// Writes one Parquet file. The file is not valid until [`finish`](Self::finish) is called.
 pub struct ParquetWriter {
     decoder: RowDecoder,
     writer: ArrowWriter<File>,
@@ -28,14 +29,16 @@ impl ParquetWriter {
         Ok(ParquetWriter { decoder, writer: writer.map_err(io::Error::other)? })
     }
 
-    /// Takes more lines. How they are split between calls has no effect on the file.
+    /// Adds more lines. How the lines are split between calls does not affect the file.
     pub fn write(&mut self, lines: &[u8]) -> io::Result<()> {
         self.decoder.decode(lines, |batch| write_batch(&mut self.writer, &batch))
     }
 
     /// Writes the last rows and the footer.
     pub fn finish(mut self) -> io::Result<()> {
-        self.decoder.flush()?.iter().try_for_each(|batch| write_batch(&mut self.writer, batch))?;
+        if let Some(batch) = self.decoder.flush()? {
+            write_batch(&mut self.writer, &batch)?;
+        }
         self.writer.close().map(drop).map_err(io::Error::other)
     }
 }

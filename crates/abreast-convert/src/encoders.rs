@@ -1,4 +1,4 @@
-//! How values are written in JSON, where Arrow's own way would lose them, refuse them or be slow.
+//! JSON encoders for the values that Arrow's own encoders would lose, refuse, or write slowly.
 
 use std::fmt::Debug;
 use std::io::Write;
@@ -12,58 +12,63 @@ use arrow_array::{Array, ArrowPrimitiveType};
 use arrow_json::writer::{Encoder, EncoderFactory, EncoderOptions, NullableEncoder, make_encoder};
 use arrow_schema::{ArrowError, DataType, FieldRef, TimeUnit};
 
-use crate::times::{calendar, timestamps};
+use crate::times::{calendar_encoder, timestamp_encoder};
 
+/// Supplies these encoders to Arrow's JSON writer.
 #[derive(Debug, Default)]
-pub(crate) struct Values {
+pub(crate) struct CustomEncoders {
     /// The names of the columns that hold UUIDs.
     pub uuids: Vec<String>,
 }
 
-impl Values {
+impl CustomEncoders {
     pub fn is_uuid(&self, field: &FieldRef) -> bool {
         *field.data_type() == DataType::FixedSizeBinary(16)
             && (field.extension_type_name() == Some("arrow.uuid") || self.uuids.contains(field.name()))
     }
 }
 
-/// Whether a map can be a JSON object.
+/// Whether a map's keys are strings, so that the map can be written as a JSON object.
 pub(crate) fn has_text_keys(entries: &FieldRef) -> bool {
     let is_text =
         |key: &FieldRef| matches!(key.data_type(), DataType::Utf8 | DataType::LargeUtf8 | DataType::Utf8View);
     matches!(entries.data_type(), DataType::Struct(parts) if parts.first().is_some_and(is_text))
 }
 
-pub(crate) struct With<F>(pub F);
+/// Makes an [`Encoder`] from a closure that appends the value at an index.
+pub(crate) struct FnEncoder<F>(pub F);
 
-impl<F: FnMut(usize, &mut Vec<u8>)> Encoder for With<F> {
+impl<F: FnMut(usize, &mut Vec<u8>)> Encoder for FnEncoder<F> {
     fn encode(&mut self, index: usize, out: &mut Vec<u8>) {
         self.0(index, out);
     }
 }
 
-/// Floats that JSON has no numbers for are strings, not null. Whole ones are like integers, as keys.
+/// Appends a float as JSON.
+///
+/// NaN and the infinities become strings, where Arrow would write null. A whole number is written without
+/// `.0`, so that as a key it equals the same integer.
 pub fn write_float(value: impl Into<f64> + Copy + Debug, out: &mut Vec<u8>) {
     let quote = if value.into().is_finite() { "" } else { "\"" };
-    write!(out, "{quote}{value:?}{quote}").expect("a vector takes any amount");
+    write!(out, "{quote}{value:?}{quote}").expect("writing to a `Vec` cannot fail");
     out.truncate(out.strip_suffix(b".0").unwrap_or(out).len());
 }
 
-fn floats<T: ArrowPrimitiveType<Native: Into<f64>>>(array: &dyn Array) -> Box<dyn Encoder + '_> {
+fn float_encoder<T: ArrowPrimitiveType<Native: Into<f64>>>(array: &dyn Array) -> Box<dyn Encoder + '_> {
     let array = array.as_primitive::<T>();
-    Box::new(With(move |index, out: &mut Vec<u8>| write_float(array.value(index), out)))
+    Box::new(FnEncoder(move |index, out: &mut Vec<u8>| write_float(array.value(index), out)))
 }
 
 fn write_uuid(bytes: &[u8], out: &mut Vec<u8>) {
     out.push(b'"');
     for (position, byte) in bytes.iter().enumerate() {
         let dash = if matches!(position, 4 | 6 | 8 | 10) { "-" } else { "" };
-        write!(out, "{dash}{byte:02x}").expect("a vector takes any amount");
+        write!(out, "{dash}{byte:02x}").expect("writing to a `Vec` cannot fail");
     }
     out.push(b'"');
 }
 
-impl EncoderFactory for Values {
+impl EncoderFactory for CustomEncoders {
     fn make_default_encoder<'a>(
         &self,
         field: &'a FieldRef,
@@ -71,41 +76,42 @@ impl EncoderFactory for Values {
         options: &'a EncoderOptions,
     ) -> Result<Option<NullableEncoder<'a>>, ArrowError> {
         let encoder: Box<dyn Encoder> = match array.data_type() {
-            DataType::Float32 => floats::<Float32Type>(array),
-            DataType::Float64 => floats::<Float64Type>(array),
-            DataType::Date32 => calendar::<Date32Type>(array, "days")?,
-            DataType::Date64 => calendar::<Date64Type>(array, "ms")?,
-            DataType::Timestamp(TimeUnit::Second, _) => timestamps::<TimestampSecondType>(array, "s")?,
+            DataType::Float32 => float_encoder::<Float32Type>(array),
+            DataType::Float64 => float_encoder::<Float64Type>(array),
+            DataType::Date32 => calendar_encoder::<Date32Type>(array, "days")?,
+            DataType::Date64 => calendar_encoder::<Date64Type>(array, "ms")?,
+            DataType::Timestamp(TimeUnit::Second, _) => timestamp_encoder::<TimestampSecondType>(array, "s")?,
             DataType::Timestamp(TimeUnit::Millisecond, _) => {
-                timestamps::<TimestampMillisecondType>(array, "ms")?
+                timestamp_encoder::<TimestampMillisecondType>(array, "ms")?
             }
             DataType::Timestamp(TimeUnit::Microsecond, _) => {
-                timestamps::<TimestampMicrosecondType>(array, "us")?
+                timestamp_encoder::<TimestampMicrosecondType>(array, "us")?
             }
             DataType::Timestamp(TimeUnit::Nanosecond, _) => {
-                timestamps::<TimestampNanosecondType>(array, "ns")?
+                timestamp_encoder::<TimestampNanosecondType>(array, "ns")?
             }
-            // Arrow would write an empty value for a key that leads to a null.
+            // For a dictionary key that refers to a null, Arrow would write an empty value instead of null.
             DataType::Dictionary(..) if array.as_any_dictionary().values().null_count() > 0 => {
                 let dictionary = array.as_any_dictionary();
-                let (keys, mut value) =
-                    (dictionary.normalized_keys(), make_encoder(field, dictionary.values(), options)?);
-                Box::new(With(move |index: usize, out: &mut Vec<u8>| value.encode(keys[index], out)))
+                let keys = dictionary.normalized_keys();
+                let mut value = make_encoder(field, dictionary.values(), options)?;
+                Box::new(FnEncoder(move |index: usize, out: &mut Vec<u8>| value.encode(keys[index], out)))
             }
             DataType::FixedSizeBinary(_) if self.is_uuid(field) => {
-                Box::new(With(|index, out: &mut Vec<u8>| {
+                Box::new(FnEncoder(|index, out: &mut Vec<u8>| {
                     write_uuid(array.as_fixed_size_binary().value(index), out)
                 }))
             }
+            // A map whose keys are not strings is written as an array of its entries.
             DataType::Map(entries, _) if !has_text_keys(entries) => {
-                let (offsets, mut entry) = (
-                    array.as_map().value_offsets(),
-                    make_encoder(entries, array.as_map().entries(), options)?,
-                );
-                Box::new(With(move |index: usize, out: &mut Vec<u8>| {
+                let offsets = array.as_map().value_offsets();
+                let mut entry = make_encoder(entries, array.as_map().entries(), options)?;
+                Box::new(FnEncoder(move |index: usize, out: &mut Vec<u8>| {
                     out.push(b'[');
                     for number in offsets[index]..offsets[index + 1] {
-                        out.extend((number > offsets[index]).then_some(b','));
+                        if number > offsets[index] {
+                            out.push(b',');
+                        }
                         entry.encode(number as usize, out);
                     }
                     out.push(b']');
