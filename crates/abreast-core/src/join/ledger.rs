@@ -1,4 +1,4 @@
-//! The counts that account for every record.
+//! A join's totals, which account for every record and every row.
 
 use std::ops::{AddAssign, Index, IndexMut};
 
@@ -11,28 +11,28 @@ use crate::{Side, Sides};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Ledger {
-    /// Every record.
+    /// All the records that were read.
     pub read: u64,
-    /// In at least one pair.
+    /// The records that are in at least one pair.
     pub matched: u64,
-    /// Reported as pending or orphaned, and not corrected since.
+    /// The records that were reported as pending or orphaned, and have not been corrected since.
     pub unmatched: u64,
-    /// Replaced by a newer right.
+    /// The rights that a newer right replaced.
     pub superseded: u64,
-    /// Repeated a remembered id.
+    /// The records that repeated a remembered id.
     pub duplicate: u64,
-    /// Came too late to be admitted.
+    /// The records that came too late to be admitted.
     pub late: u64,
-    /// Unreadable, or without a key or a usable time.
+    /// The records that were unreadable, or had no key or no usable time.
     pub rejected: u64,
-    /// Failed the side's `where`.
+    /// The records that failed the side's `where`.
     pub filtered: u64,
-    /// Not in any row yet.
+    /// The records that are not in any row yet.
     pub open: u64,
 }
 
 impl Ledger {
-    /// The name and count of each place that a record can stand in.
+    /// The name and value of every count except `read`, which is their sum.
     pub fn places(&self) -> impl Iterator<Item = (&'static str, u64)> + use<> {
         [
             ("matched", self.matched),
@@ -47,8 +47,8 @@ impl Ledger {
         .into_iter()
     }
 
-    /// The count of records whose standing row is of this kind.
-    pub(crate) fn standing(&mut self, row: Kind) -> &mut u64 {
+    /// The count that a record belongs to when its last row is of this kind.
+    pub(crate) fn count_for(&mut self, row: Kind) -> &mut u64 {
         match row {
             Kind::Matched | Kind::Mismatched | Kind::Corrected => &mut self.matched,
             Kind::Pending | Kind::Orphaned => &mut self.unmatched,
@@ -63,6 +63,8 @@ impl Ledger {
 impl AddAssign for Ledger {
     fn add_assign(&mut self, other: Ledger) {
         self.read += other.read;
+        // In one shard's ledger, `matched`, `unmatched` and `open` can wrap below zero, because a restored
+        // record leaves a count that it entered in another ledger. The wrapping sum is right.
         self.matched = self.matched.wrapping_add(other.matched);
         self.unmatched = self.unmatched.wrapping_add(other.unmatched);
         self.superseded += other.superseded;
@@ -99,7 +101,7 @@ impl IndexMut<Kind> for RowCounts {
 pub struct Tally {
     /// How many rows of each kind were written.
     pub rows: RowCounts,
-    /// How many of those a later row withdrew.
+    /// How many rows of each kind a later row withdrew.
     pub withdrawn: RowCounts,
     /// How many of the corrected pairs that still stand disagree in their compared fields.
     pub corrected_mismatches: u64,
@@ -123,7 +125,7 @@ impl Tally {
         self.rows[kind] - self.withdrawn[kind] + corrected
     }
 
-    /// The totals with which a next run begins: the ledger goes on, and its rows are its own.
+    /// The totals with which the next run begins. The ledger continues, and everything else starts from zero.
     #[doc(hidden)]
     pub fn carried_forward(&self) -> Tally {
         Tally { ledger: self.ledger, ..Tally::default() }

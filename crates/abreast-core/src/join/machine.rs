@@ -1,42 +1,47 @@
-//! The join's one state machine.
+//! The join's state machine, which every interface drives.
 //!
-//! Records must come in the order in which they take effect. Each costs a few hash look-ups, plus a
-//! logarithm of the number of open records on its key, plus the rows that it writes. Keys never
-//! affect each other, so several machines can share the keys between them.
+//! Records must come in the order in which they take effect. Each record costs a few hash look-ups, plus a
+//! logarithm of the number of open records on its key, plus the rows that it writes. Keys never affect each
+//! other, so several machines can divide the keys between them.
 
 use std::cell::Cell;
 
 use super::candidates::Choice;
-use super::open::{Open, OpenRecords};
+use super::open_records::{OpenRecord, OpenRecords};
 use super::record::report_turn;
-use super::scribe::{Party, Scribe, Standing, raise};
-use super::{Arrival, Cardinality, Incoming, Kind, Record, Row, Rows, Rules, Tally};
+use super::row_emitter::{LastRow, RowEmitter, RowParticipant, increment};
+use super::{Arrival, Cardinality, Incoming, Kind, Record, Row, RowSink, Rules, Tally};
 use crate::ids::RememberedIds;
 use crate::reorder::Turn;
 use crate::slab::{NO_SLOT, Slot};
 use crate::{Side, Sides, Span, Timestamp};
 
-/// What the rules mean for the records of one side. One code path serves both, with these mirrored.
+/// The rules as they apply to the records of one side. The two sides have mirrored values, so that one code
+/// path serves both.
 #[derive(Clone, Copy, Debug)]
 struct SideRules {
-    /// How long before and after a record its partner can happen.
-    behind: Span,
+    /// How long before a record its partner can happen.
+    reach_back: Span,
+    /// How long after a record its partner can happen.
     reach: Span,
-    /// From a record's time to its report time, and to the last at which a partner can be admitted.
-    to_report: Span,
-    to_last_chance: Span,
+    /// The span from a record's time to its report time.
+    report_offset: Span,
+    /// The span from a record's time to the last effective time at which a partner can be admitted.
+    pairing_deadline_offset: Span,
+    /// Whether a record of this side is in one pair at most.
     is_exclusive: bool,
     choice: Choice,
 }
 
 impl SideRules {
     fn new(rules: &Rules, side: Side) -> Self {
-        let (reach, is_exclusive) = (rules.window.reach(side), rules.cardinality.is_exclusive(side));
+        let reach = rules.window.reach(side);
+        let is_exclusive = rules.cardinality.is_exclusive(side);
         SideRules {
-            behind: rules.window.reach(side.other()),
+            reach_back: rules.window.reach(side.other()),
             reach,
-            to_report: reach.min(rules.report_after.unwrap_or(reach)),
-            to_last_chance: reach.saturating_add(rules.grace),
+            report_offset: reach.min(rules.report_after.unwrap_or(reach)),
+            pairing_deadline_offset: reach.saturating_add(rules.grace),
             is_exclusive,
             choice: match (is_exclusive, rules.cardinality.is_exclusive(side.other())) {
                 (true, true) => Choice::Oldest,
@@ -47,22 +52,23 @@ impl SideRules {
     }
 }
 
-/// Pairs records and reports the unpaired.
+/// The join's state machine: it pairs records, and reports those that find no partner.
 pub struct Machine<R: Record> {
     rules: Sides<SideRules>,
     grace: Span,
-    /// From a record's time to the last at which its id is remembered.
+    /// The span from a record's time to the last instant at which its id is remembered.
     id_lifetime: Span,
     pub(super) open: OpenRecords<R>,
     pub(super) ids: Sides<RememberedIds<R::Identity>>,
-    pub(super) scribe: Scribe,
+    pub(super) emitter: RowEmitter,
     /// The latest time in the input, once that is known.
     input_end: Timestamp,
+    /// The partners of the record that is taking effect. It is a field so that its allocation is reused.
     partners: Vec<Slot>,
 }
 
 impl<R: Record> Machine<R> {
-    /// A machine with nothing open.
+    /// A machine that holds no records.
     pub fn new(rules: &Rules) -> Self {
         let width = rules.window.upper().saturating_add(-rules.window.lower());
         Machine {
@@ -71,7 +77,7 @@ impl<R: Record> Machine<R> {
             id_lifetime: width.max(rules.id_for).saturating_add(rules.grace),
             open: OpenRecords::new(),
             ids: Sides::default(),
-            scribe: Scribe {
+            emitter: RowEmitter {
                 tally: Tally::default(),
                 replaces_pairs: rules.cardinality == Cardinality::Latest,
             },
@@ -80,21 +86,24 @@ impl<R: Record> Machine<R> {
         }
     }
 
-    /// Lets a record take effect. Call [`report_before`](Self::report_before) its effective time first.
+    /// Lets a record take effect. First call [`report_before`](Self::report_before) with the record's
+    /// effective time.
     #[inline(always)]
-    pub fn take(&mut self, arrival: Arrival, record: impl Incoming<R>, rows: &mut impl Rows<R>) {
-        let before = self.open.slots.len() as i64;
-        self.place(arrival, record, rows);
-        rows.count_open(arrival.at, self.open.slots.len() as i64 - before);
+    pub fn take(&mut self, arrival: Arrival, record: impl Incoming<R>, rows: &mut impl RowSink<R>) {
+        let open_before = self.open.slots.len() as i64;
+        self.process(arrival, record, rows);
+        rows.count_open(arrival.at, self.open.slots.len() as i64 - open_before);
     }
 
+    /// Reports a record as a duplicate or as late, or else admits it, and pairs it or keeps it open.
     #[inline(always)]
-    fn place(&mut self, arrival: Arrival, mut record: impl Incoming<R>, rows: &mut impl Rows<R>) {
+    fn process(&mut self, arrival: Arrival, mut record: impl Incoming<R>, rows: &mut impl RowSink<R>) {
         let Arrival { side, time, at, order, .. } = arrival;
         debug_assert!(!self.open.may_have_deadline_before(at), "reports are overdue");
         let turn = Arrival::turn(at, order);
-        self.scribe.tally.ledger[side].read += 1;
+        self.emitter.tally.ledger[side].read += 1;
         let is_late = at > time && at > time + self.grace;
+        // The id of a late record is checked, but is not remembered.
         if let Some((hash, identity)) = record.identity()
             && self.ids[side].check_and_remember(
                 hash,
@@ -103,144 +112,175 @@ impl<R: Record> Machine<R> {
                 (!is_late).then(|| time + self.id_lifetime),
             )
         {
-            return self.scribe.enter::<R>(
-                turn,
-                side,
-                Row::single(Kind::Duplicate, side, record.view()),
-                rows,
-            );
+            let row = Row::single(Kind::Duplicate, side, record.view());
+            return self.emitter.emit_and_count::<R>(turn, side, row, rows);
         }
         if is_late {
             let row =
                 Row { late_by: Some(at.distance(time)), ..Row::single(Kind::Late, side, record.view()) };
-            return self.scribe.enter::<R>(turn, side, row, rows);
+            return self.emitter.emit_and_count::<R>(turn, side, row, rows);
         }
-        raise(&mut self.scribe.tally.ledger[side].open);
+        increment(&mut self.emitter.tally.ledger[side].open);
 
-        let SideRules { behind, reach, choice, is_exclusive, .. } = self.rules[side];
+        let SideRules { reach_back, reach, choice, is_exclusive, .. } = self.rules[side];
         self.partners.clear();
-        let had_more =
-            self.open.choose(arrival, &record, || time - behind..=time + reach, choice, &mut self.partners);
-        self.scribe.tally.ambiguous += u64::from(had_more);
+        let partner_times = || time - reach_back..=time + reach;
+        let is_ambiguous = self.open.choose(arrival, &record, partner_times, choice, &mut self.partners);
+        self.emitter.tally.ambiguous += u64::from(is_ambiguous);
         if self.partners.is_empty() {
             self.keep_open(arrival, None, record);
-        } else if self.scribe.replaces_pairs {
-            self.link_latest(arrival, record, rows);
+        } else if self.emitter.replaces_pairs {
+            self.pair_under_latest(arrival, record, rows);
         } else {
-            let standing = Cell::new(None);
+            let last_row = Cell::new(None);
             for &partner in &self.partners {
-                let this = Party { view: record.view(), time, standing: &standing };
-                let (left, right) = side.order(this, self.open.slots[partner].party());
-                self.scribe.pair(turn, left, right, rows);
+                let this = RowParticipant { view: record.view(), time, last_row: &last_row };
+                let (left, right) = side.order(this, self.open.slots[partner].participant());
+                self.emitter.emit_pair(turn, left, right, rows);
                 if self.rules[side.other()].is_exclusive {
-                    self.open.release(partner);
+                    self.open.remove(partner);
                 }
             }
             if !is_exclusive && self.can_pair_later(arrival) {
-                self.keep_open(arrival, standing.get(), record);
+                self.keep_open(arrival, last_row.get(), record);
             }
         }
     }
 
+    /// Whether a record that takes effect after this one could still pair with it.
     #[inline(always)]
     fn can_pair_later(&self, Arrival { side, time, at, .. }: Arrival) -> bool {
-        // At one instant lefts go first, so a left can still meet a right of this instant.
-        let last_chance = time + self.rules[side].to_last_chance;
-        last_chance > at || (last_chance == at && side == Side::Left)
+        // At one instant the lefts take effect first, so a left can still pair with a right of the same
+        // instant.
+        let pairing_deadline = time + self.rules[side].pairing_deadline_offset;
+        pairing_deadline > at || (pairing_deadline == at && side == Side::Left)
     }
 
     #[inline(always)]
-    fn keep_open(&mut self, arrival: Arrival, standing: Option<Standing>, record: impl Incoming<R>) -> Slot {
-        let report_time = arrival.at.max(arrival.time + self.rules[arrival.side].to_report);
-        let slot = self.open.keep(arrival, standing, record, report_time, self.can_pair_later(arrival));
-        self.note_peak();
+    fn keep_open(&mut self, arrival: Arrival, last_row: Option<LastRow>, record: impl Incoming<R>) -> Slot {
+        let report_time = arrival.at.max(arrival.time + self.rules[arrival.side].report_offset);
+        let slot = self.open.insert_until_report(
+            arrival,
+            last_row,
+            record,
+            report_time,
+            self.can_pair_later(arrival),
+        );
+        self.update_peak_open();
         slot
     }
 
     #[inline(always)]
-    fn note_peak(&mut self) {
-        self.scribe.tally.peak_open = self.scribe.tally.peak_open.max(self.open.slots.len() as u64);
+    fn update_peak_open(&mut self) {
+        self.emitter.tally.peak_open = self.emitter.tally.peak_open.max(self.open.slots.len() as u64);
     }
 
+    /// Links an arriving record with its partners under `latest`. A right is offered to its left, and a left
+    /// is offered each of its rights in turn.
     #[inline(never)]
-    fn link_latest(&mut self, arrival: Arrival, record: impl Incoming<R>, rows: &mut impl Rows<R>) {
+    fn pair_under_latest(&mut self, arrival: Arrival, record: impl Incoming<R>, rows: &mut impl RowSink<R>) {
         let turn = Arrival::turn(arrival.at, arrival.order);
         if arrival.side == Side::Right {
-            let right = self.open.hold(arrival, None, record);
-            self.note_peak();
-            return self.keep_newest(turn, self.partners[0], right, rows);
+            let right = self.open.insert_detached(arrival, None, record);
+            self.update_peak_open();
+            return self.keep_newer_right(turn, self.partners[0], right, rows);
         }
         let left = self.keep_open(arrival, None, record);
         for index in 0..self.partners.len() {
-            self.open.withdraw(self.partners[index]);
-            self.keep_newest(turn, left, self.partners[index], rows);
+            self.open.detach(self.partners[index]);
+            self.keep_newer_right(turn, left, self.partners[index], rows);
         }
     }
 
-    /// Under `latest` a paired right belongs to its left, and goes when that does.
+    /// Offers `right` to `left`, which keeps the newer of that and the right that it has. The other right is
+    /// superseded. The kept right belongs to the left, and is removed with it.
+    ///
+    /// The pair is emitted here only if the left's report time has passed. Otherwise it is emitted at that
+    /// time.
     #[inline(always)]
-    fn keep_newest(&mut self, turn: Turn, left: Slot, right: Slot, rows: &mut impl Rows<R>) {
-        let kept = self.open.slots[left].newest;
+    fn keep_newer_right(&mut self, turn: Turn, left: Slot, right: Slot, rows: &mut impl RowSink<R>) {
+        let kept = self.open.slots[left].newest_right;
         if kept != NO_SLOT {
             let is_newer = self.open.slots[right].age() > self.open.slots[kept].age();
-            let loser = if is_newer { kept } else { right };
-            self.scribe.single(turn, Standing::Superseded, Side::Right, self.open.slots[loser].party(), rows);
-            self.open.release(loser);
+            let superseded = if is_newer { kept } else { right };
+            self.emitter.emit_single(
+                turn,
+                LastRow::Superseded,
+                Side::Right,
+                self.open.slots[superseded].participant(),
+                rows,
+            );
+            self.open.remove(superseded);
             if !is_newer {
                 return;
             }
         }
-        self.open.slots[left].newest = right;
+        self.open.slots[left].newest_right = right;
         if self.open.slots[left].is_due {
-            self.scribe.pair(turn, self.open.slots[left].party(), self.open.slots[right].party(), rows);
+            self.emitter.emit_pair(
+                turn,
+                self.open.slots[left].participant(),
+                self.open.slots[right].participant(),
+                rows,
+            );
         }
     }
 
-    /// Reports and forgets what is due before `clock`. Returns false if it paused because `rows` was
-    /// full, in which case it must be called again.
+    /// Emits the reports that are due before `clock`, and forgets the records that can no longer pair.
+    /// Returns false if it paused because `rows` was full, in which case it must be called again.
     #[inline(always)]
-    pub fn report_before(&mut self, clock: Timestamp, rows: &mut impl Rows<R>) -> bool {
-        !self.open.may_have_deadline_before(clock) || self.meet_deadlines(clock, rows)
+    pub fn report_before(&mut self, clock: Timestamp, rows: &mut impl RowSink<R>) -> bool {
+        !self.open.may_have_deadline_before(clock) || self.process_deadlines(clock, rows)
     }
 
     #[inline(never)]
-    fn meet_deadlines(&mut self, clock: Timestamp, rows: &mut impl Rows<R>) -> bool {
+    fn process_deadlines(&mut self, clock: Timestamp, rows: &mut impl RowSink<R>) -> bool {
         while !rows.is_full() {
             let Some(deadline) = self.open.pop_deadline_before(clock) else { return true };
             let open = &self.open.slots[deadline.slot];
-            let Open { side, time, order, newest, is_due, .. } = *open;
+            let OpenRecord { side, time, order, newest_right, is_due, .. } = *open;
             let turn = report_turn(deadline.due, order);
-            if !is_due && newest != NO_SLOT {
-                self.scribe.pair(turn, open.party(), self.open.slots[newest].party(), rows);
-            } else if !is_due && open.standing.get().is_none() {
-                self.scribe.tally.cut_short[side] += u64::from(deadline.due > self.input_end);
-                self.scribe.single(turn, Standing::unmatched(side), side, open.party(), rows);
+            if !is_due && newest_right != NO_SLOT {
+                self.emitter.emit_pair(
+                    turn,
+                    open.participant(),
+                    self.open.slots[newest_right].participant(),
+                    rows,
+                );
+            } else if !is_due && open.last_row.get().is_none() {
+                self.emitter.tally.cut_short[side] += u64::from(deadline.due > self.input_end);
+                self.emitter.emit_single(turn, LastRow::unmatched(side), side, open.participant(), rows);
             }
-            let last_chance = time + self.rules[side].to_last_chance;
-            if last_chance > deadline.due {
-                self.open.forget_at(deadline.slot, last_chance);
+            let pairing_deadline = time + self.rules[side].pairing_deadline_offset;
+            if pairing_deadline > deadline.due {
+                self.open.schedule_removal(deadline.slot, pairing_deadline);
                 continue;
             }
-            if newest != NO_SLOT {
-                self.open.release(newest);
+            if newest_right != NO_SLOT {
+                self.open.remove(newest_right);
             }
-            self.open.release(deadline.slot);
-            rows.count_open(deadline.due, -1 - i64::from(newest != NO_SLOT));
+            self.open.remove(deadline.slot);
+            rows.count_open(deadline.due, -1 - i64::from(newest_right != NO_SLOT));
         }
         false
     }
 
-    /// Forgets the ids that ran out before `clock`, which otherwise waits for the side's next id.
+    /// Frees the ids that expired before `clock`. Otherwise they are freed only as more ids of their side
+    /// come.
     pub fn forget_ids_before(&mut self, clock: Timestamp) {
-        Side::BOTH.into_iter().for_each(|side| self.ids[side].forget_before(clock));
+        for side in Side::BOTH {
+            self.ids[side].forget_before(clock);
+        }
     }
 
-    /// Says that the input reached no further than `time`, so that later reports count as cut short.
+    /// Tells the machine that the input reached no further than `time`, so that later reports count as cut
+    /// short.
     pub fn set_input_end(&mut self, time: Timestamp) {
         self.input_end = time;
     }
 
-    /// Starts loading the table buckets of a record that will take effect in a while.
+    /// The first stage of prefetching: starts loading the hash buckets of a record that will soon take
+    /// effect.
     #[inline(always)]
     pub fn prefetch_buckets(&self, side: Side, key_hash: u32, id_hash: Option<u32>) {
         self.open.prefetch_buckets(key_hash);
@@ -249,34 +289,34 @@ impl<R: Record> Machine<R> {
         }
     }
 
-    /// Starts loading the likely partner of a record whose buckets have been prefetched.
+    /// The second stage of prefetching: starts loading the record's likely partner.
     #[inline(always)]
     pub fn prefetch_partner(&self, side: Side, key_hash: u32) {
         self.open.prefetch_candidate(side.other(), key_hash);
     }
 
-    /// Starts loading what the likely partner of a record points to, once that partner is prefetched.
+    /// The third stage of prefetching: starts loading the heap memory of the record's likely partner.
     #[inline(always)]
     pub fn prefetch_partners_heap(&self, side: Side, key_hash: u32) {
-        self.open.prefetch_heap(side.other(), key_hash);
+        self.open.prefetch_candidate_heap(side.other(), key_hash);
     }
 
-    /// The totals so far, of the records that have taken effect.
+    /// The totals of the records that have taken effect so far.
     pub fn tally(&self) -> &Tally {
-        &self.scribe.tally
+        &self.emitter.tally
     }
 
-    /// How many records are held, and how many ids.
+    /// The number of open records, and the number of remembered ids.
     pub fn held(&self) -> (usize, usize) {
         (self.open.slots.len(), self.ids.iter().map(RememberedIds::len).sum())
     }
 
-    /// The memory of the records that are held, and that of the ids.
+    /// The memory of the open records, and the memory of the remembered ids.
     pub fn held_bytes(&self) -> (usize, usize) {
         (self.open.bytes(), self.ids.iter().map(RememberedIds::bytes).sum())
     }
 
-    /// One record of each key and side, with how many there can still pair; in no particular order.
+    /// For each key and side: one record, and how many records can still pair. The order is arbitrary.
     pub fn keys(&self) -> impl Iterator<Item = (&R, usize)> {
         self.open.keys()
     }

@@ -1,20 +1,25 @@
 //! The join: records take effect one at a time, in order, and rows come out.
+//!
+//! [`Machine`] is the state machine. The caller implements [`Record`] and [`Incoming`] for its own records,
+//! and [`RowSink`] to receive the rows.
 
 mod candidates;
 mod delays;
 mod ledger;
 mod machine;
-mod open;
+mod open_records;
 mod record;
 mod row;
+mod row_emitter;
 mod rules;
 mod saved;
-mod scribe;
 
 pub use delays::Delays;
 pub use ledger::{Ledger, RowCounts, Tally};
 pub use machine::Machine;
-pub use record::{Arrival, Incoming, Record, Rows};
+/// Another name for [`RowSink`].
+pub use record::RowSink as Rows;
+pub use record::{Arrival, Incoming, Record, RowSink};
 pub use row::{Kind, Row};
 pub use rules::{Cardinality, Rules, Window};
 pub use saved::{Admitted, Handle, Saved};

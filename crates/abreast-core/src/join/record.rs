@@ -1,49 +1,52 @@
-//! What the state machine needs to know about the caller's records, and where its rows go.
+//! The traits through which the join's state machine sees the caller's records and delivers its rows.
 
 use super::Row;
 use crate::reorder::Turn;
 use crate::{Identity, Side, Timestamp};
 
-/// A record as it is held.
+/// The owned form of a record, in which the machine holds it while it is open.
 pub trait Record {
-    /// A record as a row shows it.
+    /// The borrowed form of a record, in which it appears in a row.
     type View<'a>: Copy
     where
         Self: 'a;
 
-    /// What tells a repeat.
+    /// The key and id by which a duplicate is recognised.
     type Identity: Identity;
 
-    /// The record as a row shows it.
+    /// Borrows the record for a row.
     fn view(&self) -> Self::View<'_>;
 
-    /// Starts loading what the record points to.
+    /// Starts loading the heap memory that the record owns.
     fn prefetch(&self) {}
 
-    /// The memory that the record points to.
+    /// The size of the heap memory that the record owns.
     fn heap_bytes(&self) -> usize {
         0
     }
 }
 
-/// A record on its way in. It is only turned into an `R` if it has to be held.
+/// An arriving record, which may borrow from its batch. It is converted to an `R` only if it has to be held.
 pub trait Incoming<R: Record> {
-    /// The record as a row shows it.
+    /// Borrows the record for a row.
     fn view(&self) -> R::View<'_>;
 
-    /// Whether it has the key of a record that is held.
+    /// Whether this record has the same key as `held`.
     fn has_key_of(&self, held: &R) -> bool;
 
-    /// Its identity with the hash of that, if it has an id. This is asked once.
+    /// The hash of the record's identity and the identity itself, if the record has an id. The machine calls
+    /// this only once, so the identity may be moved out.
     fn identity(&mut self) -> Option<(u32, R::Identity)>;
 
-    /// Hands `put` the record, to hold.
+    /// Converts the record to its owned form and passes that to `put`. The callback lets a large record be
+    /// built where it will be stored.
     fn hold<T>(self, put: impl FnOnce(R) -> T) -> T;
 }
 
-/// Where rows go.
-pub trait Rows<R: Record> {
-    /// Takes a row. Turns never go down, and order the rows of machines that share the keys.
+/// Receives the rows of a join.
+pub trait RowSink<R: Record> {
+    /// Receives a row. A machine's turns never decrease, so the rows of machines that divide the keys between
+    /// them can be merged by turn.
     fn write<'a>(&mut self, turn: Turn, row: Row<R::View<'a>, R::View<'a>>)
     where
         R: 'a;
@@ -56,7 +59,7 @@ pub trait Rows<R: Record> {
         false
     }
 
-    /// Hears by how much the number of open records has changed at an instant.
+    /// Receives the change in the number of open records at an instant.
     fn count_open(&mut self, _at: Timestamp, _change: i64) {}
 
     /// Whether [`Machine::report_before`](super::Machine::report_before) should pause.
@@ -65,22 +68,24 @@ pub trait Rows<R: Record> {
     }
 }
 
-/// Rows of one instant go: whatever the caller ranks below this, rows of arrivals, then reports.
+/// The lowest rank of the rows that records write as they take effect. Within one instant, rows that the
+/// caller ranks lower come first, then these rows, then reports.
 const ARRIVAL_RANK: u64 = 1 << 62;
+/// The lowest rank of the rows that records write at their report times.
 const REPORT_RANK: u64 = 2 << 62;
 
-/// The facts about a record that is taking effect.
+/// What the machine needs to know about a record that is taking effect.
 #[derive(Clone, Copy, Debug)]
 pub struct Arrival {
-    /// Its side.
+    /// The record's side.
     pub side: Side,
-    /// When it happened.
+    /// The record's time: when its event happened.
     pub time: Timestamp,
-    /// Its effective time.
+    /// The record's effective time.
     pub at: Timestamp,
-    /// Its number in the order of taking effect, counted over all machines.
+    /// The record's number in the order of taking effect, counted over all machines.
     pub order: u64,
-    /// The hash of its key.
+    /// The hash of the record's key.
     pub key_hash: u32,
 }
 

@@ -1,4 +1,4 @@
-//! What a join writes.
+//! The rows that a join writes, and their kinds.
 
 use std::fmt;
 use std::str::FromStr;
@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use crate::{InvalidValue, Side, Span};
 
-/// What a row says.
+/// The kind of a row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum Kind {
@@ -81,7 +81,7 @@ impl fmt::Display for Kind {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Row<L, R> {
-    /// What the row says.
+    /// The kind of the row.
     pub kind: Kind,
     /// The left record.
     pub left: Option<L>,
@@ -93,11 +93,13 @@ pub struct Row<L, R> {
     pub delay: Option<Span>,
     /// For a late record: effective time − time.
     pub late_by: Option<Duration>,
-    /// Whether it is a pair whose compared fields disagree: a mismatched one, or a corrected one that would be.
+    /// Whether the row is a pair whose compared fields disagree. That is true of every mismatched row, and of
+    /// some corrected rows.
     pub disagrees: bool,
 }
 
 impl<T> Row<T, T> {
+    /// A row about one record.
     #[inline]
     pub(crate) fn single(kind: Kind, side: Side, record: T) -> Self {
         let (left, right) = side.order(Some(record), None);

@@ -1,4 +1,4 @@
-//! What the user states about a join.
+//! The rules that the user sets for a join: the window, the cardinality and the limits on time.
 
 use std::fmt;
 use std::str::FromStr;
@@ -69,9 +69,10 @@ impl fmt::Display for Window {
 pub enum Cardinality {
     /// Each record is in one pair at most, with the oldest unpaired candidate.
     OneToOne,
-    /// Each right is a separate action on one left, the newest.
+    /// Several right records may pair with the same left record. Each right takes its newest candidate.
     OneToMany,
-    /// Each left is a separate action on one right, the newest.
+    /// Several left records may pair with the same right record, as payments do with one invoice. Each left
+    /// takes its newest candidate.
     ManyToOne,
     /// Every pair, as in an SQL interval join.
     ManyToMany,
@@ -141,15 +142,16 @@ pub struct Rules {
     /// How many pairs a record may be in.
     pub cardinality: Cardinality,
     /// How far a record may be behind its partition's high mark and still take effect at its own
-    /// time. `None`, the default, is an exact join: any order will do.
+    /// time. `None`, the default, is an exact join, whose records may come in any order.
     pub disorder: Option<Span>,
     /// How far a record may be behind its partition's watermark and still be admitted. Default: 0.
     pub grace: Span,
-    /// When to report a record that has no partner yet, if before the end of its window.
+    /// How long after its time a record with no partner is reported, if that is before the end of its window.
     pub report_after: Option<Span>,
-    /// A time further than this ahead of the high mark is not believed at once. Default: 30 days.
+    /// A time that is further than this ahead of the high mark raises the mark only when later records
+    /// confirm it. Default: 30 days.
     pub max_jump: Span,
-    /// How long to remember an id, if longer than the window is wide. Default: 0.
+    /// How long to remember an id, if that is longer than the width of the window. Default: 0.
     pub id_for: Span,
 }
 
@@ -167,7 +169,7 @@ impl Rules {
         }
     }
 
-    /// Fails if a span that must not be negative is.
+    /// Fails if `disorder`, `grace`, `report_after`, `max_jump` or `id_for` is negative.
     pub fn validate(&self) -> Result<(), InvalidValue> {
         let spans = [
             ("disorder", self.disorder),

@@ -1,115 +1,131 @@
-//! A machine's records and ids in a form that any machine with the same rules can take over.
+//! Saves and restores a join's open records and remembered ids.
 //!
-//! It has no hash and no slot, so it does not matter how the keys were shared out, or will be.
+//! The saved form has no hashes and no slot numbers. So any machine with the same rules can restore it,
+//! however the keys were divided between machines before, or are divided afterwards.
 
 use serde::{Deserialize, Serialize};
 
-use super::open::Open;
-use super::scribe::Standing;
+use super::open_records::{NextDeadline, OpenRecord};
+use super::row_emitter::LastRow;
 use super::{Arrival, Incoming, Kind, Machine, Record, Tally};
 use crate::slab::{NO_SLOT, Slot};
 use crate::{Side, Timestamp};
 
-/// A record that has been admitted and is still held.
+/// The saved form of a record that has been admitted and is still held.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Admitted<R> {
-    /// Its side.
+    /// The record's side.
     pub side: Side,
-    /// When it happened.
+    /// The record's time.
     pub time: Timestamp,
+    /// The record's number in the order of taking effect.
     order: u64,
-    standing: Option<Standing>,
+    last_row: Option<LastRow>,
     /// The record.
     pub record: R,
 }
 
 impl<R> Admitted<R> {
-    /// The kind of the last row that it was written in.
+    /// The kind of the last row that the record was written in, if any.
     pub fn last_row(&self) -> Option<Kind> {
-        self.standing.map(Standing::kind)
+        self.last_row.map(LastRow::kind)
     }
 }
 
-/// A held record with its deadline.
+/// The saved form of an open record, with its deadline.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Saved<R> {
     /// The record.
     pub this: Admitted<R>,
-    /// Its report time, or once that has passed, the time to forget it.
+    /// The record's report time, or if that has passed, the time at which the record is forgotten.
     pub due: Timestamp,
-    /// Whether its report time has passed.
+    /// Whether the record's report time has passed.
     pub is_due: bool,
+    /// Whether the record can still pair.
     is_candidate: bool,
     /// Under `latest`, the right that this left keeps.
     pub newest: Option<Admitted<R>>,
 }
 
 impl<R> Saved<R> {
-    /// Says that the rows which it has been written in are an earlier run's.
+    /// Marks the rows that the record has been written in as an earlier run's, so that withdrawing them does
+    /// not change the next run's row counts.
     pub fn carry_forward(&mut self) {
         for admitted in [&mut self.this].into_iter().chain(&mut self.newest) {
-            admitted.standing = admitted.standing.map(Standing::earlier);
+            admitted.last_row = admitted.last_row.map(LastRow::in_earlier_run);
         }
     }
 }
 
-/// Stands for a held record until its machine changes. Handles sort in the order of taking effect.
+/// Refers to an open record, and is valid until its machine changes. Handles sort in the order in which their
+/// records took effect.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Handle(u64, Slot);
+pub struct Handle {
+    order: u64,
+    slot: Slot,
+}
 
 impl<R: Record> Machine<R> {
-    /// One for each record that has a deadline, in no particular order.
+    /// A handle for each record that has a deadline, in no particular order. Under `latest`, a right that
+    /// belongs to a left is saved with that left.
     pub fn handles(&self) -> impl Iterator<Item = Handle> {
         let with_deadline = self.open.slots.iter().filter(|(_, open)| self.open.deadline(open).is_some());
-        with_deadline.map(|(slot, open)| Handle(open.order, slot))
+        with_deadline.map(|(slot, open)| Handle { order: open.order, slot })
     }
 
-    /// Starts loading what it takes to save a record.
-    pub fn prefetch_saved(&self, Handle(_, slot): Handle) {
+    /// Starts loading a record that will soon be passed to [`saved`](Self::saved).
+    pub fn prefetch_saved(&self, Handle { slot, .. }: Handle) {
         self.open.slots.prefetch(slot);
     }
 
-    /// A record, as `show` gives it, with all that the machine knows of it.
-    pub fn saved<'a, T>(&'a self, Handle(_, slot): Handle, show: impl Fn(&'a R) -> T) -> Saved<T> {
-        let admitted = |open: &'a Open<R>| {
-            let Open { side, time, order, .. } = *open;
-            Admitted { side, time, order, standing: open.standing.get(), record: show(&open.record) }
+    /// The saved form of a record. `show` converts the record itself.
+    pub fn saved<'a, T>(&'a self, Handle { slot, .. }: Handle, show: impl Fn(&'a R) -> T) -> Saved<T> {
+        let admitted = |open: &'a OpenRecord<R>| {
+            let OpenRecord { side, time, order, .. } = *open;
+            Admitted { side, time, order, last_row: open.last_row.get(), record: show(&open.record) }
         };
         let open = &self.open.slots[slot];
         Saved {
             this: admitted(open),
-            due: self.open.deadline(open).expect("only such records have handles"),
+            due: self.open.deadline(open).expect("handles are made only for records that have a deadline"),
             is_due: open.is_due,
             is_candidate: open.is_candidate,
-            newest: (open.newest != NO_SLOT).then(|| admitted(&self.open.slots[open.newest])),
+            newest: (open.newest_right != NO_SLOT).then(|| admitted(&self.open.slots[open.newest_right])),
         }
     }
 
-    /// Takes over a record, without counting it. Records must come in the order of their handles.
+    /// Restores a record, without counting it in the totals. Records must come in the order of their handles.
     pub fn restore(&mut self, saved: Saved<impl Incoming<R>>, key_hash: u32) {
         let Saved { this, due, is_due, is_candidate, newest } = saved;
         let arrival = |side, time, order| Arrival { side, time, at: time, order, key_hash };
-        let newest = newest.map_or(NO_SLOT, |Admitted { side, time, order, standing, record }| {
-            self.open.hold(arrival(side, time, order), standing, record)
+        let newest = newest.map_or(NO_SLOT, |Admitted { side, time, order, last_row, record }| {
+            self.open.insert_detached(arrival(side, time, order), last_row, record)
         });
-        let Admitted { side, time, order, standing, record } = this;
-        let slot =
-            self.open.keep_until(arrival(side, time, order), standing, record, (is_due, due), is_candidate);
+        let Admitted { side, time, order, last_row, record } = this;
+        let deadline = NextDeadline { is_due, at: due };
+        let slot = self.open.insert_with_deadline(
+            arrival(side, time, order),
+            last_row,
+            record,
+            deadline,
+            is_candidate,
+        );
         let open = &mut self.open.slots[slot];
-        (open.is_due, open.newest) = (is_due, newest);
+        open.is_due = is_due;
+        open.newest_right = newest;
     }
 
-    /// Goes on from the totals of the machine whose records it takes over.
+    /// Replaces the totals with those of the machine whose records were restored.
     pub fn restore_tally(&mut self, tally: Tally) {
-        self.scribe.tally = tally;
+        self.emitter.tally = tally;
     }
 
-    /// A side's identities, each after the last instant at which it is remembered; in no particular order.
+    /// Each identity of a side with the last instant at which it is remembered, in no particular order.
     pub fn ids(&self, side: Side) -> impl Iterator<Item = (Timestamp, &R::Identity)> {
         self.ids[side].iter()
     }
 
-    /// Takes over an identity. It is quickest if they come in the order in which they run out.
+    /// Restores an entry of [`ids`](Self::ids). This is quickest if the entries come in order of expiry.
     pub fn restore_id(&mut self, side: Side, hash: u32, identity: R::Identity, through: Timestamp) {
         self.ids[side].restore(hash, identity, through);
     }
