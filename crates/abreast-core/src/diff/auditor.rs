@@ -1,153 +1,172 @@
-//! The diff under any rules: drops repeated ids, keeps records from crossing barriers, and hands the
-//! rest to their keys.
+//! The diff under any rules. The auditor drops duplicates, keeps records from crossing barriers, and passes
+//! all other records to [`WaitingRecords`], which compares them.
 //!
-//! To the keys, a barrier is the end of its feed. What comes after it queues here until the other feed
-//! has reached its own, and then the keys start anew.
+//! Barriers cut a feed into *segments*, and [`WaitingRecords`] sees the end of a segment as the end of its
+//! feed. The records after a barrier are queued here until the other feed has reached its own barrier. Then
+//! the next pair of segments is compared from a fresh start.
 
 use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
 
-use super::book::{Aside, Book};
-use super::keys::Keys;
-use super::machine::Lent;
-use super::owned::{KeptKey, Owned};
+use super::ledger::DiffLedger;
+use super::machine::HandedOffRecord;
+use super::owned::{OwnedKey, OwnedRecord};
+use super::waiting::{KeyedRecord, WaitingRecords};
 use super::{
-    DiffRules, Doubts, Entered, Incoming, IncomingKey, Machine, Mode, Record, Values, bits, side_of,
+    AuditEvents, DiffRules, Doubts, Incoming, IncomingKey, Machine, Mode, Record, SetAsideReason,
+    ValueComparer, bits, side_of,
 };
 use crate::ids::RememberedIds;
 use crate::{Identity, Side, Sides, Timestamp};
 
-/// What a record is besides a value.
+/// The special role that a record has in its feed, if any.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Mark {
-    /// Nothing.
+pub enum RecordRole {
+    /// An ordinary record.
     #[default]
     None,
-    /// Under [`Mode::Last`](super::Mode::Last), its key has no value from here on.
+    /// Under [`Mode::Last`], the record says that its key has no value from here on.
     Deletion,
-    /// No record may cross it. Every auditor that shares the keys must get it, and one as this.
+    /// A barrier, which no record may cross. If several auditors divide the keys between them, exactly one
+    /// gets the barrier with this role, and all the others get it as [`OthersBarrier`](Self::OthersBarrier).
     Barrier,
     /// A barrier that another auditor compares and counts.
     OthersBarrier,
 }
 
-/// The facts about a record that is coming in.
+/// What the auditor needs to know about an arriving record, apart from its key and its value.
 #[derive(Debug)]
 pub struct Arrival<I> {
-    /// Its side.
+    /// The record's side.
     pub side: Side,
-    /// What it is besides a value.
-    pub mark: Mark,
-    /// Its identity after the hash of that, if it has an id.
+    /// The record's role.
+    pub mark: RecordRole,
+    /// The hash of the record's identity and the identity itself, if the record has an id.
     pub identity: Option<(u32, I)>,
 }
 
 /// A record that is a barrier, or comes after one that the other feed has not reached.
-pub(super) struct Queued<K, H> {
-    pub mark: Mark,
-    pub key: KeptKey<K>,
+pub(super) struct QueuedRecord<K, H> {
+    pub mark: RecordRole,
+    pub key: OwnedKey<K>,
     pub record: H,
 }
 
-/// How some steps changed the lag, with a bit for each. Any other step lowered it by one; what a step
-/// lowered it by beyond that is among what has been [entered](Entered::drops).
+/// How a batch of steps changed the lag, as bit masks. A step that is in neither mask lowered the lag by one.
+/// If a step lowered it by more, the rest is in [`AuditEvents::drops`].
 #[derive(Clone, Copy, Debug, Default)]
 pub struct LagChanges {
-    /// These raised it by one.
+    /// The steps that raised the lag by one.
     pub rises: u64,
-    /// These left it as it was.
+    /// The steps that left the lag unchanged.
     pub level: u64,
 }
 
-/// Accounts for every record of two feeds.
+/// Compares two feeds under any [`DiffRules`], and accounts for every record.
 pub struct Auditor<K, H, I> {
     pub(super) ids: Sides<RememberedIds<I>>,
-    /// For a side that is at a barrier: that barrier, and all that has come since.
-    pub(super) queued: Sides<VecDeque<Queued<K, H>>>,
+    /// For a side that is at a barrier: that barrier, and every record that has come since.
+    pub(super) queued: Sides<VecDeque<QueuedRecord<K, H>>>,
+    /// Which feeds have ended.
     pub(super) has_ended: Sides<bool>,
-    /// Which sides have ended, as far as the keys know.
-    pub(super) is_closed: Sides<bool>,
-    /// Has the keys that are in step, until a feed ends or a record has a label.
+    /// Which sides have reached a barrier or the end of their feed. [`WaitingRecords`] treats them as ended.
+    pub(super) is_segment_ended: Sides<bool>,
+    /// The fast path for the keys that are in step, when all differences in order are wanted. It is retired
+    /// when a feed ends, when one of its records expires, or when a record comes through
+    /// [`push`](Self::push), as one with an id or a role must.
     pub(super) machine: Option<Machine<K, H>>,
-    pub(super) keys: Keys<K, H>,
-    pub(super) book: Book<K, H>,
+    pub(super) waiting: WaitingRecords<K, H>,
+    pub(super) ledger: DiffLedger<K, H>,
 }
 
 impl<K: Clone + PartialEq, H: Record, I: Identity> Auditor<K, H, I> {
-    /// An auditor that has seen nothing.
+    /// An auditor that has seen no records.
     pub fn new(rules: &DiffRules) -> Self {
         Auditor {
             ids: Sides::default(),
             queued: Sides::default(),
             has_ended: Sides::default(),
-            is_closed: Sides::default(),
+            is_segment_ended: Sides::default(),
             machine: (rules.all && rules.mode == Mode::Ordered).then(Machine::default),
-            keys: Keys::new(rules.mode),
-            book: Book::new(rules),
+            waiting: WaitingRecords::new(rules.mode),
+            ledger: DiffLedger::new(rules),
         }
     }
 
-    /// Takes the record of each step whose bit is set, up to a first proof. None has an id or a mark.
-    /// `first` is the caller's number for step 0, and labels what is entered.
+    /// Takes the record of each step whose bit is set in `steps`, and stops early if it [has a
+    /// proof](Self::has_proof). None of the records may have an id or a role.
+    ///
+    /// `first` is the caller's number for bit 0, from which the steps of [`AuditEvents`] are counted.
     #[inline(always)]
     pub fn push_steps<R: IncomingKey<K> + Incoming<H>>(
         &mut self,
         (first, mut steps): (u64, u64),
         record: impl Fn(usize) -> R + Copy,
-        values: &impl Values<H>,
+        comparer: &impl ValueComparer<H>,
     ) -> LagChanges {
         let mut changes = LagChanges::default();
         if let Some(machine) = &mut self.machine {
-            let played =
-                machine.push_steps_or_lend(steps, record, |lent| adopt(lent, &mut self.keys, &mut self.book));
-            self.book.matched += u64::from(played.matched.count_ones());
-            (changes.rises, steps) = (played.waited, played.passed_by);
+            let outcomes = machine.push_steps_or_hand_off(steps, record, |record| {
+                adopt(record, &mut self.waiting, &mut self.ledger)
+            });
+            self.ledger.matched += u64::from(outcomes.matched.count_ones());
+            changes.rises = outcomes.waited;
+            steps = outcomes.left_to_auditor;
         }
         let mut in_step = 0;
         for step in bits(steps) {
-            let (side, lag) = (side_of(step), self.book.lag());
-            self.book.step = first + step as u64;
-            if self.is_closed[side] {
-                self.take(
-                    Arrival { side, mark: Mark::None, identity: None },
-                    record(step),
-                    record(step).hold(|held| held),
-                    values,
-                );
+            let side = side_of(step);
+            let lag = self.ledger.lag();
+            self.ledger.step = first + step as u64;
+            if self.is_segment_ended[side] {
+                let arrival = Arrival { side, mark: RecordRole::None, identity: None };
+                self.process(arrival, record(step), record(step).hold(|held| held), comparer);
             } else {
-                let arriving = (side, record(step), record(step));
-                in_step |= u64::from(self.keys.push(arriving, false, self.is_closed, values, &mut self.book))
-                    << step;
+                let arriving = KeyedRecord { side, key: record(step), record: record(step) };
+                let is_in_step =
+                    self.waiting.push(arriving, false, self.is_segment_ended, comparer, &mut self.ledger);
+                in_step |= u64::from(is_in_step) << step;
             }
-            self.book.note_lag(lag, Some((step, &mut changes)));
+            self.ledger.record_lag_change(lag, Some((step, &mut changes)));
             if self.has_proof() {
                 break;
             }
         }
-        bits(if self.machine.is_some() { in_step } else { 0 })
-            .for_each(|step| self.give_back(|| record(step), values));
+        if self.machine.is_some() {
+            for step in bits(in_step) {
+                self.give_back(|| record(step), comparer);
+            }
+        }
         changes
     }
 
     /// Gives a key back to the machine, if it is in step again.
     #[inline(always)]
-    fn give_back<R: IncomingKey<K>>(&mut self, key: impl Fn() -> R, values: &impl Values<H>) {
-        let (Some(machine), book) = (&mut self.machine, &mut self.book) else { return };
-        if let Some((side, records)) = self.keys.sequence(key(), &book.rules).give_up() {
-            records.iter().for_each(|record| book.release(side, record));
-            machine.take_back(key(), side, records.into_iter().map(|record| Owned { side, record, values }));
+    fn give_back<R: IncomingKey<K>>(&mut self, key: impl Fn() -> R, comparer: &impl ValueComparer<H>) {
+        let Some(machine) = &mut self.machine else { return };
+        let ledger = &mut self.ledger;
+        if let Some((side, records)) = self.waiting.sequence_mut(key(), &ledger.rules).take_for_machine() {
+            for record in &records {
+                ledger.remove_held(side, record);
+            }
+            machine.take_back(
+                key(),
+                side,
+                records.into_iter().map(|record| OwnedRecord { side, record, comparer }),
+            );
         }
     }
 
-    fn do_without_machine(&mut self) {
+    /// Takes over all the machine's keys and drops the machine, which is never used again.
+    fn retire_machine(&mut self) {
         if let Some(machine) = self.machine.take() {
-            machine.lend_all(|lent| adopt(lent, &mut self.keys, &mut self.book));
+            machine.hand_off_all(|record| adopt(record, &mut self.waiting, &mut self.ledger));
         }
     }
 
-    /// Takes a side's next record, whatever it is. `step` is the caller's number for this moment, and
-    /// modulo 64 the record's bit in `changes`.
+    /// Takes a side's next record, which may have an id or a role. `step` is the caller's number for the
+    /// record, and `step % 64` is the record's bit in `changes`.
     #[inline(always)]
     pub fn push(
         &mut self,
@@ -155,206 +174,223 @@ impl<K: Clone + PartialEq, H: Record, I: Identity> Auditor<K, H, I> {
         arrival: Arrival<I>,
         key: impl IncomingKey<K>,
         record: H,
-        values: &impl Values<H>,
+        comparer: &impl ValueComparer<H>,
     ) {
-        self.do_without_machine();
-        let (lag, is_own) = (self.book.lag(), arrival.mark != Mark::OthersBarrier);
-        self.book.step = step;
-        self.take(arrival, key, record, values);
-        self.book.note_lag(lag, is_own.then_some((step as usize % 64, changes)));
+        self.retire_machine();
+        let lag = self.ledger.lag();
+        let is_counted_here = arrival.mark != RecordRole::OthersBarrier;
+        self.ledger.step = step;
+        self.process(arrival, key, record, comparer);
+        self.ledger.record_lag_change(lag, is_counted_here.then_some((step as usize % 64, changes)));
     }
 
+    /// Sets a record aside as a duplicate, or passes it on to be compared, or queues it at a barrier.
     #[inline(never)]
-    fn take(
+    fn process(
         &mut self,
         Arrival { side, mark, identity }: Arrival<I>,
         key: impl IncomingKey<K>,
         record: H,
-        values: &impl Values<H>,
+        comparer: &impl ValueComparer<H>,
     ) {
-        let is_own = mark != Mark::OthersBarrier;
-        if is_own {
-            self.book.count_in(side, &record);
+        let is_counted_here = mark != RecordRole::OthersBarrier;
+        if is_counted_here {
+            self.ledger.add_held(side, &record);
         }
-        if identity.is_some_and(|identity| self.check_and_remember(side, identity, record.position())) {
-            if is_own {
-                self.book.set_aside(side, Aside::Duplicate, record);
+        if identity.is_some_and(|identity| self.is_duplicate(side, identity, record.position())) {
+            if is_counted_here {
+                self.ledger.set_aside(side, SetAsideReason::Duplicate, record);
             }
-        } else if matches!(mark, Mark::None | Mark::Deletion) && !self.is_closed[side] {
-            self.hand_on((side, key, record), mark == Mark::Deletion, values);
+        } else if matches!(mark, RecordRole::None | RecordRole::Deletion) && !self.is_segment_ended[side] {
+            self.pass_to_waiting(KeyedRecord { side, key, record }, mark == RecordRole::Deletion, comparer);
         } else {
-            let key = KeptKey { hash: key.hash(), heap_bytes: key.heap_bytes() as u32, key: key.into_key() };
-            self.queued[side].push_back(Queued { mark, key, record });
-            self.close(side, values);
+            let key = OwnedKey { hash: key.hash(), heap_bytes: key.heap_bytes() as u32, key: key.into_key() };
+            self.queued[side].push_back(QueuedRecord { mark, key, record });
+            self.end_segment(side, comparer);
         }
     }
 
-    /// Hands the keys a record that has been counted in, as they will count it again.
+    /// Passes a record that the ledger counts as held to [`WaitingRecords`]. The record is first taken out of
+    /// that count, because [`WaitingRecords::push`] counts it again.
     #[inline(always)]
-    fn hand_on(
+    fn pass_to_waiting(
         &mut self,
-        (side, key, record): (Side, impl IncomingKey<K>, H),
+        KeyedRecord { side, key, record }: KeyedRecord<impl IncomingKey<K>, H>,
         is_deletion: bool,
-        values: &impl Values<H>,
+        comparer: &impl ValueComparer<H>,
     ) {
-        self.book.release(side, &record);
-        self.keys.push(
-            (side, key, Owned { side, record, values }),
-            is_deletion,
-            self.is_closed,
-            values,
-            &mut self.book,
-        );
+        self.ledger.remove_held(side, &record);
+        let arriving = KeyedRecord { side, key, record: OwnedRecord { side, record, comparer } };
+        self.waiting.push(arriving, is_deletion, self.is_segment_ended, comparer, &mut self.ledger);
     }
 
-    /// Starts loading what it will take to look up an identity with this hash.
+    /// Starts loading the hash bucket of an identity that will soon be looked up.
     #[inline(always)]
     pub fn prefetch_identity(&self, side: Side, hash: u32) {
         self.ids[side].prefetch(hash);
     }
 
-    fn check_and_remember(&mut self, side: Side, (hash, identity): (u32, I), position: u64) -> bool {
+    /// Returns whether an identity is remembered, and remembers it if it is not. [`RememberedIds`] works with
+    /// times, so a record's position is used as its time.
+    fn is_duplicate(&mut self, side: Side, (hash, identity): (u32, I), position: u64) -> bool {
         let instant = |position: u64| Timestamp::from_nanos(i64::try_from(position).unwrap_or(i64::MAX));
-        let through = instant(position.saturating_add(self.book.rules.id_for));
+        let through = instant(position.saturating_add(self.ledger.rules.id_for));
         self.ids[side].check_and_remember(hash, identity, instant(position), Some(through))
     }
 
-    /// Takes the end of a side's feed.
-    pub fn end(&mut self, step: u64, side: Side, values: &impl Values<H>) {
-        self.do_without_machine();
-        let lag = self.book.lag();
-        (self.book.step, self.has_ended[side]) = (step, true);
-        self.close(side, values);
-        self.book.note_lag(lag, None);
+    /// Tells the auditor that a side's feed has ended.
+    pub fn end(&mut self, step: u64, side: Side, comparer: &impl ValueComparer<H>) {
+        self.retire_machine();
+        let lag = self.ledger.lag();
+        self.ledger.step = step;
+        self.has_ended[side] = true;
+        self.end_segment(side, comparer);
+        self.ledger.record_lag_change(lag, None);
     }
 
-    /// Gives up on a side's waiting records whose positions are below `before`.
-    pub fn expire(&mut self, step: u64, side: Side, before: u64, values: &impl Values<H>) {
-        if self
-            .machine
-            .as_ref()
-            .and_then(|machine| machine.oldest(side))
-            .is_some_and(|oldest| oldest.0 < before)
-        {
-            self.do_without_machine();
+    /// Stops waiting for counterparts of the records of `side` whose positions are below `before`, and
+    /// decides their outcomes from the records that have come so far.
+    pub fn expire(&mut self, step: u64, side: Side, before: u64, comparer: &impl ValueComparer<H>) {
+        let oldest_in_machine = self.machine.as_ref().and_then(|machine| machine.oldest(side));
+        if oldest_in_machine.is_some_and(|(position, _)| position < before) {
+            self.retire_machine();
         }
-        let lag = self.book.lag();
-        self.book.step = step;
-        // The other feed is taken to have passed an overdue barrier without one of its own.
+        let lag = self.ledger.lag();
+        self.ledger.step = step;
+        // If a barrier is overdue, the other feed's segment is ended as if that feed lacked the barrier.
         while self.queued[side].front().is_some_and(|barrier| barrier.record.position() < before) {
-            self.close(side.other(), values);
+            self.end_segment(side.other(), comparer);
         }
-        self.keys.expire((side, before), self.is_closed, values, &mut self.book);
-        self.book.note_lag(lag, None);
+        self.waiting.expire(side, before, self.is_segment_ended, comparer, &mut self.ledger);
+        self.ledger.record_lag_change(lag, None);
     }
 
-    /// Tells the keys that a side has ended, and passes the barriers that both sides have then reached.
+    /// Ends a side's current segment. Then, for as long as both sides' segments have ended and something is
+    /// queued, compares their barriers and starts the next segments.
     #[inline(never)]
-    fn close(&mut self, side: Side, values: &impl Values<H>) {
-        self.tell_keys(side, values);
-        while self.is_closed == Sides::new(true, true) && self.queued.iter().any(|queue| !queue.is_empty()) {
-            self.compare_barriers(values);
-            self.is_closed = Sides::default();
-            // The side with nothing queued goes first, so that the other's records need not wait for its end.
+    fn end_segment(&mut self, side: Side, comparer: &impl ValueComparer<H>) {
+        self.mark_segment_ended(side, comparer);
+        while self.is_segment_ended == Sides::new(true, true)
+            && self.queued.iter().any(|queue| !queue.is_empty())
+        {
+            self.compare_barriers(comparer);
+            self.is_segment_ended = Sides::default();
+            // The side with nothing queued starts first. If its feed has ended, the other side's records are
+            // then decided at once, and need not wait.
             let behind = if self.queued[Side::Left].is_empty() { Side::Left } else { Side::Right };
-            [behind, behind.other()].into_iter().for_each(|side| self.resume(side, values));
+            for side in [behind, behind.other()] {
+                self.start_next_segment(side, comparer);
+            }
         }
     }
 
-    fn tell_keys(&mut self, side: Side, values: &impl Values<H>) {
-        if !std::mem::replace(&mut self.is_closed[side], true) {
-            self.keys.end(side, self.is_closed, values, &mut self.book);
+    /// Tells [`WaitingRecords`] that a side has ended, unless it has been told already.
+    fn mark_segment_ended(&mut self, side: Side, comparer: &impl ValueComparer<H>) {
+        if !std::mem::replace(&mut self.is_segment_ended[side], true) {
+            self.waiting.end(side, self.is_segment_ended, comparer, &mut self.ledger);
         }
     }
 
-    fn compare_barriers(&mut self, values: &impl Values<H>) {
-        self.book.doubts.has_seen_barrier = true;
-        let own = |side: Side| self.queued[side].pop_front().filter(|barrier| barrier.mark == Mark::Barrier);
-        match Side::BOTH.map(own).map(|barrier| barrier.map(|Queued { key, record, .. }| (key.key, record))) {
-            [Some(left), Some(right)] if left.0 == right.0 && values.are_equal(&left.1, &right.1) => {
-                self.book.matched(&left.1, &right.1);
+    /// Removes the barrier at the front of each side's queue, and matches the two or reports the difference.
+    /// Barriers that another auditor counts are only removed.
+    fn compare_barriers(&mut self, comparer: &impl ValueComparer<H>) {
+        self.ledger.doubts.has_seen_barrier = true;
+        let barriers = Side::BOTH.map(|side| {
+            let barrier =
+                self.queued[side].pop_front().filter(|barrier| barrier.mark == RecordRole::Barrier)?;
+            Some((barrier.key.key, barrier.record))
+        });
+        match barriers {
+            [Some((left_key, left)), Some((right_key, right))]
+                if left_key == right_key && comparer.are_equal(&left, &right) =>
+            {
+                self.ledger.match_held(&left, &right);
             }
             [Some((key, left)), right] => {
-                self.book.doubts.unequal_barriers += 1;
-                self.book.unequal(&key, Some(left), right.map(|(_, right)| right));
+                self.ledger.doubts.unequal_barriers += 1;
+                self.ledger.report_unequal(&key, Some(left), right.map(|(_, right)| right));
             }
             [None, Some((key, right))] => {
-                self.book.doubts.unequal_barriers += 1;
-                self.book.only(&key, Side::Right, right);
+                self.ledger.doubts.unequal_barriers += 1;
+                self.ledger.report_one_sided(&key, Side::Right, right);
             }
             [None, None] => {}
         }
     }
 
-    /// Hands the keys what a side has queued, up to its next barrier.
-    fn resume(&mut self, side: Side, values: &impl Values<H>) {
-        while let Some(Queued { key, record, .. }) =
-            self.queued[side].pop_front_if(|next| next.mark == Mark::None)
+    /// Passes on a side's queued records up to its next barrier. The new segment ends at once if there is
+    /// such a barrier, or the feed has ended.
+    fn start_next_segment(&mut self, side: Side, comparer: &impl ValueComparer<H>) {
+        while let Some(QueuedRecord { key, record, .. }) =
+            self.queued[side].pop_front_if(|next| next.mark == RecordRole::None)
         {
-            self.hand_on((side, key, record), false, values);
+            self.pass_to_waiting(KeyedRecord { side, key, record }, false, comparer);
         }
         if self.has_ended[side] || !self.queued[side].is_empty() {
-            self.tell_keys(side, values);
+            self.mark_segment_ended(side, comparer);
         }
     }
 
-    /// Whether it has found the first proof, and that is all that is wanted.
+    /// Whether the auditor has found a difference, and the rules ask only for the first.
     #[inline(always)]
     pub fn has_proof(&self) -> bool {
-        !self.book.rules.all && !self.book.entered.findings.is_empty()
+        !self.ledger.rules.all && !self.ledger.events.findings.is_empty()
     }
 
-    /// What has been entered since the last look.
-    pub fn take_entered(&mut self) -> Entered<K, H> {
-        std::mem::take(&mut self.book.entered)
+    /// Removes and returns what the auditor has found since the last call.
+    pub fn take_entered(&mut self) -> AuditEvents<K, H> {
+        std::mem::take(&mut self.ledger.events)
     }
 
     /// How many pairs of records have been matched.
     pub fn matched(&self) -> u64 {
-        self.book.matched
+        self.ledger.matched
     }
 
     /// How many keys have differences that are still to be worked out.
     pub fn out_of_step(&self) -> usize {
-        let Keys::Sequences(lanes) = &self.keys else { return 0 };
-        lanes.all.iter().filter(|lane| lane.state.is_out_of_step()).count()
+        let WaitingRecords::Ordered(keys) = &self.waiting else { return 0 };
+        keys.entries.iter().filter(|entry| entry.state.is_out_of_step()).count()
     }
 
-    /// What bears on how far the result so far can be trusted.
+    /// The events so far that make the result less certain.
     pub fn doubts(&self) -> Doubts {
-        self.book.doubts
+        self.ledger.doubts
     }
 
     /// How many records of each side are waiting.
     pub fn lag(&self) -> Sides<u64> {
         Sides::from_fn(|side| {
-            self.book.held[side] + self.machine.as_ref().map_or(0, |machine| machine.lag()[side])
+            self.ledger.held[side] + self.machine.as_ref().map_or(0, |machine| machine.lag()[side])
         })
     }
 
-    /// The memory of the records that wait, and that of the ids.
+    /// The approximate memory of the waiting records, and the memory of the remembered ids.
     pub fn bytes(&self) -> (usize, usize) {
         let queued: usize = self.queued.iter().map(VecDeque::len).sum();
-        let in_keys = (self.book.held.iter().sum::<u64>() as usize).saturating_sub(queued);
-        let records =
-            self.keys.bytes(in_keys) + 2 * queued * size_of::<Queued<K, H>>() + self.book.heap_bytes;
-        (
-            records + self.machine.as_ref().map_or(0, Machine::bytes),
-            self.ids.iter().map(RememberedIds::bytes).sum(),
-        )
+        let in_waiting = (self.ledger.held.iter().sum::<u64>() as usize).saturating_sub(queued);
+        let queued_bytes = 2 * queued * size_of::<QueuedRecord<K, H>>();
+        let machine_bytes = self.machine.as_ref().map_or(0, Machine::bytes);
+        let record_bytes =
+            self.waiting.bytes(in_waiting) + queued_bytes + self.ledger.heap_bytes + machine_bytes;
+        let id_bytes = self.ids.iter().map(RememberedIds::bytes).sum();
+        (record_bytes, id_bytes)
     }
 
-    /// Keys with how many records wait on them, in no particular order. A key may come more than once.
+    /// Each key with the number of records that wait on it, in no particular order. A key may come more than
+    /// once.
     pub fn keys(&self) -> impl Iterator<Item = (&K, usize)> {
-        self.keys.each().chain(self.machine.iter().flat_map(Machine::keys))
+        self.waiting.keys().chain(self.machine.iter().flat_map(Machine::keys))
     }
 }
 
+/// Takes over a waiting record that the machine has handed off.
 fn adopt<K: Clone + PartialEq, H: Record>(
-    Lent { key, hash, side, record }: Lent<'_, K, H>,
-    keys: &mut Keys<K, H>,
-    book: &mut Book<K, H>,
+    HandedOffRecord { key, hash, side, record }: HandedOffRecord<'_, K, H>,
+    waiting: &mut WaitingRecords<K, H>,
+    ledger: &mut DiffLedger<K, H>,
 ) {
-    book.count_in(side, &record);
-    keys.sequence(KeptKey { hash, heap_bytes: 0, key: key.clone() }, &book.rules).adopt(side, record);
+    ledger.add_held(side, &record);
+    let key = OwnedKey { hash, heap_bytes: 0, key: key.clone() };
+    waiting.sequence_mut(key, &ledger.rules).adopt(side, record);
 }

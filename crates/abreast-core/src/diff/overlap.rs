@@ -1,100 +1,127 @@
-//! Finds where one key's two sequences begin to overlap.
+//! For `--align`: finds where one key's two sequences begin to overlap.
 //!
-//! A run in common *fits* if it starts one sequence and ends one, so that nothing is left unmatched on
-//! both sides at either end. Where values repeat, short runs fit by accident, and could hide a difference
-//! that a longer run shows. So a run is weighed by how unlikely its values are to agree by chance.
+//! A run that the sequences have in common *fits* if it is at the start of one sequence and at the end of
+//! one, so that neither end has unmatched records on both sides. For example, `c d` fits `a b c d` and `c d
+//! e`.
+//!
+//! Where values repeat, a short run can fit by chance, and could hide a difference that a longer run shows.
+//! So each run is weighed by how unlikely its values are to agree by chance.
 
 use foldhash::HashMap;
 
-use super::resync::Places;
-use super::runs::run_hashes;
+use super::lookahead::Offsets;
+use super::rolling_hash::rolling_hashes;
 use crate::{Side, Sides};
 
-/// How many records of each side are looked at first.
-pub(super) const FIRST_VIEW: usize = 32;
+/// How many records of each side the first search looks at.
+pub(super) const INITIAL_VIEW_WIDTH: usize = 32;
 
-/// A run is no accident if chance would give one like it this seldom: with all in view, and before that.
-const UNLIKELY: f64 = 1e-2;
-const BEYOND_DOUBT: f64 = 1e-9;
+/// When a decision has to be made, a run is trusted if its [chance](ValueFrequencies::chance_of) is below
+/// this.
+const CHANCE_LIMIT: f64 = 1e-2;
+/// While more records could come into view, a run is trusted only if its chance is below this.
+const EARLY_CHANCE_LIMIT: f64 = 1e-9;
 
-/// Values that only go round are waited on for this many times the lookahead.
-const PATIENCE: usize = 16;
+/// Values that repeat in a cycle never give a certain overlap. The search settles for a run as long as the
+/// lookahead once its view is this many times the lookahead.
+const MAX_WAIT_IN_LOOKAHEADS: usize = 16;
 
 pub(super) enum Overlap {
     /// A wider view is needed.
     Unknown,
     /// The sequences have nothing in common.
     None,
-    /// It begins after `lead` records of one side.
+    /// The overlap begins after the first `lead` records of `side`. It `is_doubtful` if it could be chance,
+    /// and the records that it skips on the two sides have values in common.
     After { side: Side, lead: usize, is_doubtful: bool },
 }
 
-/// `prints` has up to `width` fingerprints of each side; fewer only if that is all.
-pub(super) fn find_overlap(prints: &Sides<Vec<u64>>, width: usize, lookahead: usize) -> Overlap {
-    let (is_whole, chance) = (prints.iter().all(|prints| prints.len() < width), Chance::new(prints));
-    let [fitting, other_fitting] = Run::longest_that_fit(prints);
-    let is_certain = |run: Option<Run>| run.is_some_and(|run| chance.of(run) < BEYOND_DOUBT);
-    let after = |run: Run, is_doubtful| {
-        let (side, lead) = run.lead(prints);
+/// Looks for the overlap in `fingerprints`, which has `width` items for each side, or fewer if the side has
+/// ended.
+pub(super) fn find_overlap(fingerprints: &Sides<Vec<u64>>, width: usize, lookahead: usize) -> Overlap {
+    let is_all_in_view = fingerprints.iter().all(|side| side.len() < width);
+    let frequencies = ValueFrequencies::new(fingerprints);
+    let [best_fit, second_fit] = CommonRun::longest_that_fit(fingerprints);
+    let is_certain =
+        |run: Option<CommonRun>| run.is_some_and(|run| frequencies.chance_of(run) < EARLY_CHANCE_LIMIT);
+    let overlap_at = |run: CommonRun, is_doubtful| {
+        let (side, lead) = run.lead(fingerprints);
         Overlap::After { side, lead, is_doubtful }
     };
-    match fitting {
-        Some(run) if !is_whole && is_certain(fitting) && !is_certain(other_fitting) => {
-            return after(run, false);
+    // Decide early if exactly one fitting run is certain. Otherwise widen the view up to the lookahead.
+    match best_fit {
+        Some(run) if !is_all_in_view && is_certain(best_fit) && !is_certain(second_fit) => {
+            return overlap_at(run, false);
         }
-        _ if !is_whole && width < lookahead => return Overlap::Unknown,
+        _ if !is_all_in_view && width < lookahead => return Overlap::Unknown,
         _ => {}
     }
-    let is_all_of_one = |run: &Run| prints.iter().any(|prints| prints.len() == run.length);
-    let Some(longest) = fitting.filter(is_all_of_one).or_else(|| Run::longest(prints)) else {
-        return if is_whole { Overlap::None } else { Overlap::Unknown };
+    let covers_a_whole_side = |run: &CommonRun| fingerprints.iter().any(|side| side.len() == run.length);
+    let Some(longest) = best_fit.filter(covers_a_whole_side).or_else(|| CommonRun::longest(fingerprints))
+    else {
+        return if is_all_in_view { Overlap::None } else { Overlap::Unknown };
     };
-    let has_waited_enough = width >= PATIENCE.saturating_mul(lookahead) && longest.length >= lookahead;
-    if !(is_whole || has_waited_enough || (is_certain(Some(longest)) && !is_certain(fitting))) {
+    let has_waited_enough =
+        width >= MAX_WAIT_IN_LOOKAHEADS.saturating_mul(lookahead) && longest.length >= lookahead;
+    let is_only_longest_certain = is_certain(Some(longest)) && !is_certain(best_fit);
+    if !(is_all_in_view || has_waited_enough || is_only_longest_certain) {
         return Overlap::Unknown;
     }
-    match fitting.filter(|run| run.length == longest.length || chance.of(longest) >= UNLIKELY) {
-        Some(run) => after(run, chance.of(run) >= UNLIKELY && run.skips_values_in_common(prints)),
-        None => after(longest, false),
+    // Prefer the run that fits, unless a longer run that does not fit is too long to be chance.
+    let is_preferred =
+        |run: &CommonRun| run.length == longest.length || frequencies.chance_of(longest) >= CHANCE_LIMIT;
+    match best_fit.filter(is_preferred) {
+        Some(run) => {
+            let could_be_chance = frequencies.chance_of(run) >= CHANCE_LIMIT;
+            overlap_at(run, could_be_chance && run.skips_values_in_common(fingerprints))
+        }
+        None => overlap_at(longest, false),
     }
 }
 
 /// How often the values in view occur.
-struct Chance<'a> {
-    prints: &'a Sides<Vec<u64>>,
+struct ValueFrequencies<'a> {
+    fingerprints: &'a Sides<Vec<u64>>,
     counts: HashMap<u64, usize>,
 }
 
-impl<'a> Chance<'a> {
-    fn new(prints: &'a Sides<Vec<u64>>) -> Self {
+impl<'a> ValueFrequencies<'a> {
+    fn new(fingerprints: &'a Sides<Vec<u64>>) -> Self {
         let mut counts = HashMap::default();
-        prints.iter().flatten().for_each(|&print| *counts.entry(print).or_default() += 1);
-        Chance { prints, counts }
+        for &fingerprint in fingerprints.iter().flatten() {
+            *counts.entry(fingerprint).or_default() += 1;
+        }
+        ValueFrequencies { fingerprints, counts }
     }
 
-    /// How many runs as rare as this one sequences in a random order would have in common, roughly.
-    fn of(&self, Run { start, length }: Run) -> f64 {
-        let [lefts, rights] = Side::BOTH.map(|side| self.prints[side].len() as f64);
-        let run = self.prints[Side::Left][start[Side::Left]..][..length].iter();
-        run.fold(lefts * rights, |runs, print| runs * self.counts[print] as f64 / (lefts + rights))
+    /// Roughly how many runs as rare as this one the sequences would have in common if they were shuffled.
+    fn chance_of(&self, CommonRun { start, length }: CommonRun) -> f64 {
+        let [lefts, rights] = Side::BOTH.map(|side| self.fingerprints[side].len() as f64);
+        let run = self.fingerprints[Side::Left][start[Side::Left]..][..length].iter();
+        run.fold(lefts * rights, |runs, fingerprint| {
+            runs * self.counts[fingerprint] as f64 / (lefts + rights)
+        })
     }
 }
 
-/// For each place in `text`, how much of the start of `pattern` stands there; in linear time.
+/// For each offset in `text`, the length of the longest prefix of `pattern` that starts there. This is the Z
+/// algorithm, which takes linear time.
 fn prefix_lengths(pattern: &[u64], text: &[u64]) -> Vec<usize> {
     let all: Vec<Option<u64>> =
         pattern.iter().copied().map(Some).chain([None]).chain(text.iter().copied().map(Some)).collect();
-    let (mut lengths, mut known) = (vec![0; all.len()], 0..0);
+    let mut lengths = vec![0; all.len()];
+    // Of the ranges that are known to match a prefix, the one that ends furthest to the right.
+    let mut matched_range = 0..0;
     for at in 1..all.len() {
-        let at_least = if at < known.end { lengths[at - known.start].min(known.end - at) } else { 0 };
-        lengths[at] = at_least
-            + all[at + at_least..]
-                .iter()
-                .zip(&all[at_least..])
-                .take_while(|(one, other)| one == other)
-                .count();
-        if at + lengths[at] > known.end {
-            known = at..at + lengths[at];
+        let at_least = if at < matched_range.end {
+            lengths[at - matched_range.start].min(matched_range.end - at)
+        } else {
+            0
+        };
+        let unchecked = all[at + at_least..].iter().zip(&all[at_least..]);
+        lengths[at] = at_least + unchecked.take_while(|(one, other)| one == other).count();
+        if at + lengths[at] > matched_range.end {
+            matched_range = at..at + lengths[at];
         }
     }
     lengths.split_off(pattern.len() + 1)
@@ -102,42 +129,47 @@ fn prefix_lengths(pattern: &[u64], text: &[u64]) -> Vec<usize> {
 
 /// A run that two sequences of fingerprints have in common.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-struct Run {
-    start: Places,
+struct CommonRun {
+    start: Offsets,
     length: usize,
 }
 
-impl Run {
-    /// The two longest that fit; of equally long ones, that which skips fewest.
-    fn longest_that_fit(prints: &Sides<Vec<u64>>) -> [Option<Run>; 2] {
+impl CommonRun {
+    /// The two longest runs that fit. Among equally long runs, those that skip fewer records come first.
+    fn longest_that_fit(fingerprints: &Sides<Vec<u64>>) -> [Option<CommonRun>; 2] {
         let mut runs = Vec::new();
         for side in Side::BOTH {
-            let (own, other) = (&prints[side], &prints[side.other()]);
-            let places = prefix_lengths(other, own).into_iter().enumerate().skip(side as usize);
-            for (lead, length) in
-                places.filter(|&(lead, length)| length > 0 && length == other.len().min(own.len() - lead))
-            {
+            let (own, other) = (&fingerprints[side], &fingerprints[side.other()]);
+            // The run that starts both sequences is found for the left, so the right skips offset 0.
+            let prefixes = prefix_lengths(other, own).into_iter().enumerate().skip(side as usize);
+            let fits =
+                |&(lead, length): &(usize, usize)| length > 0 && length == other.len().min(own.len() - lead);
+            for (lead, length) in prefixes.filter(fits) {
                 let (left, right) = side.order(lead, 0);
-                runs.push(Run { start: Sides::new(left, right), length });
+                runs.push(CommonRun { start: Sides::new(left, right), length });
             }
         }
         runs.sort_by_key(|run| (std::cmp::Reverse(run.length), run.start.iter().sum::<usize>()));
         [0, 1].map(|nth| runs.get(nth).copied())
     }
 
-    /// `None` if they have nothing in common.
-    fn longest(prints: &Sides<Vec<u64>>) -> Option<Run> {
-        let (left, right) = (&prints[Side::Left][..], &prints[Side::Right][..]);
+    /// The longest common run, whether it fits or not, found by a binary search on its length. Returns `None`
+    /// if the sequences have nothing in common.
+    fn longest(fingerprints: &Sides<Vec<u64>>) -> Option<CommonRun> {
+        let (left, right) = (&fingerprints[Side::Left][..], &fingerprints[Side::Right][..]);
         let of_length = |length: usize| {
             let is_run = |&(at, other): &(usize, usize)| left[at..][..length] == right[other..][..length];
-            let mut firsts = HashMap::default();
-            run_hashes(left, length).zip(0..).for_each(|(hash, at)| _ = firsts.entry(hash).or_insert(at));
-            let mut alike = run_hashes(right, length).zip(0..);
-            let (at, other) =
-                alike.find_map(|(hash, other)| Some((*firsts.get(&hash)?, other)).filter(is_run))?;
-            Some(Run { start: Sides::new(at, other), length })
+            let mut first_offsets = HashMap::default();
+            for (hash, at) in rolling_hashes(left, length).zip(0..) {
+                first_offsets.entry(hash).or_insert(at);
+            }
+            let mut right_runs = rolling_hashes(right, length).zip(0..);
+            let (at, other) = right_runs
+                .find_map(|(hash, other)| Some((*first_offsets.get(&hash)?, other)).filter(is_run))?;
+            Some(CommonRun { start: Sides::new(at, other), length })
         };
-        let (mut best, mut too_long) = (of_length(1)?, left.len().min(right.len()) + 1);
+        let mut best = of_length(1)?;
+        let mut too_long = left.len().min(right.len()) + 1;
         while best.length + 1 < too_long {
             let length = best.length.midpoint(too_long);
             match of_length(length) {
@@ -148,27 +180,31 @@ impl Run {
         Some(best)
     }
 
-    fn skips_values_in_common(self, prints: &Sides<Vec<u64>>) -> bool {
+    /// Whether some value occurs outside this run on both sides.
+    fn skips_values_in_common(self, fingerprints: &Sides<Vec<u64>>) -> bool {
         let skipped = |side: Side| {
-            prints[side][..self.start[side]].iter().chain(&prints[side][self.start[side] + self.length..])
+            fingerprints[side][..self.start[side]]
+                .iter()
+                .chain(&fingerprints[side][self.start[side] + self.length..])
         };
         let lefts: foldhash::HashSet<&u64> = skipped(Side::Left).collect();
-        skipped(Side::Right).any(|print| lefts.contains(print))
+        skipped(Side::Right).any(|fingerprint| lefts.contains(fingerprint))
     }
 
     /// The side that has records before the overlap, and how many.
-    fn lead(self, prints: &Sides<Vec<u64>>) -> (Side, usize) {
+    fn lead(self, fingerprints: &Sides<Vec<u64>>) -> (Side, usize) {
         let start = self.start;
-        // If both sides have records before the run, the overlap has a difference and began earlier.
-        let with_others_first = |side: Side| {
-            let (first, expected) =
-                (prints[side.other()][0], start[side].saturating_sub(start[side.other()]));
-            let places = (0..=start[side]).filter(|&place| prints[side][place] == first);
-            Some((side, places.min_by_key(|place| place.abs_diff(expected))?))
+        // If both sides have records before the run, the overlap began earlier and contains a difference. It
+        // then starts where one side has the other side's first value, nearest to the expected offset.
+        let lead_to_other_sides_first = |side: Side| {
+            let first = fingerprints[side.other()][0];
+            let expected = start[side].saturating_sub(start[side.other()]);
+            let offsets = (0..=start[side]).filter(|&offset| fingerprints[side][offset] == first);
+            Some((side, offsets.min_by_key(|offset| offset.abs_diff(expected))?))
         };
         let longer = if start[Side::Left] >= start[Side::Right] { Side::Left } else { Side::Right };
-        with_others_first(longer)
-            .or_else(|| with_others_first(longer.other()))
+        lead_to_other_sides_first(longer)
+            .or_else(|| lead_to_other_sides_first(longer.other()))
             .unwrap_or((longer, start[longer] - start[longer.other()]))
     }
 }
@@ -181,10 +217,10 @@ mod tests {
     fn the_longest_runs_are_what_trying_every_start_finds() {
         for seed in 0..500 {
             let mut rng = fastrand::Rng::with_seed(seed);
-            let values = rng.u64(1..12);
-            let prints: Sides<Vec<u64>> =
-                Sides::from_fn(|_| (0..rng.usize(..25)).map(|_| rng.u64(..values)).collect());
-            let (left, right) = (&prints[Side::Left], &prints[Side::Right]);
+            let distinct_values = rng.u64(1..12);
+            let fingerprints: Sides<Vec<u64>> =
+                Sides::from_fn(|_| (0..rng.usize(..25)).map(|_| rng.u64(..distinct_values)).collect());
+            let (left, right) = (&fingerprints[Side::Left], &fingerprints[Side::Right]);
             let common =
                 |at, other| left[at..].iter().zip(&right[other..]).take_while(|(a, b)| a == b).count();
             let all = (0..left.len()).flat_map(|at| (0..right.len()).map(move |other| common(at, other)));
@@ -195,11 +231,11 @@ mod tests {
             let longest_that_fits =
                 starts.filter(fits).map(|(at, other)| common(at, other)).max().unwrap_or(0);
             assert_eq!(
-                Run::longest_that_fit(&prints)[0].map_or(0, |run| run.length),
+                CommonRun::longest_that_fit(&fingerprints)[0].map_or(0, |run| run.length),
                 longest_that_fits,
                 "seed {seed}"
             );
-            let found = Run::longest(&prints);
+            let found = CommonRun::longest(&fingerprints);
             assert_eq!(found.map_or(0, |run| run.length), all.max().unwrap_or(0), "seed {seed}");
             assert!(
                 found.is_none_or(|run| common(run.start[Side::Left], run.start[Side::Right]) == run.length)

@@ -1,20 +1,23 @@
-//! Keys and records that have left their batch, on their way in once more.
+//! Adapters that let owned keys and records be pushed again, as if they were arriving in a batch.
+//!
+//! That happens when they are restored from a checkpoint, released from behind a barrier, or moved between an
+//! auditor and its machine.
 
-use super::{Incoming, IncomingKey, Values};
+use super::{Incoming, IncomingKey, ValueComparer};
 use crate::Side;
 
-/// A key with what its batch knew of it.
+/// An owned key with its hash and its size, which implements [`IncomingKey`].
 #[derive(Clone, Debug)]
-pub struct KeptKey<K> {
-    /// Its hash.
+pub struct OwnedKey<K> {
+    /// The hash of the key.
     pub hash: u32,
-    /// The memory that it points to.
+    /// The size of the heap memory that the key owns.
     pub heap_bytes: u32,
     /// The key.
     pub key: K,
 }
 
-impl<K: PartialEq> IncomingKey<K> for KeptKey<K> {
+impl<K: PartialEq> IncomingKey<K> for OwnedKey<K> {
     fn hash(&self) -> u32 {
         self.hash
     }
@@ -32,16 +35,17 @@ impl<K: PartialEq> IncomingKey<K> for KeptKey<K> {
     }
 }
 
-pub(super) struct Owned<'a, H, V> {
+/// An owned record with the means to compare it, which implements [`Incoming`].
+pub(super) struct OwnedRecord<'a, H, V> {
     pub side: Side,
     pub record: H,
-    pub values: &'a V,
+    pub comparer: &'a V,
 }
 
-impl<H, V: Values<H>> Incoming<H> for Owned<'_, H, V> {
+impl<H, V: ValueComparer<H>> Incoming<H> for OwnedRecord<'_, H, V> {
     #[inline(always)]
     fn equals(&self, waiting: &H) -> bool {
-        self.values.meets(self.side, &self.record, waiting)
+        self.comparer.meets(self.side, &self.record, waiting)
     }
 
     #[inline(always)]

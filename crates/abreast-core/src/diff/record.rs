@@ -1,38 +1,42 @@
-//! What the diff needs to know about the caller's records.
+//! The traits through which the diff sees the caller's keys and records.
 
 use crate::Side;
 
-/// A record's key on its way in. It is only turned into a `K` if no lane has it.
+/// The key of an arriving record, which may borrow from its batch. It is converted to an owned `K` only if it
+/// has to be stored.
 pub trait IncomingKey<K> {
-    /// Its hash.
+    /// The hash of the key.
     fn hash(&self) -> u32;
 
-    /// Whether it is this key.
+    /// Whether this key equals `key`.
     fn is(&self, key: &K) -> bool;
 
-    /// The key, to keep.
+    /// Converts the key to its owned form.
     fn into_key(self) -> K;
 
-    /// The memory that the key would point to.
+    /// The size of the heap memory that the owned key would have.
     fn heap_bytes(&self) -> usize {
         0
     }
 }
 
-/// A record on its way in. It is only turned into an `H` if it has to wait.
+/// An arriving record, which may borrow from its batch. It is converted to an owned `H` only if it has to
+/// wait, or is part of a difference.
 pub trait Incoming<H> {
-    /// Whether it has the same value as a record from the other side.
+    /// Whether this record has the same value as a waiting record of the other side.
     fn equals(&self, waiting: &H) -> bool;
 
-    /// Hands `put` the record, to keep.
+    /// Converts the record to its owned form and passes that to `put`. The callback lets a large record be
+    /// built where it will be stored.
     fn hold<T>(self, put: impl FnOnce(H) -> T) -> T;
 }
-/// A record as it is held.
+
+/// The owned form of a record, in which it is held while it waits.
 pub trait Record {
-    /// How many records of its side came before it.
+    /// How many records of the same side came before this one.
     fn position(&self) -> u64;
 
-    /// The memory that it points to.
+    /// The size of the heap memory that the record owns.
     fn heap_bytes(&self) -> usize {
         0
     }
@@ -41,22 +45,23 @@ pub trait Record {
 /// Hashes of a record's value.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Fingerprint {
-    /// The same for records that are equal, and seldom for others.
+    /// A hash that is the same for records that are equal, and seldom the same for others.
     pub value: u64,
-    /// Records of one side that agree in this too are equal to the same others. It keeps records that
-    /// only look alike, as the texts `1.1` and `1.10` do, from being tried one by one.
+    /// A hash of how the value is written. Two records of one side that agree in both hashes are equal to
+    /// exactly the same records of the other side. That keeps records which have the same `value` but are not
+    /// equal, such as the texts `1.1` and `1.10`, from being tried one by one.
     pub spelling: u64,
 }
 
-/// How the values of records compare.
-pub trait Values<H> {
-    /// Whether a left record has the value of a right one.
+/// Compares and hashes the values of records.
+pub trait ValueComparer<H> {
+    /// Whether a left record and a right record have equal values.
     fn are_equal(&self, left: &H, right: &H) -> bool;
 
     /// The hashes of a record's value.
     fn fingerprint(&self, side: Side, record: &H) -> Fingerprint;
 
-    /// Whether a record of this side has the value of one from the other side.
+    /// Whether `this`, a record of `side`, has the same value as `other`, a record of the other side.
     #[inline(always)]
     fn meets(&self, side: Side, this: &H, other: &H) -> bool {
         let (left, right) = side.order(this, other);

@@ -1,4 +1,4 @@
-//! What the user states about a diff, and the ways in which feeds can differ.
+//! The rules that the user sets for a diff, and the ways in which feeds can differ.
 
 use std::fmt;
 
@@ -17,19 +17,21 @@ pub enum Mode {
     Ordered,
     /// The same values the same number of times, in any order.
     Unordered,
-    /// The same final value. Memory follows the number of keys.
+    /// The same final value. Memory grows with the number of keys.
     Last,
-    /// The same values in the same order where the feeds overlap. One may have more records before
-    /// that, and one after it. Memory follows the number of keys.
+    /// The same values in the same order where the feeds overlap. One feed may have more records before the
+    /// overlap, and one feed may have more after it. Memory grows with the number of keys.
     Aligned,
 }
 
 impl Mode {
+    /// Whether records may be barriers in this mode.
     #[doc(hidden)]
     pub fn allows_barriers(self) -> bool {
         matches!(self, Mode::Ordered | Mode::Unordered)
     }
 
+    /// Whether records may be deletions in this mode.
     #[doc(hidden)]
     pub fn allows_deletions(self) -> bool {
         self == Mode::Last
@@ -82,7 +84,8 @@ impl DiffRules {
 #[non_exhaustive]
 #[serde(rename_all = "kebab-case")]
 pub enum Reason {
-    /// Two records should have been equal. [`DiffRules::all`] looks further, and gives another reason.
+    /// Two records that should have been equal are not. With [`DiffRules::all`], the diff looks further and
+    /// gives one of the other reasons.
     Mismatch,
     /// The left feed has a record that cannot be matched.
     OnlyLeft,

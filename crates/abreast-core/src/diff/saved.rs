@@ -1,52 +1,53 @@
-//! What waits in a diff, in a form that any machine or auditor with the same rules can take over.
+//! Saves and restores a diff's waiting records and remembered ids.
 //!
-//! It has no hash and no fingerprint, so it does not matter how the keys were shared out, or will be.
+//! The saved form has no hashes and no fingerprints. So any machine or auditor with the same rules can
+//! restore it, however the keys were divided between them before, or are divided afterwards.
 
 use serde::{Deserialize, Serialize};
 
-use super::auditor::Queued;
-use super::owned::Owned;
-use super::sequence::Stage;
-use super::strays::SavedStrays;
-use super::{Auditor, KeptKey, Machine, Mark, Record, Values};
+use super::auditor::QueuedRecord;
+use super::owned::OwnedRecord;
+use super::sequence::SearchStage;
+use super::unpaired::SavedUnpairedRecords;
+use super::{Auditor, Machine, OwnedKey, Record, RecordRole, ValueComparer};
 use crate::{Identity, Side, Sides, Timestamp};
 
-/// Records that wait on one key. A key may have several of these, unless its records are in order.
+/// The saved form of records that wait on one key. In the ordered modes a key has one of these at most. In
+/// the other modes it may have several.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct SavedKey<K, H> {
     /// The key.
     pub key: K,
     pub(super) waiting: Sides<Vec<H>>,
-    pub(super) search: Option<Box<Search<H>>>,
+    /// The state of the key's search, unless the key is simply waiting.
+    pub(super) search: Option<Box<SavedSearch<H>>>,
 }
 
-/// How far a key that is not simply in step has got in finding its overlap or its way back.
+/// How far a key has got in finding its overlap, or in getting back in step.
 #[derive(Debug, Serialize, Deserialize)]
-pub(super) struct Search<H> {
-    pub stage: Stage,
-    pub is_lost: bool,
-    pub strays: Option<SavedStrays<H>>,
+pub(super) struct SavedSearch<H> {
+    pub stage: SearchStage,
+    pub last_search_failed: bool,
+    pub unpaired: Option<SavedUnpairedRecords<H>>,
 }
 
 impl<K, H> SavedKey<K, H> {
+    /// A key that has only waiting records of one side.
     pub(super) fn waiting(key: K, side: Side, records: impl IntoIterator<Item = H>) -> Self {
         let (left, right) = side.order(records.into_iter().collect(), Vec::new());
         SavedKey { key, waiting: Sides::new(left, right), search: None }
     }
 
-    /// Its records, each after its side; a side's are in order.
+    /// Each record with its side. The records of one side are in the order of their feed.
     pub fn records(&self) -> impl Iterator<Item = (Side, &H)> {
         Side::BOTH.into_iter().flat_map(move |side| {
-            let strays = self
-                .search
-                .iter()
-                .flat_map(|search| &search.strays)
-                .flat_map(move |strays| &strays.parked[side]);
-            strays.flatten().chain(&self.waiting[side]).map(move |record| (side, record))
+            let saved_unpaired = self.search.iter().flat_map(|search| &search.unpaired);
+            let unpaired = saved_unpaired.flat_map(move |unpaired| &unpaired.by_side[side]);
+            unpaired.flatten().chain(&self.waiting[side]).map(move |record| (side, record))
         })
     }
 
-    /// The same, with its key in another form.
+    /// Converts the key, and keeps the records.
     pub fn map_key<L>(self, map: impl FnOnce(K) -> L) -> SavedKey<L, H> {
         SavedKey { key: map(self.key), waiting: self.waiting, search: self.search }
     }
@@ -55,39 +56,39 @@ impl<K, H> SavedKey<K, H> {
 /// A barrier that the other feed has not reached, or a record that came after one.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct SavedQueued<K, H> {
-    /// Its side.
+    /// The record's side.
     pub side: Side,
-    /// Whether it is a barrier.
-    pub mark: Mark,
-    /// Its key.
+    /// The record's role, which says whether it is a barrier.
+    pub mark: RecordRole,
+    /// The record's key.
     pub key: K,
     /// The record.
     pub record: H,
 }
 
 impl<K: Clone + PartialEq, H: Record> Machine<K, H> {
-    /// Takes over a key's records, before any feed has ended.
-    pub fn restore(&mut self, saved: SavedKey<KeptKey<K>, H>, values: &impl Values<H>) {
+    /// Restores a key's records. No feed may have ended yet.
+    pub fn restore(&mut self, saved: SavedKey<OwnedKey<K>, H>, comparer: &impl ValueComparer<H>) {
         for (side, records) in Side::BOTH.into_iter().zip(saved.waiting) {
             for record in records {
-                // They are all of one side, so each waits.
-                drop(self.push(side, saved.key.clone(), Owned { side, record, values }));
+                // The records are all of one side, so each of them waits, and none can give a difference.
+                drop(self.push(side, saved.key.clone(), OwnedRecord { side, record, comparer }));
             }
         }
     }
 }
 
 impl<K: Clone + PartialEq, H: Record, I: Identity> Auditor<K, H, I> {
-    /// The keys of which it knows anything, in no particular order.
+    /// The saved form of every key that has waiting records or other state, in no particular order.
     pub fn saved(&self) -> impl Iterator<Item = SavedKey<&K, &H>> {
-        self.keys.saved(&self.book.rules).chain(self.machine.iter().flat_map(Machine::saved))
+        self.waiting.saved(&self.ledger.rules).chain(self.machine.iter().flat_map(Machine::saved))
     }
 
-    /// What waits at a barrier, apart from the barriers that another auditor counts.
+    /// The records that are queued at a barrier, with the barriers, except those that another auditor counts.
     pub fn saved_queued(&self) -> impl Iterator<Item = SavedQueued<&K, &H>> {
         Side::BOTH.into_iter().flat_map(move |side| {
-            let own = self.queued[side].iter().filter(|queued| queued.mark != Mark::OthersBarrier);
-            own.map(move |Queued { mark, key, record }| SavedQueued {
+            let own = self.queued[side].iter().filter(|queued| queued.mark != RecordRole::OthersBarrier);
+            own.map(move |QueuedRecord { mark, key, record }| SavedQueued {
                 side,
                 mark: *mark,
                 key: &key.key,
@@ -96,34 +97,41 @@ impl<K: Clone + PartialEq, H: Record, I: Identity> Auditor<K, H, I> {
         })
     }
 
-    /// A side's identities, each after the last position at which it is remembered; in no particular order.
+    /// Each identity of a side with the last position at which it is remembered, in no particular order. The
+    /// position is given as a [`Timestamp`] of that many nanoseconds.
     pub fn ids(&self, side: Side) -> impl Iterator<Item = (Timestamp, &I)> {
         self.ids[side].iter()
     }
 
-    /// Takes over a key's records.
-    pub fn restore(&mut self, saved: SavedKey<KeptKey<K>, H>, values: &impl Values<H>) {
-        // The machine gets the key back as it does any other.
-        self.machine.iter_mut().for_each(|machine| machine.lend_unseen(saved.key.clone()));
-        self.keys.restore(saved, values, &mut self.book);
-    }
-
-    /// Takes over what waits at a barrier, in order. Every auditor must get the barriers, as in [`Mark`].
-    pub fn restore_queued(&mut self, SavedQueued { side, mark, key, record }: SavedQueued<KeptKey<K>, H>) {
-        if mark != Mark::OthersBarrier {
-            self.book.count_in(side, &record);
+    /// Restores a key's records.
+    pub fn restore(&mut self, saved: SavedKey<OwnedKey<K>, H>, comparer: &impl ValueComparer<H>) {
+        // The key starts as handed off, and goes back to the machine in the usual way once it is in step.
+        if let Some(machine) = &mut self.machine {
+            machine.hand_off_new_key(saved.key.clone());
         }
-        self.queued[side].push_back(Queued { mark, key, record });
-        self.is_closed[side] = true;
+        self.waiting.restore(saved, comparer, &mut self.ledger);
     }
 
-    /// Takes over an identity.
+    /// Restores an entry of [`saved_queued`](Self::saved_queued). The entries must come in order, and every
+    /// auditor must get each barrier, as [`RecordRole::Barrier`] describes.
+    pub fn restore_queued(&mut self, SavedQueued { side, mark, key, record }: SavedQueued<OwnedKey<K>, H>) {
+        if mark != RecordRole::OthersBarrier {
+            self.ledger.add_held(side, &record);
+        }
+        self.queued[side].push_back(QueuedRecord { mark, key, record });
+        self.is_segment_ended[side] = true;
+    }
+
+    /// Restores an entry of [`ids`](Self::ids).
     pub fn restore_id(&mut self, side: Side, hash: u32, identity: I, through: Timestamp) {
         self.ids[side].restore(hash, identity, through);
     }
 
-    /// Takes over the news that a feed has ended, whose consequences have been drawn already. Call it first.
+    /// Restores the fact that a feed has ended, without reporting anything: the saved state already reflects
+    /// the end. Call this before restoring any record.
     pub fn restore_end(&mut self, side: Side) {
-        (self.has_ended[side], self.is_closed[side], self.machine) = (true, true, None);
+        self.has_ended[side] = true;
+        self.is_segment_ended[side] = true;
+        self.machine = None;
     }
 }

@@ -1,133 +1,155 @@
-//! One key's records, compared in order.
+//! One key's records in the ordered modes, compared in order.
 //!
-//! Each decision waits until a stated number of records, or the end, has come on both sides, and looks
-//! at no more than that. So it depends on the two sequences alone, never on how they interleave.
+//! Each decision waits until both sides have a fixed number of records or have ended, and looks at no more
+//! than that number. So the result depends only on the two sequences, and never on how they interleave.
 
 use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
 
-use super::book::{Aside, Book};
-use super::overlap::{FIRST_VIEW, Overlap, find_overlap};
-use super::resync::{Places, Plan, RUN, View, after};
-use super::saved::Search;
-use super::strays::Strays;
-use super::{DiffRules, Incoming, Mode, Record, SavedKey, Values};
+use super::ledger::DiffLedger;
+use super::lookahead::{LookaheadView, MatchPlan, Offsets, RUN_LENGTH, just_after};
+use super::overlap::{INITIAL_VIEW_WIDTH, Overlap, find_overlap};
+use super::saved::SavedSearch;
+use super::unpaired::{UnpairedRecord, UnpairedRecords};
+use super::{DiffRules, Incoming, Mode, Record, SavedKey, SetAsideReason, ValueComparer};
 use crate::{Side, Sides};
 
-/// A queue with room for more than this gives memory back as it empties.
-const SMALL_QUEUE: usize = 16;
+/// A queue with more capacity than this gives memory back as it empties.
+const SMALL_QUEUE_CAPACITY: usize = 16;
 
-/// What a key's records are compared by, and where they go.
-pub(super) struct Context<'a, K, H, V> {
+/// What a sequence needs from its owner: its key, the comparer, and the ledger that receives the outcomes.
+pub(super) struct KeyContext<'a, K, H, V> {
     pub key: &'a K,
-    pub values: &'a V,
-    pub book: &'a mut Book<K, H>,
+    pub comparer: &'a V,
+    pub ledger: &'a mut DiffLedger<K, H>,
     /// Which sides will have no more records.
     pub has_ended: Sides<bool>,
 }
 
+/// What a key is waiting to decide. Checkpoints store a variant by its position.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) enum Stage {
-    /// The overlap will be looked for in so many records of each side.
+pub(super) enum SearchStage {
+    /// The overlap has not been found yet. The next search needs this many records of each side.
     BeforeOverlap(usize),
+    /// Each record is compared with the oldest waiting record of the other side.
     InStep,
-    /// The oldest records differ. The way back will be looked for in so many of each side.
+    /// The oldest records of the two sides differ. The next search for where they get back in step needs this
+    /// many records of each side.
     OutOfStep(usize),
 }
 
-pub(super) struct Sequence<H> {
+pub(super) struct KeySequence<H> {
     queues: Sides<VecDeque<H>>,
-    stage: Stage,
-    /// Whether the last look found no run, so that the next may as well take the widest view at once.
-    is_lost: bool,
-    strays: Option<Box<Strays<H>>>,
-    /// How many records it has had, apart from those that it adopted.
+    stage: SearchStage,
+    /// Whether the last search found no run. The next search then starts with the widest view.
+    last_search_failed: bool,
+    unpaired: Option<Box<UnpairedRecords<H>>>,
+    /// How many records have been pushed since the key last went back to a machine. Adopted records do not
+    /// count.
     pushed: u32,
 }
 
-impl<H: Record> Sequence<H> {
+impl<H: Record> KeySequence<H> {
     pub fn new(rules: &DiffRules) -> Self {
-        let stage =
-            if rules.mode == Mode::Aligned { Stage::BeforeOverlap(FIRST_VIEW) } else { Stage::InStep };
-        Sequence { queues: Sides::default(), stage, is_lost: false, strays: None, pushed: 0 }
+        let stage = if rules.mode == Mode::Aligned {
+            SearchStage::BeforeOverlap(INITIAL_VIEW_WIDTH)
+        } else {
+            SearchStage::InStep
+        };
+        KeySequence { queues: Sides::default(), stage, last_search_failed: false, unpaired: None, pushed: 0 }
     }
 
     pub fn saved<'a, K>(&'a self, key: &'a K) -> SavedKey<&'a K, &'a H> {
-        let (waiting, strays) = (
-            Sides::from_fn(|side| self.queues[side].iter().collect()),
-            self.strays.as_deref().map(Strays::saved),
-        );
-        let search = (!self.is_plain() || self.is_lost)
-            .then(|| Box::new(Search { stage: self.stage, is_lost: self.is_lost, strays }));
+        let waiting = Sides::from_fn(|side| self.queues[side].iter().collect());
+        let unpaired = self.unpaired.as_deref().map(UnpairedRecords::saved);
+        let search = (!self.is_simply_waiting() || self.last_search_failed).then(|| {
+            Box::new(SavedSearch { stage: self.stage, last_search_failed: self.last_search_failed, unpaired })
+        });
         SavedKey { key, waiting, search }
     }
 
-    pub fn restore(waiting: Sides<Vec<H>>, search: Option<Box<Search<H>>>, values: &impl Values<H>) -> Self {
-        let Search { stage, is_lost, strays } =
-            search.map_or(Search { stage: Stage::InStep, is_lost: false, strays: None }, |search| *search);
+    pub fn restore(
+        waiting: Sides<Vec<H>>,
+        search: Option<Box<SavedSearch<H>>>,
+        comparer: &impl ValueComparer<H>,
+    ) -> Self {
+        let SavedSearch { stage, last_search_failed, unpaired } = search.map_or(
+            SavedSearch { stage: SearchStage::InStep, last_search_failed: false, unpaired: None },
+            |search| *search,
+        );
         let mut waiting = waiting.into_iter().map(VecDeque::from);
         let queues = Sides::from_fn(|_| waiting.next().unwrap_or_default());
-        let strays = strays.map(|strays| Box::new(Strays::restore(strays, values)));
-        Sequence { queues, stage, is_lost, strays, pushed: 0 }
+        let unpaired = unpaired.map(|unpaired| Box::new(UnpairedRecords::restore(unpaired, comparer)));
+        KeySequence { queues, stage, last_search_failed, unpaired, pushed: 0 }
     }
 
     pub fn len(&self) -> usize {
         self.queues.iter().map(VecDeque::len).sum::<usize>()
-            + self.strays.as_ref().map_or(0, |strays| strays.len())
+            + self.unpaired.as_ref().map_or(0, |unpaired| unpaired.len())
     }
 
-    /// Whether a new sequence could take its place.
+    /// Whether the sequence can be dropped, because a new one would behave in the same way.
     pub fn is_idle(&self, rules: &DiffRules) -> bool {
-        let has_overlap = rules.mode == Mode::Aligned && self.stage == Stage::InStep;
-        self.len() == 0 && !self.is_lost && !has_overlap
+        let has_overlap = rules.mode == Mode::Aligned && self.stage == SearchStage::InStep;
+        self.len() == 0 && !self.last_search_failed && !has_overlap
     }
 
-    /// Whether all that it has is records of one side, which wait.
+    /// Whether the key is in step and has no unpaired records, so that it has only waiting records of one
+    /// side.
     #[inline(always)]
-    pub fn is_plain(&self) -> bool {
-        matches!(self.stage, Stage::InStep) && self.strays.is_none()
+    pub fn is_simply_waiting(&self) -> bool {
+        matches!(self.stage, SearchStage::InStep) && self.unpaired.is_none()
     }
 
+    /// Whether the key has a difference whose outcome is still to be decided.
     pub fn is_out_of_step(&self) -> bool {
-        matches!(self.stage, Stage::OutOfStep(_))
+        matches!(self.stage, SearchStage::OutOfStep(_))
             || self
-                .strays
+                .unpaired
                 .as_ref()
-                .is_some_and(|strays| Side::BOTH.into_iter().any(|side| strays.has_any(side)))
+                .is_some_and(|unpaired| Side::BOTH.into_iter().any(|side| unpaired.has_any(side)))
     }
 
-    /// Takes a record that has been waiting in a machine.
+    /// Appends a record that has been waiting in a machine, without comparing it.
     pub fn adopt(&mut self, side: Side, record: H) {
         self.queues[side].push_back(record);
     }
 
-    /// Gives up the records that wait, if a machine could go on with them. It waits until it has had as
-    /// many, so that a key with a long lag costs no more to move to and fro than to read.
-    pub fn give_up(&mut self) -> Option<(Side, VecDeque<H>)> {
+    /// Removes and returns the waiting records and their side, if a machine could take the key over.
+    ///
+    /// It declines until at least as many records have been pushed as are waiting. So moving a key with a
+    /// long lag back and forth never costs more than reading its records.
+    pub fn take_for_machine(&mut self) -> Option<(Side, VecDeque<H>)> {
         let side = if self.queues[Side::Left].is_empty() { Side::Right } else { Side::Left };
-        (self.is_plain() && !self.is_lost && self.queues[side].len() <= self.pushed as usize).then(|| {
-            self.pushed = 0;
-            (side, std::mem::take(&mut self.queues[side]))
-        })
+        let is_worth_moving = self.queues[side].len() <= self.pushed as usize;
+        if !self.is_simply_waiting() || self.last_search_failed || !is_worth_moving {
+            return None;
+        }
+        self.pushed = 0;
+        Some((side, std::mem::take(&mut self.queues[side])))
     }
 
+    /// Takes a side's next record. If the key is in step and the record equals the other side's oldest, the
+    /// record is matched without being stored.
     #[inline(always)]
     pub fn push<K: Clone>(
         &mut self,
         side: Side,
         record: impl Incoming<H>,
-        context: Context<'_, K, H, impl Values<H>>,
+        context: KeyContext<'_, K, H, impl ValueComparer<H>>,
     ) {
-        let is_in_step = matches!(self.stage, Stage::InStep);
+        let is_in_step = matches!(self.stage, SearchStage::InStep);
         self.pushed = self.pushed.saturating_add(1);
-        let is_settled = match self.queues[side.other()].front() {
+        let must_only_wait = match self.queues[side.other()].front() {
             Some(oldest) if is_in_step && record.equals(oldest) => {
-                context.book.matched_at_once(side.other(), oldest);
+                context.ledger.match_with_arriving(side.other(), oldest);
                 drop(self.pop(side.other()));
-                let Some(strays) = &mut self.strays else { return };
-                strays.pass_pair();
-                if context.has_ended[side.other()] || strays.has_passed_a_gap(context.book.rules.lookahead) {
+                let Some(unpaired) = &mut self.unpaired else { return };
+                unpaired.advance_past_pair();
+                if context.has_ended[side.other()]
+                    || unpaired.has_gap_beyond_lookahead(context.ledger.rules.lookahead)
+                {
                     self.advance(context);
                 }
                 return;
@@ -135,15 +157,15 @@ impl<H: Record> Sequence<H> {
             oldest => is_in_step && oldest.is_none() && !context.has_ended[side.other()],
         };
         let queue = &mut self.queues[side];
-        // With room made first, the record can be built where it will stay.
+        // Reserving first lets the record be built where it will be stored.
         queue.reserve(1);
-        context.book.hold(
+        context.ledger.hold(
             side,
             record,
             #[inline(always)]
             |record| queue.push_back(record),
         );
-        if !is_settled {
+        if !must_only_wait {
             self.advance(context);
         }
     }
@@ -151,175 +173,233 @@ impl<H: Record> Sequence<H> {
     #[inline(always)]
     fn pop(&mut self, side: Side) -> H {
         let queue = &mut self.queues[side];
-        if queue.capacity() > SMALL_QUEUE + 8 * queue.len() {
-            queue.shrink_to(SMALL_QUEUE / 2 + 2 * queue.len());
+        if queue.capacity() > SMALL_QUEUE_CAPACITY + 8 * queue.len() {
+            queue.shrink_to(SMALL_QUEUE_CAPACITY / 2 + 2 * queue.len());
         }
-        queue.pop_front().expect("the record was in view")
+        queue.pop_front().expect("callers pop only records that they have seen in the queue")
     }
 
-    /// Decides all that can be decided by now.
+    /// Makes every decision that the records so far allow.
     #[inline(never)]
-    pub fn advance<K: Clone>(&mut self, mut context: Context<'_, K, H, impl Values<H>>) {
+    pub fn advance<K: Clone>(&mut self, mut context: KeyContext<'_, K, H, impl ValueComparer<H>>) {
         let has_ended = context.has_ended;
         loop {
-            self.report_strays(&mut context);
+            self.report_due_gaps(&mut context);
             let has_in_view = |width| {
                 Side::BOTH.into_iter().all(|side| has_ended[side] || self.queues[side].len() >= width)
             };
             match (self.stage, self.queues[Side::Left].front(), self.queues[Side::Right].front()) {
-                (_, Some(_), None) if has_ended[Side::Right] => self.pass_after_end(Side::Left, &mut context),
-                (_, None, Some(_)) if has_ended[Side::Left] => self.pass_after_end(Side::Right, &mut context),
+                (_, Some(_), None) if has_ended[Side::Right] => {
+                    self.consume_after_end(Side::Left, &mut context)
+                }
+                (_, None, Some(_)) if has_ended[Side::Left] => {
+                    self.consume_after_end(Side::Right, &mut context)
+                }
                 (_, None, _) | (_, _, None) => break,
-                (Stage::InStep, Some(left), Some(right)) if context.values.are_equal(left, right) => {
-                    self.pass_pair(context.book);
+                (SearchStage::InStep, Some(left), Some(right)) if context.comparer.are_equal(left, right) => {
+                    self.consume_pair(context.ledger);
                 }
-                (Stage::InStep, ..) if context.book.rules.all => {
-                    let (run, widest) = run_and_widest_view(&context.book.rules);
-                    self.stage = Stage::OutOfStep(if self.is_lost { widest } else { run + 1 });
+                (SearchStage::InStep, ..) if context.ledger.rules.all => {
+                    let SearchLimits { run_length, widest } = search_limits(&context.ledger.rules);
+                    self.stage =
+                        SearchStage::OutOfStep(if self.last_search_failed { widest } else { run_length + 1 });
                 }
-                (Stage::InStep, ..) => {
+                (SearchStage::InStep, ..) => {
                     let [left, right] = Side::BOTH.map(|side| Some(self.pop(side)));
-                    context.book.unequal(context.key, left, right);
+                    context.ledger.report_unequal(context.key, left, right);
                 }
-                (Stage::BeforeOverlap(width), ..) if has_in_view(width) => {
+                (SearchStage::BeforeOverlap(width), ..) if has_in_view(width) => {
                     self.look_for_overlap(width, &mut context)
                 }
-                (Stage::OutOfStep(width), ..) if has_in_view(width) => {
-                    self.look_for_way_back(width, &mut context)
+                (SearchStage::OutOfStep(width), ..) if has_in_view(width) => {
+                    self.try_to_get_back_in_step(width, &mut context)
                 }
                 _ => break,
             }
         }
-        self.strays.take_if(|strays| strays.is_empty());
+        self.unpaired.take_if(|unpaired| unpaired.is_empty());
     }
 
-    /// Decides about a side's records whose positions are below `before`, from what has come so far.
+    /// Decides the outcome of the records of `side` whose positions are below `before`, from the records that
+    /// have come so far.
     pub fn expire<K: Clone>(
         &mut self,
         side: Side,
         before: u64,
-        mut context: Context<'_, K, H, impl Values<H>>,
+        mut context: KeyContext<'_, K, H, impl ValueComparer<H>>,
     ) {
         let is_overdue = |record: Option<&H>| record.is_some_and(|record| record.position() < before);
         while is_overdue(self.queues[side].front()) {
             if self.queues[side.other()].is_empty() {
-                self.pass_after_end(side, &mut context);
+                self.consume_after_end(side, &mut context);
                 continue;
             }
-            let view = View::new(&self.queues, context.values, run_and_widest_view(&context.book.rules).1);
-            self.follow(view.plan_to_end(), view.prints, &mut context);
-            self.advance(Context { book: &mut *context.book, ..context });
+            let widest = search_limits(&context.ledger.rules).widest;
+            let view = LookaheadView::new(&self.queues, context.comparer, widest);
+            self.apply_plan(view.plan_to_end(), view.fingerprints, &mut context);
+            self.advance(KeyContext { ledger: &mut *context.ledger, ..context });
         }
-        if let Some(strays) = self.strays.as_mut().filter(|strays| is_overdue(strays.oldest(side))) {
-            strays.report_due(Sides::new(true, true), context.key, context.book);
-            self.strays = None;
-        }
-    }
-
-    fn report_strays<K: Clone>(&mut self, context: &mut Context<'_, K, H, impl Values<H>>) {
-        if let Some(strays) = &mut self.strays {
-            let is_over = Sides::from_fn(|side| context.has_ended[side] && self.queues[side].is_empty());
-            strays.report_due(is_over, context.key, context.book);
+        if let Some(unpaired) = self.unpaired.as_mut().filter(|unpaired| is_overdue(unpaired.oldest(side))) {
+            unpaired.report_due_gaps(Sides::new(true, true), context.key, context.ledger);
+            self.unpaired = None;
         }
     }
 
-    fn pass_pair<K: Clone>(&mut self, book: &mut Book<K, H>) {
-        book.matched(&self.pop(Side::Left), &self.pop(Side::Right));
-        self.strays.iter_mut().for_each(|strays| strays.pass_pair());
+    fn report_due_gaps<K: Clone>(&mut self, context: &mut KeyContext<'_, K, H, impl ValueComparer<H>>) {
+        if let Some(unpaired) = &mut self.unpaired {
+            let is_exhausted = Sides::from_fn(|side| context.has_ended[side] && self.queues[side].is_empty());
+            unpaired.report_due_gaps(is_exhausted, context.key, context.ledger);
+        }
     }
 
-    /// Passes a record that comes after the other side's last.
-    fn pass_after_end<K: Clone>(&mut self, side: Side, context: &mut Context<'_, K, H, impl Values<H>>) {
-        let (Context { key, values, book, .. }, record) = (context, self.pop(side));
-        // What was captured after the overlap says nothing about a record that has changed within it.
-        let may_have_moved =
-            |strays: &&mut Box<Strays<H>>| book.rules.mode != Mode::Aligned || !strays.has_any(side);
-        let unmoved = match self.strays.as_mut().filter(may_have_moved) {
-            Some(strays) => strays.pass_stray(
-                (side, values.fingerprint(side, &record).value, record),
-                *key,
-                *values,
-                book,
-            ),
+    /// Matches the oldest records of the two sides, which must be equal.
+    fn consume_pair<K: Clone>(&mut self, ledger: &mut DiffLedger<K, H>) {
+        ledger.match_held(&self.pop(Side::Left), &self.pop(Side::Right));
+        if let Some(unpaired) = &mut self.unpaired {
+            unpaired.advance_past_pair();
+        }
+    }
+
+    /// Consumes the oldest record of `side`, which comes after the other side's last record. The record has
+    /// either moved, or is one-sided, or under [`Mode::Aligned`] is skipped.
+    fn consume_after_end<K: Clone>(
+        &mut self,
+        side: Side,
+        context: &mut KeyContext<'_, K, H, impl ValueComparer<H>>,
+    ) {
+        let KeyContext { key, comparer, ledger, .. } = context;
+        let record = self.pop(side);
+        // Under `Aligned`, if this side has unpaired records too, the other side's may have changed into
+        // those. A record from after the overlap is no evidence that they moved instead.
+        let may_have_moved = |unpaired: &&mut Box<UnpairedRecords<H>>| {
+            ledger.rules.mode != Mode::Aligned || !unpaired.has_any(side)
+        };
+        let unmoved = match self.unpaired.as_mut().filter(may_have_moved) {
+            Some(unpaired) => {
+                let fingerprint = comparer.fingerprint(side, &record).value;
+                unpaired.try_report_moved(
+                    UnpairedRecord { side, fingerprint, record },
+                    *key,
+                    *comparer,
+                    ledger,
+                )
+            }
             None => Some(record),
         };
-        match (unmoved, book.rules.mode) {
+        match (unmoved, ledger.rules.mode) {
             (None, _) => {}
-            (Some(record), Mode::Aligned) => book.set_aside(side, Aside::Skipped, record),
-            (Some(record), _) => book.only(key, side, record),
+            (Some(record), Mode::Aligned) => ledger.set_aside(side, SetAsideReason::Skipped, record),
+            (Some(record), _) => ledger.report_one_sided(key, side, record),
         }
     }
 
-    fn look_for_overlap<K: Clone>(&mut self, width: usize, context: &mut Context<'_, K, H, impl Values<H>>) {
-        let (prints, book) = (View::new(&self.queues, context.values, width).prints, &mut *context.book);
-        let (side, lead) = match find_overlap(&prints, width, book.rules.lookahead) {
-            Overlap::Unknown => return self.stage = Stage::BeforeOverlap(2 * width),
+    /// Searches `width` records of each side for the overlap. It either skips the records before the overlap,
+    /// or asks for a wider view.
+    fn look_for_overlap<K: Clone>(
+        &mut self,
+        width: usize,
+        context: &mut KeyContext<'_, K, H, impl ValueComparer<H>>,
+    ) {
+        let fingerprints = LookaheadView::new(&self.queues, context.comparer, width).fingerprints;
+        let ledger = &mut *context.ledger;
+        let (side, lead) = match find_overlap(&fingerprints, width, ledger.rules.lookahead) {
+            Overlap::Unknown => {
+                self.stage = SearchStage::BeforeOverlap(2 * width);
+                return;
+            }
             Overlap::None => {
-                book.doubts.keys_apart += 1;
-                (Side::Left, prints[Side::Left].len())
+                ledger.doubts.keys_apart += 1;
+                (Side::Left, fingerprints[Side::Left].len())
             }
             Overlap::After { side, lead, is_doubtful } => {
-                book.doubts.doubtful_overlaps += u64::from(is_doubtful);
+                ledger.doubts.doubtful_overlaps += u64::from(is_doubtful);
                 (side, lead)
             }
         };
-        (0..lead).for_each(|_| book.set_aside(side, Aside::Skipped, self.pop(side)));
-        self.stage = Stage::InStep;
+        for _ in 0..lead {
+            ledger.set_aside(side, SetAsideReason::Skipped, self.pop(side));
+        }
+        self.stage = SearchStage::InStep;
     }
 
-    fn look_for_way_back<K: Clone>(&mut self, width: usize, context: &mut Context<'_, K, H, impl Values<H>>) {
-        let (run, widest) = run_and_widest_view(&context.book.rules);
-        let view = View::new(&self.queues, context.values, width);
-        let to_run = view.plan_to_run(run);
-        self.is_lost = to_run.is_none();
+    /// Searches `width` records of each side for where the key gets back in step. It either consumes records,
+    /// or asks for a wider view.
+    fn try_to_get_back_in_step<K: Clone>(
+        &mut self,
+        width: usize,
+        context: &mut KeyContext<'_, K, H, impl ValueComparer<H>>,
+    ) {
+        let SearchLimits { run_length, widest } = search_limits(&context.ledger.rules);
+        let view = LookaheadView::new(&self.queues, context.comparer, width);
+        let to_run = view.plan_to_run(run_length);
+        self.last_search_failed = to_run.is_none();
         let plan = match to_run {
             Some(plan) => plan,
             None if view.lengths().iter().all(|&length| length < width) => view.plan_to_end(),
-            None if width < widest => return self.stage = Stage::OutOfStep(widest.min(2 * width)),
+            None if width < widest => {
+                self.stage = SearchStage::OutOfStep(widest.min(2 * width));
+                return;
+            }
             None => {
                 let plan = view.plan_without_run(widest / 2);
-                let is_in_vain = plan.pairs.is_empty() && view.lengths() == Sides::new(width, width);
-                context.book.doubts.lost_step += u64::from(is_in_vain);
+                let found_nothing = plan.pairs.is_empty() && view.lengths() == Sides::new(width, width);
+                context.ledger.doubts.lost_step += u64::from(found_nothing);
                 plan
             }
         };
-        self.follow(plan, view.prints, context);
+        self.apply_plan(plan, view.fingerprints, context);
     }
 
-    fn follow<K: Clone>(
+    /// Consumes the records that a plan covers: its pairs, and the gaps around them.
+    fn apply_plan<K: Clone>(
         &mut self,
-        Plan { pairs, end }: Plan,
-        prints: Sides<Vec<u64>>,
-        context: &mut Context<'_, K, H, impl Values<H>>,
+        MatchPlan { pairs, end }: MatchPlan,
+        fingerprints: Sides<Vec<u64>>,
+        context: &mut KeyContext<'_, K, H, impl ValueComparer<H>>,
     ) {
-        let mut from = Places::default();
+        let mut from = Offsets::default();
         for pair in pairs {
-            self.pass_gap(&prints, from, pair, context);
-            self.pass_pair(context.book);
-            self.report_strays(context);
-            from = after(pair);
+            self.consume_gap(&fingerprints, from, pair, context);
+            self.consume_pair(context.ledger);
+            self.report_due_gaps(context);
+            from = just_after(pair);
         }
-        self.pass_gap(&prints, from, end, context);
-        self.stage = Stage::InStep;
+        self.consume_gap(&fingerprints, from, end, context);
+        self.stage = SearchStage::InStep;
     }
 
-    fn pass_gap<K: Clone>(
+    /// Moves the records at the plan's offsets `from..to` from the queues to the unpaired records.
+    fn consume_gap<K: Clone>(
         &mut self,
-        prints: &Sides<Vec<u64>>,
-        from: Places,
-        to: Places,
-        context: &mut Context<'_, K, H, impl Values<H>>,
+        fingerprints: &Sides<Vec<u64>>,
+        from: Offsets,
+        to: Offsets,
+        context: &mut KeyContext<'_, K, H, impl ValueComparer<H>>,
     ) {
-        let mut strays = self.strays.take().unwrap_or_else(|| Box::new(Strays::new()));
-        let of_side = |side: Side| prints[side][from[side]..to[side]].iter().map(move |&print| (side, print));
-        let gap = Side::BOTH.into_iter().flat_map(of_side).map(|(side, print)| (side, print, self.pop(side)));
-        strays.pass_gap(gap, context.key, context.values, context.book);
-        self.strays = Some(strays);
+        let mut unpaired = self.unpaired.take().unwrap_or_else(|| Box::new(UnpairedRecords::new()));
+        let of_side = |side: Side| {
+            let in_gap = &fingerprints[side][from[side]..to[side]];
+            in_gap.iter().map(move |&fingerprint| (side, fingerprint))
+        };
+        let gap = Side::BOTH.into_iter().flat_map(of_side).map(|(side, fingerprint)| UnpairedRecord {
+            side,
+            fingerprint,
+            record: self.pop(side),
+        });
+        unpaired.add_gap(gap, context.key, context.comparer, context.ledger);
+        self.unpaired = Some(unpaired);
     }
 }
 
-/// How many equal records put a key back in step, and how many are in view at most.
-fn run_and_widest_view(rules: &DiffRules) -> (usize, usize) {
-    let run = RUN.min(rules.lookahead);
-    (run, rules.lookahead + run)
+/// The limits of a search for where a key gets back in step.
+struct SearchLimits {
+    /// How many equal records in a row put the key back in step.
+    run_length: usize,
+    /// How many records of each side are in view at most.
+    widest: usize,
+}
+
+fn search_limits(rules: &DiffRules) -> SearchLimits {
+    let run_length = RUN_LENGTH.min(rules.lookahead);
+    SearchLimits { run_length, widest: rules.lookahead + run_length }
 }
