@@ -1,10 +1,10 @@
 //! A join's totals, which account for every record and every row.
 
-use std::ops::{AddAssign, Index, IndexMut};
+use std::ops::AddAssign;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Delays, Kind};
+use super::{Delays, Kind, RowCounts};
 use crate::{Side, Sides};
 
 /// Where one side's records stand, after corrections. `read` is the sum of the other counts.
@@ -73,25 +73,6 @@ impl AddAssign for Ledger {
         self.rejected += other.rejected;
         self.filtered += other.filtered;
         self.open = self.open.wrapping_add(other.open);
-    }
-}
-
-/// How many rows were written, indexed by [`Kind`].
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct RowCounts([u64; Kind::ALL.len()]);
-
-impl Index<Kind> for RowCounts {
-    type Output = u64;
-
-    fn index(&self, kind: Kind) -> &u64 {
-        &self.0[kind as usize]
-    }
-}
-
-impl IndexMut<Kind> for RowCounts {
-    #[inline]
-    fn index_mut(&mut self, kind: Kind) -> &mut u64 {
-        &mut self.0[kind as usize]
     }
 }
 

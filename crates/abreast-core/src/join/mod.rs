@@ -5,21 +5,25 @@
 
 mod candidates;
 mod delays;
+mod kind;
 mod ledger;
 mod machine;
 mod open_records;
 mod record;
 mod row;
+mod row_counts;
 mod row_emitter;
 mod rules;
 mod saved;
 
 pub use delays::Delays;
-pub use ledger::{Ledger, RowCounts, Tally};
+pub use kind::Kind;
+pub use ledger::{Ledger, Tally};
 pub use machine::Machine;
 /// Another name for [`RowSink`].
 pub use record::RowSink as Rows;
 pub use record::{Arrival, Incoming, Record, RowSink};
-pub use row::{Kind, Row};
+pub use row::Row;
+pub use row_counts::RowCounts;
 pub use rules::{Cardinality, Rules, Window};
 pub use saved::{Admitted, Handle, Saved};
