@@ -18,6 +18,8 @@ mod slab;
 mod sort;
 mod time;
 mod watermark;
+#[cfg(test)]
+mod work_counter;
 
 pub use ids::Identity;
 pub use prefetch::prefetch;

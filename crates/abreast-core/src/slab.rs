@@ -142,6 +142,8 @@ impl<T> Index<Slot> for Slab<T> {
 
     #[inline(always)]
     fn index(&self, slot: Slot) -> &T {
+        #[cfg(test)]
+        crate::work_counter::count();
         self.pages[slot as usize / PAGE_SLOTS][slot as usize % PAGE_SLOTS]
             .as_ref()
             .expect("callers use a slot only until they remove its value")

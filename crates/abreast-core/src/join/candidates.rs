@@ -7,12 +7,10 @@
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
+use super::age::Age;
 use crate::Timestamp;
 use crate::hash_index::{BucketIndex, HashIndex};
 use crate::slab::{Slab, Slot};
-
-/// What decides which candidate is oldest or newest: its time, then its number in the order of taking effect.
-pub(super) type Age = (Timestamp, u64);
 
 /// The slots of one key's candidates, oldest first. It always has at least two.
 type CandidateTree = BTreeMap<Age, Slot>;
@@ -100,8 +98,12 @@ impl Candidates {
         choice: Choice,
         chosen: &mut Vec<Slot>,
     ) -> bool {
-        let ages = (*times.start(), 0)..=(*times.end(), u64::MAX);
-        let mut within = self.trees[tree].range(ages).map(|(_, &slot)| slot);
+        let ages = Age::new(*times.start(), 0)..=Age::new(*times.end(), u64::MAX);
+        let mut within = self.trees[tree].range(ages).map(|(_, &slot)| {
+            #[cfg(test)]
+            crate::work_counter::count();
+            slot
+        });
         match choice {
             Choice::Oldest => chosen.extend(within.next()),
             Choice::Newest => chosen.extend(within.next_back()),

@@ -3,8 +3,11 @@
 //! [`Machine`] is the state machine. The caller implements [`Record`] and [`Incoming`] for its own records,
 //! and [`RowSink`] to receive the rows.
 
+mod age;
 mod candidates;
 mod delays;
+#[cfg(test)]
+mod hot_key_tests;
 mod kind;
 mod ledger;
 mod machine;

@@ -7,7 +7,8 @@
 use std::cell::Cell;
 use std::ops::RangeInclusive;
 
-use super::candidates::{Age, Candidates, Choice};
+use super::age::Age;
+use super::candidates::{Candidates, Choice};
 use super::row_emitter::{LastRow, RowParticipant};
 use super::{Arrival, Incoming, Record};
 use crate::deadlines::{Deadline, DeadlineHandle, DeadlineQueue};
@@ -37,7 +38,7 @@ pub(super) struct OpenRecord<R> {
 impl<R: Record> OpenRecord<R> {
     #[inline(always)]
     pub fn age(&self) -> Age {
-        (self.time, self.order)
+        Age::new(self.time, self.order)
     }
 
     #[inline(always)]
@@ -135,7 +136,7 @@ impl<R: Record> OpenRecords<R> {
         let slot = self.slots.next_slot();
         if can_pair {
             let slots = &self.slots;
-            let age = (time, order);
+            let age = Age::new(time, order);
             self.candidates[side].insert(
                 hash,
                 slot,
