@@ -104,13 +104,9 @@ impl<R: Record> Machine<R> {
         self.emitter.tally.ledger[side].read += 1;
         let is_late = at > time && at > time + self.grace;
         // The id of a late record is checked, but is not remembered.
+        let id_expiry = || (!is_late).then(|| time + self.id_lifetime);
         if let Some((hash, identity)) = record.identity()
-            && self.ids[side].check_and_remember(
-                hash,
-                identity,
-                at,
-                (!is_late).then(|| time + self.id_lifetime),
-            )
+            && self.ids[side].check_and_remember(hash, identity, at, id_expiry())
         {
             let row = Row::single(Kind::Duplicate, side, record.view());
             return self.emitter.emit_and_count::<R>(turn, side, row, rows);
@@ -156,16 +152,12 @@ impl<R: Record> Machine<R> {
         pairing_deadline > at || (pairing_deadline == at && side == Side::Left)
     }
 
+    /// Holds an admitted record until its report time.
     #[inline(always)]
     fn keep_open(&mut self, arrival: Arrival, last_row: Option<LastRow>, record: impl Incoming<R>) -> Slot {
         let report_time = arrival.at.max(arrival.time + self.rules[arrival.side].report_offset);
-        let slot = self.open.insert_until_report(
-            arrival,
-            last_row,
-            record,
-            report_time,
-            self.can_pair_later(arrival),
-        );
+        let can_pair = self.can_pair_later(arrival);
+        let slot = self.open.insert_until_report(arrival, last_row, record, report_time, can_pair);
         self.update_peak_open();
         slot
     }
@@ -203,13 +195,8 @@ impl<R: Record> Machine<R> {
         if kept != NO_SLOT {
             let is_newer = self.open.slots[right].age() > self.open.slots[kept].age();
             let superseded = if is_newer { kept } else { right };
-            self.emitter.emit_single(
-                turn,
-                LastRow::Superseded,
-                Side::Right,
-                self.open.slots[superseded].participant(),
-                rows,
-            );
+            let participant = self.open.slots[superseded].participant();
+            self.emitter.emit_single(turn, LastRow::Superseded, Side::Right, participant, rows);
             self.open.remove(superseded);
             if !is_newer {
                 return;
@@ -217,12 +204,8 @@ impl<R: Record> Machine<R> {
         }
         self.open.slots[left].newest_right = right;
         if self.open.slots[left].is_due {
-            self.emitter.emit_pair(
-                turn,
-                self.open.slots[left].participant(),
-                self.open.slots[right].participant(),
-                rows,
-            );
+            let slots = &self.open.slots;
+            self.emitter.emit_pair(turn, slots[left].participant(), slots[right].participant(), rows);
         }
     }
 
@@ -233,6 +216,9 @@ impl<R: Record> Machine<R> {
         !self.open.may_have_deadline_before(clock) || self.process_deadlines(clock, rows)
     }
 
+    /// Takes the deadlines that are before `clock`, in order. At its report time, a record is written if it
+    /// is in no row yet. The record is then removed, unless it can still pair. Returns false if it paused
+    /// because `rows` was full.
     #[inline(never)]
     fn process_deadlines(&mut self, clock: Timestamp, rows: &mut impl RowSink<R>) -> bool {
         while !rows.is_full() {
@@ -241,12 +227,9 @@ impl<R: Record> Machine<R> {
             let OpenRecord { side, time, order, newest_right, is_due, .. } = *open;
             let turn = report_turn(deadline.due, order);
             if !is_due && newest_right != NO_SLOT {
-                self.emitter.emit_pair(
-                    turn,
-                    open.participant(),
-                    self.open.slots[newest_right].participant(),
-                    rows,
-                );
+                // Under `latest`, a left's pair is not written before the left's report time.
+                let right = &self.open.slots[newest_right];
+                self.emitter.emit_pair(turn, open.participant(), right.participant(), rows);
             } else if !is_due && open.last_row.get().is_none() {
                 self.emitter.tally.cut_short[side] += u64::from(deadline.due > self.input_end);
                 self.emitter.emit_single(turn, LastRow::unmatched(side), side, open.participant(), rows);
