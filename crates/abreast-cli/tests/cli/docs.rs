@@ -1,5 +1,6 @@
 //! Every `console` block of the README and the docs runs, and prints what it shows.
 
+use std::collections::BTreeSet;
 use std::fs;
 
 use crate::shell::{Shell, repository};
@@ -42,20 +43,46 @@ fn the_commands_print_what_the_pages_show() {
     assert!(ran >= 8, "only {ran} commands were found");
 }
 
+fn is_flag_character(character: char) -> bool {
+    character.is_ascii_alphanumeric() || character == '-'
+}
+
+/// The flags in `help` that begin no code span in `docs`. Only a whole flag counts, so `--idle` does not
+/// document `--id`. The `--left-` and `--right-` forms need no mention of their own.
+fn undocumented_flags<'a>(help: &'a str, docs: &str) -> BTreeSet<&'a str> {
+    let documented: BTreeSet<&str> = docs
+        .split('`')
+        .skip(1)
+        .filter_map(|after_backtick| after_backtick.split(|c| !is_flag_character(c)).next())
+        .collect();
+    help.split(|c| !is_flag_character(c))
+        .filter(|word| word.starts_with("--"))
+        .filter(|flag| !flag.starts_with("--left-") && !flag.starts_with("--right-"))
+        .filter(|flag| !documented.contains(flag))
+        .collect()
+}
+
 #[test]
 fn every_flag_is_in_the_docs() {
-    let (shell, all_pages) =
-        (Shell::with(&[]), pages().into_iter().map(|(_, page)| page).collect::<String>());
-    let help = shell
-        .run("abreast join --help; abreast diff --help; abreast profile --help")
+    let docs: String = pages().into_iter().map(|(_, page)| page).collect();
+    let help = Shell::with(&[])
+        .run("for command in join diff profile state; do abreast $command --help || exit; done")
         .exits(0)
         .says(&["Examples:", "Exit status:"])
         .stdout;
-    let flags =
-        help.split(|c: char| !c.is_ascii_lowercase() && c != '-').filter(|word| word.starts_with("--"));
-    for flag in flags.filter(|flag| !flag.starts_with("--left-") && !flag.starts_with("--right-")) {
-        assert!(all_pages.contains(&format!("`{flag}")), "{flag}");
-    }
+    assert_eq!(undocumented_flags(&help, &docs), BTreeSet::new());
+
+    // The check can fail on the real pages: `--idle` and `--id-for` stay in them, and must not count.
+    let without_id = docs.replace("`--id`", "").replace("`--id ", "");
+    assert_eq!(undocumented_flags(&help, &without_id), BTreeSet::from(["--id"]));
+}
+
+#[test]
+fn a_longer_flag_does_not_document_a_shorter_one() {
+    let help = "--id <FIELD>  --id-for <N>  --idle <DURATION>  --left-id <FIELD>";
+    assert_eq!(undocumented_flags(help, "`--idle 1m` and `--id-for`"), BTreeSet::from(["--id"]));
+    assert_eq!(undocumented_flags(help, "`--id=n`"), BTreeSet::from(["--id-for", "--idle"]));
+    assert_eq!(undocumented_flags(help, "`--id`, `--id-for N` and `--idle`"), BTreeSet::new());
 }
 
 #[test]
