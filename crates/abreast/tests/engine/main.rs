@@ -15,3 +15,4 @@ mod join_story;
 mod join_typed;
 mod memory;
 mod profile;
+mod pushed;
