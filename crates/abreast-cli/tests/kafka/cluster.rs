@@ -54,6 +54,13 @@ impl Cluster {
         Cluster::at(mock.bootstrap_servers(), Some(mock))
     }
 
+    /// A mock whose topics and groups have exactly the names that the test gives them.
+    pub fn mock_without_prefix() -> Cluster {
+        let mut cluster = Cluster::mock();
+        cluster.prefix.clear();
+        cluster
+    }
+
     pub fn any() -> Cluster {
         given().map_or_else(Cluster::mock, |brokers| Cluster::at(brokers, None))
     }

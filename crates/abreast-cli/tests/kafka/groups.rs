@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::cluster::Cluster;
 use crate::running::{Running, told};
-use crate::shell::{FLAGS, Shell, repository};
+use crate::shell::{FLAGS, Shell};
 use crate::workload::{RULES, Workload, assert_delivered, read_by};
 
 /// A new place in the bucket for tests. Its endpoint and credentials must be stated, so that none is looked for.
@@ -221,19 +221,6 @@ pub fn a_worker_that_is_stopped_at_once_has_read_nothing() {
     worker.until(|| shell.path("state/group.json").exists());
     assert_eq!(worker.stop().exits(3).rows()[0]["reason"], "stopped");
     shell.run("abreast state state").fails_with(&["no checkpoint yet"]);
-}
-
-/// The fixture was made by the release that brought in its format, and is never made again.
-pub fn a_state_of_format_2_opens_whole() {
-    let (shell, fixture) =
-        (Shell::with(&[]), repository().join("crates/abreast-cli/tests/fixtures/state-2/group"));
-    shell.run(&format!("cp -r {}/. .", fixture.display())).exits(0);
-    let [listed, known] =
-        ["abreast state state --json", "cat listed.jsonl"].map(|command| shell.run(command).exits(0).rows());
-    assert_eq!((listed.len(), known.len()), (7, 7));
-    for (listed, known) in listed.iter().zip(known) {
-        known.as_object().unwrap().iter().for_each(|(member, value)| assert_eq!(&listed[member], value));
-    }
 }
 
 pub fn a_wrong_field_can_be_put_right() {

@@ -19,6 +19,7 @@ mod refusals;
 mod running;
 #[path = "../cli/shell.rs"]
 mod shell;
+mod stored_states;
 mod workload;
 
 use libtest_mimic::{Arguments, Trial};
@@ -67,9 +68,11 @@ fn main() -> std::process::ExitCode {
         Nothing groups::topics_that_place_keys_differently_get_a_warning,
         Nothing groups::a_diff_is_shared_out_too,
         Nothing groups::a_worker_that_is_stopped_at_once_has_read_nothing,
-        Nothing groups::a_state_of_format_2_opens_whole,
         Nothing groups::a_wrong_field_can_be_put_right,
         Cluster groups::new_partitions_are_read_whole_until_the_job_has_ended,
+        Nothing stored_states::a_state_of_format_2_is_listed_in_full,
+        Nothing stored_states::a_worker_resumes_a_state_of_format_2,
+        Nothing stored_states::a_worker_resumes_when_only_one_task_has_a_new_checkpoint,
         Nothing delivery::a_commit_outlasts_an_outage_and_can_be_stopped_in_one,
         Cluster delivery::a_zombie_whose_transaction_has_expired_does_not_take_the_job_back,
         Cluster following::a_topic_that_is_deleted_is_trouble,
