@@ -48,6 +48,10 @@ mod sealed {
 
         fn parts(&mut self) -> Parts<'_>;
 
+        /// A copy that reports to the same [`Progress`](abreast::Progress), and is stopped by it. Use this in place of
+        /// `clone`, which does not promise that.
+        fn clone_sharing_progress(&self) -> Self;
+
         fn publish(&self, publisher: &dyn Publisher) -> Result<Self::Found, Error>;
 
         fn placement(&self) -> Placement;
@@ -82,6 +86,12 @@ impl sealed::Job for JoinJob {
             has_timer: self.idle.is_some(),
             stops_at_proof: false,
         }
+    }
+
+    fn clone_sharing_progress(&self) -> Self {
+        let mut copy = self.clone();
+        copy.resources.progress = self.resources.progress.clone();
+        copy
     }
 
     fn publish(&self, publisher: &dyn Publisher) -> Result<Summary, Error> {
@@ -129,6 +139,12 @@ impl sealed::Job for DiffJob {
             has_timer: self.max_lag.is_some(),
             stops_at_proof: !self.rules.all,
         }
+    }
+
+    fn clone_sharing_progress(&self) -> Self {
+        let mut copy = self.clone();
+        copy.resources.progress = self.resources.progress.clone();
+        copy
     }
 
     fn publish(&self, publisher: &dyn Publisher) -> Result<Verdict, Error> {

@@ -100,7 +100,7 @@ impl Kafka {
         job: &J,
         otherwise: impl Fn(&J) -> Result<J::Outcome, Error> + Sync,
     ) -> Result<J::Outcome, Error> {
-        let mut job = job.clone();
+        let mut job = job.clone_sharing_progress();
         if let Some(name) = &self.group {
             group::check(name, self.sources(), job.parts())?;
         }

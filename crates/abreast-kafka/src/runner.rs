@@ -97,9 +97,10 @@ impl<'a, J: Job> Runner<'a, J> {
 
     /// Runs a job that is no task. If an outage outlasts its transaction, it goes back to its last checkpoint.
     pub fn run_alone(&self, job: &J) -> Result<J::Outcome> {
-        let (mut limit, progress) = (Some(FIRST_START), job.clone().parts().resources.progress.clone());
+        let (mut limit, progress) =
+            (Some(FIRST_START), job.clone_sharing_progress().parts().resources.progress.clone());
         loop {
-            match self.attempt(job.clone(), None, limit.take(), |_| {}) {
+            match self.attempt(job.clone_sharing_progress(), None, limit.take(), |_| {}) {
                 Err(Failure { error, setback: Some(Setback::Expired) }) if !progress.is_stopping() => {
                     progress.notify(format!("{error}; the job goes on from its last checkpoint"));
                 }

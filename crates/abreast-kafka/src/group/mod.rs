@@ -62,7 +62,7 @@ pub(crate) fn work<J: Job>(
     runner: &Runner<'_, J>,
 ) -> Result<J::Outcome> {
     let ([count, right], location, mut template) =
-        (counts(topics), runner.state.as_ref().expect("it has been checked"), job.clone());
+        (counts(topics), runner.state.as_ref().expect("it has been checked"), job.clone_sharing_progress());
     if count != right {
         return Err(unequal(topics));
     }

@@ -59,7 +59,7 @@ impl<J: Job> Worker<'_, '_, J> {
         membership: Membership,
         count: u32,
     ) -> Result<Vec<String>> {
-        let mut job = template.clone();
+        let mut job = template.clone_sharing_progress();
         let parts = job.parts();
         let worked = thread::scope(|scope| {
             let (assigned, running, ended, warnings) = Default::default();
@@ -188,7 +188,8 @@ impl<J: Job> Worker<'_, '_, J> {
                 self.assigned.remove(&task);
                 continue;
             }
-            let (mut job, runner, membership) = (self.template.clone(), self.runner, self.membership.clone());
+            let (mut job, runner, membership) =
+                (self.template.clone_sharing_progress(), self.runner, self.membership.clone());
             let mut parts = job.parts();
             Side::BOTH.into_iter().for_each(|side| {
                 parts.inputs[side].topic =
