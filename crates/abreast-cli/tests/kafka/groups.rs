@@ -237,6 +237,26 @@ pub fn a_wrong_field_can_be_put_right() {
     shell.run(&join).exits(0).says(&["1,000  1,000"]);
 }
 
+pub fn a_side_whose_records_are_all_filtered_or_rejected_fails_in_a_group_too() {
+    let shell = Shell::with(&[]);
+    let cluster = Cluster::any();
+    let left = cluster.topic("left", 2);
+    let right = cluster.topic("right", 2);
+    let filtered = r#"{"type":"refund","k":"A","t":1}"#;
+    let rejected = r#"{"type":"order","k":"B","t":"soon"}"#;
+    // Only one of the two tasks sees a record that passes the filter.
+    left.send(0, [filtered]);
+    left.send(1, [filtered, rejected]);
+    right.events(0, "A@2");
+    right.events(1, "B@2");
+
+    let join = format!("{left} {right} --disorder 0 --left-where type=order");
+    shell.join(&join).fails_with(&["left record was rejected"]);
+    shell
+        .join(&format!("{join} {} --state state", cluster.group("workers")))
+        .fails_with(&["left record was rejected"]);
+}
+
 pub fn new_partitions_are_read_whole_until_the_job_has_ended() {
     let (shell, cluster) = (Shell::with(&[]), Cluster::any());
     let topic = cluster.topic("topic", 1);

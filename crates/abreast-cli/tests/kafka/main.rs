@@ -69,6 +69,7 @@ fn main() -> std::process::ExitCode {
         Nothing groups::a_diff_is_shared_out_too,
         Nothing groups::a_worker_that_is_stopped_at_once_has_read_nothing,
         Nothing groups::a_wrong_field_can_be_put_right,
+        Nothing groups::a_side_whose_records_are_all_filtered_or_rejected_fails_in_a_group_too,
         Cluster groups::new_partitions_are_read_whole_until_the_job_has_ended,
         Nothing stored_states::a_state_of_format_2_is_listed_in_full,
         Nothing stored_states::a_worker_resumes_a_state_of_format_2,
