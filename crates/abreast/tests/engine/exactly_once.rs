@@ -45,10 +45,10 @@ struct Crash {
 
 /// How the visible rows differ from those of an unbroken run.
 #[derive(Debug, PartialEq, Eq)]
-enum Violation {
-    RepeatedRow,
-    LostRow,
-    UnexpectedRow,
+enum RowViolation {
+    Repeated,
+    Lost,
+    Unexpected,
 }
 
 /// A job with its messages.
@@ -181,7 +181,7 @@ impl CrashTest {
     }
 
     /// Makes one attempt for each crash, and a last one without a fault. Returns how many of the faults struck.
-    fn run(&self, atomicity: Atomicity, crashes: &[Crash]) -> Result<usize, Violation> {
+    fn run(&self, atomicity: Atomicity, crashes: &[Crash]) -> Result<usize, RowViolation> {
         let topics = self.workload.topics();
         let release_batch = {
             let topics = topics.clone();
@@ -229,15 +229,15 @@ impl CrashTest {
         Ok(faults_struck)
     }
 
-    fn check_rows(&self, visible: Vec<PublishedRow>) -> Result<(), Violation> {
+    fn check_rows(&self, visible: Vec<PublishedRow>) -> Result<(), RowViolation> {
         let count = visible.len();
         let distinct = BTreeSet::from_iter(visible);
         if distinct.len() < count {
-            Err(Violation::RepeatedRow)
+            Err(RowViolation::Repeated)
         } else if !distinct.is_subset(&self.expected_rows) {
-            Err(Violation::UnexpectedRow)
+            Err(RowViolation::Unexpected)
         } else if distinct != self.expected_rows {
-            Err(Violation::LostRow)
+            Err(RowViolation::Lost)
         } else {
             Ok(())
         }
@@ -250,7 +250,7 @@ impl CrashTest {
         atomicity: Atomicity,
         step: Step,
         effect: FaultEffect,
-    ) -> Result<usize, (Crash, Violation)> {
+    ) -> Result<usize, (Crash, RowViolation)> {
         let mut passes = 0;
         loop {
             let crash = Crash { fault: Fault { step, passes, effect }, loses_directory: passes % 2 == 1 };
@@ -322,7 +322,7 @@ fn the_crash_test_notices_a_commit_that_is_not_atomic() {
     for command in [Command::Join, Command::DiffAll] {
         let test = CrashTest::new(Workload::new(command, 1));
         for (atomicity, expected) in
-            [(Atomicity::RowsFirst, Violation::RepeatedRow), (Atomicity::CheckpointFirst, Violation::LostRow)]
+            [(Atomicity::RowsFirst, RowViolation::Repeated), (Atomicity::CheckpointFirst, RowViolation::Lost)]
         {
             let outcome = test.crash_at_each_pass(atomicity, Step::BeforeCommit, FaultEffect::Error);
             assert_eq!(outcome.map_err(|(_, violation)| violation), Err(expected), "{command:?}");
