@@ -1,6 +1,9 @@
-//! Reads topics to their ends with bare consumers, and does nothing else: the benchmark's yardstick.
+//! Reads topics to their ends with plain consumers, and does nothing with the messages. The Kafka benchmark compares
+//! abreast against this baseline.
 //!
-//! `drain BROKERS TOPIC[,TOPIC]… [NAME=VALUE…]`, with a consumer and a thread for each list.
+//! Usage: `drain BROKERS TOPIC[,TOPIC]… [NAME=VALUE…]`
+//!
+//! Each comma-separated list of topics gets its own consumer and thread. `NAME=VALUE` sets a librdkafka property.
 
 use std::time::Duration;
 
@@ -8,48 +11,53 @@ use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, KafkaResult};
 use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
-/// Returns how many messages they have.
+/// Reads a comma-separated list of topics, and returns how many messages they have.
 fn drain(config: &ClientConfig, topics: &str) -> KafkaResult<u64> {
     let consumer: BaseConsumer = config.create()?;
     let mut partitions = TopicPartitionList::new();
     for topic in topics.split(',') {
-        for partition in consumer.fetch_metadata(Some(topic), PATIENCE)?.topics()[0].partitions() {
+        for partition in consumer.fetch_metadata(Some(topic), TIMEOUT)?.topics()[0].partitions() {
             partitions.add_partition_offset(topic, partition.id(), Offset::Beginning)?;
         }
     }
     consumer.assign(&partitions)?;
-    let (mut messages, mut unfinished) = (0, partitions.count());
-    while unfinished > 0 {
-        match consumer.poll(PATIENCE).ok_or(KafkaError::NoMessageReceived)? {
-            Ok(_) => messages += 1,
-            Err(KafkaError::PartitionEOF(_)) => unfinished -= 1,
+    let mut message_count = 0;
+    let mut unfinished_partitions = partitions.count();
+    while unfinished_partitions > 0 {
+        match consumer.poll(TIMEOUT).ok_or(KafkaError::NoMessageReceived)? {
+            Ok(_) => message_count += 1,
+            Err(KafkaError::PartitionEOF(_)) => unfinished_partitions -= 1,
             Err(error) => return Err(error),
         }
     }
-    // Closing it is no part of reading.
+    // The consumer is not closed, so that the benchmark times only the reading.
     std::mem::forget(consumer);
-    Ok(messages)
+    Ok(message_count)
 }
 
 fn main() -> KafkaResult<()> {
-    let (mut arguments, mut config) = (std::env::args().skip(1), ClientConfig::new());
+    let mut arguments = std::env::args().skip(1);
+    let brokers = arguments.next().expect("the first argument must name the brokers");
+    let mut config = ClientConfig::new();
     config
-        .set("bootstrap.servers", arguments.next().expect("the brokers come first"))
-        .set("group.id", "drain");
-    config.set("enable.auto.commit", "false").set("enable.partition.eof", "true");
-    let (properties, topics): (Vec<_>, Vec<_>) = arguments.partition(|argument| argument.contains('='));
-    config.extend(
-        properties
-            .iter()
-            .filter_map(|each| each.split_once('='))
-            .map(|(name, value)| (name.into(), value.into())),
-    );
-    let messages: KafkaResult<u64> = std::thread::scope(|scope| {
-        let threads = Vec::from_iter(topics.iter().map(|topic| scope.spawn(|| drain(&config, topic))));
-        threads.into_iter().map(|thread| thread.join().expect("it does not panic")).sum()
+        .set("bootstrap.servers", brokers)
+        .set("group.id", "drain")
+        .set("enable.auto.commit", "false")
+        .set("enable.partition.eof", "true");
+    let mut topic_lists = Vec::new();
+    for argument in arguments {
+        if let Some((name, value)) = argument.split_once('=') {
+            config.set(name, value);
+        } else {
+            topic_lists.push(argument);
+        }
+    }
+    let message_count: KafkaResult<u64> = std::thread::scope(|scope| {
+        let threads = Vec::from_iter(topic_lists.iter().map(|topics| scope.spawn(|| drain(&config, topics))));
+        threads.into_iter().map(|thread| thread.join().expect("`drain` returns its errors")).sum()
     });
-    println!("messages: {}", messages?);
+    println!("messages: {}", message_count?);
     Ok(())
 }

@@ -1,6 +1,7 @@
-//! `kafka://HOST:PORT[,HOST:PORT]/TOPIC`
+//! Parses and prints addresses of the form `kafka://HOST:PORT[,HOST:PORT]/TOPIC[/PARTITION]`.
 
 use std::fmt;
+use std::net::Ipv6Addr;
 use std::str::FromStr;
 
 use abreast::InvalidValue;
@@ -8,43 +9,53 @@ use abreast::InvalidValue;
 const SCHEME: &str = "kafka://";
 const DEFAULT_PORT: u16 = 9092;
 
-/// Kafka's limit.
+/// Kafka's limit on the length of a topic's name.
 const MAX_NAME_BYTES: usize = 249;
 
-/// Some brokers of a cluster, and a topic there. With `/NUMBER` after it, only that partition.
+/// The bootstrap brokers of a cluster and a topic in it, such as `kafka://a:9092,b:9092/orders`.
+///
+/// An address that ends in a number, such as `kafka://a:9092/orders/3`, names only that partition.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Address {
+    /// Each broker as `HOST:PORT`, with commas between them.
     pub(crate) brokers: String,
     pub(crate) topic: String,
     pub(crate) partition: Option<u32>,
 }
 
 impl Address {
-    pub(crate) fn of_partition(&self, partition: u32) -> Address {
+    pub(crate) fn with_partition(&self, partition: u32) -> Address {
         Address { partition: Some(partition), ..self.clone() }
     }
 }
 
-/// Whether it can be the name of a topic.
-pub(crate) fn is_name(name: &str) -> bool {
+/// Whether Kafka allows this as the name of a topic. Groups and hosts are held to the same rule.
+pub(crate) fn is_valid_name(name: &str) -> bool {
     (1..=MAX_NAME_BYTES).contains(&name.len())
         && !matches!(name, "." | "..")
         && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte))
 }
 
-fn broker(text: &str) -> Option<String> {
-    let (host, port) = match text.rsplit_once(':').filter(|_| !text.ends_with(']')) {
-        Some((host, port)) => (host, port.parse().ok().filter(|&port| port > 0)?),
-        None => (text, DEFAULT_PORT),
+/// Parses `HOST` or `HOST:PORT`, and returns `HOST:PORT`. An IPv6 host is in brackets, as in `[::1]`.
+fn parse_broker(text: &str) -> Option<String> {
+    let (host, port) = match text.rsplit_once(':') {
+        Some((host, port)) if !text.ends_with(']') => (host, port.parse().ok().filter(|&port| port > 0)?),
+        _ => (text, DEFAULT_PORT),
     };
-    let is_ipv6 = || Some(host.strip_prefix('[')?.strip_suffix(']')?.parse::<std::net::Ipv6Addr>().is_ok());
-    (is_name(host) || is_ipv6() == Some(true)).then(|| format!("{host}:{port}"))
+    let in_brackets = host.strip_prefix('[').and_then(|rest| rest.strip_suffix(']'));
+    let is_ipv6 = in_brackets.is_some_and(|address| address.parse::<Ipv6Addr>().is_ok());
+    (is_valid_name(host) || is_ipv6).then(|| format!("{host}:{port}"))
+}
+
+/// Parses a partition's number, which Kafka stores in a signed 32-bit integer.
+fn parse_partition(text: &str) -> Option<u32> {
+    text.parse::<i32>().ok()?.try_into().ok()
 }
 
 impl FromStr for Address {
     type Err = InvalidValue;
 
-    /// A message never quotes the text, which may have a password.
+    /// The error never quotes the text, because the text may contain a password.
     fn from_str(text: &str) -> Result<Self, InvalidValue> {
         let invalid = |problem: &str| {
             InvalidValue::new(format!("{problem}; the form is kafka://HOST:PORT[,HOST:PORT]/TOPIC"))
@@ -57,26 +68,30 @@ impl FromStr for Address {
             return Err(invalid("an address takes no credentials or properties, which go in -X NAME=VALUE"));
         }
         let mut parts = rest.trim_end_matches('/').splitn(3, '/');
-        let brokers: Option<Vec<String>> = parts.next().unwrap_or_default().split(',').map(broker).collect();
+        let brokers: Option<Vec<String>> =
+            parts.next().unwrap_or_default().split(',').map(parse_broker).collect();
         let brokers = brokers.ok_or_else(|| invalid("a broker is not HOST:PORT"))?.join(",");
         let topic = parts.next().ok_or_else(|| invalid("the topic is missing"))?.to_owned();
-        if !is_name(&topic) {
+        if !is_valid_name(&topic) {
             return Err(invalid(
                 "a topic's name has up to 249 letters, digits, dots, dashes and underscores",
             ));
         }
-        let partition =
-            parts.next().map(|number| number.parse::<i32>().ok().and_then(|number| number.try_into().ok()));
-        let partition = partition
-            .map(|number| number.ok_or_else(|| invalid("only a partition's number can follow the topic")));
-        Ok(Address { brokers, topic, partition: partition.transpose()? })
+        let partition = match parts.next().map(parse_partition) {
+            Some(None) => return Err(invalid("only a partition's number can follow the topic")),
+            parsed => parsed.flatten(),
+        };
+        Ok(Address { brokers, topic, partition })
     }
 }
 
 impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{SCHEME}{}/{}", self.brokers, self.topic)?;
-        self.partition.map_or(Ok(()), |number| write!(f, "/{number}"))
+        if let Some(partition) = self.partition {
+            write!(f, "/{partition}")?;
+        }
+        Ok(())
     }
 }
 
@@ -85,7 +100,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn addresses_are_read_or_refused() {
+    fn addresses_are_parsed_or_refused() {
         for (text, expected) in [
             ("kafka://a:1,b/t.x", "kafka://a:1,b:9092/t.x"),
             ("KAFKA://[::1]:9/t/", "kafka://[::1]:9/t"),
@@ -98,10 +113,11 @@ mod tests {
             ("kafka://a/t/-1", "only a partition's number"),
             ("kafka://me:hunter2@a/t", "an address takes no credentials"),
         ] {
-            let read = text
-                .parse::<Address>()
-                .map_or_else(|invalid| invalid.to_string(), |address| address.to_string());
-            assert!(read.starts_with(expected) && !read.contains("hunter2"), "{text}: {read}");
+            let printed = match text.parse::<Address>() {
+                Ok(address) => address.to_string(),
+                Err(invalid) => invalid.to_string(),
+            };
+            assert!(printed.starts_with(expected) && !printed.contains("hunter2"), "{text}: {printed}");
         }
     }
 }

@@ -1,15 +1,16 @@
-//! What a join and a diff have in common, as far as Kafka goes.
+//! One interface to a join and a diff, so that the rest of the crate is written once for both.
 
 use std::path::PathBuf;
 
 use abreast::connect::{Placement, Publisher, settings_of_diff, settings_of_join};
 use abreast::{
-    DiffJob, Error, Input, JoinJob, Kind, Live, Reason, Resources, Sides, State, Summary, Tasks, Verdict,
+    DiffJob, Error, Input, JoinJob, Kind, Live, Progress, Reason, Resources, Sides, State, Summary, Tasks,
+    Verdict,
 };
 
 /// A [`JoinJob`] or a [`DiffJob`].
-pub trait Job: sealed::Job<Found = Self::Outcome> {
-    /// Its [`Summary`] or its [`Verdict`].
+pub trait Job: sealed::SealedJob<SummaryOrVerdict = Self::Outcome> {
+    /// What the job returns: a [`Summary`] for a join, and a [`Verdict`] for a diff.
     type Outcome: Send;
 }
 
@@ -21,61 +22,79 @@ impl Job for DiffJob {
     type Outcome = Verdict;
 }
 
-pub(crate) use sealed::Parts;
+pub(crate) use sealed::JobParts;
 
 mod sealed {
     use super::*;
 
-    pub struct Parts<'a> {
+    /// The fields that both kinds of job have, and the facts about a job that this crate acts on.
+    pub struct JobParts<'a> {
         pub inputs: Sides<&'a mut Input>,
         pub state: &'a mut Option<State>,
         pub live: &'a mut Live,
         pub resources: &'a mut Resources,
-        /// Written once, about all of the job.
+        /// The field for `--summary`, which only a join has. A worker writes that file once, about all tasks.
         pub summary_file: Option<&'a mut Option<PathBuf>>,
         pub has_report: bool,
+        /// Whether both sides name key fields. A diff may have none.
         pub has_key: bool,
-        /// Whether it has a flag that goes by the wall clock.
-        pub has_timer: bool,
+        /// Whether the job has `--idle` or `--max-lag`, whose decisions depend on the wall clock.
+        pub uses_wall_clock: bool,
+        /// Whether the job is a diff without `--all`, which ends at the first difference.
         pub stops_at_proof: bool,
     }
 
-    pub trait Job: Clone + Send + Sync {
-        type Found;
+    pub trait SealedJob: Clone + Send + Sync {
+        /// The same type as [`Job::Outcome`], which a supertrait cannot name.
+        type SummaryOrVerdict;
 
-        /// A kind of row that it always has a topic for.
-        fn first_kind() -> &'static str;
+        /// The name of the command: `join` or `diff`.
+        const COMMAND: &'static str;
 
-        fn parts(&mut self) -> Parts<'_>;
+        /// A kind of row that has an output topic whatever the job's flags are.
+        fn kind_with_a_topic() -> &'static str;
 
-        /// A copy that reports to the same [`Progress`](abreast::Progress), and is stopped by it. Use this in place of
-        /// `clone`, which does not promise that.
-        fn clone_sharing_progress(&self) -> Self;
+        fn parts(&mut self) -> JobParts<'_>;
 
-        fn publish(&self, publisher: &dyn Publisher) -> Result<Self::Found, Error>;
+        fn progress(&self) -> &Progress;
 
+        /// A copy that reports to the same [`Progress`], and is stopped by it. Use this in place of `clone`, which
+        /// does not promise that.
+        fn clone_sharing_progress(&self) -> Self {
+            let mut copy = self.clone();
+            copy.parts().resources.progress = self.progress().clone();
+            copy
+        }
+
+        /// Runs the job, and sends its rows to the publisher.
+        fn publish(&self, publisher: &dyn Publisher) -> Result<Self::SummaryOrVerdict, Error>;
+
+        /// An empty record of which partitions the job's keys have been seen in.
         fn placement(&self) -> Placement;
 
-        /// Its command, and the flags that bear on its rows.
-        fn settings(&self) -> (&'static str, Vec<String>);
+        /// The flags that affect the job's rows, each with its value. All workers of a group must agree on them.
+        fn flags_affecting_rows(&self) -> Vec<String>;
 
-        fn outcome_of(&self, tasks: Option<&Tasks>) -> Result<Self::Found, Error>;
+        /// The outcome of a whole group, from the checkpoints of its tasks. `tasks` is `None` if no task has one.
+        fn outcome_of_tasks(&self, tasks: Option<&Tasks>) -> Result<Self::SummaryOrVerdict, Error>;
 
-        fn warnings(outcome: &mut Self::Found) -> &mut Vec<String>;
+        fn warnings_mut(outcome: &mut Self::SummaryOrVerdict) -> &mut Vec<String>;
 
-        fn to_json(outcome: &Self::Found) -> String;
+        fn outcome_to_json(outcome: &Self::SummaryOrVerdict) -> String;
     }
 }
 
-impl sealed::Job for JoinJob {
-    type Found = Summary;
+impl sealed::SealedJob for JoinJob {
+    type SummaryOrVerdict = Summary;
 
-    fn first_kind() -> &'static str {
+    const COMMAND: &'static str = "join";
+
+    fn kind_with_a_topic() -> &'static str {
         Kind::Matched.name()
     }
 
-    fn parts(&mut self) -> Parts<'_> {
-        Parts {
+    fn parts(&mut self) -> JobParts<'_> {
+        JobParts {
             inputs: self.sides.as_mut().map(|side| &mut side.input),
             state: &mut self.state,
             live: &mut self.live,
@@ -83,15 +102,13 @@ impl sealed::Job for JoinJob {
             summary_file: Some(&mut self.summary_file),
             has_report: self.report.is_some(),
             has_key: true,
-            has_timer: self.idle.is_some(),
+            uses_wall_clock: self.idle.is_some(),
             stops_at_proof: false,
         }
     }
 
-    fn clone_sharing_progress(&self) -> Self {
-        let mut copy = self.clone();
-        copy.resources.progress = self.resources.progress.clone();
-        copy
+    fn progress(&self) -> &Progress {
+        &self.resources.progress
     }
 
     fn publish(&self, publisher: &dyn Publisher) -> Result<Summary, Error> {
@@ -102,33 +119,35 @@ impl sealed::Job for JoinJob {
         Placement::of_join(self)
     }
 
-    fn settings(&self) -> (&'static str, Vec<String>) {
-        ("join", settings_of_join(self))
+    fn flags_affecting_rows(&self) -> Vec<String> {
+        settings_of_join(self)
     }
 
-    fn outcome_of(&self, tasks: Option<&Tasks>) -> Result<Summary, Error> {
+    fn outcome_of_tasks(&self, tasks: Option<&Tasks>) -> Result<Summary, Error> {
         Tasks::summary(tasks, self)
     }
 
-    fn warnings(summary: &mut Summary) -> &mut Vec<String> {
+    fn warnings_mut(summary: &mut Summary) -> &mut Vec<String> {
         &mut summary.warnings
     }
 
-    fn to_json(summary: &Summary) -> String {
+    fn outcome_to_json(summary: &Summary) -> String {
         summary.to_json()
     }
 }
 
-impl sealed::Job for DiffJob {
-    type Found = Verdict;
+impl sealed::SealedJob for DiffJob {
+    type SummaryOrVerdict = Verdict;
 
-    fn first_kind() -> &'static str {
+    const COMMAND: &'static str = "diff";
+
+    fn kind_with_a_topic() -> &'static str {
         Reason::KINDS[0].name()
     }
 
-    fn parts(&mut self) -> Parts<'_> {
+    fn parts(&mut self) -> JobParts<'_> {
         let has_key = self.sides.iter().all(|side| !side.key.is_empty());
-        Parts {
+        JobParts {
             inputs: self.sides.as_mut().map(|side| &mut side.input),
             state: &mut self.state,
             live: &mut self.live,
@@ -136,15 +155,13 @@ impl sealed::Job for DiffJob {
             summary_file: None,
             has_report: self.report.is_some(),
             has_key,
-            has_timer: self.max_lag.is_some(),
+            uses_wall_clock: self.max_lag.is_some(),
             stops_at_proof: !self.rules.all,
         }
     }
 
-    fn clone_sharing_progress(&self) -> Self {
-        let mut copy = self.clone();
-        copy.resources.progress = self.resources.progress.clone();
-        copy
+    fn progress(&self) -> &Progress {
+        &self.resources.progress
     }
 
     fn publish(&self, publisher: &dyn Publisher) -> Result<Verdict, Error> {
@@ -155,19 +172,19 @@ impl sealed::Job for DiffJob {
         Placement::of_diff(self)
     }
 
-    fn settings(&self) -> (&'static str, Vec<String>) {
-        ("diff", settings_of_diff(self))
+    fn flags_affecting_rows(&self) -> Vec<String> {
+        settings_of_diff(self)
     }
 
-    fn outcome_of(&self, tasks: Option<&Tasks>) -> Result<Verdict, Error> {
+    fn outcome_of_tasks(&self, tasks: Option<&Tasks>) -> Result<Verdict, Error> {
         Tasks::verdict(tasks, self)
     }
 
-    fn warnings(verdict: &mut Verdict) -> &mut Vec<String> {
+    fn warnings_mut(verdict: &mut Verdict) -> &mut Vec<String> {
         &mut verdict.warnings
     }
 
-    fn to_json(verdict: &Verdict) -> String {
+    fn outcome_to_json(verdict: &Verdict) -> String {
         verdict.to_json()
     }
 }

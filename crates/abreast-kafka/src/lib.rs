@@ -1,4 +1,4 @@
-//! Kafka topics as the inputs and the output of [`abreast`]'s jobs: exactly once, and over a consumer group.
+//! Kafka topics as the inputs and the output of [`abreast`]'s jobs, with exactly-once delivery and consumer groups.
 //!
 //! ```no_run
 //! use abreast::{Cardinality, Input, JoinJob, JoinSide, Rules, Span, State};
@@ -27,6 +27,7 @@ mod properties;
 mod runner;
 mod source;
 mod state;
+mod working_directory;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -44,26 +45,27 @@ use source::KafkaTopic;
 
 type Result<T, E = Error> = std::result::Result<T, E>;
 
-fn settings(problem: impl Into<String>) -> Error {
+fn settings_error(problem: impl Into<String>) -> Error {
     Error::new(ErrorKind::Settings, problem)
 }
 
-/// A thread's panic ends the job anyway, and need not cause a second one.
+/// Locks a mutex even if it is poisoned. The panic that poisoned it ends the job anyway, and a second panic would
+/// add nothing.
 fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// What a job has to do with Kafka.
+/// The Kafka settings of a job: the topics that it reads, the topics that it writes, and its consumer group.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Kafka {
-    /// The topic that takes the place of the left side's location.
+    /// The topic to read in place of the left side's location.
     pub left: Option<Source>,
-    /// Likewise for the right.
+    /// The topic to read in place of the right side's location.
     pub right: Option<Source>,
-    /// The topics for the rows.
+    /// The topics to write the rows to.
     pub output: Option<Output>,
-    /// The consumer group in which this process is one worker. The job then needs a state that all share.
+    /// The consumer group in which this process is one worker. The job then needs a state that all workers share.
     pub group: Option<String>,
 }
 
@@ -72,12 +74,14 @@ impl Kafka {
         Sides::new(self.left.as_ref(), self.right.as_ref())
     }
 
-    /// Connects to the sources, and makes them the inputs. That is all that a profile needs.
+    /// Connects to the source topics, and makes `inputs` read them. A profile needs only this call; a join or a
+    /// diff goes through [`run`](Self::run).
     pub fn connect(&self, inputs: Sides<&mut Input>, resources: &Resources) -> Result<(), Error> {
-        self.topics(inputs, resources).map(drop)
+        self.connect_topics(inputs, resources).map(drop)
     }
 
-    fn topics(
+    /// Does the work of [`connect`](Self::connect), and returns the topic of each side that has one.
+    fn connect_topics(
         &self,
         mut inputs: Sides<&mut Input>,
         resources: &Resources,
@@ -91,25 +95,31 @@ impl Kafka {
         })
     }
 
-    /// Runs a join or a diff. Without an [`output`](Self::output), `otherwise` runs it, or each of a group's tasks.
+    /// Runs a join or a diff.
     ///
-    /// The directory of the job's state may be `s3://BUCKET/PREFIX`. In a group, the outcome is that of all tasks
-    /// together, as of their last checkpoints.
+    /// With an [`output`](Self::output), the rows go to its topics. Without one, `run_without_output` is called to
+    /// run the job, or in a group to run each task, and so decides where the rows go.
+    ///
+    /// The directory of the job's state may be `s3://BUCKET/PREFIX`. In a group, the outcome adds up the last
+    /// checkpoints of all tasks, including those of other workers.
     pub fn run<J: Job>(
         &self,
         job: &J,
-        otherwise: impl Fn(&J) -> Result<J::Outcome, Error> + Sync,
+        run_without_output: impl Fn(&J) -> Result<J::Outcome, Error> + Sync,
     ) -> Result<J::Outcome, Error> {
         let mut job = job.clone_sharing_progress();
-        if let Some(name) = &self.group {
-            group::check(name, self.sources(), job.parts())?;
+        if let Some(group) = &self.group {
+            group::check_settings(group, self.sources(), job.parts())?;
         }
-        let runner = Runner::new(self, job.parts(), &otherwise)?;
+        let runner = Runner::new(self, job.parts(), &run_without_output)?;
         let parts = job.parts();
-        let topics = self.topics(parts.inputs, parts.resources)?;
-        match (&self.group, Sides::try_from_fn(|side| topics[side].clone().ok_or(()))) {
-            (Some(name), Ok(topics)) => group::work(name, &job, &topics, &runner),
-            _ => runner.run_alone(&job),
+        let topics = self.connect_topics(parts.inputs, parts.resources)?;
+        match &self.group {
+            Some(group) => {
+                let topics = topics.map(|topic| topic.expect("a group was checked to have two topics"));
+                group::run_worker(group, &job, &topics, &runner)
+            }
+            None => runner.run_without_group(&job),
         }
     }
 }

@@ -1,17 +1,20 @@
-//! The librdkafka properties that users pass through, and the secrets among them.
+//! The librdkafka properties that users set, and how the secrets among them are kept out of messages.
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::fs::File;
 use std::io::Read;
 
 use rdkafka::ClientConfig;
+use rdkafka::error::KafkaError;
 
-use crate::{Result, settings};
+use crate::{Result, settings_error};
 
+/// The limit on the size of a file that `${file:PATH}` names.
 const MAX_SECRET_BYTES: u64 = 1 << 20;
 
-/// Properties that the guarantees rest on, or that another flag sets.
-const RESERVED: [&str; 13] = [
+/// Properties that users may not set, because the guarantees depend on them or because another flag sets them.
+const RESERVED_PROPERTIES: [&str; 13] = [
     "acks",
     "auto.offset.reset",
     "bootstrap.servers",
@@ -27,14 +30,24 @@ const RESERVED: [&str; 13] = [
     "request.required.acks",
 ];
 
-/// Parts of the names of those whose values are secret, wherever they come from.
-const SECRET_NAMES: [&str; 7] =
+/// A property whose name contains one of these has a secret value, even if the value is given directly.
+const SECRET_NAME_PARTS: [&str; 7] =
     ["password", "passphrase", "secret", "key.pem", "jaas", "oauthbearer.config", "token"];
 
-/// Properties of librdkafka for one endpoint. It prints without their values.
+/// The defaults of every client.
+const COMMON_DEFAULTS: [(&str, &str); 4] = [
+    ("client.id", "abreast"),
+    ("reconnect.backoff.max.ms", "1000"),
+    ("socket.keepalive.enable", "true"),
+    // Otherwise librdkafka sends telemetry about the client to the broker, which the user has not asked for.
+    ("enable.metrics.push", "false"),
+];
+
+/// The librdkafka properties for one cluster. `Debug` prints their names, and never their values.
 #[derive(Clone, Default)]
 pub struct Properties {
     values: BTreeMap<String, String>,
+    /// The values that must not appear in any message.
     secrets: Vec<String>,
 }
 
@@ -44,119 +57,120 @@ impl fmt::Debug for Properties {
     }
 }
 
-/// The text that a value stands for, if it is `${env:NAME}` or `${file:PATH}`.
-pub(crate) fn resolve(value: &str) -> Result<Option<String>, String> {
-    match value
-        .strip_prefix("${")
-        .and_then(|rest| rest.strip_suffix('}'))
-        .and_then(|inner| inner.split_once(':'))
-    {
+/// The text that `${env:NAME}` or `${file:PATH}` stands for, or `None` if the value is not such a reference.
+pub(crate) fn resolve_reference(value: &str) -> Result<Option<String>, String> {
+    let reference = value.strip_prefix("${").and_then(|rest| rest.strip_suffix('}'));
+    match reference.and_then(|reference| reference.split_once(':')) {
         Some(("env", name)) => {
             std::env::var(name).map(Some).map_err(|_| format!("the environment has no {name}"))
         }
-        Some(("file", path)) => {
-            let mut text = String::new();
-            match std::fs::File::open(path)
-                .and_then(|file| file.take(MAX_SECRET_BYTES + 1).read_to_string(&mut text))
-            {
-                Ok(read) if read as u64 > MAX_SECRET_BYTES => {
-                    Err(format!("{path} is longer than the limit of 1 MiB"))
-                }
-                Ok(_) => Ok(Some(text.trim_end_matches(['\r', '\n']).to_owned())),
-                Err(cause) => Err(format!("cannot read {path}: {cause}")),
-            }
-        }
+        Some(("file", path)) => read_secret_file(path).map(Some),
         _ => Ok(None),
     }
 }
 
+/// The text of a file, without the line breaks at its end.
+fn read_secret_file(path: &str) -> Result<String, String> {
+    let mut text = String::new();
+    let length = File::open(path)
+        .and_then(|file| file.take(MAX_SECRET_BYTES + 1).read_to_string(&mut text))
+        .map_err(|cause| format!("cannot read {path}: {cause}"))?;
+    if length as u64 > MAX_SECRET_BYTES {
+        return Err(format!("{path} is longer than the limit of 1 MiB"));
+    }
+    Ok(text.trim_end_matches(['\r', '\n']).to_owned())
+}
+
+/// Whether a property needs TLS or SASL, which only a build with the `tls` feature has.
+fn needs_tls_feature(name: &str, value: &str) -> bool {
+    name.starts_with("ssl.")
+        || name.starts_with("sasl.")
+        || name.starts_with("enable.ssl.")
+        || (name == "security.protocol" && !value.eq_ignore_ascii_case("plaintext"))
+}
+
 impl Properties {
-    /// Sets one. A value of `${env:NAME}` is taken from the environment, and one of `${file:PATH}` from that file.
+    /// Sets a property, and fails if librdkafka does not accept it or if abreast reserves it.
+    ///
+    /// The value `${env:NAME}` stands for an environment variable, and `${file:PATH}` for the text of a file. A
+    /// value that is given in either way is treated as a secret.
     pub fn set(&mut self, name: &str, value: &str) -> Result<(), abreast::Error> {
-        if name.is_empty() || !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte))
-        {
-            return Err(settings("-X takes NAME=VALUE, such as client.id=receipts"));
+        let is_allowed_in_name = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
+        if name.is_empty() || !name.bytes().all(is_allowed_in_name) {
+            return Err(settings_error("-X takes NAME=VALUE, such as client.id=receipts"));
         }
-        let trouble = |problem: &str| settings(format!("-X {name}: {problem}"));
-        if RESERVED.contains(&name.strip_prefix("topic.").unwrap_or(name)) {
-            return Err(trouble("abreast sets this itself, and its guarantees rest on it"));
+        let invalid = |problem: &str| settings_error(format!("-X {name}: {problem}"));
+        if RESERVED_PROPERTIES.contains(&name.strip_prefix("topic.").unwrap_or(name)) {
+            return Err(invalid("abreast sets this itself, and its guarantees rest on it"));
         }
-        let resolved = resolve(value).map_err(|problem| trouble(&problem))?;
-        let is_secret = resolved.is_some() || SECRET_NAMES.iter().any(|part| name.contains(part));
+        let resolved = resolve_reference(value).map_err(|problem| invalid(&problem))?;
+        let is_secret = resolved.is_some() || SECRET_NAME_PARTS.iter().any(|part| name.contains(part));
         let value = resolved.unwrap_or_else(|| value.to_owned());
-        let is_security = name.starts_with("ssl.")
-            || name.starts_with("sasl.")
-            || name.starts_with("enable.ssl.")
-            || (name == "security.protocol" && !value.eq_ignore_ascii_case("plaintext"));
-        if is_security && !cfg!(feature = "tls") {
-            return Err(trouble("this build has no TLS or SASL; build abreast with --features full"));
+        if needs_tls_feature(name, &value) && !cfg!(feature = "tls") {
+            return Err(invalid("this build has no TLS or SASL; build abreast with --features full"));
         }
-        self.secrets.extend((is_secret && !value.is_empty()).then(|| value.clone()));
-        let mut properties = ClientConfig::new();
-        let checked = properties.set(name, &value).create_native_config();
+        if is_secret && !value.is_empty() {
+            self.secrets.push(value.clone());
+        }
+        let validation = ClientConfig::new().set(name, &value).create_native_config();
         self.values.insert(name.to_owned(), value);
-        checked.map(drop).map_err(|error| trouble(&self.reason(&error)))
+        validation.map(drop).map_err(|error| invalid(&self.describe_error(&error)))
     }
 
     pub(crate) fn get(&self, name: &str) -> Option<&str> {
         self.values.get(name).map(String::as_str)
     }
 
-    /// The settings of a client: `defaults`, then these, then those that it `needs`.
-    pub(crate) fn config(
+    /// The configuration for a client. These properties override `defaults`, and `required` overrides both. A
+    /// required property whose value is `None` is skipped.
+    pub(crate) fn client_config(
         &self,
         brokers: &str,
         defaults: &[(&str, &str)],
-        needs: &[(&str, Option<&str>)],
+        required: &[(&str, Option<&str>)],
     ) -> ClientConfig {
-        let common = [
-            ("client.id", "abreast"),
-            ("reconnect.backoff.max.ms", "1000"),
-            ("socket.keepalive.enable", "true"),
-            // It would send figures about the client to the broker unasked.
-            ("enable.metrics.push", "false"),
-        ];
         let mut config = ClientConfig::new();
-        let own = self.values.iter().map(|(name, value)| (name.as_str(), value.as_str()));
-        config.extend(
-            common
-                .iter()
-                .chain(defaults)
-                .copied()
-                .chain(own)
-                .map(|(name, value)| (name.into(), value.into())),
-        );
-        config
-            .set("bootstrap.servers", brokers)
-            .remove("transactional.id")
-            .remove("group.instance.id")
-            .remove("group.id");
-        config.extend(needs.iter().filter_map(|&(name, value)| Some((name.into(), value?.into()))));
+        for &(name, value) in COMMON_DEFAULTS.iter().chain(defaults) {
+            config.set(name, value);
+        }
+        for (name, value) in &self.values {
+            config.set(name, value);
+        }
+        config.set("bootstrap.servers", brokers);
+        // These identify one client, so only the client that lists them in `required` may have them.
+        for name in ["transactional.id", "group.instance.id", "group.id"] {
+            config.remove(name);
+        }
+        for &(name, value) in required {
+            if let Some(value) = value {
+                config.set(name, value);
+            }
+        }
         config
     }
 
-    /// What librdkafka said, without any secret.
-    pub(crate) fn scrubbed(&self, text: &str) -> String {
+    /// A text from librdkafka, with `[hidden]` in place of each secret.
+    pub(crate) fn hide_secrets(&self, text: &str) -> String {
         self.secrets.iter().fold(text.to_owned(), |text, secret| text.replace(secret, "[hidden]"))
     }
 
-    /// An error in words, likewise.
-    pub(crate) fn reason(&self, error: &rdkafka::error::KafkaError) -> String {
-        use rdkafka::error::KafkaError::{ClientConfig, ClientCreation, Nul, Transaction};
-        self.scrubbed(&match (error, error.rdkafka_error_code()) {
-            // It may quote a part of the value, which no search for the whole would find.
-            (ClientConfig(_, reason, _, value), _)
+    /// Describes an error from librdkafka to the user, without any secret.
+    pub(crate) fn describe_error(&self, error: &KafkaError) -> String {
+        let description = match (error, error.rdkafka_error_code()) {
+            // The reason may quote only a part of the secret, which a search for the whole secret would miss.
+            (KafkaError::ClientConfig(_, reason, _, value), _)
                 if self.secrets.contains(value) && !reason.starts_with("No such") =>
             {
                 "librdkafka does not take this value".to_owned()
             }
-            (ClientConfig(_, reason, ..) | ClientCreation(reason), _) => {
+            (KafkaError::ClientConfig(_, reason, ..) | KafkaError::ClientCreation(reason), _) => {
                 reason.trim_end_matches('\0').to_owned()
             }
-            (Nul(_), _) => "a value has a zero byte".to_owned(),
-            (Transaction(error), _) => error.string(),
+            (KafkaError::Nul(_), _) => "a value has a zero byte".to_owned(),
+            (KafkaError::Transaction(error), _) => error.string(),
             (_, Some(code)) => code.to_string(),
             (_, None) => error.to_string(),
-        })
+        };
+        self.hide_secrets(&description)
     }
 }

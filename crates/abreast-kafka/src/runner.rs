@@ -1,225 +1,274 @@
-//! Runs a job, or one task of a group, with its writer and its keeper.
+//! Runs a job, or one task of a group, with a producer for its rows and a keeper for its checkpoints.
 
-use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use abreast::{Error, ErrorKind, Span};
+use abreast::{Error, ErrorKind, Kind, Reason, Span};
 use tempfile::TempDir;
 
 use crate::client::Endpoint;
-use crate::job::Parts;
-use crate::output::{Setback, Transactions, Writer};
-use crate::state::{CLOCK_LOG, Charter, Location, SnapshotKeeper};
-use crate::{Delivery, Job, Kafka, Result, settings};
+use crate::job::JobParts;
+use crate::output::{RecoverableFailure, RowProducer, TransactionSettings, Transactions};
+use crate::state::{CLOCK_LOG_FILE, CommitCallback, GroupManifest, SnapshotKeeper, StateLocation};
+use crate::{Delivery, Job, Kafka, Result, settings_error, working_directory};
 
-/// Brokers allow a transaction 15 minutes, unless they have been told otherwise.
-const LONGEST_TRANSACTION: Duration = Duration::from_secs(900);
-const LONGEST_INTERVAL: Span = Span::from_secs(600);
+/// Brokers allow a transaction 15 minutes, unless they have been configured otherwise.
+const MAX_TRANSACTION_TIMEOUT: Duration = Duration::from_secs(900);
 
-/// What a transaction may take beyond the time between two checkpoints.
-const SLACK: Duration = Duration::from_secs(120);
+/// A transaction lasts from one checkpoint to the next, so the interval may take only two thirds of its timeout.
+const MAX_CHECKPOINT_INTERVAL: Span = Span::from_secs(600);
 
-/// How long the brokers have to start the transactions of a job that is just beginning.
-const FIRST_START: Duration = Duration::from_secs(30);
+/// By default a transaction may last for two checkpoint intervals and this long.
+const TRANSACTION_MARGIN: Duration = Duration::from_secs(120);
 
-const WORKING_PREFIX: &str = "abreast-working-";
+/// How long the brokers have to start the transactions in a job's first attempt. Later attempts, and a group's
+/// tasks, wait without a limit.
+const FIRST_ATTEMPT_START_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Why an attempt has ended early.
-pub(crate) struct Failure {
+pub(crate) struct AttemptFailure {
     pub error: Error,
-    pub setback: Option<Setback>,
+    /// Set if the job can go on from its last checkpoint, in this process or in another.
+    pub recoverable: Option<RecoverableFailure>,
 }
 
-impl From<Error> for Failure {
+impl From<Error> for AttemptFailure {
     fn from(error: Error) -> Self {
-        Failure { error, setback: None }
+        AttemptFailure { error, recoverable: None }
     }
 }
 
+/// What the attempts of a job, or of all of a worker's tasks, have in common.
 pub(crate) struct Runner<'a, J: Job> {
     output: Option<Endpoint>,
-    /// With transactions: the id of the job's, and their timeout.
-    transactions: Option<(String, Duration)>,
-    pub state: Option<Location>,
+    /// Set if the rows are delivered exactly once.
+    transactions: Option<TransactionSettings>,
+    pub state: Option<StateLocation>,
     pub temp_dir: PathBuf,
-    otherwise: &'a (dyn Fn(&J) -> Result<J::Outcome> + Sync),
+    /// Runs the job if its rows do not go to Kafka.
+    run_without_output: &'a (dyn Fn(&J) -> Result<J::Outcome> + Sync),
 }
 
 impl<'a, J: Job> Runner<'a, J> {
-    /// Fails if the settings do not go together, or the state or the output's cluster cannot be reached.
+    /// Fails if the settings do not go together, or if the state or the output's cluster cannot be reached.
     pub fn new(
         kafka: &Kafka,
-        job: Parts<'_>,
-        otherwise: &'a (dyn Fn(&J) -> Result<J::Outcome> + Sync),
+        job: JobParts<'_>,
+        run_without_output: &'a (dyn Fn(&J) -> Result<J::Outcome> + Sync),
     ) -> Result<Self> {
-        let is_remote = job.state.as_ref().is_some_and(|state| Location::is_remote(&state.directory));
-        if job.live.clock_log.is_some() && (is_remote || kafka.group.is_some()) {
-            return Err(settings(
+        let is_in_s3 = job.state.as_ref().is_some_and(|state| StateLocation::is_in_s3(&state.directory));
+        let is_state_shared = is_in_s3 || kafka.group.is_some();
+        if job.live.clock_log.is_some() && is_state_shared {
+            return Err(settings_error(
                 "a shared state keeps the clock log beside each snapshot, so leave --clock-log out",
             ));
         }
-        let transactions = transactions(kafka, &job)?;
-        let state = job.state.as_ref().map(|state| Location::open(&state.directory)).transpose()?;
-        state.iter().filter(|_| kafka.group.is_none()).try_for_each(Charter::refuse)?;
+        let transactions = transaction_settings(kafka, &job)?;
+        let state = job.state.as_ref().map(|state| StateLocation::open(&state.directory)).transpose()?;
+        if let Some(location) = &state
+            && kafka.group.is_none()
+        {
+            GroupManifest::check_absent(location)?;
+        }
         let output = kafka.output.clone().map(|output| Endpoint {
             address: output.address,
             properties: output.properties,
             progress: job.resources.progress.clone(),
             role: "--out".to_owned(),
-            kind: ErrorKind::Output,
+            error_kind: ErrorKind::Output,
         });
-        if let Some(endpoint) = &output {
-            let prefix = format!("{}.", endpoint.address.topic);
-            let is_own = |topic: &str| topic.strip_prefix(&prefix).is_some_and(is_kind);
-            if endpoint.address.partition.is_some() {
-                return Err(endpoint.error("it ends with the prefix of the topics, and takes no partition"));
-            } else if kafka.sources().iter().flatten().any(|source| {
-                source.address.brokers == endpoint.address.brokers && is_own(&source.address.topic)
-            }) {
-                return Err(endpoint.error("the job would read its own rows; choose another prefix"));
-            }
-            _ = endpoint.scout()?.first_count(&(prefix + J::first_kind()))?;
+        if let Some(output) = &output {
+            check_output(output, kafka, J::kind_with_a_topic())?;
         }
         let temp_dir = job.resources.temp_dir();
-        if is_remote || kafka.group.is_some() {
-            remove_abandoned(&temp_dir);
+        if is_state_shared {
+            working_directory::remove_abandoned(&temp_dir);
         }
-        Ok(Runner { output, transactions, state, temp_dir, otherwise })
+        Ok(Runner { output, transactions, state, temp_dir, run_without_output })
     }
 
-    /// Where and how the rows go, in words that no other address of the brokers changes.
-    pub fn output_settings(&self) -> impl Iterator<Item = String> {
-        let out = self.output.iter().map(|endpoint| format!("--out kafka://…/{}", endpoint.address.topic));
-        out.chain(self.transactions.iter().map(|(id, _)| format!("exactly once as {id}")))
+    /// Describes where and how the rows are delivered, for the group's manifest. The brokers' addresses are left
+    /// out, because they may change from one run to the next.
+    pub fn output_settings(&self) -> Vec<String> {
+        let mut settings = Vec::new();
+        if let Some(output) = &self.output {
+            settings.push(format!("--out kafka://…/{}", output.address.topic));
+        }
+        if let Some(transactions) = &self.transactions {
+            settings.push(format!("exactly once as {}", transactions.id));
+        }
+        settings
     }
 
-    /// Runs a job that is no task. If an outage outlasts its transaction, it goes back to its last checkpoint.
-    pub fn run_alone(&self, job: &J) -> Result<J::Outcome> {
-        let (mut limit, progress) =
-            (Some(FIRST_START), job.clone_sharing_progress().parts().resources.progress.clone());
+    /// Runs a job in this process alone. If an outage outlasts a transaction, the job starts again from its last
+    /// checkpoint.
+    pub fn run_without_group(&self, job: &J) -> Result<J::Outcome> {
+        let progress = job.progress();
+        let mut start_timeout = Some(FIRST_ATTEMPT_START_TIMEOUT);
         loop {
-            match self.attempt(job.clone_sharing_progress(), None, limit.take(), |_| {}) {
-                Err(Failure { error, setback: Some(Setback::Expired) }) if !progress.is_stopping() => {
+            match self.attempt(job.clone_sharing_progress(), None, start_timeout.take()) {
+                Err(AttemptFailure { error, recoverable: Some(RecoverableFailure::TransactionExpired) })
+                    if !progress.is_stopping() =>
+                {
                     progress.notify(format!("{error}; the job goes on from its last checkpoint"));
                 }
-                ended => return ended.map_err(|failure| failure.error),
+                outcome => return outcome.map_err(|failure| failure.error),
             }
         }
     }
 
-    /// Runs it once, from its last checkpoint. `limit` is how long the brokers have to start its transactions.
-    pub fn attempt(
+    /// Runs one task of a group once, from its last checkpoint.
+    pub fn run_task(
+        &self,
+        job: J,
+        number: u32,
+        on_commit: CommitCallback,
+    ) -> Result<J::Outcome, AttemptFailure> {
+        self.attempt(job, Some(GroupTask { number, on_commit }), None)
+    }
+
+    /// Runs a job once, from its last checkpoint. `start_timeout` is how long the brokers have to start the
+    /// transactions.
+    fn attempt(
         &self,
         mut job: J,
-        task: Option<u32>,
-        limit: Option<Duration>,
-        adapt: impl FnOnce(&mut SnapshotKeeper),
-    ) -> Result<J::Outcome, Failure> {
-        let Parts { state, live, resources, has_timer, .. } = job.parts();
-        let id = self
-            .transactions
-            .as_ref()
-            .map(|(id, timeout)| (task.map_or(id.clone(), |task| format!("{id}.{task}")), *timeout));
-        let writer = |endpoint: &Endpoint| {
-            let endpoint = Endpoint { progress: resources.progress.clone(), ..endpoint.clone() };
-            Writer::new(&endpoint, id.as_ref().map(|(id, timeout)| (id.as_str(), *timeout))).map(Arc::new)
-        };
-        let (writer, mut keeper, mut working) = (self.output.as_ref().map(writer).transpose()?, None, None);
-        if let Some((state, location)) = state.as_mut().zip(self.state.as_ref()) {
-            let is_shared = task.is_some() || Location::is_remote(&location.path);
-            if is_shared {
-                state.directory = working.insert(working_directory(&self.temp_dir)?).path().to_owned();
-                live.clock_log = has_timer.then(|| state.directory.join(CLOCK_LOG));
+        task: Option<GroupTask>,
+        start_timeout: Option<Duration>,
+    ) -> Result<J::Outcome, AttemptFailure> {
+        let JobParts { state, live, resources, uses_wall_clock, .. } = job.parts();
+        let task_number = task.as_ref().map(|task| task.number);
+        let transaction_settings = self.transactions.as_ref().map(|settings| match task_number {
+            Some(number) => settings.for_task(number),
+            None => settings.clone(),
+        });
+        let mut attempt = AttemptResources::default();
+        if let Some(output) = &self.output {
+            let endpoint = Endpoint { progress: resources.progress.clone(), ..output.clone() };
+            attempt.producer = Some(Arc::new(RowProducer::new(&endpoint, transaction_settings.as_ref())?));
+        }
+        if let (Some(state), Some(location)) = (state, &self.state) {
+            let is_state_shared = task.is_some() || StateLocation::is_in_s3(&location.path);
+            if is_state_shared {
+                let directory = working_directory::create(&self.temp_dir)?;
+                state.directory = directory.path().to_owned();
+                live.clock_log = uses_wall_clock.then(|| state.directory.join(CLOCK_LOG_FILE));
+                attempt.working_directory = Some(directory);
             }
-            let transactions = writer
-                .as_ref()
-                .zip(id.as_ref())
-                .map(|(writer, (id, _))| Transactions::new(writer, id, J::first_kind(), limit));
-            if is_shared || transactions.is_some() {
-                let mut own = SnapshotKeeper::new(location.snapshots(task), transactions.transpose()?);
-                own.keeps_clock_log = is_shared && has_timer;
-                adapt(&mut own);
-                state.keeper = Some(Arc::clone(keeper.insert(Arc::new(own))) as _);
+            let transactions = match (&attempt.producer, &transaction_settings) {
+                (Some(producer), Some(settings)) => {
+                    Some(Transactions::new(producer, &settings.id, J::kind_with_a_topic(), start_timeout)?)
+                }
+                _ => None,
+            };
+            if is_state_shared || transactions.is_some() {
+                let mut keeper = SnapshotKeeper::new(location.snapshot_folder(task_number), transactions);
+                keeper.keeps_clock_log = is_state_shared && uses_wall_clock;
+                keeper.on_commit = task.map(|task| task.on_commit);
+                let keeper = Arc::new(keeper);
+                state.keeper = Some(Arc::clone(&keeper) as _);
+                attempt.keeper = Some(keeper);
             }
         }
-        let ended = writer.as_ref().map_or_else(|| (self.otherwise)(&job), |writer| job.publish(&**writer));
-        ended.map_err(|error| {
-            // A process that wakes from a long sleep finds its transaction expired, and must not take the job back.
-            let expired = writer.as_ref().filter(|writer| writer.setback() == Some(Setback::Expired));
-            if let Some(writer) =
-                expired.filter(|_| keeper.as_ref().is_some_and(|keeper| keeper.has_successor()))
-            {
-                return Failure { error: writer.fenced(), setback: Some(Setback::Superseded) };
-            }
-            let superseded =
-                keeper.is_some_and(|keeper| keeper.is_superseded()).then_some(Setback::Superseded);
-            // People know the state by the name that they gave it.
-            let names = working.as_ref().zip(self.state.as_ref()).map(|(working, state)| {
-                [working.path(), &state.path].map(|path| format!("--state {}", path.display()))
-            });
-            let error = names
-                .map(|[own, given]| Error::new(error.kind(), error.to_string().replace(&own, &given)))
-                .unwrap_or(error);
-            Failure { error, setback: writer.and_then(|writer| writer.setback()).or(superseded) }
-        })
+        let outcome = match &attempt.producer {
+            Some(producer) => job.publish(&**producer),
+            None => (self.run_without_output)(&job),
+        };
+        outcome.map_err(|error| self.classify_failure(error, &attempt))
+    }
+
+    /// Decides whether the job can go on after the error that has ended an attempt.
+    fn classify_failure(&self, mut error: Error, attempt: &AttemptResources) -> AttemptFailure {
+        let AttemptResources { producer, keeper, working_directory } = attempt;
+        let producer_failure = producer.as_ref().and_then(|producer| producer.recoverable_failure());
+
+        // A process that wakes from a long pause finds its transaction expired. If another process has taken over
+        // meanwhile, a retry would fence that process and take the job back.
+        if let (Some(producer), Some(keeper)) = (producer, keeper)
+            && producer_failure == Some(RecoverableFailure::TransactionExpired)
+            && keeper.has_another_process_committed()
+        {
+            let recoverable = Some(RecoverableFailure::Superseded);
+            return AttemptFailure { error: producer.fenced_error(), recoverable };
+        }
+
+        // The engine's messages name the working directory, but the user knows the state by the name they gave.
+        if let (Some(working_directory), Some(location)) = (working_directory, &self.state) {
+            let flag = |path: &Path| format!("--state {}", path.display());
+            let message = error.to_string().replace(&flag(working_directory.path()), &flag(&location.path));
+            error = Error::new(error.kind(), message);
+        }
+        let is_superseded = keeper.as_ref().is_some_and(|keeper| keeper.is_superseded());
+        let keeper_failure = is_superseded.then_some(RecoverableFailure::Superseded);
+        AttemptFailure { error, recoverable: producer_failure.or(keeper_failure) }
     }
 }
 
-fn is_kind(name: &str) -> bool {
-    name.parse::<abreast::Kind>().is_ok() || abreast::Reason::KINDS.iter().any(|kind| kind.name() == name)
+/// What makes an attempt a task of a group.
+struct GroupTask {
+    number: u32,
+    on_commit: CommitCallback,
 }
 
-/// The id and the timeout of the job's transactions, if it is to have any.
-fn transactions(kafka: &Kafka, job: &Parts<'_>) -> Result<Option<(String, Duration)>> {
-    let Some(output) = kafka.output.as_ref().filter(|output| output.delivery != Some(Delivery::AtLeastOnce))
-    else {
-        return Ok(None);
+/// What is created for one attempt, and dropped when the attempt ends.
+#[derive(Default)]
+struct AttemptResources {
+    producer: Option<Arc<RowProducer>>,
+    keeper: Option<Arc<SnapshotKeeper>>,
+    working_directory: Option<TempDir>,
+}
+
+/// Fails if the output's address cannot be used, or if its cluster does not answer a request about the topic of
+/// `kind`. That topic need not exist yet.
+fn check_output(output: &Endpoint, kafka: &Kafka, kind: &str) -> Result<()> {
+    if output.address.partition.is_some() {
+        return Err(output.error("it ends with the prefix of the topics, and takes no partition"));
+    }
+    let prefix = format!("{}.", output.address.topic);
+    let reads_own_rows = kafka.sources().iter().flatten().any(|source| {
+        source.address.brokers == output.address.brokers
+            && source.address.topic.strip_prefix(&prefix).is_some_and(is_row_kind)
+    });
+    if reads_own_rows {
+        return Err(output.error("the job would read its own rows; choose another prefix"));
+    }
+    output.metadata_client()?.partition_count_at_startup(&(prefix + kind))?;
+    Ok(())
+}
+
+fn is_row_kind(name: &str) -> bool {
+    name.parse::<Kind>().is_ok() || Reason::KINDS.iter().any(|kind| kind.name() == name)
+}
+
+/// The settings of the job's transactions, or `None` if its rows are not to be delivered exactly once.
+fn transaction_settings(kafka: &Kafka, job: &JobParts<'_>) -> Result<Option<TransactionSettings>> {
+    let Some(output) = &kafka.output else { return Ok(None) };
+    let state = match (output.delivery, job.state.as_ref()) {
+        (Some(Delivery::AtLeastOnce), _) | (None, None) => return Ok(None),
+        (Some(Delivery::ExactlyOnce), None) => {
+            return Err(settings_error(
+                "--delivery exactly-once needs --state, to resume from after a crash",
+            ));
+        }
+        (_, Some(state)) => state,
     };
-    let Some(state) = job.state.as_ref() else {
-        let problem = "--delivery exactly-once needs --state, to resume from after a crash";
-        return output.delivery.map_or(Ok(None), |_| Err(settings(problem)));
+    let given_timeout_millis: Option<u64> =
+        output.properties.get("transaction.timeout.ms").and_then(|millis| millis.parse().ok());
+    let max_interval = match given_timeout_millis {
+        Some(millis) => Duration::from_millis(millis / 3 * 2).into(),
+        None => MAX_CHECKPOINT_INTERVAL,
     };
-    let stated = output.properties.get("transaction.timeout.ms").and_then(|millis| millis.parse().ok());
-    let longest = stated.map_or(LONGEST_INTERVAL, |millis: u64| Duration::from_millis(millis / 3 * 2).into());
-    if state.checkpoint_every > longest {
-        return Err(settings(format!(
-            "a transaction lasts from one checkpoint to the next, so --checkpoint-every can be {longest} at most, unless \
-             the brokers allow a longer -X transaction.timeout.ms"
+    if state.checkpoint_every > max_interval {
+        return Err(settings_error(format!(
+            "a transaction lasts from one checkpoint to the next, so --checkpoint-every can be {max_interval} at \
+             most, unless the brokers allow a longer -X transaction.timeout.ms"
         )));
     }
-    let usual = format!("abreast.{}", kafka.group.as_deref().unwrap_or(&output.address.topic));
+    let default_id = format!("abreast.{}", kafka.group.as_deref().unwrap_or(&output.address.topic));
     let interval = Duration::from_nanos(state.checkpoint_every.as_nanos().unsigned_abs());
-    Ok(Some((
-        output.properties.get("transactional.id").map_or(usual, String::from),
-        stated.map_or((2 * interval + SLACK).min(LONGEST_TRANSACTION), Duration::from_millis),
-    )))
-}
-
-/// Where a job whose state is shared writes its checkpoints, before they become snapshots.
-fn working_directory(temp_dir: &Path) -> Result<TempDir> {
-    let mut builder = tempfile::Builder::new();
-    #[cfg(unix)]
-    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
-    let made = builder.prefix(WORKING_PREFIX).tempdir_in(temp_dir);
-    made.map_err(|cause| {
-        Error::new(ErrorKind::Output, format!("cannot make a directory in {}: {cause}", temp_dir.display()))
-    })
-}
-
-/// Removes the working directories of processes that were killed.
-fn remove_abandoned(temp_dir: &Path) {
-    let is_working = |path: &PathBuf| {
-        path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(WORKING_PREFIX.as_bytes()))
-    };
-    for path in
-        temp_dir.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).filter(is_working)
-    {
-        if path.join("checkpoint").is_file()
-            && File::open(path.join("lock")).is_ok_and(|lock| lock.try_lock().is_ok())
-        {
-            drop(std::fs::remove_dir_all(path));
-        }
-    }
+    let default_timeout = (2 * interval + TRANSACTION_MARGIN).min(MAX_TRANSACTION_TIMEOUT);
+    Ok(Some(TransactionSettings {
+        id: output.properties.get("transactional.id").map_or(default_id, String::from),
+        timeout: given_timeout_millis.map_or(default_timeout, Duration::from_millis),
+    }))
 }

@@ -1,8 +1,10 @@
-//! A consumer that is in the group only to be told which tasks are this worker's. It fetches nothing.
+//! A consumer that joins the group only to learn which tasks are this worker's. It fetches no messages.
 //!
-//! It subscribes to the left topic alone, so the right may be in another cluster.
+//! The consumer subscribes to the left topic alone, so the right topic may be in another cluster. Being assigned
+//! partition N of the left topic means being assigned task N.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::mpsc::channel;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -14,128 +16,148 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{ClientContext, Offset, TopicPartitionList};
 
-use crate::client::{Endpoint, Listener};
+use crate::client::{Endpoint, ErrorRecorder, drop_in_background};
 use crate::source::KafkaTopic;
-use crate::state::{Charter, Location, Name};
+use crate::state::{GroupManifest, SnapshotName, StateLocation};
 use crate::{Result, locked};
 
-/// How long leaving the group may take. After that the others find out by the session's timeout.
-const LEAVING: Duration = Duration::from_secs(3);
+/// How long leaving the group may take. If it takes longer, the other workers find out when the session times out.
+const LEAVE_TIMEOUT: Duration = Duration::from_secs(3);
 
-/// Begins the metadata of the offsets that are committed to the group.
-const SIGNATURE: &str = "abreast ";
+const OFFSETS_REQUEST_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// What the group has decided. It waits until the worker has [answered](Membership::answer).
+/// The metadata of each offset that a worker commits is this prefix, the state's id, and the snapshot's name.
+const OFFSET_METADATA_PREFIX: &str = "abreast ";
+
+/// A change in this worker's tasks. The group waits until the worker has [acknowledged](Membership::acknowledge) it.
 #[derive(Debug)]
 pub(super) enum Rebalance {
+    /// The worker is to run these tasks.
     Assigned(Vec<u32>),
-    /// Every task must stop.
+    /// The worker is to stop all of its tasks.
     Revoked,
 }
 
-struct Context {
-    listener: Listener,
-    unanswered: Mutex<Option<Rebalance>>,
+/// The consumer's context. It stores a rebalance for the worker, which acknowledges it after stopping its tasks.
+struct RebalanceRecorder {
+    errors: ErrorRecorder,
+    pending_rebalance: Mutex<Option<Rebalance>>,
+    /// Once this is set, no worker is left to acknowledge a rebalance, so the callback does that itself.
     is_leaving: AtomicBool,
 }
 
-impl ClientContext for Context {
+impl ClientContext for RebalanceRecorder {
     fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
-        self.listener.log(level, facility, message);
+        self.errors.log(level, facility, message);
     }
 
     fn error(&self, error: KafkaError, reason: &str) {
-        self.listener.error(error, reason);
+        self.errors.error(error, reason);
     }
 }
 
-impl ConsumerContext for Context {
+impl ConsumerContext for RebalanceRecorder {
     fn rebalance(
         &self,
         consumer: &BaseConsumer<Self>,
         event: RDKafkaRespErr,
         partitions: &mut TopicPartitionList,
     ) {
-        let numbers = || partitions.elements().iter().map(|each| each.partition().unsigned_abs()).collect();
-        match event {
-            _ if self.is_leaving.load(Relaxed) => drop(consumer.unassign()),
-            RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS => {
-                *locked(&self.unanswered) = Some(Rebalance::Assigned(numbers()))
-            }
-            _ => *locked(&self.unanswered) = Some(Rebalance::Revoked),
+        if self.is_leaving.load(Relaxed) {
+            drop(consumer.unassign());
+            return;
         }
+        let rebalance = if event == RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS {
+            let tasks = partitions.elements().iter().map(|entry| entry.partition().unsigned_abs()).collect();
+            Rebalance::Assigned(tasks)
+        } else {
+            Rebalance::Revoked
+        };
+        *locked(&self.pending_rebalance) = Some(rebalance);
     }
 }
 
+/// This worker's membership of its group. Clones share the consumer.
 #[derive(Clone)]
 pub(super) struct Membership {
-    consumer: Arc<BaseConsumer<Context>>,
-    /// The names of those topics that are in the group's cluster.
-    topics: Sides<Option<String>>,
-    pub charter: Charter,
-    location: Location,
+    consumer: Arc<BaseConsumer<RebalanceRecorder>>,
+    /// The name of each side's topic, if it has the same brokers as the group. Only those topics get offsets.
+    topics_in_cluster: Sides<Option<String>>,
+    pub manifest: GroupManifest,
+    location: StateLocation,
 }
 
 impl Membership {
-    pub fn join(topics: &Sides<KafkaTopic>, charter: Charter, location: &Location) -> Result<Self> {
-        let (left, role) = (&topics[Side::Left], format!("--group {},", charter.group));
-        let endpoint = Endpoint { role, ..left.endpoint().clone() };
+    /// Asks to join the group. The first assignment arrives later, through [`poll`](Self::poll).
+    pub fn join(
+        topics: &Sides<KafkaTopic>,
+        manifest: GroupManifest,
+        location: &StateLocation,
+    ) -> Result<Self> {
+        let left = &topics[Side::Left];
+        let endpoint = Endpoint { role: format!("--group {},", manifest.group), ..left.endpoint().clone() };
         let defaults = [
             ("session.timeout.ms", "15000"),
             ("heartbeat.interval.ms", "1000"),
-            // It is how the group finds new partitions.
+            // The group learns of new partitions only when its members refresh their metadata.
             ("topic.metadata.refresh.interval.ms", "5000"),
         ];
-        let needs = [
-            ("group.id", Some(&*charter.group)),
+        let required = [
+            ("group.id", Some(manifest.group.as_str())),
             ("group.instance.id", endpoint.properties.get("group.instance.id")),
             ("enable.auto.commit", Some("false")),
             ("partition.assignment.strategy", Some("range")),
         ];
-        let context = Context {
-            listener: endpoint.listener(),
-            unanswered: Mutex::default(),
+        let context = RebalanceRecorder {
+            errors: endpoint.error_recorder(),
+            pending_rebalance: Mutex::default(),
             is_leaving: AtomicBool::new(false),
         };
-        let consumer = Arc::new(endpoint.client(&endpoint.config(&defaults, &needs), context)?);
-        let is_near = |topic: &KafkaTopic| topic.endpoint().address.brokers == endpoint.address.brokers;
-        let topics = Sides::from_fn(|side| is_near(&topics[side]).then(|| topics[side].name().to_owned()));
-        let membership = Membership { consumer, topics, charter, location: location.clone() };
-        membership.check_state()?;
+        let consumer = Arc::new(endpoint.create_client(&endpoint.config(&defaults, &required), context)?);
+        let topics_in_cluster = Sides::from_fn(|side| {
+            let has_same_brokers = topics[side].endpoint().address.brokers == endpoint.address.brokers;
+            has_same_brokers.then(|| topics[side].name().to_owned())
+        });
+        let membership = Membership { consumer, topics_in_cluster, manifest, location: location.clone() };
+        membership.check_group_uses_this_state()?;
         membership
             .consumer
             .subscribe(&[left.name()])
-            .map_err(|error| endpoint.failure("subscribe", &error))?;
+            .map_err(|error| endpoint.call_error("subscribe", &error))?;
         Ok(membership)
     }
 
     pub fn endpoint(&self) -> &Endpoint {
-        &self.consumer.context().listener.endpoint
+        &self.consumer.context().errors.endpoint
     }
 
-    /// Fails if the group's offsets show that a worker has another state. A broker that is slow to say shows nothing.
-    pub fn check_state(&self) -> Result<()> {
-        let mut question = TopicPartitionList::new();
-        question.add_partition_range(&self.endpoint().address.topic, 0, self.charter.tasks as i32 - 1);
-        let Ok(answer) = self.consumer.committed_offsets(question, Duration::from_secs(2)) else {
+    /// Fails if the group's offsets were committed by a worker with another state. The check passes if the brokers
+    /// do not answer in time.
+    pub fn check_group_uses_this_state(&self) -> Result<()> {
+        let last_partition = self.manifest.initial_task_count as i32 - 1;
+        let mut request = TopicPartitionList::new();
+        request.add_partition_range(&self.endpoint().address.topic, 0, last_partition);
+        let Ok(offsets) = self.consumer.committed_offsets(request, OFFSETS_REQUEST_TIMEOUT) else {
             return Ok(());
         };
-        let is_foreign = |metadata: &str| {
-            metadata.strip_prefix(SIGNATURE).is_some_and(|rest| !rest.starts_with(&self.charter.id))
+        let names_another_state = |metadata: &str| {
+            let after_prefix = metadata.strip_prefix(OFFSET_METADATA_PREFIX);
+            after_prefix.is_some_and(|rest| !rest.starts_with(&self.manifest.state_id))
         };
-        match answer.elements().iter().any(|offset| is_foreign(offset.metadata())) {
-            true => Err(self.location.refusal(format!(
-                "the group '{}' has worked on another state. All its workers must share one; to start anew, name another group",
-                self.charter.group
-            ))),
-            false => Ok(()),
+        if offsets.elements().iter().any(|offset| names_another_state(offset.metadata())) {
+            return Err(self.location.error(format!(
+                "the group '{}' has worked on another state. All its workers must share one; to start anew, name \
+                 another group",
+                self.manifest.group
+            )));
         }
+        Ok(())
     }
 
-    /// Waits for a while, unless the group decides something.
-    pub fn poll(&self, time: Duration) -> Result<Option<Rebalance>> {
-        if let Some(Err(error)) = self.consumer.poll(time) {
-            let is_lasting = matches!(
+    /// Waits up to `timeout` for a rebalance. Fails only on errors that librdkafka's retries cannot cure.
+    pub fn poll(&self, timeout: Duration) -> Result<Option<Rebalance>> {
+        if let Some(Err(error)) = self.consumer.poll(timeout) {
+            let is_permanent = matches!(
                 error.rdkafka_error_code(),
                 Some(
                     Code::GroupAuthorizationFailed
@@ -145,47 +167,50 @@ impl Membership {
                         | Code::GroupMaxSizeReached
                 )
             );
-            if is_lasting || matches!(error, KafkaError::MessageConsumptionFatal(_)) {
-                return Err(self.endpoint().failure("take part in the group", &error));
+            if is_permanent || matches!(error, KafkaError::MessageConsumptionFatal(_)) {
+                return Err(self.endpoint().call_error("take part in the group", &error));
             }
         }
-        Ok(locked(&self.consumer.context().unanswered).take())
+        Ok(locked(&self.consumer.context().pending_rebalance).take())
     }
 
-    /// Lets the group go on.
-    pub fn answer(&self, rebalance: &Rebalance) -> Result<()> {
-        let answered = match rebalance {
+    /// Tells librdkafka that the worker has acted on a rebalance, which lets the group go on.
+    pub fn acknowledge(&self, rebalance: &Rebalance) -> Result<()> {
+        let acknowledged = match rebalance {
+            // The assignment is empty, so that this consumer fetches nothing.
             Rebalance::Assigned(_) => self.consumer.assign(&TopicPartitionList::new()),
             Rebalance::Revoked => self.consumer.unassign(),
         };
-        answered.map_err(|error| self.endpoint().failure("follow a rebalance", &error))
+        acknowledged.map_err(|error| self.endpoint().call_error("follow a rebalance", &error))
     }
 
-    /// Shows a task's offsets to the tools that watch a group's lag. Nothing is recovered from them.
-    pub fn show(&self, snapshot: Name, offsets: &[(Side, u32, u64)]) {
+    /// Commits a task's offsets to the group, for the tools that monitor a group's lag. No job ever resumes from
+    /// these offsets, so a failure is ignored.
+    pub fn report_offsets(&self, snapshot: SnapshotName, offsets: &[(Side, u32, u64)]) {
         let mut list = TopicPartitionList::new();
-        for &(side, partition, next) in offsets {
-            if let Some(topic) = self.topics[side]
-                .as_ref()
-                .filter(|topic| list.find_partition(topic, partition as i32).is_none())
+        for &(side, partition, next_offset) in offsets {
+            // If both sides read the same topic, a partition comes up twice, and can be listed only once.
+            if let Some(topic) = &self.topics_in_cluster[side]
+                && list.find_partition(topic, partition as i32).is_none()
             {
-                let mut offset = list.add_partition(topic, partition as i32);
-                drop(offset.set_offset(Offset::Offset(next as i64)));
-                offset.set_metadata(format!("{SIGNATURE}{} {snapshot}", self.charter.id));
+                let mut entry = list.add_partition(topic, partition as i32);
+                drop(entry.set_offset(Offset::Offset(next_offset as i64)));
+                entry.set_metadata(format!("{OFFSET_METADATA_PREFIX}{} {snapshot}", self.manifest.state_id));
             }
         }
         drop(self.consumer.commit(&list, CommitMode::Async));
     }
 
-    /// Hands the worker's tasks to the others at once.
+    /// Leaves the group, so that the other workers get this worker's tasks without waiting for a session timeout.
     pub fn leave(self) {
         let context = self.consumer.context();
         context.is_leaving.store(true, Relaxed);
-        if locked(&context.unanswered).take().is_some() {
+        if locked(&context.pending_rebalance).take().is_some() {
             drop(self.consumer.unassign());
         }
-        let (left, waiting) = std::sync::mpsc::channel::<()>();
-        crate::client::discard((self, left));
-        _ = waiting.recv_timeout(LEAVING);
+        // Closing the consumer is what leaves the group. The sender is dropped right after it, which ends the wait.
+        let (closed_sender, closed) = channel::<()>();
+        drop_in_background((self, closed_sender));
+        _ = closed.recv_timeout(LEAVE_TIMEOUT);
     }
 }

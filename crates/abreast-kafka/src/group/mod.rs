@@ -1,7 +1,11 @@
-//! One worker of a consumer group. Each pair of like-numbered partitions is a task, which is a job of its own.
+//! Runs this process as one worker of a consumer group.
 //!
-//! Kafka's group protocol only says who is to run a task. That two workers never both count is up to the task's
-//! transactions, and to its snapshots never being changed.
+//! Partition N of the left topic and partition N of the right topic make up task N. Each task is a job of its own,
+//! with its own clock and its own snapshots.
+//!
+//! Kafka's group protocol only decides which worker should run a task, and two workers can both believe that they
+//! should. Correctness does not depend on the protocol: a task's transactions fence the earlier worker, and
+//! snapshots are never overwritten.
 
 mod membership;
 mod placement;
@@ -10,86 +14,107 @@ mod worker;
 use abreast::connect::Topic;
 use abreast::{AtEnd, Error, ErrorKind, Side, Sides};
 
-use crate::address::is_name;
-use crate::job::Parts;
+use crate::address::is_valid_name;
+use crate::job::JobParts;
 use crate::runner::Runner;
 use crate::source::KafkaTopic;
-use crate::state::{Charter, SharedState};
-use crate::{Job, Result, Source, settings};
+use crate::state::{GroupManifest, SharedState, StateLocation};
+use crate::{Job, Result, Source, settings_error};
 use membership::Membership;
-use placement::Sampler;
-use worker::Worker;
+use placement::PlacementSampler;
 
-/// Refuses what cannot go with a group.
-pub(crate) fn check(name: &str, sources: Sides<Option<&Source>>, job: Parts<'_>) -> Result<()> {
-    let conflicts = [
-        (!is_name(name), "has a name of letters, digits, dots, dashes and underscores"),
-        (
-            sources.iter().any(|source| source.is_none_or(|source| source.address.partition.is_some())),
-            "shares out partitions, so both sides must be whole topics",
-        ),
-        (job.state.is_none(), "needs a --state that all workers share: a directory, or s3://BUCKET/PREFIX"),
-        (
-            AtEnd::Keep == job.state.as_ref().map(|state| state.at_end).unwrap_or_default(),
-            "cannot go with --at-end keep; stop the workers, and start them again",
-        ),
-        (job.has_report, "cannot go with --report, since no worker sees all records"),
-    ];
-    conflicts
-        .into_iter()
-        .find(|&(applies, _)| applies)
-        .map_or(Ok(()), |(_, problem)| Err(settings(format!("--group {problem}"))))
+/// Fails if the job has a setting that cannot be used with `--group`.
+pub(crate) fn check_settings(group: &str, sources: Sides<Option<&Source>>, job: JobParts<'_>) -> Result<()> {
+    let is_whole_topic =
+        |source: &Option<&Source>| source.is_some_and(|source| source.address.partition.is_none());
+    let problem = if !is_valid_name(group) {
+        "has a name of letters, digits, dots, dashes and underscores"
+    } else if !sources.iter().all(is_whole_topic) {
+        "shares out partitions, so both sides must be whole topics"
+    } else if job.state.is_none() {
+        "needs a --state that all workers share: a directory, or s3://BUCKET/PREFIX"
+    } else if job.state.as_ref().is_some_and(|state| state.at_end == AtEnd::Keep) {
+        "cannot go with --at-end keep; stop the workers, and start them again"
+    } else if job.has_report {
+        "cannot go with --report, since no worker sees all records"
+    } else {
+        return Ok(());
+    };
+    Err(settings_error(format!("--group {problem}")))
 }
 
-fn counts(topics: &Sides<KafkaTopic>) -> [u32; 2] {
+/// How many partitions the left topic and the right topic have.
+fn partition_counts(topics: &Sides<KafkaTopic>) -> [u32; 2] {
     Side::BOTH.map(|side| topics[side].partitions().len() as u32)
 }
 
-fn unequal(topics: &Sides<KafkaTopic>) -> Error {
-    let ([left, right], names) = (counts(topics), Side::BOTH.map(|side| topics[side].name()));
-    settings(format!(
-        "--group pairs like-numbered partitions, and '{}' has {left} while '{}' has {right}. Give the topics as many, \
-         or leave --group out: one process matches across any partitions",
-        names[0], names[1]
+fn unequal_partitions_error(topics: &Sides<KafkaTopic>) -> Error {
+    let [left_count, right_count] = partition_counts(topics);
+    let [left_name, right_name] = Side::BOTH.map(|side| topics[side].name());
+    settings_error(format!(
+        "--group pairs like-numbered partitions, and '{left_name}' has {left_count} while '{right_name}' has \
+         {right_count}. Give the topics as many, or leave --group out: one process matches across any partitions"
     ))
 }
 
-/// Works until every task has ended, or the job is stopped.
-pub(crate) fn work<J: Job>(
-    name: &str,
+/// The settings that all workers of a group must share, as they are recorded in its manifest.
+fn job_settings<J: Job>(job: &J, topics: &Sides<KafkaTopic>, runner: &Runner<'_, J>) -> Vec<String> {
+    let mut settings = vec![J::COMMAND.to_owned()];
+    settings.extend(Side::BOTH.map(|side| format!("the {side} topic '{}'", topics[side].name())));
+    settings.extend(job.flags_affecting_rows());
+    settings.extend(runner.output_settings());
+    settings
+}
+
+fn have_all_tasks_ended(location: &StateLocation, task_count: u32) -> Result<bool> {
+    for task in 0..task_count {
+        if !location.snapshot_folder(Some(task)).has_job_ended()? {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
+/// Runs the tasks that the group assigns to this process, until all of the group's tasks have ended or the job is
+/// stopped. Returns the outcome of the whole group.
+pub(crate) fn run_worker<J: Job>(
+    group: &str,
     job: &J,
     topics: &Sides<KafkaTopic>,
     runner: &Runner<'_, J>,
 ) -> Result<J::Outcome> {
-    let ([count, right], location, mut template) =
-        (counts(topics), runner.state.as_ref().expect("it has been checked"), job.clone_sharing_progress());
-    if count != right {
-        return Err(unequal(topics));
+    let location = runner.state.as_ref().expect("a group was checked to have a state");
+    let [partition_count, right_partition_count] = partition_counts(topics);
+    if partition_count != right_partition_count {
+        return Err(unequal_partitions_error(topics));
     }
-    let Parts { summary_file, has_key, resources, .. } = template.parts();
-    let (summary_file, progress) = (summary_file.and_then(Option::take), resources.progress.clone());
-    let (command, flags) = job.settings();
-    let sides = Side::BOTH.map(|side| format!("the {side} topic '{}'", topics[side].name()));
-    let settings = [command.to_owned()].into_iter().chain(sides).chain(flags).chain(runner.output_settings());
-    let charter = Charter::settle(location, name, count, settings.collect())?;
-    let known = charter.known_tasks(location)?;
-    // Partitions that have come since a job ended are no part of it.
-    let has_ended = (0..known)
-        .try_fold(true, |all, task| Ok::<_, Error>(all && location.snapshots(Some(task)).is_final()?))?;
-    let (count, membership) =
-        (if has_ended { known } else { count }, Membership::join(topics, charter, location)?);
-    let sampler = (has_key && count > 1).then(|| Sampler::start(job.placement(), topics, &progress));
+    // The summary file is written below for the whole group, so the tasks must not write it.
+    let mut task_template = job.clone_sharing_progress();
+    let JobParts { summary_file, has_key, .. } = task_template.parts();
+    let summary_file = summary_file.and_then(Option::take);
 
-    let mut warnings = Worker::work(&template, topics, runner, membership, count)?;
-    warnings.extend(sampler.and_then(Sampler::finish));
-    let tasks = SharedState::read(location, &runner.temp_dir, count)?.begun_tasks()?;
-    let mut outcome = job.outcome_of(tasks.as_ref())?;
-    warnings.retain(|warning| !J::warnings(&mut outcome).contains(warning));
-    J::warnings(&mut outcome).extend(warnings);
+    let manifest =
+        GroupManifest::read_or_create(location, group, partition_count, job_settings(job, topics, runner))?;
+    let known_task_count = manifest.known_task_count(location)?;
+    // Partitions that were added after the job had ended do not become tasks.
+    let task_count =
+        if have_all_tasks_ended(location, known_task_count)? { known_task_count } else { partition_count };
+    let membership = Membership::join(topics, manifest, location)?;
+    let sampler =
+        (has_key && task_count > 1).then(|| PlacementSampler::start(job.placement(), topics, job.progress()));
+
+    let mut warnings = worker::run(&task_template, topics, runner, membership, task_count)?;
+    warnings.extend(sampler.and_then(PlacementSampler::finish));
+
+    let tasks = SharedState::read(location, &runner.temp_dir, task_count)?.sum_of_tasks()?;
+    let mut outcome = job.outcome_of_tasks(tasks.as_ref())?;
+    let group_warnings = J::warnings_mut(&mut outcome);
+    warnings.retain(|warning| !group_warnings.contains(warning));
+    group_warnings.extend(warnings);
     if let Some(path) = summary_file {
-        let unwritable =
-            |cause| Error::new(ErrorKind::Output, format!("cannot write {}: {cause}", path.display()));
-        std::fs::write(&path, J::to_json(&outcome)).map_err(unwritable)?;
+        std::fs::write(&path, J::outcome_to_json(&outcome)).map_err(|cause| {
+            Error::new(ErrorKind::Output, format!("cannot write {}: {cause}", path.display()))
+        })?;
     }
     Ok(outcome)
 }

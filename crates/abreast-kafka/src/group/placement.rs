@@ -1,79 +1,133 @@
-//! Samples both topics in the background, until that shows whether they place keys alike.
+//! Samples both topics in the background, to warn if they put the same key in partitions with different numbers.
+//!
+//! A task sees only one partition of each topic, so records whose key is placed differently could never be paired.
 
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 use std::task::Waker;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use abreast::connect::{Placement, Reach, Topic};
+use abreast::connect::{Cursor, Messages, Placement, Reach, Topic};
 use abreast::{Progress, Side, Sides};
 
 use crate::Result;
 use crate::source::KafkaTopic;
 
-/// How many messages are read at each end of a partition, and for how long at most.
-const MESSAGES: u64 = 1_000;
-const ROUND: Duration = Duration::from_secs(3);
+/// How many messages are read at each end of a partition.
+const SAMPLE_SIZE: u64 = 1_000;
 
-/// With so many keys in like partitions, no more is sampled.
-const ENOUGH_KEYS: usize = 200;
+/// How long reading one end of all of a topic's partitions may take. What has arrived by then is the sample.
+const SAMPLE_TIMEOUT: Duration = Duration::from_secs(3);
 
-/// The wait after the first round. It doubles up to the second.
-const BETWEEN_ROUNDS: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(600)];
+/// Sampling ends when this many keys have been seen in both topics, all of them in matching partitions.
+const ENOUGH_SHARED_KEYS: usize = 200;
 
-pub(super) struct Sampler {
-    /// Dropping it ends the sampling, after a round.
-    running: Sender<()>,
+/// The pause after the first round of sampling. It doubles after each round, up to [`MAX_PAUSE`].
+const FIRST_PAUSE: Duration = Duration::from_secs(1);
+const MAX_PAUSE: Duration = Duration::from_secs(600);
+
+/// A handle to the thread that samples the topics.
+pub(super) struct PlacementSampler {
+    /// Nothing is sent through this. Dropping it ends the sampling after the current round.
+    stop_on_drop: Sender<()>,
     warning: Receiver<String>,
 }
 
-impl Sampler {
-    pub fn start(mut placement: Placement, topics: &Sides<KafkaTopic>, progress: &Progress) -> Self {
-        let ((running, ended), (found, warning)) = (channel(), channel());
-        let (topics, progress, mut wait) = (topics.clone(), progress.clone(), BETWEEN_ROUNDS[0]);
-        let sample = move || loop {
-            // What fails here fails for the tasks too, which tell of it.
-            Side::BOTH.into_iter().for_each(|side| drop(sample(&mut placement, side, &topics[side])));
-            if let Some(warning) = placement.warning() {
+impl PlacementSampler {
+    /// Starts sampling. A warning is shown through `progress` as soon as there is one.
+    pub fn start(placement: Placement, topics: &Sides<KafkaTopic>, progress: &Progress) -> Self {
+        let (stop_on_drop, stop_signal) = channel();
+        let (warning_sender, warning) = channel();
+        let topics = topics.clone();
+        let progress = progress.clone();
+        // The check is only advice, so the job goes on without it if the thread cannot be started.
+        drop(thread::Builder::new().spawn(move || {
+            if let Some(warning) = sample_until_decided(placement, &topics, &stop_signal) {
                 progress.notify(warning.clone());
-                return drop(found.send(warning));
+                drop(warning_sender.send(warning));
             }
-            if placement.shared_keys() >= ENOUGH_KEYS
-                || ended.recv_timeout(wait) != Err(RecvTimeoutError::Timeout)
-            {
-                return;
-            }
-            wait = (2 * wait).min(BETWEEN_ROUNDS[1]);
-        };
-        drop(thread::Builder::new().spawn(sample));
-        Sampler { running, warning }
+        }));
+        PlacementSampler { stop_on_drop, warning }
     }
 
-    /// The warning, if there is cause for one.
+    /// Ends the sampling, waits briefly for a round that is under way, and returns the warning if there is one.
     pub fn finish(self) -> Option<String> {
-        drop(self.running);
-        self.warning.recv_timeout(ROUND).ok()
+        drop(self.stop_on_drop);
+        self.warning.recv_timeout(SAMPLE_TIMEOUT).ok()
     }
 }
 
-/// Reads the newest messages, which two live topics have in common, and the oldest, which two whole ones do.
-fn sample(placement: &mut Placement, side: Side, topic: &KafkaTopic) -> Result<()> {
-    let topic = topic.apart()?;
-    for is_newest in [true, false] {
-        let (started, mut reading) = (Instant::now(), Vec::new());
-        for extent in topic.partitions() {
-            let (start, end) = (extent.wanted.start, extent.wanted.end);
-            let newest = end.saturating_sub(MESSAGES).max(start);
-            let (from, until) = if is_newest { (newest, end) } else { (start, newest.min(start + MESSAGES)) };
-            let cursor = topic.open(extent.number, from, Some(until), Waker::noop().clone())?;
-            reading.push((extent.number, cursor, placement.messages(side, from)));
+/// Samples in rounds. Returns a warning if a key is misplaced, and `None` once enough keys are known to be placed
+/// alike or the sender of `stop_signal` has been dropped.
+fn sample_until_decided(
+    mut placement: Placement,
+    topics: &Sides<KafkaTopic>,
+    stop_signal: &Receiver<()>,
+) -> Option<String> {
+    let mut pause = FIRST_PAUSE;
+    loop {
+        for side in Side::BOTH {
+            // An error is ignored, because the tasks read the same topic and will report the same error.
+            drop(sample_topic(&mut placement, side, &topics[side]));
         }
-        while !reading.is_empty() {
-            let is_over = started.elapsed() > ROUND;
-            let read = reading.extract_if(.., |(_, cursor, messages)| {
-                is_over || matches!(cursor.read(messages), Ok(Reach::Full | Reach::Ended) | Err(_))
+        if let Some(warning) = placement.warning() {
+            return Some(warning);
+        }
+        if placement.shared_keys() >= ENOUGH_SHARED_KEYS
+            || stop_signal.recv_timeout(pause) != Err(RecvTimeoutError::Timeout)
+        {
+            return None;
+        }
+        pause = (2 * pause).min(MAX_PAUSE);
+    }
+}
+
+/// Which end of a partition is sampled. Two live topics are likely to share keys in their newest messages, and two
+/// complete topics in their oldest.
+#[derive(Clone, Copy)]
+enum PartitionEnd {
+    Newest,
+    Oldest,
+}
+
+/// A sample of one partition that is still being read.
+struct PartitionSample {
+    partition: u32,
+    cursor: Box<dyn Cursor>,
+    messages: Messages,
+}
+
+impl PartitionSample {
+    /// Reads what has arrived, and returns whether the sample can grow no more.
+    fn read_available(&mut self) -> bool {
+        matches!(self.cursor.read(&mut self.messages), Ok(Reach::Full | Reach::Ended) | Err(_))
+    }
+}
+
+/// Adds the keys at both ends of each partition to `placement`.
+fn sample_topic(placement: &mut Placement, side: Side, topic: &KafkaTopic) -> Result<()> {
+    let topic = topic.connect_for_sampling()?;
+    for end in [PartitionEnd::Newest, PartitionEnd::Oldest] {
+        let started = Instant::now();
+        let mut samples = Vec::new();
+        for extent in topic.partitions() {
+            let all = extent.wanted;
+            let newest_start = all.end.saturating_sub(SAMPLE_SIZE).max(all.start);
+            let offsets = match end {
+                PartitionEnd::Newest => newest_start..all.end,
+                PartitionEnd::Oldest => all.start..newest_start.min(all.start + SAMPLE_SIZE),
+            };
+            samples.push(PartitionSample {
+                partition: extent.number,
+                cursor: topic.open(extent.number, offsets.start, Some(offsets.end), Waker::noop().clone())?,
+                messages: placement.messages(side, offsets.start),
             });
-            read.for_each(|(partition, _, messages)| placement.add(side, partition, messages));
+        }
+        while !samples.is_empty() {
+            let has_timed_out = started.elapsed() > SAMPLE_TIMEOUT;
+            for complete in samples.extract_if(.., |sample| has_timed_out || sample.read_available()) {
+                placement.add(side, complete.partition, complete.messages);
+            }
             thread::sleep(Duration::from_millis(10));
         }
     }

@@ -1,9 +1,9 @@
-//! Rows to topics, one for each kind.
+//! Writes a job's rows to Kafka, with one topic for each kind of row.
 
-mod patience;
+mod broker_wait;
+mod producer;
 mod topics;
 mod transactions;
-mod writer;
 
 use std::fmt;
 use std::str::FromStr;
@@ -11,35 +11,36 @@ use std::str::FromStr;
 use abreast::InvalidValue;
 
 use crate::{Address, Properties};
-pub(crate) use transactions::Transactions;
-pub(crate) use writer::{Setback, Writer};
+pub(crate) use producer::{RecoverableFailure, RowProducer};
+pub(crate) use transactions::{TransactionSettings, Transactions};
 
-/// The topics that rows go to.
+/// The topics that a job's rows go to.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Output {
-    /// Its topic is the prefix: each kind goes to `PREFIX.KIND`.
+    /// The brokers, and a prefix in place of the topic. Each kind of row goes to the topic `PREFIX.KIND`, such as
+    /// `receipts.matched`.
     pub address: Address,
-    /// How to get there.
+    /// The librdkafka properties for this cluster, such as its credentials.
     pub properties: Properties,
-    /// Default: exactly once if the job has a state.
+    /// The delivery guarantee. Default: exactly once if the job has a state, and otherwise at least once.
     pub delivery: Option<Delivery>,
 }
 
 impl Output {
-    /// With the default delivery, and no properties.
+    /// An output with the default delivery and no properties.
     pub fn new(address: Address) -> Self {
         Output { address, properties: Properties::default(), delivery: None }
     }
 }
 
-/// How often a row comes when a job resumes after a crash.
+/// How often a row is delivered if its job crashes and resumes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Delivery {
-    /// Once, for a consumer that reads committed data. It sees rows at each checkpoint.
+    /// A consumer of committed data sees each row once. Rows become visible to it at each checkpoint.
     ExactlyOnce,
-    /// Perhaps again, with the same id. No transactions are used, and rows are seen at once.
+    /// A row may be delivered again, with the same id. No transactions are used, so rows are visible at once.
     AtLeastOnce,
 }
 
@@ -47,16 +48,21 @@ impl FromStr for Delivery {
     type Err = InvalidValue;
 
     fn from_str(text: &str) -> Result<Self, InvalidValue> {
-        let named =
-            [Delivery::ExactlyOnce, Delivery::AtLeastOnce].into_iter().find(|each| each.to_string() == text);
-        named.ok_or_else(|| {
-            InvalidValue::new(format!("'{text}' is not a delivery: choose exactly-once or at-least-once"))
-        })
+        match text {
+            "exactly-once" => Ok(Delivery::ExactlyOnce),
+            "at-least-once" => Ok(Delivery::AtLeastOnce),
+            _ => Err(InvalidValue::new(format!(
+                "'{text}' is not a delivery: choose exactly-once or at-least-once"
+            ))),
+        }
     }
 }
 
 impl fmt::Display for Delivery {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(if *self == Delivery::ExactlyOnce { "exactly-once" } else { "at-least-once" })
+        f.pad(match self {
+            Delivery::ExactlyOnce => "exactly-once",
+            Delivery::AtLeastOnce => "at-least-once",
+        })
     }
 }

@@ -1,5 +1,6 @@
-//! Sees to it that the topics for the rows exist, before the first row.
+//! Creates the output topics that do not exist yet, before the job sends its first row.
 
+use std::thread;
 use std::time::{Duration, Instant};
 
 use rdkafka::ClientContext;
@@ -8,72 +9,83 @@ use rdkafka::client::Client;
 use rdkafka::error::RDKafkaErrorCode as Code;
 
 use crate::Result;
-use crate::address::is_name;
-use crate::client::{AT_START, Endpoint, count, discard};
+use crate::address::is_valid_name;
+use crate::client::{Endpoint, PartitionCount, STARTUP_TIMEOUT, drop_in_background, fetch_partition_count};
 
-/// For the number of partitions and of replicas.
-const BROKERS_DEFAULT: i32 = -1;
+/// As a number of partitions or of replicas, this asks for the brokers' default.
+const BROKER_DEFAULT: i32 = -1;
 
-/// A producer's question makes a topic if the brokers allow that. Any other is asked for.
-pub(super) fn ensure<C: ClientContext>(
+/// Returns once all these topics exist, and fails if one cannot be created.
+///
+/// On brokers that create topics automatically, the producer's request for a topic's metadata creates the topic.
+/// Topics that are still missing after that request are created through the admin interface.
+pub(super) fn ensure_exist<C: ClientContext>(
     endpoint: &Endpoint,
     producer: &Client<C>,
     names: &[&str],
 ) -> Result<()> {
-    if let Some(name) = names.iter().find(|name| !is_name(name)) {
+    if let Some(name) = names.iter().find(|name| !is_valid_name(name)) {
         return Err(endpoint.error(format!("the prefix is too long for the topic '{name}'")));
     }
-    let answer = |name: &str| {
-        count(producer, name, AT_START).map_err(|error| endpoint.failure("ask for its topics", &error))
+    let partition_count = |name: &str| {
+        fetch_partition_count(producer, name, STARTUP_TIMEOUT)
+            .map_err(|error| endpoint.call_error("ask for its topics", &error))
     };
     let mut missing = Vec::new();
     for &name in names {
-        match answer(name)? {
-            Ok(_) | Err(Code::LeaderNotAvailable) => {}
-            Err(Code::UnknownTopicOrPartition | Code::UnknownTopic) => missing.push(name),
-            Err(code) => {
-                return Err(
-                    endpoint.error(format!("the broker refuses to describe the topic '{name}': {code}"))
-                );
+        match partition_count(name)? {
+            // A topic that has just been created has no leader for a moment.
+            PartitionCount::Known(_) | PartitionCount::Unavailable(Code::LeaderNotAvailable) => {}
+            PartitionCount::Unavailable(Code::UnknownTopicOrPartition | Code::UnknownTopic) => {
+                missing.push(name)
+            }
+            PartitionCount::Unavailable(code) => {
+                let problem = format!("the broker refuses to describe the topic '{name}': {code}");
+                return Err(endpoint.error(problem));
             }
         }
     }
-    let refusal = if missing.is_empty() { None } else { create(endpoint, &missing)? };
-    let (started, patience) = (Instant::now(), if refusal.is_some() { AT_START / 8 } else { AT_START });
+    if missing.is_empty() {
+        return Ok(());
+    }
+
+    // A new topic takes a moment to appear. After a refusal it is unlikely to, so the wait is shorter.
+    let refusal = request_creation(endpoint, &missing)?;
+    let timeout = if refusal.is_some() { STARTUP_TIMEOUT / 8 } else { STARTUP_TIMEOUT };
+    let started = Instant::now();
     while let Some(&name) = missing.first() {
-        if answer(name)?.is_ok() {
+        if let PartitionCount::Known(_) = partition_count(name)? {
             missing.remove(0);
-        } else if started.elapsed() > patience {
+        } else if started.elapsed() > timeout {
             let reason = refusal.map(|reason| format!(" ({reason})")).unwrap_or_default();
             return Err(endpoint.error(format!(
                 "these topics are missing, and could not be made{reason}: {}",
                 missing.join(", ")
             )));
         } else {
-            std::thread::sleep(Duration::from_millis(100));
+            thread::sleep(Duration::from_millis(100));
         }
     }
     Ok(())
 }
 
-/// Returns why not, if any was not made.
-fn create(endpoint: &Endpoint, names: &[&str]) -> Result<Option<String>> {
-    let admin: AdminClient<_> = endpoint.client(&endpoint.config(&[], &[]), endpoint.listener())?;
+/// Asks the brokers to create topics. Returns the reason if they refuse any, and `None` if they accept all.
+fn request_creation(endpoint: &Endpoint, names: &[&str]) -> Result<Option<String>> {
+    let admin: AdminClient<_> =
+        endpoint.create_client(&endpoint.config(&[], &[]), endpoint.error_recorder())?;
     let topics = Vec::from_iter(
-        names
-            .iter()
-            .map(|name| NewTopic::new(name, BROKERS_DEFAULT, TopicReplication::Fixed(BROKERS_DEFAULT))),
+        names.iter().map(|name| NewTopic::new(name, BROKER_DEFAULT, TopicReplication::Fixed(BROKER_DEFAULT))),
     );
-    let options =
-        AdminOptions::new().request_timeout(Some(AT_START / 2)).operation_timeout(Some(AT_START / 4));
-    let made = futures_executor::block_on(admin.create_topics(&topics, &options));
-    discard(admin);
-    Ok(match made {
-        Ok(each) => each
-            .into_iter()
-            .filter_map(Result::err)
-            .find(|(_, code)| *code != Code::TopicAlreadyExists)
-            .map(|(_, code)| code.to_string()),
-        Err(error) => Some(endpoint.properties.reason(&error)),
+    let options = AdminOptions::new()
+        .request_timeout(Some(STARTUP_TIMEOUT / 2))
+        .operation_timeout(Some(STARTUP_TIMEOUT / 4));
+    let answer = futures_executor::block_on(admin.create_topics(&topics, &options));
+    drop_in_background(admin);
+    Ok(match answer {
+        Ok(results) => {
+            let mut error_codes = results.into_iter().filter_map(Result::err).map(|(_, code)| code);
+            error_codes.find(|&code| code != Code::TopicAlreadyExists).map(|code| code.to_string())
+        }
+        Err(error) => Some(endpoint.properties.describe_error(&error)),
     })
 }

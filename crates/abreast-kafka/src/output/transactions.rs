@@ -1,10 +1,13 @@
-//! Commits a writer's rows together with the name of a snapshot.
+//! Commits a producer's rows together with the name of a snapshot, in one Kafka transaction.
 //!
-//! The name is the metadata of an offset. That is committed for a topic of the output, and to a group named as
-//! the transactions are, since the inputs may be files or in another cluster.
+//! Besides messages, a transaction can carry only consumer offsets. So the name travels as the metadata of an
+//! offset, whose number means nothing. The offset belongs to partition 0 of an output topic, and to a consumer group
+//! named after the transactional id. An input topic would not do, because the inputs may be files or in another
+//! cluster.
 
 use std::sync::Arc;
 use std::sync::mpsc::channel;
+use std::thread;
 use std::time::{Duration, Instant};
 
 use rdkafka::consumer::{BaseConsumer, Consumer};
@@ -12,28 +15,54 @@ use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::producer::Producer;
 use rdkafka::{Offset, TopicPartitionList};
 
-use super::Writer;
+use super::RowProducer;
+use super::broker_wait::BrokerWait;
 use crate::Result;
-use crate::client::{Listener, discard, drain};
-use crate::state::{Name, Step};
+use crate::client::{ErrorRecorder, drain_events, drop_in_background};
+use crate::state::{CommitStep, SnapshotName};
 
-/// A call is made again after this, unless it is time to give up.
-const CALL: Duration = Duration::from_secs(2);
+/// The timeout of one call to librdkafka. A call that times out is made again, unless it is time to give up.
+const CALL_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// `send_offsets_to_transaction` ignores its timeout while the coordinator is away, and may never return.
-const HUNG_AFTER: Duration = Duration::from_secs(20);
+/// A call that has not returned after this long is abandoned. `send_offsets_to_transaction` ignores its timeout
+/// while the coordinator is down, and may never return.
+const HUNG_CALL_TIMEOUT: Duration = Duration::from_secs(20);
 
-pub(crate) struct Transactions {
-    writer: Arc<Writer>,
+/// How often the wait for a call checks whether it is time to give up.
+const CHECK_INTERVAL: Duration = Duration::from_millis(100);
+
+/// How long the producer is polled between a failed call and its retry.
+const RETRY_DELAY: Duration = Duration::from_millis(50);
+
+#[derive(Clone, Debug)]
+pub(crate) struct TransactionSettings {
+    /// Kafka's `transactional.id`. A producer that starts with this id fences all earlier ones.
     pub id: String,
-    topic: String,
-    /// `None` once it has been dropped.
-    consumer: Option<Arc<BaseConsumer<Listener>>>,
-    /// How long the brokers have to start the transactions.
-    limit: Option<Duration>,
+    /// Kafka's `transaction.timeout.ms`. The brokers abort a transaction that stays open for longer.
+    pub timeout: Duration,
 }
 
-fn may_pass(error: &KafkaError) -> bool {
+impl TransactionSettings {
+    /// Each task of a group has its own id, so that starting a task fences only that task's previous worker.
+    pub fn for_task(&self, task: u32) -> Self {
+        TransactionSettings { id: format!("{}.{task}", self.id), timeout: self.timeout }
+    }
+}
+
+/// Starts and commits the transactions of one producer.
+pub(crate) struct Transactions {
+    producer: Arc<RowProducer>,
+    /// The transactional id, which is also the name of the consumer group that has the offset.
+    pub id: String,
+    /// The output topic that the offset belongs to.
+    offset_topic: String,
+    /// Reads the offset back, and stands for its group in a transaction. It is `None` only during `drop`.
+    consumer: Option<Arc<BaseConsumer<ErrorRecorder>>>,
+    /// How long the brokers have to start the transactions, and again to report the last commit.
+    start_timeout: Option<Duration>,
+}
+
+fn is_retriable(error: &KafkaError) -> bool {
     match error {
         KafkaError::Transaction(error) => error.is_retriable(),
         _ => !matches!(
@@ -43,10 +72,14 @@ fn may_pass(error: &KafkaError) -> bool {
     }
 }
 
-fn last_name(consumer: &BaseConsumer<Listener>, topic: &str) -> KafkaResult<Option<Name>> {
-    let mut question = TopicPartitionList::new();
-    question.add_partition(topic, 0);
-    let answer = consumer.committed_offsets(question, CALL)?;
+/// Asks once for the snapshot that the committed offset names. `None` means that there is no such offset.
+fn fetch_committed_snapshot(
+    consumer: &BaseConsumer<ErrorRecorder>,
+    topic: &str,
+) -> KafkaResult<Option<SnapshotName>> {
+    let mut request = TopicPartitionList::new();
+    request.add_partition(topic, 0);
+    let answer = consumer.committed_offsets(request, CALL_TIMEOUT)?;
     let Some(offset) = answer.find_partition(topic, 0) else { return Ok(None) };
     match offset.error() {
         Err(error) if error.rdkafka_error_code() != Some(Code::UnknownTopicOrPartition) => Err(error),
@@ -55,100 +88,125 @@ fn last_name(consumer: &BaseConsumer<Listener>, topic: &str) -> KafkaResult<Opti
 }
 
 impl Transactions {
-    pub fn new(writer: &Arc<Writer>, id: &str, kind: &str, limit: Option<Duration>) -> Result<Self> {
-        // With committed data only, the broker does not answer while a commit is under way.
-        let needs = [
+    /// The offset is committed for the topic of `offset_kind`, which must be a kind of row that always has a topic.
+    pub fn new(
+        producer: &Arc<RowProducer>,
+        id: &str,
+        offset_kind: &str,
+        start_timeout: Option<Duration>,
+    ) -> Result<Self> {
+        let required = [
             ("group.id", Some(id)),
             ("enable.auto.commit", Some("false")),
+            // With this, the broker does not report the offset while a transaction that changes it is still open.
             ("isolation.level", Some("read_committed")),
         ];
-        let endpoint = writer.endpoint();
-        let consumer = Some(Arc::new(endpoint.client(&endpoint.config(&[], &needs), endpoint.listener())?));
+        let endpoint = producer.endpoint();
+        let consumer = endpoint.create_client(&endpoint.config(&[], &required), endpoint.error_recorder())?;
         Ok(Transactions {
-            writer: Arc::clone(writer),
+            producer: Arc::clone(producer),
             id: id.to_owned(),
-            topic: writer.topic_of(kind),
-            consumer,
-            limit,
+            offset_topic: producer.topic_for(offset_kind),
+            consumer: Some(Arc::new(consumer)),
+            start_timeout,
         })
     }
 
-    fn consumer(&self) -> &Arc<BaseConsumer<Listener>> {
-        self.consumer.as_ref().expect("it has not been dropped")
+    fn consumer(&self) -> &Arc<BaseConsumer<ErrorRecorder>> {
+        self.consumer.as_ref().expect("only `drop` takes the consumer")
     }
 
-    /// Makes a call until it succeeds, or fails for good. It is made on a thread that can be left behind.
-    fn persist<T: Send + 'static>(
+    /// Repeats a call until it succeeds, fails with an error that no retry can cure, or has to be given up.
+    fn call_with_retries<T: Send + 'static>(
         &self,
-        (doing, limit): (&'static str, Option<Duration>),
-        call: impl Fn(&Writer, &BaseConsumer<Listener>) -> KafkaResult<T> + Clone + Send + 'static,
+        action: &'static str,
+        timeout: Option<Duration>,
+        call: impl Fn(&RowProducer, &BaseConsumer<ErrorRecorder>) -> KafkaResult<T> + Clone + Send + 'static,
     ) -> Result<T> {
-        let mut wait = self.writer.wait(doing, limit);
+        let mut wait = self.producer.begin_wait(action, timeout);
         loop {
-            let (call, writer, consumer) =
-                (call.clone(), Arc::clone(&self.writer), Arc::clone(self.consumer()));
-            let ((sender, outcome), started) = (channel(), Instant::now());
-            let thread =
-                std::thread::Builder::new().spawn(move || drop(sender.send(call(&writer, &consumer))));
-            let thread = thread
-                .map_err(|cause| self.writer.endpoint().error(format!("cannot start a thread: {cause}")))?;
-            let outcome = loop {
-                match outcome.recv_timeout(CALL / 20) {
-                    Ok(outcome) => break outcome,
-                    Err(_) if started.elapsed() > HUNG_AFTER => return Err(self.writer.abandon(doing)),
-                    Err(_) => wait.go_on().inspect_err(|_| self.writer.forget_transaction())?,
-                }
-            };
-            drop(thread.join());
-            match outcome {
-                Err(error) if may_pass(&error) => self.writer.producer.poll(CALL / 40),
-                outcome => return outcome.map_err(|error| self.writer.failure(doing, &error)),
+            match self.call_on_thread(action, &mut wait, call.clone())? {
+                Ok(answer) => return Ok(answer),
+                Err(error) if is_retriable(&error) => self.producer.inner.poll(RETRY_DELAY),
+                Err(error) => return Err(self.producer.diagnose(action, &error)),
             }
-            drain(self.consumer());
-            wait.go_on()?;
+            drain_events(self.consumer());
+            wait.keep_waiting()?;
         }
     }
 
-    /// Fences any earlier writer with this id, and settles its last transaction.
+    /// Makes a call once, and returns whatever it returns. The call runs on its own thread, so that it can be left
+    /// behind if it hangs or if `wait` is given up. Those two cases are errors of this function.
+    fn call_on_thread<T: Send + 'static>(
+        &self,
+        action: &str,
+        wait: &mut BrokerWait<'_>,
+        call: impl FnOnce(&RowProducer, &BaseConsumer<ErrorRecorder>) -> T + Send + 'static,
+    ) -> Result<T> {
+        let producer = Arc::clone(&self.producer);
+        let consumer = Arc::clone(self.consumer());
+        let (sender, receiver) = channel();
+        let started = Instant::now();
+        let thread = thread::Builder::new()
+            .spawn(move || drop(sender.send(call(&producer, &consumer))))
+            .map_err(|cause| self.producer.endpoint().error(format!("cannot start a thread: {cause}")))?;
+        loop {
+            if let Ok(returned) = receiver.recv_timeout(CHECK_INTERVAL) {
+                drop(thread.join());
+                return Ok(returned);
+            }
+            if started.elapsed() > HUNG_CALL_TIMEOUT {
+                return Err(self.producer.abandon(action));
+            }
+            // The call is still running, so dropping the producer must not try to abort the transaction.
+            wait.keep_waiting().inspect_err(|_| self.producer.forget_transaction())?;
+        }
+    }
+
+    /// Fences any earlier producer with this id, and waits until its last transaction is committed or aborted.
     pub fn start(&self) -> Result<()> {
-        self.persist(("start transactions", self.limit), |writer, _| writer.producer.init_transactions(CALL))
+        self.call_with_retries("start transactions", self.start_timeout, |producer, _| {
+            producer.inner.init_transactions(CALL_TIMEOUT)
+        })
     }
 
-    /// The name that was last committed, unless the brokers are slow to say.
-    pub fn peek(&self) -> Option<Name> {
-        last_name(self.consumer(), &self.topic).ok()?
+    /// The snapshot that was last committed, without fencing anyone. The brokers are asked only once, so `None` can
+    /// also mean that they did not answer in time.
+    pub fn peek_committed_snapshot(&self) -> Option<SnapshotName> {
+        fetch_committed_snapshot(self.consumer(), &self.offset_topic).ok().flatten()
     }
 
-    /// The same for certain, once it has been [started](Self::start).
-    pub fn committed(&self) -> Result<Option<Name>> {
-        let topic = self.topic.clone();
-        self.persist(("tell the last commit", self.limit), move |_, consumer| last_name(consumer, &topic))
+    /// The snapshot that was last committed. After [`start`](Self::start), no earlier producer can change the answer.
+    pub fn committed_snapshot(&self) -> Result<Option<SnapshotName>> {
+        let topic = self.offset_topic.clone();
+        self.call_with_retries("tell the last commit", self.start_timeout, move |_, consumer| {
+            fetch_committed_snapshot(consumer, &topic)
+        })
     }
 
-    /// The rows must have been flushed.
-    pub fn commit(&self, name: Name) -> Result<()> {
-        let topic = self.topic.clone();
-        self.writer.begin()?;
-        self.persist(("take an offset", None), move |writer, consumer| {
+    /// Commits the rows since the last commit together with a snapshot's name. The rows must have been flushed.
+    pub fn commit(&self, snapshot: SnapshotName) -> Result<()> {
+        let topic = self.offset_topic.clone();
+        self.producer.ensure_transaction_is_open()?;
+        self.call_with_retries("take an offset", None, move |producer, consumer| {
             let mut offsets = TopicPartitionList::new();
             let mut offset = offsets.add_partition(&topic, 0);
             offset.set_offset(Offset::Offset(0))?;
-            offset.set_metadata(name.to_string());
-            writer.producer.send_offsets_to_transaction(
-                &offsets,
-                &consumer.group_metadata().expect("it has a group"),
-                CALL,
-            )
+            offset.set_metadata(snapshot.to_string());
+            let group = consumer.group_metadata().expect("the consumer was created with a group.id");
+            producer.inner.send_offsets_to_transaction(&offsets, &group, CALL_TIMEOUT)
         })?;
-        Step::Offset.pass();
-        self.persist(("commit", None), |writer, _| writer.producer.commit_transaction(CALL))?;
-        self.writer.forget_transaction();
+        CommitStep::Offset.crash_if_requested();
+        self.call_with_retries("commit", None, |producer, _| {
+            producer.inner.commit_transaction(CALL_TIMEOUT)
+        })?;
+        self.producer.forget_transaction();
         Ok(())
     }
 }
 
 impl Drop for Transactions {
     fn drop(&mut self) {
-        discard(self.consumer.take());
+        drop_in_background(self.consumer.take());
     }
 }

@@ -1,4 +1,4 @@
-//! Takes one partition's messages from its queue, and tells what it means if that is empty.
+//! Reads one partition's messages from its queue, and works out what an empty queue means.
 
 use std::sync::Arc;
 use std::task::Waker;
@@ -10,35 +10,47 @@ use rdkafka::consumer::Consumer;
 use rdkafka::error::RDKafkaErrorCode as Code;
 use rdkafka::{Offset, TopicPartitionList};
 
-use super::Connection;
-use super::queue::{Fetched, Queue};
-use crate::avro::Decoder;
+use super::TopicConnection;
+use super::queue::{FetchQueue, FetchedMessage};
+use crate::avro::MessageDecoder;
 use crate::{Properties, Result};
 
-/// How long a fetch may have found an earlier end than a job has seen, as it does on a replica that lags.
-const SHORT_FOR: Duration = Duration::from_secs(5);
+/// How long a partition may end before the offset that the job is to read up to, until it counts as truncated. A
+/// replica that lags can report such an early end for a moment.
+const TRUNCATION_TIMEOUT: Duration = Duration::from_secs(5);
 
-fn trouble(problem: impl Into<String>) -> Error {
+/// An error without the partition's name, which the engine puts in front.
+fn input_error(problem: impl Into<String>) -> Error {
     Error::new(ErrorKind::Input, problem)
 }
 
-fn missing(offset: u64, earliest: Option<u64>) -> Error {
+/// The error for a next offset that the partition does not have. `earliest` is the partition's first offset, if that
+/// is known to be the reason.
+fn missing_offset_error(offset: u64, earliest: Option<u64>) -> Error {
     let cause = match earliest {
         Some(earliest) => format!("retention has removed the messages up to {earliest}"),
         None => {
             "it is out of range: retention has removed it, or the topic was truncated or made anew".to_owned()
         }
     };
-    trouble(format!(
+    input_error(format!(
         "offset {offset} is next, and {cause}.\n  Going on would skip records. To do without them, start anew, and \
          with another --state if there is one."
     ))
 }
 
-/// Fails unless librdkafka tries again by itself. After some errors it would skip a batch.
-fn check(code: Code, error: &Fetched<'_>, next: u64, properties: &Properties) -> Result<()> {
+/// Accepts a fetch error only if librdkafka is known to retry the fetch. After some other errors it would skip a
+/// batch of messages and go on.
+fn check_fetch_error(
+    code: Code,
+    error: &FetchedMessage<'_>,
+    next_offset: u64,
+    properties: &Properties,
+) -> Result<()> {
     match code {
-        Code::AutoOffsetReset | Code::OffsetOutOfRange | Code::LogTruncation => Err(missing(next, None)),
+        Code::AutoOffsetReset | Code::OffsetOutOfRange | Code::LogTruncation => {
+            Err(missing_offset_error(next_offset, None))
+        }
         Code::BrokerTransportFailure
         | Code::AllBrokersDown
         | Code::OperationTimedOut
@@ -49,77 +61,90 @@ fn check(code: Code, error: &Fetched<'_>, next: u64, properties: &Properties) ->
         | Code::NotLeaderForPartition
         | Code::KafkaStorageError => Ok(()),
         _ => {
-            let reason =
-                error.value().map_or(code.to_string(), |reason| String::from_utf8_lossy(reason).into_owned());
-            Err(trouble(format!("cannot read on from offset {next}: {}", properties.scrubbed(&reason))))
+            let reason = match error.value() {
+                Some(text) => String::from_utf8_lossy(text).into_owned(),
+                None => code.to_string(),
+            };
+            let reason = properties.hide_secrets(&reason);
+            Err(input_error(format!("cannot read on from offset {next_offset}: {reason}")))
         }
     }
 }
 
 pub(super) struct KafkaCursor {
-    queue: Queue,
+    queue: FetchQueue,
     partition: u32,
+    /// This partition, if it has been assigned to the consumer. The list is empty if there is nothing to read.
     assignment: TopicPartitionList,
+    /// The offset before which to stop, or `None` to follow the partition.
     until: Option<u64>,
-    decoder: Option<Decoder>,
-    /// When a fetch found the end, if no message has come since.
-    at_end_since: Option<Instant>,
-    timestamp: Option<i64>,
-    connection: Arc<Connection>,
+    decoder: Option<MessageDecoder>,
+    /// When a fetch last reached the end of the partition, if no message has arrived since.
+    reached_end_at: Option<Instant>,
+    last_timestamp: Option<i64>,
+    connection: Arc<TopicConnection>,
 }
 
 impl KafkaCursor {
     pub fn open(
-        connection: &Arc<Connection>,
+        connection: &Arc<TopicConnection>,
         partition: u32,
-        (from, until): (u64, Option<u64>),
+        from: u64,
+        until: Option<u64>,
         waker: Waker,
     ) -> Result<Self> {
-        let (Connection { endpoint, consumer, watch, flags, .. }, number) = (&**connection, partition as i32);
-        let (topic, has_any) = (&endpoint.address.topic, until.is_none_or(|until| from < until));
-        if let Some(extent) =
-            watch.extents(Some(partition)).pop().filter(|extent| has_any && from < extent.earliest)
+        let TopicConnection { endpoint, consumer, monitor, flags, .. } = &**connection;
+        let topic = &endpoint.address.topic;
+        let has_offsets_to_read = until.is_none_or(|until| from < until);
+        if let Some(extent) = monitor.extents(Some(partition)).pop()
+            && has_offsets_to_read
+            && from < extent.earliest
         {
-            return Err(missing(from, Some(extent.earliest)));
+            return Err(missing_offset_error(from, Some(extent.earliest)));
         }
-        let is_to_latest = flags.iter().all(|(name, _)| *name != "until");
-        if is_to_latest && until.is_some_and(|until| until < from) {
-            return Err(missing(from, None));
+        // Without `--until`, `until` is the partition's end. A state that has read beyond it shows a truncation.
+        let has_until_flag = flags.iter().any(|(name, _)| *name == "until");
+        if !has_until_flag && until.is_some_and(|until| until < from) {
+            return Err(missing_offset_error(from, None));
         }
-        let queue = Queue::split(consumer, topic, number, waker.clone())
-            .ok_or_else(|| trouble("librdkafka has no queue for it"))?;
+
+        let queue = FetchQueue::split_off(consumer, topic, partition as i32, waker.clone())
+            .ok_or_else(|| input_error("librdkafka has no queue for it"))?;
         let mut assignment = TopicPartitionList::new();
-        if has_any {
-            (assignment.add_partition_offset(topic, number, Offset::Offset(from as i64)))
+        if has_offsets_to_read {
+            assignment
+                .add_partition_offset(topic, partition as i32, Offset::Offset(from as i64))
                 .and_then(|()| consumer.incremental_assign(&assignment))
-                .map_err(|error| trouble(endpoint.properties.reason(&error)))?;
+                .map_err(|error| input_error(endpoint.properties.describe_error(&error)))?;
         }
-        watch.add(partition, waker);
-        let (decoder, connection) = (connection.registry.clone().map(Decoder::new), Arc::clone(connection));
+        monitor.register_cursor(partition, waker);
         Ok(KafkaCursor {
             queue,
             partition,
             assignment,
             until,
-            decoder,
-            at_end_since: None,
-            timestamp: None,
-            connection,
+            decoder: connection.registry.clone().map(MessageDecoder::new),
+            reached_end_at: None,
+            last_timestamp: None,
+            connection: Arc::clone(connection),
         })
     }
 
-    /// What an empty queue means.
-    fn reach(&self, next: u64) -> Result<Reach> {
-        let end = self.connection.watch.end(self.partition).map_err(trouble)?;
-        let Some(since) = self.at_end_since else { return Ok(Reach::Behind) };
-        match (end, self.until) {
-            (None, _) => Ok(Reach::Unreachable),
-            (Some(end), None) => Ok(if end <= next { Reach::CaughtUp } else { Reach::Behind }),
-            (Some(end), Some(until)) if end < until && since.elapsed() > SHORT_FOR => {
-                Err(missing(next, None))
+    /// Works out why the queue is empty, from where the brokers say that the partition ends.
+    fn reach_of_empty_queue(&self, next_offset: u64) -> Result<Reach> {
+        let monitor = &self.connection.monitor;
+        let end_offset = monitor.end_offset(self.partition).map_err(input_error)?;
+        let Some(reached_end_at) = self.reached_end_at else { return Ok(Reach::Behind) };
+        let Some(end_offset) = end_offset else { return Ok(Reach::Unreachable) };
+        match self.until {
+            None if end_offset <= next_offset => Ok(Reach::CaughtUp),
+            None => Ok(Reach::Behind),
+            Some(until) if end_offset < until && reached_end_at.elapsed() > TRUNCATION_TIMEOUT => {
+                Err(missing_offset_error(next_offset, None))
             }
-            (Some(_), Some(_)) => {
-                self.connection.watch.call_back(self.partition);
+            Some(_) => {
+                // If the partition has been truncated, no message will arrive to wake this cursor for the check above.
+                monitor.wake_after_next_answer(self.partition);
                 Ok(Reach::Behind)
             }
         }
@@ -135,39 +160,44 @@ impl Cursor for KafkaCursor {
             }
             let Some(message) = self.queue.pop() else { break };
             match (message.error(), message.offset()) {
-                // Compaction and the markers of transactions leave offsets without messages.
-                (Some(Code::PartitionEOF), end) => {
-                    messages.skip_to(end.min(until));
-                    self.at_end_since = Some(Instant::now());
+                // The end can lie beyond the last message, because compaction and transaction markers leave gaps.
+                (Some(Code::PartitionEOF), end_offset) => {
+                    messages.skip_to(end_offset.min(until));
+                    self.reached_end_at = Some(Instant::now());
                 }
                 (Some(code), _) => {
-                    check(code, &message, messages.next_offset(), &self.connection.endpoint.properties)?
+                    let properties = &self.connection.endpoint.properties;
+                    check_fetch_error(code, &message, messages.next_offset(), properties)?
                 }
                 (None, offset) if offset >= until => messages.skip_to(until),
                 // librdkafka can deliver a message again after a change of leader.
                 (None, offset) if offset < messages.next_offset() => {}
                 (None, _) => {
-                    let decoded = self
-                        .decoder
-                        .as_mut()
-                        .map(|decoder| decoder.decode(&message, messages))
-                        .transpose()?;
-                    messages.push(&message, decoded.unwrap_or_default());
-                    (self.timestamp, self.at_end_since) = (message.timestamp(), None);
+                    let decoded = match &mut self.decoder {
+                        Some(decoder) => decoder.decode(&message, messages)?,
+                        None => Default::default(),
+                    };
+                    messages.push(&message, decoded);
+                    self.last_timestamp = message.timestamp();
+                    self.reached_end_at = None;
                 }
             }
         }
-        if messages.next_offset() >= until { Ok(Reach::Ended) } else { self.reach(messages.next_offset()) }
+        if messages.next_offset() >= until {
+            Ok(Reach::Ended)
+        } else {
+            self.reach_of_empty_queue(messages.next_offset())
+        }
     }
 
     fn timestamp(&self) -> Option<i64> {
-        self.timestamp
+        self.last_timestamp
     }
 }
 
 impl Drop for KafkaCursor {
     fn drop(&mut self) {
-        self.connection.watch.remove(self.partition);
+        self.connection.monitor.unregister_cursor(self.partition);
         if self.assignment.count() > 0 {
             drop(self.connection.consumer.incremental_unassign(&self.assignment));
         }

@@ -1,89 +1,96 @@
-//! A topic as one side of a job.
+//! Reads a topic as one side of a job.
 //!
-//! Each partition has its own queue in librdkafka, which stops fetching for a queue that is full. So a
-//! partition that the job does not read is paused, and keeps what has been fetched.
+//! Each partition has its own queue in librdkafka, which stops fetching for a partition whose queue is full. So the
+//! job pauses a partition simply by not reading it, and nothing that has been fetched is thrown away.
 
 mod cursor;
+mod monitor;
 mod offsets;
 mod queue;
-mod watch;
 
 use std::fmt;
 use std::sync::Arc;
 use std::task::Waker;
 
 use abreast::connect::{Cursor, Extent, Topic};
-use abreast::{ErrorKind, Resources, Side};
+use abreast::{ErrorKind, Progress, Resources, Side};
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::RDKafkaErrorCode as Code;
 
-use crate::avro::Registry;
-use crate::client::{AT_START, Endpoint, Listener, Scout};
+use crate::avro::SchemaRegistry;
+use crate::client::{Endpoint, ErrorRecorder, MetadataClient, PartitionCount, STARTUP_TIMEOUT};
 use crate::{Address, Properties, Result};
 use cursor::KafkaCursor;
+use monitor::TopicMonitor;
 pub use offsets::Bound;
-use watch::Watch;
 
-/// The most that one side's queues hold together, unless they are so many that each has the least.
-const QUEUES_BYTES: u64 = 32 << 20;
-const LEAST_QUEUE_BYTES: u64 = 256 << 10;
+/// The limit on all queues of one side together. It is exceeded only if there are so many partitions that each
+/// queue gets [`MIN_QUEUE_BYTES`].
+const MAX_TOTAL_QUEUE_BYTES: u64 = 32 << 20;
+const MIN_QUEUE_BYTES: u64 = 256 << 10;
 
-/// What librdkafka adds to a message in a queue.
-const MESSAGE_OVERHEAD: u64 = 320;
+/// The memory that librdkafka needs for a queued message, besides the message's own bytes.
+const MESSAGE_OVERHEAD_BYTES: u64 = 320;
 
-/// A topic to read.
+/// A topic to read, and which of its messages to read.
 #[derive(Clone)]
 #[non_exhaustive]
 pub struct Source {
-    /// Where it is.
+    /// The brokers and the topic.
     pub address: Address,
-    /// How to get there.
+    /// The librdkafka properties for this cluster, such as its credentials.
     pub properties: Properties,
-    /// Where a new job starts. Default: the earliest message.
+    /// Where a new job starts reading. Default: at the earliest message.
     pub from: Option<Bound>,
-    /// Where one that does not follow ends. Default: the latest, as of its start.
+    /// Where a job stops reading, unless it follows the topic. Default: after the message that is the latest when
+    /// the job starts.
     pub until: Option<Bound>,
-    /// The URL of the registry, for values in Avro. It may have a user and a password, and be a reference as in
-    /// [`Properties::set`].
+    /// The URL of a schema registry, for messages in Avro. The URL may contain `USER:PASSWORD@`, and may be given as
+    /// `${env:NAME}` or `${file:PATH}`, as in [`Properties::set`].
     pub schema_registry: Option<String>,
 }
 
 impl Source {
-    /// All of a topic of JSON.
+    /// A source that reads a whole topic of JSON values.
     pub fn new(address: Address) -> Self {
         Source { address, properties: Properties::default(), from: None, until: None, schema_registry: None }
     }
 }
 
+/// Prints only the address, because the registry's URL may contain a password.
 impl fmt::Debug for Source {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Source").field("address", &self.address).finish_non_exhaustive()
     }
 }
 
-struct Connection {
+/// The clients for one topic, which all of its cursors share.
+struct TopicConnection {
     endpoint: Endpoint,
     group_id: String,
-    consumer: Arc<BaseConsumer<Listener>>,
-    cluster: Option<String>,
+    /// Fetches the messages of every partition that has a cursor.
+    consumer: Arc<BaseConsumer<ErrorRecorder>>,
+    cluster_id: Option<String>,
+    /// The result of [`Topic::flags`].
     flags: Vec<(&'static str, String)>,
-    registry: Option<Arc<Registry>>,
-    watch: Arc<Watch>,
+    registry: Option<Arc<SchemaRegistry>>,
+    monitor: Arc<TopicMonitor>,
 }
 
-impl Drop for Connection {
+impl Drop for TopicConnection {
     fn drop(&mut self) {
-        self.watch.stop();
+        self.monitor.stop();
     }
 }
 
+/// A connected topic, or the one partition of it that a group's task reads. Clones share the connection.
 #[derive(Clone)]
 pub(crate) struct KafkaTopic {
-    connection: Arc<Connection>,
-    /// The one partition of a group's task.
-    share: Option<u32>,
-    /// Whether that has come since the group began, so that all of it is wanted.
-    is_new: bool,
+    connection: Arc<TopicConnection>,
+    /// For a group's task, the only partition that it reads.
+    task_partition: Option<u32>,
+    /// Whether to read from the earliest message, whatever `--from` says.
+    reads_from_earliest: bool,
 }
 
 impl fmt::Debug for KafkaTopic {
@@ -93,96 +100,135 @@ impl fmt::Debug for KafkaTopic {
 }
 
 impl KafkaTopic {
+    /// Fails if the topic or its registry cannot be reached. `group` is the job's `--group`.
     pub fn connect(source: &Source, side: Side, group: Option<&str>, resources: &Resources) -> Result<Self> {
         let Source { address, properties, from, until, schema_registry } = source.clone();
-        let (role, progress) = (format!("{side} side,"), resources.progress.clone());
-        let endpoint = Endpoint { address, properties, progress, role, kind: ErrorKind::Input };
-        let scout = endpoint.scout()?;
-        let count = count_partitions(&endpoint, &scout)?;
-        let extents = offsets::extents(&endpoint, &scout, count, [from, until])?;
-        let registry = schema_registry.map(|url| Registry::connect(&url, &resources.progress)).transpose()?;
+        let endpoint = Endpoint {
+            address,
+            properties,
+            progress: resources.progress.clone(),
+            role: format!("{side} side,"),
+            error_kind: ErrorKind::Input,
+        };
+        let metadata = endpoint.metadata_client()?;
+        let partition_count = count_partitions(&endpoint, &metadata)?;
+        let extents = offsets::initial_extents(&endpoint, &metadata, partition_count, from, until)?;
+        let registry = match schema_registry {
+            Some(url) => Some(Arc::new(SchemaRegistry::connect(&url, &resources.progress)?)),
+            None => None,
+        };
 
-        let bounds = [("from", from), ("until", until)].map(|(name, bound)| Some((name, bound?.to_string())));
-        let flags = bounds
-            .into_iter()
-            .flatten()
-            .chain(registry.iter().map(|registry| ("schema-registry", registry.shown.clone())));
-        let queue_bytes =
-            (QUEUES_BYTES.min(resources.memory_limit().0 / 16) / extents.len() as u64).max(LEAST_QUEUE_BYTES);
+        let mut flags = Vec::new();
+        flags.extend(from.map(|bound| ("from", bound.to_string())));
+        flags.extend(until.map(|bound| ("until", bound.to_string())));
+        flags.extend(registry.as_ref().map(|registry| ("schema-registry", registry.display_url.clone())));
+
+        let total_queue_bytes = MAX_TOTAL_QUEUE_BYTES.min(resources.memory_limit().0 / 16);
+        let queue_bytes = (total_queue_bytes / extents.len() as u64).max(MIN_QUEUE_BYTES);
         let group_id = group.or(endpoint.properties.get("group.id")).unwrap_or("abreast").to_owned();
-        let (consumer, cluster) =
-            (consumer(&endpoint, &group_id, queue_bytes)?, scout.0.client().fetch_cluster_id(AT_START / 8));
-        let watch = Watch::start(&endpoint, scout, &consumer, extents)?;
-        let (flags, registry) = (flags.collect(), registry.map(Arc::new));
-        let connection = Connection { endpoint, group_id, consumer, cluster, flags, registry, watch };
-        Ok(KafkaTopic { connection: Arc::new(connection), share: None, is_new: false })
+        let consumer = create_consumer(&endpoint, &group_id, queue_bytes)?;
+        let cluster_id = metadata.consumer.client().fetch_cluster_id(STARTUP_TIMEOUT / 8);
+        let monitor = TopicMonitor::start(&endpoint, metadata, &consumer, extents)?;
+        Ok(Self::whole(TopicConnection {
+            endpoint,
+            group_id,
+            consumer,
+            cluster_id,
+            flags,
+            registry,
+            monitor,
+        }))
+    }
+
+    fn whole(connection: TopicConnection) -> Self {
+        KafkaTopic { connection: Arc::new(connection), task_partition: None, reads_from_earliest: false }
     }
 
     pub fn endpoint(&self) -> &Endpoint {
         &self.connection.endpoint
     }
 
-    pub fn share(&self, partition: u32, is_new: bool) -> Self {
-        KafkaTopic { share: Some(partition), is_new, ..self.clone() }
+    /// The one partition that a group's task reads. `is_new_partition` says that the partition was added after the
+    /// group began. All of its messages are then newer than the group, so `--from` does not apply to it.
+    pub fn for_task(&self, partition: u32, is_new_partition: bool) -> Self {
+        KafkaTopic {
+            connection: Arc::clone(&self.connection),
+            task_partition: Some(partition),
+            reads_from_earliest: is_new_partition,
+        }
     }
 
-    /// The same topic through other clients, so that it can be sampled while the job reads it.
-    pub fn apart(&self) -> Result<Self> {
-        let Connection { endpoint, group_id, cluster, registry, .. } = &*self.connection;
-        // The job's own clients tell of outages.
-        let endpoint = Endpoint { progress: Default::default(), ..endpoint.clone() };
-        let (scout, consumer) = (endpoint.scout()?, consumer(&endpoint, group_id, LEAST_QUEUE_BYTES)?);
-        let extents =
-            offsets::extents(&endpoint, &scout, count_partitions(&endpoint, &scout)?, [None, None])?;
-        let watch = Watch::start(&endpoint, scout, &consumer, extents)?;
-        let (group_id, cluster, registry) = (group_id.clone(), cluster.clone(), registry.clone());
-        let connection =
-            Connection { endpoint, group_id, consumer, cluster, flags: Vec::new(), registry, watch };
-        Ok(KafkaTopic { connection: Arc::new(connection), share: None, is_new: false })
+    /// The whole topic as it is at this moment, through new clients. A consumer can read a partition at only one
+    /// position, so sampling a topic while the job reads it takes a second consumer.
+    pub fn connect_for_sampling(&self) -> Result<Self> {
+        let TopicConnection { endpoint, group_id, cluster_id, registry, .. } = &*self.connection;
+        // Notices from these clients are discarded, because the job's own clients report the same outages.
+        let endpoint = Endpoint { progress: Progress::default(), ..endpoint.clone() };
+        let metadata = endpoint.metadata_client()?;
+        let consumer = create_consumer(&endpoint, group_id, MIN_QUEUE_BYTES)?;
+        let partition_count = count_partitions(&endpoint, &metadata)?;
+        let extents = offsets::initial_extents(&endpoint, &metadata, partition_count, None, None)?;
+        let monitor = TopicMonitor::start(&endpoint, metadata, &consumer, extents)?;
+        Ok(Self::whole(TopicConnection {
+            endpoint,
+            group_id: group_id.clone(),
+            consumer,
+            cluster_id: cluster_id.clone(),
+            flags: Vec::new(),
+            registry: registry.clone(),
+            monitor,
+        }))
     }
 }
 
-fn count_partitions(endpoint: &Endpoint, scout: &Scout) -> Result<u32> {
+/// Fails if the topic does not exist, or if it lacks the partition that its address names.
+fn count_partitions(endpoint: &Endpoint, metadata: &MetadataClient) -> Result<u32> {
     let Address { topic, partition, .. } = &endpoint.address;
-    match scout.first_count(topic)? {
-        Ok(count) if partition.is_some_and(|number| number >= count) => {
+    match metadata.partition_count_at_startup(topic)? {
+        PartitionCount::Known(count) if partition.is_some_and(|partition| partition >= count) => {
             Err(endpoint.error(format!("the topic's partitions are numbered from 0 to {}", count - 1)))
         }
-        Ok(count) => Ok(count),
-        Err(Code::UnknownTopicOrPartition | Code::UnknownTopic) => {
+        PartitionCount::Known(count) => Ok(count),
+        PartitionCount::Unavailable(Code::UnknownTopicOrPartition | Code::UnknownTopic) => {
             Err(endpoint.error(format!("the cluster has no topic '{topic}'")))
         }
-        Err(code) => Err(endpoint.error(format!("the broker refuses to describe the topic: {code}"))),
+        PartitionCount::Unavailable(code) => {
+            Err(endpoint.error(format!("the broker refuses to describe the topic: {code}")))
+        }
     }
 }
 
-fn consumer(endpoint: &Endpoint, group_id: &str, queue_bytes: u64) -> Result<Arc<BaseConsumer<Listener>>> {
-    let [kibibytes, messages, fetch_bytes] =
-        [queue_bytes >> 10, queue_bytes / MESSAGE_OVERHEAD, (queue_bytes / 4).clamp(64 << 10, 1 << 20)]
-            .map(|number| number.to_string());
+/// A consumer that queues about `queue_bytes` for each partition.
+fn create_consumer(
+    endpoint: &Endpoint,
+    group_id: &str,
+    queue_bytes: u64,
+) -> Result<Arc<BaseConsumer<ErrorRecorder>>> {
+    let queue_kibibytes = (queue_bytes >> 10).to_string();
+    let queue_messages = (queue_bytes / MESSAGE_OVERHEAD_BYTES).to_string();
+    let fetch_bytes = (queue_bytes / 4).clamp(64 << 10, 1 << 20).to_string();
     let defaults = [
-        ("queued.max.messages.kbytes", &*kibibytes),
-        ("queued.min.messages", &messages),
+        ("queued.max.messages.kbytes", queue_kibibytes.as_str()),
+        ("queued.min.messages", &queue_messages),
         ("max.partition.fetch.bytes", &fetch_bytes),
-        // A partition whose queue has room again waits for both of these.
+        // These two are short, because a partition whose queue has room again waits for both before its next fetch.
         ("fetch.queue.backoff.ms", "15"),
         ("fetch.wait.max.ms", "50"),
         ("check.crcs", "true"),
         // Some brokers send all that a partition has, whatever size was asked for.
         ("receive.message.max.bytes", "2000000000"),
     ];
-    let needs = [
-        // librdkafka wants one, though the reader neither joins the group nor commits to it.
-        ("group.id", group_id),
-        ("enable.auto.commit", "false"),
-        ("enable.auto.offset.store", "false"),
-        ("enable.partition.eof", "true"),
-        ("auto.offset.reset", "error"),
-        ("isolation.level", "read_committed"),
-        ("allow.auto.create.topics", "false"),
+    let required = [
+        // librdkafka insists on a group id, although this consumer neither joins the group nor commits to it.
+        ("group.id", Some(group_id)),
+        ("enable.auto.commit", Some("false")),
+        ("enable.auto.offset.store", Some("false")),
+        ("enable.partition.eof", Some("true")),
+        ("auto.offset.reset", Some("error")),
+        ("isolation.level", Some("read_committed")),
+        ("allow.auto.create.topics", Some("false")),
     ];
-    let config = endpoint.config(&defaults, &needs.map(|(name, value)| (name, Some(value))));
-    endpoint.client(&config, endpoint.listener()).map(Arc::new)
+    endpoint.create_client(&endpoint.config(&defaults, &required), endpoint.error_recorder()).map(Arc::new)
 }
 
 impl Topic for KafkaTopic {
@@ -191,7 +237,7 @@ impl Topic for KafkaTopic {
     }
 
     fn cluster(&self) -> Option<&str> {
-        self.connection.cluster.as_deref()
+        self.connection.cluster_id.as_deref()
     }
 
     fn flags(&self) -> Vec<(&'static str, String)> {
@@ -199,16 +245,20 @@ impl Topic for KafkaTopic {
     }
 
     fn is_share(&self) -> bool {
-        self.share.is_some()
+        self.task_partition.is_some()
     }
 
     fn partitions(&self) -> Vec<Extent> {
-        let mut extents = self.connection.watch.extents(self.share);
-        extents.iter_mut().filter(|_| self.is_new).for_each(|extent| extent.wanted.start = extent.earliest);
+        let mut extents = self.connection.monitor.extents(self.task_partition);
+        if self.reads_from_earliest {
+            for extent in &mut extents {
+                extent.wanted.start = extent.earliest;
+            }
+        }
         extents
     }
 
     fn open(&self, partition: u32, from: u64, until: Option<u64>, waker: Waker) -> Result<Box<dyn Cursor>> {
-        Ok(Box::new(KafkaCursor::open(&self.connection, partition, (from, until), waker)?))
+        Ok(Box::new(KafkaCursor::open(&self.connection, partition, from, until, waker)?))
     }
 }

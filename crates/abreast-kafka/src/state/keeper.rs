@@ -1,166 +1,202 @@
-//! Turns a job's checkpoints into snapshots, and brings the right one back.
+//! Commits a job's checkpoints as snapshots, and restores the right snapshot when the job resumes.
 
-use std::fmt;
 use std::path::Path;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::{fmt, fs};
 
 use abreast::connect::{Draft, Keeper};
-use abreast::{Error, Side};
+use abreast::{Checkpoint, Error, Side};
 
-use super::recovery::{Committed, Impasse, choose};
-use super::snapshots::{CHECKPOINT, CLOCK, last_marked};
-use super::{Name, Snapshots};
+use super::recovery::{LastCommit, RecoveryError, choose_snapshot};
+use super::snapshots::{CHECKPOINT_EXTENSION, CLOCK_LOG_EXTENSION, last_marked};
+use super::{SnapshotFolder, SnapshotName};
 use crate::output::Transactions;
 use crate::{Result, locked};
 
-/// A clock log of this name, beside the job's checkpoint, goes with each snapshot.
-pub(crate) const CLOCK_LOG: &str = "clock.jsonl";
+/// The name of the clock log in a job's working directory. The log is stored with each snapshot.
+pub(crate) const CLOCK_LOG_FILE: &str = "clock.jsonl";
 
-/// What a commit has just done.
+/// The steps of a commit, in order. Tests crash the process after each step, and refer to it by its name here.
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Step {
+pub(crate) enum CommitStep {
+    /// The rows have been sent.
     Rows,
+    /// The snapshot has been stored.
     Snapshot,
+    /// The offset that names the snapshot has been added to the transaction.
     Offset,
+    /// The transaction has been committed.
     Transaction,
+    /// The snapshot has been marked as committed.
     Mark,
 }
 
-impl Step {
-    /// In a debug build, `ABREAST_CRASH_AFTER=Snapshot:3` ends the process when it gets here for the third time.
-    pub fn pass(self) {
+impl CommitStep {
+    /// Ends the process if a test has asked for a crash after this step. For example,
+    /// `ABREAST_CRASH_AFTER=Snapshot:3` ends it after its third snapshot has been stored. A release build does nothing.
+    pub fn crash_if_requested(self) {
         #[cfg(debug_assertions)]
-        if let Some(time) = std::env::var("ABREAST_CRASH_AFTER")
-            .ok()
-            .as_deref()
-            .and_then(|text| text.strip_prefix(&format!("{self:?}:")))
+        if let Ok(request) = std::env::var("ABREAST_CRASH_AFTER")
+            && let Some(occurrence) = request.strip_prefix(&format!("{self:?}:"))
         {
-            static PASSED: std::sync::atomic::AtomicU64 = std::sync::atomic::AtomicU64::new(1);
-            if time.parse() == Ok(PASSED.fetch_add(1, Relaxed)) {
+            static NEXT_OCCURRENCE: std::sync::atomic::AtomicU64 = std::sync::atomic::AtomicU64::new(1);
+            if occurrence.parse() == Ok(NEXT_OCCURRENCE.fetch_add(1, Relaxed)) {
                 std::process::exit(137);
             }
         }
     }
 }
 
-/// Hears of each commit, with the offsets that come next.
-type Witness = Box<dyn Fn(Name, &[(Side, u32, u64)]) + Send + Sync>;
+/// Is called after each commit, with the snapshot's name and the checkpoint's [offsets](Draft::offsets).
+pub(crate) type CommitCallback = Box<dyn Fn(SnapshotName, &[(Side, u32, u64)]) + Send + Sync>;
 
 pub(crate) struct SnapshotKeeper {
-    snapshots: Snapshots,
+    folder: SnapshotFolder,
+    /// Set if the rows are delivered exactly once.
     transactions: Option<Transactions>,
+    /// Whether the job writes a [clock log](CLOCK_LOG_FILE) that belongs in each snapshot.
     pub keeps_clock_log: bool,
-    pub witness: Option<Witness>,
-    last: Mutex<Option<Name>>,
+    pub on_commit: Option<CommitCallback>,
+    /// The snapshot that this keeper has last restored or committed.
+    current_snapshot: Mutex<Option<SnapshotName>>,
     is_superseded: AtomicBool,
 }
 
 impl fmt::Debug for SnapshotKeeper {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.snapshots.fmt(f)
+        self.folder.fmt(f)
     }
 }
 
 impl SnapshotKeeper {
-    pub fn new(snapshots: Snapshots, transactions: Option<Transactions>) -> Self {
-        let (last, is_superseded) = Default::default();
-        SnapshotKeeper { snapshots, transactions, keeps_clock_log: false, witness: None, last, is_superseded }
+    pub fn new(folder: SnapshotFolder, transactions: Option<Transactions>) -> Self {
+        SnapshotKeeper {
+            folder,
+            transactions,
+            keeps_clock_log: false,
+            on_commit: None,
+            current_snapshot: Mutex::new(None),
+            is_superseded: AtomicBool::new(false),
+        }
     }
 
-    /// Whether it has failed because another process is at work on the same snapshots.
+    /// Whether this keeper has failed because another process is using the same folder of snapshots.
     pub fn is_superseded(&self) -> bool {
         self.is_superseded.load(Relaxed)
     }
 
-    /// Whether another process has committed since this one last did.
-    pub fn has_successor(&self) -> bool {
-        let marked = self.snapshots.list().ok().and_then(|listing| last_marked(&listing));
-        marked.zip(*locked(&self.last)).is_some_and(|((name, _), own)| name.serial > own.serial)
+    /// Whether the folder has a marked snapshot that is newer than this keeper's current one.
+    pub fn has_another_process_committed(&self) -> bool {
+        let marked = self.folder.list().ok().and_then(|listing| last_marked(&listing));
+        let current = *locked(&self.current_snapshot);
+        marked.zip(current).is_some_and(|(marked, current)| marked.serial > current.serial)
     }
 
-    fn superseded(&self) -> Error {
+    /// Records that another process is using the same folder, and returns the error that says so.
+    fn fail_as_superseded(&self) -> Error {
         self.is_superseded.store(true, Relaxed);
-        self.snapshots.location.refusal(format!("another process is at work on {}", self.snapshots.folder))
+        self.folder.location.error(format!("another process is at work on {}", self.folder.name))
     }
 
-    fn refusal(&self, impasse: Impasse) -> Error {
-        let (folder, id) =
-            (&self.snapshots.folder, self.transactions.as_ref().map_or("", |transactions| &transactions.id));
-        self.snapshots.location.refusal(match impasse {
-            Impasse::Missing(name) => format!(
-                "the rows in Kafka go with the snapshot {name}, which its folder '{folder}' lacks.\n  Use the state that they were \
-                 written with. To start anew and write every row again, delete the consumer group '{id}', or pass another \
-                 --out-kafka transactional.id=NAME."
+    /// Tells the user why the job cannot resume, and what to do about it.
+    fn explain(&self, error: RecoveryError) -> Error {
+        let folder = &self.folder.name;
+        let id = self.transactions.as_ref().map_or("", |transactions| &transactions.id);
+        self.folder.location.error(match error {
+            RecoveryError::SnapshotMissing(name) => format!(
+                "the rows in Kafka go with the snapshot {name}, which its folder '{folder}' lacks.\n  Use the state \
+                 that they were written with. To start anew and write every row again, delete the consumer group \
+                 '{id}', or pass another --out-kafka transactional.id=NAME."
             ),
-            Impasse::Behind(name) => format!(
-                "{folder} is further than the rows in Kafka, which go with the snapshot {name}; is it the cluster that the state was made with?"
+            RecoveryError::KafkaBehindState(name) => format!(
+                "{folder} is further than the rows in Kafka, which go with the snapshot {name}; is it the cluster \
+                 that the state was made with?"
             ),
-            Impasse::InDoubt(name) => format!(
-                "the consumer group '{id}' has lost its offset, so nothing says whether the rows of {folder}/{name} were \
-                 committed.\n  If the last rows in Kafka are as new as that snapshot, make an empty file {name}.committed \
-                 beside it; if not, remove its files."
+            RecoveryError::CommitInDoubt(name) => format!(
+                "the consumer group '{id}' has lost its offset, so nothing says whether the rows of {folder}/{name} \
+                 were committed.\n  If the last rows in Kafka are as new as that snapshot, make an empty file \
+                 {name}.committed beside it; if not, remove its files."
             ),
         })
     }
 
-    fn chosen(&self) -> Result<Option<Name>> {
+    /// The snapshot to resume from, or `None` to start from the beginning. If the job has transactions, this call
+    /// starts them, which fences any earlier process.
+    fn snapshot_to_restore(&self) -> Result<Option<SnapshotName>> {
         let Some(transactions) = &self.transactions else {
-            return choose(Committed::NotAsked, &self.snapshots.list()?)
-                .map_err(|impasse| self.refusal(impasse));
+            let choice = choose_snapshot(LastCommit::NoTransactions, &self.folder.list()?);
+            return choice.map_err(|error| self.explain(error));
         };
-        // A process that has the wrong state must not fence the one that has the right one.
-        if let Some(name) = transactions.peek()
-            && self.snapshots.list()?.keys().all(|known| known.serial < name.serial)
+        // This check comes before the start, so that a process with the wrong state fails without fencing the
+        // process that has the right one.
+        if let Some(committed) = transactions.peek_committed_snapshot()
+            && self.folder.list()?.keys().all(|stored| stored.serial < committed.serial)
         {
-            return Err(self.refusal(Impasse::Missing(name)));
+            return Err(self.explain(RecoveryError::SnapshotMissing(committed)));
         }
         transactions.start()?;
-        let committed = transactions.committed()?;
-        match choose(committed.map_or(Committed::Nothing, Committed::Name), &self.snapshots.list()?) {
-            Err(_) if transactions.committed()? != committed => Err(self.superseded()),
-            chosen => chosen.map_err(|impasse| self.refusal(impasse)),
+        let committed = transactions.committed_snapshot()?;
+        let last_commit = committed.map_or(LastCommit::NotFound, LastCommit::Snapshot);
+        match choose_snapshot(last_commit, &self.folder.list()?) {
+            Ok(snapshot) => Ok(snapshot),
+            // The folder and Kafka disagree only because another process has committed between the two reads.
+            Err(_) if transactions.committed_snapshot()? != committed => Err(self.fail_as_superseded()),
+            Err(error) => Err(self.explain(error)),
         }
+    }
+
+    fn store_file(&self, snapshot: SnapshotName, extension: &str, file: &Path) -> Result<()> {
+        if self.folder.put(snapshot, extension, file)? { Ok(()) } else { Err(self.fail_as_superseded()) }
     }
 }
 
 impl Keeper for SnapshotKeeper {
     fn recover(&self, checkpoint: &Path) -> Result<()> {
-        let Some(name) = self.chosen()? else { return Ok(()) };
-        let (snapshots, copy) = (&self.snapshots, checkpoint.with_added_extension("new"));
-        if !snapshots.get(name, CHECKPOINT, &copy)? {
-            return Err(self.superseded());
+        let Some(snapshot) = self.snapshot_to_restore()? else { return Ok(()) };
+        let folder = &self.folder;
+        let copy = checkpoint.with_added_extension("new");
+        if !folder.get(snapshot, CHECKPOINT_EXTENSION, &copy)? {
+            return Err(self.fail_as_superseded());
         }
+        // A snapshot may lack a clock log. That is a failure only if the whole snapshot has just been removed.
         if self.keeps_clock_log
-            && !snapshots.get(name, CLOCK, &checkpoint.with_file_name(CLOCK_LOG))?
-            && snapshots.list()?.keys().all(|&known| known != name)
+            && !folder.get(snapshot, CLOCK_LOG_EXTENSION, &checkpoint.with_file_name(CLOCK_LOG_FILE))?
+            && !folder.list()?.contains_key(&snapshot)
         {
-            return Err(self.superseded());
+            return Err(self.fail_as_superseded());
         }
-        snapshots.location.at("put its checkpoint in place", std::fs::rename(copy, checkpoint))?;
-        *locked(&self.last) = Some(name);
-        // The process that committed it may have died before it could mark it.
-        let is_final = abreast::Checkpoint::open_file(&snapshots.location.path, checkpoint)?
-            .is_some_and(|found| found.is_final());
-        snapshots.mark(name, is_final)
+        folder.location.check_io("put its checkpoint in place", fs::rename(copy, checkpoint))?;
+        *locked(&self.current_snapshot) = Some(snapshot);
+
+        // The process that committed the snapshot may have died before it could write the mark.
+        let restored = Checkpoint::open_file(&folder.location.path, checkpoint)?;
+        folder.mark_committed(snapshot, restored.is_some_and(|restored| restored.is_final()))
     }
 
     fn commit(&self, draft: Draft<'_>) -> Result<()> {
-        let (snapshots, name) = (&self.snapshots, Name::after(*locked(&self.last)));
-        Step::Rows.pass();
-        let log = self.keeps_clock_log.then(|| (CLOCK, draft.path.with_file_name(CLOCK_LOG)));
-        for (part, file) in log.into_iter().chain([(CHECKPOINT, draft.path.to_owned())]) {
-            if !snapshots.put(name, part, &file)? {
-                return Err(self.superseded());
-            }
+        let snapshot = SnapshotName::after(*locked(&self.current_snapshot));
+        CommitStep::Rows.crash_if_requested();
+
+        // The checkpoint is stored last, because a snapshot counts as complete once it has that file.
+        if self.keeps_clock_log {
+            self.store_file(snapshot, CLOCK_LOG_EXTENSION, &draft.path.with_file_name(CLOCK_LOG_FILE))?;
         }
-        Step::Snapshot.pass();
-        self.transactions.iter().try_for_each(|transactions| transactions.commit(name))?;
-        Step::Transaction.pass();
-        *locked(&self.last) = Some(name);
-        snapshots.mark(name, draft.is_final)?;
-        Step::Mark.pass();
-        self.witness.iter().for_each(|witness| witness(name, draft.offsets));
+        self.store_file(snapshot, CHECKPOINT_EXTENSION, draft.path)?;
+        CommitStep::Snapshot.crash_if_requested();
+
+        if let Some(transactions) = &self.transactions {
+            transactions.commit(snapshot)?;
+        }
+        CommitStep::Transaction.crash_if_requested();
+
+        *locked(&self.current_snapshot) = Some(snapshot);
+        self.folder.mark_committed(snapshot, draft.is_final)?;
+        CommitStep::Mark.crash_if_requested();
+
+        if let Some(on_commit) = &self.on_commit {
+            on_commit(snapshot, draft.offsets);
+        }
         Ok(())
     }
 }

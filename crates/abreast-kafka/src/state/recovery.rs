@@ -1,86 +1,100 @@
-//! Decides which snapshot a job goes on from.
+//! Decides which snapshot a job resumes from. The decision does no I/O, so a table of cases can test it.
 
-use super::snapshots::{Listing, Name, last_marked};
+use super::snapshots::{SnapshotListing, SnapshotName, last_marked};
 
-/// What the brokers have.
+/// What the output's cluster says about the job's last transaction.
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Committed {
-    /// No transactions are used. A snapshot's rows were delivered before it was written.
-    NotAsked,
-    /// Nothing was committed, or the offset has expired.
-    Nothing,
-    Name(Name),
+pub(super) enum LastCommit {
+    /// The job uses no transactions. It delivers a snapshot's rows before it stores the snapshot.
+    NoTransactions,
+    /// No transaction was committed, or the offset that recorded the last one has expired.
+    NotFound,
+    /// The last transaction named this snapshot.
+    Snapshot(SnapshotName),
 }
 
-/// Why a job cannot go on without losing or repeating rows.
+/// Why a job cannot resume without losing or repeating rows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Impasse {
-    /// The state lacks the committed snapshot.
-    Missing(Name),
-    /// The state has a later one than the brokers.
-    Behind(Name),
-    /// Nothing says whether this one's rows were committed.
-    InDoubt(Name),
+pub(super) enum RecoveryError {
+    /// The last transaction named this snapshot, and the state does not have it.
+    SnapshotMissing(SnapshotName),
+    /// The last transaction named this snapshot, and the state has marked a later one as committed.
+    KafkaBehindState(SnapshotName),
+    /// This snapshot has no mark, and Kafka no longer knows whether its rows were committed.
+    CommitInDoubt(SnapshotName),
 }
 
-pub(super) fn choose(committed: Committed, listing: &Listing) -> Result<Option<Name>, Impasse> {
-    let marked = last_marked(listing).map(|(name, _)| name);
-    // The first snapshot comes before any row.
-    let is_later = |name: &&Name| name.serial > marked.map_or(1, |marked| marked.serial);
-    match committed {
-        Committed::NotAsked => Ok(marked),
-        Committed::Nothing => {
-            listing.keys().rfind(is_later).map_or(Ok(marked), |&name| Err(Impasse::InDoubt(name)))
+/// The snapshot to resume from, or `None` if the job is to start from the beginning.
+pub(super) fn choose_snapshot(
+    last_commit: LastCommit,
+    listing: &SnapshotListing,
+) -> Result<Option<SnapshotName>, RecoveryError> {
+    let marked = last_marked(listing);
+    match last_commit {
+        LastCommit::NoTransactions => Ok(marked),
+        LastCommit::NotFound => {
+            // A job takes its first snapshot before it sends any row, so that snapshot is never in doubt.
+            let last_certain_serial = marked.map_or(1, |marked| marked.serial);
+            match listing.keys().rfind(|snapshot| snapshot.serial > last_certain_serial) {
+                Some(&unmarked) => Err(RecoveryError::CommitInDoubt(unmarked)),
+                None => Ok(marked),
+            }
         }
-        Committed::Name(name) if marked.is_some_and(|marked| marked.serial > name.serial) => {
-            Err(Impasse::Behind(name))
+        LastCommit::Snapshot(committed) => {
+            if marked.is_some_and(|marked| marked.serial > committed.serial) {
+                Err(RecoveryError::KafkaBehindState(committed))
+            } else if listing.contains_key(&committed) {
+                Ok(Some(committed))
+            } else {
+                Err(RecoveryError::SnapshotMissing(committed))
+            }
         }
-        Committed::Name(name) if listing.contains_key(&name) => Ok(Some(name)),
-        Committed::Name(name) => Err(Impasse::Missing(name)),
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::super::snapshots::Standing;
+    use super::super::snapshots::SnapshotStatus;
     use super::*;
 
+    /// Parses a listing such as `4-a* 5-b`, in which a star marks a snapshot as committed.
+    fn parse_listing(text: &str) -> SnapshotListing {
+        let parse_entry = |word: &str| match word.strip_suffix('*') {
+            Some(name) => (name.parse().unwrap(), SnapshotStatus::Committed),
+            None => (word.parse().unwrap(), SnapshotStatus::Unmarked),
+        };
+        text.split_whitespace().map(parse_entry).collect()
+    }
+
     #[test]
-    fn recovery_goes_by_the_transaction_and_else_by_the_marks() {
-        // A star marks a snapshot as committed.
-        for (committed, snapshots, expected) in [
-            ("none", "", "start"),
-            ("none", "1-a", "start"),
+    fn recovery_follows_the_last_transaction_or_else_the_marks() {
+        for (in_kafka, snapshots, expected) in [
+            ("not found", "", "start"),
+            ("not found", "1-a", "start"),
             ("1-a", "1-a", "1-a"),
             ("4-a", "4-a* 5-b", "4-a"),
             ("5-b", "4-a* 5-b 5-c", "5-b"),
             ("5-b", "4-a*", "missing"),
             ("5-b", "", "missing"),
             ("4-a", "5-b*", "behind"),
-            ("none", "5-b* 5-c", "5-b"),
-            ("none", "4-a* 5-b", "in doubt"),
-            ("unasked", "4-a* 5-b", "4-a"),
-            ("unasked", "1-a", "start"),
+            ("not found", "5-b* 5-c", "5-b"),
+            ("not found", "4-a* 5-b", "in doubt"),
+            ("no transactions", "4-a* 5-b", "4-a"),
+            ("no transactions", "1-a", "start"),
         ] {
-            let standing =
-                |word: &str| if word.ends_with('*') { Standing::Committed } else { Standing::Unmarked };
-            let listing = snapshots
-                .split_whitespace()
-                .map(|word| (word.trim_end_matches('*').parse().unwrap(), standing(word)))
-                .collect();
-            let asked = match committed {
-                "none" => Committed::Nothing,
-                "unasked" => Committed::NotAsked,
-                name => Committed::Name(name.parse().unwrap()),
+            let last_commit = match in_kafka {
+                "not found" => LastCommit::NotFound,
+                "no transactions" => LastCommit::NoTransactions,
+                name => LastCommit::Snapshot(name.parse().unwrap()),
             };
-            let is_right = match choose(asked, &listing) {
+            let is_as_expected = match choose_snapshot(last_commit, &parse_listing(snapshots)) {
                 Ok(None) => expected == "start",
                 Ok(Some(name)) => expected.parse() == Ok(name),
-                Err(Impasse::Missing(_)) => expected == "missing",
-                Err(Impasse::Behind(_)) => expected == "behind",
-                Err(Impasse::InDoubt(_)) => expected == "in doubt",
+                Err(RecoveryError::SnapshotMissing(_)) => expected == "missing",
+                Err(RecoveryError::KafkaBehindState(_)) => expected == "behind",
+                Err(RecoveryError::CommitInDoubt(_)) => expected == "in doubt",
             };
-            assert!(is_right, "{committed} with {snapshots}");
+            assert!(is_as_expected, "{in_kafka} with {snapshots}");
         }
     }
 }

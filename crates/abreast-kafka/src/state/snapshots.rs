@@ -1,149 +1,176 @@
-//! One folder of snapshots. Each is a few files that begin with its name.
+//! One folder of snapshots.
+//!
+//! A snapshot is a few files that share its name and differ in their extension: `NAME.checkpoint`, perhaps
+//! `NAME.clock.jsonl`, and, once the snapshot is known to be committed, an empty `NAME.committed` or `NAME.final` as
+//! its mark.
 
 use std::collections::BTreeMap;
-use std::fmt;
-use std::io;
 use std::path::Path;
 use std::str::FromStr;
+use std::time::Duration;
+use std::{fmt, io, thread};
 
-use super::Location;
+use super::StateLocation;
 use crate::Result;
 
-pub(super) const CHECKPOINT: &str = "checkpoint";
-pub(super) const CLOCK: &str = "clock.jsonl";
-const COMMITTED: &str = "committed";
-const FINAL: &str = "final";
+pub(super) const CHECKPOINT_EXTENSION: &str = "checkpoint";
+pub(super) const CLOCK_LOG_EXTENSION: &str = "clock.jsonl";
+const COMMITTED_EXTENSION: &str = "committed";
+const FINAL_EXTENSION: &str = "final";
 
+/// How often a reader lists a folder, and how long it waits in between, while a worker replaces the last snapshot.
+const MAX_LISTINGS: usize = 100;
+const RELIST_DELAY: Duration = Duration::from_millis(10);
+
+/// The unique name of a snapshot, such as `0000000004-4b5dae6c157b01e7`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Name {
-    /// One more than that of the snapshot which it goes on from.
+pub(crate) struct SnapshotName {
+    /// One more than the serial number of the previous snapshot. A job's first snapshot has 1.
     pub serial: u64,
-    /// It keeps two processes that go on from the same one apart.
+    /// A random number, so that two processes that resume from the same snapshot give their next ones different names.
     nonce: u64,
 }
 
-impl Name {
-    pub fn after(last: Option<Name>) -> Self {
-        Name { serial: last.map_or(1, |last| last.serial + 1), nonce: fastrand::u64(..) }
+impl SnapshotName {
+    /// A new name for the snapshot that follows `previous`.
+    pub fn after(previous: Option<SnapshotName>) -> Self {
+        let serial = previous.map_or(1, |previous| previous.serial + 1);
+        SnapshotName { serial, nonce: fastrand::u64(..) }
     }
 }
 
-impl fmt::Display for Name {
+impl fmt::Display for SnapshotName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:010}-{:016x}", self.serial, self.nonce)
     }
 }
 
-impl FromStr for Name {
+impl FromStr for SnapshotName {
     type Err = std::num::ParseIntError;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let (serial, nonce) = text.split_once('-').unwrap_or_default();
-        Ok(Name { serial: serial.parse()?, nonce: u64::from_str_radix(nonce, 16)? })
+        Ok(SnapshotName { serial: serial.parse()?, nonce: u64::from_str_radix(nonce, 16)? })
     }
 }
 
-/// How far a snapshot has got.
+/// What a snapshot's mark says about it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Standing {
-    /// Its rows may have been committed, or not.
+pub(crate) enum SnapshotStatus {
+    /// The snapshot has no mark. Its rows may or may not have been committed.
     Unmarked,
+    /// The snapshot's rows have been committed.
     Committed,
-    /// And its job has ended.
+    /// The snapshot's rows have been committed, and its job has ended for good.
     Final,
 }
 
-/// The snapshots that are whole.
-pub(crate) type Listing = BTreeMap<Name, Standing>;
+/// The snapshots of a folder that have their checkpoint file, oldest first.
+pub(crate) type SnapshotListing = BTreeMap<SnapshotName, SnapshotStatus>;
 
-pub(crate) fn last_marked(listing: &Listing) -> Option<(Name, Standing)> {
-    listing
-        .iter()
-        .map(|(&name, &standing)| (name, standing))
-        .rfind(|&(_, standing)| standing != Standing::Unmarked)
+/// The newest snapshot that is marked as committed or final.
+pub(crate) fn last_marked(listing: &SnapshotListing) -> Option<SnapshotName> {
+    listing.iter().rfind(|&(_, &status)| status != SnapshotStatus::Unmarked).map(|(&name, _)| name)
 }
 
+/// One of the files of a snapshot.
+struct SnapshotFile {
+    snapshot: SnapshotName,
+    extension: String,
+}
+
+impl SnapshotFile {
+    fn parse(file_name: &str) -> Option<Self> {
+        let (snapshot, extension) = file_name.split_once('.')?;
+        Some(SnapshotFile { snapshot: snapshot.parse().ok()?, extension: extension.to_owned() })
+    }
+}
+
+/// The folder that has the snapshots of one job or of one task.
 #[derive(Clone, Debug)]
-pub(crate) struct Snapshots {
-    pub location: Location,
-    pub folder: String,
+pub(crate) struct SnapshotFolder {
+    pub location: StateLocation,
+    /// The folder's name within the state.
+    pub name: String,
 }
 
-impl Snapshots {
-    pub(super) fn new(location: &Location, folder: String) -> Self {
-        Snapshots { location: location.clone(), folder }
+impl SnapshotFolder {
+    fn path(&self, snapshot: SnapshotName, extension: &str) -> String {
+        format!("{}/{snapshot}.{extension}", self.name)
     }
 
-    fn path(&self, name: Name, part: &str) -> String {
-        format!("{}/{name}.{part}", self.folder)
+    fn files(&self) -> Result<Vec<SnapshotFile>> {
+        let file_names = self.location.list(&self.name)?;
+        Ok(file_names.iter().filter_map(|file_name| SnapshotFile::parse(file_name)).collect())
     }
 
-    fn files(&self) -> Result<Vec<(Name, String)>> {
-        let names = self.location.at("list it", self.location.vault.list(&self.folder))?;
-        let parsed = |file: String| {
-            file.split_once('.').and_then(|(name, part)| Some((name.parse().ok()?, part.to_owned())))
-        };
-        Ok(names.into_iter().filter_map(parsed).collect())
-    }
-
-    pub(super) fn list(&self) -> Result<Listing> {
+    pub(super) fn list(&self) -> Result<SnapshotListing> {
         let files = self.files()?;
-        let has = |name: Name, part: &str| files.iter().any(|file| file.0 == name && file.1 == part);
-        let standing = |name| match (has(name, FINAL), has(name, COMMITTED)) {
-            (true, _) => Standing::Final,
-            (_, true) => Standing::Committed,
-            _ => Standing::Unmarked,
+        let has_file = |snapshot: SnapshotName, extension: &str| {
+            files.iter().any(|file| file.snapshot == snapshot && file.extension == extension)
         };
-        Ok(files
-            .iter()
-            .filter(|(_, part)| part == CHECKPOINT)
-            .map(|&(name, _)| (name, standing(name)))
-            .collect())
+        let status = |snapshot| {
+            if has_file(snapshot, FINAL_EXTENSION) {
+                SnapshotStatus::Final
+            } else if has_file(snapshot, COMMITTED_EXTENSION) {
+                SnapshotStatus::Committed
+            } else {
+                SnapshotStatus::Unmarked
+            }
+        };
+        let checkpoints = files.iter().filter(|file| file.extension == CHECKPOINT_EXTENSION);
+        Ok(checkpoints.map(|file| (file.snapshot, status(file.snapshot))).collect())
     }
 
-    /// Whether the job has ended for good.
-    pub fn is_final(&self) -> Result<bool> {
-        Ok(last_marked(&self.list()?).is_some_and(|(_, standing)| standing == Standing::Final))
+    /// Whether the job that this folder belongs to has ended for good.
+    pub fn has_job_ended(&self) -> Result<bool> {
+        let listing = self.list()?;
+        Ok(last_marked(&listing).is_some_and(|snapshot| listing[&snapshot] == SnapshotStatus::Final))
     }
 
-    /// False if it is not there, as when another process has just removed it.
-    fn is_there(&self, doing: &str, outcome: io::Result<()>) -> Result<bool> {
+    /// Returns whether an operation succeeded, with `false` for a file that was not found. A file can vanish at any
+    /// time, because another process may be removing old snapshots. Any other failure is an error.
+    fn was_found(&self, action: &str, outcome: io::Result<()>) -> Result<bool> {
         match outcome {
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(false),
-            other => self.location.at(doing, other).map(|()| true),
+            outcome => self.location.check_io(action, outcome).map(|()| true),
         }
     }
 
-    pub(super) fn put(&self, name: Name, part: &str, file: &Path) -> Result<bool> {
-        self.is_there("write a snapshot", self.location.vault.put(&self.path(name, part), file))
+    /// Stores a local file as part of a snapshot. Returns `false` if the copy was removed while it was being written.
+    pub(super) fn put(&self, snapshot: SnapshotName, extension: &str, file: &Path) -> Result<bool> {
+        self.was_found("write a snapshot", self.location.storage.put(&self.path(snapshot, extension), file))
     }
 
-    pub(super) fn get(&self, name: Name, part: &str, file: &Path) -> Result<bool> {
-        self.is_there("read a snapshot", self.location.vault.get(&self.path(name, part), file))
+    /// Copies part of a snapshot to a local file. Returns `false` if that part does not exist.
+    pub(super) fn get(&self, snapshot: SnapshotName, extension: &str, file: &Path) -> Result<bool> {
+        self.was_found("read a snapshot", self.location.storage.get(&self.path(snapshot, extension), file))
     }
 
-    /// Marks one as committed, and removes those that it makes of no use.
-    pub(super) fn mark(&self, name: Name, is_final: bool) -> Result<()> {
-        let (vault, mark) = (&self.location.vault, self.path(name, if is_final { FINAL } else { COMMITTED }));
-        self.is_there("mark a snapshot", vault.put_new(&mark, &[]))?;
-        let mut older = self.files()?.into_iter().filter(|(other, _)| other.serial < name.serial);
-        self.location.at(
-            "remove a snapshot",
-            older.try_for_each(|(other, part)| vault.remove(&self.path(other, &part))),
-        )
+    /// Marks a snapshot as committed, and removes the older snapshots, which no recovery can need any more.
+    pub(super) fn mark_committed(&self, snapshot: SnapshotName, is_final: bool) -> Result<()> {
+        let storage = &self.location.storage;
+        let mark = self.path(snapshot, if is_final { FINAL_EXTENSION } else { COMMITTED_EXTENSION });
+        self.was_found("mark a snapshot", storage.put_new(&mark, &[]))?;
+        for file in self.files()?.iter().filter(|file| file.snapshot.serial < snapshot.serial) {
+            let path = self.path(file.snapshot, &file.extension);
+            self.location.check_io("remove a snapshot", storage.remove(&path))?;
+        }
+        Ok(())
     }
 
-    /// Copies the last checkpoint that is known to count. Returns whether there is one.
-    pub fn get_last(&self, file: &Path) -> Result<bool> {
-        // A listing can miss both the snapshot that is being removed and the one that has replaced it.
-        for _ in 0..100 {
+    /// Copies the checkpoint of the last marked snapshot to a local file. Returns `false` if the job has not marked
+    /// any snapshot yet.
+    pub fn get_last_checkpoint(&self, file: &Path) -> Result<bool> {
+        // While a worker commits, a listing can miss both the snapshot that is being removed and its replacement.
+        for _ in 0..MAX_LISTINGS {
             let listing = self.list()?;
             match last_marked(&listing) {
-                Some((name, _)) if self.get(name, CHECKPOINT, file)? => return Ok(true),
-                None if listing.keys().all(|name| name.serial == 1) => return Ok(false),
-                _ => std::thread::sleep(std::time::Duration::from_millis(10)),
+                Some(snapshot) if self.get(snapshot, CHECKPOINT_EXTENSION, file)? => return Ok(true),
+                None if listing.keys().all(|snapshot| snapshot.serial == 1) => return Ok(false),
+                _ => thread::sleep(RELIST_DELAY),
             }
         }
-        Err(self.location.refusal(format!("no snapshot in {} is marked as committed", self.folder)))
+        Err(self.location.error(format!("no snapshot in {} is marked as committed", self.name)))
     }
 }

@@ -1,9 +1,10 @@
-//! Writes an Avro datum as JSON.
+//! Converts an Avro datum to JSON in one pass.
 //!
-//! The library parses the schema. The datum is walked here, since the library's reader allocates for every
-//! value, and follows a damaged length or a recursive schema without the limits that a stream needs.
+//! The `apache-avro` crate parses the schema, but is not used to read the datum. Its reader allocates for every
+//! value, and follows a corrupt length or a recursive schema without the limits that untrusted messages need.
 
 use std::collections::HashMap;
+use std::fmt::{Debug, Display};
 use std::io::Write;
 
 use apache_avro::Schema;
@@ -12,69 +13,99 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::{SignedDuration, Timestamp, civil};
 use num_bigint::{BigInt, Sign};
 
+/// How deeply records, arrays and maps may nest. The limit keeps a recursive schema from overflowing the stack.
 const MAX_DEPTH: usize = 100;
+
+/// Limits on a decimal's unscaled value and on its scale, which bound the work of printing it.
 const MAX_DECIMAL_BYTES: usize = 1 << 10;
-const MAX_SCALE: usize = 1_000;
+const MAX_DECIMAL_SCALE: u64 = 1_000;
 
-type Walked<T = ()> = Result<T, &'static str>;
+/// The error says what is wrong with the datum, and becomes part of the reason for rejecting its message.
+type DatumResult<T = ()> = Result<T, &'static str>;
 
-const CUT_SHORT: &str = "it ends too soon";
+const TRUNCATED: &str = "it ends too soon";
 
+/// The schema that a datum was written with.
 pub(super) struct WriterSchema {
     root: Schema,
-    named: HashMap<Name, Schema>,
+    /// The definition of every named type, for resolving [`Schema::Ref`].
+    named_types: HashMap<Name, Schema>,
 }
 
 impl WriterSchema {
-    /// `others` are the schemas that it refers to.
-    pub fn parse(text: &str, others: &[String]) -> Result<Self, String> {
-        let (root, others) = Schema::parse_str_with_list(text, others).map_err(|error| error.to_string())?;
-        let mut named = HashMap::new();
-        others.iter().chain([&root]).for_each(|schema| note_names(schema, &mut named));
-        Ok(WriterSchema { root, named })
+    /// `referenced` has the texts of the other schemas that this schema refers to.
+    pub fn parse(text: &str, referenced: &[String]) -> Result<Self, String> {
+        let (root, referenced) =
+            Schema::parse_str_with_list(text, referenced).map_err(|error| error.to_string())?;
+        let mut named_types = HashMap::new();
+        for schema in referenced.iter().chain([&root]) {
+            collect_named_types(schema, &mut named_types);
+        }
+        Ok(WriterSchema { root, named_types })
     }
 }
 
-fn note_names(schema: &Schema, named: &mut HashMap<Name, Schema>) {
+fn collect_named_types(schema: &Schema, named_types: &mut HashMap<Name, Schema>) {
     match schema {
+        // A reference has a name too, but it must not replace the definition.
         Schema::Ref { .. } => return,
-        Schema::Array(array) => note_names(&array.items, named),
-        Schema::Map(map) => note_names(&map.types, named),
-        Schema::Union(union) => union.variants().iter().for_each(|variant| note_names(variant, named)),
-        Schema::Record(record) => record.fields.iter().for_each(|field| note_names(&field.schema, named)),
+        Schema::Array(array) => collect_named_types(&array.items, named_types),
+        Schema::Map(map) => collect_named_types(&map.types, named_types),
+        Schema::Union(union) => {
+            for variant in union.variants() {
+                collect_named_types(variant, named_types);
+            }
+        }
+        Schema::Record(record) => {
+            for field in &record.fields {
+                collect_named_types(&field.schema, named_types);
+            }
+        }
         _ => {}
     }
-    named.extend(schema.name().map(|name| (name.clone(), schema.clone())));
+    if let Some(name) = schema.name() {
+        named_types.insert(name.clone(), schema.clone());
+    }
 }
 
-/// Fails if the JSON would be longer than `limit`.
-pub(super) fn to_json(schema: &WriterSchema, datum: &[u8], out: &mut Vec<u8>, limit: usize) -> Walked {
-    let mut walk = Walk { named: &schema.named, rest: datum, out, limit };
-    walk.value(&schema.root, 0)?;
-    if walk.rest.is_empty() { Ok(()) } else { Err("more follows it") }
+/// Appends a datum to `json`. Fails if the datum is invalid, or if `json` is already longer than `max_json_bytes`
+/// when another value is to be added.
+pub(super) fn to_json(
+    schema: &WriterSchema,
+    datum: &[u8],
+    json: &mut Vec<u8>,
+    max_json_bytes: usize,
+) -> DatumResult {
+    let mut converter =
+        DatumConverter { named_types: &schema.named_types, unread: datum, json, max_json_bytes };
+    converter.convert_value(&schema.root, 0)?;
+    if converter.unread.is_empty() { Ok(()) } else { Err("more follows it") }
 }
 
-struct Walk<'a> {
-    named: &'a HashMap<Name, Schema>,
-    rest: &'a [u8],
-    out: &'a mut Vec<u8>,
-    limit: usize,
+/// The `read_` methods consume Avro, the `write_` methods append JSON, and the `convert_` methods do both.
+struct DatumConverter<'a> {
+    named_types: &'a HashMap<Name, Schema>,
+    unread: &'a [u8],
+    json: &'a mut Vec<u8>,
+    max_json_bytes: usize,
 }
 
-impl<'a> Walk<'a> {
-    fn take(&mut self, length: usize) -> Walked<&'a [u8]> {
-        self.rest.split_off(..length).ok_or(CUT_SHORT)
+impl<'a> DatumConverter<'a> {
+    fn read_slice(&mut self, length: usize) -> DatumResult<&'a [u8]> {
+        self.unread.split_off(..length).ok_or(TRUNCATED)
     }
 
-    fn array<const N: usize>(&mut self) -> Walked<[u8; N]> {
-        self.take(N)?.try_into().map_err(|_| CUT_SHORT)
+    fn read_fixed<const N: usize>(&mut self) -> DatumResult<[u8; N]> {
+        self.read_slice(N)?.try_into().map_err(|_| TRUNCATED)
     }
 
-    fn long(&mut self) -> Walked<i64> {
+    /// Reads an `int` or a `long`, both of which are variable-length integers in zigzag encoding.
+    fn read_long(&mut self) -> DatumResult<i64> {
         let mut zigzag = 0_u64;
         for shift in (0..64).step_by(7) {
-            let [byte] = self.array()?;
+            let [byte] = self.read_fixed()?;
             zigzag |= u64::from(byte & 0x7F) << shift;
+            // A byte below 0x80 is the last. The tenth byte may add only the 64th bit.
             if byte < 0x80 && (shift < 63 || byte < 2) {
                 return Ok((zigzag >> 1) as i64 ^ -((zigzag & 1) as i64));
             }
@@ -82,160 +113,204 @@ impl<'a> Walk<'a> {
         Err("a number is too long")
     }
 
-    fn index(&mut self) -> Walked<usize> {
-        usize::try_from(self.long()?).map_err(|_| "a length or an index is negative")
+    fn read_length_or_index(&mut self) -> DatumResult<usize> {
+        usize::try_from(self.read_long()?).map_err(|_| "a length or an index is negative")
     }
 
-    fn bytes(&mut self) -> Walked<&'a [u8]> {
-        self.index().and_then(|length| self.take(length))
+    /// Reads a length, and then that many bytes.
+    fn read_bytes(&mut self) -> DatumResult<&'a [u8]> {
+        let length = self.read_length_or_index()?;
+        self.read_slice(length)
     }
 
-    fn print(&mut self, value: impl std::fmt::Display) {
-        write!(self.out, "{value}").expect("a vector takes any amount");
+    /// Appends text as it is, without quoting or escaping it.
+    fn write_raw(&mut self, text: impl Display) {
+        write!(self.json, "{text}").expect("writing to a Vec cannot fail");
     }
 
-    fn json(&mut self, value: &(impl serde::Serialize + ?Sized)) {
-        serde_json::to_writer(&mut *self.out, value).expect("a vector takes any amount");
+    /// Appends a string or an integer as JSON.
+    fn write_json(&mut self, value: &(impl serde::Serialize + ?Sized)) {
+        serde_json::to_writer(&mut *self.json, value).expect("writing to a Vec cannot fail");
     }
 
-    fn string(&mut self) -> Walked {
-        str::from_utf8(self.bytes()?).map(|text| self.json(text)).map_err(|_| "a string is not UTF-8")
+    fn convert_string(&mut self) -> DatumResult {
+        let text = str::from_utf8(self.read_bytes()?).map_err(|_| "a string is not UTF-8")?;
+        self.write_json(text);
+        Ok(())
     }
 
-    fn value(&mut self, schema: &Schema, depth: usize) -> Walked {
+    fn convert_value(&mut self, schema: &Schema, depth: usize) -> DatumResult {
         if depth > MAX_DEPTH {
             return Err("it nests deeper than the limit of 100 levels");
-        } else if self.out.len() > self.limit {
+        }
+        if self.json.len() > self.max_json_bytes {
             return Err("as JSON it is longer than --max-record-size");
         }
         match schema {
             Schema::Record(record) => {
-                self.out.push(b'{');
-                for (nth, field) in record.fields.iter().enumerate() {
-                    self.out.extend((nth > 0).then_some(b','));
-                    self.json(&field.name);
-                    self.out.push(b':');
-                    self.value(&field.schema, depth + 1)?;
+                self.json.push(b'{');
+                for (index, field) in record.fields.iter().enumerate() {
+                    if index > 0 {
+                        self.json.push(b',');
+                    }
+                    self.write_json(&field.name);
+                    self.json.push(b':');
+                    self.convert_value(&field.schema, depth + 1)?;
                 }
-                self.out.push(b'}');
+                self.json.push(b'}');
                 Ok(())
             }
-            Schema::Array(array) => self.blocks(*b"[]", |walk| walk.value(&array.items, depth + 1)),
-            Schema::Map(map) => self.blocks(*b"{}", |walk| {
-                walk.string()?;
-                walk.out.push(b':');
-                walk.value(&map.types, depth + 1)
+            Schema::Array(array) => {
+                self.convert_collection(*b"[]", |converter| converter.convert_value(&array.items, depth + 1))
+            }
+            Schema::Map(map) => self.convert_collection(*b"{}", |converter| {
+                converter.convert_string()?;
+                converter.json.push(b':');
+                converter.convert_value(&map.types, depth + 1)
             }),
             Schema::Union(union) => {
-                let variant = union.variants().get(self.index()?).ok_or("a union has no such branch")?;
-                self.value(variant, depth)
+                let index = self.read_length_or_index()?;
+                let variant = union.variants().get(index).ok_or("a union has no such branch")?;
+                self.convert_value(variant, depth)
             }
             Schema::Ref { name } => {
-                self.value(self.named.get(name).ok_or("its schema names a type that it lacks")?, depth)
+                let definition = self.named_types.get(name).ok_or("its schema names a type that it lacks")?;
+                self.convert_value(definition, depth)
             }
-            _ => self.scalar(schema),
+            _ => self.convert_scalar(schema),
         }
     }
 
-    fn blocks(&mut self, [open, close]: [u8; 2], mut item: impl FnMut(&mut Self) -> Walked) -> Walked {
-        self.out.push(open);
-        let start = self.out.len();
+    /// Converts an array or a map, and puts its items between the brackets `open` and `close`. Avro stores the items
+    /// in blocks that each begin with a count, and a count of zero ends the collection.
+    fn convert_collection(
+        &mut self,
+        [open, close]: [u8; 2],
+        mut convert_item: impl FnMut(&mut Self) -> DatumResult,
+    ) -> DatumResult {
+        self.json.push(open);
+        let items_start = self.json.len();
         loop {
-            let count = self.long()?;
+            let count = self.read_long()?;
             if count == 0 {
-                self.out.push(close);
+                self.json.push(close);
                 return Ok(());
-            } else if count < 0 {
-                // The block's size in bytes follows.
-                self.long()?;
+            }
+            if count < 0 {
+                // A negative count is followed by the block's size in bytes, which is needed only to skip the block.
+                self.read_long()?;
             }
             for _ in 0..count.unsigned_abs() {
-                self.out.extend((self.out.len() > start).then_some(b','));
-                item(self)?;
+                if self.json.len() > items_start {
+                    self.json.push(b',');
+                }
+                convert_item(self)?;
             }
         }
     }
 
-    fn scalar(&mut self, schema: &Schema) -> Walked {
+    fn convert_scalar(&mut self, schema: &Schema) -> DatumResult {
         match schema {
-            Schema::Null => self.print("null"),
-            Schema::Boolean => match self.array()? {
-                [byte @ (0 | 1)] => self.print(byte == 1),
+            Schema::Null => self.write_raw("null"),
+            Schema::Boolean => match self.read_fixed()? {
+                [byte @ (0 | 1)] => self.write_raw(byte == 1),
                 _ => return Err("a boolean is neither 0 nor 1"),
             },
-            Schema::Int | Schema::Long => self.long().map(|number| self.json(&number))?,
+            Schema::Int | Schema::Long => {
+                let number = self.read_long()?;
+                self.write_json(&number);
+            }
             Schema::Float => {
-                self.array().map(f32::from_le_bytes).map(|number| self.float(number, number.is_finite()))?
+                let number = f32::from_le_bytes(self.read_fixed()?);
+                self.write_float(number, number.is_finite());
             }
             Schema::Double => {
-                self.array().map(f64::from_le_bytes).map(|number| self.float(number, number.is_finite()))?
+                let number = f64::from_le_bytes(self.read_fixed()?);
+                self.write_float(number, number.is_finite());
             }
-            Schema::String | Schema::Uuid(UuidSchema::String) => self.string()?,
-            Schema::Bytes => self.bytes().map(|bytes| self.json(&BASE64_STANDARD.encode(bytes)))?,
+            Schema::String | Schema::Uuid(UuidSchema::String) => self.convert_string()?,
+            Schema::Bytes => {
+                let bytes = self.read_bytes()?;
+                self.write_json(&BASE64_STANDARD.encode(bytes));
+            }
             Schema::Fixed(fixed) => {
-                self.take(fixed.size).map(|bytes| self.json(&BASE64_STANDARD.encode(bytes)))?
+                let bytes = self.read_slice(fixed.size)?;
+                self.write_json(&BASE64_STANDARD.encode(bytes));
             }
-            Schema::Enum(symbols) => {
-                let symbol = symbols.symbols.get(self.index()?).ok_or("an enum has no such symbol")?;
-                self.json(symbol);
+            Schema::Enum(enumeration) => {
+                let index = self.read_length_or_index()?;
+                self.write_json(enumeration.symbols.get(index).ok_or("an enum has no such symbol")?);
             }
-            Schema::Uuid(form) => {
-                let bytes = if matches!(form, UuidSchema::Bytes) { self.bytes() } else { self.take(16) }?;
+            Schema::Uuid(representation) => {
+                let bytes = match representation {
+                    UuidSchema::Bytes => self.read_bytes()?,
+                    _ => self.read_slice(16)?,
+                };
                 let uuid = apache_avro::Uuid::from_slice(bytes).map_err(|_| "a UUID has not 16 bytes")?;
-                self.print(format_args!("\"{uuid}\""));
+                self.write_raw(format_args!("\"{uuid}\""));
             }
             Schema::Decimal(DecimalSchema { scale, inner, .. }) => {
-                let bytes = if let InnerDecimalSchema::Fixed(fixed) = inner {
-                    self.take(fixed.size)
-                } else {
-                    self.bytes()
-                }?;
-                self.decimal(bytes, *scale as i64)?;
+                let unscaled = match inner {
+                    InnerDecimalSchema::Fixed(fixed) => self.read_slice(fixed.size)?,
+                    _ => self.read_bytes()?,
+                };
+                self.write_decimal(unscaled, *scale as i64)?;
             }
             Schema::BigDecimal => {
-                let inner = self.bytes()?;
-                let after = std::mem::replace(&mut self.rest, inner);
-                let (bytes, scale) = (self.bytes()?, self.long()?);
-                self.rest = after;
-                self.decimal(bytes, scale)?;
+                // A big decimal is a `bytes` value that contains the unscaled value and the scale.
+                let contents = self.read_bytes()?;
+                let rest_of_datum = std::mem::replace(&mut self.unread, contents);
+                let unscaled = self.read_bytes()?;
+                let scale = self.read_long()?;
+                self.unread = rest_of_datum;
+                self.write_decimal(unscaled, scale)?;
             }
             Schema::Duration(_) => {
-                let [months, days, millis] =
-                    [self.array()?, self.array()?, self.array()?].map(u32::from_le_bytes);
-                self.print(format_args!(r#"{{"months":{months},"days":{days},"milliseconds":{millis}}}"#));
+                let months = u32::from_le_bytes(self.read_fixed()?);
+                let days = u32::from_le_bytes(self.read_fixed()?);
+                let millis = u32::from_le_bytes(self.read_fixed()?);
+                self.write_raw(format_args!(
+                    r#"{{"months":{months},"days":{days},"milliseconds":{millis}}}"#
+                ));
             }
-            _ => self.time(schema)?,
+            _ => self.convert_date_or_time(schema)?,
         }
         Ok(())
     }
 
-    /// Those that JSON has no numbers for are strings. Whole ones are like integers, as keys.
-    fn float(&mut self, number: impl std::fmt::Debug, is_finite: bool) {
+    /// JSON has no numbers for NaN and the infinities, so they become strings. A whole number is written without
+    /// `.0`, so that as a key the float `47.0` equals the integer `47`.
+    fn write_float(&mut self, number: impl Debug, is_finite: bool) {
         let quote = if is_finite { "" } else { "\"" };
-        self.print(format_args!("{quote}{number:?}{quote}"));
-        self.out.truncate(self.out.strip_suffix(b".0").unwrap_or(self.out).len());
+        self.write_raw(format_args!("{quote}{number:?}{quote}"));
+        if self.json.ends_with(b".0") {
+            self.json.truncate(self.json.len() - b".0".len());
+        }
     }
 
-    fn decimal(&mut self, bytes: &[u8], scale: i64) -> Walked {
-        if bytes.len() > MAX_DECIMAL_BYTES || scale.unsigned_abs() > MAX_SCALE as u64 {
+    /// Writes the exact value of `unscaled` × 10^-`scale`, where `unscaled` is a big-endian two's-complement integer.
+    fn write_decimal(&mut self, unscaled: &[u8], scale: i64) -> DatumResult {
+        if unscaled.len() > MAX_DECIMAL_BYTES || scale.unsigned_abs() > MAX_DECIMAL_SCALE {
             return Err("a decimal has more digits than the limit");
         }
-        let number = BigInt::from_signed_bytes_be(bytes);
-        let Ok(scale @ 1..) = usize::try_from(scale) else {
-            self.print(number * BigInt::from(10).pow(scale.unsigned_abs() as u32));
+        let number = BigInt::from_signed_bytes_be(unscaled);
+        if scale <= 0 {
+            self.write_raw(number * BigInt::from(10).pow(scale.unsigned_abs() as u32));
             return Ok(());
-        };
-        let digits = format!("{:0>width$}", number.magnitude().to_string(), width = scale + 1);
-        let ((whole, fraction), sign) =
-            (digits.split_at(digits.len() - scale), if number.sign() == Sign::Minus { "-" } else { "" });
-        self.print(format_args!("{sign}{whole}.{fraction}"));
+        }
+        let fraction_digits = scale as usize;
+        let digits = format!("{:0>width$}", number.magnitude().to_string(), width = fraction_digits + 1);
+        let (whole, fraction) = digits.split_at(digits.len() - fraction_digits);
+        let sign = if number.sign() == Sign::Minus { "-" } else { "" };
+        self.write_raw(format_args!("{sign}{whole}.{fraction}"));
         Ok(())
     }
 
-    /// One that no calendar has stays its number.
-    fn time(&mut self, schema: &Schema) -> Walked {
-        let (number, epoch) = (self.long()?, civil::datetime(1970, 1, 1, 0, 0, 0, 0));
-        let since = match schema {
+    /// Converts a date, a time of day or a timestamp to ISO 8601. A value that is out of range, such as a time of day
+    /// of more than 24 hours, is written as its plain number.
+    fn convert_date_or_time(&mut self, schema: &Schema) -> DatumResult {
+        let number = self.read_long()?;
+        let since_epoch = match schema {
             Schema::Date => SignedDuration::from_secs(number.saturating_mul(86_400)),
             Schema::TimeMillis | Schema::TimestampMillis | Schema::LocalTimestampMillis => {
                 SignedDuration::from_millis(number)
@@ -245,20 +320,21 @@ impl<'a> Walk<'a> {
             }
             _ => SignedDuration::from_nanos(number),
         };
-        match (schema, epoch.checked_add(since), Timestamp::from_duration(since)) {
-            (Schema::Date, Ok(time), _) => self.print(format_args!("\"{}\"", time.date())),
-            (Schema::TimeMillis | Schema::TimeMicros, Ok(time), _) if time.date() == epoch.date() => {
-                self.print(format_args!("\"{}\"", time.time()))
+        let epoch = civil::datetime(1970, 1, 1, 0, 0, 0, 0);
+        match (schema, epoch.checked_add(since_epoch), Timestamp::from_duration(since_epoch)) {
+            (Schema::Date, Ok(local), _) => self.write_raw(format_args!("\"{}\"", local.date())),
+            (Schema::TimeMillis | Schema::TimeMicros, Ok(local), _) if local.date() == epoch.date() => {
+                self.write_raw(format_args!("\"{}\"", local.time()))
             }
-            (Schema::TimestampMillis | Schema::TimestampMicros | Schema::TimestampNanos, _, Ok(time)) => {
-                self.print(format_args!("\"{time}\""))
+            (Schema::TimestampMillis | Schema::TimestampMicros | Schema::TimestampNanos, _, Ok(utc)) => {
+                self.write_raw(format_args!("\"{utc}\""))
             }
             (
                 Schema::LocalTimestampMillis | Schema::LocalTimestampMicros | Schema::LocalTimestampNanos,
-                Ok(time),
+                Ok(local),
                 _,
-            ) => self.print(format_args!("\"{time}\"")),
-            _ => self.json(&number),
+            ) => self.write_raw(format_args!("\"{local}\"")),
+            _ => self.write_json(&number),
         }
         Ok(())
     }

@@ -3,29 +3,29 @@ use serde_json::json;
 
 use super::*;
 
-fn decoded(schema: &str, datum: &[u8]) -> Result<String, &'static str> {
-    let mut out = Vec::new();
-    to_json(&WriterSchema::parse(schema, &[]).unwrap(), datum, &mut out, 1 << 12)?;
-    Ok(String::from_utf8(out).unwrap())
+fn convert(schema: &str, datum: &[u8]) -> Result<String, &'static str> {
+    let mut json = Vec::new();
+    to_json(&WriterSchema::parse(schema, &[]).unwrap(), datum, &mut json, 1 << 12)?;
+    Ok(String::from_utf8(json).unwrap())
 }
 
 #[test]
-fn each_type_has_its_spelling_and_damage_has_its_limit() {
-    let logical = |base: &str, name: &str| {
+fn each_type_is_converted_and_corrupt_data_is_refused() {
+    let logical_type = |base: &str, name: &str| {
         json!({"type": base, "logicalType": name, "precision": 30, "scale": 3}).to_string()
     };
-    let list =
+    let linked_list =
         r#"{"type":"record","name":"L","namespace":"n","fields":[{"name":"next","type":["null","L"]}]}"#;
     let cases: &[(&str, &[u8], Result<&str, &str>)] = &[
-        (&logical("bytes", "decimal"), b"\x02\xfb", Ok("-0.005")),
-        (&logical("bytes", "decimal"), b"\x14\x01\0\0\0\0\0\0\0\0\0", Ok("4722366482869645213.696")),
-        (&logical("bytes", "big-decimal"), b"\x06\x02\x0c\x03", Ok("1200")),
-        (&logical("int", "date"), b"\x01", Ok(r#""1969-12-31""#)),
-        (&logical("int", "time-millis"), b"\xd2\x0f", Ok(r#""00:00:01.001""#)),
-        (&logical("long", "timestamp-micros"), b"\x02", Ok(r#""1970-01-01T00:00:00.000001Z""#)),
-        (&logical("long", "local-timestamp-nanos"), b"\x02", Ok(r#""1970-01-01T00:00:00.000000001""#)),
+        (&logical_type("bytes", "decimal"), b"\x02\xfb", Ok("-0.005")),
+        (&logical_type("bytes", "decimal"), b"\x14\x01\0\0\0\0\0\0\0\0\0", Ok("4722366482869645213.696")),
+        (&logical_type("bytes", "big-decimal"), b"\x06\x02\x0c\x03", Ok("1200")),
+        (&logical_type("int", "date"), b"\x01", Ok(r#""1969-12-31""#)),
+        (&logical_type("int", "time-millis"), b"\xd2\x0f", Ok(r#""00:00:01.001""#)),
+        (&logical_type("long", "timestamp-micros"), b"\x02", Ok(r#""1970-01-01T00:00:00.000001Z""#)),
+        (&logical_type("long", "local-timestamp-nanos"), b"\x02", Ok(r#""1970-01-01T00:00:00.000000001""#)),
         (
-            &logical("long", "timestamp-millis"),
+            &logical_type("long", "timestamp-millis"),
             b"\xfe\xff\xff\xff\xff\xff\xff\xff\xff\x01",
             Ok("9223372036854775807"),
         ),
@@ -33,46 +33,49 @@ fn each_type_has_its_spelling_and_damage_has_its_limit() {
         (r#""double""#, &f64::NAN.to_le_bytes(), Ok(r#""NaN""#)),
         (r#""bytes""#, b"\x02\xff", Ok(r#""/w==""#)),
         (r#"{"type":"array","items":"int"}"#, b"\x01\x02\x04\x02\x06\0", Ok("[2,3]")),
-        (list, b"\x02\0", Ok(r#"{"next":{"next":null}}"#)),
-        (list, &[2; 200], Err("it nests deeper than the limit of 100 levels")),
+        (linked_list, b"\x02\0", Ok(r#"{"next":{"next":null}}"#)),
+        (linked_list, &[2; 200], Err("it nests deeper than the limit of 100 levels")),
         (
             r#"{"type":"array","items":"null"}"#,
             b"\xfe\xff\xff\xff\x7f",
             Err("as JSON it is longer than --max-record-size"),
         ),
-        (r#""string""#, b"\xfe\xff\xff\xff\x7f", Err(CUT_SHORT)),
+        (r#""string""#, b"\xfe\xff\xff\xff\x7f", Err(TRUNCATED)),
         (r#""long""#, &[0xFF; 10], Err("a number is too long")),
         (r#""long""#, b"\0\0", Err("more follows it")),
     ];
     for &(schema, datum, expected) in cases {
-        assert_eq!(decoded(schema, datum), expected.map(String::from), "{schema}");
+        assert_eq!(convert(schema, datum), expected.map(String::from), "{schema}");
     }
 }
 
 #[test]
-fn it_reads_what_the_library_writes_and_any_damage_gives_json_or_a_reason() {
-    let text = json!({"type": "record", "name": "R", "fields": [
+fn data_from_apache_avro_round_trips_and_corrupting_it_never_gives_invalid_json() {
+    let schema_text = json!({"type": "record", "name": "R", "fields": [
         {"name": "n", "type": "long"},
         {"name": "e", "type": {"type": "enum", "name": "E", "symbols": ["A", "B"]}},
         {"name": "m", "type": {"type": "map", "values": {"type": "array", "items": ["null", "string", "boolean", "E"]}}}]})
     .to_string();
-    let (schema, mut random) = (Schema::parse_str(&text).unwrap(), fastrand::Rng::with_seed(8));
+    let schema = Schema::parse_str(&schema_text).unwrap();
+    let mut random = fastrand::Rng::with_seed(8);
     let writer = apache_avro::writer::datum::GenericDatumWriter::builder(&schema).build().unwrap();
     for _ in 0..500 {
-        let mut item = || match random.usize(..3) {
+        let mut random_item = || match random.usize(..3) {
             0 => json!(null),
             1 => json!(String::from_iter([random.char(..), '"', '\n'])),
             _ => json!(random.bool()),
         };
-        let record =
-            json!({"m": {"a": [item(), item()], "": []}, "n": random.i64(..) >> random.u32(..64), "e": "B"});
-        let mut datum = writer
-            .write_value_to_vec(Value::try_from(record.clone()).unwrap().resolve(&schema).unwrap())
-            .unwrap();
-        assert_eq!(decoded(&text, &datum).unwrap().parse::<serde_json::Value>().unwrap(), record);
+        let items = [random_item(), random_item()];
+        let number = random.i64(..) >> random.u32(..64);
+        let record = json!({"m": {"a": items, "": []}, "n": number, "e": "B"});
+        let avro_value = Value::try_from(record.clone()).unwrap().resolve(&schema).unwrap();
+        let mut datum = writer.write_value_to_vec(avro_value).unwrap();
+        assert_eq!(convert(&schema_text, &datum).unwrap().parse::<serde_json::Value>().unwrap(), record);
 
-        let place = random.usize(..datum.len());
-        datum[place] = random.u8(..);
-        assert!(decoded(&text, &datum).ok().is_none_or(|json| json.parse::<serde_json::Value>().is_ok()));
+        let corrupted_index = random.usize(..datum.len());
+        datum[corrupted_index] = random.u8(..);
+        if let Ok(json) = convert(&schema_text, &datum) {
+            assert!(json.parse::<serde_json::Value>().is_ok());
+        }
     }
 }
