@@ -1,38 +1,50 @@
-//! The flags by which both commands compare fields.
+//! The flags that tell `join` and `diff` which fields to compare, and how.
 
 use abreast::Tolerance;
 use clap::{Arg, ArgAction, ArgMatches};
 
-use crate::flags::{ForSide, fields, flag, sided, switch};
+use crate::flags::{SideFlags, field_list_flag, flag, switch, with_side_forms};
 
 pub const HEADING: &str = "Comparing";
 
-fn tolerance(text: &str) -> Result<(String, Tolerance), String> {
+/// Parses `FIELD=TOLERANCE`. The field may be a pair of names, as in `size=qty=0.01`.
+fn parse_tolerance(text: &str) -> Result<(String, Tolerance), String> {
     let (names, tolerance) = text.rsplit_once('=').ok_or("give FIELD=TOLERANCE, such as amount=0.01")?;
-    // Either name of a pair such as size=qty stands for both.
+    // Either name of a pair such as size=qty stands for both, so the first is enough.
     let name = names.split('=').next().map(str::trim).filter(|name| !name.is_empty());
     let tolerance = tolerance.parse::<Tolerance>().map_err(|invalid| invalid.to_string())?;
     Ok((name.ok_or("a field's name is missing")?.to_owned(), tolerance))
 }
 
-pub fn flags(what_compare_does: &'static str) -> Vec<Arg> {
-    let numeric = "Compare these by decimal value even when both are text, so 1.10 equals 1.1";
-    let near = "How far apart a field's values may be: 0.01, 0.5% of the larger, or 5ms for times. It may be repeated";
-    let lists = [fields("compare", "FIELD[,…]", what_compare_does), fields("numeric", "FIELD[,…]", numeric)];
-    let others = [
-        flag("tolerance", "FIELD=LIMIT", near).action(ArgAction::Append).value_parser(tolerance),
+/// `compare_help` is the help text of `--compare`, which differs between `join` and `diff`.
+pub fn flags(compare_help: &'static str) -> Vec<Arg> {
+    let numeric_help = "Compare these by decimal value even when both are text, so 1.10 equals 1.1";
+    let tolerance_help = "How far apart a field's values may be: 0.01, 0.5% of the larger, or 5ms for times. It may be repeated";
+    let per_side = [
+        field_list_flag("compare", "FIELD[,…]", compare_help),
+        field_list_flag("numeric", "FIELD[,…]", numeric_help),
+    ];
+    let for_both_sides = [
+        flag("tolerance", "FIELD=LIMIT", tolerance_help)
+            .action(ArgAction::Append)
+            .value_parser(parse_tolerance),
         switch("exact", "Values must have the same type and text"),
     ];
-    let lists = lists.into_iter().flat_map(|arg| sided(arg.help_heading(HEADING)));
-    lists.chain(others.map(|arg| arg.help_heading(HEADING))).collect()
+    let per_side = per_side.into_iter().flat_map(|arg| with_side_forms(arg.help_heading(HEADING)));
+    per_side.chain(for_both_sides.map(|arg| arg.help_heading(HEADING))).collect()
 }
 
-/// A side's names of the fields that `--compare` lists.
-pub fn compared(flags: ForSide<'_>) -> Vec<String> {
-    let own_name = |pair: &String| {
-        pair.split_once('=').map_or(&**pair, |(left, right)| flags.1.order(left, right).0).trim().to_owned()
+/// One side's names for the fields that `--compare` lists. For example, `--compare price,size=qty` gives
+/// `price` and `size` on the left, and `price` and `qty` on the right.
+pub fn compared_fields(flags: SideFlags<'_>) -> Vec<String> {
+    let name_on_this_side = |entry: &String| {
+        let name = match entry.split_once('=') {
+            Some((left, right)) => flags.side.order(left, right).0,
+            None => entry,
+        };
+        name.trim().to_owned()
     };
-    flags.list("compare").iter().map(own_name).collect()
+    flags.list("compare").iter().map(name_on_this_side).collect()
 }
 
 pub fn tolerances(matches: &ArgMatches) -> Vec<(String, Tolerance)> {

@@ -1,23 +1,26 @@
-//! `--config`: a TOML file's settings become the flags of the same names, so one parser checks both.
+//! `--config`: turns the settings in a TOML file into the flags of the same names, so that one parser checks
+//! both. A flag on the command line overrides the file.
 
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::Read;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::parser::ValueSource;
 use clap::{Arg, ArgAction, ArgMatches, Command};
 use toml::{Table, Value};
 
 use crate::Failure;
-use crate::flags::path;
+use crate::flags::{path_flag, without_side_prefix};
 
-const MAX_BYTES: u64 = 1 << 20;
+const MAX_FILE_BYTES: u64 = 1 << 20;
 
-const LOCATIONS: [(&str, &str); 2] = [("left", "LEFT"), ("right", "RIGHT")];
+/// The settings that name the two inputs, each with the id of the positional argument that it fills in.
+const INPUT_SETTINGS: [(&str, &str); 2] = [("left", "LEFT"), ("right", "RIGHT")];
 
-/// A flag with the settings that it overrules besides its own. A replay must not write over the live run's rows.
-const OVERRULED: [(&str, &[&str]); 3] = [
+/// Flags that override other settings besides the one of their own name, each with those settings.
+/// `--replay-clock` overrides the outputs because a replay must not overwrite the live run's rows.
+const ALSO_OVERRIDES: [(&str, &[&str]); 3] = [
     (
         "replay-clock",
         &[
@@ -40,103 +43,132 @@ const OVERRULED: [(&str, &[&str]); 3] = [
 ];
 
 pub fn flag() -> Arg {
-    path(
+    path_flag(
         "config",
         "FILE.toml",
         "Take settings from a file, named as the flags are, and 'left' and 'right'; flags win",
     )
 }
 
-/// The command line, with what its file of settings adds.
-pub fn matches(mut command: Command, mut words: Vec<OsString>) -> Result<ArgMatches, Failure> {
-    let given = command.try_get_matches_from_mut(&words).unwrap_or_else(|error| error.exit());
-    let Some((name, own)) = given.subcommand() else { return Ok(given) };
-    let Ok(Some(file)) = own.try_get_one::<PathBuf>("config") else { return Ok(given) };
-    let trouble =
+/// Parses the command line, with the settings of its `--config` file added to it.
+pub fn parse_command_line(mut command: Command, mut args: Vec<OsString>) -> Result<ArgMatches, Failure> {
+    let matches = command.try_get_matches_from_mut(&args).unwrap_or_else(|error| error.exit());
+    let Some((name, command_line)) = matches.subcommand() else { return Ok(matches) };
+    let Ok(Some(file)) = command_line.try_get_one::<PathBuf>("config") else { return Ok(matches) };
+    let config_failure =
         |problem: String| Failure::new(format!("--config {}: {}", file.display(), problem.trim_end()));
-    let mut text = String::new();
-    let read = File::open(file).and_then(|file| file.take(MAX_BYTES + 1).read_to_string(&mut text));
-    if read.map_err(|cause| trouble(cause.to_string()))? as u64 > MAX_BYTES {
-        return Err(trouble("it is longer than the limit of 1 MiB".to_owned()));
-    }
-    let settings: Table = text.parse().map_err(|cause: toml::de::Error| {
-        // The line itself is not shown, since it may have a secret.
-        let line = cause.span().map(|span| {
-            format!("line {}: ", text[..text.floor_char_boundary(span.start)].split('\n').count())
-        });
-        trouble(line.unwrap_or_default() + cause.message())
-    })?;
-    let subcommand = command.find_subcommand(name).expect("it has just been parsed");
-    let (flags, locations) =
-        (flags(&settings, subcommand, own).map_err(trouble)?, locations(&settings, own).map_err(trouble)?);
+    let settings = read_settings(file).map_err(config_failure)?;
+    let subcommand = command.find_subcommand(name).expect("the parser has just matched this subcommand");
+    let flags = settings_as_flags(&settings, subcommand, command_line).map_err(config_failure)?;
+    let inputs = inputs_from_settings(&settings, command_line).map_err(config_failure)?;
 
-    let has_dashes = words.iter().any(|word| word == "--");
-    words.splice(2..2, flags.into_iter().map(OsString::from));
-    words.extend((!has_dashes).then(|| "--".into()).into_iter().chain(locations));
-    command.try_get_matches_from(words).map_err(|error| trouble(first_paragraph(&error)))
+    // The flags go right after `abreast SUBCOMMAND`. The inputs go last, after `--`.
+    let has_double_dash = args.iter().any(|arg| arg == "--");
+    args.splice(2..2, flags.into_iter().map(OsString::from));
+    if !has_double_dash {
+        args.push("--".into());
+    }
+    args.extend(inputs);
+    command.try_get_matches_from(args).map_err(|error| config_failure(message_without_usage(&error)))
 }
 
-/// What is wrong, without the usage that follows.
-pub fn first_paragraph(error: &clap::Error) -> String {
+/// The first paragraph of a parser's error, which says what is wrong.
+pub fn message_without_usage(error: &clap::Error) -> String {
     error.to_string().trim_start_matches("error: ").split("\n\n").next().unwrap_or_default().to_owned()
 }
 
-/// Those that the command line lacks.
-fn locations(settings: &Table, given: &ArgMatches) -> Result<Vec<OsString>, String> {
+fn read_settings(file: &Path) -> Result<Table, String> {
+    let mut text = String::new();
+    let length = File::open(file)
+        .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_string(&mut text))
+        .map_err(|cause| cause.to_string())?;
+    if length as u64 > MAX_FILE_BYTES {
+        return Err("it is longer than the limit of 1 MiB".to_owned());
+    }
+    text.parse().map_err(|cause: toml::de::Error| {
+        // The message gives only the line's number, because the line's text may hold a secret.
+        let line_prefix = cause.span().map(|span| {
+            let before_error = &text[..text.floor_char_boundary(span.start)];
+            format!("line {}: ", before_error.split('\n').count())
+        });
+        line_prefix.unwrap_or_default() + cause.message()
+    })
+}
+
+/// The locations of the inputs that the command line does not name.
+fn inputs_from_settings(settings: &Table, command_line: &ArgMatches) -> Result<Vec<OsString>, String> {
     let location = |(name, _): &(&str, &str)| match settings.get(*name) {
         Some(Value::String(location)) => Ok(location.into()),
         Some(_) => Err(format!("'{name}' must be a path, in quotes")),
         None => Err(format!("it has no '{name}', and the command line names no such input either")),
     };
-    LOCATIONS.iter().filter(|(_, id)| !given.contains_id(id)).map(location).collect()
+    INPUT_SETTINGS.iter().filter(|(_, id)| !command_line.contains_id(id)).map(location).collect()
 }
 
-fn flags(settings: &Table, command: &Command, given: &ArgMatches) -> Result<Vec<String>, String> {
-    let find = |name: &str| {
-        command.get_arguments().find(|arg| arg.get_long() == Some(name) && !matches!(name, "config" | "help"))
+/// Checks every setting, and returns as flags those that the command line does not override.
+fn settings_as_flags(
+    settings: &Table,
+    command: &Command,
+    command_line: &ArgMatches,
+) -> Result<Vec<String>, String> {
+    let mut flags = Vec::new();
+    for (name, value) in settings {
+        if INPUT_SETTINGS.iter().any(|(input, _)| input == name) {
+            continue;
+        }
+        let arg = find_flag(command, name).ok_or_else(|| unknown_setting_message(name, command))?;
+        let suffixes =
+            flag_suffixes(arg, value).ok_or_else(|| format!("'{name}' takes {}", expected_type(arg)))?;
+        // Kafka's properties from the file and from the command line are combined. If both set the same
+        // property, the command line comes later and wins.
+        if name.ends_with("kafka") || !is_overridden(name, command, command_line) {
+            flags.extend(suffixes.into_iter().map(|suffix| format!("--{name}{suffix}")));
+        }
+    }
+    Ok(flags)
+}
+
+/// The flag that a setting stands for. `--config` and `--help` cannot be settings.
+fn find_flag<'a>(command: &'a Command, setting: &str) -> Option<&'a Arg> {
+    command
+        .get_arguments()
+        .find(|arg| arg.get_long() == Some(setting) && !matches!(setting, "config" | "help"))
+}
+
+/// Whether a flag on the command line overrides a setting. Besides the flag of the same name, the flag for
+/// both sides does (`--key` overrides `left-key`), as does another mode (`--last` overrides `unordered`) and
+/// a flag that lists the setting in [`ALSO_OVERRIDES`].
+fn is_overridden(setting: &str, command: &Command, command_line: &ArgMatches) -> bool {
+    let is_given = |flag: &str| {
+        find_flag(command, flag).is_some()
+            && command_line.value_source(flag) == Some(ValueSource::CommandLine)
     };
-    let is_given =
-        |name: &str| find(name).is_some() && given.value_source(name) == Some(ValueSource::CommandLine);
-    let mut words = Vec::new();
-    for (name, value) in
-        settings.iter().filter(|(name, _)| LOCATIONS.iter().all(|location| location.0 != *name))
-    {
-        let arg = find(name).ok_or_else(|| unknown(name, command))?;
-        let own = values(arg, value).ok_or_else(|| format!("'{name}' takes {}", shape(arg)))?;
-        // A flag for both sides wins over a setting for one, and one of several modes over another.
-        let for_both = name.strip_prefix("left-").or(name.strip_prefix("right-")).unwrap_or(name);
-        let mut rivals = command
-            .get_groups()
-            .filter(|group| group.get_args().any(|id| id == name.as_str()))
-            .flat_map(|group| group.get_args());
-        let is_overruled =
-            OVERRULED.iter().any(|(flag, settings)| is_given(flag) && settings.contains(&for_both));
-        // Kafka's properties add up, and of one name the last counts.
-        if name.ends_with("kafka")
-            || (!is_given(name)
-                && !is_given(for_both)
-                && !is_overruled
-                && !rivals.any(|rival| is_given(rival.as_str())))
-        {
-            words.extend(own.into_iter().map(|value| format!("--{name}{value}")));
-        }
-    }
-    Ok(words)
+    let for_both_sides = without_side_prefix(setting);
+    let mut exclusive_flags = command
+        .get_groups()
+        .filter(|group| group.get_args().any(|id| id == setting))
+        .flat_map(|group| group.get_args());
+    is_given(setting)
+        || is_given(for_both_sides)
+        || exclusive_flags.any(|flag| is_given(flag.as_str()))
+        || ALSO_OVERRIDES.iter().any(|(flag, settings)| is_given(flag) && settings.contains(&for_both_sides))
 }
 
-/// What follows the flag's name, for each time that it is given. `None` if the value has the wrong shape.
-fn values(arg: &Arg, value: &Value) -> Option<Vec<String>> {
+/// The text after the flag's name, once for each time that the flag is to be given. For example,
+/// `["a", "b"]` gives `=a` and `=b`, `true` gives one empty text, and `false` gives none. Returns `None` if
+/// the flag does not take a value of this type.
+fn flag_suffixes(arg: &Arg, value: &Value) -> Option<Vec<String>> {
     match (arg.get_action(), value) {
-        (ArgAction::SetTrue, value) => Some(Vec::from_iter(value.as_bool()?.then(String::new))),
+        (ArgAction::SetTrue, value) => Some(if value.as_bool()? { vec![String::new()] } else { Vec::new() }),
         (ArgAction::Append, Value::Array(values)) => {
-            values.iter().map(|value| Some(format!("={}", scalar(value)?))).collect()
+            values.iter().map(|value| Some(format!("={}", scalar_text(value)?))).collect()
         }
-        (ArgAction::Append, Value::Table(fields)) => named_values("=", fields),
-        (_, value) => Some(vec![format!("={}", scalar(value)?)]),
+        (ArgAction::Append, Value::Table(fields)) => flatten_table("=", fields),
+        (_, value) => Some(vec![format!("={}", scalar_text(value)?)]),
     }
 }
 
-fn scalar(value: &Value) -> Option<String> {
+fn scalar_text(value: &Value) -> Option<String> {
     match value {
         Value::String(text) => Some(text.clone()),
         Value::Integer(number) => Some(number.to_string()),
@@ -145,17 +177,22 @@ fn scalar(value: &Value) -> Option<String> {
     }
 }
 
-/// Each as `NAME=VALUE` after the prefix. TOML makes tables of a name with dots, which are put back.
-fn named_values(prefix: &str, table: &Table) -> Option<Vec<String>> {
-    let of_entry = |(name, value): (&String, &Value)| match value {
-        Value::Table(inner) => named_values(&format!("{prefix}{name}."), inner),
-        Value::Boolean(is_on) => Some(vec![format!("{prefix}{name}={is_on}")]),
-        _ => Some(vec![format!("{prefix}{name}={}", scalar(value)?)]),
-    };
-    table.iter().map(of_entry).collect::<Option<Vec<_>>>().map(|each| each.concat())
+/// Writes each entry of a table as `NAME=VALUE` after `prefix`. TOML reads a dotted name such as
+/// `sasl.username` as nested tables, so nested names are joined with dots again.
+fn flatten_table(prefix: &str, table: &Table) -> Option<Vec<String>> {
+    let mut entries = Vec::new();
+    for (name, value) in table {
+        match value {
+            Value::Table(inner) => entries.extend(flatten_table(&format!("{prefix}{name}."), inner)?),
+            Value::Boolean(is_on) => entries.push(format!("{prefix}{name}={is_on}")),
+            _ => entries.push(format!("{prefix}{name}={}", scalar_text(value)?)),
+        }
+    }
+    Some(entries)
 }
 
-fn shape(arg: &Arg) -> &'static str {
+/// The type of value that a flag's setting takes, for an error message.
+fn expected_type(arg: &Arg) -> &'static str {
     match arg.get_action() {
         ArgAction::SetTrue => "true or false",
         ArgAction::Append => "a string, or an array of them",
@@ -163,11 +200,14 @@ fn shape(arg: &Arg) -> &'static str {
     }
 }
 
-fn unknown(name: &str, command: &Command) -> String {
-    let known = command.get_arguments().filter_map(Arg::get_long).filter(|&long| long != name);
-    let scored = known.map(|long| (strsim::jaro_winkler(&name.replace('_', "-"), long), long));
-    let closest =
-        scored.filter(|&(likeness, _)| likeness >= 0.85).max_by(|one, other| one.0.total_cmp(&other.0));
-    let hint = closest.map(|(_, long)| format!("; did you mean '{long}'?")).unwrap_or_default();
+fn unknown_setting_message(name: &str, command: &Command) -> String {
+    let closest = command
+        .get_arguments()
+        .filter_map(Arg::get_long)
+        .filter(|&flag| flag != name)
+        .map(|flag| (strsim::jaro_winkler(&name.replace('_', "-"), flag), flag))
+        .filter(|&(similarity, _)| similarity >= 0.85)
+        .max_by(|one, other| one.0.total_cmp(&other.0));
+    let hint = closest.map(|(_, flag)| format!("; did you mean '{flag}'?")).unwrap_or_default();
     format!("'{name}' is an unknown setting for `abreast {}`{hint}", command.get_name())
 }

@@ -1,4 +1,4 @@
-//! `abreast diff`
+//! `abreast diff`: its flags, the job that they describe, and how its verdict is printed.
 
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -6,9 +6,12 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use abreast::{DiffJob, DiffSide, Differences, Evidence, Mode, Side, Span, Verdict};
 use clap::{Arg, ArgMatches, Command, value_parser};
 
-use crate::flags::{self, ForSide, field_values, fields, flag, parsed, path, sided, switch};
-use crate::{Failure, Status, comparing, kafka, live, progress, terminal};
+use crate::flags::{
+    self, SideFlags, field_list_flag, field_value_flag, flag, parsed_as, path_flag, switch, with_side_forms,
+};
+use crate::{ExitStatus, Failure, comparing, kafka, live, progress, terminal};
 
+/// The flags that choose a mode other than the default, each with its mode and its help text.
 const MODES: [(&str, Mode, &str); 3] = [
     ("unordered", Mode::Unordered, "A key's values may come in any order"),
     ("last", Mode::Last, "Only each key's final value matters. Memory follows the number of keys"),
@@ -47,44 +50,45 @@ Examples:
 Exit status: 0 equivalent; 1 different; 2 trouble; 3 stopped before a verdict, or nothing overlapped.";
 
 fn comparing_flags() -> Vec<Arg> {
-    let key = fields(
+    let key = field_list_flag(
         "key",
         "FIELD[,…]",
         "The fields within which order matters [default: all records share one key]",
     );
-    let [key, ignore] = [key, fields("ignore", "FIELD[,…]", "Compare all but these")]
-        .map(|arg| sided(arg.help_heading(comparing::HEADING)).to_vec());
-    let shared =
+    let ignore = field_list_flag("ignore", "FIELD[,…]", "Compare all but these");
+    let [key, ignore] =
+        [key, ignore].map(|arg| with_side_forms(arg.help_heading(comparing::HEADING)).to_vec());
+    let shared_with_join =
         comparing::flags("Compare only these; LEFT=RIGHT pairs different names [default: all but the key]");
-    [key, ignore, shared].concat()
+    [key, ignore, shared_with_join].concat()
 }
 
 fn order_flags() -> Vec<Arg> {
     let heading = |arg: Arg| arg.help_heading("Order and repeats");
     let id_for =
         flag("id-for", "N", "For how many further records of its feed an id is remembered [default: 100000]");
-    let markers = [
-        field_values("deleted", "With --last, records with this value delete their key"),
-        field_values("barrier", "No record may cross one with this value, such as an end-of-day marker"),
-        fields("id", "FIELD", "Drop and count records that repeat this field within their key"),
+    let per_side = [
+        field_value_flag("deleted", "With --last, records with this value delete their key"),
+        field_value_flag("barrier", "No record may cross one with this value, such as an end-of-day marker"),
+        field_list_flag("id", "FIELD", "Drop and count records that repeat this field within their key"),
     ];
     let mut args = Vec::from(MODES.map(|(name, _, help)| heading(switch(name, help).group("mode"))));
-    args.extend(markers.into_iter().flat_map(|arg| sided(heading(arg))));
+    args.extend(per_side.into_iter().flat_map(|arg| with_side_forms(heading(arg))));
     args.push(heading(id_for.value_parser(value_parser!(u64))));
     args
 }
 
 fn output_flags() -> [Arg; 5] {
-    let lookahead = "How many records of a key --all looks through to get back in step [default: 1000]";
+    let lookahead_help = "How many records of a key --all looks through to get back in step [default: 1000]";
     [
         switch("all", "Go on after the first difference, and report every one"),
-        flag("lookahead", "N", lookahead).value_parser(value_parser!(usize)),
+        flag("lookahead", "N", lookahead_help).value_parser(value_parser!(usize)),
         switch(
             "json",
             "Print the verdict as one line of JSON, after one for each difference that --all finds",
         ),
-        path("out", "DIR", "With --all, write every difference here, in a file for each kind; or to kafka://HOST:PORT/PREFIX"),
-        flags::report(),
+        path_flag("out", "DIR", "With --all, write every difference here, in a file for each kind; or to kafka://HOST:PORT/PREFIX"),
+        flags::report_flag(),
     ]
     .map(|arg| arg.help_heading("Output"))
 }
@@ -93,7 +97,7 @@ pub fn command() -> Command {
     Command::new("diff")
         .about("Decide in one pass whether two feeds carry the same events in the same order per key")
         .override_usage("abreast diff LEFT RIGHT [--key FIELD] [OPTIONS]")
-        .args(flags::locations(
+        .args(flags::location_args(
             "One feed: a file, a pipe, a directory, a quoted glob, - for standard input, or kafka://HOST:PORT/TOPIC",
             "The other feed, likewise",
         ))
@@ -101,7 +105,7 @@ pub fn command() -> Command {
             comparing_flags(),
             order_flags(),
             output_flags().into(),
-            live::flags(parsed::<Span>(flag(
+            live::flags(parsed_as::<Span>(flag(
                 "max-lag",
                 "DURATION",
                 "A record of a live feed that is still unanswered after this is a difference",
@@ -114,9 +118,9 @@ pub fn command() -> Command {
         .after_help(AFTER_HELP)
 }
 
-fn side(flags: ForSide<'_>) -> DiffSide {
+fn diff_side(flags: SideFlags<'_>) -> DiffSide {
     let mut side = DiffSide::new(flags.input(), flags.list("key"));
-    side.compare = comparing::compared(flags);
+    side.compare = comparing::compared_fields(flags);
     side.id = flags.list("id");
     side.barrier = flags.field_values("barrier");
     side.deleted = flags.field_values("deleted");
@@ -127,10 +131,12 @@ fn side(flags: ForSide<'_>) -> DiffSide {
 }
 
 pub fn job(matches: &ArgMatches) -> Result<DiffJob, Failure> {
-    let mut job = DiffJob::new(side(ForSide(matches, Side::Left)), side(ForSide(matches, Side::Right)));
+    let [left, right] = Side::BOTH.map(|side| diff_side(SideFlags::new(matches, side)));
+    let mut job = DiffJob::new(left, right);
     let rules = &mut job.rules;
-    rules.mode =
-        MODES.iter().find(|(name, ..)| matches.get_flag(name)).map_or(rules.mode, |&(_, mode, _)| mode);
+    if let Some(&(_, mode, _)) = MODES.iter().find(|(name, ..)| matches.get_flag(name)) {
+        rules.mode = mode;
+    }
     rules.all = matches.get_flag("all");
     rules.lookahead = matches.get_one("lookahead").copied().unwrap_or(rules.lookahead);
     rules.id_for = matches.get_one("id-for").copied().unwrap_or(rules.id_for);
@@ -148,53 +154,65 @@ pub fn job(matches: &ArgMatches) -> Result<DiffJob, Failure> {
     job.report = matches.get_one("report").cloned();
     job.nulls = flags::nulls(matches);
     job.ignore_case = matches.get_flag("ignore-case");
-    (job.live, job.max_lag, job.state) =
-        (live::live(matches), matches.get_one("max-lag").copied(), live::state(matches)?);
+    job.live = live::live_settings(matches);
+    job.max_lag = matches.get_one("max-lag").copied();
+    job.state = live::state_settings(matches)?;
     job.resources = flags::resources(matches);
     Ok(job)
 }
 
-fn print_json(matches: &ArgMatches, job: &DiffJob) -> Result<Verdict, Failure> {
-    // A bar would be drawn over the differences.
-    let shows_bar = !job.rules.all || !terminal::is_stdout();
-    let verdict = progress::watch(&job.resources.progress, shows_bar, |_| {
+fn run_and_print_json(matches: &ArgMatches, job: &DiffJob) -> Result<Verdict, Failure> {
+    // On a terminal, a progress bar would be drawn over the differences that `--all` prints.
+    let shows_bar = !job.rules.all || !terminal::stdout_is_terminal();
+    let verdict = progress::run_with_progress(&job.resources.progress, shows_bar, |_| {
         kafka::run(matches, job, |job| job.run_to_writer(terminal::JsonOutput::new()))
     })?;
-    terminal::print_json(&verdict.to_json()).map(|()| verdict)
-}
-
-fn print_for_people(matches: &ArgMatches, job: &DiffJob) -> Result<Verdict, Failure> {
-    let (found, failure) = (AtomicUsize::new(0), OnceLock::new());
-    let verdict = progress::watch(&job.resources.progress, true, |bar| {
-        let print = |difference: &Evidence| {
-            if found.fetch_add(1, Relaxed) < Differences::FIRST
-                && failure.get().is_none()
-                && let Err(unwritable) = bar.suspend(|| terminal::print_text(&difference.describe(job)))
-            {
-                failure.get_or_init(|| unwritable);
-            }
-        };
-        let verdict = kafka::run(matches, job, |job| job.run_with(print))?;
-        // Differences that went to Kafka have not been shown.
-        let unshown = verdict.differences.iter().filter(|_| job.out.is_none() && matches.contains_id("out"));
-        unshown.flat_map(|differences| &differences.first).for_each(print);
-        Ok::<_, Failure>(verdict)
-    })?;
-    failure.into_inner().map_or(Ok(()), Err)?;
-    terminal::print_text(&verdict.describe(job))?;
-    terminal::remark(&verdict.notes, &verdict.warnings);
+    terminal::print_json(&verdict.to_json())?;
     Ok(verdict)
 }
 
-pub fn run(matches: &ArgMatches) -> Result<Status, Failure> {
+/// Prints the first few differences as they are found, and then the verdict.
+fn run_and_print_text(matches: &ArgMatches, job: &DiffJob) -> Result<Verdict, Failure> {
+    let differences_seen = AtomicUsize::new(0);
+    let print_failure = OnceLock::new();
+    let verdict = progress::run_with_progress(&job.resources.progress, true, |bar| {
+        let print = |difference: &Evidence| {
+            if differences_seen.fetch_add(1, Relaxed) < Differences::FIRST
+                && print_failure.get().is_none()
+                && let Err(failure) = bar.suspend(|| terminal::print_text(&difference.describe(job)))
+            {
+                print_failure.get_or_init(|| failure);
+            }
+        };
+        let verdict = kafka::run(matches, job, |job| job.run_with(print))?;
+        // Differences that went to Kafka never reached `print`, so the first few are printed from the
+        // verdict.
+        let went_to_kafka = job.out.is_none() && matches.contains_id("out");
+        if went_to_kafka && let Some(differences) = &verdict.differences {
+            differences.first.iter().for_each(print);
+        }
+        Ok::<_, Failure>(verdict)
+    })?;
+    if let Some(failure) = print_failure.into_inner() {
+        return Err(failure);
+    }
+    terminal::print_text(&verdict.describe(job))?;
+    terminal::print_notes_and_warnings(&verdict.notes, &verdict.warnings);
+    Ok(verdict)
+}
+
+pub fn run(matches: &ArgMatches) -> Result<ExitStatus, Failure> {
     let job = job(matches)?;
-    live::attend(matches, &job.resources.progress)?;
-    let verdict =
-        if matches.get_flag("json") { print_json(matches, &job) } else { print_for_people(matches, &job) }?;
-    progress::tell_timings(matches, &job.resources.progress);
+    live::handle_signals_and_serve_metrics(matches, &job.resources.progress)?;
+    let verdict = if matches.get_flag("json") {
+        run_and_print_json(matches, &job)?
+    } else {
+        run_and_print_text(matches, &job)?
+    };
+    progress::print_timings_if_wanted(matches, &job.resources.progress);
     Ok(match verdict.proof {
-        Some(_) => Status::Found,
-        None if verdict.is_equivalent() => Status::Done,
-        None => Status::Stopped,
+        Some(_) => ExitStatus::CheckFailed,
+        None if verdict.is_equivalent() => ExitStatus::Done,
+        None => ExitStatus::Stopped,
     })
 }

@@ -1,4 +1,7 @@
-//! The flags that the commands share, and flags that have a form for each side.
+//! Helpers that define and read flags, and the flags that several commands share.
+//!
+//! A flag that names a field or describes an input has three forms: one for both sides, such as `--key`, and
+//! one for each side, `--left-key` and `--right-key`.
 
 use std::path::PathBuf;
 use std::str::FromStr;
@@ -9,24 +12,26 @@ use abreast::{
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Arg, ArgAction, ArgMatches, ValueHint, value_parser};
 
-pub const INPUT: &str = "Input";
-const RESOURCES: &str = "Resources";
-const ONE_SIDE: &str = "For one side";
+pub const INPUT_HEADING: &str = "Input";
+const RESOURCES_HEADING: &str = "Resources";
+const ONE_SIDE_HEADING: &str = "For one side";
 
 /// A flag that takes a value.
-pub fn flag(name: &'static str, value: &'static str, help: &'static str) -> Arg {
-    Arg::new(name).long(name).value_name(value).help(help)
+pub fn flag(name: &'static str, value_name: &'static str, help: &'static str) -> Arg {
+    Arg::new(name).long(name).value_name(value_name).help(help)
 }
 
+/// A flag that takes no value.
 pub fn switch(name: &'static str, help: &'static str) -> Arg {
     Arg::new(name).long(name).action(ArgAction::SetTrue).help(help)
 }
 
-pub fn parsed<T: FromStr<Err = InvalidValue> + Clone + Send + Sync + 'static>(arg: Arg) -> Arg {
+/// Makes a flag parse its value as a `T`.
+pub fn parsed_as<T: FromStr<Err = InvalidValue> + Clone + Send + Sync + 'static>(arg: Arg) -> Arg {
     arg.value_parser(|text: &str| text.parse::<T>())
 }
 
-/// A flag whose values are few enough to list and to complete.
+/// Makes a flag take one of a few names, which the help lists and a shell completes, and parse it as a `T`.
 pub fn one_of<T>(arg: Arg, names: impl Into<PossibleValuesParser>) -> Arg
 where
     T: FromStr<Err = InvalidValue> + Clone + Send + Sync + 'static,
@@ -35,26 +40,26 @@ where
 }
 
 /// A flag that takes a list of fields, and may be repeated.
-pub fn fields(name: &'static str, value: &'static str, help: &'static str) -> Arg {
-    flag(name, value, help).action(ArgAction::Append).value_parser(split_list)
+pub fn field_list_flag(name: &'static str, value_name: &'static str, help: &'static str) -> Arg {
+    flag(name, value_name, help).action(ArgAction::Append).value_parser(parse_field_list)
 }
 
-/// `\,` is a comma within a part.
+/// Splits a list at its commas, and trims each part. `\,` stands for a comma within a part.
 pub fn split_at_commas(text: &str) -> Vec<String> {
     text.replace("\\,", "\0").split(',').map(|part| part.trim().replace('\0', ",")).collect()
 }
 
-fn split_list(text: &str) -> Result<Vec<String>, &'static str> {
+fn parse_field_list(text: &str) -> Result<Vec<String>, &'static str> {
     let names = split_at_commas(text);
     if names.iter().any(String::is_empty) { Err("a field's name is missing") } else { Ok(names) }
 }
 
-/// A flag that takes a field with a value, and may be repeated.
-pub fn field_values(name: &'static str, help: &'static str) -> Arg {
-    flag(name, "FIELD=VALUE", help).action(ArgAction::Append).value_parser(field_value)
+/// A flag that takes `FIELD=VALUE`, and may be repeated.
+pub fn field_value_flag(name: &'static str, help: &'static str) -> Arg {
+    flag(name, "FIELD=VALUE", help).action(ArgAction::Append).value_parser(parse_field_value)
 }
 
-fn field_value(text: &str) -> Result<(String, String), &'static str> {
+fn parse_field_value(text: &str) -> Result<(String, String), &'static str> {
     let (field, value) = text
         .split_once('=')
         .filter(|(field, _)| !field.is_empty())
@@ -62,89 +67,117 @@ fn field_value(text: &str) -> Result<(String, String), &'static str> {
     Ok((field.trim().to_owned(), value.to_owned()))
 }
 
-/// The flag for both sides, then its `--left-` and `--right-` forms.
-pub fn sided(both: Arg) -> [Arg; 3] {
+/// Returns the flag for both sides, followed by its `--left-` and `--right-` forms.
+pub fn with_side_forms(both: Arg) -> [Arg; 3] {
     let [left, right] = Side::BOTH.map(|side| {
         let name = format!("{side}-{}", both.get_id());
         let arg = both.clone().id(&name).long(name).help(format!("--{} for the {side} side", both.get_id()));
         arg.long_help(None)
             .hide_possible_values(both.get_action().takes_values())
             .hide_short_help(true)
-            .help_heading(ONE_SIDE)
+            .help_heading(ONE_SIDE_HEADING)
     });
     [both, left, right]
 }
 
-/// The flags as they apply to one side.
-#[derive(Clone, Copy)]
-pub struct ForSide<'a>(pub &'a ArgMatches, pub Side);
+/// The name of a flag's form for both sides: `key` for `left-key`, `right-key` and `key`.
+pub fn without_side_prefix(name: &str) -> &str {
+    name.strip_prefix("left-").or(name.strip_prefix("right-")).unwrap_or(name)
+}
 
-impl ForSide<'_> {
-    /// The side's own form of the flag if that was given, else the form for both.
-    fn id(self, name: &str) -> String {
-        let own = format!("{}-{name}", self.1);
-        if self.0.contains_id(&own) { own } else { name.to_owned() }
+/// The id of the positional argument that names a side's input.
+pub fn location_id(side: Side) -> &'static str {
+    side.order("LEFT", "RIGHT").0
+}
+
+/// Reads the flags as they apply to one side.
+#[derive(Clone, Copy)]
+pub struct SideFlags<'a> {
+    matches: &'a ArgMatches,
+    pub side: Side,
+}
+
+impl<'a> SideFlags<'a> {
+    pub fn new(matches: &'a ArgMatches, side: Side) -> Self {
+        SideFlags { matches, side }
+    }
+
+    fn side_form(self, name: &str) -> String {
+        format!("{}-{name}", self.side)
+    }
+
+    /// The id of this side's form of a flag if that form was given, and otherwise of the form for both sides.
+    fn effective_id(self, name: &str) -> String {
+        let side_form = self.side_form(name);
+        if self.matches.contains_id(&side_form) { side_form } else { name.to_owned() }
     }
 
     pub fn value<T: Clone + Send + Sync + 'static>(self, name: &str) -> Option<T> {
-        self.0.get_one(&self.id(name)).cloned()
+        self.matches.get_one(&self.effective_id(name)).cloned()
     }
 
+    /// The fields that a [`field_list_flag`] names. This side's form replaces the form for both sides.
     pub fn list(self, name: &str) -> Vec<String> {
-        list(self.0, &self.id(name))
+        listed_fields(self.matches, &self.effective_id(name))
     }
 
-    /// What the flag for both sides has, and then the side's own.
+    /// The entries of a [`field_value_flag`]. This side's form adds to the form for both sides.
     pub fn field_values(self, name: &str) -> Vec<(String, String)> {
-        let ids = [name.to_owned(), format!("{}-{name}", self.1)];
-        ids.iter().flat_map(|id| self.0.get_many(id)).flatten().cloned().collect()
+        let ids = [name.to_owned(), self.side_form(name)];
+        ids.iter().flat_map(|id| self.matches.get_many(id)).flatten().cloned().collect()
     }
 
+    /// Whether a [`switch`] was given for this side or for both.
     pub fn is_set(self, name: &str) -> bool {
-        self.0.get_flag(name) || self.0.get_flag(&format!("{}-{name}", self.1))
+        self.matches.get_flag(name) || self.matches.get_flag(&self.side_form(name))
     }
 
     pub fn input(self) -> Input {
-        let location: &PathBuf = self.0.get_one(self.1.order("LEFT", "RIGHT").0).expect("it is required");
+        let location: &PathBuf = self
+            .matches
+            .get_one(location_id(self.side))
+            .expect("the parser requires both inputs, unless --config has supplied them");
         let mut input = Input::new(location);
         input.format = self.value("input-format");
         input.encoding = self.value("encoding");
         input.sheet = self.value("sheet");
         input.delimiter = self.value("delimiter");
         input.no_header = self.is_set("no-header");
-        input.max_record_size = self.0.get_one("max-record-size").copied().unwrap_or(input.max_record_size);
+        input.max_record_size =
+            self.matches.get_one("max-record-size").copied().unwrap_or(input.max_record_size);
         input
     }
 }
 
-/// What a flag lists in any of its three forms.
+/// All the fields that a [`field_list_flag`] names, in any of its three forms.
 pub fn list_in_any_form(matches: &ArgMatches, name: &str) -> Vec<String> {
-    ["", "left-", "right-"].map(|side| list(matches, &format!("{side}{name}"))).concat()
+    ["", "left-", "right-"].map(|prefix| listed_fields(matches, &format!("{prefix}{name}"))).concat()
 }
 
-fn list(matches: &ArgMatches, id: &str) -> Vec<String> {
+fn listed_fields(matches: &ArgMatches, id: &str) -> Vec<String> {
     matches.get_many::<Vec<String>>(id).into_iter().flatten().flatten().cloned().collect()
 }
 
-/// The two inputs, and the file that may name them instead.
-pub fn locations(left: &'static str, right: &'static str) -> [Arg; 3] {
-    let [left, right] = [("LEFT", left), ("RIGHT", right)].map(|(name, help)| {
+/// The two positional arguments that name the inputs, and `--config`, whose file may name them instead.
+pub fn location_args(left_help: &'static str, right_help: &'static str) -> [Arg; 3] {
+    let [left, right] = [("LEFT", left_help), ("RIGHT", right_help)].map(|(name, help)| {
         let location = Arg::new(name).help(help).required_unless_present("config");
         location.value_parser(value_parser!(PathBuf)).value_hint(ValueHint::AnyPath)
     });
     [left, right, crate::config::flag()]
 }
 
-pub fn path(name: &'static str, value: &'static str, help: &'static str) -> Arg {
-    let hint = if value == "DIR" { ValueHint::DirPath } else { ValueHint::FilePath };
-    flag(name, value, help).value_parser(value_parser!(PathBuf)).value_hint(hint)
+/// A flag that takes a path. A shell completes directories if `value_name` is `DIR`, and otherwise files.
+pub fn path_flag(name: &'static str, value_name: &'static str, help: &'static str) -> Arg {
+    let hint = if value_name == "DIR" { ValueHint::DirPath } else { ValueHint::FilePath };
+    flag(name, value_name, help).value_parser(value_parser!(PathBuf)).value_hint(hint)
 }
 
-pub fn report() -> Arg {
-    path("report", "FILE.html", "Write a report here, as one page that needs nothing else")
+pub fn report_flag() -> Arg {
+    path_flag("report", "FILE.html", "Write a report here, as one page that needs nothing else")
 }
 
-fn delimiter(text: &str) -> Result<u8, &'static str> {
+fn parse_delimiter(text: &str) -> Result<u8, &'static str> {
     match text.as_bytes() {
         b"tab" | b"\\t" => Ok(b'\t'),
         &[byte] => Ok(byte),
@@ -155,45 +188,45 @@ fn delimiter(text: &str) -> Result<u8, &'static str> {
 pub fn input_flags() -> Vec<Arg> {
     let format =
         flag("input-format", "FORMAT", "How the input is written [default: by extension, else by content]");
-    let sided_flags = [
+    let per_side = [
         one_of::<InputFormat>(format, ["csv", "jsonl", "json", "parquet", "xlsx"]),
-        parsed::<Encoding>(flag(
+        parsed_as::<Encoding>(flag(
             "encoding",
             "NAME",
             "The encoding of text [default: UTF-8, UTF-16 or Windows-1252, as detected]",
         )),
         flag("sheet", "NAME", "The sheet of a workbook, by name or number [default: the first]"),
         flag("delimiter", "CHAR", "What stands between CSV fields, or 'tab' [default: detected]")
-            .value_parser(delimiter),
+            .value_parser(parse_delimiter),
         switch("no-header", "The first CSV row is a record; fields are then named 1, 2, …"),
     ];
-    let shared_flags = [
+    let for_both_sides = [
         flag("null", "TEXT[,…]", "Texts that mean no value, such as NA,-")
             .action(ArgAction::Append)
             .value_delimiter(',')
             .allow_hyphen_values(true),
         switch("ignore-case", "Keys that differ only in case are equal"),
-        parsed::<ByteSize>(flag(
+        parsed_as::<ByteSize>(flag(
             "max-record-size",
             "SIZE",
             "The size of the longest record [default: 16MiB]",
         )),
     ];
-    sided_flags
+    per_side
         .into_iter()
-        .flat_map(|arg| sided(arg.help_heading(INPUT)))
-        .chain(shared_flags.map(|arg| arg.help_heading(INPUT)))
+        .flat_map(|arg| with_side_forms(arg.help_heading(INPUT_HEADING)))
+        .chain(for_both_sides.map(|arg| arg.help_heading(INPUT_HEADING)))
         .collect()
 }
 
 pub fn time_flags() -> Vec<Arg> {
     let flags = [
-        parsed::<TimeFormat>(flag(
+        parsed_as::<TimeFormat>(flag(
             "time-format",
             "FORMAT",
             "A strftime pattern, epoch-s, epoch-ms, epoch-us, epoch-ns or excel [default: detected]",
         )),
-        parsed::<Zone>(flag(
+        parsed_as::<Zone>(flag(
             "timezone",
             "ZONE",
             "The zone of times that have no offset, such as Europe/Amsterdam [default: UTC]",
@@ -208,7 +241,7 @@ pub fn time_flags() -> Vec<Arg> {
             ["dmy", "mdy"],
         ),
     ];
-    flags.into_iter().flat_map(|arg| sided(arg.help_heading(INPUT))).collect()
+    flags.into_iter().flat_map(|arg| with_side_forms(arg.help_heading(INPUT_HEADING))).collect()
 }
 
 pub fn nulls(matches: &ArgMatches) -> Vec<String> {
@@ -219,15 +252,19 @@ pub fn resource_flags() -> [Arg; 4] {
     [
         flag("threads", "N", "How many threads work at once [default: one for each core]")
             .value_parser(value_parser!(usize)),
-        parsed::<ByteSize>(flag(
+        parsed_as::<ByteSize>(flag(
             "memory",
             "SIZE",
             "The memory to stay within, such as 256MiB [default: half of what there is]",
         )),
-        path("temp-dir", "DIR", "Where to spill records that wait for the clock and do not fit in memory"),
+        path_flag(
+            "temp-dir",
+            "DIR",
+            "Where to spill records that wait for the clock and do not fit in memory",
+        ),
         switch("timings", "Print each stage's share of the time").hide_short_help(true),
     ]
-    .map(|arg| arg.help_heading(RESOURCES))
+    .map(|arg| arg.help_heading(RESOURCES_HEADING))
 }
 
 pub fn resources(matches: &ArgMatches) -> Resources {
@@ -238,9 +275,9 @@ pub fn resources(matches: &ArgMatches) -> Resources {
     resources
 }
 
-/// All the flags, with the forms for one side at the end of the help.
+/// Joins groups of flags into one list, with the `--left-` and `--right-` forms moved to the end of the help.
 pub fn side_forms_last(groups: impl IntoIterator<Item = Vec<Arg>>) -> Vec<Arg> {
     let mut args: Vec<Arg> = groups.into_iter().flatten().collect();
-    args.sort_by_key(|arg| arg.get_help_heading() == Some(ONE_SIDE));
+    args.sort_by_key(|arg| arg.get_help_heading() == Some(ONE_SIDE_HEADING));
     args
 }

@@ -1,4 +1,7 @@
-//! Jobs from flags, for a program that runs them itself. Each takes the words after the command's name.
+//! Builds jobs from flags, for a program that runs the jobs itself, such as the Python package.
+//!
+//! `args` is always the command line after `abreast join`, `abreast diff` or `abreast profile`. An error is a
+//! message for the user.
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -6,57 +9,63 @@ use std::path::PathBuf;
 use abreast::{DiffJob, JoinJob, Kind, ProfileJob};
 use clap::{ArgMatches, Command};
 
+use crate::flags::without_side_prefix;
 pub use crate::summary::{describe, failure};
 use crate::{Failure, config, kafka};
 
-/// A join, with the flags that are not a part of its job.
+/// A parsed `abreast join` command line: the job, and the flags that are not part of a job.
 pub struct JoinCall {
-    /// The job.
+    /// The job that the flags describe.
     pub job: JoinJob,
-    /// `--out`
+    /// The directory that `--out` names.
     pub out: Option<PathBuf>,
-    /// `--fail-on`
+    /// The kinds of row that `--fail-on` names.
     pub fail_on: Vec<Kind>,
 }
 
 fn parse<T>(
     command: Command,
-    words: Vec<OsString>,
-    job: impl FnOnce(&ArgMatches) -> Result<T, Failure>,
+    args: Vec<OsString>,
+    build_job: impl FnOnce(&ArgMatches) -> Result<T, Failure>,
 ) -> Result<T, String> {
-    let matches = command.no_binary_name(true).try_get_matches_from(words);
-    let matches = matches.map_err(|error| config::first_paragraph(&error))?;
-    if kafka::is_wanted(&matches).map_err(|failure| failure.message)? {
+    let matches = command.no_binary_name(true).try_get_matches_from(args);
+    let matches = matches.map_err(|error| config::message_without_usage(&error))?;
+    if kafka::uses_kafka_or_s3(&matches).map_err(|failure| failure.message)? {
         return Err("only the abreast command reads and writes Kafka and S3".to_owned());
     }
-    job(&matches).map_err(|failure| failure.message)
+    build_job(&matches).map_err(|failure| failure.message)
 }
 
-/// What `abreast join` would run.
-pub fn join(words: Vec<OsString>) -> Result<JoinCall, String> {
-    parse(crate::join::command(), words, |matches| {
-        let (out, fail_on) = (matches.get_one("out").cloned(), crate::join::fail_on(matches).collect());
+/// Builds the job that `abreast join` would run.
+pub fn join(args: Vec<OsString>) -> Result<JoinCall, String> {
+    parse(crate::join::command(), args, |matches| {
+        let out = matches.get_one("out").cloned();
+        let fail_on = crate::join::fail_on(matches).collect();
         Ok(JoinCall { job: crate::join::job(matches)?, out, fail_on })
     })
 }
 
-/// What `abreast diff` would run.
-pub fn diff(words: Vec<OsString>) -> Result<DiffJob, String> {
-    parse(crate::diff::command(), words, crate::diff::job)
+/// Builds the job that `abreast diff` would run.
+pub fn diff(args: Vec<OsString>) -> Result<DiffJob, String> {
+    parse(crate::diff::command(), args, crate::diff::job)
 }
 
-/// What `abreast profile` would run.
-pub fn profile(words: Vec<OsString>) -> Result<ProfileJob, String> {
-    parse(crate::profile::command(), words, |matches| Ok(crate::profile::job(matches)))
+/// Builds the job that `abreast profile` would run.
+pub fn profile(args: Vec<OsString>) -> Result<ProfileJob, String> {
+    parse(crate::profile::command(), args, |matches| Ok(crate::profile::job(matches)))
 }
 
-/// The names of a command's flags, apart from those for Kafka.
-pub fn flags(name: &str) -> Vec<String> {
-    let whole = crate::command();
-    let all = Vec::from_iter(whole.find_subcommand(name).into_iter().flat_map(Command::get_arguments));
-    let is_for_kafka = |long: &str| {
-        let long = long.strip_prefix("left-").or(long.strip_prefix("right-")).unwrap_or(long);
-        all.iter().any(|arg| arg.get_long() == Some(long) && arg.get_help_heading() == Some(kafka::HEADING))
+/// The names of a subcommand's flags, without their dashes. The flags for Kafka are left out.
+pub fn flags(subcommand: &str) -> Vec<String> {
+    let command = crate::command();
+    let Some(subcommand) = command.find_subcommand(subcommand) else { return Vec::new() };
+    // A flag's forms for one side have another heading, so the form for both sides is looked up.
+    let is_for_kafka = |name: &str| {
+        subcommand.get_arguments().any(|arg| {
+            arg.get_long() == Some(without_side_prefix(name))
+                && arg.get_help_heading() == Some(kafka::HEADING)
+        })
     };
-    all.iter().filter_map(|arg| arg.get_long()).filter(|long| !is_for_kafka(long)).map(String::from).collect()
+    let names = subcommand.get_arguments().filter_map(|arg| arg.get_long());
+    names.filter(|name| !is_for_kafka(name)).map(String::from).collect()
 }

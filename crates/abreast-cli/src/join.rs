@@ -1,4 +1,4 @@
-//! `abreast join`
+//! `abreast join`: its flags, the job that they describe, and how its summary is printed.
 
 use std::path::PathBuf;
 
@@ -6,9 +6,10 @@ use abreast::{Cardinality, InvalidValue, JoinJob, JoinSide, Kind, OutputFormat, 
 use clap::builder::PossibleValue;
 use clap::{Arg, ArgAction, ArgMatches, Command};
 
-use crate::flags::{self, ForSide, flag, one_of, parsed, path, switch};
-use crate::{Failure, Status, comparing, join_sides, kafka, live, progress, summary, terminal};
+use crate::flags::{self, SideFlags, flag, one_of, parsed_as, path_flag, switch};
+use crate::{ExitStatus, Failure, comparing, join_sides, kafka, live, progress, summary, terminal};
 
+/// The values of `--cardinality`, each with its help text.
 const CARDINALITIES: [(Cardinality, &str); 5] = [
     (Cardinality::OneToOne, "each record is in one pair at most; the oldest unpaired candidate is taken"),
     (Cardinality::OneToMany, "each right is a separate action on one left, the newest"),
@@ -50,18 +51,20 @@ Examples:
 
 Exit status: 0 done; 1 done, and --fail-on applies; 2 trouble; 3 stopped before the end of input.";
 
+/// The value of `--disorder`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Disorder {
     UpTo(Span),
+    /// The records may be in any order, so a pipe is held in full until it ends.
     All,
 }
 
-fn disorder(text: &str) -> Result<Disorder, InvalidValue> {
+fn parse_disorder(text: &str) -> Result<Disorder, InvalidValue> {
     if text == "all" { Ok(Disorder::All) } else { text.parse().map(Disorder::UpTo) }
 }
 
-fn span(name: &'static str, help: &'static str) -> Arg {
-    parsed::<Span>(flag(name, "DURATION", help))
+fn duration_flag(name: &'static str, help: &'static str) -> Arg {
+    parsed_as::<Span>(flag(name, "DURATION", help))
 }
 
 fn matching_flags() -> Vec<Arg> {
@@ -73,25 +76,30 @@ fn matching_flags() -> Vec<Arg> {
     let cardinalities =
         CARDINALITIES.map(|(cardinality, help)| PossibleValue::new(cardinality.name()).help(help));
     let rules = [
-        parsed::<Window>(within).allow_hyphen_values(true),
+        parsed_as::<Window>(within).allow_hyphen_values(true),
         one_of::<Cardinality>(
             flag("cardinality", "NAME", "How many pairs a record may be in"),
             cardinalities,
         ),
     ];
-    let id_for = span("id-for", "How long to remember an id, if longer than the window is wide");
-    let (heading, [required, optional]) =
-        (|arg: Arg| arg.help_heading(join_sides::HEADING), join_sides::flags());
-    [required, rules.map(heading).into(), optional, vec![heading(id_for)]].concat()
+    let id_for = duration_flag("id-for", "How long to remember an id, if longer than the window is wide");
+    let heading = |arg: Arg| arg.help_heading(join_sides::HEADING);
+    [
+        join_sides::key_and_time_flags(),
+        rules.map(heading).into(),
+        join_sides::filter_and_id_flags(),
+        vec![heading(id_for)],
+    ]
+    .concat()
 }
 
 fn lateness_flags() -> [Arg; 4] {
     [
         flag("disorder", "DURATION", "How far out of time order records can be, or 'all'. Pipes and topics need it; without it files are joined exactly")
-            .value_parser(disorder),
-        span("grace", "How much later than that a record is still admitted [default: 0]"),
-        span("report-after", "Report an unpaired record this early; a later partner corrects the report"),
-        span("max-jump", "A time further ahead than this is believed only after eight records [default: 30d]"),
+            .value_parser(parse_disorder),
+        duration_flag("grace", "How much later than that a record is still admitted [default: 0]"),
+        duration_flag("report-after", "Report an unpaired record this early; a later partner corrects the report"),
+        duration_flag("max-jump", "A time further ahead than this is believed only after eight records [default: 30d]"),
     ]
     .map(|arg| arg.help_heading("Order and lateness"))
 }
@@ -105,12 +113,12 @@ fn output_flags() -> [Arg; 9] {
     let fail_on =
         flag("fail-on", "KIND[,…]", "Exit with 1 if rows of these kinds still stand after corrections");
     [
-        path("out", "DIR", "Write a file for each kind of row here, or a topic for each to kafka://HOST:PORT/PREFIX [default: JSON Lines on standard output]"),
+        path_flag("out", "DIR", "Write a file for each kind of row here, or a topic for each to kafka://HOST:PORT/PREFIX [default: JSON Lines on standard output]"),
         one_of::<OutputFormat>(format, OutputFormat::ALL.iter().map(|format| format.name())),
         switch("positions", "Add source and line to every kind of row"),
         switch("escape-formulas", "Put an apostrophe before CSV cells that a spreadsheet would run"),
-        path("summary", "FILE", "Write the summary here too, as JSON"),
-        flags::report(),
+        path_flag("summary", "FILE", "Write the summary here too, as JSON"),
+        flags::report_flag(),
         flag(
             "explain",
             "KEY",
@@ -131,7 +139,7 @@ pub fn command() -> Command {
         .override_usage(
             "abreast join LEFT RIGHT --key FIELD --time FIELD --within [LO..]HI --cardinality NAME [OPTIONS]",
         )
-        .args(join_sides::locations())
+        .args(join_sides::location_args())
         .args(flags::side_forms_last([
             matching_flags(),
             lateness_flags().into(),
@@ -139,7 +147,7 @@ pub fn command() -> Command {
                 "Fields in which a pair must agree, or it is mismatched; LEFT=RIGHT pairs different names",
             ),
             output_flags().into(),
-            live::flags(span(
+            live::flags(duration_flag(
                 "idle",
                 "How long a live partition may be silent before it stops holding the clock",
             )),
@@ -151,13 +159,14 @@ pub fn command() -> Command {
         .after_help(AFTER_HELP)
 }
 
-/// Key, time, window and cardinality decide what is correct, so they have no defaults.
+/// Fails with one message that lists every required flag that is missing. The key, time, window and
+/// cardinality decide which result is correct, so they have no defaults.
 fn check_required(matches: &ArgMatches) -> Result<(), Failure> {
     let mut missing = Vec::new();
     for (name, meaning) in
         [("key", "the fields that a pair has in common"), ("time", "the field with each event's time")]
     {
-        match Side::BOTH.map(|side| ForSide(matches, side).list(name).is_empty()) {
+        match Side::BOTH.map(|side| SideFlags::new(matches, side).list(name).is_empty()) {
             [true, true] => missing.push(format!("--{name} is missing: name {meaning}.")),
             [true, false] => missing.push(format!("--left-{name} is missing: name {meaning}.")),
             [false, true] => missing.push(format!("--right-{name} is missing: name {meaning}.")),
@@ -179,51 +188,55 @@ fn check_required(matches: &ArgMatches) -> Result<(), Failure> {
     if missing.is_empty() { Ok(()) } else { Err(Failure::new(missing.join("\n  "))) }
 }
 
-fn side(flags: ForSide<'_>) -> JoinSide {
+fn join_side(flags: SideFlags<'_>) -> JoinSide {
     let mut side = join_sides::side(flags);
-    side.compare = comparing::compared(flags);
+    side.compare = comparing::compared_fields(flags);
     side
 }
 
-/// Opening standard output again would lose its place, if it is a file.
-fn prints_summary(matches: &ArgMatches) -> bool {
+/// Whether `--summary` names standard output. The command then prints the summary itself: if standard output
+/// is redirected to a file, the job would open that file again and lose the position in it.
+fn summary_goes_to_stdout(matches: &ArgMatches) -> bool {
     matches.get_one::<PathBuf>("summary").is_some_and(|path| path == "-" || path == "/dev/stdout")
 }
 
 pub fn job(matches: &ArgMatches) -> Result<JoinJob, Failure> {
     check_required(matches)?;
-    let span = |name| matches.get_one::<Span>(name).copied();
+    let duration = |name| matches.get_one::<Span>(name).copied();
     let disorder = matches.get_one::<Disorder>("disorder").copied();
-    let mut rules = Rules::new(
-        *matches.get_one("within").expect("checked"),
-        *matches.get_one("cardinality").expect("checked"),
-    );
+    let window = *matches.get_one("within").expect("`check_required` has found --within");
+    let cardinality = *matches.get_one("cardinality").expect("`check_required` has found --cardinality");
+    let mut rules = Rules::new(window, cardinality);
     if let Some(Disorder::UpTo(span)) = disorder {
         rules.disorder = Some(span);
     }
-    rules.report_after = span("report-after");
-    rules.grace = span("grace").unwrap_or(rules.grace);
-    rules.max_jump = span("max-jump").unwrap_or(rules.max_jump);
-    rules.id_for = span("id-for").unwrap_or(rules.id_for);
+    rules.report_after = duration("report-after");
+    rules.grace = duration("grace").unwrap_or(rules.grace);
+    rules.max_jump = duration("max-jump").unwrap_or(rules.max_jump);
+    rules.id_for = duration("id-for").unwrap_or(rules.id_for);
 
-    let mut job =
-        JoinJob::new(side(ForSide(matches, Side::Left)), side(ForSide(matches, Side::Right)), rules);
+    let [left, right] = Side::BOTH.map(|side| join_side(SideFlags::new(matches, side)));
+    let mut job = JoinJob::new(left, right, rules);
     job.hold_pipes = disorder == Some(Disorder::All);
     job.format = matches.get_one("format").copied();
     job.positions = matches.get_flag("positions");
     job.escape_formulas = matches.get_flag("escape-formulas");
-    job.summary_file = matches.get_one::<PathBuf>("summary").filter(|_| !prints_summary(matches)).cloned();
+    job.summary_file =
+        matches.get_one::<PathBuf>("summary").filter(|_| !summary_goes_to_stdout(matches)).cloned();
     job.report = matches.get_one("report").cloned();
-    let has_one_field = job.sides[Side::Left].key.len() == 1;
+    // A key of one field is taken whole, so that a comma in it needs no escape.
+    let key_has_one_field = job.sides[Side::Left].key.len() == 1;
     job.explain = matches
         .get_one::<String>("explain")
-        .map(|key| if has_one_field { vec![key.clone()] } else { flags::split_at_commas(key) });
+        .map(|key| if key_has_one_field { vec![key.clone()] } else { flags::split_at_commas(key) });
     job.numeric = flags::list_in_any_form(matches, "numeric");
     job.tolerances = comparing::tolerances(matches);
     job.exact = matches.get_flag("exact");
     job.nulls = flags::nulls(matches);
     job.ignore_case = matches.get_flag("ignore-case");
-    (job.live, job.idle, job.state) = (live::live(matches), span("idle"), live::state(matches)?);
+    job.live = live::live_settings(matches);
+    job.idle = duration("idle");
+    job.state = live::state_settings(matches)?;
     job.resources = flags::resources(matches);
     if fail_on(matches).any(|kind| kind == Kind::Mismatched) && job.sides[Side::Left].compare.is_empty() {
         return Err(Failure::new(
@@ -237,37 +250,41 @@ pub fn fail_on(matches: &ArgMatches) -> impl Iterator<Item = Kind> {
     matches.get_many("fail-on").into_iter().flatten().copied()
 }
 
-pub fn run(matches: &ArgMatches) -> Result<Status, Failure> {
-    let (job, out, is_quiet) = (job(matches)?, matches.get_one::<PathBuf>("out"), matches.get_flag("quiet"));
-    live::attend(matches, &job.resources.progress)?;
-    // A bar would be drawn over the rows.
-    let shows_bar = !is_quiet && (out.is_some() || !terminal::is_stdout());
-    let summary = progress::watch(&job.resources.progress, shows_bar, |_| {
+pub fn run(matches: &ArgMatches) -> Result<ExitStatus, Failure> {
+    let job = job(matches)?;
+    let out = matches.get_one::<PathBuf>("out");
+    let is_quiet = matches.get_flag("quiet");
+    live::handle_signals_and_serve_metrics(matches, &job.resources.progress)?;
+    // On a terminal, a progress bar would be drawn over the rows.
+    let shows_bar = !is_quiet && (out.is_some() || !terminal::stdout_is_terminal());
+    let summary = progress::run_with_progress(&job.resources.progress, shows_bar, |_| {
         kafka::run(matches, &job, |job| match out {
             Some(directory) => job.run_to_directory(directory),
             None => job.run_to_writer(terminal::JsonOutput::new()),
         })
     })?;
-    if prints_summary(matches) {
+    if summary_goes_to_stdout(matches) {
         terminal::print_json(&summary.to_json())?;
     }
     if let Some(story) = &summary.story {
-        terminal::tell(&format!("{story}{}", if is_quiet { "" } else { "\n" }));
+        terminal::print_to_stderr(&format!("{story}{}", if is_quiet { "" } else { "\n" }));
     }
     if !is_quiet {
-        terminal::tell(&summary::describe(&summary.tally, out));
+        terminal::print_to_stderr(&summary::describe(&summary.tally, out));
     }
-    terminal::remark(if is_quiet { &[] } else { &summary.notes }, &summary.warnings);
-    progress::tell_timings(matches, &job.resources.progress);
+    terminal::print_notes_and_warnings(if is_quiet { &[] } else { &summary.notes }, &summary.warnings);
+    progress::print_timings_if_wanted(matches, &job.resources.progress);
 
     if summary.is_stopped {
         let resumes = if job.state.is_some() { "; the same command resumes" } else { "" };
         return Err(Failure {
-            status: Status::Stopped,
+            status: ExitStatus::Stopped,
             message: format!("stopped before the end of input{resumes}"),
         });
     }
-    let Some(failure) = summary::failure(&summary.tally, fail_on(matches)) else { return Ok(Status::Done) };
-    terminal::tell(&format!("abreast: {failure}\n"));
-    Ok(Status::Found)
+    let Some(failure) = summary::failure(&summary.tally, fail_on(matches)) else {
+        return Ok(ExitStatus::Done);
+    };
+    terminal::print_to_stderr(&format!("abreast: {failure}\n"));
+    Ok(ExitStatus::CheckFailed)
 }

@@ -1,33 +1,40 @@
-//! The flags by which `join` and `profile` read their two sides.
+//! The flags that tell `join` and `profile` how to read their two sides.
 
 use abreast::JoinSide;
 use clap::Arg;
 
-use crate::flags::{self, ForSide, fields, sided};
+use crate::flags::{self, SideFlags, field_list_flag, with_side_forms};
 
 pub const HEADING: &str = "Matching";
 
-pub fn locations() -> [Arg; 3] {
-    flags::locations(
+pub fn location_args() -> [Arg; 3] {
+    flags::location_args(
         "What happens first: a file, a pipe, a directory, a quoted glob, - for standard input, or kafka://HOST:PORT/TOPIC",
         "Its counterpart, likewise. It may be the same as LEFT, to split one log with the where flags",
     )
 }
 
-/// Those for the key and the time, and those for the filters and the id.
-pub fn flags() -> [Vec<Arg>; 2] {
-    let key = fields("key", "FIELD[,…]", "The fields that a pair has in common");
-    let time = fields("time", "FIELD", "The field with the event's time; DATE,TIME joins two");
-    let filters = flags::field_values(
+fn under_heading_with_side_forms(flags: [Arg; 2]) -> Vec<Arg> {
+    flags.into_iter().flat_map(|arg| with_side_forms(arg.help_heading(HEADING))).collect()
+}
+
+pub fn key_and_time_flags() -> Vec<Arg> {
+    let key = field_list_flag("key", "FIELD[,…]", "The fields that a pair has in common");
+    let time = field_list_flag("time", "FIELD", "The field with the event's time; DATE,TIME joins two");
+    under_heading_with_side_forms([key, time])
+}
+
+pub fn filter_and_id_flags() -> Vec<Arg> {
+    let filters = flags::field_value_flag(
         "where",
         "Take only records with this value; repeat it for more fields or values",
     );
-    let id = fields("id", "FIELD", "The field by which a repeated record is told");
-    [[key, time], [filters, id]]
-        .map(|args| args.into_iter().flat_map(|arg| sided(arg.help_heading(HEADING))).collect())
+    let id = field_list_flag("id", "FIELD", "The field by which a repeated record is told");
+    under_heading_with_side_forms([filters, id])
 }
 
-pub fn side(flags: ForSide<'_>) -> JoinSide {
+/// One side's settings, apart from `--compare`, which `profile` does not have.
+pub fn side(flags: SideFlags<'_>) -> JoinSide {
     let mut side = JoinSide::new(flags.input(), flags.list("key"), "");
     side.time = flags.list("time");
     side.id = flags.list("id");

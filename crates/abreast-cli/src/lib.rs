@@ -23,37 +23,39 @@ use abreast::ErrorKind;
 use clap::{Arg, ArgMatches, Command, value_parser};
 use clap_complete::Shell;
 
-/// What the exit status says.
+/// The exit status of the process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Status {
+enum ExitStatus {
     /// The join is done, or the feeds are equivalent.
     Done = 0,
     /// `--fail-on` applies, or the feeds differ.
-    Found = 1,
-    Trouble = 2,
-    /// Stopped before the end of input, or without a verdict.
+    CheckFailed = 1,
+    /// A flag, an input, an output or a state could not be used.
+    Error = 2,
+    /// The command stopped before the end of input, or without a verdict.
     Stopped = 3,
 }
 
 /// Why a command could not finish.
 #[derive(Debug)]
 struct Failure {
-    status: Status,
+    status: ExitStatus,
     message: String,
 }
 
 impl Failure {
     fn new(message: impl Into<String>) -> Self {
-        Failure { status: Status::Trouble, message: message.into() }
+        Failure { status: ExitStatus::Error, message: message.into() }
     }
 }
 
 impl From<abreast::Error> for Failure {
     fn from(error: abreast::Error) -> Self {
         match error.kind() {
-            ErrorKind::OutputClosed => {
-                Failure { status: Status::Stopped, message: "stopped early: the output was closed".into() }
-            }
+            ErrorKind::OutputClosed => Failure {
+                status: ExitStatus::Stopped,
+                message: "stopped early: the output was closed".into(),
+            },
             _ => Failure::new(error.to_string()),
         }
     }
@@ -84,25 +86,26 @@ fn command() -> Command {
         )
 }
 
-fn completions(matches: &ArgMatches) -> Result<Status, Failure> {
+fn print_completions(matches: &ArgMatches) -> Result<ExitStatus, Failure> {
     let mut script = Vec::new();
-    let shell: Shell = *matches.get_one("SHELL").expect("it is required");
+    let shell: Shell = *matches.get_one("SHELL").expect("the parser requires SHELL");
     clap_complete::generate(shell, &mut command(), "abreast", &mut script);
-    terminal::print(&script).map(|()| Status::Done)
+    terminal::print_raw(&script).map(|()| ExitStatus::Done)
 }
 
-/// Runs a command line, whose first word is the program's name, and gives the exit status.
-pub fn run(words: Vec<OsString>) -> u8 {
-    let outcome = config::matches(command(), words).and_then(|matches| match matches.subcommand() {
-        Some(("join", matches)) => join::run(matches),
-        Some(("diff", matches)) => diff::run(matches),
-        Some(("profile", matches)) => profile::run(matches),
-        Some(("state", matches)) => state::run(matches),
-        Some(("completions", matches)) => completions(matches),
-        _ => unreachable!("a subcommand is required"),
-    });
+/// Runs a command line, whose first argument is the program's name, and returns the exit status.
+pub fn run(args: Vec<OsString>) -> u8 {
+    let outcome =
+        config::parse_command_line(command(), args).and_then(|matches| match matches.subcommand() {
+            Some(("join", matches)) => join::run(matches),
+            Some(("diff", matches)) => diff::run(matches),
+            Some(("profile", matches)) => profile::run(matches),
+            Some(("state", matches)) => state::run(matches),
+            Some(("completions", matches)) => print_completions(matches),
+            _ => unreachable!("the parser requires one of these subcommands"),
+        });
     let status = outcome.unwrap_or_else(|Failure { status, message }| {
-        terminal::tell(&format!("abreast: {message}\n"));
+        terminal::print_to_stderr(&format!("abreast: {message}\n"));
         status
     });
     status as u8

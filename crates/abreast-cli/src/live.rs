@@ -1,15 +1,15 @@
-//! The flags and the set-up for running live and from a state, which `join` and `diff` share.
+//! What `join` and `diff` share for live runs and for runs that keep a state: flags, signals and metrics.
 
 use std::path::PathBuf;
 
 use abreast::{AtEnd, Live, Progress, Span, State};
 use clap::{Arg, ArgMatches};
 
-use crate::flags::{flag, one_of, parsed, path, switch};
+use crate::flags::{flag, one_of, parsed_as, path_flag, switch};
 use crate::{Failure, metrics};
 
-/// `timer` is the command's own flag that goes by the wall clock.
-pub fn flags(timer: Arg) -> Vec<Arg> {
+/// `timeout_flag` is the subcommand's own flag that depends on the wall clock: `--idle` or `--max-lag`.
+pub fn flags(timeout_flag: Arg) -> Vec<Arg> {
     let at_end = flag(
         "at-end",
         "WHAT",
@@ -17,22 +17,26 @@ pub fn flags(timer: Arg) -> Vec<Arg> {
     );
     let live = [
         switch("follow", "Tail the files and topics, and pick up new partitions, until SIGINT or SIGTERM"),
-        timer,
-        path("clock-log", "FILE", "Write here every decision that depended on the wall clock"),
-        path("replay-clock", "FILE", "Repeat such decisions, so that a backfill gives the live run's result"),
+        timeout_flag,
+        path_flag("clock-log", "FILE", "Write here every decision that depended on the wall clock"),
+        path_flag(
+            "replay-clock",
+            "FILE",
+            "Repeat such decisions, so that a backfill gives the live run's result",
+        ),
         flag(
             "metrics",
             "[HOST:]PORT",
             "Serve /metrics for Prometheus, and /health; a bare port is on loopback",
         ),
     ];
-    let durable = [
-        path(
+    let state = [
+        path_flag(
             "state",
             "DIR",
             "Keep checkpoints here, or in s3://BUCKET/PREFIX; the same command resumes from the last",
         ),
-        parsed::<Span>(flag(
+        parsed_as::<Span>(flag(
             "checkpoint-every",
             "DURATION",
             "The time from one checkpoint to the next [default: 10s]",
@@ -41,11 +45,11 @@ pub fn flags(timer: Arg) -> Vec<Arg> {
     ];
     live.map(|arg| arg.help_heading("Live"))
         .into_iter()
-        .chain(durable.map(|arg| arg.help_heading("State")))
+        .chain(state.map(|arg| arg.help_heading("State")))
         .collect()
 }
 
-pub fn live(matches: &ArgMatches) -> Live {
+pub fn live_settings(matches: &ArgMatches) -> Live {
     let mut live = Live::default();
     live.follow = matches.get_flag("follow");
     live.clock_log = matches.get_one("clock-log").cloned();
@@ -53,10 +57,11 @@ pub fn live(matches: &ArgMatches) -> Live {
     live
 }
 
-pub fn state(matches: &ArgMatches) -> Result<Option<State>, Failure> {
-    let (every, at_end) = (matches.get_one("checkpoint-every").copied(), matches.get_one("at-end").copied());
+pub fn state_settings(matches: &ArgMatches) -> Result<Option<State>, Failure> {
+    let checkpoint_every = matches.get_one("checkpoint-every").copied();
+    let at_end = matches.get_one("at-end").copied();
     let Some(mut state) = matches.get_one::<PathBuf>("state").map(State::new) else {
-        return match (every, at_end) {
+        return match (checkpoint_every, at_end) {
             (_, Some(AtEnd::Keep)) => {
                 Err(Failure::new("--at-end keep needs --state DIR, to keep the open records in"))
             }
@@ -66,28 +71,33 @@ pub fn state(matches: &ArgMatches) -> Result<Option<State>, Failure> {
             _ => Ok(None),
         };
     };
-    state.checkpoint_every = every.unwrap_or(state.checkpoint_every);
+    state.checkpoint_every = checkpoint_every.unwrap_or(state.checkpoint_every);
     state.at_end = at_end.unwrap_or(state.at_end);
     Ok(Some(state))
 }
 
-/// Lets signals stop the job, and serves its metrics if they are wanted.
-pub fn attend(matches: &ArgMatches, progress: &Progress) -> Result<(), Failure> {
+/// Makes SIGINT and SIGTERM stop the job, and starts the metrics server if `--metrics` asks for it.
+pub fn handle_signals_and_serve_metrics(matches: &ArgMatches, progress: &Progress) -> Result<(), Failure> {
     stop_on_signals(progress.clone())
         .map_err(|cause| Failure::new(format!("cannot listen for signals: {cause}")))?;
-    matches.get_one::<String>("metrics").map_or(Ok(()), |address| metrics::serve(address, progress))
+    match matches.get_one::<String>("metrics") {
+        Some(address) => metrics::serve(address, progress),
+        None => Ok(()),
+    }
 }
 
-/// A signal that comes well after the first ends the process at once, for when nothing reads the output.
-/// One that comes with it does not: a shell and a supervisor may both pass the same one on.
+/// The first signal asks the job to stop. Another signal a second or more later ends the process at once,
+/// which helps when the job is blocked because nothing reads its output. A signal within that second does
+/// not, because a shell and a supervisor may both forward the same signal.
 #[cfg(unix)]
 fn stop_on_signals(progress: Progress) -> std::io::Result<()> {
     use signal_hook::consts::{SIGINT, SIGTERM};
-    let (mut signals, mut first) = (signal_hook::iterator::Signals::new([SIGINT, SIGTERM])?, None);
+    let mut signals = signal_hook::iterator::Signals::new([SIGINT, SIGTERM])?;
+    let mut first_signal_at = None;
     let listen = move || {
         for signal in signals.forever() {
             progress.stop();
-            if first.get_or_insert_with(std::time::Instant::now).elapsed().as_secs() >= 1 {
+            if first_signal_at.get_or_insert_with(std::time::Instant::now).elapsed().as_secs() >= 1 {
                 drop(signal_hook::low_level::emulate_default_handler(signal));
             }
         }

@@ -1,10 +1,10 @@
-//! `abreast profile`
+//! `abreast profile`: its flags, the job that they describe, and how its result is printed.
 
 use abreast::{ProfileJob, Side, Span, Target};
 use clap::{ArgMatches, Command};
 
-use crate::flags::{self, ForSide, flag, parsed, switch};
-use crate::{Failure, Status, join_sides, kafka, progress, terminal};
+use crate::flags::{self, SideFlags, flag, parsed_as, switch};
+use crate::{ExitStatus, Failure, join_sides, kafka, progress, terminal};
 
 const AFTER_HELP: &str = "\
 Without --key or --time, it lists the fields that look right, and stops.
@@ -21,23 +21,24 @@ Examples:
 Exit status: 0 done; 2 trouble.";
 
 pub fn command() -> Command {
-    let horizon =
+    let horizon_help =
         "How far apart two records can be, either way round, and still count as a pair [default: 7d]";
     let measuring = [
-        parsed::<Span>(flag("horizon", "DURATION", horizon)),
-        parsed::<Target>(flag(
+        parsed_as::<Span>(flag("horizon", "DURATION", horizon_help)),
+        parsed_as::<Target>(flag(
             "target",
             "PERCENT",
             "The share of the pairs that the recommended window must catch [default: 99.9%]",
         )),
     ];
-    let output = [switch("json", "Print the profile as one line of JSON"), flags::report()];
+    let output = [switch("json", "Print the profile as one line of JSON"), flags::report_flag()];
     Command::new("profile")
         .about("Measure the delays and the disorder of two inputs, and recommend their join")
         .override_usage("abreast profile LEFT RIGHT [--key FIELD --time FIELD] [OPTIONS]")
-        .args(join_sides::locations())
+        .args(join_sides::location_args())
         .args(flags::side_forms_last([
-            join_sides::flags().concat(),
+            join_sides::key_and_time_flags(),
+            join_sides::filter_and_id_flags(),
             measuring.map(|arg| arg.help_heading("Measuring")).into(),
             output.map(|arg| arg.help_heading("Output")).into(),
             flags::input_flags(),
@@ -49,7 +50,7 @@ pub fn command() -> Command {
 }
 
 pub fn job(matches: &ArgMatches) -> ProfileJob {
-    let [left, right] = Side::BOTH.map(|side| join_sides::side(ForSide(matches, side)));
+    let [left, right] = Side::BOTH.map(|side| join_sides::side(SideFlags::new(matches, side)));
     let mut job = ProfileJob::new(left, right);
     job.horizon = matches.get_one("horizon").copied().unwrap_or(job.horizon);
     job.target = matches.get_one("target").copied().unwrap_or(job.target);
@@ -60,28 +61,29 @@ pub fn job(matches: &ArgMatches) -> ProfileJob {
     job
 }
 
-pub fn run(matches: &ArgMatches) -> Result<Status, Failure> {
-    let (mut job, wants_json) = (job(matches), matches.get_flag("json"));
+pub fn run(matches: &ArgMatches) -> Result<ExitStatus, Failure> {
+    let mut job = job(matches);
+    let wants_json = matches.get_flag("json");
     kafka::connect(matches, &mut job)?;
     if job.sides.iter().any(|side| side.key.is_empty() || side.time.is_empty()) {
         let suggestions = job.suggest_fields()?;
         if wants_json {
-            terminal::print_json(&suggestions.to_json())
+            terminal::print_json(&suggestions.to_json())?;
         } else {
-            terminal::print_text(&suggestions.to_string())
-        }?;
-        let unwritten =
-            job.report.map(|_| "no report was written, since that needs --key and --time".to_owned());
-        terminal::remark(unwritten.as_slice(), &[]);
-        return Ok(Status::Done);
+            terminal::print_text(&suggestions.to_string())?;
+        }
+        if job.report.is_some() {
+            terminal::print_note("no report was written, since that needs --key and --time");
+        }
+        return Ok(ExitStatus::Done);
     }
-    let profile = progress::watch(&job.resources.progress, true, |_| job.run())?;
+    let profile = progress::run_with_progress(&job.resources.progress, true, |_| job.run())?;
     if wants_json {
         terminal::print_json(&profile.to_json())?;
     } else {
         terminal::print_text(&profile.to_string())?;
-        terminal::remark(&profile.notes, &profile.warnings);
+        terminal::print_notes_and_warnings(&profile.notes, &profile.warnings);
     }
-    progress::tell_timings(matches, &job.resources.progress);
-    Ok(Status::Done)
+    progress::print_timings_if_wanted(matches, &job.resources.progress);
+    Ok(ExitStatus::Done)
 }

@@ -1,4 +1,4 @@
-//! Shows how far a job has got, and afterwards where its time went.
+//! Shows a job's progress while it runs, and afterwards the time that each stage took.
 
 use std::io::{self, IsTerminal};
 use std::sync::mpsc::{RecvTimeoutError, channel};
@@ -11,33 +11,44 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::terminal;
 
-/// How often the bar is drawn. A job that ends sooner shows none.
-const TICK: Duration = Duration::from_millis(150);
+/// How often the progress bar is redrawn. A job that ends sooner than this shows no bar.
+const REDRAW_INTERVAL: Duration = Duration::from_millis(150);
 
-/// Runs a job and tells its notices, with a bar on standard error if that is wanted and a terminal. The job
-/// gets the bar, to take it away while it prints.
-pub fn watch<T>(progress: &Progress, wants_bar: bool, job: impl FnOnce(&ProgressBar) -> T) -> T {
-    let bar = &match wants_bar && io::stderr().is_terminal() {
-        true => ProgressBar::no_length().with_style(ProgressStyle::with_template("").expect("it is valid")),
-        false => ProgressBar::hidden(),
+/// Calls `run_job`, and meanwhile prints the job's notices. If `wants_bar` is true and standard error is a
+/// terminal, it draws a progress bar there too. `run_job` gets the bar so that it can hide it while printing.
+pub fn run_with_progress<T>(
+    progress: &Progress,
+    wants_bar: bool,
+    run_job: impl FnOnce(&ProgressBar) -> T,
+) -> T {
+    let bar = &if wants_bar && io::stderr().is_terminal() {
+        // The bar stays blank until `draw` first sets its style.
+        let blank = ProgressStyle::with_template("").expect("an empty template is valid");
+        ProgressBar::no_length().with_style(blank)
+    } else {
+        ProgressBar::hidden()
     };
-    let tell_notices =
-        || progress.take_notices().chunks(1).for_each(|notice| bar.suspend(|| terminal::remark(notice, &[])));
-    let (running, ended) = channel::<()>();
+    let print_notices = || {
+        for notice in progress.take_notices() {
+            bar.suspend(|| terminal::print_note(&notice));
+        }
+    };
+    // Nothing is ever sent. Dropping the sender tells the drawing thread that the job has ended.
+    let (job_running, job_ended) = channel::<()>();
     thread::scope(|scope| {
-        // Without a thread, the notices come at the end.
+        // If the thread cannot be started, the notices are printed at the end instead.
         drop(thread::Builder::new().spawn_scoped(scope, move || {
-            while ended.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
-                tell_notices();
+            while job_ended.recv_timeout(REDRAW_INTERVAL) == Err(RecvTimeoutError::Timeout) {
+                print_notices();
                 if !bar.is_hidden() {
                     draw(bar, progress);
                 }
             }
             bar.finish_and_clear();
         }));
-        let outcome = job(bar);
-        drop(running);
-        tell_notices();
+        let outcome = run_job(bar);
+        drop(job_running);
+        print_notices();
         outcome
     })
 }
@@ -47,20 +58,22 @@ fn draw(bar: &ProgressBar, progress: &Progress) {
         Some(_) => "{wide_bar} {percent:>3}%  {binary_bytes_per_sec}  {eta} left",
         None => "{spinner} {binary_bytes} read  {binary_bytes_per_sec}",
     };
-    bar.set_style(ProgressStyle::with_template(template).expect("the templates are valid"));
-    progress.bytes_total().into_iter().for_each(|total| bar.set_length(total));
+    bar.set_style(ProgressStyle::with_template(template).expect("both templates are fixed and valid"));
+    if let Some(total) = progress.bytes_total() {
+        bar.set_length(total);
+    }
     bar.set_position(progress.bytes_read());
     bar.tick();
 }
 
-pub fn tell_timings(matches: &ArgMatches, progress: &Progress) {
+pub fn print_timings_if_wanted(matches: &ArgMatches, progress: &Progress) {
     if !matches.get_flag("timings") {
         return;
     }
     let stages = progress.stage_times();
     let total: Duration = stages.iter().map(|&(_, time)| time).sum();
     for (stage, time) in stages {
-        terminal::tell(&format!(
+        terminal::print_to_stderr(&format!(
             "timing: {stage:<9}{:>8.3} s{:>5.0}%\n",
             time.as_secs_f64(),
             100.0 * time.div_duration_f64(total)

@@ -1,4 +1,4 @@
-//! `abreast state`
+//! `abreast state`: prints what a state's last checkpoint holds.
 
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -7,7 +7,7 @@ use abreast::{Checkpoint, Error, OpenRecord, Tally, escaped};
 use clap::{Arg, ArgMatches, Command, ValueHint, value_parser};
 
 use crate::flags::switch;
-use crate::{Failure, Status, kafka, summary, terminal};
+use crate::{ExitStatus, Failure, kafka, summary, terminal};
 
 const AFTER_HELP: &str = "\
 It reads the last checkpoint, and may do so while a run is using the state. For a group it adds up the tasks.
@@ -18,7 +18,7 @@ Examples:
 
 Exit status: 0 done; 2 trouble.";
 
-/// How much is gathered before it is printed.
+/// Records are printed in chunks of about this size, so that a large state need not fit in memory as text.
 const CHUNK_BYTES: usize = 64 << 10;
 
 pub fn command() -> Command {
@@ -30,45 +30,49 @@ pub fn command() -> Command {
         .after_help(AFTER_HELP)
 }
 
-pub fn run(matches: &ArgMatches) -> Result<Status, Failure> {
-    let (path, is_json) =
-        (matches.get_one::<PathBuf>("DIR").expect("it is required"), matches.get_flag("json"));
+pub fn run(matches: &ArgMatches) -> Result<ExitStatus, Failure> {
+    let path = matches.get_one::<PathBuf>("DIR").expect("the parser requires DIR");
+    let is_json = matches.get_flag("json");
     if let Some(status) = kafka::show_shared_state(path, is_json)? {
         return Ok(status);
     }
     let checkpoint = Checkpoint::open(path)?;
-    let (overview, tally) =
-        (if is_json { checkpoint.to_json() } else { checkpoint.describe() }, checkpoint.tally().cloned());
+    let overview = if is_json { checkpoint.to_json() } else { checkpoint.describe() };
+    let tally = checkpoint.tally().cloned();
     show(overview, tally.as_ref(), checkpoint.into_records(), is_json)
 }
 
+/// Prints a state's overview and then its open records. As text, a join's totals come between the two.
 pub fn show(
     overview: String,
     tally: Option<&Tally>,
     records: impl Iterator<Item = Result<OpenRecord, Error>>,
     is_json: bool,
-) -> Result<Status, Failure> {
-    let (mut text, mut heading, show): (_, _, fn(&OpenRecord) -> String) = if is_json {
-        (overview, "", OpenRecord::to_json)
-    } else {
-        let totals = tally.map(|tally| format!("\n{}", summary::describe(tally, None)));
-        (overview + &totals.unwrap_or_default(), "\nThe records that it holds:\n", OpenRecord::describe)
-    };
-    let (mut records, mut output) = (records.peekable(), terminal::JsonOutput::new());
+) -> Result<ExitStatus, Failure> {
+    let mut text = overview;
+    if !is_json && let Some(tally) = tally {
+        text += &format!("\n{}", summary::describe(tally, None));
+    }
+    let mut records = records.peekable();
+    if !is_json && records.peek().is_some() {
+        text += "\nThe records that it holds:\n";
+    }
+    let format_record = if is_json { OpenRecord::to_json } else { OpenRecord::describe };
+    let mut output = terminal::JsonOutput::new();
     loop {
         while text.len() < CHUNK_BYTES
             && let Some(record) = records.next()
         {
-            text += std::mem::take(&mut heading);
-            text += &show(&record?);
+            text += &format_record(&record?);
         }
-        let chunk = if is_json { std::mem::take(&mut text) } else { escaped(&std::mem::take(&mut text)) };
+        let chunk = std::mem::take(&mut text);
+        let chunk = if is_json { chunk } else { escaped(&chunk) };
         match output.write_all(chunk.as_bytes()).and_then(|()| output.flush()) {
             Ok(()) if records.peek().is_some() => {}
-            Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => {
-                return Err(terminal::unwritable(cause));
-            }
-            _ => return Ok(Status::Done),
+            Ok(()) => return Ok(ExitStatus::Done),
+            // A reader such as `head` may stop early, which is not an error.
+            Err(cause) if cause.kind() == io::ErrorKind::BrokenPipe => return Ok(ExitStatus::Done),
+            Err(cause) => return Err(terminal::output_failure(cause)),
         }
     }
 }

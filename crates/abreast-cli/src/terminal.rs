@@ -1,4 +1,7 @@
-//! Prints. Data cannot move the cursor or restyle a terminal, and a closed stream is never a panic.
+//! Writes to standard output and standard error.
+//!
+//! Control characters are escaped, so that data from an input cannot move a terminal's cursor or change its
+//! style. A closed stream never causes a panic, as it would with `println!`.
 
 use std::io::{self, IsTerminal, Stdout, Write};
 
@@ -6,42 +9,50 @@ use abreast::escaped;
 
 use crate::Failure;
 
-pub fn is_stdout() -> bool {
+pub fn stdout_is_terminal() -> bool {
     io::stdout().is_terminal()
 }
 
-/// Writes to standard error. If that fails, there is nowhere left to say so.
-pub fn tell(text: &str) {
+/// A failure to write is ignored, because there is nowhere left to report it.
+pub fn print_to_stderr(text: &str) {
     drop(io::stderr().write_all(escaped(text).as_bytes()));
 }
 
-pub fn remark(notes: &[String], warnings: &[String]) {
-    notes.iter().for_each(|note| tell(&format!("note: {note}\n")));
-    warnings.iter().for_each(|warning| tell(&format!("warning: {warning}\n")));
+pub fn print_note(note: &str) {
+    print_to_stderr(&format!("note: {note}\n"));
 }
 
-/// Writes to standard output.
-pub fn print(bytes: &[u8]) -> Result<(), Failure> {
+pub fn print_notes_and_warnings(notes: &[String], warnings: &[String]) {
+    for note in notes {
+        print_note(note);
+    }
+    for warning in warnings {
+        print_to_stderr(&format!("warning: {warning}\n"));
+    }
+}
+
+/// Writes bytes to standard output without escaping them.
+pub fn print_raw(bytes: &[u8]) -> Result<(), Failure> {
     let mut stdout = io::stdout();
-    stdout.write_all(bytes).and_then(|()| stdout.flush()).map_err(unwritable)
+    stdout.write_all(bytes).and_then(|()| stdout.flush()).map_err(output_failure)
 }
 
 /// Writes a text for people to standard output.
 pub fn print_text(text: &str) -> Result<(), Failure> {
-    print(escaped(text).as_bytes())
+    print_raw(escaped(text).as_bytes())
 }
 
 pub fn print_json(line: &str) -> Result<(), Failure> {
     let mut output = JsonOutput::new();
-    output.write_all(line.as_bytes()).and_then(|()| output.flush()).map_err(unwritable)
+    output.write_all(line.as_bytes()).and_then(|()| output.flush()).map_err(output_failure)
 }
 
-pub fn unwritable(cause: io::Error) -> Failure {
+pub fn output_failure(cause: io::Error) -> Failure {
     Failure::new(format!("cannot write the output: {cause}"))
 }
 
-/// Standard output, for whole lines of JSON. On a terminal, the unsafe characters that JSON lets
-/// stand are escaped too, which changes no value.
+/// Standard output, for whole lines of JSON. JSON allows some characters unescaped that could control a
+/// terminal. On a terminal those are escaped too, which changes no value.
 pub struct JsonOutput {
     stdout: Stdout,
     is_terminal: bool,
@@ -49,17 +60,19 @@ pub struct JsonOutput {
 
 impl JsonOutput {
     pub fn new() -> Self {
-        JsonOutput { stdout: io::stdout(), is_terminal: is_stdout() }
+        JsonOutput { stdout: io::stdout(), is_terminal: stdout_is_terminal() }
     }
 }
 
 impl Write for JsonOutput {
     fn write(&mut self, lines: &[u8]) -> io::Result<usize> {
         if !self.is_terminal {
-            // In one call, so that the lines of a group's tasks do not mix.
+            // One call writes all the lines, so that lines from a group's other tasks cannot come between
+            // them.
             return self.stdout.write_all(lines).map(|()| lines.len());
         }
-        // A tab can only be white space between tokens, where an escape is not allowed.
+        // In JSON a raw tab can only be white space between tokens. An escape is not allowed there, so the
+        // tab becomes a space.
         let safe = escaped(&String::from_utf8_lossy(lines).replace('\t', " "));
         self.stdout.write_all(safe.as_bytes()).map(|()| lines.len())
     }
