@@ -1,4 +1,4 @@
-"""The exceptions, and the engine's messages in Python's words."""
+"""The package's exceptions, and the translation of the engine's messages for Python's users."""
 
 import re
 from functools import cache
@@ -51,16 +51,17 @@ for _class in (AbreastError, AbreastWarning, *AbreastError.__subclasses__()):
 @cache
 def _flag_pattern() -> re.Pattern[str]:
     names = "|".join({name for command in ("join", "diff", "profile") for name in flags(command)})
-    # The parser quotes a flag with its value's name. Anything else in quotes is the user's own text.
+    # The first alternative is how the command's parser quotes a flag: `'--key <FIELD>'`. The second is a flag
+    # that begins a word. Any other flag in quotes is the user's own text, and is left alone.
     return re.compile(rf"'--({names}) <[^']*>'|(?<![^\s(])--({names})(?![\w-])")
 
 
-def in_python_words(message: str) -> str:
-    """The message with each flag as its keyword."""
+def flags_to_keywords(message: str) -> str:
+    """Rewrites each flag in a message as its keyword argument, so `--left-key` becomes `left_key`."""
     return _flag_pattern().sub(lambda flag: f"`{(flag[1] or flag[2]).replace('-', '_')}`", message)
 
 
-def named(name: str, message: str) -> AbreastError:
-    """An exception, for the native module to raise."""
-    classes = {each.__name__: each for each in AbreastError.__subclasses__()}
-    return classes.get(name, AbreastError)(in_python_words(message))
+def new_exception(class_name: str, message: str) -> AbreastError:
+    """Makes an exception for the native module to raise."""
+    classes = {subclass.__name__: subclass for subclass in AbreastError.__subclasses__()}
+    return classes.get(class_name, AbreastError)(flags_to_keywords(message))

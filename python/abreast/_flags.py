@@ -9,65 +9,76 @@ from difflib import get_close_matches
 from abreast._errors import SettingsError
 from abreast._values import to_nanos
 
-_LISTS = {"key", "time", "id", "compare", "ignore", "numeric", "explain"}
+# The flags that take several values as one list with commas. Any other flag is repeated for each value.
+_COMMA_SEPARATED = {"key", "time", "id", "compare", "ignore", "numeric", "explain"}
 
 
 def command_line(flags: Iterable[str], locations: Iterable[str] = ("<left>", "<right>")) -> list[str]:
-    """The words after the command's name. The default locations are for sides that are pushed."""
+    """The arguments after the subcommand's name. The default locations are placeholders for pushed sides."""
     return [*flags, "--", *locations]
 
 
-def to_flags(function: str, allowed: Mapping[str, object], options: Mapping[str, object]) -> list[str]:
-    """`allowed` has the type of each keyword."""
-    words = []
+def to_flags(function: str, keyword_types: Mapping[str, object], options: Mapping[str, object]) -> list[str]:
+    """Converts the keyword arguments of `function`. `keyword_types` has those that it accepts."""
+    flags = []
     for name, value in options.items():
-        if name not in allowed:
-            hint = "".join(f"; did you mean {close!r}?" for close in get_close_matches(name, allowed, 1, 0.7))
+        if name not in keyword_types:
+            closest = get_close_matches(name, keyword_types, n=1, cutoff=0.7)
+            hint = f"; did you mean {closest[0]!r}?" if closest else ""
             raise TypeError(f"{function}() got an unexpected keyword argument {name!r}{hint}")
         flag = "--" + name.replace("_", "-")
-        if allowed[name] is bool:
+        if keyword_types[name] is bool:
             if isinstance(value, str):
                 raise SettingsError(f"`{name}` takes True or False, and not {value!r}")
-            words += [flag] * bool(value)
+            if value:
+                flags.append(flag)
         elif value is not None:
-            words += [f"{flag}={text}" for text in _values(name, value)]
-    return words
+            flags += [f"{flag}={text}" for text in _flag_values(name, value)]
+    return flags
 
 
-def is_given(name: str, words: list[str]) -> bool:
-    """Whether a command line has a flag, in any of its three forms."""
-    return any(word.startswith((f"--{name}=", f"--left-{name}=", f"--right-{name}=")) for word in words)
+def has_flag(name: str, args: list[str]) -> bool:
+    """Whether a command line gives a value to `--NAME`, `--left-NAME` or `--right-NAME`."""
+    return any(arg.startswith((f"--{name}=", f"--left-{name}=", f"--right-{name}=")) for arg in args)
 
 
-def _listed(value: object) -> list[object]:
-    """The elements of a collection, or else the value alone."""
+def _as_list(value: object) -> list[object]:
+    """The elements of a collection, or a list of just the value. A set is sorted, to get a fixed order."""
     if isinstance(value, set | frozenset):
         return sorted(value, key=str)
     return list(value) if isinstance(value, Iterable) and not isinstance(value, str | bytes) else [value]
 
 
-def _values(name: str, value: object) -> list[str]:
-    name = name.removeprefix("left_").removeprefix("right_")
+def _flag_values(keyword: str, value: object) -> list[str]:
+    """The text after `=`, once for each time that the keyword's flag is to be given."""
+    keyword = keyword.removeprefix("left_").removeprefix("right_")
     if isinstance(value, str):
         return [value]
-    if name == "within" and isinstance(value, tuple | list):
-        return ["..".join(map(_text, value))]
+    if keyword == "within" and isinstance(value, tuple | list):
+        return ["..".join(map(_scalar_text, value))]
     if isinstance(value, Mapping):
-        texts = [f"{field}={_text(each)}" for field, values in value.items() for each in _some(name, values)]
+        texts = [
+            f"{field}={_scalar_text(item)}"
+            for field, values in value.items()
+            for item in _as_nonempty_list(keyword, values)
+        ]
     else:
-        texts = [_text(each) for each in _listed(value)]
-    if name == "explain" and len(texts) == 1:
+        texts = [_scalar_text(item) for item in _as_list(value)]
+    # The command takes a key of one field whole, so its commas must not be escaped.
+    if keyword == "explain" and len(texts) == 1:
         return texts
-    return [",".join(text.replace(",", "\\,") for text in texts)] if name in _LISTS and texts else texts
+    if keyword in _COMMA_SEPARATED and texts:
+        return [",".join(text.replace(",", "\\,") for text in texts)]
+    return texts
 
 
-def _some(name: str, values: object) -> list[object]:
-    if some := _listed(values):
-        return some
-    raise SettingsError(f"`{name}` has a field with no values, which no record could have")
+def _as_nonempty_list(keyword: str, values: object) -> list[object]:
+    if listed := _as_list(values):
+        return listed
+    raise SettingsError(f"`{keyword}` has a field with no values, which no record could have")
 
 
-def _text(value: object) -> str:
+def _scalar_text(value: object) -> str:
     match value:
         case None:
             return ""

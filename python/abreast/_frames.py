@@ -1,4 +1,4 @@
-"""What is particular to pandas and Polars, where Arrow alone would lose or misread a value."""
+"""Prepares frames of pandas and Polars, where their Arrow export alone would lose or misread a value."""
 
 from collections.abc import Iterator
 from datetime import datetime
@@ -9,35 +9,47 @@ from abreast._native import Columns
 from abreast._values import is_missing
 
 
-def of_pandas(frame: Any, place: str) -> tuple[Columns | Iterator[dict[str, Any]], dict[str, Any]]:
-    """Its columns, with the types that Arrow's do not tell; or else its rows."""
-    # An index is data only if it has a name.
-    named = [level for level in frame.index.names if level is not None and level not in frame.columns]
-    frame = (frame.reset_index(named) if named else frame).reset_index(drop=True)
+def from_pandas(frame: Any, place: str) -> tuple[Columns | Iterator[dict[str, Any]], dict[str, Any]]:
+    """Returns the frame as Arrow columns, with the extension dtypes that Arrow's types do not record.
+
+    If Arrow cannot hold the frame faithfully, this returns the rows as dicts instead. `place` names the frame
+    in error messages.
+    """
+    # An index counts as data only if it has a name.
+    named_levels = [level for level in frame.index.names if level is not None and level not in frame.columns]
+    if named_levels:
+        frame = frame.reset_index(named_levels)
+    frame = frame.reset_index(drop=True)
     if not frame.columns.is_unique:
         repeated = frame.columns[frame.columns.duplicated()][0]
         raise InputError(f"{place}: several columns are named {repeated!r}")
-    if all(_has_arrow_type(column) for _, column in frame.items()):
+    if all(_converts_faithfully(column) for _, column in frame.items()):
         try:
             columns = Columns.read(frame, place)
         except (ImportError, AttributeError, TypeError, ValueError, OverflowError, NotImplementedError):
             pass  # pyarrow is missing, or does not know a value's type.
         else:
-            return columns, {
-                str(name): of for name, of in frame.dtypes.items() if hasattr(of, "__from_arrow__")
+            extension_dtypes = {
+                str(name): dtype for name, dtype in frame.dtypes.items() if hasattr(dtype, "__from_arrow__")
             }
-    # A narrow float must stay NumPy's, to keep its shortest text.
+            return columns, extension_dtypes
+    # A float32 must stay a NumPy value. As a Python float, 0.1 would be written as 0.10000000149011612.
     values = [column.to_numpy() if column.dtype == "float32" else column for _, column in frame.items()]
-    return (dict(zip(frame.columns, row, strict=True)) for row in zip(*values, strict=True)), {}
+    rows = (dict(zip(frame.columns, row, strict=True)) for row in zip(*values, strict=True))
+    return rows, {}
 
 
-def _has_arrow_type(column: Any) -> bool:
-    """pyarrow would convert mixed values to the first one's type, and a period to its number."""
+def _converts_faithfully(column: Any) -> bool:
+    """Whether pyarrow keeps the values of a pandas column.
+
+    It would convert values of mixed types to the type of the first, and a period to its ordinal number.
+    Datetimes with and without a zone count as different types.
+    """
     if column.dtype.name != "object":
         return not column.dtype.name.startswith("period")
     values = column.tolist()
     types = set(map(type, values))
-    if len(types) == 1 and not any(issubclass(of, datetime) for of in types):
+    if len(types) == 1 and not any(issubclass(value_type, datetime) for value_type in types):
         return True
     kinds = {
         (type(value), getattr(value, "tzinfo", None) is None) for value in values if not is_missing(value)
@@ -45,26 +57,32 @@ def _has_arrow_type(column: Any) -> bool:
     return len(kinds) <= 1
 
 
-def of_polars(frame: Any) -> tuple[Any, dict[str, Any]]:
-    """The frame in types that Arrow takes, with those that it had; or else its rows."""
+def from_polars(frame: Any) -> tuple[Any, dict[str, Any]]:
+    """Returns the frame cast to standard Arrow types, with the original dtype of each column that was cast.
+
+    If the frame holds Python objects, this returns the rows as dicts instead.
+    """
     import polars
 
-    def portable(of: Any) -> Any:
-        if isinstance(of, polars.Struct):
-            return polars.Struct({member.name: portable(member.dtype) for member in of.fields})
-        if isinstance(of, polars.List):
-            return polars.List(portable(of.inner))
-        if isinstance(of, polars.Array):
-            return polars.Array(portable(of.inner), of.size)
-        # Polars exports these in ways of its own.
-        return {
+    def portable(dtype: Any) -> Any:
+        if isinstance(dtype, polars.Struct):
+            return polars.Struct({member.name: portable(member.dtype) for member in dtype.fields})
+        if isinstance(dtype, polars.List):
+            return polars.List(portable(dtype.inner))
+        if isinstance(dtype, polars.Array):
+            return polars.Array(portable(dtype.inner), dtype.size)
+        # Polars exports these dtypes in forms that other Arrow libraries do not read.
+        replacements = {
             "Null": polars.Boolean,
             "Int128": polars.Decimal(38, 0),
             "UInt128": polars.Decimal(38, 0),
-        }.get(str(of), of)
+        }
+        return replacements.get(str(dtype), dtype)
 
     schema = frame.collect_schema()
     if polars.Object in schema.values():
         return frame.lazy().collect().iter_rows(named=True), {}
-    changed = {name: of for name, of in schema.items() if portable(of) != of}
-    return frame.cast({name: portable(of) for name, of in changed.items()}) if changed else frame, changed
+    original_dtypes = {name: dtype for name, dtype in schema.items() if portable(dtype) != dtype}
+    if original_dtypes:
+        frame = frame.cast({name: portable(dtype) for name, dtype in original_dtypes.items()})
+    return frame, original_dtypes

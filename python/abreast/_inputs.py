@@ -1,4 +1,4 @@
-"""Tells what kind of input a side is, and readies it for the engine."""
+"""Finds out what kind of input each side is, and prepares it for the engine."""
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, TypeAlias
 
 from abreast._errors import InputError
-from abreast._frames import of_pandas, of_polars
+from abreast._frames import from_pandas, from_polars
 from abreast._native import Columns, Picks
-from abreast._records import ALL, Dicts, Part, Typed
+from abreast._records import ALL_ROWS, ArrowRecords, ColumnGroup, DictRecords
 from abreast._table import Table
 from abreast._values import as_record
 
@@ -25,18 +25,24 @@ Input: TypeAlias = str | os.PathLike[str] | ArrowStream | LazyFrame | Iterable[o
 
 
 @dataclass(frozen=True)
-class Source:
-    """A side. The native module reads `data`, `is_kept` and `goes_first`."""
+class SideInput:
+    """One side's input. The native module reads the attributes `data`, `is_kept` and `goes_first`."""
 
     location: str
+    """A path, or a placeholder such as `<list>`."""
     data: Any = None
+    """None for a path. Otherwise `Columns`, an object with an Arrow stream, or an iterable of records."""
     is_kept: bool = False
+    """Whether a record can be looked up in `data` by its index, so that the engine need not copy it."""
     goes_first: bool = False
+    """Whether this side must be read to its end before the other side is opened."""
     place: str = ""
+    """Names the input in error messages, as in `left side, <list>`."""
     dtypes: Mapping[str, Any] = field(default_factory=dict)
+    """The columns' types in pandas or Polars, where Arrow's types do not record them."""
 
-    def kept(self) -> "Source":
-        """The same, read into memory unless it is a path."""
+    def read_into_memory(self) -> "SideInput":
+        """Returns this input with all its records in memory. A path is returned as it is."""
         if self.data is None or isinstance(self.data, Columns):
             return self
         if hasattr(self.data, "__arrow_c_stream__"):
@@ -50,54 +56,67 @@ class Source:
                 raise
         return replace(self, data=records, is_kept=True)
 
-    def records(self, copied: Columns | bytes | None) -> Typed | Dicts:
-        """What a result's picks refer to. `copied` is the engine's own copy of a side that is not kept."""
+    def records(self, copied: Columns | bytes | None) -> ArrowRecords | DictRecords:
+        """The records that a result's picks index: `copied` if the engine made copies, else `data`."""
         records = self.data if copied is None else copied
-        return Typed(records, self.dtypes) if isinstance(records, Columns) else Dicts(records)
+        return ArrowRecords(records, self.dtypes) if isinstance(records, Columns) else DictRecords(records)
 
-    def pick_few(self, copied: Columns | bytes | None, picks: Picks) -> Part:
-        """Picks without copying the rest of a sequence."""
+    def pick_few(self, copied: Columns | bytes | None, picks: Picks) -> ColumnGroup:
+        """Picks records. Of a Python sequence, only the picked records are converted to dicts."""
         if copied is not None or isinstance(self.data, Columns):
             return self.records(copied).pick(picks)
-        picked = [as_record(self.data[pick]) for pick in picks.to_list(ALL) if pick is not None]
-        return Dicts(picked).pick(picks.renumbered())
+        picked = [as_record(self.data[pick]) for pick in picks.to_list(ALL_ROWS) if pick is not None]
+        return DictRecords(picked).pick(picks.renumbered())
 
 
-def sources(left: Input, right: Input, *, keeps: bool = False) -> tuple[Source, Source]:
-    """Both sides. With `keeps`, those that are not paths are read into memory."""
-    first = _source(left, "left")
-    # A connection of DuckDB's streams one result at a time.
-    first = replace(first, goes_first="duckdb" in _library(left) and "duckdb" in _library(right))
-    first = first.kept() if keeps else first
+def prepare_inputs(left: Input, right: Input, *, in_memory: bool = False) -> tuple[SideInput, SideInput]:
+    """Prepares both sides. With `in_memory`, each side that is not a path is read into memory."""
+    left_input = _prepare_input(left, "left")
+    # A DuckDB connection streams only one result at a time, and both sides may use the same connection.
+    are_both_duckdb = "duckdb" in _libraries_of(left) and "duckdb" in _libraries_of(right)
+    left_input = replace(left_input, goes_first=are_both_duckdb)
+    if in_memory:
+        left_input = left_input.read_into_memory()
     if right is left:
-        return first, first
-    second = _source(right, "right")
-    return first, second.kept() if keeps else second
+        return left_input, left_input
+    right_input = _prepare_input(right, "right")
+    if in_memory:
+        right_input = right_input.read_into_memory()
+    return left_input, right_input
 
 
-def _library(data: object) -> set[str]:
-    return {of.__module__.partition(".")[0].lstrip("_") for of in type(data).__mro__}
+def _libraries_of(data: object) -> set[str]:
+    """The packages that define an object's class and its bases. This avoids importing optional libraries."""
+    return {base.__module__.partition(".")[0].lstrip("_") for base in type(data).__mro__}
 
 
-def _source(data: Any, side: str) -> Source:
+def _prepare_input(data: Any, side: str) -> SideInput:
     if isinstance(data, str | bytes | os.PathLike):
-        return Source(os.fsdecode(data))
-    of, library = type(data).__name__, _library(data)
-    source = Source(f"<{of}>", place=f"{side} side, <{of}>")
-    if "pyspark" in library:
+        return SideInput(os.fsdecode(data))
+    type_name = type(data).__name__
+    libraries = _libraries_of(data)
+    place = f"{side} side, <{type_name}>"
+    if "pyspark" in libraries:
         raise TypeError(f"the {side} side is Spark's; abreast.spark takes those")
-    is_in_memory = isinstance(data, Table) or bool(library & {"polars", "pyarrow"} and hasattr(data, "shape"))
+    # In Polars and pyarrow, a table in memory has a shape, and a lazy frame or a reader has none.
+    is_in_memory = isinstance(data, Table) or bool(
+        libraries & {"polars", "pyarrow"} and hasattr(data, "shape")
+    )
     dtypes: dict[str, Any] = {}
-    if "pandas" in library and hasattr(data, "itertuples"):
-        data, dtypes = of_pandas(data, source.place)
-    elif "polars" in library and hasattr(data, "collect_schema"):
-        data, dtypes = of_polars(data)
-        data = data.collect_batches() if hasattr(data, "collect_batches") else data
-    elif "pyarrow" in library and hasattr(data, "scanner"):
+    if "pandas" in libraries and hasattr(data, "itertuples"):
+        data, dtypes = from_pandas(data, place)
+    elif "polars" in libraries and hasattr(data, "collect_schema"):
+        data, dtypes = from_polars(data)
+        if hasattr(data, "collect_batches"):
+            data = data.collect_batches()
+    elif "pyarrow" in libraries and hasattr(data, "scanner"):
         data = data.scanner().to_reader()
     is_arrow = hasattr(data, "__arrow_c_stream__")
-    if of == "Series" or not (is_arrow or (isinstance(data, Iterable) and not isinstance(data, Mapping))):
+    is_iterable = isinstance(data, Iterable) and not isinstance(data, Mapping)
+    if type_name == "Series" or not (is_arrow or is_iterable):
         kinds = "a path, an iterable of records, or a table with the Arrow stream interface"
-        raise TypeError(f"the {side} side must be {kinds}, and is of type {of}")
-    data = Columns.read(data, source.place) if is_arrow and is_in_memory else data
-    return replace(source, data=data, is_kept=isinstance(data, Columns | Sequence), dtypes=dtypes)
+        raise TypeError(f"the {side} side must be {kinds}, and is of type {type_name}")
+    if is_arrow and is_in_memory:
+        data = Columns.read(data, place)
+    is_kept = isinstance(data, Columns | Sequence)
+    return SideInput(f"<{type_name}>", data=data, is_kept=is_kept, place=place, dtypes=dtypes)

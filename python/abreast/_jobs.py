@@ -1,22 +1,22 @@
-"""The three jobs."""
+"""`join`, `diff` and `profile`, which run a whole job in one call."""
 
 from typing import Any, Unpack
 
 from abreast import _native
-from abreast._errors import FailOnError, in_python_words
-from abreast._flags import command_line, is_given, to_flags
-from abreast._inputs import Input, sources
-from abreast._layout import KINDS, OF_DIFFERENCES, POSITIONS, SIDES, own_columns
+from abreast._errors import FailOnError, flags_to_keywords
+from abreast._flags import command_line, has_flag, to_flags
+from abreast._inputs import Input, prepare_inputs
+from abreast._layout import DIFFERENCE_COLUMNS, LAYOUTS, POSITION_COLUMNS, SIDES, metadata_columns
 from abreast._options import DiffOptions, JoinOptions, ProfileOptions
-from abreast._records import Part
-from abreast._results import DiffResult, JoinResult, Profile, difference, warn
+from abreast._records import ColumnGroup
+from abreast._results import DiffResult, JoinResult, Profile, difference_from_json, emit_warnings
 from abreast._table import Table
 from abreast._values import parse_json
 
 
-def _flags(function: str, allowed: dict[str, object], options: Any) -> list[str]:
-    """They are checked before an input is read, which may be slow or possible only once."""
-    flags = to_flags(function, allowed, options)
+def _checked_flags(function: str, keyword_types: dict[str, object], options: Any) -> list[str]:
+    """Checks the options before any input is read, since reading may be slow or possible only once."""
+    flags = to_flags(function, keyword_types, options)
     _native.check(function, command_line(flags))
     return flags
 
@@ -41,25 +41,30 @@ def join(left: Input, right: Input, **options: Unpack[JoinOptions]) -> JoinResul
     >>> len(result.matched), result.pending.to_pylist()
     (1, [{'receipt': 'R48', 'ts': 110}])
     """
-    flags = _flags("join", JoinOptions.__annotations__, options)
-    sides = sources(left, right, keeps=options.get("out") is None)
+    flags = _checked_flags("join", JoinOptions.__annotations__, options)
+    sides = prepare_inputs(left, right, in_memory=options.get("out") is None)
     positions = bool(options.get("positions"))
-    own = {
-        kind: own_columns(kind, positions=positions, compares=is_given("compare", flags)) for kind in KINDS
+    compares = has_flag("compare", flags)
+    metadata_names = {
+        kind: metadata_columns(kind, positions=positions, compares=compares) for kind in LAYOUTS
     }
-    outcome, found, copied = _native.join(command_line(flags, (side.location for side in sides)), *sides, own)
+    args = command_line(flags, (side.location for side in sides))
+    outcome, native_tables, copies = _native.join(args, *sides, metadata_names)
 
-    records = [side.records(copy) for side, copy in zip(sides, copied, strict=False)]
+    # With `out` there are no tables, and `copies` is empty.
+    records = [side.records(copied) for side, copied in zip(sides, copies, strict=False)]
     tables = {}
-    for kind, (columns, *picks) in found.items():
-        each = zip(SIDES, records, picks, strict=True)
-        tables[kind] = Table(
-            {side: of.pick(some) for side, of, some in each if side in KINDS[kind][0]}, columns
-        )
+    for kind, (metadata, *picks) in native_tables.items():
+        picked = {
+            side: side_records.pick(side_picks)
+            for side, side_records, side_picks in zip(SIDES, records, picks, strict=True)
+            if side in LAYOUTS[kind].sides
+        }
+        tables[kind] = Table(picked, metadata)
     result = JoinResult(outcome, tables)
-    warn(outcome)
+    emit_warnings(outcome)
     if outcome["failure"]:
-        error = FailOnError(in_python_words(outcome["failure"]))
+        error = FailOnError(flags_to_keywords(outcome["failure"]))
         error.result = result
         raise error
     return result
@@ -77,26 +82,29 @@ def diff(left: Input, right: Input, **options: Unpack[DiffOptions]) -> DiffResul
     >>> result.equivalent, result.reason, result.right
     (False, 'mismatch', {'company': 'A', 'trade': 2})
     """
-    flags, sides = _flags("diff", DiffOptions.__annotations__, options), sources(left, right)
-    words = command_line(flags, (side.location for side in sides))
-    outcome, found, copied = _native.diff(words, *sides, [*OF_DIFFERENCES, *POSITIONS])
+    flags = _checked_flags("diff", DiffOptions.__annotations__, options)
+    sides = prepare_inputs(left, right)
+    args = command_line(flags, (side.location for side in sides))
+    outcome, native_tables, copies = _native.diff(args, *sides, [*DIFFERENCE_COLUMNS, *POSITION_COLUMNS])
 
-    columns, *picks = found["differences"]
-    parts = [side.pick_few(copy, some) for side, copy, some in zip(sides, copied, picks, strict=True)]
+    metadata, *picks = native_tables["differences"]
+    picked = {
+        name: side.pick_few(copied, side_picks)
+        for name, side, copied, side_picks in zip(SIDES, sides, copies, picks, strict=True)
+    }
     proof = None
     if outcome["detail"]:
+        # The proof is the table's first row.
         first = parse_json(outcome["detail"])
-        records = (
-            _first_record(part) if side in first else None for side, part in zip(SIDES, parts, strict=True)
-        )
-        proof = difference(first, *records)
-    table = Table(dict(zip(SIDES, parts, strict=True)), columns)
-    warn(outcome)
+        records = (_first_record(picked[side]) if side in first else None for side in SIDES)
+        proof = difference_from_json(first, *records)
+    table = Table(picked, metadata)
+    emit_warnings(outcome)
     return DiffResult(outcome, proof, {"differences": table} if options.get("out") is None else {})
 
 
-def _first_record(part: Part) -> dict[str, Any]:
-    return {name: values[0] for name, values in zip(part.names, part.to_lists(1), strict=True)}
+def _first_record(columns: ColumnGroup) -> dict[str, Any]:
+    return {name: values[0] for name, values in zip(columns.names, columns.to_lists(1), strict=True)}
 
 
 def profile(left: Input, right: Input, **options: Unpack[ProfileOptions]) -> Profile:
@@ -110,7 +118,8 @@ def profile(left: Input, right: Input, **options: Unpack[ProfileOptions]) -> Pro
     >>> profile(submissions, reviews, key="receipt", time="ts").recommended
     {'key': 'receipt', 'time': 'ts', 'within': '5m', 'disorder': '0s', 'cardinality': 'one-to-one'}
     """
-    flags, sides = _flags("profile", ProfileOptions.__annotations__, options), sources(left, right)
+    flags = _checked_flags("profile", ProfileOptions.__annotations__, options)
+    sides = prepare_inputs(left, right)
     outcome = _native.profile(command_line(flags, (side.location for side in sides)), *sides)
-    warn(outcome)
+    emit_warnings(outcome)
     return Profile(outcome, options)

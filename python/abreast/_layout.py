@@ -1,40 +1,58 @@
-"""Which columns each kind of row has: its records' fields, and then our own."""
+"""The columns of each kind of row: first its records' fields, and then the metadata that abreast adds."""
 
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 SIDES = ("left", "right")
 
-# The sides whose fields it has, and our own columns. With both sides, fields have their side in front.
-KINDS: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
-    "matched": (SIDES, ("delay",)),
-    "mismatched": (SIDES, ("delay", "fields")),
-    "pending": (("left",), ()),
-    "orphaned": (("right",), ()),
-    "corrected": (SIDES, ("delay", "corrects", "fields")),
-    "superseded": (("right",), ("corrects",)),
-    "duplicate": (SIDES, ("side", "source", "line")),
-    "late": (SIDES, ("side", "source", "line", "late_by")),
-    "rejected": ((), ("side", "source", "line", "reason", "text", "hex")),
+
+class Layout(NamedTuple):
+    sides: tuple[str, ...]
+    """The sides whose fields the row has."""
+    metadata: tuple[str, ...]
+
+
+LAYOUTS = {
+    "matched": Layout(SIDES, ("delay",)),
+    "mismatched": Layout(SIDES, ("delay", "fields")),
+    "pending": Layout(("left",), ()),
+    "orphaned": Layout(("right",), ()),
+    "corrected": Layout(SIDES, ("delay", "corrects", "fields")),
+    "superseded": Layout(("right",), ("corrects",)),
+    "duplicate": Layout(SIDES, ("side", "source", "line")),
+    "late": Layout(SIDES, ("side", "source", "line", "late_by")),
+    "rejected": Layout((), ("side", "source", "line", "reason", "text", "hex")),
 }
 
-POSITIONS = ("left_source", "left_line", "right_source", "right_line")
+POSITION_COLUMNS = ("left_source", "left_line", "right_source", "right_line")
 
-OF_DIFFERENCES = ("kind", "key", "fields")
+DIFFERENCE_COLUMNS = ("kind", "key", "fields")
 
 
-def own_columns(kind: str, *, positions: bool, compares: bool) -> list[str]:
-    """The names of our own columns, for a join with these options."""
-    sides, own = KINDS[kind]
-    names = [name for name in own if compares or kind != "corrected" or name != "fields"]
-    if positions and "line" not in own:
-        names += POSITIONS if sides == SIDES else ("source", "line")
+def metadata_columns(kind: str, *, positions: bool, compares: bool) -> list[str]:
+    """The names of a kind's metadata columns, for a join with these options."""
+    layout = LAYOUTS[kind]
+    names = list(layout.metadata)
+    if kind == "corrected" and not compares:
+        names.remove("fields")
+    if positions and "line" not in names:
+        names += POSITION_COLUMNS if layout.sides == SIDES else ("source", "line")
     return names
 
 
-def column_names(fields: dict[str, Sequence[str]], own: Iterable[str]) -> list[str]:
-    """All of a table's names, from the fields of each side that it has. Our own give way to those."""
-    names = [f"{side}_{name}" if len(fields) > 1 else name for side, each in fields.items() for name in each]
-    for name in own:
+def column_names(fields_by_side: dict[str, Sequence[str]], metadata: Iterable[str]) -> list[str]:
+    """The names of all of a table's columns.
+
+    If the table has both sides, each field gets its side as a prefix, as in `left_amount`. A metadata column
+    whose name is already taken gets the prefix `abreast_`.
+    """
+    has_both_sides = len(fields_by_side) > 1
+    names = [
+        f"{side}_{name}" if has_both_sides else name
+        for side, fields in fields_by_side.items()
+        for name in fields
+    ]
+    for name in metadata:
         while name in names:
             name = f"abreast_{name}"
         names.append(name)

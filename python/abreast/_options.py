@@ -1,4 +1,4 @@
-"""The keyword arguments. Each is the flag of the same name, with `_` for `-`. None leaves one out."""
+"""The keyword arguments. Each is the flag of the same name, with `_` for `-`. `None` omits the flag."""
 
 from collections.abc import Mapping, Sequence
 from datetime import timedelta, tzinfo
@@ -15,7 +15,7 @@ FieldValues: TypeAlias = str | Sequence[str] | Mapping[str, object] | None
 Zone: TypeAlias = str | tzinfo | None
 
 
-class _Values(TypedDict, total=False):
+class _CommonOptions(TypedDict, total=False):
     null: str | Sequence[str] | None
     ignore_case: bool
     max_record_size: Size
@@ -37,7 +37,7 @@ class _Values(TypedDict, total=False):
     right_date_order: Text
 
 
-class _Files(TypedDict, total=False):
+class _FileOptions(TypedDict, total=False):
     input_format: Text
     left_input_format: Text
     right_input_format: Text
@@ -58,7 +58,7 @@ class _Files(TypedDict, total=False):
     temp_dir: Path
 
 
-class _Running(_Files, total=False):
+class _RunOptions(_FileOptions, total=False):
     out: Path
     follow: bool
     clock_log: Path
@@ -68,7 +68,7 @@ class _Running(_Files, total=False):
     at_end: Text
 
 
-class _Comparing(TypedDict, total=False):
+class _CompareOptions(TypedDict, total=False):
     compare: Fields | Mapping[str, str]
     left_compare: Fields
     right_compare: Fields
@@ -79,7 +79,7 @@ class _Comparing(TypedDict, total=False):
     exact: bool
 
 
-class _JoinSides(_Values, total=False):
+class _JoinSideOptions(_CommonOptions, total=False):
     time: Fields
     left_time: Fields
     right_time: Fields
@@ -88,8 +88,8 @@ class _JoinSides(_Values, total=False):
     right_where: FieldValues
 
 
-class JoinRules(_JoinSides, _Comparing, total=False):
-    """What decides the result of a join whose records are in no order of arrival."""
+class JoinRules(_JoinSideOptions, _CompareOptions, total=False):
+    """The options that decide the result of an exact join. `abreast.spark.join` takes these."""
 
     within: Duration | tuple[Duration, Duration]
     cardinality: Text
@@ -98,15 +98,15 @@ class JoinRules(_JoinSides, _Comparing, total=False):
 
 
 class PushedJoinOptions(JoinRules, total=False):
-    """Those of `Join`."""
+    """The options of `Join`."""
 
     disorder: Duration
     grace: Duration
     max_jump: Duration
 
 
-class JoinOptions(PushedJoinOptions, _Running, total=False):
-    """Those of `join`."""
+class JoinOptions(PushedJoinOptions, _RunOptions, total=False):
+    """The options of `join`."""
 
     format: Text
     positions: bool
@@ -117,8 +117,8 @@ class JoinOptions(PushedJoinOptions, _Running, total=False):
     idle: Duration
 
 
-class DiffRules(_Values, _Comparing, total=False):
-    """What decides the result of a diff that takes each key by itself."""
+class DiffRules(_CommonOptions, _CompareOptions, total=False):
+    """The options that decide a diff's result one key at a time. `abreast.spark.diff` takes these."""
 
     ignore: Fields
     left_ignore: Fields
@@ -134,7 +134,7 @@ class DiffRules(_Values, _Comparing, total=False):
 
 
 class PushedDiffOptions(DiffRules, total=False):
-    """Those of `Diff`."""
+    """The options of `Diff`."""
 
     align: bool
     barrier: FieldValues
@@ -142,14 +142,14 @@ class PushedDiffOptions(DiffRules, total=False):
     right_barrier: FieldValues
 
 
-class DiffOptions(PushedDiffOptions, _Running, total=False):
-    """Those of `diff`."""
+class DiffOptions(PushedDiffOptions, _RunOptions, total=False):
+    """The options of `diff`."""
 
     max_lag: Duration
 
 
-class ProfileOptions(_JoinSides, _Files, total=False):
-    """Those of `profile`."""
+class ProfileOptions(_JoinSideOptions, _FileOptions, total=False):
+    """The options of `profile`."""
 
     horizon: Duration
     target: Text

@@ -1,4 +1,4 @@
-"""The join and the diff for a loop of the caller's own."""
+"""`Join` and `Diff`, which take one record at a time from the caller's own loop."""
 
 import math
 from collections.abc import Callable
@@ -11,18 +11,19 @@ from typing import Any, Literal, Self, TypeAlias, TypeVar, Unpack
 
 from abreast import _native, _snapshots
 from abreast._errors import SettingsError
-from abreast._flags import command_line, is_given, to_flags
+from abreast._flags import command_line, has_flag, to_flags
 from abreast._layout import SIDES
 from abreast._options import PushedDiffOptions, PushedJoinOptions, Size
-from abreast._results import Difference, DiffResult, JoinResult, difference, warn
+from abreast._results import Difference, DiffResult, JoinResult, difference_from_json, emit_warnings
 from abreast._values import EPOCH, parse_json, to_nanos
 
 Side: TypeAlias = Literal["left", "right"]
 
-_Found = TypeVar("_Found")
+_Output = TypeVar("_Output")
 
-# So many more than twice the open records may be kept.
-_SLACK = 1024
+# Pruning waits until the retained records number this many more than twice those that were last found open.
+# That keeps its cost constant for each record.
+_PRUNING_MARGIN = 1024
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -46,28 +47,38 @@ class Row:
     """Why a record was rejected."""
 
 
-def _number(side: str) -> int:
+def _side_index(side: str) -> int:
     if side not in SIDES:
         raise SettingsError(f"a side is 'left' or 'right', and not {side!r}")
     return SIDES.index(side)
 
 
 @dataclass
-class _Kept:
-    """The records that the engine may yet name, by their numbers from 1 on each side."""
+class _RetainedRecords:
+    """The caller's records that the engine's output may still name.
+
+    Each list has the left side and then the right. A record's line is its number on its side, from 1.
+    """
 
     records: list[dict[int, Any]] = field(default_factory=lambda: [{}, {}])
+    """The records by their lines."""
     read: list[int] = field(default_factory=lambda: [0, 0])
-    most: int = _SLACK
+    prune_above: int = _PRUNING_MARGIN
 
-    def push(self, side: int, record: object, to_engine: Callable[[int], list[_Found]]) -> list[_Found]:
-        """The record is kept first, so that the engine names none that is lacking, even after Ctrl-C."""
-        # The caller may use one object for every record.
-        own = record.copy() if type(record) is dict else copy(record)
+    def push(
+        self, side: int, record: object, push_to_engine: Callable[[int], list[_Output]]
+    ) -> list[_Output]:
+        """Retains a record, and calls `push_to_engine` with its line.
+
+        The record is retained first, so that even after Ctrl-C the engine cannot name a missing record.
+        """
+        # The caller may reuse one object for every record, so a copy is retained.
+        copied = record.copy() if type(record) is dict else copy(record)
         self.read[side] += 1
-        self.records[side][self.read[side]] = own
+        line = self.read[side]
+        self.records[side][line] = copied
         try:
-            return to_engine(self.read[side])
+            return push_to_engine(line)
         except Exception:
             self.read[side] -= 1
             raise
@@ -75,15 +86,17 @@ class _Kept:
     def get(self, side: int, line: int | None) -> Any:
         return None if line is None else self.records[side][line]
 
-    def make_room(self, open_lines: Callable[[], list[list[int]]]) -> None:
-        if len(self.records[0]) + len(self.records[1]) > self.most:
-            self.keep_only(open_lines())
+    def prune_if_large(self, open_lines: Callable[[], list[list[int]]]) -> None:
+        if len(self.records[0]) + len(self.records[1]) > self.prune_above:
+            self.prune(open_lines())
 
-    def keep_only(self, lines: list[list[int]]) -> None:
+    def prune(self, open_lines: list[list[int]]) -> None:
+        """Drops every record but those on each side's open lines."""
         self.records = [
-            {line: of[line] for line in some} for of, some in zip(self.records, lines, strict=True)
+            {line: records[line] for line in lines}
+            for records, lines in zip(self.records, open_lines, strict=True)
         ]
-        self.most = 2 * sum(map(len, lines)) + _SLACK
+        self.prune_above = 2 * sum(map(len, open_lines)) + _PRUNING_MARGIN
 
 
 class Join:
@@ -107,9 +120,9 @@ class Join:
     def __init__(
         self, *, left_partitions: int = 1, right_partitions: int = 1, **options: Unpack[PushedJoinOptions]
     ) -> None:
-        self._words = command_line(to_flags("Join", PushedJoinOptions.__annotations__, options))
-        self._engine = _native.Join(self._words, max(left_partitions, 0), max(right_partitions, 0))
-        self._kept = _Kept()
+        self._args = command_line(to_flags("Join", PushedJoinOptions.__annotations__, options))
+        self._engine = _native.Join(self._args, max(left_partitions, 0), max(right_partitions, 0))
+        self._retained = _RetainedRecords()
         if options.get("disorder") is None:
             raise SettingsError(
                 "`disorder` is missing: say how far out of time order a partition's records can be, such as "
@@ -117,11 +130,11 @@ class Join:
             )
 
     def push_left(self, record: object, partition: int = 0) -> list[Row]:
-        """Takes the next record of a left partition. After an `AbreastError` it has not taken it."""
+        """Takes the next record of a left partition. After an `AbreastError`, the record was not taken."""
         return self._push(0, record, partition)
 
     def push_right(self, record: object, partition: int = 0) -> list[Row]:
-        """Takes the next record of a right partition. After an `AbreastError` it has not taken it."""
+        """Takes the next record of a right partition. After an `AbreastError`, the record was not taken."""
         return self._push(1, record, partition)
 
     def advance(self, time: datetime | float) -> list[Row]:
@@ -130,26 +143,27 @@ class Join:
         A record from before that time is then late. To repeat a run, repeat these calls in their places.
         """
         if isinstance(time, datetime):
-            if time.utcoffset() is None and is_given("timezone", self._words):
+            if time.utcoffset() is None and has_flag("timezone", self._args):
                 raise SettingsError(
                     "a join that has a `timezone` advances only to a datetime that has a zone"
                 )
-            nanos = to_nanos((time if time.utcoffset() is not None else time.replace(tzinfo=UTC)) - EPOCH)
+            aware = time if time.utcoffset() is not None else time.replace(tzinfo=UTC)
+            nanos = to_nanos(aware - EPOCH)
         elif isinstance(time, Real | Decimal) and math.isfinite(time):
             nanos = int(Decimal(str(time)).scaleb(9))
         else:
             raise SettingsError(f"a join advances to a datetime or a number of seconds, and not to {time!r}")
         if abs(nanos) >= 2**63 - 1:
             raise SettingsError(f"{time} is outside the years 1678 to 2261; a number counts seconds")
-        return self._rows(self._engine.advance(nanos))
+        return self._to_rows(self._engine.advance(nanos))
 
     def end(self, side: Side, partition: int = 0) -> list[Row]:
         """Takes the end of a partition, which then no longer holds the clock."""
-        return self._rows(self._engine.end(_number(side), partition))
+        return self._to_rows(self._engine.end(_side_index(side), partition))
 
     def finish(self) -> list[Row]:
         """Ends every partition, which makes everything due."""
-        return self._rows(self._engine.finish())
+        return self._to_rows(self._engine.finish())
 
     @property
     def summary(self) -> dict[str, Any]:
@@ -157,17 +171,23 @@ class Join:
         return JoinResult(self._engine.outcome(), {}).summary
 
     def snapshot(self) -> bytes:
-        """The options, the totals and all that is open."""
-        self._kept.keep_only(self._engine.open_lines())
-        return _snapshots.pack("join", _contents(self._words, self._engine.snapshot(), self._kept))
+        """Returns the options, the totals and every open record, as bytes for `restore`."""
+        self._retained.prune(self._engine.open_lines())
+        return _snapshots.pack(
+            "join", _snapshot_contents(self._args, self._engine.snapshot(), self._retained)
+        )
 
     @classmethod
     def restore(cls, snapshot: bytes, *, memory: Size = None) -> Self:
-        """Goes on from a snapshot, or with another `memory`. It is a pickle, so restore only your own."""
-        contents, join = _snapshots.unpack("join", snapshot), cls.__new__(cls)
-        join._words = _with_memory(contents["words"], memory)
-        join._kept = _Kept(contents["records"], contents["read"])
-        join._engine = _native.Join.restore(join._words, contents["engine"])
+        """Resumes from a snapshot, with another `memory` if that is given.
+
+        A snapshot is a pickle, which can run code, so restore only your own.
+        """
+        contents = _snapshots.unpack("join", snapshot)
+        join = cls.__new__(cls)
+        join._args = _with_memory(contents["words"], memory)
+        join._retained = _RetainedRecords(contents["records"], contents["read"])
+        join._engine = _native.Join.restore(join._args, contents["engine"])
         return join
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -177,23 +197,25 @@ class Join:
         return repr(JoinResult(self._engine.outcome(), {}))
 
     def _push(self, side: int, record: object, partition: int) -> list[Row]:
-        self._kept.make_room(self._engine.open_lines)
-        found = self._kept.push(side, record, lambda line: self._engine.push(side, partition, line, record))
-        return self._rows(found) if found else []
+        self._retained.prune_if_large(self._engine.open_lines)
+        rows = self._retained.push(
+            side, record, lambda line: self._engine.push(side, partition, line, record)
+        )
+        return self._to_rows(rows) if rows else []
 
-    def _rows(self, found: "list[_native.Row]") -> list[Row]:
+    def _to_rows(self, native_rows: "list[_native.Row]") -> list[Row]:
         return [
             Row(
                 kind=kind,
-                left=self._kept.get(0, left),
-                right=self._kept.get(1, right),
+                left=self._retained.get(0, left),
+                right=self._retained.get(1, right),
                 delay=None if kind == "late" else seconds,
                 corrects=corrects,
                 fields=parse_json(remark) if remark and kind != "rejected" else None,
                 late_by=seconds if kind == "late" else None,
                 reason=remark if kind == "rejected" else None,
             )
-            for kind, left, right, seconds, corrects, remark in found
+            for kind, left, right, seconds, corrects, remark in native_rows
         ]
 
 
@@ -215,26 +237,26 @@ class Diff:
     __module__ = "abreast"
 
     def __init__(self, **options: Unpack[PushedDiffOptions]) -> None:
-        self._words = command_line(to_flags("Diff", PushedDiffOptions.__annotations__, options))
-        self._engine = _native.Diff(self._words)
-        self._kept = _Kept()
+        self._args = command_line(to_flags("Diff", PushedDiffOptions.__annotations__, options))
+        self._engine = _native.Diff(self._args)
+        self._retained = _RetainedRecords()
         self._proof: Difference | None = None
 
     def push_left(self, record: object) -> list[Difference]:
-        """Takes the left feed's next record. After an `AbreastError` it has not taken it."""
+        """Takes the left feed's next record. After an `AbreastError`, the record was not taken."""
         return self._push(0, record)
 
     def push_right(self, record: object) -> list[Difference]:
-        """Takes the right feed's next record. After an `AbreastError` it has not taken it."""
+        """Takes the right feed's next record. After an `AbreastError`, the record was not taken."""
         return self._push(1, record)
 
     def end(self, side: Side) -> list[Difference]:
         """Takes the end of a feed."""
-        return self._differences(self._engine.end(_number(side)))
+        return self._to_differences(self._engine.end(_side_index(side)))
 
     def finish(self) -> list[Difference]:
         """Ends both feeds."""
-        return self._differences(self._engine.finish())
+        return self._to_differences(self._engine.finish())
 
     @property
     def result(self) -> DiffResult:
@@ -242,20 +264,25 @@ class Diff:
         return DiffResult(self._engine.outcome(), self._proof, {})
 
     def snapshot(self) -> bytes:
-        """The options, the totals and all that waits."""
-        self._kept.keep_only(self._engine.open_lines())
-        proof = self._proof and {each.name: getattr(self._proof, each.name) for each in fields(Difference)}
-        return _snapshots.pack(
-            "diff", {**_contents(self._words, self._engine.snapshot(), self._kept), "proof": proof}
-        )
+        """Returns the options, the totals and every waiting record, as bytes for `restore`."""
+        self._retained.prune(self._engine.open_lines())
+        proof = None
+        if self._proof:
+            proof = {member.name: getattr(self._proof, member.name) for member in fields(Difference)}
+        contents = _snapshot_contents(self._args, self._engine.snapshot(), self._retained)
+        return _snapshots.pack("diff", {**contents, "proof": proof})
 
     @classmethod
     def restore(cls, snapshot: bytes, *, memory: Size = None) -> Self:
-        """Goes on from a snapshot, or with another `memory`. It is a pickle, so restore only your own."""
-        contents, diff = _snapshots.unpack("diff", snapshot), cls.__new__(cls)
-        diff._words = _with_memory(contents["words"], memory)
-        diff._kept = _Kept(contents["records"], contents["read"])
-        diff._engine = _native.Diff.restore(diff._words, contents["engine"])
+        """Resumes from a snapshot, with another `memory` if that is given.
+
+        A snapshot is a pickle, which can run code, so restore only your own.
+        """
+        contents = _snapshots.unpack("diff", snapshot)
+        diff = cls.__new__(cls)
+        diff._args = _with_memory(contents["words"], memory)
+        diff._retained = _RetainedRecords(contents["records"], contents["read"])
+        diff._engine = _native.Diff.restore(diff._args, contents["engine"])
         diff._proof = contents["proof"] and Difference(**contents["proof"])
         return diff
 
@@ -266,28 +293,30 @@ class Diff:
         return repr(self.result)
 
     def _push(self, side: int, record: object) -> list[Difference]:
-        self._kept.make_room(self._engine.open_lines)
-        found = self._kept.push(side, record, lambda line: self._engine.push(side, line, record))
-        return self._differences(found) if found else []
+        self._retained.prune_if_large(self._engine.open_lines)
+        found = self._retained.push(side, record, lambda line: self._engine.push(side, line, record))
+        return self._to_differences(found) if found else []
 
-    def _differences(self, found: list[str]) -> list[Difference]:
-        differences = [
-            difference(
-                each, *(self._kept.get(nth, each.get(side, {}).get("line")) for nth, side in enumerate(SIDES))
-            )
-            for each in map(parse_json, found)
-        ]
+    def _to_differences(self, json_texts: list[str]) -> list[Difference]:
+        differences = []
+        for found in map(parse_json, json_texts):
+            left = self._retained.get(0, found.get("left", {}).get("line"))
+            right = self._retained.get(1, found.get("right", {}).get("line"))
+            differences.append(difference_from_json(found, left, right))
         if differences and not self._proof:
             self._proof = differences[0]
-            # A misspelt field would make it a false one.
-            warn(self._engine.outcome())
+            # A misspelt field can cause a false proof, so any warning about one comes with the proof.
+            emit_warnings(self._engine.outcome())
         return differences
 
 
-def _contents(words: list[str], engine: bytes, kept: _Kept) -> dict[str, Any]:
-    return {"words": words, "engine": engine, "records": kept.records, "read": kept.read}
+def _snapshot_contents(args: list[str], engine: bytes, retained: _RetainedRecords) -> dict[str, Any]:
+    # These keys are part of the snapshot's format.
+    return {"words": args, "engine": engine, "records": retained.records, "read": retained.read}
 
 
-def _with_memory(words: list[str], memory: Size) -> list[str]:
-    others = (word for word in words if not word.startswith("--memory="))
-    return words if memory is None else [f"--memory={memory}", *others]
+def _with_memory(args: list[str], memory: Size) -> list[str]:
+    """The command line with its `--memory` replaced, unless `memory` is None."""
+    if memory is None:
+        return args
+    return [f"--memory={memory}", *(arg for arg in args if not arg.startswith("--memory="))]

@@ -1,4 +1,4 @@
-"""What the jobs give back."""
+"""The results that the jobs return."""
 
 import inspect
 import warnings
@@ -9,7 +9,7 @@ from itertools import takewhile
 from traceback import walk_stack
 from typing import TYPE_CHECKING, Any
 
-from abreast._errors import AbreastError, AbreastWarning, in_python_words
+from abreast._errors import AbreastError, AbreastWarning, flags_to_keywords
 from abreast._layout import SIDES
 from abreast._table import Table
 from abreast._values import parse_json
@@ -17,22 +17,21 @@ from abreast._values import parse_json
 if TYPE_CHECKING:
     from abreast._native import Outcome
 
-_OWN = ("abreast.", "functools")
+# `functools` is on the stack when a warning comes from a `cached_property`.
+_INTERNAL_MODULES = ("abreast.", "functools")
 
 
-def warn(outcome: "Outcome") -> None:
-    """Warns at the line that called into the package."""
-    own = takewhile(
-        lambda frame: frame[0].f_globals.get("__name__", "").startswith(_OWN),
-        walk_stack(inspect.currentframe()),
-    )
-    level = 1 + sum(1 for _ in own)
+def emit_warnings(outcome: "Outcome") -> None:
+    """Emits a job's warnings, attributed to the caller's line that called into this package."""
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in walk_stack(inspect.currentframe()))
+    internal_frames = takewhile(lambda module: module.startswith(_INTERNAL_MODULES), modules)
+    level = 1 + sum(1 for _ in internal_frames)
     for warning in outcome["warnings"]:
-        warnings.warn(in_python_words(warning), AbreastWarning, stacklevel=level)
+        warnings.warn(flags_to_keywords(warning), AbreastWarning, stacklevel=level)
 
 
-class Summarised:
-    """Shows as the command's own summary, in a terminal and in a notebook."""
+class SummaryDisplay:
+    """A result that displays as the command's summary, both in a terminal and in a notebook."""
 
     def __init__(self, outcome: "Outcome") -> None:
         self._outcome = outcome
@@ -40,24 +39,25 @@ class Summarised:
         """The totals, as the command writes them in JSON."""
 
     def __repr__(self) -> str:
-        remarks = [f"warning: {in_python_words(warning)}" for warning in self._outcome["warnings"]]
-        # The records are on the indented lines.
+        warning_lines = [f"warning: {flags_to_keywords(warning)}" for warning in self._outcome["warnings"]]
+        # Indented lines quote the user's records, in which nothing may be rewritten.
         lines = [
-            line if line[:1] == " " else in_python_words(line) for line in self._outcome["text"].split("\n")
+            line if line.startswith(" ") else flags_to_keywords(line)
+            for line in self._outcome["text"].split("\n")
         ]
-        return "\n".join([*lines, *remarks])
+        return "\n".join([*lines, *warning_lines])
 
     def _repr_html_(self) -> str:
         return f"<pre>{escape(repr(self))}</pre>"
 
 
-def _in_memory(tables: Mapping[str, Table], name: str) -> Table:
+def _table_in_memory(tables: Mapping[str, Table], name: str) -> Table:
     if name not in tables:
         raise AbreastError("the rows are not in memory: they went to `out`, or to the caller of each push")
     return tables[name]
 
 
-class JoinResult(Summarised):
+class JoinResult(SummaryDisplay):
     """A join's rows, as a table for each kind, and its `summary`. With `out`, it has only the summary."""
 
     __module__ = "abreast"
@@ -71,47 +71,47 @@ class JoinResult(Summarised):
     @property
     def matched(self) -> Table:
         """The pairs: `left_NAME`, `right_NAME`, and `delay` in seconds."""
-        return _in_memory(self._tables, "matched")
+        return _table_in_memory(self._tables, "matched")
 
     @property
     def mismatched(self) -> Table:
         """The pairs that disagree in a field of `compare`, with those `fields` as JSON."""
-        return _in_memory(self._tables, "mismatched")
+        return _table_in_memory(self._tables, "mismatched")
 
     @property
     def pending(self) -> Table:
         """The left records that had no partner at their report time."""
-        return _in_memory(self._tables, "pending")
+        return _table_in_memory(self._tables, "pending")
 
     @property
     def orphaned(self) -> Table:
         """The right records that had no partner at their report time."""
-        return _in_memory(self._tables, "orphaned")
+        return _table_in_memory(self._tables, "orphaned")
 
     @property
     def corrected(self) -> Table:
         """The pairs that withdraw an earlier row, whose kind is in `corrects`."""
-        return _in_memory(self._tables, "corrected")
+        return _table_in_memory(self._tables, "corrected")
 
     @property
     def superseded(self) -> Table:
         """Under `latest`, the right records that a newer one replaced."""
-        return _in_memory(self._tables, "superseded")
+        return _table_in_memory(self._tables, "superseded")
 
     @property
     def duplicate(self) -> Table:
         """The records of either `side` that repeated an `id`."""
-        return _in_memory(self._tables, "duplicate")
+        return _table_in_memory(self._tables, "duplicate")
 
     @property
     def late(self) -> Table:
         """The records of either `side` that came too late, with `late_by` in seconds."""
-        return _in_memory(self._tables, "late")
+        return _table_in_memory(self._tables, "late")
 
     @property
     def rejected(self) -> Table:
         """The records that could not take part, each with its `reason` and its `text`."""
-        return _in_memory(self._tables, "rejected")
+        return _table_in_memory(self._tables, "rejected")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -134,15 +134,15 @@ class Difference:
     """Each `field` that differs, with its `left` and `right` values as JSON has them."""
 
 
-def difference(found: Mapping[str, Any], left: object, right: object) -> Difference:
-    """A difference from its JSON, with the caller's own records."""
+def difference_from_json(found: Mapping[str, Any], left: object, right: object) -> Difference:
+    """Builds a `Difference` from the engine's JSON for it, and from the caller's own records."""
     lines = {f"{side}_line": found.get(side, {}).get("line") for side in SIDES}
     return Difference(
         reason=found["kind"], key=found["key"], left=left, right=right, fields=found["fields"], **lines
     )
 
 
-class DiffResult(Summarised):
+class DiffResult(SummaryDisplay):
     """A diff's verdict, with its `summary`. It is true only if the feeds are equivalent."""
 
     __module__ = "abreast"
@@ -163,13 +163,13 @@ class DiffResult(Summarised):
     @property
     def differences(self) -> Table:
         """The proof, or with `all` every difference: both records, `kind`, `key`, `fields` and positions."""
-        return _in_memory(self._tables, "differences")
+        return _table_in_memory(self._tables, "differences")
 
     def __bool__(self) -> bool:
         return self.equivalent is True
 
 
-class Profile(Summarised):
+class Profile(SummaryDisplay):
     """What was measured, or without `key` and `time` the fields that look right. `summary` has all of it."""
 
     __module__ = "abreast"
@@ -178,35 +178,42 @@ class Profile(Summarised):
         super().__init__(outcome)
         self.recommended: dict[str, Any] | None = None
         """All the keyword arguments for `join`, unless nothing was measured or no pairs were found."""
-        # The text ends with a command for a shell.
-        if found := self.summary.get("recommended"):
-            own = {
-                name: value for name, value in options.items() if name not in ("horizon", "target", "report")
-            }
-            self.recommended = own | {name: value for name, value in found.items() if name != "command"}
-            outcome["text"] = outcome["text"].replace(found["command"], _call("join", self.recommended))
-        elif command := (suggested := self.summary.get("suggested", {})).get("command"):
+        # The text ends with a shell command to run next, which is replaced by the same call in Python.
+        if recommended := self.summary.get("recommended"):
+            profile_only = ("horizon", "target", "report")
+            given = {name: value for name, value in options.items() if name not in profile_only}
+            measured = {name: value for name, value in recommended.items() if name != "command"}
+            self.recommended = given | measured
+            call = _format_call("join", self.recommended)
+            outcome["text"] = outcome["text"].replace(recommended["command"], call)
+            return
+        suggested = self.summary.get("suggested", {})
+        if command := suggested.get("command"):
             keys = {side: suggested["key"][0][side] for side in SIDES} if suggested["key"] else {}
             times = {side: names[0] for side, names in suggested["time"].items() if names}
-            call = _call(
-                "profile",
-                {**_for_sides("key", keys, options), **_for_sides("time", times, options), **options},
-            )
+            key_options = _suggested_options("key", keys, options)
+            time_options = _suggested_options("time", times, options)
+            call = _format_call("profile", {**key_options, **time_options, **options})
             outcome["text"] = outcome["text"].replace(command, call)
 
 
-def _for_sides(name: str, fields: Mapping[str, str], given: Mapping[str, Any]) -> dict[str, str]:
-    wanted = {
+def _suggested_options(
+    name: str, field_by_side: Mapping[str, str], given: Mapping[str, Any]
+) -> dict[str, str]:
+    """The keyword arguments that set `name` for each side where the user has not.
+
+    For example, `{"key": "id"}` if both sides get the same field, and `{"right_key": "id"}` if only one does.
+    """
+    missing = {
         side: field
-        for side, field in fields.items()
+        for side, field in field_by_side.items()
         if not given.get(name) and not given.get(f"{side}_{name}")
     }
-    if len(wanted) == len(SIDES) and wanted["left"] == wanted["right"]:
-        return {name: wanted["left"]}
-    return {f"{side}_{name}": field for side, field in wanted.items()}
+    if len(missing) == len(SIDES) and missing["left"] == missing["right"]:
+        return {name: missing["left"]}
+    return {f"{side}_{name}": field for side, field in missing.items()}
 
 
-def _call(function: str, options: Mapping[str, Any]) -> str:
-    return (
-        f"abreast.{function}(left, right{''.join(f', {name}={value!r}' for name, value in options.items())})"
-    )
+def _format_call(function: str, options: Mapping[str, Any]) -> str:
+    keywords = "".join(f", {name}={value!r}" for name, value in options.items())
+    return f"abreast.{function}(left, right{keywords})"

@@ -1,4 +1,4 @@
-"""The bytes of a snapshot: a mark, the format's version, a checksum, and a pickle of the rest."""
+"""The format of a snapshot: magic bytes, the format's version, a CRC-32 of the body, and a pickled body."""
 
 import pickle
 import struct
@@ -7,9 +7,9 @@ from typing import Any
 
 from abreast._errors import StateError
 
-_MARK = b"abreast snapshot"
+_MAGIC = b"abreast snapshot"
 _VERSION = 1
-_HEAD = struct.Struct("<16sII")
+_HEADER = struct.Struct("<16sII")
 
 
 def pack(command: str, contents: dict[str, Any]) -> bytes:
@@ -17,13 +17,14 @@ def pack(command: str, contents: dict[str, Any]) -> bytes:
         body = pickle.dumps({"command": command, **contents}, protocol=5)
     except (pickle.PicklingError, TypeError, AttributeError) as error:
         raise StateError(f"an open record cannot be pickled: {error}") from error
-    return _HEAD.pack(_MARK, _VERSION, zlib.crc32(body)) + body
+    return _HEADER.pack(_MAGIC, _VERSION, zlib.crc32(body)) + body
 
 
 def unpack(command: str, snapshot: bytes) -> dict[str, Any]:
-    if len(snapshot) < _HEAD.size or snapshot[: len(_MARK)] != _MARK:
+    if len(snapshot) < _HEADER.size or snapshot[: len(_MAGIC)] != _MAGIC:
         raise StateError("these bytes are not a snapshot of abreast's")
-    (_, version, checksum), body = _HEAD.unpack_from(snapshot), snapshot[_HEAD.size :]
+    _, version, checksum = _HEADER.unpack_from(snapshot)
+    body = snapshot[_HEADER.size :]
     if version != _VERSION:
         raise StateError(f"the snapshot has format {version}, and this release reads format {_VERSION}")
     if zlib.crc32(body) != checksum:

@@ -1,4 +1,4 @@
-"""Python's values to and from the forms that the engine and Arrow have. The native module calls these."""
+"""Converts Python's values for the engine, and Arrow's for Python. The native module calls into here."""
 
 import dataclasses
 import json
@@ -19,16 +19,16 @@ from abreast._errors import InputError
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 MICROSECOND = timedelta(microseconds=1)
 
-_AS_TEXT = (UUID, PurePath, IPv4Address, IPv6Address, IPv4Network, IPv6Network)
+_WRITTEN_AS_TEXT = (UUID, PurePath, IPv4Address, IPv6Address, IPv4Network, IPv6Network)
 
 
 def as_record(record: object) -> dict[str, Any]:
-    """A dict of a record's fields that is ours alone. Those of a plain sequence are named 1, 2 and so on."""
+    """Copies a record's fields into a new dict. The fields of a list or a tuple are named 1, 2 and so on."""
     if type(record) is dict and all(type(name) is str for name in record):
         return record.copy()
     if isinstance(record, Mapping):
         return {str(name): value for name, value in record.items()}
-    # Named tuples, and the rows of Spark and of pandas.
+    # These are the methods of named tuples, of Spark's rows and of pandas' rows.
     for method in ("_asdict", "asDict", "to_dict"):
         if callable(as_dict := getattr(record, method, None)):
             return as_record(dict(as_dict()))
@@ -37,25 +37,31 @@ def as_record(record: object) -> dict[str, Any]:
     if isinstance(record, list | tuple):
         return {str(position): value for position, value in enumerate(record, 1)}
     hint = "; for several files, name a directory or a glob" if isinstance(record, str | PurePath) else ""
-    of = type(record).__name__
-    raise InputError(f"a record must be a dict, a tuple or a dataclass, and one is of type {of}{hint}")
+    type_name = type(record).__name__
+    raise InputError(f"a record must be a dict, a tuple or a dataclass, and one is of type {type_name}{hint}")
 
 
 def is_missing(value: Any) -> bool:
-    """Whether it is None, or what pandas writes for that."""
+    """Whether a value is None, or one of pandas' markers for a missing value: NaN, NaT or NA."""
     is_nan = isinstance(value, float) and value != value
     return value is None or is_nan or type(value).__name__ in ("NaTType", "NAType")
 
 
-def spell(value: Any) -> tuple[Literal["json", "time", "plain", "unknown"], object]:
-    """A value as JSON's text, or as a plainer value. Times are spelled as Arrow's are."""
+def simplify(value: Any) -> tuple[Literal["json", "time", "plain", "unknown"], object]:
+    """Reduces a value that the native module cannot write as JSON. The first result says what the second is:
+
+    - `json`: JSON text, to be written as it is;
+    - `time`: the text of a date or a timestamp, in the format that Arrow's times get;
+    - `plain`: a value of a simpler type;
+    - `unknown`: the `str` of a value whose type abreast does not know.
+    """
     if type(value) is datetime:
-        return "time", _spell_datetime(value)
+        return "time", _format_datetime(value)
     if is_missing(value):
         return "plain", None
     match value:
         case datetime():
-            return "time", _spell_datetime(value)
+            return "time", _format_datetime(value)
         case date():
             return "time", value.isoformat()
         case Decimal() if value.is_finite():
@@ -67,16 +73,16 @@ def spell(value: Any) -> tuple[Literal["json", "time", "plain", "unknown"], obje
         case str():
             return "json", json.dumps(value)
         case timedelta():
-            return "plain", _spell_duration(to_nanos(value))
+            return "plain", _format_duration(to_nanos(value))
         case time():
-            return "plain", _with_fraction(value)
+            return "plain", _isoformat(value)
         case bytes() | bytearray() | memoryview():
             return "plain", value.hex()
         case _ if type(value).__module__ == "numpy":
-            return _spell_numpy(value)
+            return _simplify_numpy(value)
         case Integral():
             return "json", format(Decimal(int(value)), "f")
-        case _ if isinstance(value, _AS_TEXT):
+        case _ if isinstance(value, _WRITTEN_AS_TEXT):
             return "plain", str(value)
         case set() | frozenset():
             return "plain", sorted(value, key=repr)
@@ -88,15 +94,15 @@ def spell(value: Any) -> tuple[Literal["json", "time", "plain", "unknown"], obje
             return "unknown", str(value)
 
 
-def _spell_numpy(value: Any) -> tuple[Literal["time", "plain"], object]:
+def _simplify_numpy(value: Any) -> tuple[Literal["time", "plain"], object]:
     if value.ndim > 0:
         return "plain", list(value)
     if value.dtype.kind == "M":
         return ("plain", None) if str(value) == "NaT" else ("time", str(value))
     if value.dtype.kind == "m":
         nanos = value.astype("timedelta64[ns]").item()
-        return "plain", None if nanos is None else _spell_duration(nanos)
-    # The shortest text of a narrow float is not that of the wide one that it converts to.
+        return "plain", None if nanos is None else _format_duration(nanos)
+    # A float32 goes by its text. Converted directly, 0.1 would become 0.10000000149011612.
     return "plain", float(str(value)) if value.dtype.kind == "f" else value.item()
 
 
@@ -104,75 +110,90 @@ def to_nanos(duration: timedelta) -> int:
     return duration // MICROSECOND * 1000 + int(getattr(duration, "nanoseconds", 0))
 
 
-def _spell_duration(nanos: int) -> str:
-    return f"{'-' * (nanos < 0)}PT{Decimal(abs(nanos)).scaleb(-9).normalize():f}S" if nanos else "P0D"
+def _format_duration(nanos: int) -> str:
+    """An ISO 8601 duration in seconds, such as `PT1.5S`."""
+    if not nanos:
+        return "P0D"
+    sign = "-" if nanos < 0 else ""
+    return f"{sign}PT{Decimal(abs(nanos)).scaleb(-9).normalize():f}S"
 
 
-def _spell_datetime(value: datetime) -> str:
+def _format_datetime(value: datetime) -> str:
     if value.tzinfo is not UTC and value.utcoffset() is not None:
         try:
             value = value.astimezone(UTC)
         except OverflowError:
-            return _with_fraction(value)
-    return _with_fraction(value).replace("+00:00", "Z")
+            return _isoformat(value)
+    return _isoformat(value).replace("+00:00", "Z")
 
 
-def _with_fraction(value: datetime | time) -> str:
-    is_coarse = value.microsecond and not value.microsecond % 1000 and not getattr(value, "nanosecond", 0)
-    return value.isoformat(timespec="milliseconds" if is_coarse else "auto")
+def _isoformat(value: datetime | time) -> str:
+    """Like `isoformat`, but a whole number of milliseconds gets three digits rather than six."""
+    is_whole_millis = (
+        value.microsecond and not value.microsecond % 1000 and not getattr(value, "nanosecond", 0)
+    )
+    return value.isoformat(timespec="milliseconds" if is_whole_millis else "auto")
 
 
-def _number(text: str) -> float | Decimal:
+def _parse_float(text: str) -> float | Decimal:
     return float(text) if Decimal(repr(float(text))) == Decimal(text) else Decimal(text)
 
 
-def _integer(text: str) -> int:
+def _parse_int(text: str) -> int:
     # `int` refuses a text of thousands of digits.
     return int(text) if len(text) < 600 else int(Decimal(text))
 
 
-parse_json: Callable[[str], Any] = json.JSONDecoder(parse_float=_number, parse_int=_integer).decode
-"""A number that no float spells stays exact, as a Decimal."""
+parse_json: Callable[[str], Any] = json.JSONDecoder(parse_float=_parse_float, parse_int=_parse_int).decode
+"""Parses JSON. A number that a float would round, such as 0.12345678901234567890, becomes a `Decimal`."""
 
 
-def _zone(name: str) -> tzinfo:
+def _parse_zone(name: str) -> tzinfo:
     if offset := re.fullmatch(r"([+-])(\d\d):?(\d\d)?", name):
-        return timezone(timedelta(hours=int(offset[2]), minutes=int(offset[3] or 0)) * int(offset[1] + "1"))
+        sign = -1 if offset[1] == "-" else 1
+        return timezone(timedelta(hours=int(offset[2]), minutes=int(offset[3] or 0)) * sign)
     try:
         return UTC if name in ("UTC", "Etc/UTC") else ZoneInfo(name)
     except (ZoneInfoNotFoundError, ValueError):
         return UTC
 
 
-def converter(kind: str, per_second: int | None, zone: str | None) -> Callable[[Any], object]:
-    """What turns Arrow's plain values into Python's, which end at microseconds and at the year 9999."""
+def arrow_converter(kind: str, per_second: int | None, zone: str | None) -> Callable[[Any], object]:
+    """Returns a function that turns one raw Arrow value of this kind into a Python value.
 
-    def span(count: int) -> timedelta:
+    The raw value of a time is a count of units, of which there are `per_second` in a second. Python's times
+    have only microseconds, so finer digits are dropped. A time outside Python's years 1 to 9999 becomes the
+    text `infinity` or `-infinity`.
+    """
+    naive_epoch = EPOCH.replace(tzinfo=None)
+    local_zone = _parse_zone(zone) if zone else None
+
+    def duration(count: int) -> timedelta:
         return MICROSECOND * (count * 1_000_000 // (per_second or 1))
 
     def timestamp(count: int) -> datetime:
-        if not local:
-            return naive + span(count)
-        instant = EPOCH + span(count)
-        # In the zone, the last instant of 9999 may be in a year that Python does not have.
-        return instant.astimezone(local) if 1 < instant.year < 9999 else instant
+        if local_zone is None:
+            return naive_epoch + duration(count)
+        instant = EPOCH + duration(count)
+        # The years 1 and 9999 stay in UTC, because local time there may fall in a year that Python lacks.
+        return instant.astimezone(local_zone) if 1 < instant.year < 9999 else instant
 
-    def convert(plain: Any) -> object:
-        try:
-            return converters[kind](plain)
-        except OverflowError:
-            return "infinity" if plain > 0 else "-infinity"
-
-    naive, local = EPOCH.replace(tzinfo=None), zone and _zone(zone)
     converters: dict[str, Callable[[Any], object]] = {
         "timestamp": timestamp,
-        "duration": span,
-        "time": lambda count: (naive + span(count)).time(),
-        "date": lambda count: (naive + span(count)).date(),
-        "days": lambda days: naive.date() + timedelta(days=days),
+        "duration": duration,
+        "time": lambda count: (naive_epoch + duration(count)).time(),
+        "date": lambda count: (naive_epoch + duration(count)).date(),
+        "days": lambda days: naive_epoch.date() + timedelta(days=days),
         "uuid": lambda raw: UUID(bytes=raw),
         "map": lambda entries: [tuple(entry.values()) for entry in entries],
         "decimal": Decimal,
         "json": parse_json,
     }
+
+    def convert(raw: Any) -> object:
+        try:
+            return converters[kind](raw)
+        except OverflowError:
+            return "infinity" if raw > 0 else "-infinity"
+
     return convert

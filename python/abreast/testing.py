@@ -29,18 +29,23 @@ def assert_equivalent(left: Input, right: Input, **options: Unpack[DiffOptions])
         and not is_one_iterator
         and all([_begins_with_pair(feeds, 0), _begins_with_pair(feeds, 1)])
     ):
-        (left_pairs, left), (right_pairs, right) = map(tee, feeds)
+        # The second copy of each feed is for the report.
+        left_pairs, left = tee(feeds[0])
+        right_pairs, right = tee(feeds[1])
         if not are_equivalent(left_pairs, right_pairs):
             raise AssertionError(_report_on_pairs(left, right))
     elif not (result := diff(feeds[0], feeds[1], **options)):
         raise AssertionError(repr(result))
 
 
-def _begins_with_pair(feeds: list[Any], nth: int) -> bool:
-    """An empty one may be anything. An iterator is replaced by one that still has its first item."""
-    feed = feeds[nth]
+def _begins_with_pair(feeds: list[Any], index: int) -> bool:
+    """Whether `feeds[index]` is a list, a tuple or an iterator that is empty or begins with a pair.
+
+    Looking at an iterator consumes an item, so it is replaced in `feeds` by a copy that still has that item.
+    """
+    feed = feeds[index]
     if isinstance(feed, Iterator) and not hasattr(feed, "__arrow_c_stream__"):
-        feeds[nth], feed = tee(feed)
+        feeds[index], feed = tee(feed)
     elif not isinstance(feed, list | tuple):
         return False
     first = next(iter(feed), (None, None))
@@ -49,10 +54,10 @@ def _begins_with_pair(feeds: list[Any], nth: int) -> bool:
 
 def _report_on_pairs(left: Any, right: Any) -> str:
     with suppress(InputError):
-        if not (result := diff(_named(left), _named(right), key="key", exact=True)):
+        if not (result := diff(_as_records(left), _as_records(right), key="key", exact=True)):
             return repr(result)
     return "The feeds differ by Python's equality, in keys or values that their text does not tell apart."
 
 
-def _named(pairs: Any) -> Iterator[dict[str, object]]:
+def _as_records(pairs: Any) -> Iterator[dict[str, object]]:
     return ({"key": key, "value": value} for key, value in pairs)

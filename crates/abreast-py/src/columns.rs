@@ -1,4 +1,4 @@
-//! Arrow's data in memory: what a side is kept as, and what a result is made of.
+//! Arrow tables in memory. They hold a side's records while a job runs, and the rows of its result.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -13,9 +13,9 @@ use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyList};
 
 use crate::gather::{CHUNK_ROWS, Picks, gather};
-use crate::{errors, values};
+use crate::{errors, python_values};
 
-/// Some columns of equal length.
+/// An Arrow table: a schema, and record batches that have that schema. Cloning it copies no data.
 #[pyclass(frozen, from_py_object, module = "abreast._native")]
 #[derive(Clone, Debug)]
 pub struct Columns {
@@ -23,7 +23,8 @@ pub struct Columns {
     pub batches: Arc<[RecordBatch]>,
 }
 
-/// `place` says whose data it is, for a message.
+/// Opens an object's Arrow stream, and refuses columns that share a name. `place` names the data in error
+/// messages, as in `left side, <DataFrame>`.
 pub fn open_stream(data: &Bound<'_, PyAny>, place: &str) -> PyResult<RecordBatchStreamReader> {
     let stream = RecordBatchStreamReader::from_pyarrow_bound(data).map_err(|error| {
         let message = error.value(data.py()).to_string();
@@ -33,7 +34,8 @@ pub fn open_stream(data: &Bound<'_, PyAny>, place: &str) -> PyResult<RecordBatch
             error
         }
     })?;
-    let (schema, mut names) = (stream.schema(), HashSet::new());
+    let schema = stream.schema();
+    let mut names = HashSet::new();
     match schema.fields().iter().find(|field| !names.insert(field.name())) {
         Some(field) => Err(errors::input(format!("{place}: several columns are named '{}'", field.name()))),
         None => Ok(stream),
@@ -46,7 +48,8 @@ pub fn next_batch(
     place: &str,
 ) -> PyResult<Option<RecordBatch>> {
     py.detach(|| stream.next()).transpose().map_err(|cause| match cause.to_string() {
-        // A stream that runs Python hears Ctrl-C first, and passes on only the traceback.
+        // If the stream's producer runs Python code, Ctrl-C is raised in there, and reaches us only as the
+        // text of a traceback.
         message if message.lines().any(|line| line == "KeyboardInterrupt") => {
             PyKeyboardInterrupt::new_err(())
         }
@@ -54,30 +57,36 @@ pub fn next_batch(
     })
 }
 
-/// It may have no columns, and still has its rows.
-pub fn batch_of(schema: &SchemaRef, arrays: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch, ArrowError> {
+/// Makes a batch with an explicit number of rows, because a batch that has no columns may still have rows.
+pub fn new_batch(schema: &SchemaRef, arrays: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch, ArrowError> {
     let options = RecordBatchOptions::new().with_row_count(Some(rows));
     RecordBatch::try_new_with_options(Arc::clone(schema), arrays, &options)
 }
 
-/// A type, as `abreast._types` describes it.
+/// An Arrow type, in the form in which `abreast._arrow_types` describes it.
 #[derive(FromPyObject)]
-enum Type {
+enum TypeDescription {
+    /// Arrow's name for the type, such as `Int64`.
     Named(String),
-    Struct(Vec<(String, Type)>),
-    List(Vec<Type>),
+    Struct(Vec<(String, TypeDescription)>),
+    /// The one element is the type of the list's items.
+    List(Vec<TypeDescription>),
 }
 
-fn fields(members: Vec<(String, Type)>) -> Result<Vec<Field>, ArrowError> {
-    members.into_iter().map(|(name, of)| Ok(Field::new(name, data_type(of)?, true))).collect()
+fn arrow_fields(members: Vec<(String, TypeDescription)>) -> Result<Vec<Field>, ArrowError> {
+    members
+        .into_iter()
+        .map(|(name, description)| Ok(Field::new(name, arrow_type(description)?, true)))
+        .collect()
 }
 
-fn data_type(described: Type) -> Result<DataType, ArrowError> {
-    match described {
-        Type::Named(name) => name.parse(),
-        Type::Struct(members) => Ok(DataType::Struct(fields(members)?.into())),
-        Type::List(mut item) => {
-            Ok(DataType::new_list(item.pop().map_or(Ok(DataType::Null), data_type)?, true))
+fn arrow_type(description: TypeDescription) -> Result<DataType, ArrowError> {
+    match description {
+        TypeDescription::Named(name) => name.parse(),
+        TypeDescription::Struct(members) => Ok(DataType::Struct(arrow_fields(members)?.into())),
+        TypeDescription::List(mut item) => {
+            let item_type = item.pop().map_or(Ok(DataType::Null), arrow_type)?;
+            Ok(DataType::new_list(item_type, true))
         }
     }
 }
@@ -87,45 +96,50 @@ impl Columns {
         Columns { schema, batches: batches.into() }
     }
 
-    pub fn decode(schema: SchemaRef, text: &[u8]) -> Result<Self, ArrowError> {
+    pub fn from_json_lines(schema: SchemaRef, text: &[u8]) -> Result<Self, ArrowError> {
         let batches = ReaderBuilder::new(Arc::clone(&schema)).with_batch_size(8_192).build(text)?;
         Ok(Columns::new(schema, batches.collect::<Result<_, _>>()?))
     }
 
-    /// The columns of several that were cut into batches at the same rows.
+    /// Puts the columns of several tables side by side, under new names. The tables must all be cut into
+    /// batches at the same rows.
     pub fn side_by_side(parts: &[Columns], names: Vec<String>) -> Result<Self, ArrowError> {
-        let fields = parts.iter().flat_map(|part| part.schema.fields().iter()).zip(names);
-        let schema = Arc::new(Schema::new(Vec::from_iter(
-            fields.map(|(field, name)| (**field).clone().with_name(name)),
-        )));
-        let batch = |(nth, first): (usize, &RecordBatch)| {
-            let arrays = parts.iter().flat_map(|part| part.batches[nth].columns()).cloned();
-            batch_of(&schema, arrays.collect(), first.num_rows())
+        let fields = parts.iter().flat_map(|part| part.schema.fields().iter());
+        let renamed = fields.zip(names).map(|(field, name)| (**field).clone().with_name(name));
+        let schema = Arc::new(Schema::new(Vec::from_iter(renamed)));
+        let joined_batch = |(index, of_first_part): (usize, &RecordBatch)| {
+            let arrays = parts.iter().flat_map(|part| part.batches[index].columns()).cloned();
+            new_batch(&schema, arrays.collect(), of_first_part.num_rows())
         };
-        let batches = parts[0].batches.iter().enumerate().map(batch).collect::<Result<_, _>>()?;
+        let batches = parts[0].batches.iter().enumerate().map(joined_batch).collect::<Result<_, _>>()?;
         Ok(Columns::new(schema, batches))
     }
 
-    /// Cut at the rows at which picked columns are.
-    pub fn in_chunks(whole: &RecordBatch) -> Self {
+    /// Cuts a batch every [`CHUNK_ROWS`] rows, as [`gather`] does, so that the two can go side by side.
+    pub fn from_batch_in_chunks(whole: &RecordBatch) -> Self {
         let chunk = |start| whole.slice(start, CHUNK_ROWS.min(whole.num_rows() - start));
         Columns::new(whole.schema(), (0..whole.num_rows()).step_by(CHUNK_ROWS).map(chunk).collect())
     }
 
-    /// The row with this number, from 0.
-    pub fn row(&self, mut number: usize) -> Option<RecordBatch> {
-        let has_it =
-            |batch: &&RecordBatch| number.checked_sub(batch.num_rows()).map(|rest| number = rest).is_none();
-        let batch = self.batches.iter().find(has_it)?;
-        Some(batch.slice(number, 1))
+    /// The row at this index, as a batch of one row.
+    pub fn row(&self, mut index: usize) -> Option<RecordBatch> {
+        for batch in self.batches.iter() {
+            if index < batch.num_rows() {
+                return Some(batch.slice(index, 1));
+            }
+            index -= batch.num_rows();
+        }
+        None
     }
 }
 
 #[pymethods]
 impl Columns {
+    /// Reads the whole of an object's Arrow stream. `place` names the data in error messages.
     #[staticmethod]
     pub fn read(data: &Bound<'_, PyAny>, place: &str) -> PyResult<Self> {
-        let (mut stream, mut batches) = (open_stream(data, place)?, Vec::new());
+        let mut stream = open_stream(data, place)?;
+        let mut batches = Vec::new();
         while let Some(batch) = next_batch(data.py(), &mut stream, place)? {
             data.py().check_signals()?;
             batches.push(batch);
@@ -133,11 +147,14 @@ impl Columns {
         Ok(Columns::new(stream.schema(), batches))
     }
 
+    /// Decodes JSON Lines into columns with these names and types.
     #[staticmethod]
-    fn from_json(py: Python<'_>, text: &[u8], types: Vec<(String, Type)>) -> PyResult<Self> {
-        py.detach(|| Columns::decode(Arc::new(Schema::new(fields(types)?)), text)).map_err(errors::input)
+    fn from_json(py: Python<'_>, text: &[u8], types: Vec<(String, TypeDescription)>) -> PyResult<Self> {
+        let decode = || Columns::from_json_lines(Arc::new(Schema::new(arrow_fields(types)?)), text);
+        py.detach(decode).map_err(errors::input)
     }
 
+    /// Puts the columns of several tables side by side, under new names.
     #[staticmethod]
     fn beside(parts: Vec<Columns>, names: Vec<String>) -> PyResult<Self> {
         Columns::side_by_side(&parts, names).map_err(errors::input)
@@ -152,26 +169,30 @@ impl Columns {
         self.batches.iter().map(RecordBatch::num_rows).sum()
     }
 
+    /// The picked rows, in the order of `picks`. Where nothing is picked, every column is null.
     pub fn take(&self, py: Python<'_>, picks: &Picks) -> PyResult<Self> {
         gather(py, self, picks)
     }
 
-    /// A list for each column, with the values of up to so many rows.
+    /// For each column, a list of the Python values in the first `rows` rows.
     fn to_lists<'py>(&self, py: Python<'py>, rows: usize) -> PyResult<Vec<Bound<'py, PyList>>> {
-        let list = |(column, field): (usize, &Arc<Field>)| {
-            let (list, mut wanted) = (PyList::empty(py), rows);
+        let column_to_list = |(column, field): (usize, &Arc<Field>)| {
+            let list = PyList::empty(py);
+            let mut rows_left = rows;
             for batch in self.batches.iter() {
-                let array = batch.column(column).slice(0, wanted.min(batch.num_rows()));
-                wanted -= array.len();
-                values::to_python(py, field, &array)?.into_iter().try_for_each(|value| list.append(value))?;
+                let array = batch.column(column).slice(0, rows_left.min(batch.num_rows()));
+                rows_left -= array.len();
+                for value in python_values::to_python(py, field, &array)? {
+                    list.append(value)?;
+                }
                 py.check_signals()?;
             }
             Ok(list)
         };
-        self.schema.fields().iter().enumerate().map(list).collect()
+        self.schema.fields().iter().enumerate().map(column_to_list).collect()
     }
 
-    /// A schema that is asked for is a wish, which the consumer meets by casting.
+    /// Arrow's stream interface. It allows `requested_schema` to be ignored; the consumer then casts.
     #[pyo3(signature = (requested_schema=None))]
     fn __arrow_c_stream__<'py>(
         &self,

@@ -1,21 +1,23 @@
-//! Trouble, as the package's exceptions.
+//! Turns errors into the package's exceptions, which `abreast._errors` defines.
 
 use std::fmt::Display;
 
 use abreast::{Error, ErrorKind, escaped};
 use pyo3::prelude::*;
 
-fn exception(class: &str, message: impl Display) -> PyErr {
+fn exception(class_name: &str, message: impl Display) -> PyErr {
     let message = escaped(&message.to_string());
     Python::attach(|py| {
-        let made =
-            py.import("abreast._errors").and_then(|errors| errors.call_method1("named", (class, message)));
-        made.map_or_else(|failure| failure, PyErr::from_value)
+        let module = py.import("abreast._errors");
+        match module.and_then(|module| module.call_method1("new_exception", (class_name, message))) {
+            Ok(exception) => PyErr::from_value(exception),
+            Err(failure) => failure,
+        }
     })
 }
 
-pub fn of_engine(error: Error) -> PyErr {
-    let class = match error.kind() {
+pub fn from_engine(error: Error) -> PyErr {
+    let class_name = match error.kind() {
         ErrorKind::Settings => "SettingsError",
         ErrorKind::Input => "InputError",
         ErrorKind::Output | ErrorKind::OutputClosed => "OutputError",
@@ -23,7 +25,7 @@ pub fn of_engine(error: Error) -> PyErr {
         ErrorKind::State => "StateError",
         _ => "AbreastError",
     };
-    exception(class, error)
+    exception(class_name, error)
 }
 
 pub fn settings(message: impl Display) -> PyErr {

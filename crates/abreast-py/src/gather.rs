@@ -1,4 +1,4 @@
-//! Picks rows out of columns.
+//! Builds a result's columns by copying chosen rows out of a side's Arrow columns.
 
 use std::num::NonZero;
 use std::panic::resume_unwind;
@@ -11,13 +11,14 @@ use arrow_select::interleave::interleave;
 use arrow_select::take::take;
 use pyo3::prelude::*;
 
-use crate::columns::{Columns, batch_of};
+use crate::columns::{Columns, new_batch};
 use crate::errors;
 
-/// How many rows a batch of a result has.
+/// How many rows each batch of a result has, apart from the last.
 pub const CHUNK_ROWS: usize = 1 << 16;
 
-/// For each row of a result, the number of its record among those of one side, from 0; or none.
+/// For each row of a result, the index of its record among one side's records. The index is null if the row
+/// has no record from that side.
 #[pyclass(frozen, module = "abreast._native")]
 pub struct Picks(pub UInt64Array);
 
@@ -27,122 +28,147 @@ impl Picks {
         self.0.len()
     }
 
-    /// Those of up to so many rows.
+    /// The indices for the first `rows` rows.
     fn to_list(&self, rows: usize) -> Vec<Option<u64>> {
         self.0.iter().take(rows).collect()
     }
 
-    /// The same among only the records that it picks.
+    /// The same picks as indices into a list of only the picked records: `[7, None, 3]` becomes `[0, None,
+    /// 1]`.
     fn renumbered(&self) -> Picks {
         let mut numbers = 0..;
         Picks(self.0.iter().map(|pick| pick.and_then(|_| numbers.next())).collect())
     }
 }
 
+/// Why [`try_gather`] stopped.
+enum GatherError {
+    Arrow(ArrowError),
+    /// A signal's handler raised, as it does for Ctrl-C.
+    Interrupted(PyErr),
+}
+
+/// Copies the picked rows of `source`, in batches of [`CHUNK_ROWS`] rows.
 pub fn gather(py: Python<'_>, source: &Columns, picks: &Picks) -> PyResult<Columns> {
-    let gathered = match gather_as_typed(py, source, picks)? {
-        Err(ArrowError::DictionaryKeyOverflowError) => {
-            gather_as_typed(py, &with_wide_keys(source).map_err(errors::input)?, picks)?
+    let gathered = match try_gather(py, source, picks) {
+        Err(GatherError::Arrow(ArrowError::DictionaryKeyOverflowError)) => {
+            try_gather(py, &with_wide_dictionary_keys(source).map_err(errors::input)?, picks)
         }
         gathered => gathered,
     };
-    gathered.map_err(|cause| errors::input(format!("cannot gather the rows: {cause}")))
+    gathered.map_err(|error| match error {
+        GatherError::Arrow(cause) => errors::input(format!("cannot gather the rows: {cause}")),
+        GatherError::Interrupted(interrupt) => interrupt,
+    })
 }
 
-/// Batches that each have a dictionary of their own may have more values between them than a key can count.
-fn with_wide_keys(source: &Columns) -> Result<Columns, ArrowError> {
+/// Gives every dictionary column 32-bit keys. Each batch may have a dictionary of its own, and together those
+/// may have more values than a narrower key can index.
+fn with_wide_dictionary_keys(source: &Columns) -> Result<Columns, ArrowError> {
     let widen_field = |field: &FieldRef| match field.data_type() {
         DataType::Dictionary(_, values) => {
             (**field).clone().with_data_type(DataType::Dictionary(Box::new(DataType::Int32), values.clone()))
         }
         _ => (**field).clone(),
     };
-    let widen = |array: &ArrayRef| -> Result<ArrayRef, ArrowError> {
+    let widen_array = |array: &ArrayRef| -> Result<ArrayRef, ArrowError> {
         let Some(narrow) = array.as_any_dictionary_opt() else { return Ok(Arc::clone(array)) };
         let numbers = Int32Array::from_iter_values(0..narrow.values().len() as i32);
         let keys = take(&numbers, narrow.keys(), None)?.as_primitive().clone();
         Ok(Arc::new(Int32DictionaryArray::try_new(keys, Arc::clone(narrow.values()))?))
     };
     let schema = Arc::new(Schema::new(Vec::from_iter(source.schema.fields().iter().map(widen_field))));
-    let batch = |batch: &RecordBatch| {
-        batch_of(&schema, batch.columns().iter().map(widen).collect::<Result<_, _>>()?, batch.num_rows())
+    let widen_batch = |batch: &RecordBatch| {
+        new_batch(
+            &schema,
+            batch.columns().iter().map(widen_array).collect::<Result<_, _>>()?,
+            batch.num_rows(),
+        )
     };
-    let batches = source.batches.iter().map(batch).collect::<Result<_, _>>()?;
+    let batches = source.batches.iter().map(widen_batch).collect::<Result<_, _>>()?;
     Ok(Columns::new(schema, batches))
 }
 
-fn gather_as_typed(
-    py: Python<'_>,
-    source: &Columns,
-    Picks(picks): &Picks,
-) -> PyResult<Result<Columns, ArrowError>> {
+/// Gathers without changing any column's type. The chunks are made in rounds, one chunk for each core, with a
+/// check for signals after each round.
+fn try_gather(py: Python<'_>, source: &Columns, Picks(picks): &Picks) -> Result<Columns, GatherError> {
     let nullable = source.schema.fields().iter().map(|field| (**field).clone().with_nullable(true));
     let schema = Arc::new(Schema::new(Vec::from_iter(nullable)));
-    let ends = Vec::from_iter(source.batches.iter().scan(0, |end, batch| {
+    let batch_ends = Vec::from_iter(source.batches.iter().scan(0, |end, batch| {
         *end += batch.num_rows() as u64;
         Some(*end)
     }));
-    let chunk = |start: usize| {
-        gather_chunk(
-            &schema,
-            (&source.batches, &ends),
-            &picks.slice(start, CHUNK_ROWS.min(picks.len() - start)),
-        )
+    let chunk_from = |start: usize| {
+        let picks = picks.slice(start, CHUNK_ROWS.min(picks.len() - start));
+        gather_chunk(&schema, &source.batches, &batch_ends, &picks)
     };
-    let (starts, mut batches) = (Vec::from_iter((0..picks.len()).step_by(CHUNK_ROWS)), Vec::new());
+    let starts = Vec::from_iter((0..picks.len()).step_by(CHUNK_ROWS));
     let threads =
         if starts.len() > 1 { std::thread::available_parallelism().map_or(1, NonZero::get) } else { 1 };
+    let mut batches = Vec::new();
     for round in starts.chunks(threads) {
-        let made: Vec<_> = py.detach(|| {
+        let chunks: Vec<_> = py.detach(|| {
             std::thread::scope(|scope| {
-                let others =
-                    Vec::from_iter(round[1..].iter().map(|&start| scope.spawn(move || chunk(start))));
-                let others =
-                    others.into_iter().map(|other| other.join().unwrap_or_else(|panic| resume_unwind(panic)));
-                [chunk(round[0])].into_iter().chain(others).collect()
+                // This thread makes the round's first chunk itself.
+                let workers =
+                    Vec::from_iter(round[1..].iter().map(|&start| scope.spawn(move || chunk_from(start))));
+                let first = chunk_from(round[0]);
+                let others = workers
+                    .into_iter()
+                    .map(|worker| worker.join().unwrap_or_else(|panic| resume_unwind(panic)));
+                [first].into_iter().chain(others).collect()
             })
         });
-        match made.into_iter().collect::<Result<Vec<_>, _>>() {
-            Ok(made) => batches.extend(made),
-            Err(error) => return Ok(Err(error)),
+        for chunk in chunks {
+            batches.push(chunk.map_err(GatherError::Arrow)?);
         }
-        py.check_signals()?;
+        py.check_signals().map_err(GatherError::Interrupted)?;
     }
-    Ok(Ok(Columns::new(schema, batches)))
+    Ok(Columns::new(schema, batches))
 }
 
-/// `ends` has the number of the row after each batch.
+/// Makes one batch of a result. For each of `batches`, `batch_ends` has the index of the first row after it.
 fn gather_chunk(
     schema: &SchemaRef,
-    (batches, ends): (&[RecordBatch], &[u64]),
+    batches: &[RecordBatch],
+    batch_ends: &[u64],
     picks: &UInt64Array,
 ) -> Result<RecordBatch, ArrowError> {
     if let [batch] = batches {
         let arrays = batch.columns().iter().map(|array| take(array, picks, None));
-        return batch_of(schema, arrays.collect::<Result<_, _>>()?, picks.len());
+        return new_batch(schema, arrays.collect::<Result<_, _>>()?, picks.len());
     }
-    // Only the batches that are picked from are handed over, since the work grows with their number.
-    let (mut used, mut places, mut last) = (Vec::new(), vec![None; batches.len() + 1], (0..0, 0));
-    let mut place_of = |batch: usize| {
-        *places[batch].get_or_insert_with(|| {
-            used.push(batch);
-            used.len() - 1
+    // `interleave` gets only the batches that rows are picked from, because its work grows with their number.
+    // One more batch, of a single null row, stands for the rows that pick nothing.
+    let null_batch = batches.len();
+    let mut used_batches = Vec::new();
+    let mut slots = vec![None; batches.len() + 1];
+    // A batch's slot is its index in `used_batches`.
+    let mut slot_of = |batch: usize| {
+        *slots[batch].get_or_insert_with(|| {
+            used_batches.push(batch);
+            used_batches.len() - 1
         })
     };
+    // Consecutive picks are mostly from one batch, so the last batch is tried before a search.
+    let mut last_rows = 0..0;
+    let mut last_slot = 0;
     let locate = |pick: Option<u64>| {
-        let Some(pick) = pick else { return (place_of(batches.len()), 0) };
-        if !last.0.contains(&pick) {
-            let batch = ends.partition_point(|&end| end <= pick);
-            last = (ends[batch] - batches[batch].num_rows() as u64..ends[batch], place_of(batch));
+        let Some(pick) = pick else { return (slot_of(null_batch), 0) };
+        if !last_rows.contains(&pick) {
+            let batch = batch_ends.partition_point(|&end| end <= pick);
+            last_rows = batch_ends[batch] - batches[batch].num_rows() as u64..batch_ends[batch];
+            last_slot = slot_of(batch);
         }
-        (last.1, (pick - last.0.start) as usize)
+        (last_slot, (pick - last_rows.start) as usize)
     };
-    let located = Vec::from_iter(picks.iter().map(locate));
-    let column = |column: usize| -> Result<ArrayRef, ArrowError> {
+    let slots_and_rows = Vec::from_iter(picks.iter().map(locate));
+    let gather_column = |column: usize| -> Result<ArrayRef, ArrowError> {
         let null = new_null_array(schema.field(column).data_type(), 1);
-        let arrays =
-            used.iter().map(|&batch| &**batches.get(batch).map_or(&null, |batch| batch.column(column)));
-        interleave(&Vec::from_iter(arrays), &located)
+        let arrays = used_batches
+            .iter()
+            .map(|&batch| &**batches.get(batch).map_or(&null, |batch| batch.column(column)));
+        interleave(&Vec::from_iter(arrays), &slots_and_rows)
     };
-    batch_of(schema, (0..schema.fields().len()).map(column).collect::<Result<_, _>>()?, picks.len())
+    new_batch(schema, (0..schema.fields().len()).map(gather_column).collect::<Result<_, _>>()?, picks.len())
 }

@@ -1,4 +1,7 @@
-//! Whole jobs: `join`, `diff` and `profile`.
+//! `join`, `diff` and `profile`, which run a whole job in one call.
+//!
+//! `words` is always the command line after the subcommand's name. `own` names the metadata columns that the
+//! result should have, such as `delay`.
 
 use std::collections::HashMap;
 use std::ffi::OsString;
@@ -11,101 +14,120 @@ use pyo3::prelude::*;
 
 use crate::columns::Columns;
 use crate::errors;
-use crate::fields::Fields;
 use crate::gather::Picks;
 use crate::outcome::Outcome;
-use crate::rows::{Facts, Rows};
-use crate::sources::{Source, attach};
+use crate::rows::{RowMetadata, TableBuilder};
+use crate::sources::{SideInput, connect_inputs};
+use crate::used_fields::UsedFields;
 
-/// The records in the rows, of a side that the caller does not keep.
+/// The records that appear in a result, for a side whose records Python does not keep, such as a file.
 #[derive(Default)]
-struct Copies {
-    json: Vec<u8>,
+struct RecordCopies {
+    json_lines: Vec<u8>,
     count: u64,
 }
 
+/// [`RecordCopies`] as Python gets them: as Arrow columns if the input declares its types, else as JSON
+/// Lines.
 #[derive(IntoPyObject)]
-pub enum Copied {
+pub enum CopiedRecords {
     Typed(Columns),
     Json(Vec<u8>),
 }
 
-/// For each side, unless the caller keeps it.
-struct Picker(Sides<Option<Copies>>);
+/// Gives each record in a result the index by which Python will find it.
+struct RecordIndexer {
+    /// `None` for a side whose records Python keeps.
+    copies: Sides<Option<RecordCopies>>,
+}
 
-impl Picker {
-    fn new(sources: &Sides<Source<'_>>) -> Self {
-        Picker(Sides::from_fn(|side| (!sources[side].is_kept).then(Copies::default)))
+impl RecordIndexer {
+    fn new(sides: &Sides<SideInput<'_>>) -> Self {
+        RecordIndexer { copies: Sides::from_fn(|side| (!sides[side].is_kept).then(RecordCopies::default)) }
     }
 
+    /// Returns the record's index among Python's records if Python keeps them. Otherwise it copies the
+    /// record, and returns its index among the copies.
     #[inline]
-    fn pick(&mut self, side: Side, line: u64, json: &[u8]) -> u64 {
-        let Some(copies) = &mut self.0[side] else { return line - 1 };
-        copies.json.extend_from_slice(json);
-        copies.json.push(b'\n');
+    fn index_of(&mut self, side: Side, line: u64, json: &[u8]) -> u64 {
+        let Some(copies) = &mut self.copies[side] else { return line - 1 };
+        copies.json_lines.extend_from_slice(json);
+        copies.json_lines.push(b'\n');
         copies.count += 1;
         copies.count - 1
     }
 
-    fn finish(self, columns: &Declared) -> Vec<Option<Copied>> {
-        let copied = |(copies, columns): (Option<Copies>, &Option<embed::Columns>)| {
-            let json = copies?.json;
-            let typed = columns.as_ref().and_then(|columns| Columns::decode(schema_of(columns), &json).ok());
-            Some(typed.map_or(Copied::Json(json), Copied::Typed))
+    fn into_copies(self, declared_columns: &Declared) -> Vec<Option<CopiedRecords>> {
+        let for_python = |(copies, columns): (Option<RecordCopies>, &Option<embed::Columns>)| {
+            let json_lines = copies?.json_lines;
+            let typed = columns
+                .as_ref()
+                .and_then(|columns| Columns::from_json_lines(schema_of(columns), &json_lines).ok());
+            Some(typed.map_or(CopiedRecords::Json(json_lines), CopiedRecords::Typed))
         };
-        self.0.into_iter().zip(columns.iter()).map(copied).collect()
+        self.copies.into_iter().zip(declared_columns.iter()).map(for_python).collect()
     }
 }
 
-/// Our own columns, and each side's picks.
-type Table = (Columns, Picks, Picks);
+/// One table of a result, as the tuple that Python gets: the metadata columns, the left picks and the right
+/// picks.
+type ResultTable = (Columns, Picks, Picks);
 
-fn table(rows: &mut Rows) -> Table {
-    let (own, picks) = rows.take();
-    let [left, right] = <[_; 2]>::try_from(Vec::from_iter(picks)).ok().expect("there are two sides");
-    (own, left, right)
+fn finish_table(builder: &mut TableBuilder) -> ResultTable {
+    let (metadata, picks) = builder.take();
+    let [left, right] =
+        <[_; 2]>::try_from(Vec::from_iter(picks)).ok().expect("`Sides` always has exactly two values");
+    (metadata, left, right)
 }
 
-type Found = (Outcome, HashMap<&'static str, Table>, Vec<Option<Copied>>);
+/// What a join or a diff returns, as the tuple that Python gets: the outcome, the tables by name, and each
+/// side's copied records.
+type JobResult = (Outcome, HashMap<&'static str, ResultTable>, Vec<Option<CopiedRecords>>);
 
-struct JoinRows {
-    /// By the place of each kind among all.
-    tables: Vec<Rows>,
-    picker: Picker,
-    held: Sides<Option<Columns>>,
-    sources: Vec<String>,
+/// Collects a join's rows into a table for each kind.
+struct JoinCollector {
+    /// In the order of [`Kind::ALL`].
+    tables: Vec<TableBuilder>,
+    indexer: RecordIndexer,
+    /// All the columns of each side that is an Arrow table in memory.
+    in_memory: Sides<Option<Columns>>,
+    partition_names: Vec<String>,
 }
 
-impl Collector for JoinRows {
-    fn begin(&mut self, sources: Vec<String>) {
-        self.sources = sources;
+impl Collector for JoinCollector {
+    fn begin(&mut self, partition_names: Vec<String>) {
+        self.partition_names = partition_names;
     }
 
     fn take(&mut self, row: NumberedRow<'_>) {
-        let (mut facts, mut picks) =
-            (Facts::of_row(&row, |number| &self.sources[number as usize]), Sides::default());
-        for (side, record) in Side::BOTH.into_iter().filter_map(|side| Some((side, row.records[side]?))) {
+        let mut metadata = RowMetadata::of_row(&row, |partition| &self.partition_names[partition as usize]);
+        let mut picks = Sides::default();
+        for side in Side::BOTH {
+            let Some(record) = row.records[side] else { continue };
             if row.kind != Kind::Rejected {
-                picks[side] = Some(self.picker.pick(side, record.line, record.text));
-            } else if let Some(whole) =
-                self.held[side].as_ref().and_then(|held| whole_record(held, record.line))
+                picks[side] = Some(self.indexer.index_of(side, record.line, record.text));
+            } else if let Some(columns) = &self.in_memory[side]
+                && let Some(text) = whole_record_json(columns, record.line)
             {
-                facts.text = Some(whole.into());
+                // The engine got only the columns that it reads, but a rejected row shows the whole record.
+                metadata.rejected_text = Some(text.into());
             }
         }
-        let place = Kind::ALL.iter().position(|&kind| kind == row.kind).expect("it is a kind");
-        self.tables[place].push(&facts, picks);
+        let table =
+            Kind::ALL.iter().position(|&kind| kind == row.kind).expect("`Kind::ALL` lists every kind");
+        self.tables[table].push(&metadata, picks);
     }
 }
 
-/// The engine has seen only the columns that it reads.
-fn whole_record(held: &Columns, line: u64) -> Option<Vec<u8>> {
+/// The record on this line, counted from 1, as JSON without a line feed.
+fn whole_record_json(columns: &Columns, line: u64) -> Option<Vec<u8>> {
     let mut text = Vec::new();
-    Spellings::default().write(&held.row(line as usize - 1)?, &mut text).ok()?;
-    text.pop().map(|_| text)
+    Spellings::default().write(&columns.row(line as usize - 1)?, &mut text).ok()?;
+    text.pop()?;
+    Some(text)
 }
 
-/// Fails if the command's parser would.
+/// Raises `SettingsError` if the command's parser refuses these flags.
 #[pyfunction]
 pub fn check(command: &str, words: Vec<OsString>) -> PyResult<()> {
     let parsed = match command {
@@ -116,92 +138,97 @@ pub fn check(command: &str, words: Vec<OsString>) -> PyResult<()> {
     parsed.map_err(errors::settings)
 }
 
-/// `own` has, for each kind, the names of our own columns.
+/// Runs a join. `own` has the names of the metadata columns for each kind of row. With `--out` the rows go to
+/// files, and the result has no tables.
 #[pyfunction]
 pub fn join(
     py: Python<'_>,
     words: Vec<OsString>,
-    left: Source<'_>,
-    right: Source<'_>,
+    left: SideInput<'_>,
+    right: SideInput<'_>,
     mut own: HashMap<String, Vec<String>>,
-) -> PyResult<Found> {
+) -> PyResult<JobResult> {
     let JoinCall { mut job, out, fail_on } = jobs::join(words).map_err(errors::settings)?;
-    let sources = Sides::new(left, right);
+    let sides = Sides::new(left, right);
     let shows_records = out.is_some() || job.report.is_some() || job.explain.is_some();
-    let fields = Sides::from_fn(|side| Fields::of_join(&job.sides[side]));
+    let fields = Sides::from_fn(|side| UsedFields::of_join(&job.sides[side]));
     let inputs = job.sides.as_mut().map(|side| &mut side.input);
-    let errands = attach(inputs, &sources, (fields, shows_records), &job.resources)?;
+    let runner = connect_inputs(inputs, &sides, fields, shows_records, &job.resources)?;
     if let Some(out) = out {
         let directory = out.clone();
-        let summary = errands.run(py, move || job.run_to_directory(directory))?;
+        let summary = runner.run(py, move || job.run_to_directory(directory))?;
         return Ok((Outcome::of_join(&summary, Some(&out), &fail_on), HashMap::new(), Vec::new()));
     }
-    let tables = Kind::ALL.iter().map(|kind| Rows::new(own.remove(kind.name()).unwrap_or_default()));
-    let mut rows = JoinRows {
+    let tables = Kind::ALL.iter().map(|kind| TableBuilder::new(own.remove(kind.name()).unwrap_or_default()));
+    let mut collector = JoinCollector {
         tables: tables.collect::<PyResult<_>>()?,
-        picker: Picker::new(&sources),
-        held: Sides::from_fn(|side| sources[side].held()),
-        sources: Vec::new(),
+        indexer: RecordIndexer::new(&sides),
+        in_memory: Sides::from_fn(|side| sides[side].in_memory_columns()),
+        partition_names: Vec::new(),
     };
-    errands.run(py, move || {
-        let summary = embed::collect(&job, &mut rows)?;
-        let tables =
-            Kind::ALL.iter().map(|kind| kind.name()).zip(rows.tables.iter_mut().map(table)).collect();
-        Ok((Outcome::of_join(&summary, None, &fail_on), tables, rows.picker.finish(&summary.columns)))
+    runner.run(py, move || {
+        let summary = embed::collect(&job, &mut collector)?;
+        let names = Kind::ALL.iter().map(|kind| kind.name());
+        let tables = names.zip(collector.tables.iter_mut().map(finish_table)).collect();
+        let copies = collector.indexer.into_copies(&summary.columns);
+        Ok((Outcome::of_join(&summary, None, &fail_on), tables, copies))
     })
 }
 
-/// Its one table has the differences: all of them, unless they go to files or only the first is wanted.
+/// Runs a diff. The result has one table, `differences`. With `--all` and without `--out` that has every
+/// difference, and otherwise only the first.
 #[pyfunction]
 pub fn diff(
     py: Python<'_>,
     words: Vec<OsString>,
-    left: Source<'_>,
-    right: Source<'_>,
+    left: SideInput<'_>,
+    right: SideInput<'_>,
     own: Vec<String>,
-) -> PyResult<Found> {
+) -> PyResult<JobResult> {
     let mut job = jobs::diff(words).map_err(errors::settings)?;
-    let sources = Sides::new(left, right);
-    let fields = Sides::from_fn(|side| Fields::of_diff(&job, side));
+    let sides = Sides::new(left, right);
+    let fields = Sides::from_fn(|side| UsedFields::of_diff(&job, side));
     let inputs = job.sides.as_mut().map(|side| &mut side.input);
-    let errands = attach(inputs, &sources, (fields, true), &job.resources)?;
+    let runner = connect_inputs(inputs, &sides, fields, true, &job.resources)?;
     let lists_all = job.rules.all && job.out.is_none();
     if lists_all && (job.live.follow || job.state.is_some()) {
         return Err(errors::settings(
             "with --follow or --state, --all needs --out, since rows in memory do not last",
         ));
     }
-    let (mut rows, mut picker) = (Rows::new(own)?, Picker::new(&sources));
-    errands.run(py, move || {
-        let mut take = |difference: &Evidence| {
-            let pick = |side: Side| {
-                difference.records[side]
-                    .as_ref()
-                    .map(|each| picker.pick(side, each.line, each.record.as_bytes()))
-            };
-            rows.push(&Facts::of_difference(difference), Sides::from_fn(pick));
+    let mut table = TableBuilder::new(own)?;
+    let mut indexer = RecordIndexer::new(&sides);
+    runner.run(py, move || {
+        let mut add_row = |difference: &Evidence| {
+            let picks = Sides::from_fn(|side| {
+                let located = difference.records[side].as_ref()?;
+                Some(indexer.index_of(side, located.line, located.record.as_bytes()))
+            });
+            table.push(&RowMetadata::of_difference(difference), picks);
         };
-        let verdict = if lists_all { job.run_with(&mut take) } else { job.run() }?;
-        verdict.proof.iter().filter(|_| !lists_all).for_each(take);
-        let tables = HashMap::from([("differences", table(&mut rows))]);
-        Ok((Outcome::of_diff(&verdict, &job), tables, picker.finish(&verdict.columns)))
+        let verdict = if lists_all { job.run_with(&mut add_row)? } else { job.run()? };
+        if !lists_all && let Some(proof) = &verdict.proof {
+            add_row(proof);
+        }
+        let tables = HashMap::from([("differences", finish_table(&mut table))]);
+        Ok((Outcome::of_diff(&verdict, &job), tables, indexer.into_copies(&verdict.columns)))
     })
 }
 
-/// Without a key or a time, it suggests fields.
+/// Runs a profile. If a side has no key or no time field, it suggests fields instead.
 #[pyfunction]
 pub fn profile(
     py: Python<'_>,
     words: Vec<OsString>,
-    left: Source<'_>,
-    right: Source<'_>,
+    left: SideInput<'_>,
+    right: SideInput<'_>,
 ) -> PyResult<Outcome> {
     let mut job = jobs::profile(words).map_err(errors::settings)?;
-    let sources = Sides::new(left, right);
-    let fields = Sides::from_fn(|side| Fields::of_join(&job.sides[side]));
+    let sides = Sides::new(left, right);
+    let fields = Sides::from_fn(|side| UsedFields::of_join(&job.sides[side]));
     let inputs = job.sides.as_mut().map(|side| &mut side.input);
-    let errands = attach(inputs, &sources, (fields, true), &job.resources)?;
-    errands.run(py, move || {
+    let runner = connect_inputs(inputs, &sides, fields, true, &job.resources)?;
+    runner.run(py, move || {
         if job.sides.iter().any(|side| side.key.is_empty() || side.time.is_empty()) {
             let suggestions = job.suggest_fields()?;
             return Ok(Outcome::new(suggestions.to_json(), &suggestions.to_string(), &[]));

@@ -1,4 +1,5 @@
-//! Python's records as JSON. Values of other than the commonest types go by `abreast._values`.
+//! Writes Python records as JSON Lines. The commonest types are written here, and `abreast._values` first
+//! simplifies a value of any other type.
 
 use abreast::embed::{MAX_TIME_FIELDS, write_string};
 use abreast_convert::write_float;
@@ -7,24 +8,27 @@ use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBool, PyBytes, PyDict, PyFloat, PyInt, PyList, PyString, PyTuple};
 
 use crate::errors;
-use crate::fields::Fields;
+use crate::used_fields::UsedFields;
 
-/// It is below the engine's own limit, and ends a value that contains itself.
+/// How deep a value may nest. The limit is below the engine's own, and also stops a value that contains
+/// itself.
 const MAX_DEPTH: usize = 100;
 
 /// Writes one side's records.
 pub struct RecordWriter {
-    /// In these, a value of an unknown type is trouble. In any other it is written as its text.
-    fields: Fields,
+    /// In a field that the job reads, a value of an unknown type is an error. In any other field, such a
+    /// value is written as its `str`.
+    fields: UsedFields,
+    /// The top-level fields in which a date or a timestamp has been seen.
     pub time_fields: Vec<String>,
 }
 
 impl RecordWriter {
-    pub fn new(fields: Fields) -> Self {
+    pub fn new(fields: UsedFields) -> Self {
         RecordWriter { fields, time_fields: Vec::new() }
     }
 
-    /// Appends a line.
+    /// Appends a record to `out`, as one line.
     pub fn write(&mut self, record: &Bound<'_, PyAny>, out: &mut Vec<u8>) -> PyResult<()> {
         static AS_RECORD: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
         let record = match record.cast_exact::<PyDict>() {
@@ -34,12 +38,13 @@ impl RecordWriter {
                 .call1((record,))?
                 .cast_into()?,
         };
-        self.members(&record, None, 0, out)?;
+        self.write_object(&record, None, 0, out)?;
         out.push(b'\n');
         Ok(())
     }
 
-    fn members(
+    /// `field` is the top-level field that the object lies in, or `None` for the record itself.
+    fn write_object(
         &mut self,
         members: &Bound<'_, PyDict>,
         field: Option<&str>,
@@ -47,21 +52,23 @@ impl RecordWriter {
         out: &mut Vec<u8>,
     ) -> PyResult<()> {
         out.push(b'{');
-        // Writing a value may run code that changes the dict.
-        for (nth, (name, value)) in Vec::from_iter(members.iter()).into_iter().enumerate() {
+        // The items are copied first, because writing a value may run Python code that changes the dict.
+        for (index, (name, value)) in Vec::from_iter(members.iter()).into_iter().enumerate() {
             let name = name.str()?;
             let name = name.to_string_lossy();
-            out.extend((nth > 0).then_some(b','));
+            if index > 0 {
+                out.push(b',');
+            }
             write_string(out, &name);
             out.push(b':');
-            self.value(&value, field.unwrap_or(&name), depth + 1, out)?;
+            self.write_value(&value, field.unwrap_or(&name), depth + 1, out)?;
         }
         out.push(b'}');
         Ok(())
     }
 
-    /// `field` is the record's member that it lies in.
-    fn value(
+    /// `field` is the top-level field that the value lies in.
+    fn write_value(
         &mut self,
         value: &Bound<'_, PyAny>,
         field: &str,
@@ -80,7 +87,7 @@ impl RecordWriter {
         {
             out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
         } else if let Ok(number) = value.cast::<PyFloat>() {
-            // pandas writes a missing value of any type so.
+            // pandas uses NaN for a missing value of any type.
             if number.value().is_nan() {
                 out.extend_from_slice(b"null")
             } else {
@@ -88,58 +95,65 @@ impl RecordWriter {
             }
         } else if value.is_none() {
             out.extend_from_slice(b"null");
-        } else if let Ok(truth) = value.cast::<PyBool>() {
-            out.extend_from_slice(if truth.is_true() { b"true" } else { b"false" });
+        } else if let Ok(boolean) = value.cast::<PyBool>() {
+            out.extend_from_slice(if boolean.is_true() { b"true" } else { b"false" });
         } else if let Ok(members) = value.cast_exact::<PyDict>() {
-            self.members(members, Some(field), depth, out)?;
+            self.write_object(members, Some(field), depth, out)?;
         } else if value.is_exact_instance_of::<PyList>() || value.is_exact_instance_of::<PyTuple>() {
             out.push(b'[');
-            for (nth, element) in value.try_iter()?.enumerate() {
-                out.extend((nth > 0).then_some(b','));
-                self.value(&element?, field, depth + 1, out)?;
+            for (index, element) in value.try_iter()?.enumerate() {
+                if index > 0 {
+                    out.push(b',');
+                }
+                self.write_value(&element?, field, depth + 1, out)?;
             }
             out.push(b']');
         } else {
-            self.other(value, field, depth, out)?;
+            self.write_uncommon_value(value, field, depth, out)?;
         }
         Ok(())
     }
 
-    fn other(
+    fn write_uncommon_value(
         &mut self,
         value: &Bound<'_, PyAny>,
         field: &str,
         depth: usize,
         out: &mut Vec<u8>,
     ) -> PyResult<()> {
-        static SPELL: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
-        let spelled = SPELL.import(value.py(), "abreast._values", "spell")?.call1((value,))?;
-        let (form, plain): (Bound<'_, PyString>, Bound<'_, PyAny>) = spelled.extract()?;
+        static SIMPLIFY: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+        let simplified = SIMPLIFY.import(value.py(), "abreast._values", "simplify")?.call1((value,))?;
+        let (form, simpler): (Bound<'_, PyString>, Bound<'_, PyAny>) = simplified.extract()?;
         match form.to_str()? {
             "json" => {
-                out.extend_from_slice(plain.cast::<PyString>()?.to_str()?.as_bytes());
+                out.extend_from_slice(simpler.cast::<PyString>()?.to_str()?.as_bytes());
                 return Ok(());
             }
-            "unknown" if self.fields.has(field) => {
-                let class = value.get_type().name()?;
+            "unknown" if self.fields.includes(field) => {
+                let type_name = value.get_type().name()?;
                 return Err(errors::input(format!(
-                    "the field '{field}' has a value of the type {class}, which abreast cannot compare; convert it to text, say"
+                    "the field '{field}' has a value of the type {type_name}, which abreast cannot compare; convert it to text, say"
                 )));
             }
             "time" if depth == 1 && self.time_fields.len() < MAX_TIME_FIELDS => {
                 let is_new = !self.time_fields.iter().any(|known| known == field);
-                self.time_fields.extend(is_new.then(|| field.to_owned()));
+                if is_new {
+                    self.time_fields.push(field.to_owned());
+                }
             }
             _ => {}
         }
-        self.value(&plain, field, depth + 1, out)
+        self.write_value(&simpler, field, depth + 1, out)
     }
 }
 
-/// Some records as JSON Lines.
+/// Writes records as JSON Lines. A value of an unknown type is written as its `str`.
 #[pyfunction]
 pub fn to_json<'py>(records: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyBytes>> {
-    let (mut writer, mut text) = (RecordWriter::new(Fields::Only(Vec::new())), Vec::new());
-    records.try_iter()?.try_for_each(|record| writer.write(&record?, &mut text))?;
+    let mut writer = RecordWriter::new(UsedFields::Only(Vec::new()));
+    let mut text = Vec::new();
+    for record in records.try_iter()? {
+        writer.write(&record?, &mut text)?;
+    }
     Ok(PyBytes::new(records.py(), &text))
 }

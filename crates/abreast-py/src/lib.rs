@@ -1,39 +1,42 @@
-//! `abreast._native`, on which the Python package is built. Its stub, `_native.pyi`, lists what it has.
+//! `abreast._native`, the extension module under the Python package. The stub `_native.pyi` lists its
+//! contents.
 //!
-//! Records go into the engine as JSON Lines. Rows come back with only the lines of their records, which are
-//! then picked from the caller's own data. So a value keeps its type, and every rule has one implementation.
+//! Records go into the engine as JSON Lines. The engine's rows name their records only by line, and the
+//! records are then picked from the caller's own data. So a value keeps its type, and each matching rule is
+//! implemented once, in the engine.
 
-mod caller;
+mod calling_thread;
 mod columns;
 mod equivalence;
 mod errors;
-mod fields;
 mod gather;
 mod jobs;
 mod json;
 mod outcome;
 mod pushed;
+mod python_values;
 mod rows;
 mod sources;
 mod spark;
-mod values;
+mod used_fields;
 
 use std::ffi::OsString;
 
 use pyo3::prelude::*;
 
-/// Runs a command line, and gives the exit status.
+/// Runs a command line, and returns the exit status.
 #[pyfunction]
 fn run_command(py: Python<'_>, words: Vec<OsString>) -> u8 {
     py.detach(|| abreast_cli::run(words))
 }
 
+/// The names of a subcommand's flags, apart from those for Kafka.
 #[pyfunction]
 fn flags(command: &str) -> Vec<String> {
     abreast_cli::jobs::flags(command)
 }
 
-// `equivalence` relies on the GIL.
+// The unsafe code in `equivalence` is sound only while the GIL is held.
 #[pymodule(gil_used = true)]
 mod _native {
     #[pymodule_export]

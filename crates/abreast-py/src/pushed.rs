@@ -1,4 +1,7 @@
-//! The join and the diff that take one record at a time. The caller keeps the records, by their lines.
+//! `Join` and `Diff`, which take one record at a time.
+//!
+//! Python numbers each side's records from 1, calls that number the record's line, and keeps the records
+//! itself. Rows and differences name their records by line.
 
 use std::ffi::OsString;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -9,71 +12,71 @@ use abreast_cli::jobs;
 use pyo3::prelude::*;
 
 use crate::errors;
-use crate::fields::Fields;
 use crate::json::RecordWriter;
 use crate::outcome::Outcome;
+use crate::used_fields::UsedFields;
 
-pub fn locked<T>(engine: &Mutex<T>) -> MutexGuard<'_, T> {
+/// Locks a mutex even if it is poisoned, so that a panic in one call does not make every later call panic.
+pub fn lock<T>(engine: &Mutex<T>) -> MutexGuard<'_, T> {
     engine.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Python has 0 for the left and 1 for the right.
-pub fn side_of(number: usize) -> Side {
-    Side::BOTH[number.min(1)]
+/// Python passes 0 for the left side and 1 for the right.
+pub fn side_from_index(index: usize) -> Side {
+    Side::BOTH[index.min(1)]
 }
 
-fn numbered(partition: i64) -> PyResult<usize> {
+fn partition_index(partition: i64) -> PyResult<usize> {
     partition
         .try_into()
         .map_err(|_| errors::settings(format!("partitions count from 0, so none is {partition}")))
 }
 
-/// A record's line of JSON, and its time fields.
-fn spell(fields: &Fields, record: &Bound<'_, PyAny>) -> PyResult<(Vec<u8>, Vec<String>)> {
-    let (mut writer, mut text) = (RecordWriter::new(fields.clone()), Vec::with_capacity(256));
+/// Writes one record as JSON for the engine.
+fn record_to_lines(side: Side, line: u64, fields: &UsedFields, record: &Bound<'_, PyAny>) -> PyResult<Lines> {
+    let mut writer = RecordWriter::new(fields.clone());
+    let mut text = Vec::with_capacity(256);
     writer.write(record, &mut text)?;
-    Ok((text, writer.time_fields))
+    Ok(Lines { side, text, first_line: line, time_fields: writer.time_fields })
 }
 
-/// Its kind, its records' lines, its seconds, what it corrects, and its remark.
-type Row = (&'static str, Option<u64>, Option<u64>, Option<f64>, Option<&'static str>, String);
+/// A join's row, as the tuple that Python gets. It has the kind, the left record's line, the right record's
+/// line, and then the `seconds`, `corrects` and `remark` of a [`NumberedRow`].
+type RowTuple = (&'static str, Option<u64>, Option<u64>, Option<f64>, Option<&'static str>, String);
 
-fn keep(rows: &mut Vec<Row>) -> impl FnMut(NumberedRow<'_>) {
+/// A callback for the engine, which appends each row to `rows`.
+fn append_to(rows: &mut Vec<RowTuple>) -> impl FnMut(NumberedRow<'_>) {
     |row| {
         let [left, right] = Side::BOTH.map(|side| row.records[side].map(|record| record.line));
-        rows.push((
-            row.kind.name(),
-            left,
-            right,
-            row.seconds,
-            row.corrects.map(Kind::name),
-            row.remark.into(),
-        ));
+        let corrects = row.corrects.map(Kind::name);
+        rows.push((row.kind.name(), left, right, row.seconds, corrects, row.remark.into()));
     }
 }
 
+/// The engine behind `abreast.Join`.
 #[pyclass(frozen, module = "abreast._native")]
 pub struct Join {
     engine: Mutex<PushedJoin>,
-    fields: Sides<Fields>,
+    fields: Sides<UsedFields>,
 }
 
 impl Join {
-    fn of(engine: Result<PushedJoin, abreast::Error>) -> PyResult<Self> {
-        let engine = engine.map_err(errors::of_engine)?;
+    fn wrap(engine: Result<PushedJoin, abreast::Error>) -> PyResult<Self> {
+        let engine = engine.map_err(errors::from_engine)?;
         Ok(Join {
-            fields: Sides::from_fn(|side| Fields::of_join(&engine.job().sides[side])),
+            fields: Sides::from_fn(|side| UsedFields::of_join(&engine.job().sides[side])),
             engine: Mutex::new(engine),
         })
     }
 
-    fn rows<T>(
+    /// Runs one step of the engine, and returns the rows that the step made due.
+    fn collect_rows<T>(
         &self,
-        step: impl FnOnce(&mut PushedJoin, &mut Vec<Row>) -> Result<T, abreast::Error>,
-    ) -> PyResult<Vec<Row>> {
+        step: impl FnOnce(&mut PushedJoin, &mut Vec<RowTuple>) -> Result<T, abreast::Error>,
+    ) -> PyResult<Vec<RowTuple>> {
         let mut rows = Vec::new();
-        let outcome = step(&mut locked(&self.engine), &mut rows);
-        outcome.map(|_| rows).map_err(errors::of_engine)
+        step(&mut lock(&self.engine), &mut rows).map_err(errors::from_engine)?;
+        Ok(rows)
     }
 }
 
@@ -82,72 +85,80 @@ impl Join {
     #[new]
     fn new(words: Vec<OsString>, left_partitions: usize, right_partitions: usize) -> PyResult<Self> {
         let job = jobs::join(words).map_err(errors::settings)?.job;
-        Join::of(PushedJoin::new(job, Sides::new(left_partitions, right_partitions)))
+        Join::wrap(PushedJoin::new(job, Sides::new(left_partitions, right_partitions)))
     }
 
     #[staticmethod]
     fn restore(words: Vec<OsString>, snapshot: &[u8]) -> PyResult<Self> {
-        Join::of(PushedJoin::restore(jobs::join(words).map_err(errors::settings)?.job, snapshot))
+        Join::wrap(PushedJoin::restore(jobs::join(words).map_err(errors::settings)?.job, snapshot))
     }
 
-    fn push(&self, side: usize, partition: i64, line: u64, record: &Bound<'_, PyAny>) -> PyResult<Vec<Row>> {
-        let (text, time_fields) = spell(&self.fields[side_of(side)], record)?;
-        let lines = Lines { side: side_of(side), text, first_line: line, time_fields };
-        let partition = numbered(partition)?;
-        self.rows(|engine, rows| engine.push(partition, lines, keep(rows)))
+    fn push(
+        &self,
+        side: usize,
+        partition: i64,
+        line: u64,
+        record: &Bound<'_, PyAny>,
+    ) -> PyResult<Vec<RowTuple>> {
+        let side = side_from_index(side);
+        let lines = record_to_lines(side, line, &self.fields[side], record)?;
+        let partition = partition_index(partition)?;
+        self.collect_rows(|engine, rows| engine.push(partition, lines, append_to(rows)))
     }
 
-    fn advance(&self, nanos: i64) -> PyResult<Vec<Row>> {
-        self.rows(|engine, rows| {
-            engine.advance(Timestamp::from_nanos(nanos), keep(rows));
+    fn advance(&self, nanos: i64) -> PyResult<Vec<RowTuple>> {
+        self.collect_rows(|engine, rows| {
+            engine.advance(Timestamp::from_nanos(nanos), append_to(rows));
             Ok(())
         })
     }
 
-    fn end(&self, side: usize, partition: i64) -> PyResult<Vec<Row>> {
-        let partition = numbered(partition)?;
-        self.rows(|engine, rows| engine.end(side_of(side), partition, keep(rows)))
+    fn end(&self, side: usize, partition: i64) -> PyResult<Vec<RowTuple>> {
+        let partition = partition_index(partition)?;
+        self.collect_rows(|engine, rows| engine.end(side_from_index(side), partition, append_to(rows)))
     }
 
-    fn finish(&self) -> PyResult<Vec<Row>> {
-        self.rows(|engine, rows| engine.finish(keep(rows)))
+    fn finish(&self) -> PyResult<Vec<RowTuple>> {
+        self.collect_rows(|engine, rows| engine.finish(append_to(rows)))
     }
 
+    /// For each side, the lines of the records that a later row may still name.
     fn open_lines(&self) -> Vec<Vec<u64>> {
-        locked(&self.engine).open_lines().into_iter().collect()
+        lock(&self.engine).open_lines().into_iter().collect()
     }
 
     fn outcome(&self) -> Outcome {
-        Outcome::of_join(&locked(&self.engine).summary(), None, &[])
+        Outcome::of_join(&lock(&self.engine).summary(), None, &[])
     }
 
     fn snapshot(&self) -> Vec<u8> {
-        locked(&self.engine).snapshot()
+        lock(&self.engine).snapshot()
     }
 }
 
+/// The engine behind `abreast.Diff`.
 #[pyclass(frozen, module = "abreast._native")]
 pub struct Diff {
     engine: Mutex<PushedDiff>,
-    fields: Sides<Fields>,
+    fields: Sides<UsedFields>,
 }
 
 impl Diff {
-    fn of(engine: Result<PushedDiff, abreast::Error>) -> PyResult<Self> {
-        let engine = engine.map_err(errors::of_engine)?;
+    fn wrap(engine: Result<PushedDiff, abreast::Error>) -> PyResult<Self> {
+        let engine = engine.map_err(errors::from_engine)?;
         Ok(Diff {
-            fields: Sides::from_fn(|side| Fields::of_diff(engine.job(), side)),
+            fields: Sides::from_fn(|side| UsedFields::of_diff(engine.job(), side)),
             engine: Mutex::new(engine),
         })
     }
 
-    /// Each as JSON.
-    fn differences(
+    /// Runs one step of the engine, and returns the differences that the step found, each as JSON.
+    fn collect_differences(
         &self,
         step: impl FnOnce(&mut PushedDiff) -> Result<Vec<Evidence>, abreast::Error>,
     ) -> PyResult<Vec<String>> {
-        let found = step(&mut locked(&self.engine));
-        Ok(found.map_err(errors::of_engine)?.iter().map(Evidence::to_json).collect())
+        let found = step(&mut lock(&self.engine));
+        Ok(found.map_err(errors::from_engine)?.iter().map(Evidence::to_json).collect())
     }
 }
 
@@ -155,38 +166,42 @@ impl Diff {
 impl Diff {
     #[new]
     fn new(words: Vec<OsString>) -> PyResult<Self> {
-        Diff::of(PushedDiff::new(jobs::diff(words).map_err(errors::settings)?))
+        Diff::wrap(PushedDiff::new(jobs::diff(words).map_err(errors::settings)?))
     }
 
     #[staticmethod]
     fn restore(words: Vec<OsString>, snapshot: &[u8]) -> PyResult<Self> {
-        Diff::of(PushedDiff::restore(jobs::diff(words).map_err(errors::settings)?, snapshot))
+        Diff::wrap(PushedDiff::restore(jobs::diff(words).map_err(errors::settings)?, snapshot))
     }
 
     fn push(&self, side: usize, line: u64, record: &Bound<'_, PyAny>) -> PyResult<Vec<String>> {
-        let (text, time_fields) = spell(&self.fields[side_of(side)], record)?;
-        let lines = Lines { side: side_of(side), text, first_line: line, time_fields };
-        self.differences(|engine| engine.load(lines).and_then(|()| engine.take(side_of(side))))
+        let side = side_from_index(side);
+        let lines = record_to_lines(side, line, &self.fields[side], record)?;
+        self.collect_differences(|engine| {
+            engine.load(lines)?;
+            engine.take(side)
+        })
     }
 
     fn end(&self, side: usize) -> PyResult<Vec<String>> {
-        self.differences(|engine| engine.end(side_of(side)))
+        self.collect_differences(|engine| engine.end(side_from_index(side)))
     }
 
     fn finish(&self) -> PyResult<Vec<String>> {
-        self.differences(PushedDiff::finish)
+        self.collect_differences(PushedDiff::finish)
     }
 
+    /// For each side, the lines of the records that a later difference may still name.
     fn open_lines(&self) -> Vec<Vec<u64>> {
-        locked(&self.engine).open_lines().into_iter().collect()
+        lock(&self.engine).open_lines().into_iter().collect()
     }
 
     fn outcome(&self) -> Outcome {
-        let engine = locked(&self.engine);
+        let engine = lock(&self.engine);
         Outcome::of_diff(&engine.verdict(), engine.job())
     }
 
     fn snapshot(&self) -> Vec<u8> {
-        locked(&self.engine).snapshot()
+        lock(&self.engine).snapshot()
     }
 }

@@ -1,4 +1,5 @@
-//! Collects rows: which records each has, and the columns that are our own.
+//! Builds a result's tables. For each row it stores the indices of the row's records, and the metadata
+//! columns: those that abreast adds to the records' own fields, such as `delay`.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -10,156 +11,180 @@ use arrow_schema::{Field, Schema};
 use pyo3::exceptions::PyKeyError;
 use pyo3::prelude::*;
 
-use crate::columns::{Columns, batch_of};
+use crate::columns::{Columns, new_batch};
 use crate::gather::Picks;
 
-/// What a row of a join, or a difference, has to say apart from its records.
+/// Everything in a join's row or a diff's difference, apart from the fields of its records.
 #[derive(Default)]
-pub struct Facts<'a> {
+pub struct RowMetadata<'a> {
     pub kind: &'a str,
-    /// Each record's source and line.
-    pub places: Sides<Option<(&'a str, u64)>>,
+    /// The source and the line of each side's record.
+    pub positions: Sides<Option<(&'a str, u64)>>,
+    /// A pair's delay, or how late a record was.
     pub seconds: Option<f64>,
     pub corrects: Option<Kind>,
+    /// A difference's key.
     pub key: Option<&'a str>,
-    pub fields: Option<Cow<'a, str>>,
+    /// The fields in which the two records differ, as JSON.
+    pub differing_fields: Option<Cow<'a, str>>,
+    /// Why the record was rejected.
     pub reason: Option<&'a str>,
-    /// A rejected record.
-    pub text: Option<Cow<'a, [u8]>>,
+    /// The bytes of a rejected record.
+    pub rejected_text: Option<Cow<'a, [u8]>>,
 }
 
-impl<'a> Facts<'a> {
+impl<'a> RowMetadata<'a> {
+    /// `partition_name` gives the source for a partition's number.
     #[inline]
-    pub fn of_row(row: &NumberedRow<'a>, source: impl Fn(u32) -> &'a str) -> Self {
-        let (remark, is_rejected) =
-            (Some(row.remark).filter(|text| !text.is_empty()), row.kind == Kind::Rejected);
-        let rejected = row.records.iter().flatten().next().filter(|_| is_rejected);
-        Facts {
+    pub fn of_row(row: &NumberedRow<'a>, partition_name: impl Fn(u32) -> &'a str) -> Self {
+        let remark = Some(row.remark).filter(|text| !text.is_empty());
+        let is_rejected = row.kind == Kind::Rejected;
+        let rejected_record = row.records.iter().flatten().next().filter(|_| is_rejected);
+        RowMetadata {
             kind: row.kind.name(),
-            places: row.records.map(|record| record.map(|record| (source(record.partition), record.line))),
+            positions: row
+                .records
+                .map(|record| record.map(|record| (partition_name(record.partition), record.line))),
             seconds: row.seconds,
             corrects: row.corrects,
             key: None,
-            fields: remark.filter(|_| !is_rejected).map(Cow::from),
+            differing_fields: remark.filter(|_| !is_rejected).map(Cow::from),
             reason: remark.filter(|_| is_rejected),
-            text: rejected.map(|record| record.text.into()),
+            rejected_text: rejected_record.map(|record| record.text.into()),
         }
     }
 
     pub fn of_difference(difference: &'a Evidence) -> Self {
-        let place = |side| difference.records[side].as_ref().map(|record| (&*record.source, record.line));
-        Facts {
+        let position = |side| difference.records[side].as_ref().map(|record| (&*record.source, record.line));
+        RowMetadata {
             kind: difference.reason.name(),
-            places: Sides::from_fn(place),
+            positions: Sides::from_fn(position),
             key: Some(&difference.key),
-            fields: (!difference.fields.is_empty()).then(|| fields_to_json(&difference.fields).into()),
-            ..Facts::default()
+            differing_fields: (!difference.fields.is_empty())
+                .then(|| fields_to_json(&difference.fields).into()),
+            ..RowMetadata::default()
         }
     }
 
-    /// That of its record, unless it has two.
-    fn side(&self) -> Option<Side> {
-        Side::BOTH.into_iter().find(|side| self.places[side.other()].is_none())
+    /// The side of the row's only record, or `None` if the row has two records.
+    fn only_side(&self) -> Option<Side> {
+        Side::BOTH.into_iter().find(|side| self.positions[side.other()].is_none())
     }
 
-    /// With no side, that of its only record.
-    fn place(&self, side: Option<Side>) -> Option<(&'a str, u64)> {
-        self.places[side.or_else(|| self.side())?]
+    /// The source and the line of this side's record. Without a side, those of the row's only record.
+    fn position(&self, side: Option<Side>) -> Option<(&'a str, u64)> {
+        self.positions[side.or_else(|| self.only_side())?]
     }
 
-    /// The bytes of a rejected record, if they are not text.
+    /// The bytes of a rejected record in hexadecimal, if they are not valid UTF-8.
     fn hex(&self) -> Option<String> {
-        let bytes = self.text.as_deref().filter(|bytes| str::from_utf8(bytes).is_err())?;
+        let bytes = self.rejected_text.as_deref().filter(|bytes| str::from_utf8(bytes).is_err())?;
         Some(bytes.iter().map(|byte| format!("{byte:02x}")).collect())
     }
 }
 
-type TextOf = for<'a> fn(&'a Facts<'a>) -> Option<Cow<'a, str>>;
+type TextGetter = for<'a> fn(&'a RowMetadata<'a>) -> Option<Cow<'a, str>>;
 
-enum Column {
-    Text(LargeStringBuilder, TextOf),
+/// One metadata column while it is built. `Source` and `Line` without a side are about a row's only record.
+enum MetadataColumn {
+    Text(LargeStringBuilder, TextGetter),
     Source(LargeStringBuilder, Option<Side>),
     Line(Int64Builder, Option<Side>),
-    /// With whether it is that of pairs.
+    /// The flag is true for `delay`, which only pairs have, and false for `late_by`, which only lone records
+    /// have.
     Seconds(Float64Builder, bool),
 }
 
-impl Column {
-    fn named(name: &str) -> Option<Column> {
-        let text = |of: TextOf| Column::Text(LargeStringBuilder::new(), of);
+impl MetadataColumn {
+    fn named(name: &str) -> Option<MetadataColumn> {
+        let text = |getter: TextGetter| MetadataColumn::Text(LargeStringBuilder::new(), getter);
         let side = Side::BOTH.into_iter().find(|side| name.starts_with(side.name()));
         Some(match name {
-            "kind" => text(|facts| Some(facts.kind.into())),
-            "side" => text(|facts| Some(facts.side()?.name().into())),
-            "corrects" => text(|facts| Some(facts.corrects?.name().into())),
-            "key" => text(|facts| Some(facts.key?.into())),
-            "fields" => text(|facts| Some(facts.fields.as_deref()?.into())),
-            "reason" => text(|facts| Some(facts.reason?.into())),
-            "text" => text(|facts| Some(String::from_utf8_lossy(facts.text.as_ref()?))),
-            "hex" => text(|facts| Some(facts.hex()?.into())),
-            "source" | "left_source" | "right_source" => Column::Source(LargeStringBuilder::new(), side),
-            "line" | "left_line" | "right_line" => Column::Line(Int64Builder::new(), side),
-            "delay" | "late_by" => Column::Seconds(Float64Builder::new(), name == "delay"),
+            "kind" => text(|metadata| Some(metadata.kind.into())),
+            "side" => text(|metadata| Some(metadata.only_side()?.name().into())),
+            "corrects" => text(|metadata| Some(metadata.corrects?.name().into())),
+            "key" => text(|metadata| Some(metadata.key?.into())),
+            "fields" => text(|metadata| Some(metadata.differing_fields.as_deref()?.into())),
+            "reason" => text(|metadata| Some(metadata.reason?.into())),
+            "text" => text(|metadata| Some(String::from_utf8_lossy(metadata.rejected_text.as_ref()?))),
+            "hex" => text(|metadata| Some(metadata.hex()?.into())),
+            "source" | "left_source" | "right_source" => {
+                MetadataColumn::Source(LargeStringBuilder::new(), side)
+            }
+            "line" | "left_line" | "right_line" => MetadataColumn::Line(Int64Builder::new(), side),
+            "delay" | "late_by" => MetadataColumn::Seconds(Float64Builder::new(), name == "delay"),
             _ => return None,
         })
     }
 
     #[inline]
-    fn push(&mut self, facts: &Facts<'_>) {
+    fn push(&mut self, metadata: &RowMetadata<'_>) {
         match self {
-            Column::Text(values, of) => values.append_option(of(facts)),
-            Column::Source(values, side) => values.append_option(facts.place(*side).map(|place| place.0)),
-            Column::Line(values, side) => {
-                values.append_option(facts.place(*side).map(|place| place.1 as i64))
+            MetadataColumn::Text(builder, getter) => builder.append_option(getter(metadata)),
+            MetadataColumn::Source(builder, side) => {
+                builder.append_option(metadata.position(*side).map(|position| position.0))
             }
-            Column::Seconds(values, of_pairs) => {
-                values.append_option(facts.seconds.filter(|_| facts.side().is_none() == *of_pairs));
+            MetadataColumn::Line(builder, side) => {
+                builder.append_option(metadata.position(*side).map(|position| position.1 as i64))
+            }
+            MetadataColumn::Seconds(builder, is_for_pairs) => {
+                builder.append_option(
+                    metadata.seconds.filter(|_| metadata.only_side().is_none() == *is_for_pairs),
+                );
             }
         }
     }
 
-    fn values(&mut self) -> &mut dyn ArrayBuilder {
+    fn builder(&mut self) -> &mut dyn ArrayBuilder {
         match self {
-            Column::Text(values, _) | Column::Source(values, _) => values,
-            Column::Line(values, _) => values,
-            Column::Seconds(values, _) => values,
+            MetadataColumn::Text(builder, _) | MetadataColumn::Source(builder, _) => builder,
+            MetadataColumn::Line(builder, _) => builder,
+            MetadataColumn::Seconds(builder, _) => builder,
         }
     }
 }
 
-/// The rows of one table.
-pub struct Rows {
-    columns: Vec<(String, Column)>,
+/// Collects the rows of one table.
+pub struct TableBuilder {
+    columns: Vec<(String, MetadataColumn)>,
     picks: Sides<UInt64Builder>,
 }
 
-impl Rows {
+impl TableBuilder {
+    /// `names` are the names of the metadata columns. An unknown name raises `KeyError`.
     pub fn new(names: Vec<String>) -> PyResult<Self> {
-        let column = |name: String| match Column::named(&name) {
+        let column = |name: String| match MetadataColumn::named(&name) {
             Some(column) => Ok((name, column)),
             None => Err(PyKeyError::new_err(name)),
         };
-        Ok(Rows { columns: names.into_iter().map(column).collect::<PyResult<_>>()?, picks: Sides::default() })
+        Ok(TableBuilder {
+            columns: names.into_iter().map(column).collect::<PyResult<_>>()?,
+            picks: Sides::default(),
+        })
     }
 
     #[inline]
-    pub fn push(&mut self, facts: &Facts<'_>, picks: Sides<Option<u64>>) {
-        self.columns.iter_mut().for_each(|(_, column)| column.push(facts));
-        Side::BOTH.into_iter().for_each(|side| self.picks[side].append_option(picks[side]));
+    pub fn push(&mut self, metadata: &RowMetadata<'_>, picks: Sides<Option<u64>>) {
+        for (_, column) in &mut self.columns {
+            column.push(metadata);
+        }
+        for side in Side::BOTH {
+            self.picks[side].append_option(picks[side]);
+        }
     }
 
-    /// Hands over the rows so far.
+    /// Returns the metadata columns and each side's picks for the rows so far, and leaves the builder empty.
     pub fn take(&mut self) -> (Columns, Sides<Picks>) {
         let picks = self.picks.as_mut().map(|picks| Picks(picks.finish()));
-        let arrays = Vec::from_iter(self.columns.iter_mut().map(|(_, column)| column.values().finish()));
-        let fields = self
-            .columns
-            .iter()
-            .zip(&arrays)
-            .map(|((name, _), array)| Field::new(name, array.data_type().clone(), true));
-        let schema = Arc::new(Schema::new(Vec::from_iter(fields)));
-        let batch =
-            batch_of(&schema, arrays, picks[Side::Left].0.len()).expect("every row is in every column");
-        (Columns::in_chunks(&batch), picks)
+        let mut fields = Vec::new();
+        let mut arrays = Vec::new();
+        for (name, column) in &mut self.columns {
+            let array = column.builder().finish();
+            fields.push(Field::new(name.as_str(), array.data_type().clone(), true));
+            arrays.push(array);
+        }
+        let batch = new_batch(&Arc::new(Schema::new(fields)), arrays, picks[Side::Left].0.len())
+            .expect("`push` appends to every column, so all have the same length");
+        (Columns::from_batch_in_chunks(&batch), picks)
     }
 }

@@ -1,4 +1,4 @@
-"""The diff."""
+"""`abreast.spark.diff`."""
 
 from functools import partial
 from typing import Unpack
@@ -7,12 +7,12 @@ from pyspark.sql import DataFrame, Window, functions
 
 from abreast import _native
 from abreast._errors import SettingsError
-from abreast._flags import command_line, is_given, to_flags
-from abreast._layout import OF_DIFFERENCES, SIDES
+from abreast._flags import command_line, has_flag, to_flags
+from abreast._layout import DIFFERENCE_COLUMNS, SIDES
 from abreast._options import DiffRules
 from abreast.spark import _partitions
 from abreast.spark._fields import column
-from abreast.spark._shuffle import OrderBy, check_frame, orders, shuffle
+from abreast.spark._shuffle import OrderBy, check_frame, shuffle, side_orders
 
 
 def diff(
@@ -32,24 +32,24 @@ def diff(
     positions, so they are not compared unless `compare` lists them. `partitions` is as in `join`, and the
     other options are those of `abreast.diff` that take each key by itself.
     """
-    words = command_line(to_flags("diff", DiffRules.__annotations__, options))
+    args = command_line(to_flags("diff", DiffRules.__annotations__, options))
     check_frame("left", left)
     check_frame("right", right)
-    places = orders(order_by, left_order_by, right_order_by)
-    if not all(places):
+    orders = side_orders(order_by, left_order_by, right_order_by)
+    if not all(orders):
         raise SettingsError(
             "`order_by` is missing: a DataFrame has no order, so name the column that gives its feed's"
         )
-    if not is_given("compare", words):
-        positions = [name for place in places for name in place if isinstance(name, str)]
-        words = [*to_flags("diff", DiffRules.__annotations__, {"ignore": positions}), *words]
-        key = _native.Labeller("diff", words, 0).fields()[0]
-        if positions and set(left.columns) <= {*key, *positions}:
+    if not has_flag("compare", args):
+        order_columns = [name for order in orders for name in order if isinstance(name, str)]
+        args = [*to_flags("diff", DiffRules.__annotations__, {"ignore": order_columns}), *args]
+        key_fields, _, _ = _native.Labeller("diff", args, 0).fields()
+        if order_columns and set(left.columns) <= {*key_fields, *order_columns}:
             raise SettingsError(
                 "every column is in `key` or `order_by`, so none is compared; list some in `compare`"
             )
-    shuffled = shuffle("diff", words, [left, right], places, partitions)
-    # The sides take turns within a key, so that no record waits long for its counterpart.
+    shuffled = shuffle("diff", args, [left, right], orders, partitions)
+    # The sides alternate within each key, so that no record waits long for its counterpart.
     is_right = column("left").isNull()
     turn = functions.row_number().over(Window.partitionBy("key", is_right).orderBy(*shuffled.order))
     records = (
@@ -57,6 +57,6 @@ def diff(
         .sortWithinPartitions("key", "turn", is_right)
         .select("key", *SIDES)
     )
-    own = list(OF_DIFFERENCES)
-    rows = records.mapInArrow(partial(_partitions.diff, words, own), shuffled.schema_with(own))
-    return shuffled.flat(rows, SIDES, own)
+    metadata = list(DIFFERENCE_COLUMNS)
+    rows = records.mapInArrow(partial(_partitions.diff, args, metadata), shuffled.output_schema(metadata))
+    return shuffled.flatten(rows, SIDES, metadata)

@@ -1,4 +1,4 @@
-"""Holds the fields that the options name against a DataFrame's schema, before any task runs."""
+"""Checks the fields that the options name against a DataFrame's schema, before any task runs."""
 
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
@@ -10,30 +10,32 @@ from abreast._errors import InputError
 
 
 def column(*path: str) -> Column:
-    """The column with exactly this name, or a member of it."""
+    """The column with exactly this name, even if it has dots. Further names select members of a struct."""
     return functions.col(".".join("`" + name.replace("`", "``") + "`" for name in path))
 
 
-def leads_into(path: str, name: str) -> bool:
+def path_is_within(path: str, name: str) -> bool:
+    """Whether `path` is the field `name` or lies inside it, as `order.id` lies inside `order`."""
     return path == name or path.startswith(name + ".")
 
 
-def has(within: DataType, path: str) -> bool:
-    """A map or an array may have any member."""
-    if not isinstance(within, StructType):
-        return isinstance(within, MapType) or within.typeName() == "array"
-    inner = (each for each in within.fields if leads_into(path, each.name))
-    return any(each.name == path or has(each.dataType, path[len(each.name) + 1 :]) for each in inner)
+def _has_field(data_type: DataType, path: str) -> bool:
+    """Whether a type has a field at this dotted path. A map or an array is taken to have every field."""
+    if not isinstance(data_type, StructType):
+        return isinstance(data_type, MapType) or data_type.typeName() == "array"
+    members = (member for member in data_type.fields if path_is_within(path, member.name))
+    return any(
+        member.name == path or _has_field(member.dataType, path[len(member.name) + 1 :]) for member in members
+    )
 
 
-def check(paths: Iterable[str], schemas: Sequence[StructType], where: str) -> None:
-    """Fails unless one of the schemas has each field."""
+def check_exist(paths: Iterable[str], schemas: Sequence[StructType], where: str) -> None:
+    """Raises `InputError` unless each field is in at least one of the schemas. `where` begins the message."""
     names = list(dict.fromkeys(name for schema in schemas for name in schema.names))
     for path in paths:
-        if not any(has(schema, path) for schema in schemas):
-            by_case = [name for name in names if name.lower() == path.lower()]
-            hint = "".join(
-                f"; did you mean {close!r}?" for close in by_case[:1] or get_close_matches(path, names, 1)
-            )
+        if not any(_has_field(schema, path) for schema in schemas):
+            differing_in_case = [name for name in names if name.lower() == path.lower()]
+            closest = differing_in_case or get_close_matches(path, names, 1)
+            hint = f"; did you mean {closest[0]!r}?" if closest else ""
             listed = ", ".join(map(repr, names))
             raise InputError(f"{where}: there is no column {path!r}{hint}\n  The columns are {listed}.")

@@ -1,4 +1,4 @@
-"""The join."""
+"""`abreast.spark.join`, and its result."""
 
 from functools import cached_property, partial
 from typing import Any, Self, Unpack
@@ -7,16 +7,16 @@ from pyspark.sql import DataFrame
 from pyspark.sql.types import BinaryType
 
 from abreast import _native
-from abreast._flags import command_line, is_given, to_flags
-from abreast._layout import KINDS, SIDES, own_columns
+from abreast._flags import command_line, has_flag, to_flags
+from abreast._layout import LAYOUTS, SIDES, metadata_columns
 from abreast._options import JoinRules
-from abreast._results import Summarised, warn
+from abreast._results import SummaryDisplay, emit_warnings
 from abreast.spark import _partitions
 from abreast.spark._fields import column
 from abreast.spark._partitions import TOTALS
-from abreast.spark._shuffle import OrderBy, Shuffled, check_frame, orders, shuffle
+from abreast.spark._shuffle import OrderBy, ShuffledRecords, check_frame, shuffle, side_orders
 
-_OWN = ["kind", "side", "delay", "corrects", "fields", "late_by", "reason"]
+_METADATA_COLUMNS = ["kind", "side", "delay", "corrects", "fields", "late_by", "reason"]
 
 
 class JoinResult:
@@ -28,18 +28,19 @@ class JoinResult:
 
     __module__ = "abreast.spark"
 
-    def __init__(self, words: list[str], shuffled: Shuffled, persisted: DataFrame) -> None:
-        self._words, self._shuffled, self._persisted = words, shuffled, persisted
+    def __init__(self, args: list[str], shuffled: ShuffledRecords, persisted: DataFrame) -> None:
+        self._args = args
+        self._shuffled = shuffled
+        self._persisted = persisted
         self.rows: DataFrame = persisted.where(column(TOTALS).isNull()).drop(TOTALS)
-        """All of them: `kind`, our other columns, and the records as the structs `left` and `right`."""
+        """Every row: `kind`, the other metadata, and the records as the structs `left` and `right`."""
 
     def _of_kind(self, kind: str) -> DataFrame:
-        own = [
-            name
-            for name in own_columns(kind, positions=False, compares=is_given("compare", self._words))
-            if name in _OWN
-        ]
-        return self._shuffled.flat(self.rows.where(column("kind") == kind), KINDS[kind][0] or SIDES, own)
+        local_columns = metadata_columns(kind, positions=False, compares=has_flag("compare", self._args))
+        metadata = [name for name in local_columns if name in _METADATA_COLUMNS]
+        # A local join shows a rejected record as text. Here it has its fields, like any other record.
+        sides = LAYOUTS[kind].sides or SIDES
+        return self._shuffled.flatten(self.rows.where(column("kind") == kind), sides, metadata)
 
     @property
     def matched(self) -> DataFrame:
@@ -82,11 +83,12 @@ class JoinResult:
         return self._of_kind("rejected")
 
     @cached_property
-    def _totals(self) -> Summarised:
+    def _totals(self) -> SummaryDisplay:
         shares = self._persisted.where(column(TOTALS).isNotNull()).select(TOTALS).collect()
-        outcome = _native.add_up(self._words, [bytes(share[0]) for share in shares])
-        warn(outcome)
-        totals = Summarised(outcome)
+        outcome = _native.add_up(self._args, [bytes(share[0]) for share in shares])
+        emit_warnings(outcome)
+        totals = SummaryDisplay(outcome)
+        # No partition knows where the whole input ends, so this count would mean nothing.
         del totals.summary["cut_short"]
         return totals
 
@@ -106,13 +108,10 @@ class JoinResult:
         self.unpersist()
 
     def __repr__(self) -> str:
-        # Showing a result must not start a job on a cluster.
-        has_run = "_totals" in self.__dict__
-        return (
-            repr(self._totals)
-            if has_run
-            else "<abreast.spark.JoinResult; read its summary to see the totals>"
-        )
+        # Displaying a result must not start a job on a cluster, so only cached totals are shown.
+        if "_totals" in self.__dict__:
+            return repr(self._totals)
+        return "<abreast.spark.JoinResult; read its summary to see the totals>"
 
 
 def join(
@@ -131,14 +130,12 @@ def join(
     `partitions` is the number that the shuffle makes, and has no effect on the rows. The other options are
     those of `abreast.join` that decide its result. No record can be late, so `disorder` is not among them.
     """
-    words = command_line(to_flags("join", JoinRules.__annotations__, options))
+    args = command_line(to_flags("join", JoinRules.__annotations__, options))
     check_frame("left", left)
     check_frame("right", right)
-    shuffled = shuffle(
-        "join", words, [left, right], orders(order_by, left_order_by, right_order_by), partitions
-    )
+    orders = side_orders(order_by, left_order_by, right_order_by)
+    shuffled = shuffle("join", args, [left, right], orders, partitions)
     records = shuffled.frame.sortWithinPartitions("time", *shuffled.order).select(*SIDES)
-    schema = shuffled.schema_with(_OWN).add(TOTALS, BinaryType())
-    return JoinResult(
-        words, shuffled, records.mapInArrow(partial(_partitions.join, words, _OWN), schema).persist()
-    )
+    schema = shuffled.output_schema(_METADATA_COLUMNS).add(TOTALS, BinaryType())
+    rows = records.mapInArrow(partial(_partitions.join, args, _METADATA_COLUMNS), schema)
+    return JoinResult(args, shuffled, rows.persist())

@@ -1,4 +1,4 @@
-"""What runs on the executors."""
+"""The functions that run on Spark's executors."""
 
 from collections.abc import Iterator
 
@@ -6,17 +6,18 @@ import pyarrow
 
 from abreast import _native
 
+# The column in which a partition of a join returns its totals.
 TOTALS = "totals"
 
 
-def _for_spark(rows: _native.Columns) -> pyarrow.Table:
-    """Our own texts are large strings, which Spark does not expect."""
+def _with_spark_types(rows: _native.Columns) -> pyarrow.Table:
+    """Casts the metadata's large strings to plain strings, which is what Spark expects."""
     table = pyarrow.table(rows)
-    own = [
-        each.with_type(pyarrow.string()) if each.type == pyarrow.large_string() else each
-        for each in table.schema
+    fields = [
+        field.with_type(pyarrow.string()) if field.type == pyarrow.large_string() else field
+        for field in table.schema
     ]
-    return table.cast(pyarrow.schema(own))
+    return table.cast(pyarrow.schema(fields))
 
 
 def label(labeller: _native.Labeller, records: pyarrow.Array) -> pyarrow.Array:
@@ -25,34 +26,36 @@ def label(labeller: _native.Labeller, records: pyarrow.Array) -> pyarrow.Array:
 
 
 def join(
-    words: list[str], own: list[str], batches: Iterator[pyarrow.RecordBatch]
+    args: list[str], metadata: list[str], batches: Iterator[pyarrow.RecordBatch]
 ) -> Iterator[pyarrow.RecordBatch]:
-    """The rows, each with a null for the totals, and then a row with only those."""
-    engine, is_empty = _native.SortedJoin(words, own), True
+    """Joins one partition. Its rows have null in `TOTALS`, and a last row has only that column set."""
+    engine = _native.SortedJoin(args, metadata)
+    is_empty = True
 
-    def with_nulls(table: pyarrow.Table) -> Iterator[pyarrow.RecordBatch]:
+    def with_null_totals(table: pyarrow.Table) -> Iterator[pyarrow.RecordBatch]:
         for batch in table.to_batches():
             yield batch.append_column(TOTALS, pyarrow.nulls(len(batch), pyarrow.binary()))
 
     for batch in batches:
         is_empty = False
-        yield from with_nulls(_for_spark(engine.push(batch)))
+        yield from with_null_totals(_with_spark_types(engine.push(batch)))
     if not is_empty:
         rows, totals = engine.finish()
-        last = _for_spark(rows)
-        yield from with_nulls(last)
-        blank = pyarrow.record_batch(
-            [pyarrow.nulls(1, each) for each in last.schema.types], last.schema.names
-        )
+        last = _with_spark_types(rows)
+        yield from with_null_totals(last)
+        nulls = [pyarrow.nulls(1, column_type) for column_type in last.schema.types]
+        blank = pyarrow.record_batch(nulls, last.schema.names)
         yield blank.append_column(TOTALS, pyarrow.array([totals]))
 
 
 def diff(
-    words: list[str], own: list[str], batches: Iterator[pyarrow.RecordBatch]
+    args: list[str], metadata: list[str], batches: Iterator[pyarrow.RecordBatch]
 ) -> Iterator[pyarrow.RecordBatch]:
-    engine, is_empty = _native.SortedDiff(words, own), True
+    """Compares the keys of one partition."""
+    engine = _native.SortedDiff(args, metadata)
+    is_empty = True
     for batch in batches:
         is_empty = False
-        yield from _for_spark(engine.push(batch)).to_batches()
+        yield from _with_spark_types(engine.push(batch)).to_batches()
     if not is_empty:
-        yield from _for_spark(engine.finish()).to_batches()
+        yield from _with_spark_types(engine.finish()).to_batches()

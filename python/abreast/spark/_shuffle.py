@@ -17,68 +17,80 @@ from abreast.spark._fields import column
 
 OrderBy: TypeAlias = str | Column | Sequence[str | Column] | None
 
-_UNSORTABLE = ('"map"', '"variant"', '"udt"', '"geometry', '"geography', '"interval"')
+# The types that Spark cannot sort by, as they appear in a schema's JSON.
+_UNSORTABLE_TYPES = ('"map"', '"variant"', '"udt"', '"geometry', '"geography', '"interval"')
 
 
-def orders(both: OrderBy, left: OrderBy, right: OrderBy) -> list[list[str | Column]]:
-    """Each side's order."""
-    chosen = [both if own is None else own for own in (left, right)]
-    return [
-        [] if order is None else [order] if isinstance(order, str | Column) else list(order)
-        for order in chosen
-    ]
+def side_orders(both: OrderBy, left: OrderBy, right: OrderBy) -> list[list[str | Column]]:
+    """The columns that order each side. A side's own `order_by` replaces the one for both."""
+    return [_as_list(both if order is None else order) for order in (left, right)]
+
+
+def _as_list(order: OrderBy) -> list[str | Column]:
+    if order is None:
+        return []
+    return [order] if isinstance(order, str | Column) else list(order)
 
 
 @dataclass(frozen=True)
-class Shuffled:
-    """`frame` has `key`, `time`, and for each side a record and its place, or nulls."""
+class ShuffledRecords:
+    """The records of both sides, partitioned by key."""
 
     frame: DataFrame
+    """A row for each record, with `key`, `time`, and the structs `left`, `left_order`, `right` and
+    `right_order`. The other side's two structs are null."""
     schemas: list[StructType]
+    """The schema of each side's records."""
     order: list[Column]
-    """It ends with the records themselves, so that no tie is left to chance."""
+    """What to sort by within a key or a time. It ends with the records themselves, which breaks every tie."""
 
-    def schema_with(self, own: Sequence[str]) -> StructType:
-        """That of the engine's rows."""
-        ours = [
-            StructField(name, DoubleType() if name in ("delay", "late_by") else StringType()) for name in own
+    def output_schema(self, metadata: Sequence[str]) -> StructType:
+        """The schema of the engine's rows: these metadata columns, and then `left` and `right`."""
+        metadata_fields = [
+            StructField(name, DoubleType() if name in ("delay", "late_by") else StringType())
+            for name in metadata
         ]
-        return StructType([*ours, *map(StructField, SIDES, self.schemas)])
+        return StructType([*metadata_fields, *map(StructField, SIDES, self.schemas)])
 
-    def flat(self, rows: DataFrame, sides: Sequence[str], own: Sequence[str]) -> DataFrame:
-        """Rows with a column for each field of these sides."""
+    def flatten(self, rows: DataFrame, sides: Sequence[str], metadata: Sequence[str]) -> DataFrame:
+        """Selects a column for each field of these sides, and then the metadata columns."""
         fields: dict[str, Sequence[str]] = {side: self.schemas[SIDES.index(side)].names for side in sides}
         columns = [
             *(column(side, name) for side, names in fields.items() for name in names),
-            *map(column, own),
+            *map(column, metadata),
         ]
-        return rows.select(
-            [each.alias(name) for each, name in zip(columns, column_names(fields, own), strict=True)]
-        )
+        aliases = column_names(fields, metadata)
+        return rows.select([selected.alias(name) for selected, name in zip(columns, aliases, strict=True)])
 
 
 def shuffle(
     command: str,
-    words: list[str],
+    args: list[str],
     frames: Sequence[DataFrame],
-    places: list[list[str | Column]],
+    orders: list[list[str | Column]],
     partitions: int | None,
-) -> Shuffled:
+) -> ShuffledRecords:
+    """Labels the records of both sides, and partitions them by key. `command` is `join` or `diff`."""
     if partitions is not None and partitions < 1:
         raise SettingsError("`partitions` must be 1 or more")
-    sides = [_labelled(command, words, nth, frames, places[nth]) for nth in range(2)]
-    both = sides[0].unionByName(sides[1], allowMissingColumns=True)
+    left, right = (_label_side(command, args, index, frames, orders[index]) for index in range(2))
+    both = left.unionByName(right, allowMissingColumns=True)
     schemas = [frame.schema.toNullable() for frame in frames]
-    records = [
-        functions.to_json(side) if any(name in schema.json() for name in _UNSORTABLE) else column(side)
+    sortable_records = [
+        functions.to_json(side) if any(name in schema.json() for name in _UNSORTABLE_TYPES) else column(side)
         for side, schema in zip(SIDES, schemas, strict=True)
     ]
-    by = [column("key")]
+    partition_by = [column("key")]
     if command == "join":
-        # Records that are filtered or rejected have no key, and may be most of all.
-        by.append(functions.when(functions.length("key") == 0, functions.xxhash64(*records)))
-    frame = both.repartition(*by) if partitions is None else both.repartition(partitions, *by)
-    return Shuffled(frame, schemas, [*(column(f"{side}_place") for side in SIDES), *records])
+        # Filtered and rejected records all have the empty key, and may be the majority. They are spread out
+        # by their contents, so that they do not all land in one partition.
+        partition_by.append(
+            functions.when(functions.length("key") == 0, functions.xxhash64(*sortable_records))
+        )
+    frame = (
+        both.repartition(*partition_by) if partitions is None else both.repartition(partitions, *partition_by)
+    )
+    return ShuffledRecords(frame, schemas, [*(column(f"{side}_order") for side in SIDES), *sortable_records])
 
 
 def check_frame(side: str, frame: object) -> None:
@@ -95,36 +107,41 @@ def check_frame(side: str, frame: object) -> None:
         raise InputError(f"{side} side: several columns are named {repeated!r}")
 
 
-def _labelled(
-    command: str, words: list[str], nth: int, frames: Sequence[DataFrame], place: list[str | Column]
+def _label_side(
+    command: str, args: list[str], side_index: int, frames: Sequence[DataFrame], order: list[str | Column]
 ) -> DataFrame:
-    side, frame = SIDES[nth], frames[nth]
-    for_label, for_side, for_either = _native.Labeller(command, words, nth).fields()
-    _fields.check(
-        [*for_side, *(name for name in place if isinstance(name, str))], [frame.schema], f"{side} side"
-    )
-    _fields.check(for_either, [each.schema for each in frames], "both sides")
+    """One side's records, as the columns `key`, `time`, `SIDE` and `SIDE_order`."""
+    side = SIDES[side_index]
+    frame = frames[side_index]
+    label_fields, side_fields, either_side_fields = _native.Labeller(command, args, side_index).fields()
+    order_names = [name for name in order if isinstance(name, str)]
+    _fields.check_exist([*side_fields, *order_names], [frame.schema], f"{side} side")
+    _fields.check_exist(either_side_fields, [each.schema for each in frames], "both sides")
 
     def label(batches: Iterator[pyarrow.Array]) -> Iterator[pyarrow.Array]:
-        labeller = _native.Labeller(command, words, nth)
+        labeller = _native.Labeller(command, args, side_index)
         return (_partitions.label(labeller, records) for records in batches)
 
-    read = [
-        column(name) for name in frame.columns if any(_fields.leads_into(path, name) for path in for_label)
+    label_columns = [
+        column(name)
+        for name in frame.columns
+        if any(_fields.path_is_within(path, name) for path in label_fields)
     ]
-    labels = (
-        arrow_udf(label, "key binary, time long")(functions.struct(*read))
-        if read
-        else functions.struct(functions.lit(b"").alias("key"), functions.lit(0).alias("time"))
-    )
-    named = [
-        each if isinstance(each, Column) else column(each) if each in frame.columns else functions.col(each)
-        for each in place
-    ]
-    return frame.select(
-        labels.alias("labels"),
-        functions.struct(*map(column, frame.columns)).cast(frame.schema.toNullable()).alias(side),
-        functions.struct(
-            *(each.alias(str(number)) for number, each in enumerate(named or [functions.lit(0)]))
-        ).alias(f"{side}_place"),
-    ).select("labels.*", side, f"{side}_place")
+    if label_columns:
+        labels = arrow_udf(label, "key binary, time long")(functions.struct(*label_columns))
+    else:
+        # In a diff without a key, every record gets the same label.
+        labels = functions.struct(functions.lit(b"").alias("key"), functions.lit(0).alias("time"))
+    record = functions.struct(*map(column, frame.columns)).cast(frame.schema.toNullable())
+    # A struct needs a member, so a side without an order gets a constant.
+    order_columns = [_order_column(frame, entry) for entry in order] or [functions.lit(0)]
+    order_struct = functions.struct(*(each.alias(str(index)) for index, each in enumerate(order_columns)))
+    labelled = frame.select(labels.alias("labels"), record.alias(side), order_struct.alias(f"{side}_order"))
+    return labelled.select("labels.*", side, f"{side}_order")
+
+
+def _order_column(frame: DataFrame, entry: str | Column) -> Column:
+    """A name is taken literally if the frame has such a column, and otherwise as a dotted path."""
+    if isinstance(entry, Column):
+        return entry
+    return column(entry) if entry in frame.columns else functions.col(entry)

@@ -1,6 +1,6 @@
-//! The diff of two iterables of pairs, by Python's own hashes and equality.
+//! `are_equivalent`: the diff of two iterables of `(key, value)` pairs, by Python's own hashing and equality.
 
-mod hands;
+mod list_batches;
 mod objects;
 
 use abreast_core::{Side, Sides};
@@ -8,14 +8,15 @@ use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyFrozenSet, PyIterator, PyList, PySet, PyString, PyTuple};
 
-use objects::{Judge, Machine, Object, Pair, Value};
+use objects::{Comparer, FeedValue, IncomingPair, Machine, Object};
 
-/// After so many items of each feed, signals are heard and other threads may run.
-const TURNS_AT_A_TIME: usize = 1 << 15;
+/// How many items of each feed are compared between two checks for signals.
+const ITEMS_BETWEEN_YIELDS: usize = 1 << 15;
 
+/// Every [`ITEMS_BETWEEN_YIELDS`] items, lets other Python threads run, and checks for signals.
 #[inline(always)]
-fn let_python_in(py: Python<'_>, turns: usize) -> PyResult<()> {
-    if !turns.is_multiple_of(TURNS_AT_A_TIME) {
+fn yield_to_python(py: Python<'_>, items_taken: usize) -> PyResult<()> {
+    if !items_taken.is_multiple_of(ITEMS_BETWEEN_YIELDS) {
         return Ok(());
     }
     py.detach(|| ());
@@ -32,66 +33,80 @@ fn let_python_in(py: Python<'_>, turns: usize) -> PyResult<()> {
 /// True
 #[pyfunction]
 pub fn are_equivalent<'py>(feed1: &Object<'py>, feed2: &Object<'py>) -> PyResult<bool> {
-    let mut judge = Judge::default();
-    let are_equivalent = compare(Sides::new(feed1, feed2), &judge)?;
-    judge.failure.take().map_or(Ok(are_equivalent), Err)
-}
-
-fn compare(given: Sides<&Object<'_>>, judge: &Judge) -> PyResult<bool> {
-    let not_a_dict = |feed: &&Object<'_>| {
-        feed.cast::<PyDict>().map_or(Ok(()), |feed| refuse_if_no_sequence(feed, "a feed must be of pairs"))
-    };
-    given.iter().try_for_each(not_a_dict)?;
-    let (mut machine, feeds) = (Machine::default(), Sides::try_from_fn(|side| given[side].try_iter())?);
-    if let Ok(lists) = Sides::try_from_fn(|side| given[side].cast_exact::<PyList>()) {
-        let Some(taken) = hands::take(&mut machine, lists, judge)? else { return Ok(false) };
-        // That is how a list's iterator is unpickled at a position.
-        feeds.iter().try_for_each(|feed| feed.call_method1("__setstate__", (taken,)).map(drop))?;
+    let mut comparer = Comparer::default();
+    let are_equivalent = compare(Sides::new(feed1, feed2), &comparer)?;
+    match comparer.exception.take() {
+        Some(exception) => Err(exception),
+        None => Ok(are_equivalent),
     }
-    take_turns(&mut machine, feeds, judge)
 }
 
-fn take_turns<'py>(
+fn compare(feeds: Sides<&Object<'_>>, comparer: &Comparer) -> PyResult<bool> {
+    for feed in feeds.iter() {
+        if feed.is_instance_of::<PyDict>() {
+            refuse_text_dict_or_set(feed, "a feed must be of pairs")?;
+        }
+    }
+    let mut machine = Machine::default();
+    let iterators = Sides::try_from_fn(|side| feeds[side].try_iter())?;
+    if let Ok(lists) = Sides::try_from_fn(|side| feeds[side].cast_exact::<PyList>()) {
+        let Some(taken) = list_batches::push_batches(&mut machine, lists, comparer)? else {
+            return Ok(false);
+        };
+        // `__setstate__` moves a list's iterator to an index. Python has it for unpickling.
+        for iterator in iterators.iter() {
+            iterator.call_method1("__setstate__", (taken,))?;
+        }
+    }
+    push_alternately(&mut machine, iterators, comparer)
+}
+
+/// Pushes one item of each feed in turn, and returns whether the feeds are equivalent.
+fn push_alternately<'py>(
     machine: &mut Machine<'py>,
     feeds: Sides<Bound<'py, PyIterator>>,
-    judge: &Judge,
+    comparer: &Comparer,
 ) -> PyResult<bool> {
     let py = feeds[Side::Left].py();
-    let (mut feeds, mut turns) = (feeds.map(Some), 0);
+    // A feed becomes `None` at its end, so that it is not asked for an item again.
+    let mut feeds = feeds.map(Some);
+    let mut items_taken = 0;
     while feeds.iter().any(Option::is_some) {
         for side in Side::BOTH {
             let Some(feed) = &mut feeds[side] else { continue };
             let outcome = if let Some(item) = feed.next() {
                 let (key, value) = unpack(&item?)?;
-                let (hash, value) = (key.hash()?, Value::Other(value.as_borrowed()));
-                let pair = Pair { key: key.as_borrowed(), hash, value, judge };
+                let hash = key.hash()?;
+                let value = FeedValue::Other(value.as_borrowed());
+                let pair = IncomingPair { key: key.as_borrowed(), hash, value, comparer };
                 machine.push(side, &pair, &pair)
             } else {
                 feeds[side] = None;
                 machine.end(side)
             };
-            if outcome.is_err() || judge.failure.get().is_some() {
+            if outcome.is_err() || comparer.exception.get().is_some() {
                 return Ok(false);
             }
         }
-        turns += 1;
-        let_python_in(py, turns)?;
+        items_taken += 1;
+        yield_to_python(py, items_taken)?;
     }
     Ok(true)
 }
 
+/// Splits an item into its key and its value.
 #[inline(always)]
 fn unpack<'py>(item: &Object<'py>) -> PyResult<(Object<'py>, Object<'py>)> {
     match (item.cast_exact::<PyTuple>(), item.cast_exact::<PyList>()) {
         (Ok(pair), _) if pair.len() == 2 => Ok((pair.get_item(0)?, pair.get_item(1)?)),
         (_, Ok(pair)) if pair.len() == 2 => Ok((pair.get_item(0)?, pair.get_item(1)?)),
-        _ => unpack_any(item),
+        _ => unpack_iterable(item),
     }
 }
 
 #[inline(never)]
-fn unpack_any<'py>(item: &Object<'py>) -> PyResult<(Object<'py>, Object<'py>)> {
-    refuse_if_no_sequence(item, "an item must be a pair of key and value")?;
+fn unpack_iterable<'py>(item: &Object<'py>) -> PyResult<(Object<'py>, Object<'py>)> {
+    refuse_text_dict_or_set(item, "an item must be a pair of key and value")?;
     match <[_; 2]>::try_from(item.try_iter()?.take(3).collect::<PyResult<Vec<_>>>()?) {
         Ok([key, value]) => Ok((key, value)),
         Err(parts) => {
@@ -103,8 +118,9 @@ fn unpack_any<'py>(item: &Object<'py>) -> PyResult<(Object<'py>, Object<'py>)> {
     }
 }
 
-/// To go through these gives only their names or their letters, so unequal ones would pass for equal.
-fn refuse_if_no_sequence(object: &Object<'_>, rule: &str) -> PyResult<()> {
+/// Iterating over a text gives its characters, and over a dict only its keys, and a set has no order. So two
+/// unequal ones could pass for equal. `rule` begins the error message.
+fn refuse_text_dict_or_set(object: &Object<'_>, rule: &str) -> PyResult<()> {
     let is_text = object.is_instance_of::<PyString>() || object.is_instance_of::<PyBytes>();
     if !is_text
         && !object.is_instance_of::<PyDict>()

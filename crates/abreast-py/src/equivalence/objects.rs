@@ -1,4 +1,4 @@
-//! Python's keys and values, as the state machine takes and holds them.
+//! Wraps Python's keys and values for the diff's state machine.
 
 use std::cell::OnceCell;
 use std::hash::BuildHasher;
@@ -10,94 +10,103 @@ use pyo3::types::PyInt;
 
 pub type Object<'py> = Bound<'py, PyAny>;
 
-/// Hashes and compares. If a comparison raises, the two are unequal and `failure` has the exception.
+/// Hashes and compares Python objects. The state machine cannot pass an error on, so a comparison that raises
+/// counts as unequal, and `exception` keeps the first such exception.
 #[derive(Default)]
-pub struct Judge {
+pub struct Comparer {
     hasher: RandomState,
-    pub failure: OnceCell<PyErr>,
+    pub exception: OnceCell<PyErr>,
 }
 
-impl Judge {
-    /// As in a list or a dict, an object equals itself.
+impl Comparer {
+    /// An object always equals itself, even a NaN, as it does in a `list` or a `dict`.
     #[inline(always)]
     fn are_equal(&self, one: &Object<'_>, other: &Object<'_>) -> bool {
-        one.is(other) || self.ask(one, other)
+        one.is(other) || self.python_eq(one, other)
     }
 
     #[inline(never)]
-    fn ask(&self, one: &Object<'_>, other: &Object<'_>) -> bool {
-        self.failure.get().is_none() && one.eq(other).unwrap_or_else(|error| self.failure.set(error).is_err())
+    fn python_eq(&self, one: &Object<'_>, other: &Object<'_>) -> bool {
+        if self.exception.get().is_some() {
+            return false;
+        }
+        one.eq(other).unwrap_or_else(|exception| self.exception.set(exception).is_err())
     }
 }
 
-pub struct Key<'py> {
+/// A key that the state machine holds, with Python's hash of it.
+pub struct StoredKey<'py> {
     hash: isize,
     object: Object<'py>,
 }
 
-/// An integer is copied: by the time that it is compared, its object has left the processor's cache.
+/// A value of a feed. An integer is copied out of its object, because by the time that a waiting value is
+/// compared, its object has left the processor's cache.
 #[derive(Clone, Copy)]
-pub enum Value<O> {
+pub enum FeedValue<O> {
     Integer(i64),
     Other(O),
 }
 
-/// No proof is shown, so it does not matter which record is the oldest.
-impl Record for Value<Object<'_>> {
+/// `are_equivalent` reports no proof, so positions do not matter.
+impl Record for FeedValue<Object<'_>> {
     fn position(&self) -> u64 {
         0
     }
 }
 
-pub type Machine<'py> = diff::Machine<Key<'py>, Value<Object<'py>>>;
+pub type Machine<'py> = diff::Machine<StoredKey<'py>, FeedValue<Object<'py>>>;
 
-pub type Lent<'a, 'py> = Borrowed<'a, 'py, PyAny>;
+pub type BorrowedObject<'a, 'py> = Borrowed<'a, 'py, PyAny>;
 
-/// An item on its way in.
+/// An item that is being pushed. The state machine takes references of its own only if the item has to wait.
 #[derive(Clone, Copy)]
-pub struct Pair<'a, 'py> {
-    pub key: Lent<'a, 'py>,
+pub struct IncomingPair<'a, 'py> {
+    pub key: BorrowedObject<'a, 'py>,
     /// Python's hash of the key.
     pub hash: isize,
-    pub value: Value<Lent<'a, 'py>>,
-    pub judge: &'a Judge,
+    pub value: FeedValue<BorrowedObject<'a, 'py>>,
+    pub comparer: &'a Comparer,
 }
 
-impl<'py> IncomingKey<Key<'py>> for &Pair<'_, 'py> {
-    /// Python's hash of an integer is that integer, which would crowd the table.
+impl<'py> IncomingKey<StoredKey<'py>> for &IncomingPair<'_, 'py> {
+    /// Python's hash is hashed again, because for an integer it is the integer itself, and consecutive
+    /// integers would cluster in the table.
     #[inline(always)]
     fn hash(&self) -> u32 {
-        self.judge.hasher.hash_one(self.hash) as u32
+        self.comparer.hasher.hash_one(self.hash) as u32
     }
 
     #[inline(always)]
-    fn is(&self, key: &Key<'py>) -> bool {
-        self.hash == key.hash && self.judge.are_equal(&key.object, &self.key)
+    fn is(&self, key: &StoredKey<'py>) -> bool {
+        self.hash == key.hash && self.comparer.are_equal(&key.object, &self.key)
     }
 
-    fn into_key(self) -> Key<'py> {
-        Key { hash: self.hash, object: self.key.to_owned() }
+    fn into_key(self) -> StoredKey<'py> {
+        StoredKey { hash: self.hash, object: self.key.to_owned() }
     }
 }
 
-impl<'py> Incoming<Value<Object<'py>>> for &Pair<'_, 'py> {
+impl<'py> Incoming<FeedValue<Object<'py>>> for &IncomingPair<'_, 'py> {
     #[inline(always)]
-    fn equals(&self, waiting: &Value<Object<'py>>) -> bool {
+    fn equals(&self, waiting: &FeedValue<Object<'py>>) -> bool {
         match (waiting, &self.value) {
-            (Value::Integer(one), Value::Integer(other)) => one == other,
-            (Value::Other(one), Value::Other(other)) => self.judge.are_equal(one, other),
-            (&Value::Integer(one), Value::Other(other)) => {
-                self.judge.ask(&PyInt::new(other.py(), one), other)
+            (FeedValue::Integer(one), FeedValue::Integer(other)) => one == other,
+            (FeedValue::Other(one), FeedValue::Other(other)) => self.comparer.are_equal(one, other),
+            (&FeedValue::Integer(one), FeedValue::Other(other)) => {
+                self.comparer.python_eq(&PyInt::new(other.py(), one), other)
             }
-            (Value::Other(one), &Value::Integer(other)) => self.judge.ask(one, &PyInt::new(one.py(), other)),
+            (FeedValue::Other(one), &FeedValue::Integer(other)) => {
+                self.comparer.python_eq(one, &PyInt::new(one.py(), other))
+            }
         }
     }
 
     #[inline(always)]
-    fn hold<T>(self, put: impl FnOnce(Value<Object<'py>>) -> T) -> T {
+    fn hold<T>(self, put: impl FnOnce(FeedValue<Object<'py>>) -> T) -> T {
         put(match self.value {
-            Value::Integer(integer) => Value::Integer(integer),
-            Value::Other(object) => Value::Other(object.to_owned()),
+            FeedValue::Integer(integer) => FeedValue::Integer(integer),
+            FeedValue::Other(object) => FeedValue::Other(object.to_owned()),
         })
     }
 }

@@ -1,4 +1,4 @@
-//! Lets a job read several times what can be had only once.
+//! Lets a job read a stream several times, by keeping a copy of what has been read.
 
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::Path;
@@ -6,62 +6,80 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use tempfile::SpooledTempFile;
 
-/// More than this is kept in a temporary file.
-const MOST_IN_MEMORY: usize = 16 << 20;
+/// A copy that grows beyond this size moves to a temporary file.
+const MAX_BYTES_IN_MEMORY: usize = 16 << 20;
 
-struct Shared {
-    rest: Box<dyn Read + Send>,
-    kept: SpooledTempFile,
-    length: u64,
-    /// Every reading must meet it, and none take it for the end.
+struct SpoolState {
+    /// The part of the stream that no reader has reached yet.
+    unread: Box<dyn Read + Send>,
+    copy: SpooledTempFile,
+    copied_bytes: u64,
+    /// The first error in reading the stream or in copying it. Every reader must get this error at the same
+    /// position, rather than take that position for the end.
     failure: Option<String>,
 }
 
+/// A stream, and the copy of its start. Clones share both.
 #[derive(Clone)]
-pub struct Spool(Arc<Mutex<Shared>>);
+pub struct Spool(Arc<Mutex<SpoolState>>);
 
-struct Reading {
+struct SpoolReader {
     spool: Spool,
     position: u64,
-    keeps: bool,
+    keeps_copy: bool,
 }
 
 impl Spool {
-    pub fn new(text: impl Read + Send + 'static, temp_dir: &Path) -> Self {
-        let kept = SpooledTempFile::new_in(MOST_IN_MEMORY, temp_dir);
-        Spool(Arc::new(Mutex::new(Shared { rest: Box::new(text), kept, length: 0, failure: None })))
+    pub fn new(stream: impl Read + Send + 'static, temp_dir: &Path) -> Self {
+        let copy = SpooledTempFile::new_in(MAX_BYTES_IN_MEMORY, temp_dir);
+        Spool(Arc::new(Mutex::new(SpoolState {
+            unread: Box::new(stream),
+            copy,
+            copied_bytes: 0,
+            failure: None,
+        })))
     }
 
-    /// Reads from the start. Unless it `keeps` what is new, no other reading may go on or follow.
-    pub fn read(&self, keeps: bool) -> impl Read + Send + use<> {
-        Reading { spool: self.clone(), position: 0, keeps }
+    /// Returns a reader from the start of the stream. If `keeps_copy` is false, this reader does not add to
+    /// the copy, so no other reader may be in use at the same time or afterwards.
+    pub fn reader(&self, keeps_copy: bool) -> impl Read + Send + use<> {
+        SpoolReader { spool: self.clone(), position: 0, keeps_copy }
     }
 }
 
-impl Read for Reading {
+fn copy_error(cause: io::Error) -> io::Error {
+    io::Error::other(format!("cannot keep a copy in --temp-dir: {cause}"))
+}
+
+impl SpoolState {
+    fn read_copy(&mut self, position: u64, buffer: &mut [u8]) -> io::Result<usize> {
+        self.copy.seek(SeekFrom::Start(position)).and_then(|_| self.copy.read(buffer)).map_err(copy_error)
+    }
+
+    fn read_stream(&mut self, buffer: &mut [u8], keeps_copy: bool) -> io::Result<usize> {
+        let length = self.unread.read(buffer)?;
+        if keeps_copy {
+            self.copy.seek(SeekFrom::End(0)).map_err(copy_error)?;
+            self.copy.write_all(&buffer[..length]).map_err(copy_error)?;
+            self.copied_bytes += length as u64;
+        }
+        Ok(length)
+    }
+}
+
+impl Read for SpoolReader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let Shared { rest, kept, length, failure } =
-            &mut *self.spool.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let unusable =
-            |cause: io::Error| io::Error::other(format!("cannot keep a copy in --temp-dir: {cause}"));
-        let read = if self.position < *length {
-            kept.seek(SeekFrom::Start(self.position)).and_then(|_| kept.read(buffer)).map_err(unusable)?
-        } else if let Some(failure) = failure {
+        let mut state = self.spool.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let length = if self.position < state.copied_bytes {
+            state.read_copy(self.position, buffer)?
+        } else if let Some(failure) = &state.failure {
             return Err(io::Error::other(failure.clone()));
         } else {
-            let read = rest.read(buffer);
-            let keep = |read: usize| {
-                if self.keeps {
-                    kept.seek(SeekFrom::End(0))
-                        .and_then(|_| kept.write_all(&buffer[..read]))
-                        .map_err(unusable)?;
-                    *length += read as u64;
-                }
-                Ok(read)
-            };
-            read.and_then(keep).inspect_err(|error| *failure = Some(error.to_string()))?
+            state
+                .read_stream(buffer, self.keeps_copy)
+                .inspect_err(|error| state.failure = Some(error.to_string()))?
         };
-        self.position += read as u64;
-        Ok(read)
+        self.position += length as u64;
+        Ok(length)
     }
 }

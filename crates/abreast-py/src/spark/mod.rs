@@ -1,6 +1,7 @@
-//! The engine's part in Spark: it labels records for the shuffle, and streams over a sorted partition.
+//! The engine's two tasks under Spark. First it labels each record with its key and time, by which Spark
+//! shuffles and sorts. Then it joins or compares the records of each sorted partition.
 
-mod kept;
+mod retained;
 mod sorted;
 
 use std::ffi::OsString;
@@ -15,57 +16,63 @@ use pyo3::prelude::*;
 
 use crate::columns::Columns;
 use crate::errors;
-use crate::fields::Fields;
 use crate::outcome::Outcome;
-use crate::pushed::{locked, side_of};
+use crate::pushed::{lock, side_from_index};
+use crate::used_fields::UsedFields;
 pub use sorted::{SortedDiff, SortedJoin};
 
+/// A join for one of Spark's partitions, which sees only a share of the keys.
 fn pushed_join(words: Vec<OsString>) -> PyResult<PushedJoin> {
     let job = jobs::join(words).map_err(errors::settings)?.job;
-    let mut join = PushedJoin::new(job, Sides::new(1, 1)).map_err(errors::of_engine)?;
+    let mut join = PushedJoin::new(job, Sides::new(1, 1)).map_err(errors::from_engine)?;
     join.is_share = true;
     Ok(join)
 }
 
+/// A diff for one of Spark's partitions, which sees only a share of the keys.
 fn pushed_diff(words: Vec<OsString>) -> PyResult<PushedDiff> {
-    let mut diff =
-        PushedDiff::new(jobs::diff(words).map_err(errors::settings)?).map_err(errors::of_engine)?;
+    let job = jobs::diff(words).map_err(errors::settings)?;
+    let mut diff = PushedDiff::new(job).map_err(errors::from_engine)?;
     diff.is_share = true;
     Ok(diff)
 }
 
-enum Job {
+enum LabelledJob {
     Join(Box<PushedJoin>),
     Diff(Box<DiffJob>),
 }
 
-/// Gives records their keys and times as the engine reads them, which Spark's own equality would not.
+/// Labels one side's records with their keys and times as the engine reads them. Spark could not shuffle by
+/// the raw fields, because its equality differs from the engine's, for which `47` and `"47"` are the same
+/// key.
 #[pyclass(frozen, module = "abreast._native")]
 pub struct Labeller {
-    job: Mutex<Job>,
+    job: Mutex<LabelledJob>,
     side: Side,
 }
 
 impl Labeller {
     fn label_batch(&self, records: &RecordBatch) -> PyResult<RecordBatch> {
-        let (mut keys, mut times, side) = (BinaryBuilder::new(), Int64Builder::new(), self.side);
-        let text = kept::spell(records, &Fields::ALL).map_err(errors::input)?;
+        let side = self.side;
+        let text = retained::to_json_lines(records, &UsedFields::ALL).map_err(errors::input)?;
+        // A join gives no label to a record without a usable time, which keeps an empty key and a null time.
         let mut labels = vec![(Vec::new(), None); records.num_rows()];
-        let labelled = match &mut *locked(&self.job) {
-            Job::Join(join) => {
+        let labelled = match &mut *lock(&self.job) {
+            LabelledJob::Join(join) => {
                 join.label(Lines { side, text, first_line: 0, time_fields: Vec::new() }, |line, key, time| {
                     labels[line as usize] = (key.to_vec(), Some(time.as_nanos()));
                 })
             }
-            Job::Diff(job) => {
-                labels
-                    .iter_mut()
-                    .zip(embed::diff_keys(job, side, &text))
-                    .for_each(|(label, key)| label.0 = key);
+            LabelledJob::Diff(job) => {
+                for (label, key) in labels.iter_mut().zip(embed::diff_keys(job, side, &text)) {
+                    *label = (key, None);
+                }
                 Ok(())
             }
         };
-        labelled.map_err(errors::of_engine)?;
+        labelled.map_err(errors::from_engine)?;
+        let mut keys = BinaryBuilder::new();
+        let mut times = Int64Builder::new();
         for (key, time) in labels {
             keys.append_value(key);
             times.append_option(time);
@@ -81,32 +88,34 @@ impl Labeller {
     #[new]
     fn new(command: &str, words: Vec<OsString>, side: usize) -> PyResult<Self> {
         let job = match command {
-            "join" => Job::Join(Box::new(pushed_join(words)?)),
-            _ => Job::Diff(Box::new(pushed_diff(words)?.job().clone())),
+            "join" => LabelledJob::Join(Box::new(pushed_join(words)?)),
+            _ => LabelledJob::Diff(Box::new(pushed_diff(words)?.job().clone())),
         };
-        Ok(Labeller { job: Mutex::new(job), side: side_of(side) })
+        Ok(Labeller { job: Mutex::new(job), side: side_from_index(side) })
     }
 
-    /// The fields that a label is made from, those that this side must have, and those that either must.
+    /// Three lists of fields: those that a label is made from, those that this side must have, and those that
+    /// at least one of the two sides must have.
     fn fields(&self) -> (Vec<String>, Vec<String>, Vec<String>) {
-        fn names<T>(with_values: &[(String, T)]) -> Vec<String> {
-            with_values.iter().map(|(name, _)| name.clone()).collect()
+        fn names<T>(entries: &[(String, T)]) -> Vec<String> {
+            entries.iter().map(|(name, _)| name.clone()).collect()
         }
-        match &*locked(&self.job) {
-            Job::Join(join) => {
+        match &*lock(&self.job) {
+            LabelledJob::Join(join) => {
                 let JoinSide { key, time, id, filters, compare, .. } = &join.job().sides[self.side];
-                let of_label = [&key[..], time, &names(filters)].concat();
-                (of_label.clone(), [&of_label[..], id, compare].concat(), Vec::new())
+                let for_label = [&key[..], time, &names(filters)].concat();
+                (for_label.clone(), [&for_label[..], id, compare].concat(), Vec::new())
             }
-            Job::Diff(job) => {
+            LabelledJob::Diff(job) => {
                 let DiffSide { key, compare, id, deleted, .. } = &job.sides[self.side];
-                let of_either =
+                let for_either_side =
                     [&job.ignore[..], &job.numeric, &names(&job.tolerances), &names(deleted)].concat();
-                (key.clone(), [&key[..], compare, id].concat(), of_either)
+                (key.clone(), [&key[..], compare, id].concat(), for_either_side)
             }
         }
     }
 
+    /// The columns `key` and `time` for an Arrow stream of records.
     fn label(&self, py: Python<'_>, records: &Bound<'_, PyAny>) -> PyResult<Columns> {
         let records = Columns::read(records, "a batch from Spark")?;
         let schema = self.label_batch(&RecordBatch::new_empty(records.schema))?.schema();
@@ -117,9 +126,9 @@ impl Labeller {
     }
 }
 
-/// The summary of a join, from the totals of its partitions.
+/// Adds up the totals of Spark's partitions into the summary of the whole join.
 #[pyfunction]
 pub fn add_up(words: Vec<OsString>, shares: Vec<Vec<u8>>) -> PyResult<Outcome> {
     let job = jobs::join(words).map_err(errors::settings)?.job;
-    Ok(Outcome::of_join(&embed::add_up(job, &shares).map_err(errors::of_engine)?, None, &[]))
+    Ok(Outcome::of_join(&embed::add_up(job, &shares).map_err(errors::from_engine)?, None, &[]))
 }

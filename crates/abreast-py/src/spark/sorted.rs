@@ -1,5 +1,7 @@
-//! The engines over one partition. A batch has a column of structs for each side, one of which is null in
-//! each row. What comes out has those two columns after our own.
+//! The join and the diff of one sorted Spark partition.
+//!
+//! An input batch has the struct columns `left` and `right`, and in each row one of the two is null. An
+//! output batch has the metadata columns that `own` names, followed by `left` and `right`.
 
 use std::ffi::OsString;
 use std::sync::Mutex;
@@ -11,136 +13,167 @@ use arrow_array::{Array, RecordBatch};
 use arrow_schema::ArrowError;
 use pyo3::prelude::*;
 
-use super::kept::Kept;
+use super::retained::RetainedRecords;
 use super::{pushed_diff, pushed_join};
 use crate::columns::Columns;
 use crate::errors;
-use crate::fields::Fields;
-use crate::pushed::locked;
-use crate::rows::{Facts, Rows};
+use crate::pushed::lock;
+use crate::rows::{RowMetadata, TableBuilder};
+use crate::used_fields::UsedFields;
 
-fn unreadable(cause: ArrowError) -> Error {
+fn input_error(cause: ArrowError) -> Error {
     Error::new(ErrorKind::Input, cause.to_string())
 }
 
-struct Output {
-    kept: Sides<Kept>,
-    rows: Rows,
+/// A partition's rows that Spark has not yet taken, and the records that rows may still name.
+struct PartitionOutput {
+    retained: Sides<RetainedRecords>,
+    table: TableBuilder,
 }
 
-impl Output {
-    fn new(fields: impl Fn(Side) -> Fields, own: Vec<String>) -> PyResult<Self> {
-        Ok(Output { kept: Sides::from_fn(|side| Kept::new(side, fields(side))), rows: Rows::new(own)? })
+impl PartitionOutput {
+    fn new(fields: impl Fn(Side) -> UsedFields, metadata_columns: Vec<String>) -> PyResult<Self> {
+        Ok(PartitionOutput {
+            retained: Sides::from_fn(|side| RetainedRecords::new(side, fields(side))),
+            table: TableBuilder::new(metadata_columns)?,
+        })
     }
 
-    fn push(&mut self, facts: &Facts<'_>) {
-        let pick = |side: Side| facts.places[side].map(|(_, line)| self.kept[side].pick(line));
-        self.rows.push(facts, Sides::from_fn(pick));
+    fn push(&mut self, metadata: &RowMetadata<'_>) {
+        let pick = |side: Side| metadata.positions[side].map(|(_, line)| self.retained[side].index_of(line));
+        self.table.push(metadata, Sides::from_fn(pick));
     }
 
     fn push_row(&mut self, row: NumberedRow<'_>) {
-        self.push(&Facts::of_row(&row, |_| ""));
+        // Rows for Spark have no source column, so partitions need no names.
+        self.push(&RowMetadata::of_row(&row, |_| ""));
     }
 
-    fn push_differences(&mut self, found: &[Evidence]) {
-        found.iter().for_each(|difference| self.push(&Facts::of_difference(difference)));
+    fn push_differences(&mut self, differences: &[Evidence]) {
+        for difference in differences {
+            self.push(&RowMetadata::of_difference(difference));
+        }
     }
 
-    /// Hands over the rows so far, and lets go of records that no later one can have.
+    /// Returns the rows so far. If many records are retained, it then drops all but those on `open_lines`.
     fn take(&mut self, py: Python<'_>, open_lines: impl FnOnce() -> Sides<Vec<u64>>) -> PyResult<Columns> {
-        let (own, picks) = self.rows.take();
-        let [left, right] = Side::BOTH.map(|side| self.kept[side].take(py, &picks[side]));
-        let parts = [own, left?, right?];
+        let (metadata, picks) = self.table.take();
+        let [left, right] = Side::BOTH.map(|side| self.retained[side].take(py, &picks[side]));
+        let parts = [metadata, left?, right?];
         let names =
             parts.iter().flat_map(|part| part.schema.fields().iter()).map(|field| field.name().clone());
         let rows = Columns::side_by_side(&parts, names.collect()).map_err(errors::input)?;
-        if self.kept.iter().any(Kept::needs_pruning) {
-            self.kept.iter_mut().zip(open_lines()).try_for_each(|(kept, lines)| kept.keep_only(py, lines))?;
+        if self.retained.iter().any(RetainedRecords::needs_pruning) {
+            for (retained, lines) in self.retained.iter_mut().zip(open_lines()) {
+                retained.prune(py, lines)?;
+            }
         }
         Ok(rows)
     }
 }
 
-/// Its records come in order of time.
+/// Joins a partition whose records come in order of time.
 #[pyclass(frozen, module = "abreast._native")]
-pub struct SortedJoin(Mutex<(PushedJoin, Output)>);
+pub struct SortedJoin(Mutex<PartitionJoin>);
+
+struct PartitionJoin {
+    engine: PushedJoin,
+    output: PartitionOutput,
+}
+
+impl PartitionJoin {
+    fn push(&mut self, batch: &RecordBatch) -> Result<(), Error> {
+        let PartitionJoin { engine, output } = self;
+        let mut latest_time = None;
+        for side in Side::BOTH {
+            let lines = output.retained[side].add(batch).map_err(input_error)?;
+            latest_time = latest_time.max(engine.push(0, lines, |row| output.push_row(row))?);
+        }
+        // The records are sorted, so no later batch has an earlier time on either side.
+        if let Some(time) = latest_time {
+            engine.advance(time, |row| output.push_row(row));
+        }
+        Ok(())
+    }
+}
 
 #[pymethods]
 impl SortedJoin {
     #[new]
     fn new(words: Vec<OsString>, own: Vec<String>) -> PyResult<Self> {
         let engine = pushed_join(words)?;
-        let output = Output::new(|side| Fields::of_join(&engine.job().sides[side]), own)?;
-        Ok(SortedJoin(Mutex::new((engine, output))))
+        let output = PartitionOutput::new(|side| UsedFields::of_join(&engine.job().sides[side]), own)?;
+        Ok(SortedJoin(Mutex::new(PartitionJoin { engine, output })))
     }
 
+    /// Takes the next records, and returns the rows that have become due.
     fn push(&self, records: &Bound<'_, PyAny>) -> PyResult<Columns> {
-        let (batches, (engine, output)) =
-            (Columns::read(records, "a batch from Spark")?.batches, &mut *locked(&self.0));
-        let mut push = |batch: &RecordBatch| {
-            let mut latest = None;
-            for side in Side::BOTH {
-                let lines = output.kept[side].add(batch).map_err(unreadable)?;
-                latest = latest.max(engine.push(0, lines, |row| output.push_row(row))?);
-            }
-            latest.into_iter().for_each(|time| engine.advance(time, |row| output.push_row(row)));
-            Ok(())
-        };
-        batches.iter().try_for_each(&mut push).map_err(errors::of_engine)?;
-        output.take(records.py(), || engine.open_lines())
+        let batches = Columns::read(records, "a batch from Spark")?.batches;
+        let join = &mut *lock(&self.0);
+        batches.iter().try_for_each(|batch| join.push(batch)).map_err(errors::from_engine)?;
+        join.output.take(records.py(), || join.engine.open_lines())
     }
 
-    /// The last rows, and the totals. Some records must have been pushed.
+    /// Returns the last rows, and this partition's totals for `add_up`. A batch must have been pushed before.
     fn finish(&self, py: Python<'_>) -> PyResult<(Columns, Vec<u8>)> {
-        let (engine, output) = &mut *locked(&self.0);
-        engine.finish(|row| output.push_row(row)).map_err(errors::of_engine)?;
+        let PartitionJoin { engine, output } = &mut *lock(&self.0);
+        engine.finish(|row| output.push_row(row)).map_err(errors::from_engine)?;
         Ok((output.take(py, Sides::default)?, engine.share()))
     }
 }
 
-/// Its records come by key, which a column has. Within a key the sides take turns, left first.
+/// Compares a partition whose records are grouped by the column `key`. Within a key the sides alternate,
+/// starting with the left, until one of them runs out. Each key is compared as two feeds of its own.
 #[pyclass(frozen, module = "abreast._native")]
-pub struct SortedDiff(Mutex<ByKey>);
+pub struct SortedDiff(Mutex<PartitionDiff>);
 
-struct ByKey {
+struct PartitionDiff {
     engine: PushedDiff,
-    output: Output,
-    key: Vec<u8>,
-    read: Sides<u64>,
+    output: PartitionOutput,
+    current_key: Vec<u8>,
+    /// How many records of the current key each side has had.
+    read_of_key: Sides<u64>,
 }
 
-impl ByKey {
+impl PartitionDiff {
     fn push(&mut self, batch: &RecordBatch) -> Result<(), Error> {
         for side in Side::BOTH {
-            self.engine.load(self.output.kept[side].add(batch).map_err(unreadable)?)?;
+            let lines = self.output.retained[side].add(batch).map_err(input_error)?;
+            self.engine.load(lines)?;
         }
-        let (keys, lefts) = (&batch["key"], &batch[Side::Left.name()]);
+        let keys = &batch["key"];
+        let left_records = &batch[Side::Left.name()];
         for row in 0..batch.num_rows() {
-            let key = keys
-                .as_binary_opt::<i32>()
-                .map_or_else(|| keys.as_binary::<i64>().value(row), |keys| keys.value(row));
-            if key != self.key {
+            let key = match keys.as_binary_opt::<i32>() {
+                Some(keys) => keys.value(row),
+                None => keys.as_binary::<i64>().value(row),
+            };
+            if key != self.current_key {
                 self.end_key()?;
-                key.clone_into(&mut self.key);
+                key.clone_into(&mut self.current_key);
             }
-            let side = if lefts.is_valid(row) { Side::Left } else { Side::Right };
-            // A side that misses its turn has ended, so the other's records need not wait.
-            if self.read[side] + side as u64 > self.read[side.other()] {
+            let side = if left_records.is_valid(row) { Side::Left } else { Side::Right };
+            // If the other side has missed its turn, it has no more records of this key. Ending it now means
+            // that this side's remaining records need not wait in memory.
+            let turns_due_to_other = self.read_of_key[side] + u64::from(side == Side::Right);
+            if self.read_of_key[side.other()] < turns_due_to_other {
                 self.output.push_differences(&self.engine.end(side.other())?);
             }
-            self.read[side] += 1;
+            self.read_of_key[side] += 1;
             self.output.push_differences(&self.engine.take(side)?);
         }
         Ok(())
     }
 
+    /// Ends both feeds of the current key, and resets the engine for the next key.
     fn end_key(&mut self) -> Result<(), Error> {
-        // The left's turn comes first, unless it has had one more.
-        let first = if self.read[Side::Left] > self.read[Side::Right] { Side::Right } else { Side::Left };
-        self.output.push_differences(&self.engine.end(first)?);
+        // The side whose turn is next ends first, as it would in a diff of files.
+        let is_left_ahead = self.read_of_key[Side::Left] > self.read_of_key[Side::Right];
+        let next_side = if is_left_ahead { Side::Right } else { Side::Left };
+        self.output.push_differences(&self.engine.end(next_side)?);
         self.output.push_differences(&self.engine.finish()?);
         self.engine.restart();
-        self.read = Sides::default();
+        self.read_of_key = Sides::default();
         Ok(())
     }
 }
@@ -150,20 +183,23 @@ impl SortedDiff {
     #[new]
     fn new(words: Vec<OsString>, own: Vec<String>) -> PyResult<Self> {
         let engine = pushed_diff(words)?;
-        let output = Output::new(|side| Fields::of_diff(engine.job(), side), own)?;
-        Ok(SortedDiff(Mutex::new(ByKey { engine, output, key: Vec::new(), read: Sides::default() })))
+        let output = PartitionOutput::new(|side| UsedFields::of_diff(engine.job(), side), own)?;
+        let diff = PartitionDiff { engine, output, current_key: Vec::new(), read_of_key: Sides::default() };
+        Ok(SortedDiff(Mutex::new(diff)))
     }
 
+    /// Takes the next records, and returns the differences that have become certain.
     fn push(&self, records: &Bound<'_, PyAny>) -> PyResult<Columns> {
-        let (batches, diff) = (Columns::read(records, "a batch from Spark")?.batches, &mut *locked(&self.0));
-        batches.iter().try_for_each(|batch| diff.push(batch)).map_err(errors::of_engine)?;
+        let batches = Columns::read(records, "a batch from Spark")?.batches;
+        let diff = &mut *lock(&self.0);
+        batches.iter().try_for_each(|batch| diff.push(batch)).map_err(errors::from_engine)?;
         diff.output.take(records.py(), || diff.engine.open_lines())
     }
 
-    /// The last rows. Some records must have been pushed.
+    /// Returns the last differences. A batch must have been pushed before.
     fn finish(&self, py: Python<'_>) -> PyResult<Columns> {
-        let diff = &mut *locked(&self.0);
-        diff.end_key().map_err(errors::of_engine)?;
+        let diff = &mut *lock(&self.0);
+        diff.end_key().map_err(errors::from_engine)?;
         diff.output.take(py, Sides::default)
     }
 }

@@ -1,0 +1,62 @@
+//! The fields of a side that a job reads. Other fields need not be converted for the engine.
+
+use abreast::{DiffJob, JoinSide, Side};
+use arrow_array::RecordBatch;
+
+#[derive(Clone, Debug)]
+pub enum UsedFields {
+    /// Each entry is a field's name, or a dotted path such as `order.id`.
+    Only(Vec<String>),
+    AllBut(Vec<String>),
+}
+
+/// Whether `path` is the field `name` or lies inside it, as `order.id` lies inside `order`.
+fn path_is_within(path: &str, name: &str) -> bool {
+    path.strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+}
+
+/// The fields in some lists of names, and in some lists of `FIELD=VALUE` conditions.
+fn only<'a>(name_lists: &[&'a [String]], condition_lists: &[&'a [(String, String)]]) -> UsedFields {
+    let in_conditions = condition_lists.iter().copied().flatten().map(|(name, _)| name);
+    UsedFields::Only(name_lists.iter().copied().flatten().chain(in_conditions).cloned().collect())
+}
+
+impl UsedFields {
+    pub const ALL: UsedFields = UsedFields::AllBut(Vec::new());
+
+    pub fn of_join(JoinSide { key, time, id, filters, compare, .. }: &JoinSide) -> Self {
+        only(&[key, time, id, compare], &[filters])
+    }
+
+    pub fn of_diff(job: &DiffJob, side: Side) -> Self {
+        let side = &job.sides[side];
+        if side.compare.is_empty() {
+            UsedFields::AllBut(job.ignore.clone())
+        } else {
+            only(&[&side.key, &side.compare, &side.id], &[&side.barrier, &side.deleted])
+        }
+    }
+
+    /// Whether the job reads this top-level field, or anything inside it.
+    pub fn includes(&self, name: &str) -> bool {
+        match self {
+            UsedFields::Only(paths) => paths.iter().any(|path| path_is_within(path, name)),
+            UsedFields::AllBut(ignored) => !ignored.iter().any(|each| each == name),
+        }
+    }
+
+    /// Keeps only the columns that the job names. If a named column is missing, every column is kept, so that
+    /// the engine's error can suggest the name that was meant.
+    pub fn project(&self, batch: &RecordBatch) -> RecordBatch {
+        let names = Vec::from_iter(batch.schema_ref().fields().iter().map(|field| field.name()));
+        match self {
+            UsedFields::Only(paths)
+                if paths.iter().all(|path| names.iter().any(|name| path_is_within(path, name))) =>
+            {
+                let wanted = Vec::from_iter((0..names.len()).filter(|&column| self.includes(names[column])));
+                batch.project(&wanted).expect("every index was taken from this batch's schema")
+            }
+            _ => batch.clone(),
+        }
+    }
+}
