@@ -1,14 +1,15 @@
-//! Avro, with a stand-in for the registry.
+//! Messages in Avro, whose schemas come from a fake schema registry.
 
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 
 use serde_json::{Value, json};
 
-use crate::cluster::Cluster;
+use crate::cluster::TestCluster;
 use crate::shell::Shell;
 
-fn answer(path: &str) -> Option<Value> {
+/// The body with which the registry answers a request for this path, if it has one.
+fn registry_response(path: &str) -> Option<Value> {
     let money = json!({"type": "record", "name": "Money", "namespace": "shop", "fields": [
         {"name": "amount", "type": {"type": "bytes", "logicalType": "decimal", "precision": 9, "scale": 2}}]});
     let order = json!({"type": "record", "name": "Order", "namespace": "shop", "fields": [
@@ -27,20 +28,23 @@ fn answer(path: &str) -> Option<Value> {
     })
 }
 
-/// Its address. It wants the user `me` with the password `p@ss`, and fails when it is first asked for a schema.
-pub fn registry() -> String {
+/// Starts a fake registry and returns its address. It requires the user `me` with the password `p@ss`. It answers
+/// the first request for a known schema with the status 503, so that the client has to retry.
+pub fn start_registry() -> String {
     let server = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = server.local_addr().unwrap().to_string();
     std::thread::spawn(move || {
-        let mut has_failed = false;
+        let mut has_failed_once = false;
         for mut client in server.incoming().flatten() {
-            let head = Vec::from_iter(
-                BufReader::new(&client).lines().map_while(Result::ok).take_while(|line| !line.is_empty()),
-            );
-            let (status, body) = match answer(head[0].split(' ').nth(1).unwrap()) {
-                _ if !head.iter().any(|line| line.ends_with(": Basic bWU6cEBzcw==")) => (401, json!({})),
-                Some(_) if !std::mem::replace(&mut has_failed, true) => (503, json!({})),
-                found => found.map_or((404, json!({})), |body| (200, body)),
+            let lines = BufReader::new(&client).lines().map_while(Result::ok);
+            let request = Vec::from_iter(lines.take_while(|line| !line.is_empty()));
+            let path = request[0].split(' ').nth(1).unwrap();
+            let is_authorized = request.iter().any(|line| line.ends_with(": Basic bWU6cEBzcw=="));
+            let (status, body) = match registry_response(path) {
+                _ if !is_authorized => (401, json!({})),
+                Some(_) if !std::mem::replace(&mut has_failed_once, true) => (503, json!({})),
+                Some(body) => (200, body),
+                None => (404, json!({})),
             };
             drop(write!(client, "HTTP/1.1 {status} X\r\nConnection: close\r\n\r\n{body}"));
         }
@@ -49,9 +53,11 @@ pub fn registry() -> String {
 }
 
 pub fn values_and_keys_are_decoded_by_their_schemas() {
-    let (shell, cluster, registry) =
-        (Shell::with(&[("right.csv", "k,t,total\nA,2,-1.5\n")]), Cluster::any(), registry());
-    let left = cluster.topic("left", 1);
+    let shell = Shell::with(&[("right.csv", "k,t,total\nA,2,-1.5\n")]);
+    let cluster = TestCluster::external_or_mock();
+    let registry = start_registry();
+    let left = cluster.create_topic("left", 1);
+    // In order: valid Avro, truncated Avro, JSON with a schema id, Protobuf, an unknown schema id, and plain JSON.
     let values: [&[u8]; 6] = [
         b"\0\0\0\0\x01\x02A\xd0\x0f\x02\x04\xff\x6a",
         b"\0\0\0\0\x01\x02B\xd0",
@@ -67,12 +73,13 @@ pub fn values_and_keys_are_decoded_by_their_schemas() {
         .exits(0)
         .says(&["503"])
         .rows();
-    let told =
-        Vec::from_iter(rows.iter().map(|row| {
-            row["reason"].as_str().map_or(format!("{} {}", row["kind"], row["left"]), String::from)
-        }));
+    let describe = |row: &Value| match row["reason"].as_str() {
+        Some(reason_for_rejecting) => reason_for_rejecting.to_owned(),
+        None => format!("{} {}", row["kind"], row["left"]),
+    };
+    let descriptions = Vec::from_iter(rows.iter().map(describe));
     assert_eq!(
-        told,
+        descriptions,
         [
             "invalid Avro for schema 1: it ends too soon",
             "schema 4 is of the type PROTOBUF, and only Avro and JSON can be decoded",

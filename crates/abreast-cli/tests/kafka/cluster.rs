@@ -1,4 +1,4 @@
-//! The brokers of a test, and its topics there.
+//! The Kafka cluster of a test, and the topics that the test creates in it.
 
 use std::cell::RefCell;
 use std::fmt;
@@ -19,81 +19,114 @@ use serde_json::Value;
 use crate::running::pause;
 use crate::shell::PATIENCE;
 
-pub fn given() -> Option<String> {
+/// The id of the mock cluster's only broker.
+const MOCK_BROKER_ID: i32 = 1;
+
+/// The brokers that `ABREAST_TEST_KAFKA` names, if it is set.
+pub fn external_brokers() -> Option<String> {
     std::env::var("ABREAST_TEST_KAFKA").ok().filter(|brokers| !brokers.is_empty())
 }
 
-pub struct Cluster {
+/// A mock cluster of the test's own, or the external cluster that all tests share.
+pub struct TestCluster {
     brokers: String,
-    /// Begins the name of every topic and group of this test.
+    /// The name of each of the test's topics and groups begins with this, so that tests can share a cluster.
     prefix: String,
-    made: RefCell<Vec<String>>,
-    pub mock: Option<MockCluster<'static, DefaultProducerContext>>,
+    /// The topics to delete from an external cluster when the test ends.
+    topics_to_delete: RefCell<Vec<String>>,
+    mock: Option<MockCluster<'static, DefaultProducerContext>>,
 }
 
-/// A row as it is in its topic.
+/// A row as a consumer reads it from an output topic.
 #[derive(Clone, Debug)]
-pub struct Published {
+pub struct PublishedRow {
     pub key: Option<String>,
     pub id: String,
     pub row: Value,
 }
 
-impl Cluster {
-    fn at(brokers: String, mock: Option<MockCluster<'static, DefaultProducerContext>>) -> Cluster {
-        Cluster {
-            brokers,
-            prefix: format!("abreast-test-{:08x}-", fastrand::u32(..)),
-            made: RefCell::default(),
-            mock,
-        }
+impl PublishedRow {
+    /// Fails unless the message has a row id, and is in the topic for its kind.
+    fn from_message(message: &impl Message, topic_prefix: &str) -> Self {
+        let text = |bytes: &[u8]| String::from_utf8(bytes.to_vec()).unwrap();
+        let row: Value = serde_json::from_slice(message.payload().unwrap()).unwrap();
+        let header = message.headers().unwrap().get(0);
+        assert_eq!(header.key, "abreast-row-id");
+        assert_eq!(message.topic(), format!("{topic_prefix}{}", row["kind"].as_str().unwrap()));
+        PublishedRow { key: message.key().map(text), id: text(header.value.unwrap()), row }
+    }
+}
+
+impl TestCluster {
+    fn new(brokers: String, mock: Option<MockCluster<'static, DefaultProducerContext>>) -> Self {
+        let prefix = format!("abreast-test-{:08x}-", fastrand::u32(..));
+        TestCluster { brokers, prefix, topics_to_delete: RefCell::default(), mock }
     }
 
-    pub fn mock() -> Cluster {
+    pub fn mock() -> Self {
         let mock = MockCluster::new(1).unwrap();
-        Cluster::at(mock.bootstrap_servers(), Some(mock))
+        Self::new(mock.bootstrap_servers(), Some(mock))
     }
 
     /// A mock whose topics and groups have exactly the names that the test gives them.
-    pub fn mock_without_prefix() -> Cluster {
-        let mut cluster = Cluster::mock();
+    pub fn mock_without_prefix() -> Self {
+        let mut cluster = Self::mock();
         cluster.prefix.clear();
         cluster
     }
 
-    pub fn any() -> Cluster {
-        given().map_or_else(Cluster::mock, |brokers| Cluster::at(brokers, None))
+    pub fn external_or_mock() -> Self {
+        external_brokers().map_or_else(Self::mock, |brokers| Self::new(brokers, None))
     }
 
-    /// One that drops a dead member from its group.
-    pub fn evicting() -> Cluster {
+    /// A cluster that removes a dead member from its group. Not every external cluster does.
+    pub fn that_evicts_dead_members() -> Self {
         if std::env::var("ABREAST_TEST_KAFKA_EVICTS").is_ok_and(|answer| answer == "no") {
-            Cluster::mock()
+            Self::mock()
         } else {
-            Cluster::any()
+            Self::external_or_mock()
         }
     }
 
-    /// The flag for the best delivery that it can give.
-    pub fn delivery(&self) -> &'static str {
-        if self.mock.is_some() { "--delivery at-least-once" } else { "--delivery exactly-once" }
+    pub fn is_mock(&self) -> bool {
+        self.mock.is_some()
     }
 
-    /// The flags for a group that finds out about a death as soon as the brokers allow.
-    pub fn group(&self, name: &str) -> String {
-        let timeout = if self.mock.is_some() { 3_000 } else { 6_000 };
-        format!("--group {} -X session.timeout.ms={timeout} -X heartbeat.interval.ms=300", self.name(name))
+    /// The mock's own interface, for injecting faults.
+    pub fn mock_controls(&self) -> &MockCluster<'static, DefaultProducerContext> {
+        self.mock.as_ref().expect("a test that injects faults creates its cluster with `TestCluster::mock`")
     }
 
-    pub fn name(&self, name: &str) -> String {
+    pub fn take_broker_down(&self) {
+        self.mock_controls().broker_down(MOCK_BROKER_ID).unwrap();
+    }
+
+    pub fn bring_broker_up(&self) {
+        self.mock_controls().broker_up(MOCK_BROKER_ID).unwrap();
+    }
+
+    /// The flag for the strongest delivery guarantee that this cluster can keep.
+    pub fn delivery_flag(&self) -> &'static str {
+        if self.is_mock() { "--delivery at-least-once" } else { "--delivery exactly-once" }
+    }
+
+    /// The flags for a group that notices a dead worker as soon as the brokers allow.
+    pub fn group_flags(&self, name: &str) -> String {
+        let timeout = if self.is_mock() { 3_000 } else { 6_000 };
+        let group = self.prefixed_name(name);
+        format!("--group {group} -X session.timeout.ms={timeout} -X heartbeat.interval.ms=300")
+    }
+
+    /// The name in the cluster of the topic or group that the test calls `name`.
+    pub fn prefixed_name(&self, name: &str) -> String {
         format!("{}{name}", self.prefix)
     }
 
     pub fn url(&self, name: &str) -> String {
-        format!("kafka://{}/{}", self.brokers, self.name(name))
+        format!("kafka://{}/{}", self.brokers, self.prefixed_name(name))
     }
 
-    pub fn client<T: FromClientConfig>(&self, properties: &[(&str, &str)]) -> T {
+    fn client<T: FromClientConfig>(&self, properties: &[(&str, &str)]) -> T {
         let mut config = ClientConfig::new();
         config.extend(properties.iter().map(|&(name, value)| (name.to_owned(), value.to_owned())));
         config.set("bootstrap.servers", &self.brokers).create().unwrap()
@@ -103,129 +136,119 @@ impl Cluster {
         self.client(&[])
     }
 
-    pub fn topic(&self, name: &str, partitions: i32) -> Topic {
-        self.topic_with(name, partitions, &[])
+    pub fn create_topic(&self, name: &str, partitions: i32) -> TestTopic {
+        self.create_topic_with(name, partitions, &[])
     }
 
-    /// Its producer has these properties.
-    pub fn topic_with(&self, name: &str, partitions: i32, properties: &[(&str, &str)]) -> Topic {
-        let (url, name) = (self.url(name), self.name(name));
+    /// Creates a topic whose producer has these additional properties.
+    pub fn create_topic_with(
+        &self,
+        name: &str,
+        partitions: i32,
+        producer_properties: &[(&str, &str)],
+    ) -> TestTopic {
+        let url = self.url(name);
+        let name = self.prefixed_name(name);
         match &self.mock {
             Some(mock) => mock.create_topic(&name, partitions, 1).unwrap(),
             None => {
-                let new = NewTopic::new(&name, partitions, TopicReplication::Fixed(-1));
-                block_on(self.admin().create_topics([&new], &AdminOptions::new()))
-                    .unwrap()
-                    .remove(0)
-                    .unwrap();
+                let request = NewTopic::new(&name, partitions, TopicReplication::Fixed(-1));
+                let mut results =
+                    block_on(self.admin().create_topics([&request], &AdminOptions::new())).unwrap();
+                results.remove(0).unwrap();
             }
         }
-        self.made.borrow_mut().push(name.clone());
-        let producer =
-            self.client(&[&[("enable.idempotence", "true"), ("linger.ms", "1")], properties].concat());
-        let topic = Topic { name, url, producer };
-        topic.wait_for(partitions);
+        self.topics_to_delete.borrow_mut().push(name.clone());
+        let properties =
+            [&[("enable.idempotence", "true"), ("linger.ms", "1")], producer_properties].concat();
+        let topic = TestTopic { name, url, producer: self.client(&properties) };
+        topic.wait_for_partitions(partitions);
         topic
     }
 
-    pub fn grow(&self, topic: &Topic, partitions: i32) {
-        let more = NewPartitions::new(&topic.name, partitions as usize);
-        block_on(self.admin().create_partitions([&more], &AdminOptions::new())).unwrap().remove(0).unwrap();
-        topic.wait_for(partitions);
+    /// Adds partitions to a topic until it has this many. The mock cannot do that.
+    pub fn set_partition_count(&self, topic: &TestTopic, partitions: i32) {
+        let request = NewPartitions::new(&topic.name, partitions as usize);
+        let mut results = block_on(self.admin().create_partitions([&request], &AdminOptions::new())).unwrap();
+        results.remove(0).unwrap();
+        topic.wait_for_partitions(partitions);
     }
 
-    /// All that a consumer of committed data finds under a prefix.
-    pub fn published(&self, prefix: &str) -> Vec<Published> {
-        let properties = [
-            ("group.id", &*self.name("reader")),
+    /// All rows that a consumer of committed data finds in the topics `PREFIX.KIND`.
+    pub fn published_rows(&self, prefix: &str) -> Vec<PublishedRow> {
+        let consumer: BaseConsumer = self.client(&[
+            ("group.id", &self.prefixed_name("reader")),
             ("enable.partition.eof", "true"),
             ("enable.auto.commit", "false"),
             ("fetch.wait.max.ms", "10"),
-        ];
-        let (consumer, mut partitions): (BaseConsumer, _) =
-            (self.client(&properties), TopicPartitionList::new());
-        let prefix = self.name(prefix) + ".";
-        for topic in consumer
-            .fetch_metadata(None, PATIENCE)
-            .unwrap()
-            .topics()
-            .iter()
-            .filter(|topic| topic.name().starts_with(&prefix))
-        {
-            self.made.borrow_mut().push(topic.name().to_owned());
-            topic.partitions().iter().for_each(|each| {
-                partitions.add_partition_offset(topic.name(), each.id(), Offset::Beginning).unwrap()
-            });
+        ]);
+        let topic_prefix = self.prefixed_name(prefix) + ".";
+        let metadata = consumer.fetch_metadata(None, PATIENCE).unwrap();
+        let mut partitions = TopicPartitionList::new();
+        for topic in metadata.topics().iter().filter(|topic| topic.name().starts_with(&topic_prefix)) {
+            self.topics_to_delete.borrow_mut().push(topic.name().to_owned());
+            for partition in topic.partitions() {
+                partitions.add_partition_offset(topic.name(), partition.id(), Offset::Beginning).unwrap();
+            }
         }
         consumer.assign(&partitions).unwrap();
-        let (mut all, mut unfinished) = (Vec::new(), partitions.count());
-        while unfinished > 0 {
-            match consumer.poll(PATIENCE).expect("the topics have ends") {
-                Ok(message) => {
-                    let (text, header) = (
-                        |bytes: &[u8]| String::from_utf8(bytes.to_vec()).unwrap(),
-                        message.headers().unwrap().get(0),
-                    );
-                    let row: Value = serde_json::from_slice(message.payload().unwrap()).unwrap();
-                    assert_eq!(
-                        (header.key, message.topic()),
-                        ("abreast-row-id", &*(prefix.clone() + row["kind"].as_str().unwrap()))
-                    );
-                    all.push(Published {
-                        key: message.key().map(text),
-                        id: text(header.value.unwrap()),
-                        row,
-                    });
-                }
-                Err(KafkaError::PartitionEOF(_)) => unfinished -= 1,
+
+        let mut rows = Vec::new();
+        let mut unfinished_partitions = partitions.count();
+        while unfinished_partitions > 0 {
+            match consumer.poll(PATIENCE).expect("each partition gives a message or its end in time") {
+                Ok(message) => rows.push(PublishedRow::from_message(&message, &topic_prefix)),
+                Err(KafkaError::PartitionEOF(_)) => unfinished_partitions -= 1,
                 Err(error) => panic!("{error}"),
             }
         }
-        all
+        rows
     }
 }
 
-impl Drop for Cluster {
+impl Drop for TestCluster {
     fn drop(&mut self) {
-        let mut made = self.made.take();
-        made.sort();
-        made.dedup();
-        if self.mock.is_none() && !made.is_empty() {
+        let mut topics = self.topics_to_delete.take();
+        topics.sort();
+        topics.dedup();
+        if !self.is_mock() && !topics.is_empty() {
+            let names = Vec::from_iter(topics.iter().map(String::as_str));
             let options = AdminOptions::new().request_timeout(Some(Duration::from_secs(5)));
-            drop(block_on(
-                self.admin().delete_topics(&Vec::from_iter(made.iter().map(String::as_str)), &options),
-            ));
+            drop(block_on(self.admin().delete_topics(&names, &options)));
         }
     }
 }
 
-/// It prints as its address.
-pub struct Topic {
+/// An input topic with a producer for it. `Display` prints its `kafka://` address, for use in a command.
+pub struct TestTopic {
     pub name: String,
     url: String,
     pub producer: BaseProducer,
 }
 
-impl Topic {
-    fn wait_for(&self, partitions: i32) {
-        let (started, client) = (Instant::now(), self.producer.client());
-        while client.fetch_metadata(Some(&self.name), PATIENCE).unwrap().topics()[0].partitions().len()
-            < partitions as usize
-        {
+impl TestTopic {
+    fn wait_for_partitions(&self, partitions: i32) {
+        let partition_count = || {
+            let metadata = self.producer.client().fetch_metadata(Some(&self.name), PATIENCE).unwrap();
+            metadata.topics()[0].partitions().len()
+        };
+        let started = Instant::now();
+        while partition_count() < partitions as usize {
             assert!(started.elapsed() < PATIENCE);
             pause(20);
         }
     }
 
+    /// A message for a partition, without a key or a value so far.
     pub fn record(&self, partition: i32) -> BaseRecord<'_, [u8], [u8]> {
         BaseRecord::to(&self.name).partition(partition)
     }
 
-    /// Returns once the brokers have them all.
+    /// Sends messages, and returns once the brokers have all of them.
     pub fn send_records<'a>(&self, records: impl IntoIterator<Item = BaseRecord<'a, [u8], [u8]>>) {
-        records
-            .into_iter()
-            .for_each(|record| self.producer.send(record).map_err(|(error, _)| error).unwrap());
+        for record in records {
+            self.producer.send(record).map_err(|(error, _)| error).unwrap();
+        }
         let started = Instant::now();
         while self.producer.flush(Duration::ZERO).is_err() {
             assert!(started.elapsed() < PATIENCE);
@@ -233,20 +256,23 @@ impl Topic {
         }
     }
 
-    pub fn send<'a>(&self, partition: i32, values: impl IntoIterator<Item = &'a str>) {
+    /// Sends messages that have these values and no keys.
+    pub fn send_values<'a>(&self, partition: i32, values: impl IntoIterator<Item = &'a str>) {
         self.send_records(values.into_iter().map(|value| self.record(partition).payload(value.as_bytes())));
     }
 
-    /// Sends events such as `A@10 B@12`, with the members `k` and `t`.
-    pub fn events(&self, partition: i32, events: &str) {
-        let json = |event: &str| {
-            event.split_once('@').map(|(key, time)| format!(r#"{{"k":"{key}","t":{time}}}"#)).unwrap()
+    /// Sends events that are written like `A@10 B@12`. The first of these has the value `{"k":"A","t":10}`.
+    pub fn send_events(&self, partition: i32, events: &str) {
+        let to_json = |event: &str| {
+            let (key, time) = event.split_once('@').unwrap();
+            format!(r#"{{"k":"{key}","t":{time}}}"#)
         };
-        self.send(partition, Vec::from_iter(events.split(' ').map(json)).iter().map(String::as_str));
+        let values = Vec::from_iter(events.split(' ').map(to_json));
+        self.send_values(partition, values.iter().map(String::as_str));
     }
 }
 
-impl fmt::Display for Topic {
+impl fmt::Display for TestTopic {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.url)
     }

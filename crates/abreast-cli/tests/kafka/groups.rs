@@ -1,105 +1,117 @@
-//! Several workers in a group.
+//! Workers that share a job through a consumer group, and states in S3.
 
 use serde_json::json;
 
-use crate::cluster::Cluster;
+use crate::cluster::TestCluster;
 use crate::running::{Running, told};
 use crate::shell::{FLAGS, Shell};
-use crate::workload::{RULES, Workload, assert_delivered, read_by};
+use crate::workload::{RULES, Workload, assert_delivered, checkpointed_records};
 
-/// A new place in the bucket for tests. Its endpoint and credentials must be stated, so that none is looked for.
-pub fn bucket() -> Option<String> {
-    let is_stated = ["AWS_ENDPOINT_URL", "AWS_ACCESS_KEY_ID"].iter().all(|name| std::env::var(name).is_ok());
+/// A new prefix in the bucket that `ABREAST_TEST_S3` names, if this build has S3.
+///
+/// The endpoint and the credentials must be set too. Otherwise the S3 client would look for them elsewhere, and
+/// might reach a real account.
+pub fn new_s3_state() -> Option<String> {
+    let is_configured =
+        ["AWS_ENDPOINT_URL", "AWS_ACCESS_KEY_ID"].iter().all(|name| std::env::var(name).is_ok());
     let bucket = std::env::var("ABREAST_TEST_S3").ok().filter(|_| cfg!(feature = "full"))?;
-    assert!(is_stated, "ABREAST_TEST_S3 needs AWS_ENDPOINT_URL and AWS_ACCESS_KEY_ID");
+    assert!(is_configured, "ABREAST_TEST_S3 needs AWS_ENDPOINT_URL and AWS_ACCESS_KEY_ID");
     Some(format!("{bucket}/abreast-test-{:08x}", fastrand::u32(..)))
 }
 
-/// How many tasks a worker was last given.
-fn tasks(worker: &Running) -> usize {
-    let [_, said] = worker.printed();
-    let last = said
-        .rsplit_once("tasks are now: ")
-        .and_then(|(_, rest)| rest.lines().next())
-        .filter(|&tasks| tasks != "none");
-    last.map_or(0, |tasks| tasks.split(", ").count())
+/// How many tasks the group has last assigned to a worker, according to the worker's notices.
+fn assigned_task_count(worker: &Running) -> usize {
+    let [_, stderr] = worker.printed();
+    let last_assignment = stderr.rsplit_once("tasks are now: ").and_then(|(_, rest)| rest.lines().next());
+    match last_assignment {
+        None | Some("none") => 0,
+        Some(tasks) => tasks.split(", ").count(),
+    }
 }
 
-fn three_workers(state: &str) {
-    let (shell, [inputs, outputs], workload) =
-        (Shell::with(&[]), [Cluster::evicting(), Cluster::any()], Workload::new(7, 8_000, [6, 6]));
-    let (topics, expected) = (workload.topics(&inputs), workload.rows_from_files(&shell));
-    let (out, group) =
-        (format!("--out {} {}", outputs.url("out"), outputs.delivery()), inputs.group("workers"));
+/// How many rows a worker's tasks have written, according to the worker's metrics.
+fn rows_written(worker: &Running) -> u64 {
+    let metrics = worker.get("/metrics");
+    let samples =
+        metrics.lines().filter(|line| line.starts_with("abreast_rows_total{") && line.contains("task="));
+    samples.map(|line| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap()).sum()
+}
+
+/// Runs a group through a rebalance, the death of a worker and a stop, and compares it with one process on files.
+fn check_three_workers(state: &str) {
+    let shell = Shell::with(&[]);
+    let input_cluster = TestCluster::that_evicts_dead_members();
+    let output_cluster = TestCluster::external_or_mock();
+    let workload = Workload::new(7, 8_000, [6, 6]);
+    let topics = workload.create_topics(&input_cluster);
+    let expected = workload.rows_from_files(&shell);
+    let out = format!("--out {} {}", output_cluster.url("out"), output_cluster.delivery_flag());
+    let group = input_cluster.group_flags("workers");
     let join = format!("join {} {} {RULES} {out} {group} --state {state} --temp-dir .", topics[0], topics[1]);
-    let start = |every: &str| shell.start(&format!("{join} --follow --checkpoint-every {every} --metrics 0"));
-    // The one that is killed has rows and records that no checkpoint has.
-    let (first, doomed) = (start("200ms"), start("5m"));
+    let start =
+        |interval: &str| shell.start(&format!("{join} --follow --checkpoint-every {interval} --metrics 0"));
+    let first = start("200ms");
+    // With its long interval, this worker has records and rows that are in no checkpoint when it is killed.
+    let killed = start("5m");
     workload.send(&topics, 0..2_000);
-    first.until(|| tasks(&first) == 3 && tasks(&doomed) == 3);
+    first.until(|| assigned_task_count(&first) == 3 && assigned_task_count(&killed) == 3);
 
     let late = start("200ms");
     workload.send(&topics, 2_000..4_000);
-    late.until(|| [&first, &doomed, &late].map(tasks) == [2; 3] && read_by(&shell, state)[0] >= 2_000);
-    let rows_of = |worker: &Running| -> u64 {
-        let metrics = worker.get("/metrics");
-        metrics
-            .lines()
-            .filter(|line| line.starts_with("abreast_rows_total{") && line.contains("task="))
-            .map(|line| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap())
-            .sum()
-    };
-    doomed.until(|| rows_of(&doomed) > 0);
-    let rows_before = rows_of(&doomed);
+    late.until(|| {
+        [&first, &killed, &late].map(assigned_task_count) == [2; 3]
+            && checkpointed_records(&shell, state)[0] >= 2_000
+    });
+    killed.until(|| rows_written(&killed) > 0);
+    let rows_before = rows_written(&killed);
     workload.send(&topics, 4_000..6_000);
-    doomed.until(|| rows_of(&doomed) > rows_before);
-    assert!(doomed.kill());
+    killed.until(|| rows_written(&killed) > rows_before);
+    assert!(killed.kill());
 
     workload.send(&topics, 6_000..8_000);
-    late.until(|| [&first, &late].map(tasks) == [3; 2] && read_by(&shell, state) == [8_000; 2]);
+    late.until(|| {
+        [&first, &late].map(assigned_task_count) == [3; 2]
+            && checkpointed_records(&shell, state) == [8_000; 2]
+    });
     first.signal("TERM");
     late.stop().exits(3).says(&["8,000  8,000"]);
     assert!(!first.wait().exits(3).stderr.contains("place the same keys"));
 
     shell.run(&format!("abreast {join} --summary group.json")).exits(0);
-    assert_delivered(&outputs, "out", &expected);
-    let (of_state, [of_group, of_files]) = (
-        shell.run(&format!("abreast state {state} --json")).exits(0).rows(),
-        ["group.json", "files.json"].map(|name| shell.json(name)),
-    );
-    assert_eq!(
-        (&of_state[0]["tasks"], &of_state[0]["phase"]),
-        (&json!({"all": 6, "begun": 6}), &json!("ended"))
-    );
+    assert_delivered(&output_cluster, "out", &expected);
+    let state_totals = shell.run(&format!("abreast state {state} --json")).exits(0).rows().remove(0);
+    assert_eq!(state_totals["tasks"], json!({"all": 6, "begun": 6}));
+    assert_eq!(state_totals["phase"], "ended");
+    let group_summary = shell.json("group.json");
+    let files_summary = shell.json("files.json");
     for part in ["rows", "left", "right"] {
-        assert_eq!(
-            [&of_state[0][part], &of_group[part]].map(|sum| sum["matched"].clone()),
-            [of_files[part]["matched"].clone(), of_files[part]["matched"].clone()]
-        );
-        assert_eq!(of_group[part], of_files[part]);
+        assert_eq!(state_totals[part]["matched"], files_summary[part]["matched"]);
+        assert_eq!(group_summary[part], files_summary[part]);
     }
     assert!(!shell.list("").iter().any(|name| name.starts_with("abreast-working-")));
 }
 
 pub fn three_workers_with_one_late_and_one_killed_give_the_rows_of_one_process() {
-    three_workers("state");
+    check_three_workers("state");
 }
 
-pub fn three_workers_do_the_same_with_their_state_in_s3() {
-    three_workers(&bucket().unwrap());
+pub fn three_workers_with_a_state_in_s3_give_the_rows_of_one_process() {
+    check_three_workers(&new_s3_state().unwrap());
 }
 
 pub fn one_process_resumes_from_s3() {
-    let (state, cluster) = (bucket().unwrap(), Cluster::any());
-    // Enough stays open for an upload in parts.
-    let lefts: String = (0..60_000).map(|nth| format!("K{nth},1,{:200}x\n", "")).collect();
-    let shell = Shell::with(&[("left.csv", &format!("k,t,filler\n{lefts}")), ("right.csv", "k,t\nK0,2\n")]);
+    let state = new_s3_state().unwrap();
+    let cluster = TestCluster::external_or_mock();
+    // So many records stay open that the checkpoint needs a multipart upload.
+    let left_lines: String = (0..60_000).map(|index| format!("K{index},1,{:200}x\n", "")).collect();
+    let shell =
+        Shell::with(&[("left.csv", &format!("k,t,filler\n{left_lines}")), ("right.csv", "k,t\nK0,2\n")]);
     let join = format!("abreast join left.csv right.csv {FLAGS} --disorder 0 --state {state} --at-end keep");
     assert_eq!(shell.run(&join).kinds(), "");
     shell.append("left.csv", "Y,4,\n");
     shell.append("right.csv", "K59999,3\nZ,4\n");
     assert_eq!(told(&shell.run(&join).exits(0).rows()), "matched K0, matched K59999");
-    assert_eq!(read_by(&shell, &state), [60_001, 3]);
+    assert_eq!(checkpointed_records(&shell, &state), [60_001, 3]);
     shell.run(&format!("AWS_SECRET_ACCESS_KEY=wrong {join}")).fails_with(&["--state s3://", "403"]);
     shell
         .run(&format!("{join} --out {}", cluster.url("out")))
@@ -107,49 +119,57 @@ pub fn one_process_resumes_from_s3() {
 }
 
 pub fn a_worker_that_wakes_after_its_eviction_is_fenced() {
-    let (shell, [inputs, outputs], workload) =
-        (Shell::with(&[]), [Cluster::evicting(), Cluster::any()], Workload::new(8, 3_000, [2, 2]));
-    let (topics, expected) = (workload.topics(&inputs), workload.rows_from_files(&shell));
+    let shell = Shell::with(&[]);
+    let input_cluster = TestCluster::that_evicts_dead_members();
+    let output_cluster = TestCluster::external_or_mock();
+    let workload = Workload::new(8, 3_000, [2, 2]);
+    let topics = workload.create_topics(&input_cluster);
+    let expected = workload.rows_from_files(&shell);
     let join = format!(
         "join {} {} {RULES} --out {} {} --state state --checkpoint-every 200ms",
         topics[0],
         topics[1],
-        outputs.url("out"),
-        inputs.group("workers")
+        output_cluster.url("out"),
+        input_cluster.group_flags("workers")
     );
     let zombie = shell.start(&format!("{join} --follow"));
     workload.send(&topics, 0..1_000);
-    zombie.until(|| read_by(&shell, "state") == [1_000; 2]);
+    zombie.until(|| checkpointed_records(&shell, "state") == [1_000; 2]);
     zombie.signal("STOP");
-    let heir = shell.start(&format!("{join} --follow"));
+    let successor = shell.start(&format!("{join} --follow"));
     workload.send(&topics, 1_000..2_000);
-    heir.until(|| read_by(&shell, "state") == [2_000; 2]);
+    successor.until(|| checkpointed_records(&shell, "state") == [2_000; 2]);
 
     zombie.signal("CONT");
     zombie.until_it_says("this process has been fenced");
     workload.send(&topics, 2_000..3_000);
-    heir.until(|| [&zombie, &heir].map(tasks) == [1; 2] && read_by(&shell, "state") == [3_000; 2]);
+    successor.until(|| {
+        [&zombie, &successor].map(assigned_task_count) == [1; 2]
+            && checkpointed_records(&shell, "state") == [3_000; 2]
+    });
     zombie.signal("TERM");
-    heir.stop().exits(3);
+    successor.stop().exits(3);
     zombie.wait().exits(3);
     shell.run(&format!("abreast {join}")).exits(0);
-    assert_delivered(&outputs, "out", &expected);
+    assert_delivered(&output_cluster, "out", &expected);
 }
 
 pub fn a_task_keeps_its_clock_log_for_a_replay() {
-    let (shell, cluster) = (Shell::with(&[]), Cluster::any());
-    let (left, right) = (cluster.topic("left", 2), cluster.topic("right", 2));
-    left.events(1, "A@100 B@1000");
+    let shell = Shell::with(&[]);
+    let cluster = TestCluster::external_or_mock();
+    let left = cluster.create_topic("left", 2);
+    let right = cluster.create_topic("right", 2);
+    left.send_events(1, "A@100 B@1000");
     let join = format!(
         "join {left} {right} {FLAGS} --disorder 0 --follow --idle 200ms {} --state state",
-        cluster.group("workers")
+        cluster.group_flags("workers")
     );
     let mut rows = Vec::new();
-    for (event, awaited) in [("A@101", "pending"), ("C@102", r#""late""#)] {
-        let live = shell.start(&join);
-        live.until_it_says(awaited);
-        rows.extend(live.stop().exits(3).rows());
-        right.events(1, event);
+    for (next_event, awaited_text) in [("A@101", "pending"), ("C@102", r#""late""#)] {
+        let follower = shell.start(&join);
+        follower.until_it_says(awaited_text);
+        rows.extend(follower.stop().exits(3).rows());
+        right.send_events(1, next_event);
     }
     assert_eq!(told(&rows), "pending A, late A");
     let replay = shell
@@ -159,12 +179,14 @@ pub fn a_task_keeps_its_clock_log_for_a_replay() {
 }
 
 pub fn topics_that_place_keys_differently_get_a_warning() {
-    let (shell, cluster) = (Shell::with(&[]), Cluster::any());
-    let (left, right) = (cluster.topic("left", 2), cluster.topic("right", 2));
-    left.events(0, "A@1 B@1");
-    right.events(0, "A@2");
-    right.events(1, "B@2");
-    let join = format!("{left} {right} --disorder 0 {}", cluster.group("workers"));
+    let shell = Shell::with(&[]);
+    let cluster = TestCluster::external_or_mock();
+    let left = cluster.create_topic("left", 2);
+    let right = cluster.create_topic("right", 2);
+    left.send_events(0, "A@1 B@1");
+    right.send_events(0, "A@2");
+    right.send_events(1, "B@2");
+    let join = format!("{left} {right} --disorder 0 {}", cluster.group_flags("workers"));
     let ran = shell.join(&format!("{join} --state state --fail-on pending")).exits(1);
     ran.says(&[
         "warning: The topics place the same keys differently: 1 of 2 keys",
@@ -178,60 +200,64 @@ pub fn topics_that_place_keys_differently_get_a_warning() {
     shell
         .join(&format!("{left} {right} --disorder 0 --state state --group other"))
         .fails_with(&["it is the state of --group"]);
-    let changed = "its group has the right topic";
     shell
-        .join(&format!("{left} {left} --disorder 0 {} --state state", cluster.group("workers")))
-        .fails_with(&[changed]);
+        .join(&format!("{left} {left} --disorder 0 {} --state state", cluster.group_flags("workers")))
+        .fails_with(&["its group has the right topic"]);
     shell
         .join(&format!("{join} --state state --grace 1s"))
         .fails_with(&["has nothing where this worker has --grace 1s"]);
-    let three = cluster.topic("three", 3);
+    let three_partitions = cluster.create_topic("three", 3);
     shell
-        .join(&format!("{left} {three} --disorder 0 --state new --group new"))
+        .join(&format!("{left} {three_partitions} --disorder 0 --state new --group new"))
         .fails_with(&["-left' has 2 while", "-three' has 3"]);
 }
 
-pub fn a_diff_is_shared_out_too() {
-    let (shell, cluster) = (Shell::with(&[]), Cluster::any());
-    let (left, right) = (cluster.topic("left", 2), cluster.topic("right", 2));
+pub fn a_diff_runs_in_a_group() {
+    let shell = Shell::with(&[]);
+    let cluster = TestCluster::external_or_mock();
+    let left = cluster.create_topic("left", 2);
+    let right = cluster.create_topic("right", 2);
     for topic in [&left, &right] {
-        topic.events(0, "A@1 A@2");
-        // A task's few records need not have every field.
+        topic.send_events(0, "A@1 A@2");
+        // Task 1 sees only this tombstone, which has neither `k` nor `t`. A task may lack fields that its side has.
         topic.send_records([topic.record(1)]);
     }
     let diff = |name: &str| {
-        format!("diff {left} {right} --key k --compare t --json {} --state {name}", cluster.group(name))
+        format!("diff {left} {right} --key k --compare t --json {} --state {name}", cluster.group_flags(name))
     };
-    let live = shell.start(&format!("{} --follow", diff("live")));
+    let follower = shell.start(&format!("{} --follow", diff("live")));
     assert_eq!(
         shell.run(&format!("abreast {}", diff("whole"))).exits(0).rows()[0]["read"],
         json!({"left": 3, "right": 3})
     );
-    left.events(1, "B@2");
-    right.events(1, "B@3");
-    assert_eq!(live.wait().exits(1).rows()[0]["key"], "B");
+    left.send_events(1, "B@2");
+    right.send_events(1, "B@3");
+    assert_eq!(follower.wait().exits(1).rows()[0]["key"], "B");
 }
 
 pub fn a_worker_that_is_stopped_at_once_has_read_nothing() {
-    // The mock takes three seconds to form a group.
-    let (shell, cluster) = (Shell::with(&[]), Cluster::mock());
-    let topic = cluster.topic("topic", 1);
+    // The mock takes three seconds to form a group, so the worker is stopped before it gets a task.
+    let shell = Shell::with(&[]);
+    let cluster = TestCluster::mock();
+    let topic = cluster.create_topic("topic", 1);
     let worker =
-        shell.start(&format!("diff {topic} {topic} --json {} --state state", cluster.group("workers")));
+        shell.start(&format!("diff {topic} {topic} --json {} --state state", cluster.group_flags("workers")));
     worker.until(|| shell.path("state/group.json").exists());
     assert_eq!(worker.stop().exits(3).rows()[0]["reason"], "stopped");
     shell.run("abreast state state").fails_with(&["no checkpoint yet"]);
 }
 
-pub fn a_wrong_field_can_be_put_right() {
-    let (shell, cluster, workload) = (Shell::with(&[]), Cluster::any(), Workload::new(9, 1_000, [1, 1]));
-    let topics = workload.topics(&cluster);
+pub fn a_misspelled_field_can_be_corrected_on_the_same_state() {
+    let shell = Shell::with(&[]);
+    let cluster = TestCluster::external_or_mock();
+    let workload = Workload::new(9, 1_000, [1, 1]);
+    let topics = workload.create_topics(&cluster);
     workload.send(&topics, 0..1_000);
     let join = format!(
         "abreast join {} {} {RULES} {} --state state",
         topics[0],
         topics[1],
-        cluster.group("workers")
+        cluster.group_flags("workers")
     );
     shell.run(&join.replace("--key k", "--key kk")).fails_with(&["no record has the field 'kk'"]);
     shell.run(&join).exits(0).says(&["1,000  1,000"]);
@@ -239,37 +265,39 @@ pub fn a_wrong_field_can_be_put_right() {
 
 pub fn a_side_whose_records_are_all_filtered_or_rejected_fails_in_a_group_too() {
     let shell = Shell::with(&[]);
-    let cluster = Cluster::any();
-    let left = cluster.topic("left", 2);
-    let right = cluster.topic("right", 2);
+    let cluster = TestCluster::external_or_mock();
+    let left = cluster.create_topic("left", 2);
+    let right = cluster.create_topic("right", 2);
     let filtered = r#"{"type":"refund","k":"A","t":1}"#;
     let rejected = r#"{"type":"order","k":"B","t":"soon"}"#;
     // Only one of the two tasks sees a record that passes the filter.
-    left.send(0, [filtered]);
-    left.send(1, [filtered, rejected]);
-    right.events(0, "A@2");
-    right.events(1, "B@2");
+    left.send_values(0, [filtered]);
+    left.send_values(1, [filtered, rejected]);
+    right.send_events(0, "A@2");
+    right.send_events(1, "B@2");
 
     let join = format!("{left} {right} --disorder 0 --left-where type=order");
     shell.join(&join).fails_with(&["left record was rejected"]);
     shell
-        .join(&format!("{join} {} --state state", cluster.group("workers")))
+        .join(&format!("{join} {} --state state", cluster.group_flags("workers")))
         .fails_with(&["left record was rejected"]);
 }
 
-pub fn new_partitions_are_read_whole_until_the_job_has_ended() {
-    let (shell, cluster) = (Shell::with(&[]), Cluster::any());
-    let topic = cluster.topic("topic", 1);
+pub fn a_new_partition_is_read_from_its_start_unless_the_job_has_ended() {
+    let shell = Shell::with(&[]);
+    let cluster = TestCluster::external_or_mock();
+    let topic = cluster.create_topic("topic", 1);
     let join = format!(
         "join {topic} {topic} {FLAGS} --disorder 0 --from latest {} --state state",
-        cluster.group("workers")
+        cluster.group_flags("workers")
     );
-    let live = shell.start(&format!("{join} --follow"));
-    live.until(|| shell.run("abreast state state").status == 0);
-    live.stop().exits(3);
+    let follower = shell.start(&format!("{join} --follow"));
+    follower.until(|| shell.run("abreast state state").status == 0);
+    follower.stop().exits(3);
+    // The first of these runs ends the job, so the second one ignores the third partition.
     for (partitions, expected) in [(2, "matched"), (3, "")] {
-        cluster.grow(&topic, partitions);
-        topic.events(partitions - 1, "A@1");
+        cluster.set_partition_count(&topic, partitions);
+        topic.send_events(partitions - 1, "A@1");
         assert_eq!(shell.run(&format!("abreast {join}")).kinds(), expected);
     }
 }

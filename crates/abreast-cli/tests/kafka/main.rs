@@ -1,12 +1,12 @@
-//! The command against Kafka, as users run it.
+//! Tests the `abreast` command against Kafka, in the way that users run it.
 //!
-//! By itself it uses librdkafka's mock cluster, and passes over what that cannot show.
+//! By default the tests use librdkafka's mock cluster, and those that need more than the mock can do are ignored.
 //!
 //! | Variable | Meaning |
 //! | --- | --- |
-//! | `ABREAST_TEST_KAFKA=HOST:PORT` | Use this cluster, except to take a broker down or to inject errors |
-//! | `ABREAST_TEST_KAFKA_EVICTS=no` | It keeps a dead member in its group, so such groups go to the mock |
-//! | `ABREAST_TEST_S3=s3://BUCKET` | Test a state there too, with `--features full` and the `AWS_…` variables |
+//! | `ABREAST_TEST_KAFKA=HOST:PORT` | Use this external cluster. Tests that stop a broker or inject errors still use the mock |
+//! | `ABREAST_TEST_KAFKA_EVICTS=no` | The external cluster keeps a dead member in its group, so tests of eviction use the mock for the group |
+//! | `ABREAST_TEST_S3=s3://BUCKET` | Also test states in this bucket. This needs `--features full` and the `AWS_…` variables |
 
 mod avro;
 mod cluster;
@@ -24,85 +24,88 @@ mod workload;
 
 use libtest_mimic::{Arguments, Trial};
 
-/// What a test needs besides the mock.
+/// What a test needs in order to run. The suite has its own harness, because that is known only at run time.
 #[derive(Clone, Copy)]
-enum Needs {
-    Nothing,
-    /// Transactions, offsets for times, or the making of partitions.
-    Cluster,
-    /// The same, and a process that can be told where to crash.
-    Crashes,
-    Bucket,
+enum Requirement {
+    /// The mock cluster is enough.
+    AnyCluster,
+    /// The test needs a cluster with real transactions, offsets for timestamps, or changes to existing topics.
+    ExternalCluster,
+    /// The test needs an external cluster, and also a debug build, which `ABREAST_CRASH_AFTER` can crash.
+    CrashPoints,
+    /// The test needs a bucket for its state.
+    S3Bucket,
 }
 
-impl Needs {
-    fn are_met(self) -> bool {
+impl Requirement {
+    fn is_met(self) -> bool {
         match self {
-            Needs::Nothing => true,
-            Needs::Cluster => cluster::given().is_some(),
-            Needs::Crashes => Needs::Cluster.are_met() && cfg!(debug_assertions),
-            Needs::Bucket => groups::bucket().is_some(),
+            Requirement::AnyCluster => true,
+            Requirement::ExternalCluster => cluster::external_brokers().is_some(),
+            Requirement::CrashPoints => Requirement::ExternalCluster.is_met() && cfg!(debug_assertions),
+            Requirement::S3Bucket => groups::new_s3_state().is_some(),
         }
     }
 }
 
+/// Makes a test of each line `REQUIREMENT MODULE::FUNCTION`. A test is ignored if its requirement is not met.
 macro_rules! trials {
-    ($($needs:ident $module:ident::$test:ident,)*) => {
+    ($($requirement:ident $module:ident::$test:ident,)*) => {
         vec![$(
             Trial::test(concat!(stringify!($module), "::", stringify!($test)), || {
                 $module::$test();
                 Ok(())
             })
-            .with_ignored_flag(!Needs::$needs.are_met())
+            .with_ignored_flag(!Requirement::$requirement.is_met())
         ),*]
     };
 }
 
 fn main() -> std::process::ExitCode {
     let trials = trials![
-        Nothing groups::three_workers_with_one_late_and_one_killed_give_the_rows_of_one_process,
-        Bucket groups::three_workers_do_the_same_with_their_state_in_s3,
-        Bucket groups::one_process_resumes_from_s3,
-        Cluster groups::a_worker_that_wakes_after_its_eviction_is_fenced,
-        Nothing groups::a_task_keeps_its_clock_log_for_a_replay,
-        Nothing groups::topics_that_place_keys_differently_get_a_warning,
-        Nothing groups::a_diff_is_shared_out_too,
-        Nothing groups::a_worker_that_is_stopped_at_once_has_read_nothing,
-        Nothing groups::a_wrong_field_can_be_put_right,
-        Nothing groups::a_side_whose_records_are_all_filtered_or_rejected_fails_in_a_group_too,
-        Cluster groups::new_partitions_are_read_whole_until_the_job_has_ended,
-        Nothing stored_states::a_state_of_format_2_is_listed_in_full,
-        Nothing stored_states::a_worker_resumes_a_state_of_format_2,
-        Nothing stored_states::a_worker_resumes_when_only_one_task_has_a_new_checkpoint,
-        Nothing delivery::a_commit_outlasts_an_outage_and_can_be_stopped_in_one,
-        Cluster delivery::a_zombie_whose_transaction_has_expired_does_not_take_the_job_back,
-        Cluster following::a_topic_that_is_deleted_is_trouble,
-        Crashes delivery::a_crash_at_any_step_loses_and_repeats_nothing,
-        Cluster delivery::a_zombie_is_fenced,
-        Nothing delivery::at_least_once_repeats_rows_under_their_ids,
-        Nothing delivery::each_kind_has_its_topic_and_each_row_its_key_and_id,
-        Nothing delivery::rows_of_files_have_ids_though_their_lines_repeat,
-        Nothing delivery::rows_wait_for_a_broker_that_is_away,
-        Nothing following::a_broker_that_is_away_is_not_silent,
-        Nothing following::a_live_run_can_be_replayed,
-        Nothing following::a_partition_that_is_ahead_is_paused,
-        Nothing following::offsets_that_retention_has_removed_are_trouble,
-        Nothing following::a_state_goes_on_from_its_offsets,
-        Nothing following::a_diff_resumes_in_the_middle_of_a_block,
-        Cluster following::a_new_partition_is_noticed,
-        Nothing reading::a_backfill_gives_the_rows_of_the_same_partitions_in_files,
-        Nothing reading::the_parts_of_a_message_are_fields,
-        Nothing reading::a_mirror_is_checked_whatever_its_partitioner,
-        Nothing reading::a_profile_recommends_a_command_that_runs,
-        Cluster reading::only_committed_messages_are_read,
-        Cluster reading::from_and_until_take_times,
-        Nothing avro::values_and_keys_are_decoded_by_their_schemas,
-        Nothing refusals::a_cluster_that_is_not_there_or_says_no_is_trouble,
-        Nothing refusals::settings_that_cannot_work_are_refused,
-        Nothing refusals::no_secret_is_shown_or_stored,
+        AnyCluster groups::three_workers_with_one_late_and_one_killed_give_the_rows_of_one_process,
+        S3Bucket groups::three_workers_with_a_state_in_s3_give_the_rows_of_one_process,
+        S3Bucket groups::one_process_resumes_from_s3,
+        ExternalCluster groups::a_worker_that_wakes_after_its_eviction_is_fenced,
+        AnyCluster groups::a_task_keeps_its_clock_log_for_a_replay,
+        AnyCluster groups::topics_that_place_keys_differently_get_a_warning,
+        AnyCluster groups::a_diff_runs_in_a_group,
+        AnyCluster groups::a_worker_that_is_stopped_at_once_has_read_nothing,
+        AnyCluster groups::a_misspelled_field_can_be_corrected_on_the_same_state,
+        AnyCluster groups::a_side_whose_records_are_all_filtered_or_rejected_fails_in_a_group_too,
+        ExternalCluster groups::a_new_partition_is_read_from_its_start_unless_the_job_has_ended,
+        AnyCluster stored_states::a_state_of_format_2_is_listed_in_full,
+        AnyCluster stored_states::a_worker_resumes_a_state_of_format_2,
+        AnyCluster stored_states::a_worker_resumes_when_only_one_task_has_a_new_checkpoint,
+        AnyCluster delivery::a_commit_waits_out_an_outage_unless_the_job_is_stopped,
+        ExternalCluster delivery::a_zombie_whose_transaction_has_expired_does_not_take_the_job_back,
+        ExternalCluster following::a_deleted_topic_fails_the_job,
+        CrashPoints delivery::a_crash_at_any_step_loses_and_repeats_nothing,
+        ExternalCluster delivery::a_zombie_is_fenced,
+        AnyCluster delivery::at_least_once_repeats_rows_with_the_same_ids,
+        AnyCluster delivery::each_kind_has_its_topic_and_each_row_its_key_and_id,
+        AnyCluster delivery::rows_from_files_have_unique_ids_even_if_records_share_a_line,
+        AnyCluster delivery::rows_wait_for_a_broker_that_is_down,
+        AnyCluster following::an_outage_does_not_count_as_silence,
+        AnyCluster following::a_live_run_can_be_replayed,
+        AnyCluster following::a_partition_that_is_ahead_is_paused,
+        AnyCluster following::offsets_removed_by_retention_fail_the_job,
+        AnyCluster following::a_join_resumes_from_the_offsets_in_its_state,
+        AnyCluster following::a_diff_resumes_in_the_middle_of_a_block,
+        ExternalCluster following::a_new_partition_is_noticed,
+        AnyCluster reading::topics_give_the_same_rows_as_files_with_the_same_partitions,
+        AnyCluster reading::the_parts_of_a_message_are_fields,
+        AnyCluster reading::a_diff_compares_topics_that_are_partitioned_differently,
+        AnyCluster reading::a_profile_recommends_a_command_that_runs,
+        ExternalCluster reading::only_committed_messages_are_read,
+        ExternalCluster reading::from_and_until_take_times,
+        AnyCluster avro::values_and_keys_are_decoded_by_their_schemas,
+        AnyCluster refusals::an_unreachable_or_refusing_cluster_fails_the_job,
+        AnyCluster refusals::settings_that_cannot_work_are_refused,
+        AnyCluster refusals::no_secret_is_shown_or_stored,
     ];
     let mut arguments = Arguments::from_args();
-    // They mostly wait.
+    // The tests spend most of their time waiting, so four run at once even on a machine with fewer cores.
     arguments.test_threads = arguments.test_threads.or(Some(4));
     libtest_mimic::run(&arguments, trials).exit_code()
 }

@@ -1,4 +1,4 @@
-//! Topics that are read to their ends.
+//! Jobs that read topics to their ends, without `--follow`.
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -6,42 +6,46 @@ use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::Producer;
 use serde_json::json;
 
-use crate::cluster::Cluster;
+use crate::cluster::TestCluster;
 use crate::running::told;
 use crate::shell::{PATIENCE, Shell};
-use crate::workload::{RULES, Workload, comparable};
+use crate::workload::{RULES, Workload, normalized_rows};
 
+/// The current time in milliseconds, rounded down to a whole second.
 fn now_millis() -> i64 {
     SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_secs() as i64 * 1_000
 }
 
-pub fn a_backfill_gives_the_rows_of_the_same_partitions_in_files() {
-    let (shell, clusters, workload) =
-        (Shell::with(&[]), [Cluster::any(), Cluster::mock()], Workload::new(1, 20_000, [3, 5]));
+pub fn topics_give_the_same_rows_as_files_with_the_same_partitions() {
+    let shell = Shell::with(&[]);
+    let clusters = [TestCluster::external_or_mock(), TestCluster::mock()];
+    let workload = Workload::new(1, 20_000, [3, 5]);
     let expected = workload.rows_from_files(&shell);
     for (left_codec, right_codec) in [("none", "zstd"), ("gzip", "lz4"), ("snappy", "none")] {
-        // The left has a partition more, which stays empty.
+        // The left topic has one more partition than the workload uses, so that one partition is empty.
         let topics = [
-            clusters[0].topic_with(left_codec, 4, &[("compression.codec", left_codec)]),
-            clusters[1].topic_with(left_codec, 5, &[("compression.codec", right_codec)]),
+            clusters[0].create_topic_with(left_codec, 4, &[("compression.codec", left_codec)]),
+            clusters[1].create_topic_with(left_codec, 5, &[("compression.codec", right_codec)]),
         ];
         workload.send(&topics, 0..20_000);
         let [left, right] = &topics;
         let join =
             |sides: String| shell.run(&format!("abreast join {sides} {RULES} --memory 32MiB")).exits(0);
         let ran = join(format!("{left} {right} --threads 1"));
-        assert!(comparable(ran.rows()) == expected);
-        assert!(
-            join(format!("{left} {right} --threads 4 -X max.partition.fetch.bytes=2000")).stdout
-                == ran.stdout
-        );
-        assert!(comparable(join(format!("{left} right --right-input-format jsonl")).rows()) == expected);
+        assert!(normalized_rows(ran.rows()) == expected);
+        let with_small_fetches =
+            join(format!("{left} {right} --threads 4 -X max.partition.fetch.bytes=2000"));
+        assert!(with_small_fetches.stdout == ran.stdout);
+        assert!(normalized_rows(join(format!("{left} right --right-input-format jsonl")).rows()) == expected);
     }
 }
 
 pub fn the_parts_of_a_message_are_fields() {
-    let (shell, cluster, now) = (Shell::with(&[]), Cluster::any(), now_millis());
-    let [left, right] = ["left", "right"].map(|name| cluster.topic(name, 2));
+    let shell = Shell::with(&[]);
+    let cluster = TestCluster::external_or_mock();
+    let now = now_millis();
+    let [left, right] = ["left", "right"].map(|name| cluster.create_topic(name, 2));
+    // Two headers have the same name, and the last one must count.
     let headers = |value| {
         OwnedHeaders::new()
             .insert(Header { key: "order", value: Some("earlier") })
@@ -60,26 +64,27 @@ pub fn the_parts_of_a_message_are_fields() {
             .timestamp(now + 1_500),
         right.record(0).payload(&br#"{"k":"D","t":7}"#[..]).headers(headers(None)).timestamp(now + 1_500),
     ]);
-    let flags = "--left-key @key --right-key @header.order --time @timestamp --within 2s --cardinality one-to-one --disorder 0";
+    let flags = "--left-key @key --right-key @header.order --time @timestamp --within 2s \
+                 --cardinality one-to-one --disorder 0";
     let rows = shell.run(&format!("abreast join {left} {right} {flags}")).exits(0).rows();
-    let of_kind = |kind: &str| Vec::from_iter(rows.iter().filter(|row| row["kind"] == kind));
-    let pair = of_kind("matched")[0];
+    let rows_of_kind = |kind: &str| Vec::from_iter(rows.iter().filter(|row| row["kind"] == kind));
+    let pair = rows_of_kind("matched")[0];
     assert_eq!(
         [&pair["left"]["@value"], &pair["right"]["k"], &pair["delay"]],
         [&json!("bytes:%08%FF"), &json!("C"), &json!(1.5)]
     );
-    assert_eq!(of_kind("pending")[0]["left"]["@tombstone"], true);
-    assert_eq!(of_kind("rejected")[0]["reason"], "the record has no field '@header.order'");
+    assert_eq!(rows_of_kind("pending")[0]["left"]["@tombstone"], true);
+    assert_eq!(rows_of_kind("rejected")[0]["reason"], "the record has no field '@header.order'");
 
     let ran = shell
         .join(&format!("{left} {right} --disorder 0"))
         .exits(0)
         .says(&["2 left records were rejected", "/1 offset "]);
     assert_eq!(told(&ran.rows()), "rejected , rejected , matched C, orphaned D");
-    let places = Vec::from_iter(
+    let positions = Vec::from_iter(
         ran.rows()[..2].iter().map(|row| json!([row["partition"], row["offset"], row["hex"]])),
     );
-    assert_eq!(places, [json!([1, 0, "08ff"]), json!([1, 1, null])]);
+    assert_eq!(positions, [json!([1, 0, "08ff"]), json!([1, 1, null])]);
     ran.says(&["the message is a tombstone"]);
     shell.diff(&format!("{left} {left}")).fails_with(&["/1, offset 0: invalid JSON"]);
     shell
@@ -87,17 +92,20 @@ pub fn the_parts_of_a_message_are_fields() {
         .fails_with(&["no record has the field '@header.odrer'"]);
 }
 
-pub fn a_mirror_is_checked_whatever_its_partitioner() {
-    let (shell, cluster, now) = (Shell::with(&[]), Cluster::any(), now_millis());
+pub fn a_diff_compares_topics_that_are_partitioned_differently() {
+    let shell = Shell::with(&[]);
+    let cluster = TestCluster::external_or_mock();
+    let now = now_millis();
     let [source, mirror] =
-        [("source", 3), ("mirror", 4)].map(|(name, partitions)| cluster.topic(name, partitions));
-    let messages = Vec::from_iter(
-        (0..60_000).map(|nth| (nth % 101, format!("K{}", nth % 101), format!(r#"{{"n":{nth}}}"#))),
-    );
+        [("source", 3), ("mirror", 4)].map(|(name, partitions)| cluster.create_topic(name, partitions));
+    let messages =
+        Vec::from_iter((0..60_000).map(|index| (format!("K{}", index % 101), format!(r#"{{"n":{index}}}"#))));
     for (topic, partitions) in [(&source, 3), (&mirror, 4)] {
-        topic.send_records(messages.iter().zip(now - 60_000..).map(|((number, key, value), time)| {
-            let record = topic.record(number % partitions).key(key.as_bytes()).timestamp(time);
-            if time % 1_000 == 0 { record } else { record.payload(value.as_bytes()) }
+        topic.send_records(messages.iter().zip(0..).map(|((key, value), index)| {
+            let timestamp = now - 60_000 + i64::from(index);
+            let record = topic.record(index % 101 % partitions).key(key.as_bytes()).timestamp(timestamp);
+            let is_tombstone = timestamp % 1_000 == 0;
+            if is_tombstone { record } else { record.payload(value.as_bytes()) }
         }));
     }
     let diff =
@@ -119,8 +127,10 @@ pub fn a_mirror_is_checked_whatever_its_partitioner() {
 }
 
 pub fn a_profile_recommends_a_command_that_runs() {
-    let (shell, cluster, workload) = (Shell::with(&[]), Cluster::any(), Workload::new(2, 3_000, [2, 3]));
-    let topics = workload.topics(&cluster);
+    let shell = Shell::with(&[]);
+    let cluster = TestCluster::external_or_mock();
+    let workload = Workload::new(2, 3_000, [2, 3]);
+    let topics = workload.create_topics(&cluster);
     workload.send(&topics, 0..3_000);
     workload.rows_from_files(&shell);
     let sides = format!("{} {} --from earliest", topics[0], topics[1]);
@@ -128,60 +138,69 @@ pub fn a_profile_recommends_a_command_that_runs() {
     let profile = |sides: &str| {
         shell.run(&format!("abreast profile {sides} --key k --time t --json")).exits(0).rows().remove(0)
     };
-    let (of_topics, of_files) = (profile(&sides), profile("left right --input-format jsonl"));
-    assert!(of_files["delay"].is_object() && of_topics["delay"] == of_files["delay"], "{of_topics}");
-    let command = of_topics["recommended"]["command"].as_str().unwrap();
+    let topics_profile = profile(&sides);
+    let files_profile = profile("left right --input-format jsonl");
+    assert!(
+        files_profile["delay"].is_object() && topics_profile["delay"] == files_profile["delay"],
+        "{topics_profile}"
+    );
+    let command = topics_profile["recommended"]["command"].as_str().unwrap();
     assert!(command.contains("--from earliest"), "{command}");
     shell.run(command).exits(0).says(&["3,000  3,000"]);
 }
 
 pub fn only_committed_messages_are_read() {
-    let (shell, cluster) = (Shell::with(&[]), Cluster::any());
-    let (left, right) = (
-        cluster.topic_with("left", 2, &[("transactional.id", &cluster.name("writer"))]),
-        cluster.topic("right", 1),
-    );
+    let shell = Shell::with(&[]);
+    let cluster = TestCluster::external_or_mock();
+    let left =
+        cluster.create_topic_with("left", 2, &[("transactional.id", &cluster.prefixed_name("writer"))]);
+    let right = cluster.create_topic("right", 1);
     left.producer.init_transactions(PATIENCE).unwrap();
     for (partition, events, is_committed) in
         [(0, "A@1", true), (0, "X@2", false), (0, "B@3", true), (0, "X@4", false), (1, "X@5", false)]
     {
         left.producer.begin_transaction().unwrap();
-        left.events(partition, events);
+        left.send_events(partition, events);
         if is_committed {
-            left.producer.commit_transaction(PATIENCE)
+            left.producer.commit_transaction(PATIENCE).unwrap();
         } else {
-            left.producer.abort_transaction(PATIENCE)
+            left.producer.abort_transaction(PATIENCE).unwrap();
         }
-        .unwrap();
     }
+    // This transaction stays open while the jobs read.
     left.producer.begin_transaction().unwrap();
-    left.events(0, "C@6");
+    left.send_events(0, "C@6");
     let rows = shell.join(&format!("{left} {right} --disorder 0 --positions")).exits(0).rows();
-    assert_eq!((told(&rows), &rows[1]["offset"]), ("pending A, pending B".to_owned(), &json!(4)));
+    assert_eq!(told(&rows), "pending A, pending B");
+    assert_eq!(rows[1]["offset"], 4);
 
-    // A partition that ends in markers is silent all the same.
-    let live = shell.start(&format!("join {left} {right} --key k --time t --within 0 --cardinality one-to-one --disorder 0 --follow --idle 100ms"));
-    live.until_it_says(r#""k":"B""#);
+    // A partition whose last offsets are transaction markers still counts as silent for `--idle`.
+    let rules = "--key k --time t --within 0 --cardinality one-to-one --disorder 0";
+    let follower = shell.start(&format!("join {left} {right} {rules} --follow --idle 100ms"));
+    follower.until_it_says(r#""k":"B""#);
     left.producer.abort_transaction(PATIENCE).unwrap();
-    assert_eq!(told(&live.stop().exits(3).rows()), "pending A, pending B");
+    assert_eq!(told(&follower.stop().exits(3).rows()), "pending A, pending B");
 }
 
 pub fn from_and_until_take_times() {
-    let (shell, cluster, start) = (Shell::with(&[]), Cluster::any(), now_millis() - 60_000);
-    let (left, right) = (cluster.topic("left", 3), cluster.topic("right", 1));
-    let values = Vec::from_iter((0..6).map(|nth| format!(r#"{{"k":"K{nth}","t":{nth}}}"#)));
-    for (value, nth) in values.iter().zip(0..) {
+    let shell = Shell::with(&[]);
+    let cluster = TestCluster::external_or_mock();
+    let start = now_millis() - 60_000;
+    let left = cluster.create_topic("left", 3);
+    let right = cluster.create_topic("right", 1);
+    let values = Vec::from_iter((0..6).map(|index| format!(r#"{{"k":"K{index}","t":{index}}}"#)));
+    for (value, index) in values.iter().zip(0..) {
         left.send_records([left
-            .record(nth % 2)
+            .record(index % 2)
             .payload(value.as_bytes())
-            .timestamp(start + 1_000 * i64::from(nth))]);
+            .timestamp(start + 1_000 * i64::from(index))]);
     }
-    let keys = |flags: String| {
-        told(&shell.join(&format!("{left} {right} --disorder 0 {flags}")).exits(0).rows())
-            .replace("pending ", "")
+    let keys_read = |flags: String| {
+        let rows = shell.join(&format!("{left} {right} --disorder 0 {flags}")).exits(0).rows();
+        told(&rows).replace("pending ", "")
     };
-    assert_eq!(keys(format!("--from {} --until {}", start + 1_001, start + 5_000)), "K2, K3, K4");
-    assert_eq!(keys(format!("--from {} --until 2200-01-01", start / 1_000 + 5)), "K5");
-    assert_eq!(keys("--from 1960-01-01T00:00:00Z --until latest".to_owned()), "K0, K1, K2, K3, K4, K5");
-    assert_eq!(keys(format!("--from {}", start + 30_000)), "");
+    assert_eq!(keys_read(format!("--from {} --until {}", start + 1_001, start + 5_000)), "K2, K3, K4");
+    assert_eq!(keys_read(format!("--from {} --until 2200-01-01", start / 1_000 + 5)), "K5");
+    assert_eq!(keys_read("--from 1960-01-01T00:00:00Z --until latest".to_owned()), "K0, K1, K2, K3, K4, K5");
+    assert_eq!(keys_read(format!("--from {}", start + 30_000)), "");
 }

@@ -1,43 +1,50 @@
-//! What goes wrong at the start, and what must never be shown.
+//! Errors at the start of a job, and secrets that must never be shown or stored.
 
 use std::net::TcpListener;
 
 use rdkafka::types::RDKafkaRespErr;
 
-use crate::avro::registry;
-use crate::cluster::Cluster;
+use crate::avro::start_registry;
+use crate::cluster::TestCluster;
 use crate::shell::{FLAGS, Shell};
 
-pub fn a_cluster_that_is_not_there_or_says_no_is_trouble() {
-    let (shell, cluster, mock) = (Shell::with(&[("a.csv", "k,t\nA,1\n")]), Cluster::any(), Cluster::mock());
-    let (mute, closed) = (TcpListener::bind("127.0.0.1:0").unwrap(), Cluster::mock());
-    closed.mock.as_ref().unwrap().broker_down(1).unwrap();
-    let forbidden = mock.topic("forbidden", 1);
-    mock.mock
-        .as_ref()
-        .unwrap()
+pub fn an_unreachable_or_refusing_cluster_fails_the_job() {
+    let shell = Shell::with(&[("a.csv", "k,t\nA,1\n")]);
+    let cluster = TestCluster::external_or_mock();
+    let mock = TestCluster::mock();
+    // This socket accepts connections and never answers.
+    let unresponsive = TcpListener::bind("127.0.0.1:0").unwrap();
+    let stopped_cluster = TestCluster::mock();
+    stopped_cluster.take_broker_down();
+    let forbidden = mock.create_topic("forbidden", 1);
+    mock.mock_controls()
         .topic_error(&forbidden.name, RDKafkaRespErr::RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED)
         .unwrap();
-    let large = cluster.topic("large", 1);
-    large.send(0, [&*"x".repeat(10_000)]);
-    let small = "-X receive.message.max.bytes=2000 -X fetch.max.bytes=1000 -X message.max.bytes=1000";
-    let runs = [
-        (format!("{large} a.csv {small}"), "a broker's answer cannot be read"),
-        (format!("kafka://{}/t a.csv", mute.local_addr().unwrap()), "no broker has answered in"),
-        (format!("a.csv {}", closed.url("t")), "cannot reach a broker"),
-        (format!("a.csv a.csv --out {}", closed.url("t")), "cannot reach a broker"),
+    let large = cluster.create_topic("large", 1);
+    large.send_values(0, [&*"x".repeat(10_000)]);
+    let small_limits = "-X receive.message.max.bytes=2000 -X fetch.max.bytes=1000 -X message.max.bytes=1000";
+    let cases = [
+        (format!("{large} a.csv {small_limits}"), "a broker's answer cannot be read"),
+        (format!("kafka://{}/t a.csv", unresponsive.local_addr().unwrap()), "no broker has answered in"),
+        (format!("a.csv {}", stopped_cluster.url("t")), "cannot reach a broker"),
+        (format!("a.csv a.csv --out {}", stopped_cluster.url("t")), "cannot reach a broker"),
         (format!("{} a.csv", cluster.url("missing")), "the cluster has no topic"),
         (format!("{forbidden} a.csv"), "Topic authorization failed"),
-        (format!("{}/1 a.csv", cluster.topic("one", 1)), "numbered from 0 to 0"),
+        (format!("{}/1 a.csv", cluster.create_topic("one", 1)), "numbered from 0 to 0"),
     ];
+    // Each case waits for a timeout, so all are started before any is checked.
     let started =
-        runs.map(|(sides, said)| (shell.start(&format!("join {sides} {FLAGS} --disorder 0")), said));
-    started.into_iter().for_each(|(run, said)| drop(run.wait().fails_with(&[said])));
+        cases.map(|(sides, message)| (shell.start(&format!("join {sides} {FLAGS} --disorder 0")), message));
+    for (running, message) in started {
+        running.wait().fails_with(&[message]);
+    }
 }
 
 pub fn settings_that_cannot_work_are_refused() {
-    let (shell, cluster) = (Shell::with(&[("a.csv", "k,t\nA,1\n")]), Cluster::any());
-    let (topic, out) = (cluster.topic("out.matched", 1), cluster.url("rows"));
+    let shell = Shell::with(&[("a.csv", "k,t\nA,1\n")]);
+    let cluster = TestCluster::external_or_mock();
+    let topic = cluster.create_topic("out.matched", 1);
+    let out = cluster.url("rows");
     let mut cases = vec![
         (format!("{topic} a.csv --follow --until latest"), "cannot go with --until"),
         (format!("{topic} a.csv --from 2200-01-01"), "--from is in the future"),
@@ -57,25 +64,26 @@ pub fn settings_that_cannot_work_are_refused() {
         ("a.csv a.csv --delivery at-least-once".to_owned(), "--delivery needs an --out that is kafka://"),
     ];
     if !cfg!(feature = "full") {
-        let lacking = [
+        let flags_of_full_build = [
             "-X security.protocol=SASL_SSL",
             "-X sasl.username=me",
             "--schema-registry https://127.0.0.1",
             "--state s3://b/p",
         ];
-        cases.extend(lacking.map(|flag| (format!("{topic} a.csv {flag}"), "--features full")));
+        cases.extend(flags_of_full_build.map(|flag| (format!("{topic} a.csv {flag}"), "--features full")));
     }
-    cases.into_iter().for_each(|(arguments, said)| {
-        drop(shell.join(&format!("{arguments} --disorder 0")).fails_with(&[said]))
-    });
+    for (arguments, message) in cases {
+        shell.join(&format!("{arguments} --disorder 0")).fails_with(&[message]);
+    }
     shell.join(&format!("{topic} a.csv")).fails_with(&["a topic is read only once", "--disorder all"]);
     assert_eq!(shell.list(""), ["a.csv"]);
 }
 
 pub fn no_secret_is_shown_or_stored() {
-    let (cluster, registry) = (Cluster::any(), registry());
-    let topic = cluster.topic("t", 1);
-    topic.events(0, "A@1 B@2");
+    let cluster = TestCluster::external_or_mock();
+    let registry = start_registry();
+    let topic = cluster.create_topic("t", 1);
+    topic.send_events(0, "A@1 B@2");
     let config = format!(
         "schema-registry = 'http://me:p%40ss@{registry}'\n[kafka]\nclient.id = '${{file:secret}}'\ncheck.crcs = false\n\
          [out-kafka]\n'client.rack' = '${{env:SECRET}}'\n"
@@ -89,23 +97,23 @@ pub fn no_secret_is_shown_or_stored() {
     let out = format!(
         "--out {} {} --state made/state --summary made/summary.json --report made/report.html",
         cluster.url("out"),
-        cluster.delivery()
+        cluster.delivery_flag()
     );
+    let debugging_join = format!("mkdir made; {join} --config job.toml {out} -X debug=conf,broker");
+    let profile = format!("abreast profile {topic} {topic} --key k --time t");
     let runs = [
-        shell.run(&format!("mkdir made; {join} --config job.toml {out} -X debug=conf,broker")).exits(0).says(&["client.id = [hidden]"]),
-        shell.run(&format!("abreast profile {topic} {topic} --key k --time t --schema-registry http://me:p%40ss@{registry}")).exits(0),
+        shell.run(&debugging_join).exits(0).says(&["client.id = [hidden]"]),
+        shell.run(&format!("{profile} --schema-registry http://me:p%40ss@{registry}")).exits(0),
         shell.run(&format!("{join} -X 'fetch.wait.max.ms=${{env:SECRET}}'")).exits(2),
         shell.run(&format!("{join} -X hunter2")).exits(2),
         shell.run(&format!("{join} --config broken.toml")).fails_with(&["line 2"]),
         shell.run(&format!("{join} --out kafka://me:hunter2@127.0.0.1/t")).exits(2),
     ];
     for ran in runs {
-        assert!(
-            !["hunter2", "p%40ss", "p@ss"]
-                .iter()
-                .any(|secret| (ran.stdout.clone() + &ran.stderr).contains(secret)),
-            "{ran:#?}"
-        );
+        let printed = ran.stdout.clone() + &ran.stderr;
+        for secret in ["hunter2", "p%40ss", "p@ss"] {
+            assert!(!printed.contains(secret), "{ran:#?}");
+        }
     }
     shell.run("grep -rqE 'hunter2|p%40ss|p@ss' made").exits(1);
     shell.run(&format!("grep -q {registry} made/report.html")).exits(0);

@@ -8,9 +8,9 @@ use std::fs;
 use rdkafka::producer::Producer;
 use serde_json::{Value, json};
 
-use crate::cluster::{Cluster, Topic};
+use crate::cluster::{TestCluster, TestTopic};
 use crate::shell::{PATIENCE, Shell, repository};
-use crate::workload::read_by;
+use crate::workload::checkpointed_records;
 
 /// The id of the cluster that the fixture was made on.
 const FIXTURE_CLUSTER_ID: &str = "mockCluster1581cf3ddb60";
@@ -53,7 +53,7 @@ fn with_cluster_id(checkpoint: &[u8], cluster_id: &str) -> Vec<u8> {
 }
 
 /// Sends events such as `A@10 B@12` as the fixture's job reads them: the key is the message's, and the time is `t`.
-fn send_keyed_events(topic: &Topic, partition: i32, events: &str) {
+fn send_keyed_events(topic: &TestTopic, partition: i32, events: &str) {
     for event in events.split(' ') {
         let (key, time) = event.split_once('@').unwrap();
         let value = format!(r#"{{"t":{time}}}"#);
@@ -61,7 +61,7 @@ fn send_keyed_events(topic: &Topic, partition: i32, events: &str) {
     }
 }
 
-/// Each row as its kind and the times of its records, such as `matched B 103..113`, in alphabetical order.
+/// Each row as its kind, its key and the times of its records, such as `matched B 103..113`, in alphabetical order.
 fn describe_rows(rows: &[Value]) -> Vec<String> {
     let describe = |row: &Value| {
         let key = row["left"]["@key"].as_str().or(row["right"]["@key"].as_str()).unwrap_or("");
@@ -77,22 +77,22 @@ fn describe_rows(rows: &[Value]) -> Vec<String> {
 /// A copy of the fixture, and a mock cluster whose topics have the messages that the fixture has read.
 struct StoredGroup {
     shell: Shell,
-    left: Topic,
-    right: Topic,
-    cluster: Cluster,
+    left: TestTopic,
+    right: TestTopic,
+    cluster: TestCluster,
 }
 
 impl StoredGroup {
     fn new() -> Self {
         let shell = shell_with_fixture();
-        let cluster = Cluster::mock_without_prefix();
-        let left = cluster.topic("left", 2);
-        let right = cluster.topic("right", 2);
+        let cluster = TestCluster::mock_without_prefix();
+        let left = cluster.create_topic("left", 2);
+        let right = cluster.create_topic("right", 2);
         send_keyed_events(&left, 0, "A@100 B@103 C@120");
         send_keyed_events(&right, 0, "A@101 X@112");
         send_keyed_events(&left, 1, "D@100");
         send_keyed_events(&right, 1, "E@100 F@104");
-        right.send(1, ["not JSON"]);
+        right.send_values(1, ["not JSON"]);
 
         // A state refuses another cluster. The mock derives its id from a memory address and has no way to set
         // it, so the copy is given the mock's id.
@@ -114,7 +114,7 @@ impl StoredGroup {
             "join {} {} --key @key --time t --within 10s --cardinality one-to-one --disorder 0 {} --state state",
             self.left,
             self.right,
-            self.cluster.group("receipts")
+            self.cluster.group_flags("receipts")
         )
     }
 
@@ -191,14 +191,14 @@ pub fn a_worker_resumes_when_only_one_task_has_a_new_checkpoint() {
     shell.run("cp -r state/task-0 task-0-of-format-2").exits(0);
     group.add_messages_for_task_1();
     let worker = shell.start(&format!("{} --follow --checkpoint-every 100ms", group.join_arguments()));
-    worker.until(|| read_by(shell, "state") == [6, 6]);
+    worker.until(|| checkpointed_records(shell, "state") == [6, 6]);
     let rows = worker.stop().exits(3).rows();
 
     // Stopping gave both tasks a new checkpoint. Task 0 has read nothing, so its old one is still right.
     shell.run("rm -r state/task-0 && mv task-0-of-format-2 state/task-0").exits(0);
     let state = shell.run("abreast state state --json").exits(0).rows().remove(0);
     assert_eq!(state["tasks"], json!({"all": 2, "begun": 2}));
-    assert_eq!(read_by(shell, "state"), [6, 6]);
+    assert_eq!(checkpointed_records(shell, "state"), [6, 6]);
 
     group.add_messages_for_task_0();
     group.finish_and_check(rows);
