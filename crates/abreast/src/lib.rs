@@ -58,9 +58,9 @@ pub use abreast_format::time::{DateOrder, TimeFormat, Zone};
 
 pub use base::distribution::{Bar, Distribution};
 pub use base::error::{Error, ErrorKind};
-pub use base::heaviest::Ranking;
 pub use base::progress::Progress;
 pub use base::resources::{ByteSize, Resources};
+pub use base::top_counter::Ranking;
 pub use base::words::escaped;
 pub use diff::{
     Audit, Diff, DiffJob, DiffSide, Differences, Evidence, Item, Proof, Verdict, are_equivalent,

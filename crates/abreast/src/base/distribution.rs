@@ -1,4 +1,4 @@
-//! Lengths of time, counted exactly between the round ones that people would choose for a flag.
+//! FileLengths of time, counted exactly between the round ones that people would choose for a flag.
 
 use std::sync::LazyLock;
 

@@ -5,7 +5,6 @@
 pub(crate) mod convert;
 pub(crate) mod distribution;
 pub(crate) mod error;
-pub(crate) mod heaviest;
 pub(crate) mod locks;
 mod metrics;
 pub(crate) mod progress;
@@ -15,4 +14,5 @@ pub(crate) mod settings;
 pub(crate) mod status;
 pub(crate) mod storage;
 pub(crate) mod timeline;
+pub(crate) mod top_counter;
 pub(crate) mod words;

@@ -16,7 +16,7 @@ const MIN_MEMORY: ByteSize = ByteSize(1 << 20);
 
 /// What suits one kind of job.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Needs {
+pub(crate) struct JobNeeds {
     /// How many partitions are read at once.
     pub partitions: usize,
     pub least_shards: usize,
@@ -90,7 +90,7 @@ pub(crate) struct Budget {
 }
 
 impl Budget {
-    pub fn new(resources: &Resources, needs: Needs) -> Result<Self, InvalidValue> {
+    pub fn new(resources: &Resources, needs: JobNeeds) -> Result<Self, InvalidValue> {
         let (threads, memory) = (resources.threads(), resources.memory_limit());
         if threads == 0 {
             return Err(InvalidValue::new("--threads must be at least 1"));

@@ -61,7 +61,7 @@ pub(crate) struct Disk;
 impl Storage for Disk {}
 
 /// Says which path a failure is about.
-pub(crate) fn at<T>(path: &Path, outcome: io::Result<T>) -> Result<T> {
+pub(crate) fn naming_path<T>(path: &Path, outcome: io::Result<T>) -> Result<T> {
     outcome.map_err(|cause| Error::output(path.display(), &cause))
 }
 
@@ -91,17 +91,17 @@ struct Target {
 
 impl Target {
     fn sync(&self) -> Result<()> {
-        at(&self.path, self.storage.sync(&self.path, &self.file))
+        naming_path(&self.path, self.storage.sync(&self.path, &self.file))
     }
 }
 
-pub(crate) fn joined(thread: Option<JoinHandle<Result<()>>>) -> Result<()> {
+pub(crate) fn join_thread(thread: Option<JoinHandle<Result<()>>>) -> Result<()> {
     thread.map_or(Ok(()), |thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
 }
 
 impl Appender {
     pub fn open(storage: &Arc<dyn Storage>, path: &Path, length: u64, is_durable: bool) -> Result<Self> {
-        let file = Arc::new(at(path, storage.open(path, length))?);
+        let file = Arc::new(naming_path(path, storage.open(path, length))?);
         let target = Target { storage: Arc::clone(storage), path: path.to_owned(), file };
         Ok(Appender { target, length, synced: is_durable.then_some(length), syncing: None })
     }
@@ -109,13 +109,13 @@ impl Appender {
     pub fn append(&mut self, bytes: &[u8]) -> Result<()> {
         let Target { storage, path, file } = &self.target;
         if !bytes.is_empty() {
-            at(path, storage.write(path, file, bytes))?;
+            naming_path(path, storage.write(path, file, bytes))?;
         }
         self.length += bytes.len() as u64;
         if self.synced.is_some_and(|synced| self.length - synced >= SYNC_AHEAD_BYTES)
             && self.syncing.as_ref().is_none_or(JoinHandle::is_finished)
         {
-            joined(self.syncing.take())?;
+            join_thread(self.syncing.take())?;
             let target = self.target.clone();
             // Without a thread, the checkpoint does it all.
             (self.synced, self.syncing) =
@@ -126,12 +126,12 @@ impl Appender {
 
     /// Lets a library write the rest of the file.
     pub fn handle(&self) -> Result<File> {
-        at(&self.target.path, self.target.file.try_clone())
+        naming_path(&self.target.path, self.target.file.try_clone())
     }
 
     /// Takes in what has been written through the [handle](Self::handle).
     pub fn measure(&mut self) -> Result<()> {
-        self.length = at(&self.target.path, self.target.file.metadata())?.len();
+        self.length = naming_path(&self.target.path, self.target.file.metadata())?.len();
         Ok(())
     }
 }
@@ -166,8 +166,10 @@ impl Unsynced {
         // A failure is reported to one sync only, so that in the background must be heard too.
         self.files
             .into_iter()
-            .try_for_each(|(target, syncing)| joined(syncing).and_then(|()| target.sync()))?;
-        self.directories.iter().try_for_each(|directory| at(directory, storage.sync_directory(directory)))?;
+            .try_for_each(|(target, syncing)| join_thread(syncing).and_then(|()| target.sync()))?;
+        self.directories
+            .iter()
+            .try_for_each(|directory| naming_path(directory, storage.sync_directory(directory)))?;
         self.parents.difference(&self.directories).try_for_each(|parent| {
             match storage.sync_directory(parent) {
                 // Then it is none that we made.
@@ -179,7 +181,7 @@ impl Unsynced {
                 {
                     Ok(())
                 }
-                synced => at(parent, synced),
+                synced => naming_path(parent, synced),
             }
         })
     }

@@ -12,7 +12,7 @@ use super::findings::evidence::Evidence;
 use super::job::DiffJob;
 use super::listing::Listed;
 use super::pipeline::DiffPipeline;
-use super::plan::{Plan, needs_auditor};
+use super::plan::{DiffPlan, needs_auditor};
 use super::shards::Shards;
 use super::shards::counts::Counts;
 use super::shards::shard::Audit;
@@ -22,7 +22,7 @@ use crate::source::SeenFields;
 use crate::state::{FrameReader, FrameWriter, Recovery, Section};
 
 #[derive(Default, Serialize, Deserialize)]
-pub(crate) struct Totals {
+pub(crate) struct DiffTotals {
     pub counts: Counts,
     pub open: Sides<u64>,
     matched: u64,
@@ -36,14 +36,14 @@ pub(crate) struct Totals {
     pub proof: Option<Evidence>,
 }
 
-impl Totals {
+impl DiffTotals {
     /// How many all runs have found.
     pub fn differences(&self) -> u64 {
         self.earlier_differences + self.listed.total() + u64::from(self.proof.is_some())
     }
 
     /// Adds those of a job with other partitions, as far as they are shown.
-    pub fn add(&mut self, other: Totals) {
+    pub fn add(&mut self, other: DiffTotals) {
         self.counts.add_all(&other.counts);
         self.listed.add(&other.listed);
         self.open = Sides::from_fn(|side| self.open[side] + other.open[side]);
@@ -65,7 +65,7 @@ pub(crate) fn save(pipeline: &DiffPipeline<'_>, frames: &mut FrameWriter) -> Res
     let DiffPipeline { feeds, shards, listing, proof, .. } = pipeline;
     // After a proof some shards have run further than others, so what they hold means nothing.
     let (matched, doubts) = shards.totals().filter(|_| proof.is_none()).unwrap_or_default();
-    let totals = Totals {
+    let totals = DiffTotals {
         counts: shards.counts.clone(),
         open: if proof.is_none() { shards.lag() } else { Sides::default() },
         matched,
@@ -88,7 +88,7 @@ pub(crate) fn restore(
     recovery: Recovery,
 ) -> Result<()> {
     let plan = pipeline.plan;
-    let totals: Totals = frames.json(Section::Totals)?;
+    let totals: DiffTotals = frames.json(Section::Totals)?;
     for side in Side::BOTH {
         let feed = &mut pipeline.feeds.feeds[side];
         feed.dealt = totals.counts.read[side];
@@ -161,7 +161,7 @@ fn save_shards(shards: &Shards<'_>, frames: &mut FrameWriter) -> Result<()> {
 }
 
 fn restore_shards(
-    plan: &Plan,
+    plan: &DiffPlan,
     shards: &mut [Box<Shard>],
     frames: &mut FrameReader,
     is_closed: Sides<bool>,
@@ -180,17 +180,17 @@ fn restore_shards(
             _ => false,
         };
         if !is_sound {
-            return Err(frames.at_odds());
+            return Err(frames.inconsistent());
         }
     }
-    if close(shards, is_closed) { Ok(()) } else { Err(frames.at_odds()) }
+    if close(shards, is_closed) { Ok(()) } else { Err(frames.inconsistent()) }
 }
 
 fn closed(is_closed: Sides<bool>) -> impl Iterator<Item = Side> {
     Side::BOTH.into_iter().filter(move |&side| is_closed[side])
 }
 
-fn is_known(plan: &Plan, record: &Held) -> bool {
+fn is_known(plan: &DiffPlan, record: &Held) -> bool {
     plan.formats.get(record.partition as usize).is_some_and(Option::is_some)
 }
 
@@ -199,7 +199,7 @@ pub(crate) fn restore_ends(shards: &mut [Box<Shard>], is_closed: Sides<bool>) {
     auditors(shards).for_each(|(_, auditor)| closed(is_closed).for_each(|side| auditor.restore_end(side)));
 }
 
-pub(crate) fn restore_key(plan: &Plan, shards: &mut [Box<Shard>], saved: SavedKey<Key, Held>) -> bool {
+pub(crate) fn restore_key(plan: &DiffPlan, shards: &mut [Box<Shard>], saved: SavedKey<Key, Held>) -> bool {
     if !saved.records().all(|(_, record)| is_known(plan, record)) {
         return false;
     }
@@ -211,7 +211,11 @@ pub(crate) fn restore_key(plan: &Plan, shards: &mut [Box<Shard>], saved: SavedKe
     true
 }
 
-pub(crate) fn restore_queued(plan: &Plan, shards: &mut [Box<Shard>], saved: SavedQueued<Key, Held>) -> bool {
+pub(crate) fn restore_queued(
+    plan: &DiffPlan,
+    shards: &mut [Box<Shard>],
+    saved: SavedQueued<Key, Held>,
+) -> bool {
     let SavedQueued { side, mark, key, record } = saved;
     if !is_known(plan, &record) {
         return false;
@@ -225,7 +229,7 @@ pub(crate) fn restore_queued(plan: &Plan, shards: &mut [Box<Shard>], saved: Save
     true
 }
 
-pub(crate) fn restore_id(plan: &Plan, shards: &mut [Box<Shard>], id: &StoredId<'_>) {
+pub(crate) fn restore_id(plan: &DiffPlan, shards: &mut [Box<Shard>], id: &StoredId<'_>) {
     // Every shard has to know a barrier's id, and nothing says which those are.
     let (has_barriers, hasher) = (!plan.job.sides[Side::Left].barrier.is_empty(), &plan.comparer.hasher);
     let hash_key = |key: &[u8]| Key::new(key).kept(hasher).hash;

@@ -11,7 +11,7 @@ use super::findings::verdict::Verdict;
 use super::job::DiffJob;
 use super::listing::{Listing, file_name};
 use super::pipeline::DiffPipeline;
-use super::plan::{Plan, side_requests};
+use super::plan::{DiffPlan, side_requests};
 use super::settings::checked_comparison;
 use super::shards::Shards;
 use super::shards::shard::Shard;
@@ -19,7 +19,7 @@ use crate::base::error::Result;
 use crate::base::settings::Settings;
 use crate::base::timeline::Timeline;
 use crate::base::words::count;
-use crate::runtime::{Conclusion, Ending, Inputs, Job, RunOptions, Stages, Start};
+use crate::runtime::{Conclusion, Ending, Inputs, Job, RunOptions, Start};
 use crate::sink::{Card, Destination, RowForm};
 use crate::source::{ReadStage, SideRequest, declared_columns, format_notes};
 use crate::state::{AtEnd, Recovery};
@@ -47,7 +47,7 @@ fn publishes(destination: &Destination<'_>) -> bool {
 impl Job for DiffRun<'_> {
     const NAME: &'static str = "diff";
 
-    type Plan = Plan;
+    type Plan = DiffPlan;
     type Stages<'a>
         = DiffPipeline<'a>
     where
@@ -74,8 +74,8 @@ impl Job for DiffRun<'_> {
         self.job.all_settings()
     }
 
-    fn plan(&self, inputs: Inputs, destination: &Destination<'_>) -> Result<Plan> {
-        Plan::new(self.job, checked_comparison(self.job, publishes(destination))?, inputs)
+    fn plan(&self, inputs: Inputs, destination: &Destination<'_>) -> Result<DiffPlan> {
+        DiffPlan::new(self.job, checked_comparison(self.job, publishes(destination))?, inputs)
     }
 
     fn file_names(&self) -> Vec<String> {
@@ -86,7 +86,7 @@ impl Job for DiffRun<'_> {
         Reason::KINDS.iter().map(|kind| kind.name()).collect()
     }
 
-    fn start<'a>(&'a self, plan: &'a Plan, start: Start<'a>) -> Result<DiffPipeline<'a>> {
+    fn start<'a>(&'a self, plan: &'a DiffPlan, start: Start<'a>) -> Result<DiffPipeline<'a>> {
         plan.budget.progress.start(plan.partitions.bytes_to_read(&plan.formats));
         let parse = |partition, block| plan.parse(partition, block);
         let input = ReadStage::new(&plan.partitions, plan.formats.clone(), &plan.budget, parse);

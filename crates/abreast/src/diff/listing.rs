@@ -9,12 +9,12 @@ use serde::{Deserialize, Serialize};
 
 use super::findings::evidence::Evidence;
 use super::findings::verdict::Differences;
-use super::plan::Plan;
+use super::plan::DiffPlan;
 use super::shards::shard::Finding;
 use crate::base::error::Result;
-use crate::base::heaviest::Heaviest;
 use crate::base::scheduler::{InOrder, Task};
-use crate::sink::{Card, RowForm, RowId, SAMPLED, Sink, frame};
+use crate::base::top_counter::TopCounter;
+use crate::sink::{CARDS_PER_KIND, Card, RowForm, RowId, Sink, frame};
 
 /// How many differences are described at a time.
 const CHUNK: usize = 512;
@@ -23,7 +23,7 @@ const CHUNK: usize = 512;
 type Described = Vec<(Evidence, String, Vec<u8>)>;
 
 /// A difference with its key and its id, for a publisher.
-fn message(plan: &Plan, finding: &Finding, line: &str) -> Vec<u8> {
+fn message(plan: &DiffPlan, finding: &Finding, line: &str) -> Vec<u8> {
     let (Difference { reason, key, records }, mut message) = (&finding.difference, Vec::new());
     let id = |out: &mut Vec<u8>| {
         let (mut id, mut position) = (RowId::new(out, reason.name()), 0);
@@ -46,8 +46,8 @@ pub(crate) fn file_name(kind: Reason) -> String {
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Listed {
     pub by_kind: Vec<(Reason, u64)>,
-    by_field: Heaviest,
-    by_key: Heaviest,
+    by_field: TopCounter,
+    by_key: TopCounter,
     first: Vec<Evidence>,
 }
 
@@ -120,7 +120,7 @@ impl Outlet<'_> {
             if let Some(on_difference) = self.on_difference {
                 on_difference(&difference);
             }
-            let is_sampled = self.listed.take(&difference) <= SAMPLED as u64;
+            let is_sampled = self.listed.take(&difference) <= CARDS_PER_KIND as u64;
             self.cards.extend(is_sampled.then(|| (difference.reason, Card::of_difference(&difference))));
         }
         Ok(())
@@ -137,7 +137,7 @@ impl Outlet<'_> {
 }
 
 pub(crate) struct Listing<'a> {
-    plan: &'a Plan,
+    plan: &'a DiffPlan,
     wants_json: bool,
     publishes: bool,
     findings: VecDeque<Finding>,
@@ -150,7 +150,7 @@ pub(crate) struct Listing<'a> {
 
 impl<'a> Listing<'a> {
     pub fn new(
-        plan: &'a Plan,
+        plan: &'a DiffPlan,
         sink: Sink<'a>,
         on_difference: Option<&'a (dyn Fn(&Evidence) + Sync)>,
     ) -> Self {

@@ -10,18 +10,18 @@ use super::feeds::overdue::{Script, Timer};
 use super::feeds::{Deal, Feeds};
 use super::findings::evidence::Evidence;
 use super::listing::Listing;
-use super::plan::Plan;
+use super::plan::DiffPlan;
 use super::shards::Shards;
 use crate::base::error::{Error, Result};
 use crate::base::scheduler::{Task, Worker, earliest};
 use crate::base::status::{DiffStatus, Status};
-use crate::runtime::{ClockLog, Decision, Directive, Ending, LoggedPartition, Reached, Stages, Step};
+use crate::runtime::{ClockLog, Decision, Directive, Ending, FeedProgress, LoggedPartition, Stages, Step};
 use crate::sink::Sink;
 use crate::source::SavedPartition;
 use crate::state::{AtEnd, FrameWriter};
 
 pub(crate) struct DiffPipeline<'a> {
-    pub plan: &'a Plan,
+    pub plan: &'a DiffPlan,
     pub feeds: Feeds<'a>,
     pub shards: Shards<'a>,
     pub listing: Listing<'a>,
@@ -116,7 +116,7 @@ impl<'a> Stages<'a> for DiffPipeline<'a> {
     fn stop_decision(&self, ending: Ending) -> Option<Decision> {
         // What had been read at a proof has no other proof, in whatever order a replay reads it.
         let is_replayable_proof = self.proof.is_some() && self.plan.partitions.len() == 2;
-        let reached = Reached { read: self.shards.counts.read, ..self.feeds.reached() };
+        let reached = FeedProgress { read: self.shards.counts.read, ..self.feeds.reached() };
         (ending == Ending::Stopped || is_replayable_proof).then_some(Decision::StopDiff(reached))
     }
 }

@@ -12,11 +12,11 @@ use abreast_format::{Block, Hasher, Syntax, Types, excerpt};
 
 use super::job::{DiffJob, DiffSide};
 use crate::base::error::{Error, Result};
-use crate::base::resources::{Budget, Needs};
+use crate::base::resources::{Budget, JobNeeds};
 use crate::runtime::{Inputs, Replay};
 use crate::source::{FieldCheck, NamedField, Partition, PartitionFormat, Partitions, RunMode, SideRequest};
 
-pub(crate) struct Plan {
+pub(crate) struct DiffPlan {
     pub job: DiffJob,
     pub partitions: Arc<Partitions>,
     pub mode: RunMode,
@@ -73,8 +73,8 @@ fn check_inputs(job: &DiffJob, partitions: &Partitions) -> Result<()> {
     Ok(())
 }
 
-impl Plan {
-    pub fn new(job: &DiffJob, comparison: Comparison, inputs: Inputs) -> Result<Plan> {
+impl DiffPlan {
+    pub fn new(job: &DiffJob, comparison: Comparison, inputs: Inputs) -> Result<DiffPlan> {
         let Inputs { partitions, mode, replay, .. } = inputs;
         check_inputs(job, &partitions)?;
         let parallel =
@@ -82,7 +82,7 @@ impl Plan {
         // Larger blocks would push the waiting records out of the cache.
         let budget = Budget::new(
             &job.resources,
-            Needs {
+            JobNeeds {
                 partitions: parallel.max(2),
                 least_shards: 1 + usize::from(has_labels(job) || job.rules.mode != Mode::Ordered),
                 block_bytes: 64 << 10,
@@ -118,7 +118,7 @@ impl Plan {
                     formats.as_ref().is_none_or(|formats| formats.layout.types != Types::None)
                 }),
         };
-        Ok(Plan { job: job.clone(), partitions, mode, replay, formats, comparer, budget })
+        Ok(DiffPlan { job: job.clone(), partitions, mode, replay, formats, comparer, budget })
     }
 
     pub fn parse(&self, partition: usize, block: Block) -> Batch {

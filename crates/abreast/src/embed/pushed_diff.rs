@@ -14,7 +14,7 @@ use crate::diff::checkpoint::{Waiting, close, restore_ends, restore_id, restore_
 use crate::diff::feeds::Stretch;
 use crate::diff::feeds::fields::{doubts, unseen_fields};
 use crate::diff::listing::Listed;
-use crate::diff::plan::{Plan, side_requests};
+use crate::diff::plan::{DiffPlan, side_requests};
 use crate::diff::settings::checked_comparison;
 use crate::diff::shards::counts::Counts;
 use crate::diff::shards::out_of_memory;
@@ -40,7 +40,7 @@ type OwnedRecords<'a> = (Vec<SavedKey<Key, Held>>, Vec<SavedQueued<Key, Held>>, 
 
 /// A diff that is pushed JSON, and whose differences name each record by its line.
 pub struct PushedDiff {
-    plan: Plan,
+    plan: DiffPlan,
     shard: [Box<Shard>; 1],
     totals: Totals,
     presence: Sides<FieldCheck>,
@@ -55,7 +55,7 @@ impl PushedDiff {
     pub fn new(mut job: DiffJob) -> Result<Self> {
         job.sides.iter_mut().for_each(|side| make_pushed(&mut side.input));
         job.resources.threads = Some(1);
-        let plan = Plan::new(&job, checked_comparison(&job, false)?, Inputs::list(side_requests(&job))?)?;
+        let plan = DiffPlan::new(&job, checked_comparison(&job, false)?, Inputs::list(side_requests(&job))?)?;
         Ok(PushedDiff {
             shard: [Box::new(Shard::new(&plan, 0))],
             totals: Totals::default(),
@@ -72,7 +72,7 @@ impl PushedDiff {
     }
 
     fn add_partition(&mut self, side: Side, time_fields: Vec<String>) -> Result<usize> {
-        let Plan { partitions, comparer, formats, .. } = &mut self.plan;
+        let DiffPlan { partitions, comparer, formats, .. } = &mut self.plan;
         let layout = table_layout(partitions.inputs[side].request.time_style.clone(), time_fields.clone());
         comparer.layouts.push(layout.into());
         formats.push(formats[side as usize].clone());

@@ -12,7 +12,7 @@ use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::resources::ByteSize;
 use crate::base::words::count;
 use crate::join::findings::warnings;
-use crate::join::plan::{Plan, side_requests};
+use crate::join::plan::{JoinPlan, side_requests};
 use crate::join::typed::saved;
 use crate::join::{Event, Join, JoinJob, Summary};
 use crate::runtime::Inputs;
@@ -44,7 +44,7 @@ struct Totals {
 /// A join that is pushed JSON, and whose rows name each record by its line.
 pub struct PushedJoin {
     job: JoinJob,
-    plan: Plan,
+    plan: JoinPlan,
     join: Join<Vec<u8>, Pushed, Pushed>,
     spellings: Spellings,
     rejected: Sides<u64>,
@@ -61,7 +61,7 @@ impl PushedJoin {
             return Err(Error::settings(format!("a side has from 1 to {} partitions", MAX_PARTITIONS / 2)));
         }
         job.sides.iter_mut().for_each(|side| make_pushed(&mut side.input));
-        let plan = Plan::new(&job, Inputs::list(side_requests(&job)?)?)?;
+        let plan = JoinPlan::new(&job, Inputs::list(side_requests(&job)?)?)?;
         Ok(PushedJoin {
             join: Join::with_partitions(&job.rules, partitions[Side::Left], partitions[Side::Right])?,
             spellings: Spellings::new(partitions),
@@ -120,7 +120,7 @@ impl PushedJoin {
         self.check_memory()?;
         let (batch, spelling) = self.parse(partition, lines)?;
         if !self.is_share {
-            let Plan { partitions, .. } = &self.plan;
+            let JoinPlan { partitions, .. } = &self.plan;
             self.presence[side].take_join_batch(
                 &partitions[side as usize],
                 &batch,

@@ -25,8 +25,8 @@ pub struct Checkpoint {
 }
 
 pub(super) enum Totals {
-    Join(Box<crate::join::checkpoint::Totals>),
-    Diff(Box<crate::diff::checkpoint::Totals>),
+    Join(Box<crate::join::checkpoint::JoinTotals>),
+    Diff(Box<crate::diff::checkpoint::DiffTotals>),
 }
 
 /// A record that a checkpoint holds.
@@ -158,6 +158,6 @@ impl Checkpoint {
             }
             _ => Some(Vec::new()),
         };
-        records.ok_or_else(|| self.frames.at_odds())
+        records.ok_or_else(|| self.frames.inconsistent())
     }
 }

@@ -90,7 +90,7 @@ impl Tasks {
 
     /// What a diff's tasks have found, if any has begun.
     pub fn verdict(tasks: Option<&Tasks>, job: &DiffJob) -> Result<Verdict, Error> {
-        let Some(tasks) = tasks else { return Ok(diff::Totals::default().verdict(job, false)) };
+        let Some(tasks) = tasks else { return Ok(diff::DiffTotals::default().verdict(job, false)) };
         let Totals::Diff(totals) = &tasks.sum.totals else { return Err(tasks.of_other_command()) };
         Ok(totals.verdict(job, tasks.phase() == Phase::Ended))
     }

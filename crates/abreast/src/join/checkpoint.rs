@@ -13,7 +13,7 @@ use super::output::Output;
 use super::output::columns::Columns;
 use super::output::rejections::Cause;
 use super::pipeline::JoinPipeline;
-use super::plan::Plan;
+use super::plan::JoinPlan;
 use super::shards::Shards;
 use crate::base::error::Result;
 use crate::source::SeenFields;
@@ -23,7 +23,7 @@ use crate::state::{Frame, FrameReader, FrameWriter, Recovery, Section};
 const LOOKAHEAD: usize = 12;
 
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Totals {
+pub(crate) struct JoinTotals {
     pub clock: Timestamp,
     /// Records that are ahead of the clock count as open.
     pub tally: Tally,
@@ -35,7 +35,7 @@ pub(crate) struct Totals {
     format: Option<String>,
 }
 
-impl Totals {
+impl JoinTotals {
     pub fn watermark(&self, partition: usize) -> Option<Timestamp> {
         self.stampers
             .get(partition)
@@ -44,7 +44,7 @@ impl Totals {
     }
 
     /// Adds those of a job with other partitions, as far as they are shown.
-    pub fn add(&mut self, other: Totals) {
+    pub fn add(&mut self, other: JoinTotals) {
         self.clock = self.clock.min(other.clock);
         self.tally += &other.tally;
         self.stampers.extend(other.stampers);
@@ -71,21 +71,22 @@ impl Totals {
 
 /// A join's part of a checkpoint, while it is restored.
 pub(crate) struct SavedJoin {
-    totals: Totals,
+    totals: JoinTotals,
     /// The frames after the totals.
     frames: FrameReader,
     recovery: Recovery,
 }
 
 impl SavedJoin {
-    pub fn read(mut frames: FrameReader, plan: &Plan, recovery: Recovery) -> Result<Self> {
-        let mut totals: Totals = frames.json(Section::Totals)?;
+    pub fn read(mut frames: FrameReader, plan: &JoinPlan, recovery: Recovery) -> Result<Self> {
+        let mut totals: JoinTotals = frames.json(Section::Totals)?;
         let numbers = &plan.mapping.numbers;
         if totals.stampers.len() != numbers.len() {
-            return Err(frames.at_odds());
+            return Err(frames.inconsistent());
         }
         for cause in totals.causes.iter_mut().flat_map(BTreeMap::values_mut) {
-            cause.first_partition = *numbers.get(cause.first_partition).ok_or_else(|| frames.at_odds())?;
+            cause.first_partition =
+                *numbers.get(cause.first_partition).ok_or_else(|| frames.inconsistent())?;
         }
         if recovery.has_own_output() {
             totals.tally = totals.tally.carried_forward();
@@ -98,7 +99,7 @@ impl SavedJoin {
     }
 
     /// Gives the partitions and the output what they need before any record is read.
-    pub fn prepare(&self, plan: &Plan, stampers: &mut [Stamper], output: &mut Output) {
+    pub fn prepare(&self, plan: &JoinPlan, stampers: &mut [Stamper], output: &mut Output) {
         for (&number, saved) in plan.mapping.numbers.iter().zip(&self.totals.stampers) {
             stampers[number] = saved.clone();
         }
@@ -116,13 +117,14 @@ impl SavedJoin {
                 Section::Open => self.restore_open(&frame, pipeline)?,
                 Section::Ahead | Section::Spilled => self.restore_ahead(&frame, pipeline)?,
                 Section::Ids => self.restore_ids(&frame, pipeline)?,
-                _ => return Err(self.frames.at_odds()),
+                _ => return Err(self.frames.inconsistent()),
             }
         }
-        let Totals { clock, mut tally, next_order, shown, causes, .. } = self.totals;
+        let JoinTotals { clock, mut tally, next_order, shown, causes, .. } = self.totals;
         // The records that are ahead of the clock are counted again when they take effect.
         for (ledger, &ahead) in tally.ledger.iter_mut().zip(pipeline.feed.admitted.iter()) {
-            let without_ahead = |count: u64| count.checked_sub(ahead).ok_or_else(|| self.frames.at_odds());
+            let without_ahead =
+                |count: u64| count.checked_sub(ahead).ok_or_else(|| self.frames.inconsistent());
             ledger.read = without_ahead(ledger.read)?;
             ledger.open = without_ahead(ledger.open)?;
         }
@@ -143,7 +145,7 @@ impl SavedJoin {
                 record.partition = number as u32;
                 Ok(())
             }
-            _ => Err(self.frames.at_odds()),
+            _ => Err(self.frames.inconsistent()),
         }
     }
 
@@ -187,7 +189,7 @@ impl SavedJoin {
 /// Writes the join's part of a checkpoint. The pipeline must be at rest.
 pub(crate) fn save(pipeline: &JoinPipeline<'_>, frames: &mut FrameWriter) -> Result<()> {
     let feed = &pipeline.feed;
-    let totals = Totals {
+    let totals = JoinTotals {
         clock: feed.clock.now(),
         tally: pipeline.tally(),
         next_order: pipeline.shards.next_order,

@@ -18,20 +18,20 @@ use super::output::rejections::Rejections;
 use super::output::write::file_names;
 use super::output::{Output, check_format};
 use super::pipeline::JoinPipeline;
-use super::plan::{Plan, check_live, side_requests};
+use super::plan::{JoinPlan, check_live, side_requests};
 use super::prepare::probe::{Probed, probe};
 use super::prepare::survey::{Floors, Questions, survey};
 use super::shards::Shards;
 use crate::base::error::Result;
 use crate::base::settings::Settings;
-use crate::runtime::{Conclusion, Directive, Ending, Inputs, Job, RunOptions, Stages, Start};
+use crate::runtime::{Conclusion, Directive, Ending, Inputs, Job, RunOptions, Start};
 use crate::sink::{Destination, RowForm};
 use crate::source::{PartitionFormat, ReadStage, SideRequest, declared_columns, format_notes};
 use crate::state::{AtEnd, Recovery};
 
 /// A join's plan, with what the start of its inputs has shown.
 pub(crate) struct ProbedPlan {
-    plan: Plan,
+    plan: JoinPlan,
     probed: Probed,
     row_form: Option<RowForm>,
 }
@@ -66,7 +66,8 @@ impl Job for JoinJob {
 
     fn plan(&self, inputs: Inputs, destination: &Destination<'_>) -> Result<ProbedPlan> {
         let row_form = destination.row_form();
-        let plan = Plan { publishes: row_form == Some(RowForm::Messages), ..Plan::new(self, inputs)? };
+        let plan =
+            JoinPlan { publishes: row_form == Some(RowForm::Messages), ..JoinPlan::new(self, inputs)? };
         let probed = probe(&plan)?;
         Ok(ProbedPlan { plan, probed, row_form })
     }
@@ -145,7 +146,7 @@ impl Job for JoinJob {
 /// Makes a first pass over the partitions that need one: for the watermarks of an exact join, or for the columns of
 /// the output.
 fn look_ahead(
-    plan: &Plan,
+    plan: &JoinPlan,
     formats: &[Option<PartitionFormat>],
     stampers: &mut [Stamper],
     output: &mut Output,

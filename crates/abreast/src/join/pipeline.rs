@@ -15,7 +15,7 @@ use super::output::Output;
 use super::output::outlet::Outlet;
 use super::output::rejections::Rejections;
 use super::output::write::close_files;
-use super::plan::Plan;
+use super::plan::JoinPlan;
 use super::shards::Shards;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::scheduler::{Task, Worker};
@@ -32,7 +32,7 @@ const MAX_READ_AHEAD: usize = 16 << 20;
 const MAX_STATUS_PARTITIONS: usize = 1_000;
 
 pub(crate) struct JoinPipeline<'a> {
-    pub plan: &'a Plan,
+    pub plan: &'a JoinPlan,
     /// What the runtime wanted at the last step.
     pub directive: Directive,
     pub feed: Feed<'a>,

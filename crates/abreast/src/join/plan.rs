@@ -12,14 +12,14 @@ use abreast_format::{Block, Hasher, Sameness};
 
 use super::job::{JoinJob, JoinSide};
 use crate::base::error::{Error, Result};
-use crate::base::resources::{Budget, Needs, Resources};
+use crate::base::resources::{Budget, JobNeeds, Resources};
 use crate::base::words::count;
 use crate::runtime::{Inputs, Replay};
 use crate::source::{FieldCheck, NamedField, Partition, Partitions, RunMode, SideRequest};
 use crate::state::{AtEnd, PartitionMapping};
 use abreast_format::join::OutputFormat;
 
-pub(crate) struct Plan {
+pub(crate) struct JoinPlan {
     pub rules: Rules,
     pub partitions: Arc<Partitions>,
     pub mapping: PartitionMapping,
@@ -110,20 +110,20 @@ fn check_inputs(job: &JoinJob, partitions: &Partitions) -> Result<()> {
     }
 }
 
-impl Plan {
-    pub fn new(job: &JoinJob, inputs: Inputs) -> Result<Plan> {
+impl JoinPlan {
+    pub fn new(job: &JoinJob, inputs: Inputs) -> Result<JoinPlan> {
         let Inputs { partitions, mode, mapping, replay } = inputs;
         check_inputs(job, &partitions)?;
         let CheckedFields { fields, comparison } = CheckedFields::new(job)?;
         let explained = job.explain.as_ref().map(|values| fields[Side::Left].key_from(values));
         // With ids or long-lived records, one shard would keep the second of two threads waiting.
-        let needs = Needs {
+        let needs = JobNeeds {
             partitions: partitions.iter().filter(|each| !each.is_spent).count(),
             least_shards: 2,
             block_bytes: 256 << 10,
         };
         let budget = Budget::new(&job.resources, needs)?;
-        Ok(Plan {
+        Ok(JoinPlan {
             rules: job.rules.clone(),
             partitions,
             mapping,

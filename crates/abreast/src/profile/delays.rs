@@ -14,9 +14,9 @@ use super::ids::drop_repeats;
 use super::near_misses::NearMisses;
 use super::sample::{Bucket, Kept, by_key};
 use crate::base::distribution::Distribution;
-use crate::base::heaviest::RANKED;
 use crate::base::resources::Budget;
 use crate::base::scheduler::fold_in_parallel;
+use crate::base::top_counter::RANKED;
 
 /// A negative delay is taken for a key that was used again if it is this many times the key's longest positive
 /// one, and more than clocks are likely to differ by.

@@ -7,7 +7,7 @@ use super::ProfileJob;
 use super::delays::Delays;
 use super::findings::SideProfile;
 use super::gather::Gathered;
-use crate::base::heaviest::Ranking;
+use crate::base::top_counter::Ranking;
 use crate::base::words::{count, percent};
 
 /// About the heavy keys that a sample lacks, since one can have more pairs than a target lets go.

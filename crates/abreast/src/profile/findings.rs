@@ -14,10 +14,10 @@ use super::ids::count_repeats;
 use super::target::Target;
 use super::windows::cardinality_of;
 use crate::base::distribution::Distribution;
-use crate::base::heaviest::{RANKED, Ranking};
 use crate::base::resources::ByteSize;
+use crate::base::top_counter::{RANKED, Ranking};
 use crate::base::words::percent;
-use crate::join::plan::Plan;
+use crate::join::plan::JoinPlan;
 
 /// What a profile found. Its texts may quote the data. It prints as `abreast profile` shows it to people.
 #[derive(Clone, Debug)]
@@ -161,7 +161,12 @@ pub struct Recommendation {
 }
 
 /// All but the windows and the recommendation.
-pub(super) fn profile(job: &ProfileJob, plan: &Plan, gathered: &mut Gathered, delays: &Delays) -> Profile {
+pub(super) fn profile(
+    job: &ProfileJob,
+    plan: &JoinPlan,
+    gathered: &mut Gathered,
+    delays: &Delays,
+) -> Profile {
     let repeats = count_repeats(&mut gathered.ids, &plan.budget);
     let sample = &gathered.records;
     let sides = Sides::from_fn(|side| side_profile(plan, gathered, delays, side, &repeats[side as usize]));
@@ -200,7 +205,7 @@ pub(super) fn profile(job: &ProfileJob, plan: &Plan, gathered: &mut Gathered, de
 }
 
 fn side_profile(
-    plan: &Plan,
+    plan: &JoinPlan,
     gathered: &Gathered,
     delays: &Delays,
     side: Side,

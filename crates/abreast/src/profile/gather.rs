@@ -12,11 +12,11 @@ use super::near_misses::loose_hash;
 use super::sample::{Kept, Sample, fixed_hash};
 use super::sweep::Taker;
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::heaviest::Heaviest;
 use crate::base::resources::ByteSize;
+use crate::base::top_counter::TopCounter;
 use crate::join::findings::warnings::all_rejected;
 use crate::join::output::rejections::{RejectedBatch, Rejections};
-use crate::join::plan::Plan;
+use crate::join::plan::JoinPlan;
 use crate::source::{FieldCheck, PartitionFormat};
 
 /// One record in so many is counted under its key, to find the heavy keys that a sample leaves out.
@@ -30,7 +30,7 @@ pub(super) struct Gathered {
     pub records: Sample,
     /// By id, with the hash of each record's text in place of its time.
     pub ids: Sample,
-    pub some_keys: Sides<Heaviest>,
+    pub some_keys: Sides<TopCounter>,
     pub disorder: Sides<Disorder>,
     /// Only what was read, filtered and rejected.
     pub tally: Tally,
@@ -56,18 +56,18 @@ pub(crate) struct Parsed {
 }
 
 pub(crate) struct Gatherer<'a> {
-    pub(super) plan: &'a Plan,
+    pub(super) plan: &'a JoinPlan,
     presence: Sides<FieldCheck>,
     trackers: BTreeMap<usize, Tracker>,
     gathered: Gathered,
 }
 
-pub(super) fn has_ids(plan: &Plan, side: Side) -> bool {
+pub(super) fn has_ids(plan: &JoinPlan, side: Side) -> bool {
     (0..plan.fields[side].names().len()).any(|field| plan.fields[side].role(field) == Role::Id)
 }
 
 impl<'a> Gatherer<'a> {
-    pub(super) fn new(plan: &'a Plan) -> Self {
+    pub(super) fn new(plan: &'a JoinPlan) -> Self {
         let any_ids = Side::BOTH.into_iter().any(|side| has_ids(plan, side));
         // A vector may have twice the room that it uses.
         let most_bytes = plan.budget.for_open().saturating_sub(PASSING_BYTES).max(plan.budget.memory / 4)
@@ -109,7 +109,7 @@ impl<'a> Gatherer<'a> {
     }
 }
 
-pub(super) fn parse(plan: &Plan, partition: usize, block: Block) -> Parsed {
+pub(super) fn parse(plan: &JoinPlan, partition: usize, block: Block) -> Parsed {
     let (batch, mut scratch) = (plan.parse(partition, block), Vec::new());
     let hashes = batch.entries.iter().map(|entry| loose_hash(batch.key(entry), &mut scratch)).collect();
     let with_ids = batch.entries.iter().take(if has_ids(plan, plan.partitions[partition].side) {

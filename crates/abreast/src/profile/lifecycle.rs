@@ -15,7 +15,7 @@ use super::sweep::Sweep;
 use crate::base::error::{Error, Result};
 use crate::join::JoinJob;
 use crate::join::findings::warnings;
-use crate::join::plan::{Plan, side_requests};
+use crate::join::plan::{JoinPlan, side_requests};
 use crate::join::prepare::probe::probe;
 use crate::runtime::{Conclusion, Ending, Inputs, Job, RunOptions, Start};
 use crate::sink::Destination;
@@ -24,7 +24,7 @@ use crate::state::Recovery;
 
 pub(crate) struct ProfilePlan {
     /// The plan of a join that pairs everything within the horizon.
-    join: Plan,
+    join: JoinPlan,
     formats: Vec<Option<PartitionFormat>>,
 }
 
@@ -57,7 +57,7 @@ impl Job for ProfileJob {
     }
 
     fn plan(&self, inputs: Inputs, _: &Destination<'_>) -> Result<ProfilePlan> {
-        let join = Plan::new(&self.widest_join()?, inputs)?;
+        let join = JoinPlan::new(&self.widest_join()?, inputs)?;
         let formats = probe(&join)?.formats;
         Ok(ProfilePlan { join, formats })
     }

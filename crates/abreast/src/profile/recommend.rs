@@ -12,7 +12,7 @@ use super::windows;
 use super::windows::Probes;
 use crate::base::distribution::{Distribution, rounded_up};
 use crate::base::resources::ByteSize;
-use crate::join::plan::Plan;
+use crate::join::plan::JoinPlan;
 
 /// The shares of the pairs that the table has a window for, in ten thousand.
 const SHARES: [u64; 6] = [5_000, 9_000, 9_900, 9_990, 9_999, 10_000];
@@ -85,7 +85,7 @@ fn windows_to_compare(delays: &Distribution, recommended: Window, horizon: Span)
 /// Adds the recommendation and the table of windows, if there are any pairs.
 pub(super) fn recommend(
     job: &ProfileJob,
-    plan: &Plan,
+    plan: &JoinPlan,
     gathered: &Gathered,
     delays: &Delays,
     profile: &mut Profile,
@@ -150,7 +150,7 @@ struct Memory {
 
 impl Memory {
     /// `ahead` is how many records are ahead of the clock at most.
-    fn new(plan: &Plan, gathered: &Gathered, ahead: u64) -> Self {
+    fn new(plan: &JoinPlan, gathered: &Gathered, ahead: u64) -> Self {
         let records = Side::BOTH.map(|side| gathered.usable(side)).iter().sum::<u64>();
         let text_bytes = gathered.text_bytes.iter().sum::<u64>() / records.max(1);
         let all_bytes = |records: u64| records * (text_bytes + AHEAD_BYTES);

@@ -18,7 +18,7 @@ use super::ProfileJob;
 use super::sample::fixed_hash;
 use super::sweep::{Sweep, Taker};
 use crate::base::error::Result;
-use crate::base::resources::{Budget, Needs};
+use crate::base::resources::{Budget, JobNeeds};
 use crate::base::words::{Align, percent, shortened, table};
 use crate::join::plan::side_request;
 use crate::runtime::{Conclusion, Ending, Inputs, Job, RunOptions, Start};
@@ -194,7 +194,7 @@ impl Job for SuggestJob<'_> {
 
     fn plan(&self, inputs: Inputs, _: &Destination<'_>) -> Result<Self::Plan> {
         let streams = inputs.partitions.iter().filter(|partition| partition.is_read_once()).count();
-        let needs = Needs { partitions: streams.max(2), least_shards: 1, block_bytes: 256 << 10 };
+        let needs = JobNeeds { partitions: streams.max(2), least_shards: 1, block_bytes: 256 << 10 };
         Ok((inputs.partitions, Budget::new(&self.0.resources, needs)?))
     }
 

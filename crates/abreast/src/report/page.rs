@@ -3,8 +3,8 @@
 use abreast_core::{Side, Sides};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-use crate::base::heaviest::Ranking;
 use crate::base::settings::Settings;
+use crate::base::top_counter::Ranking;
 use crate::base::words::{escaped, grouped, shortened};
 
 pub(super) const RESUMED: &str = "The run was resumed from a checkpoint. The totals cover all of it; charts over time and samples, only what came since.";

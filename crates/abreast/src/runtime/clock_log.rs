@@ -13,7 +13,7 @@ use abreast_format::time::display_time;
 use serde::{Deserialize, Serialize};
 
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::storage::{Appender, Storage, Unsynced, at, parent};
+use crate::base::storage::{Appender, Storage, Unsynced, naming_path, parent};
 use crate::source::Partition;
 
 /// Names a partition.
@@ -31,7 +31,7 @@ impl LoggedPartition {
 
 /// How many of a join's partition's records have been taken. One may be both timed and one of the others.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Taken {
+pub(crate) struct TakenCounts {
     pub timed: u64,
     pub rejected: u64,
     pub filtered: u64,
@@ -39,7 +39,7 @@ pub(crate) struct Taken {
 
 /// How far a diff's feeds have been taken.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Reached {
+pub(crate) struct FeedProgress {
     pub read: Sides<u64>,
     pub ended: Sides<bool>,
 }
@@ -63,13 +63,13 @@ pub(crate) enum Decision {
         side: Side,
         before: u64,
         #[serde(flatten)]
-        reached: Reached,
+        reached: FeedProgress,
     },
     StopJoin {
         clock: Timestamp,
-        taken: Vec<(LoggedPartition, Taken)>,
+        taken: Vec<(LoggedPartition, TakenCounts)>,
     },
-    StopDiff(Reached),
+    StopDiff(FeedProgress),
 }
 
 #[derive(Serialize)]
@@ -86,7 +86,7 @@ pub(crate) struct ClockLog(Option<Appender>);
 impl ClockLog {
     /// `kept_length` is `None` in a run without checkpoints. Otherwise it says how much of the file is to stay.
     pub(super) fn open(storage: &Arc<dyn Storage>, path: &Path, kept_length: Option<u64>) -> Result<Self> {
-        at(path, storage.create_directory(parent(path)))?;
+        naming_path(path, storage.create_directory(parent(path)))?;
         let file = Appender::open(storage, path, kept_length.unwrap_or(0), kept_length.is_some())?;
         Ok(ClockLog(Some(file)))
     }

@@ -13,7 +13,7 @@ mod run;
 mod settings;
 
 pub(crate) use active_time::ActiveTime;
-pub(crate) use clock_log::{ClockLog, Decision, LoggedPartition, Reached, Replay, Taken};
+pub(crate) use clock_log::{ClockLog, Decision, FeedProgress, LoggedPartition, Replay, TakenCounts};
 pub(crate) use inputs::Inputs;
 pub(crate) use job::{Conclusion, Directive, Ending, Job, RunOptions, Stages, Start, Step};
 pub use live::Live;

@@ -18,7 +18,7 @@ use super::inputs::Inputs;
 use super::job::{Conclusion, Ending, Job, RunOptions, Stages, Start};
 use crate::base::error::{Error, Result};
 use crate::base::scheduler;
-use crate::base::storage::{Disk, Storage, at};
+use crate::base::storage::{Disk, Storage, naming_path};
 use crate::sink::{Destination, RowDirectory, SUMMARY, Sink, check_file, withdraw_summary, write_summary};
 use crate::source::Partitions;
 use crate::state::{Phase, Recovery, RunDescription, Store};
@@ -68,7 +68,7 @@ pub(crate) fn run<J: Job>(
     let RunControl { stages, store: _store, .. } = control;
     let Conclusion { outcome, report_details, summary, failure } = job.conclude(stages, ending, recovery)?;
     if let Some(path) = options.report.filter(|path| recovery.writes_rows() || !path.exists()) {
-        at(path, std::fs::write(path, render_report(&outcome, report_details)))?;
+        naming_path(path, std::fs::write(path, render_report(&outcome, report_details)))?;
     }
     if let Some(path) = options.summary_file {
         write_summary(path, &summary)?;

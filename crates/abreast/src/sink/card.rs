@@ -8,7 +8,7 @@ use super::located::Located;
 use crate::base::words::{at_difference, shortened};
 
 /// How many rows of each kind a report shows.
-pub(crate) const SAMPLED: usize = 10;
+pub(crate) const CARDS_PER_KIND: usize = 10;
 
 /// How many fields of a record are shown, apart from as many again that differ.
 const MAX_FIELDS: usize = 16;

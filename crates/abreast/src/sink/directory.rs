@@ -9,11 +9,11 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::files::{Lengths, OutFiles};
+use super::files::{FileLengths, RowFiles};
 use crate::base::convert::ColumnType;
 use crate::base::convert::ParquetWriter;
 use crate::base::error::Result;
-use crate::base::storage::{Storage, Unsynced, at};
+use crate::base::storage::{Storage, Unsynced, naming_path};
 use crate::source::{Columns, Partitions};
 
 /// How much of a staged file is converted at a time.
@@ -22,8 +22,8 @@ const CONVERT_BYTES: usize = 1 << 20;
 /// How much has been written of each file.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct WrittenLengths {
-    pub files: Lengths,
-    pub staged: Lengths,
+    pub files: FileLengths,
+    pub staged: FileLengths,
 }
 
 /// What the directory of a run with checkpoints needs to know.
@@ -34,9 +34,9 @@ pub(crate) struct Durability {
 }
 
 pub(crate) struct RowDirectory {
-    files: OutFiles,
+    files: RowFiles,
     /// `None` in a run without checkpoints.
-    staged: Option<OutFiles>,
+    staged: Option<RowFiles>,
     parquet_writers: BTreeMap<String, ParquetWriter>,
 }
 
@@ -51,10 +51,10 @@ impl RowDirectory {
         inputs: &Partitions,
     ) -> Result<Self> {
         let kept_files = durability.as_ref().map(|durability| durability.kept.files.clone());
-        let files = OutFiles::new(storage, path, names.clone(), kept_files);
+        let files = RowFiles::new(storage, path, names.clone(), kept_files);
         files.protect(inputs)?;
         let staged = durability.map(|Durability { staging_directory, kept }| {
-            OutFiles::new(storage, &staging_directory, names, Some(kept.staged))
+            RowFiles::new(storage, &staging_directory, names, Some(kept.staged))
         });
         Ok(RowDirectory { files, staged, parquet_writers: BTreeMap::new() })
     }
@@ -91,10 +91,11 @@ impl RowDirectory {
                 columns.push(("empty".to_owned(), ColumnType::text()));
             }
             let file = self.files.file(name, Vec::new)?.handle()?;
-            self.parquet_writers.insert(name.to_owned(), at(&path, ParquetWriter::new(file, &columns))?);
+            self.parquet_writers
+                .insert(name.to_owned(), naming_path(&path, ParquetWriter::new(file, &columns))?);
         }
         let writer = self.parquet_writers.get_mut(name).expect("the writer was made above if it was missing");
-        at(&path, writer.write(rows))
+        naming_path(&path, writer.write(rows))
     }
 
     /// Converts a Parquet file's staged rows, and closes it. It does nothing if nothing was appended to the file.
@@ -103,10 +104,10 @@ impl RowDirectory {
             && staged.begin()?.contains_key(name)
         {
             let path = staged.directory.join(name);
-            let mut staged_rows = at(&path, File::open(&path))?;
+            let mut staged_rows = naming_path(&path, File::open(&path))?;
             let mut chunk = vec![0; CONVERT_BYTES];
             loop {
-                let read = at(&path, staged_rows.read(&mut chunk))?;
+                let read = naming_path(&path, staged_rows.read(&mut chunk))?;
                 self.convert(name, &columns, &chunk[..read])?;
                 if read == 0 {
                     break;
@@ -114,7 +115,7 @@ impl RowDirectory {
             }
         }
         let Some(writer) = self.parquet_writers.remove(name) else { return Ok(()) };
-        at(&self.files.directory.join(name), writer.finish())?;
+        naming_path(&self.files.directory.join(name), writer.finish())?;
         self.files.file(name, Vec::new)?.measure()
     }
 
@@ -130,6 +131,6 @@ impl RowDirectory {
 
     /// Call it once a final checkpoint no longer counts on the staged rows.
     pub fn discard_staged(&mut self) -> Result<()> {
-        self.staged.as_mut().map_or(Ok(()), OutFiles::discard)
+        self.staged.as_mut().map_or(Ok(()), RowFiles::discard)
     }
 }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::base::error::{Error, Result};
-use crate::base::storage::{Appender, Storage, Unsynced, at};
+use crate::base::storage::{Appender, Storage, Unsynced, naming_path};
 use crate::source::Partitions;
 
 /// Written last, so a directory that has one holds a run that has ended or was stopped.
@@ -54,7 +54,7 @@ pub(crate) fn write_summary(path: &Path, summary: &str) -> Result<()> {
     // Standard output may be a file that already has the rows, and must not be emptied.
     let is_stream = ["/dev/stdout", "/dev/stderr"].iter().any(|stream| path == *stream);
     let file = File::options().create(true).write(true).append(is_stream).truncate(!is_stream).open(path);
-    at(path, file.and_then(|mut file| file.write_all(summary.as_bytes())))
+    naming_path(path, file.and_then(|mut file| file.write_all(summary.as_bytes())))
 }
 
 fn remove_file(storage: &dyn Storage, path: &Path) -> Result<()> {
@@ -64,34 +64,34 @@ fn remove_file(storage: &dyn Storage, path: &Path) -> Result<()> {
     }
     match storage.remove(path) {
         Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(()),
-        removed => at(path, removed),
+        removed => naming_path(path, removed),
     }
 }
 
 /// The length of each of a directory's files, by name.
-pub(crate) type Lengths = BTreeMap<String, u64>;
+pub(crate) type FileLengths = BTreeMap<String, u64>;
 
 /// The files of rows in one directory.
-pub(crate) struct OutFiles {
+pub(crate) struct RowFiles {
     storage: Arc<dyn Storage>,
     pub directory: PathBuf,
     /// Every name that a run can write.
     own_names: Vec<String>,
     /// For a run with checkpoints, what the last one vouches for.
-    kept: Option<Lengths>,
+    kept: Option<FileLengths>,
     /// `None` until there is something to put in the place of an earlier run's files.
     open: Option<BTreeMap<String, Appender>>,
     has_been_secured: bool,
 }
 
-impl OutFiles {
+impl RowFiles {
     pub fn new(
         storage: &Arc<dyn Storage>,
         directory: &Path,
         own_names: Vec<String>,
-        kept: Option<Lengths>,
+        kept: Option<FileLengths>,
     ) -> Self {
-        OutFiles {
+        RowFiles {
             storage: Arc::clone(storage),
             directory: directory.to_owned(),
             own_names,
@@ -110,7 +110,7 @@ impl OutFiles {
     /// Makes the directory, and drops from it all rows but those that the checkpoint vouches for.
     pub fn begin(&mut self) -> Result<&mut BTreeMap<String, Appender>> {
         if self.open.is_none() {
-            at(&self.directory, self.storage.create_directory(&self.directory))?;
+            naming_path(&self.directory, self.storage.create_directory(&self.directory))?;
             let mut open = BTreeMap::new();
             for name in &self.own_names {
                 let path = self.directory.join(name);
@@ -137,7 +137,7 @@ impl OutFiles {
     }
 
     /// Hands a checkpoint all that has been written.
-    pub fn secure(&mut self, unsynced: &mut Unsynced) -> Result<Lengths> {
+    pub fn secure(&mut self, unsynced: &mut Unsynced) -> Result<FileLengths> {
         let lengths =
             self.begin()?.iter_mut().map(|(name, file)| (name.clone(), unsynced.add(file))).collect();
         unsynced.add_directory(&self.directory);

@@ -11,9 +11,9 @@ mod stream;
 
 use std::path::Path;
 
-pub(crate) use card::{Card, SAMPLED};
+pub(crate) use card::{CARDS_PER_KIND, Card};
 pub(crate) use directory::{Durability, RowDirectory, WrittenLengths};
-pub(crate) use files::{Lengths, SUMMARY, check_file, withdraw_summary, write_summary};
+pub(crate) use files::{FileLengths, SUMMARY, check_file, withdraw_summary, write_summary};
 pub use located::Located;
 pub use publisher::{Publication, Publisher};
 pub(crate) use publisher::{PublisherStream, RowId, frame};

@@ -203,7 +203,7 @@ impl FrameReader {
     }
 
     /// The trouble with something in a frame that does not go with the rest.
-    pub fn at_odds(&self) -> Error {
+    pub fn inconsistent(&self) -> Error {
         self.damaged("its parts do not go together")
     }
 }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::settings::StoredSettings;
 use crate::base::storage::absolute;
-use crate::sink::Lengths;
+use crate::sink::FileLengths;
 use crate::source::SavedPartition;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -46,11 +46,11 @@ impl StoredPath {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Outputs {
     /// In `--out`.
-    pub files: Lengths,
+    pub files: FileLengths,
     /// For each of those, CRC-32 of its last KiB.
     pub endings: BTreeMap<String, u32>,
     /// In the state: rows that become Parquet when the run ends.
-    pub staged: Lengths,
+    pub staged: FileLengths,
     pub clock_log: u64,
 }
 

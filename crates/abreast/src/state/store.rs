@@ -20,7 +20,7 @@ use super::{AtEnd, State};
 use crate::base::error::{Error, Result};
 use crate::base::progress::Progress;
 use crate::base::settings::Settings;
-use crate::base::storage::{Appender, Storage, Unsynced, at, joined};
+use crate::base::storage::{Appender, Storage, Unsynced, join_thread, naming_path};
 use crate::sink::{Durability, SUMMARY, WrittenLengths};
 use crate::source::{EarlierRun, Partition, Relation, SavedPartition, SideInput};
 
@@ -229,7 +229,7 @@ impl Store {
         if let Some(enough) = self.state.every_changes {
             return Ok(changes >= enough);
         }
-        joined(self.commit.take_if(|commit| commit.is_finished()))?;
+        join_thread(self.commit.take_if(|commit| commit.is_finished()))?;
         if self.commit.is_some() || now < self.due {
             return Ok(false);
         }
@@ -286,7 +286,7 @@ impl Store {
             progress.note_checkpoint(started);
             Ok(())
         };
-        self.commit = Some(at(&self.state.directory, thread::Builder::new().spawn(commit))?);
+        self.commit = Some(naming_path(&self.state.directory, thread::Builder::new().spawn(commit))?);
         self.due = (started + interval(&self.state)).max(Instant::now() + WORK_PER_REST * started.elapsed());
         if self.state.keeper.is_some() {
             self.wait()?;
@@ -303,7 +303,7 @@ impl Store {
 
     /// Until the last checkpoint is on the disk.
     pub fn wait(&mut self) -> Result<()> {
-        joined(self.commit.take())
+        join_thread(self.commit.take())
     }
 }
 
@@ -320,8 +320,8 @@ fn interval(state: &State) -> Duration {
 
 fn lock(state: &State) -> Result<File> {
     let (directory, path) = (&state.directory, state.directory.join(LOCK));
-    at(directory, state.storage.create_directory(directory))?;
-    let file = at(&path, File::options().create(true).append(true).open(&path))?;
+    naming_path(directory, state.storage.create_directory(directory))?;
+    let file = naming_path(&path, File::options().create(true).append(true).open(&path))?;
     match file.try_lock() {
         Ok(()) => Ok(file),
         Err(TryLockError::WouldBlock) => {
@@ -335,8 +335,8 @@ fn lock(state: &State) -> Result<File> {
 
 fn put_in_place(storage: &dyn Storage, directory: &Path) -> Result<()> {
     let path = directory.join(CHECKPOINT);
-    at(&path, storage.rename(&directory.join(DRAFT), &path))?;
-    at(directory, storage.sync_directory(directory))
+    naming_path(&path, storage.rename(&directory.join(DRAFT), &path))?;
+    naming_path(directory, storage.sync_directory(directory))
 }
 
 /// On a full disk, that gives its space back.

@@ -14,11 +14,11 @@ use std::time::Instant;
 use abreast_core::{Side, Sides};
 use abreast_format::diff::Batch;
 
-use super::plan::Plan;
+use super::plan::DiffPlan;
 use super::shards::shard::Work;
 use crate::base::error::{Error, Result};
 use crate::base::scheduler::{Task, earliest};
-use crate::runtime::Reached;
+use crate::runtime::FeedProgress;
 use crate::source::{
     Delivery, FieldCheck, Partition, ReadAheadBackoff, ReadStage, Readiness, SavedPartition,
 };
@@ -66,7 +66,7 @@ pub(crate) struct Feed {
 }
 
 pub(crate) struct Feeds<'a> {
-    pub plan: &'a Plan,
+    pub plan: &'a DiffPlan,
     pub input: ReadStage<'a, Batch>,
     pub feeds: Sides<Feed>,
     /// For each partition, how many of its next records an earlier run has taken.
@@ -85,7 +85,7 @@ pub(crate) struct Feeds<'a> {
 }
 
 impl<'a> Feeds<'a> {
-    pub fn new(plan: &'a Plan, input: ReadStage<'a, Batch>) -> Self {
+    pub fn new(plan: &'a DiffPlan, input: ReadStage<'a, Batch>) -> Self {
         let feed = |side: Side| Feed {
             partitions: VecDeque::new(),
             current: None,
@@ -134,8 +134,8 @@ impl<'a> Feeds<'a> {
         self.feeds.iter().all(|feed| feed.has_ended)
     }
 
-    pub fn reached(&self) -> Reached {
-        Reached {
+    pub fn reached(&self) -> FeedProgress {
+        FeedProgress {
             read: Sides::from_fn(|side| self.feeds[side].dealt),
             ended: Sides::from_fn(|side| self.feeds[side].is_closed),
         }

@@ -7,9 +7,9 @@ use abreast_core::{Side, Sides, Span};
 
 use super::{Deal, Feeds, Has};
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::diff::plan::Plan;
+use crate::diff::plan::DiffPlan;
 use crate::diff::shards::shard::Work;
-use crate::runtime::{ActiveTime, Decision, Reached, Replay};
+use crate::runtime::{ActiveTime, Decision, FeedProgress, Replay};
 
 /// Each look goes through all keys, so there are no more than this many within the limit.
 const LOOKS: u32 = 20;
@@ -56,7 +56,7 @@ impl Timer {
 
     /// The round that gives up on what is overdue. An answer may be among what has not been dealt, so that
     /// waits until the other feed has been read to its end.
-    pub fn deal(&mut self, has: Sides<Has>, reached: Reached) -> Option<Deal> {
+    pub fn deal(&mut self, has: Sides<Has>, reached: FeedProgress) -> Option<Deal> {
         let is_due = |&mut (at, _): &mut (Duration, u64)| at + self.limit <= self.attention.elapsed;
         let mut unanswered = Side::BOTH.into_iter().filter(|side| has[side.other()] == Has::Silence);
         let (side, before) =
@@ -77,12 +77,12 @@ impl Timer {
 /// The decisions of a live run that are still to be repeated.
 pub(crate) struct Script {
     /// How far to deal, and then whose records to give up on; with none, the run stopped there.
-    steps: VecDeque<(Reached, Option<(Side, u64)>)>,
+    steps: VecDeque<(FeedProgress, Option<(Side, u64)>)>,
     pub has_stopped: bool,
 }
 
 impl Script {
-    pub fn new(plan: &Plan) -> Result<Self> {
+    pub fn new(plan: &DiffPlan) -> Result<Self> {
         let step = |decision: &Decision| match *decision {
             Decision::Overdue { side, before, reached } => Ok((reached, Some((side, before)))),
             Decision::StopDiff(reached) => Ok((reached, None)),

@@ -7,7 +7,7 @@ use abreast_format::diff::Held;
 use abreast_format::json::Object;
 use serde::{Deserialize, Serialize};
 
-use crate::diff::plan::Plan;
+use crate::diff::plan::DiffPlan;
 use crate::diff::shards::shard::{Finding, OVERDUE_STEP};
 use crate::sink::{Card, Located};
 
@@ -29,7 +29,7 @@ pub struct Evidence {
 
 impl Evidence {
     pub(crate) fn new(
-        plan: &Plan,
+        plan: &DiffPlan,
         Finding { step, difference: Difference { reason, key, records } }: &Finding,
     ) -> Self {
         let locate = |held: &Held| Located {

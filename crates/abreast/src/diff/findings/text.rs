@@ -4,7 +4,7 @@ use abreast_format::message::line_word;
 
 use super::evidence::Evidence;
 use super::verdict::{Differences, Verdict};
-use crate::base::heaviest::Ranking;
+use crate::base::top_counter::Ranking;
 use crate::base::words::{Align, grouped, shortened, table};
 use crate::diff::job::DiffJob;
 use abreast_core::Side;

@@ -5,7 +5,7 @@ use abreast_core::{Side, Sides};
 use abreast_format::json::Object;
 
 use super::evidence::Evidence;
-use crate::base::heaviest::Ranking;
+use crate::base::top_counter::Ranking;
 use crate::base::words::count;
 use crate::diff::job::{DiffJob, DiffSide};
 use crate::diff::shards::counts::Counts;

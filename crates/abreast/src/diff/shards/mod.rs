@@ -10,7 +10,7 @@ use abreast_core::diff::{Doubts, Mode};
 use abreast_core::{Side, Sides};
 
 use super::feeds::Deal;
-use super::plan::Plan;
+use super::plan::DiffPlan;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::resources::ByteSize;
 use crate::base::scheduler::Task;
@@ -42,7 +42,7 @@ impl Seat {
 }
 
 pub(crate) struct Shards<'a> {
-    plan: &'a Plan,
+    plan: &'a DiffPlan,
     seats: Vec<Seat>,
     rounds: VecDeque<Round>,
     pub judged: u64,
@@ -52,7 +52,7 @@ pub(crate) struct Shards<'a> {
 }
 
 impl<'a> Shards<'a> {
-    pub fn new(plan: &'a Plan) -> Self {
+    pub fn new(plan: &'a DiffPlan) -> Self {
         let seat = |number| Seat::new(Box::new(Shard::new(plan, number)), Some(0));
         let seats = (0..plan.budget.shards).map(seat).collect();
         Shards {
@@ -168,7 +168,7 @@ impl<'a> Shards<'a> {
     }
 }
 
-pub(crate) fn out_of_memory(plan: &Plan, shards: &[&Shard]) -> Error {
+pub(crate) fn out_of_memory(plan: &DiffPlan, shards: &[&Shard]) -> Error {
     let (lag, rules) =
         (Sides::from_fn(|side| shards.iter().map(|shard| shard.lag()[side]).sum()), &plan.job.rules);
     let are_ids_heavier = shards.iter().any(|shard| shard.bytes().1 > shard.bytes().0);

@@ -8,8 +8,8 @@ use abreast_format::Identity;
 use abreast_format::diff::{Arriving, Entry, HAND, Hand, Held, Key};
 
 use crate::diff::feeds::Stretch;
-use crate::diff::plan::{Plan, has_labels, needs_auditor};
-use crate::runtime::Reached;
+use crate::diff::plan::{DiffPlan, has_labels, needs_auditor};
+use crate::runtime::FeedProgress;
 
 pub(crate) type Finding = diff::Finding<Key, Held>;
 
@@ -22,7 +22,7 @@ pub(crate) enum Work {
     Overdue {
         side: Side,
         before: u64,
-        reached: Reached,
+        reached: FeedProgress,
     },
 }
 
@@ -62,7 +62,7 @@ pub(crate) struct Shard {
 }
 
 impl Shard {
-    pub fn new(plan: &Plan, number: usize) -> Self {
+    pub fn new(plan: &DiffPlan, number: usize) -> Self {
         let engine = match needs_auditor(&plan.job) {
             true => Engine::Auditor(Box::new(Auditor::new(&plan.job.rules))),
             false => Engine::Machine(Box::default()),
@@ -103,7 +103,7 @@ impl Shard {
         Some((auditor.matched(), auditor.doubts()))
     }
 
-    pub fn play(&mut self, plan: &Plan, work: &Work) -> Played {
+    pub fn play(&mut self, plan: &DiffPlan, work: &Work) -> Played {
         let mut played = Played::default();
         match (work, &mut self.engine) {
             (Work::Records(stretches), _) => self.play_records(plan, stretches, &mut played),
@@ -129,7 +129,7 @@ impl Shard {
         played
     }
 
-    fn play_records(&mut self, plan: &Plan, stretches: &Sides<Option<Stretch>>, played: &mut Played) {
+    fn play_records(&mut self, plan: &DiffPlan, stretches: &Sides<Option<Stretch>>, played: &mut Played) {
         let Shard { number, ref mut engine } = *self;
         // A side that is not in the round has no steps, so the other's stretch can stand in for it.
         let stretch = |side: Side| {
@@ -165,7 +165,7 @@ impl Shard {
 /// A hand of each side, from record `first` of a round on.
 #[derive(Clone, Copy)]
 struct Hands<'a> {
-    plan: &'a Plan,
+    plan: &'a DiffPlan,
     shard: usize,
     feeds: &'a Sides<Arriving<'a>>,
     hands: &'a Sides<Hand<'a>>,

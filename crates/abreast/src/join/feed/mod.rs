@@ -16,7 +16,7 @@ use abreast_format::join::{Batch, Sorted, first_rank};
 
 use super::findings::witness::Witnesses;
 use super::output::rejections::RejectedBatch;
-use super::plan::Plan;
+use super::plan::JoinPlan;
 use crate::base::error::Result;
 use crate::base::scheduler::{InOrder, Task, earliest};
 use crate::runtime::{ClockLog, Decision, LoggedPartition};
@@ -47,7 +47,7 @@ pub(crate) enum Taken<'a> {
 }
 
 pub(crate) struct Feed<'a> {
-    pub plan: &'a Plan,
+    pub plan: &'a JoinPlan,
     pub input: ReadStage<'a, Batch>,
     pub stampers: Vec<Stamper>,
     pub clock: JoinClock,
@@ -76,7 +76,7 @@ pub(crate) struct Feed<'a> {
 impl<'a> Feed<'a> {
     /// `first_times` has what the probe found, and `clock` is where an earlier run left that.
     pub fn new(
-        plan: &'a Plan,
+        plan: &'a JoinPlan,
         input: ReadStage<'a, Batch>,
         mut stampers: Vec<Stamper>,
         (first_times, clock): (&[Option<Timestamp>], Timestamp),

@@ -6,14 +6,14 @@ use abreast_format::join::Batch;
 use crate::base::error::Result;
 
 use super::stamp::Stamper;
-use crate::runtime::Taken;
+use crate::runtime::TakenCounts;
 use crate::runtime::{Decision, Replay};
 
 /// Where the live run was stopped.
 pub(crate) struct Stop {
     pub clock: Timestamp,
     /// For each partition.
-    taken: Vec<Taken>,
+    taken: Vec<TakenCounts>,
     /// Whether an input goes on beyond that.
     pub has_left_records: bool,
 }
@@ -27,7 +27,7 @@ pub(crate) fn prepare(replay: &Replay, stampers: &mut [Stamper]) -> Result<Optio
                 stampers[replay.numbers[partition]].raises.push_back((*timed, *clock));
             }
             Decision::StopJoin { clock, taken: logged } => {
-                let mut taken = vec![Taken::default(); stampers.len()];
+                let mut taken = vec![TakenCounts::default(); stampers.len()];
                 let known = logged
                     .iter()
                     .filter_map(|(source, counts)| Some((*replay.numbers.get(source)?, *counts)));
@@ -43,9 +43,9 @@ pub(crate) fn prepare(replay: &Replay, stampers: &mut [Stamper]) -> Result<Optio
 
 impl Stop {
     /// Drops from a partition's next batch what the live run never took. Returns whether there was any.
-    pub fn cut(&mut self, partition: usize, so_far: Taken, batch: &mut Batch) -> bool {
+    pub fn cut(&mut self, partition: usize, so_far: TakenCounts, batch: &mut Batch) -> bool {
         let all = self.taken[partition];
-        let room = Taken {
+        let room = TakenCounts {
             timed: all.timed - so_far.timed,
             rejected: all.rejected - so_far.rejected,
             filtered: all.filtered - so_far.filtered,
@@ -61,7 +61,7 @@ impl Stop {
     }
 
     /// Whether a partition that has ended had all that the live run took.
-    pub fn was_reached(&self, partition: usize, taken: Taken) -> bool {
+    pub fn was_reached(&self, partition: usize, taken: TakenCounts) -> bool {
         self.taken[partition] == taken
     }
 }

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::base::error::Result;
 
 use crate::join::prepare::survey::Floors;
-use crate::runtime::Taken;
+use crate::runtime::TakenCounts;
 
 /// The record that came latest.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -33,7 +33,7 @@ pub(crate) struct FileChanged;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Stamper {
     pub watermark: Watermark,
-    pub taken: Taken,
+    pub taken: TakenCounts,
     /// The time of its first record.
     pub first: Option<Timestamp>,
     mark_line: u64,
@@ -54,7 +54,7 @@ impl Stamper {
     pub fn new(rules: &Rules) -> Self {
         Stamper {
             watermark: Watermark::new(rules.disorder, rules.max_jump),
-            taken: Taken::default(),
+            taken: TakenCounts::default(),
             first: None,
             mark_line: 0,
             latest: Timestamp::START,

@@ -8,7 +8,7 @@ use abreast_core::{Side, Sides, Timestamp};
 
 use super::clock::JoinClock;
 use super::stamp::Stamper;
-use crate::join::plan::Plan;
+use crate::join::plan::JoinPlan;
 
 pub(crate) struct Succession {
     /// For each partition, the latest time at which a file begins that seems to follow it.
@@ -21,7 +21,7 @@ const LEAST_IN_A_ROW: usize = 3;
 
 impl Succession {
     /// `first_times` has what the probe found.
-    pub fn new(plan: &Plan, stampers: &[Stamper], first_times: &[Option<Timestamp>]) -> Self {
+    pub fn new(plan: &JoinPlan, stampers: &[Stamper], first_times: &[Option<Timestamp>]) -> Self {
         let mut next_start = vec![Timestamp::START; stampers.len()];
         let may_be_sequential = |&side: &Side| {
             !plan.mapping.is_parallel[side] && !plan.partitions.abilities(side).has_parallel_partitions
@@ -50,7 +50,7 @@ impl Succession {
     pub fn end(
         &mut self,
         (partition, side): (usize, Side),
-        plan: &Plan,
+        plan: &JoinPlan,
         stampers: &[Stamper],
         clock: &mut JoinClock,
     ) {

@@ -9,9 +9,9 @@ use abreast_format::compare::FieldDifference;
 use abreast_format::display_key;
 use abreast_format::join::{Encoder, Fields, View};
 
-use crate::base::heaviest::{Heaviest, Ranking};
 use crate::base::timeline::Timeline;
-use crate::sink::{Card, Located, SAMPLED};
+use crate::base::top_counter::{Ranking, TopCounter};
+use crate::sink::{CARDS_PER_KIND, Card, Located};
 
 /// The key of a row that is not matched.
 pub(crate) type Trouble = (Turn, String);
@@ -50,7 +50,7 @@ impl Observer {
         let first = Side::BOTH.into_iter().find_map(|side| Some((side, views[side]?)));
         let Some((side, view)) = first.filter(|_| row.kind != Kind::Matched) else { return };
         let key = display_key(&self.fields[side].key_of(encoder.record(view)));
-        if self.sampled[row.kind as usize] < SAMPLED {
+        if self.sampled[row.kind as usize] < CARDS_PER_KIND {
             self.sampled[row.kind as usize] += 1;
             let locate =
                 |(source, line, record): (&str, _, _)| Located { source: source.to_owned(), line, record };
@@ -73,7 +73,7 @@ impl Observer {
 pub(crate) struct TroubledKeys {
     /// The rows of one turn have one key.
     unsettled: BTreeMap<Turn, (String, u64)>,
-    heaviest: Heaviest,
+    heaviest: TopCounter,
 }
 
 impl TroubledKeys {
@@ -113,7 +113,8 @@ pub(crate) fn details(
         all.extend(observer.cards);
     }
     all.sort_by_key(|&(turn, kind, _)| (kind, turn));
-    let firsts = all.chunk_by(|one, next| one.1 == next.1).flat_map(|of_kind| of_kind.iter().take(SAMPLED));
+    let firsts =
+        all.chunk_by(|one, next| one.1 == next.1).flat_map(|of_kind| of_kind.iter().take(CARDS_PER_KIND));
     let cards = firsts
         .map(|(_, kind, card)| (*kind, card.clone()))
         .chain(rejected.into_iter().map(|card| (Kind::Rejected, card)));

@@ -13,7 +13,7 @@ use abreast_format::{display_key, excerpt};
 
 use super::witness::{Witness, Witnesses};
 use crate::base::words::{at_difference, count, grouped};
-use crate::join::plan::Plan;
+use crate::join::plan::JoinPlan;
 
 /// A story ends after this many rows.
 const MAX_ROWS: usize = 5_000;
@@ -55,7 +55,7 @@ enum Event {
 }
 
 struct Story<'a> {
-    plan: &'a Plan,
+    plan: &'a JoinPlan,
     witnesses: &'a [Witness],
     input_end: Timestamp,
     events: Vec<(Timestamp, Event)>,
@@ -78,13 +78,13 @@ impl Rows<Numbered> for Story<'_> {
 }
 
 /// The name of a side's partition, if it has only one.
-fn sole_source(plan: &Plan, side: Side) -> Option<&str> {
+fn sole_source(plan: &JoinPlan, side: Side) -> Option<&str> {
     let mut of_side = plan.partitions.of_side(side);
     of_side.next().filter(|_| of_side.next().is_none()).map(|only| plan.partitions[only].name.as_str())
 }
 
 /// `input_end` is how far in time the input reached.
-pub(crate) fn tell(plan: &Plan, key: &[u8], witnesses: Witnesses, input_end: Timestamp) -> String {
+pub(crate) fn tell(plan: &JoinPlan, key: &[u8], witnesses: Witnesses, input_end: Timestamp) -> String {
     let [lefts, rights] = Side::BOTH.map(|side| {
         let source = sole_source(plan, side).map(|name| format!(" in {name}")).unwrap_or_default();
         count(witnesses.counts[side as usize], &format!("{side} record")) + &source

@@ -12,12 +12,17 @@ use crate::base::resources::ByteSize;
 use crate::base::words::{count, heaviest_keys};
 use crate::join::feed::Feed;
 use crate::join::output::rejections::Rejections;
-use crate::join::plan::Plan;
+use crate::join::plan::JoinPlan;
 use crate::join::shards::shard::Player;
 use crate::source::{Coverage, PartitionFormat};
 use crate::state::AtEnd;
 
-pub(crate) fn warnings(plan: &Plan, tally: &Tally, feed: &Feed<'_>, rejections: &Rejections) -> Vec<String> {
+pub(crate) fn warnings(
+    plan: &JoinPlan,
+    tally: &Tally,
+    feed: &Feed<'_>,
+    rejections: &Rejections,
+) -> Vec<String> {
     let mut warnings = Vec::new();
     for side in Side::BOTH {
         warnings.extend(late(plan, tally, feed, side));
@@ -35,7 +40,7 @@ pub(crate) fn warnings(plan: &Plan, tally: &Tally, feed: &Feed<'_>, rejections: 
     warnings
 }
 
-fn late(plan: &Plan, tally: &Tally, feed: &Feed<'_>, side: Side) -> Option<String> {
+fn late(plan: &JoinPlan, tally: &Tally, feed: &Feed<'_>, side: Side) -> Option<String> {
     let late = Some(tally.ledger[side].late).filter(|&late| late > 0)?;
     let of_side = plan.partitions.iter().zip(&feed.stampers).filter(|(partition, _)| partition.side == side);
     let stragglers = of_side.filter_map(|(partition, stamper)| Some((partition, stamper.straggler?)));
@@ -73,7 +78,12 @@ fn rounded_up(duration: Duration) -> Span {
     Duration::from_nanos((duration.as_nanos().div_ceil(unit) * unit) as u64).into()
 }
 
-pub(crate) fn rejected(plan: &Plan, ledger: &Ledger, rejections: &Rejections, side: Side) -> Option<String> {
+pub(crate) fn rejected(
+    plan: &JoinPlan,
+    ledger: &Ledger,
+    rejections: &Rejections,
+    side: Side,
+) -> Option<String> {
     let (cause, commonest) = rejections.causes[side].iter().max_by_key(|(_, cause)| cause.count)?;
     let rejected = ledger.rejected;
     let place = plan.partitions[commonest.first_partition].describe_line(commonest.first_line);
@@ -98,7 +108,7 @@ pub(crate) fn unusable_side(tally: &Tally, passed: Sides<u64>) -> Option<Side> {
 
 /// The trouble with a side that has records, none of which could be used.
 pub(crate) fn all_rejected(
-    plan: &Plan,
+    plan: &JoinPlan,
     tally: &Tally,
     passed: Sides<u64>,
     rejections: &Rejections,
@@ -120,7 +130,7 @@ pub(crate) fn nothing_to_join(tally: &Tally, side: Side) -> Option<String> {
     })
 }
 
-pub(crate) fn ambiguous(plan: &Plan, tally: &Tally) -> Option<String> {
+pub(crate) fn ambiguous(plan: &JoinPlan, tally: &Tally) -> Option<String> {
     let choice = if plan.rules.cardinality == Cardinality::OneToOne { "oldest" } else { "newest" };
     (tally.ambiguous > 0).then(|| {
         format!(
@@ -132,7 +142,7 @@ pub(crate) fn ambiguous(plan: &Plan, tally: &Tally) -> Option<String> {
 }
 
 /// Whether the sides' times are so far apart that nothing could pair.
-fn apart(plan: &Plan, feed: &Feed<'_>) -> Option<String> {
+fn apart(plan: &JoinPlan, feed: &Feed<'_>) -> Option<String> {
     let mut ranges = Sides::from_fn(|_| (Timestamp::END, Timestamp::START));
     for (partition, stamper) in plan.partitions.iter().zip(&feed.stampers) {
         let range = &mut ranges[partition.side];
@@ -151,7 +161,7 @@ fn apart(plan: &Plan, feed: &Feed<'_>) -> Option<String> {
     })
 }
 
-pub(crate) fn time_spellings(plan: &Plan, formats: &[Option<PartitionFormat>]) -> Vec<String> {
+pub(crate) fn time_spellings(plan: &JoinPlan, formats: &[Option<PartitionFormat>]) -> Vec<String> {
     let firsts = || {
         let known = plan.partitions.iter().zip(formats);
         known.filter_map(|(partition, formats)| Some((partition, formats.as_ref()?.first_time?)))
@@ -206,7 +216,7 @@ pub(crate) fn opposite_date_orders<'a>(
     ))
 }
 
-pub(crate) fn out_of_memory(plan: &Plan, machines: &[&dyn Player]) -> Error {
+pub(crate) fn out_of_memory(plan: &JoinPlan, machines: &[&dyn Player]) -> Error {
     let [(records, record_bytes), (ids, id_bytes)] = [0, 1].map(|nth| {
         let holdings = machines.iter().map(|machine| machine.holdings()[nth]);
         holdings.fold((0, 0), |total, each| (total.0 + each.count, total.1 + each.bytes))

@@ -8,7 +8,7 @@ use abreast_format::Layout;
 use abreast_format::compare::Record;
 use abreast_format::join::{Batch, Entry};
 
-use crate::join::plan::Plan;
+use crate::join::plan::JoinPlan;
 
 /// A story has the key's first records, up to this many or this much of their text.
 const MAX_WITNESSES: usize = 1_000;
@@ -48,7 +48,7 @@ pub(crate) struct Witnesses {
 
 impl Witnesses {
     /// Those of a batch that has been stamped.
-    pub fn in_batch(plan: &Plan, partition: usize, batch: &Batch) -> Witnesses {
+    pub fn in_batch(plan: &JoinPlan, partition: usize, batch: &Batch) -> Witnesses {
         let (Some(key), side) = (&plan.explained, plan.partitions[partition].side) else {
             return Witnesses::default();
         };

@@ -14,7 +14,7 @@ use abreast_format::join::{Batch, Encoder, OutputFormat, Style};
 use abreast_format::{Framing, Layout, Origin, Syntax, Types};
 
 use super::job::JoinJob;
-use super::plan::Plan;
+use super::plan::JoinPlan;
 use crate::base::error::{Error, Result};
 use crate::sink::RowForm;
 use crate::source::{Container, Partition, PartitionFormat, ReadStage};
@@ -52,7 +52,7 @@ pub(crate) fn check_format(job: &JoinJob, row_form: Option<RowForm>) -> Result<(
 
 impl Output {
     /// `row_form` is `None` if the rows go to a directory.
-    pub fn new(job: &JoinJob, plan: &Plan, row_form: Option<RowForm>) -> Self {
+    pub fn new(job: &JoinJob, plan: &JoinPlan, row_form: Option<RowForm>) -> Self {
         let needs_text = Sides::from_fn(|side| !plan.partitions.abilities(side).is_held_by_caller);
         let style = Style {
             format: OutputFormat::JsonLines,
@@ -106,7 +106,12 @@ impl Output {
 
     /// The style, once it can be told: when every partition has begun or has a name that tells. With `must`,
     /// it goes by those that have.
-    pub fn style(&mut self, plan: &Plan, formats: &[Option<PartitionFormat>], must: bool) -> Option<Style> {
+    pub fn style(
+        &mut self,
+        plan: &JoinPlan,
+        formats: &[Option<PartitionFormat>],
+        must: bool,
+    ) -> Option<Style> {
         if !self.is_settled {
             let is_table = |(partition, formats): (&Partition, &Option<PartitionFormat>)| match formats {
                 Some(formats) => Some(formats.layout.syntax.table().is_some()),
@@ -134,7 +139,7 @@ impl Output {
     }
 
     /// Brings the encoder up to date. Call it before records are released.
-    pub fn make_encoder(&mut self, plan: &Plan, input: &ReadStage<'_, Batch>) -> Result<()> {
+    pub fn make_encoder(&mut self, plan: &JoinPlan, input: &ReadStage<'_, Batch>) -> Result<()> {
         if self.made_for.replace(input.discoveries) == Some(input.discoveries) {
             return Ok(());
         }

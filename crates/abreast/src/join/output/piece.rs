@@ -10,7 +10,7 @@ use super::Encoding;
 use super::labeller::Labeller;
 use crate::base::error::Result;
 use crate::join::findings::observer::{Observer, Trouble};
-use crate::join::plan::Plan;
+use crate::join::plan::JoinPlan;
 
 /// Where one row's bytes are.
 #[derive(Clone, Copy, Debug)]
@@ -97,7 +97,7 @@ pub(crate) struct PieceWriter {
 }
 
 impl PieceWriter {
-    pub fn new(plan: &Plan) -> Self {
+    pub fn new(plan: &JoinPlan) -> Self {
         let enough_bytes = 4 * plan.budget.block_bytes;
         PieceWriter {
             piece: Piece::default(),
@@ -129,7 +129,7 @@ impl PieceWriter {
         self.piece.rows.last().expect("a piece that is full has rows").turn
     }
 
-    pub fn take_piece(&mut self, plan: &Plan) -> Result<Piece> {
+    pub fn take_piece(&mut self, plan: &JoinPlan) -> Result<Piece> {
         if let Some(UnknownMember { partition, line, name }) = self.failure.take().as_deref() {
             let problem = format!(
                 "the record has a field '{name}' that the first record of a live input lacked, so the header \

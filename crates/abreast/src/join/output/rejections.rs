@@ -10,8 +10,8 @@ use abreast_format::join::{Batch, Fields, Numbered, NumberedRow, Style};
 use serde::{Deserialize, Serialize};
 
 use super::piece::Piece;
-use crate::join::plan::Plan;
-use crate::sink::{Card, RowId, SAMPLED, frame};
+use crate::join::plan::JoinPlan;
+use crate::sink::{CARDS_PER_KIND, Card, RowId, frame};
 use crate::source::Partition;
 
 /// How many different causes are counted for each side.
@@ -77,10 +77,10 @@ pub(crate) struct Rejections {
 }
 
 impl Rejections {
-    pub fn push(&mut self, plan: &Plan, mut batch: RejectedBatch) {
+    pub fn push(&mut self, plan: &JoinPlan, mut batch: RejectedBatch) {
         let Partition { side, ref name, .. } = plan.partitions[batch.partition];
         let card = |record: &Rejected| Card::rejected(side, name, record.line, &record.reason, &record.text);
-        self.cards.extend(batch.records.iter().take(SAMPLED - self.cards.len()).map(card));
+        self.cards.extend(batch.records.iter().take(CARDS_PER_KIND - self.cards.len()).map(card));
         let causes = &mut self.causes[side];
         for record in &mut batch.records {
             self.waiting_bytes += size_of::<Rejected>() + record.text.len() + record.reason.len();
@@ -102,7 +102,7 @@ impl Rejections {
     }
 
     /// The rows of everything that is waiting.
-    pub(crate) fn encode(&mut self, plan: &Plan, style: Style) -> Piece {
+    pub(crate) fn encode(&mut self, plan: &JoinPlan, style: Style) -> Piece {
         let mut piece = Piece::default();
         for RejectedBatch { partition, earlier, at, records } in self.waiting.drain(..) {
             let (Partition { side, name, .. }, number) = (&plan.partitions[partition], partition);

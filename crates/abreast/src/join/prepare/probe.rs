@@ -7,7 +7,7 @@ use abreast_format::Block;
 use abreast_format::join::survey;
 
 use crate::base::error::Result;
-use crate::join::plan::Plan;
+use crate::join::plan::JoinPlan;
 use crate::source::{FieldCheck, Partition, PartitionFormat, Preview, TimeSettler};
 
 const PROBE_BYTES: usize = 4 << 10;
@@ -19,7 +19,7 @@ pub(crate) struct Probed {
     pub first_times: Vec<Option<Timestamp>>,
 }
 
-pub(crate) fn probe(plan: &Plan) -> Result<Probed> {
+pub(crate) fn probe(plan: &JoinPlan) -> Result<Probed> {
     let mut formats = vec![None; plan.partitions.len()];
     for side in Side::BOTH {
         let (mut presence, mut settlers, mut has_ended) = (plan.presence(side), Vec::new(), true);
@@ -66,7 +66,7 @@ pub(crate) fn probe(plan: &Plan) -> Result<Probed> {
 
 /// Returns whether that took the whole file.
 fn read_until_settled(
-    plan: &Plan,
+    plan: &JoinPlan,
     index: usize,
     reader: &mut Preview,
     settler: &mut TimeSettler,

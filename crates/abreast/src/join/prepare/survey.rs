@@ -8,7 +8,7 @@ use crate::base::error::Result;
 use crate::base::scheduler;
 use crate::base::scheduler::{Next, Pipeline, Signal, Worker};
 use crate::join::output::columns::{Columns, Values};
-use crate::join::plan::Plan;
+use crate::join::plan::JoinPlan;
 use crate::source::{Delivery, Partition, PartitionFormat, ReadStage, STRETCH_LINES, SideRequest};
 
 /// The earliest time that is still to come in a file, block by block. That is the exact watermark:
@@ -67,7 +67,7 @@ impl Questions {
 
 /// The floors of each partition that they were asked for. Field names go to `columns`.
 pub(crate) fn survey(
-    plan: &Plan,
+    plan: &JoinPlan,
     formats: &[Option<PartitionFormat>],
     questions: &[Questions],
     columns: &mut Columns,
@@ -100,7 +100,7 @@ pub(crate) fn survey(
 }
 
 struct Survey<'a> {
-    plan: &'a Plan,
+    plan: &'a JoinPlan,
     input: ReadStage<'a, (Timestamp, Vec<(String, Shape)>)>,
     /// The partitions to go through, last first.
     remaining: Vec<usize>,

@@ -13,7 +13,7 @@ use abreast_format::join::{Sorted, Style};
 use super::findings::observer::Observer;
 use super::output::Encoding;
 use super::output::piece::{Piece, PieceWriter};
-use super::plan::Plan;
+use super::plan::JoinPlan;
 use crate::base::error::Result;
 use crate::base::scheduler::{InOrder, Task};
 use crate::join::findings::warnings;
@@ -69,7 +69,7 @@ impl Seat {
 }
 
 pub(crate) struct Shards<'a> {
-    plan: &'a Plan,
+    plan: &'a JoinPlan,
     seats: Vec<Seat>,
     merging: InOrder<Round>,
     /// The rows that the shards have written, until the pipeline passes them on.
@@ -80,7 +80,7 @@ pub(crate) struct Shards<'a> {
 }
 
 impl<'a> Shards<'a> {
-    pub fn new(plan: &'a Plan) -> Self {
+    pub fn new(plan: &'a JoinPlan) -> Self {
         let seat = |_| Seat {
             shard: Some(Box::new(Shard { player: None, rows: PieceWriter::new(plan), played: 0 })),
             rounds: VecDeque::new(),

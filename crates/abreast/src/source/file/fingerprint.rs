@@ -121,7 +121,7 @@ pub(crate) struct Fingerprinting<R> {
 
 impl<R: Read> Read for Fingerprinting<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let (read, mut mark) = (self.bytes.read(buffer)?, self.fingerprint.get());
+        let (read, mut mark) = (self.bytes.read(buffer)?, self.fingerprint.lock());
         let known = mark.length.saturating_sub(self.position).min(read as u64);
         mark.write_all(&buffer[known as usize..read])?;
         self.position += read as u64;

@@ -94,7 +94,7 @@ impl Reader for FileReader {
         let start = self.blocks.offset();
         let block = self.blocks.next_block()?;
         if let Some(fingerprint) = &self.fingerprint {
-            let mut file = fingerprint.get();
+            let mut file = fingerprint.lock();
             file.has_records |= block.is_some();
             self.place.pass_block(start, Bookmark { file: file.clone(), offset: self.blocks.offset() });
         }

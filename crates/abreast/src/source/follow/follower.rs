@@ -89,7 +89,7 @@ impl Reader for Follower {
     }
 
     fn last_written(&self) -> Option<Timestamp> {
-        self.files.back()?.tail.get().stamp.modified
+        self.files.back()?.tail.lock().stamp.modified
     }
 }
 
@@ -121,7 +121,7 @@ impl Follower {
         }
         follower.look_at_path()?;
         if place.bookmark.is_none() {
-            follower.place.unread = follower.files.front().map(|file| file.mark.get().clone());
+            follower.place.unread = follower.files.front().map(|file| file.mark.lock().clone());
         }
         Ok(follower)
     }
@@ -133,7 +133,7 @@ impl Follower {
         offset: Option<TextOffset>,
     ) -> Generation {
         let mark = SharedFingerprint::new(Fingerprint::continued(before, tail.identity.clone(), tail.stamp));
-        self.known.get().add(&self.partition.path, &mark);
+        self.known.lock().add(&self.partition.path, &mark);
         self.rotation.note_taken(&tail.identity);
         Generation::new(tail, mark, offset)
     }
@@ -147,7 +147,7 @@ impl Follower {
         self.look_at_retired();
         while let Some(mut file) = self.files.pop_front() {
             let block = self.read_file(&mut file)?;
-            let fate = file.tail.get().fate;
+            let fate = file.tail.lock().fate;
             match fate {
                 _ if block.is_some() => {}
                 Fate::Truncated if self.go_on_after_truncation(&mut file) => {
@@ -155,7 +155,7 @@ impl Follower {
                     continue;
                 }
                 Fate::Truncated | Fate::Gone => {
-                    let lost = file.tail.get().unread()
+                    let lost = file.tail.lock().unread()
                         + file.reader.as_ref().map_or(0, BlockReader::leftover) as u64;
                     if lost > 0 {
                         self.tell(&format!(
@@ -166,7 +166,7 @@ impl Follower {
                     continue;
                 }
                 Fate::Replaced if file.has_ended => {
-                    file.tail.get().fate = Fate::Growing;
+                    file.tail.lock().fate = Fate::Growing;
                     self.retired = file.reader.is_some().then_some(file.tail);
                     continue;
                 }
@@ -184,7 +184,7 @@ impl Follower {
             return false;
         }
         self.tell("the file was truncated, and is read from its start");
-        let mut tail = file.tail.get();
+        let mut tail = file.tail.lock();
         let anew = self.generation(tail.anew(), None, None);
         self.files.push_front(anew);
         tail.move_to_copy();
@@ -193,7 +193,7 @@ impl Follower {
 
     fn look_at_retired(&mut self) {
         let Some(retired) = self.retired.take() else { return };
-        let mut tail = retired.get();
+        let mut tail = retired.lock();
         match tail.look().map(|_| (tail.fate, tail.unread())) {
             Ok((Fate::Growing, 0)) if tail.changed_at.elapsed() < WATCHED => {
                 self.retired = Some(retired.clone())
@@ -207,7 +207,7 @@ impl Follower {
 
     fn read_file(&mut self, file: &mut Generation) -> Result<Option<Block>> {
         {
-            let mut tail = file.tail.get();
+            let mut tail = file.tail.lock();
             file.is_starved &= !tail.look().map_err(|error| self.partition.error(None, error))?;
             let is_left = |next: &Generation| tail.changed_at.max(next.found_at).elapsed() >= LINGER;
             if tail.fate == Fate::Growing && self.files.front().is_some_and(is_left) {
@@ -235,7 +235,7 @@ impl Follower {
         if is_in_new_file && let Some(before) = self.place.bookmark.take() {
             self.place.add_former(before.file);
         }
-        let mut fingerprint = file.mark.get();
+        let mut fingerprint = file.mark.lock();
         fingerprint.has_records = true;
         self.place.pass_block(start, Bookmark { file: fingerprint.clone(), offset: reader.offset() });
         Ok(Some(block))
@@ -244,7 +244,7 @@ impl Follower {
     /// Gives a file its reader, unless it has too little as yet.
     fn open(&mut self, file: &mut Generation) -> Result<()> {
         if file.offset.is_none() {
-            let mut tail = file.tail.get();
+            let mut tail = file.tail.lock();
             if tail.fate == Fate::Truncated || tail.fate == Fate::Gone {
                 return Ok(());
             }

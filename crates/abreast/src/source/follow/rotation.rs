@@ -65,7 +65,7 @@ impl Rotation {
 
     /// Whether it is itself a rotated form of a path that is followed, so that whatever it comes to hold has been read there.
     pub fn is_archive(&self) -> bool {
-        let known = self.known.get();
+        let known = self.known.lock();
         bases(&self.path).any(|base| known.at_paths.contains_key(&base))
     }
 
@@ -77,7 +77,7 @@ impl Rotation {
         let is_settled =
             self.last_seen.as_ref().zip(seen.as_ref()).is_none_or(|(last, seen)| last.2 || last.1 == seen.1);
         let is_first = !std::mem::replace(&mut self.has_looked, true);
-        let is_registered = || self.known.get().at_paths.contains_key(&self.path);
+        let is_registered = || self.known.lock().at_paths.contains_key(&self.path);
         if !is_first && ((is_same && is_settled && is_registered()) || self.is_archive()) {
             return Ok(Vec::new());
         }
@@ -95,7 +95,7 @@ impl Rotation {
             .map(|(identity, stamp)| (identity, stamp, false));
         tails.extend(current);
 
-        let (mut known, mut found) = (self.known.get(), Vec::new());
+        let (mut known, mut found) = (self.known.lock(), Vec::new());
         known.at_paths.insert(self.path.clone(), self.last_seen.as_ref().map(|last| last.0.clone()));
         for tail in tails {
             if known.has(&tail.path, &tail.identity) {
@@ -133,7 +133,7 @@ impl Rotation {
             let (identity, stamp) = (FileId::new(path, &file), FileStamp::of(&file));
             self.written.front().is_some_and(|&since| stamp.modified > since)
                 && current.is_none_or(|tail| tail.identity != identity && identity.born <= tail.identity.born)
-                && !self.known.get().has(path, &identity)
+                && !self.known.lock().has(path, &identity)
         };
         let paths =
             neighbours(&self.path).filter(|path| is_rotated_from(path, &self.path)).filter(is_between);

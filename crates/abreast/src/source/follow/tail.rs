@@ -208,7 +208,7 @@ pub(crate) type SharedTail = Shared<Tail>;
 /// is never taken for a record.
 impl Read for SharedTail {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let mut tail = self.get();
+        let mut tail = self.lock();
         let read = match tail.fate {
             _ if buffer.is_empty() => return Ok(0),
             Fate::Growing | Fate::Replaced => tail.with_file(|tail, file| tail.read_from(file, buffer))?,

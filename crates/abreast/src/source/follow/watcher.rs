@@ -33,12 +33,12 @@ pub(crate) struct KnownFiles {
 impl KnownFiles {
     /// Notes a file of the partition with this path.
     pub fn add(&mut self, partition: &Path, mark: &SharedFingerprint) {
-        self.by_identity.insert(mark.get().identity.clone(), mark.clone());
+        self.by_identity.insert(mark.lock().identity.clone(), mark.clone());
         let marks = self.by_partition.entry(partition.to_owned()).or_default();
         marks.push_back(mark.clone());
         if marks.len() > MAX_FORMER
-            && let Some(oldest) = marks.pop_front().map(|oldest| oldest.get().identity.clone())
-            && !marks.iter().any(|mark| mark.get().identity == oldest)
+            && let Some(oldest) = marks.pop_front().map(|oldest| oldest.lock().identity.clone())
+            && !marks.iter().any(|mark| mark.lock().identity == oldest)
         {
             self.by_identity.remove(&oldest);
         }
@@ -49,8 +49,8 @@ impl KnownFiles {
         let namesakes = bases(path).filter_map(|base| {
             self.by_partition.get(&base).or_else(|| self.by_partition.get(base.strip_prefix(".").ok()?))
         });
-        let mut originals = namesakes.flatten().map(|mark| mark.get().clone());
-        self.by_identity.get(identity).is_some_and(|mark| mark.get().is_at(path))
+        let mut originals = namesakes.flatten().map(|mark| mark.lock().clone());
+        self.by_identity.get(identity).is_some_and(|mark| mark.lock().is_at(path))
             || originals.any(|mark| mark.has_records && mark.has_head_of(path))
     }
 
@@ -106,7 +106,7 @@ impl DirectoryWatcher {
         };
         let (passed_over, listed) = (std::mem::take(&mut self.passed_over), paths.len());
         for path in paths {
-            if self.followed.contains(&path) || self.known.get().may_be_taken_on(&path) {
+            if self.followed.contains(&path) || self.known.lock().may_be_taken_on(&path) {
                 continue;
             }
             // An empty file cannot be told from a copy that is about to be made.
@@ -114,7 +114,7 @@ impl DirectoryWatcher {
                 continue;
             };
             let seen = (FileId::new(&path, &file), FileStamp::of(&file));
-            if passed_over.get(&path) == Some(&seen) || self.known.get().has(&path, &seen.0) {
+            if passed_over.get(&path) == Some(&seen) || self.known.lock().has(&path, &seen.0) {
                 self.passed_over.insert(path, seen);
             } else {
                 self.followed.insert(path.clone());

@@ -115,7 +115,7 @@ impl Source for PathSource {
     ) -> Result<ResumedSide> {
         let resumed = Matching { source: self, input, earlier }.match_files(listed)?;
         if earlier.is_following {
-            let mut known_files = self.known_files.get();
+            let mut known_files = self.known_files.lock();
             for KnownPartition { partition, .. } in &resumed.known {
                 let place = FilePlace::resumed(partition);
                 for file in place.former.iter().chain(place.current_file()) {

@@ -34,14 +34,14 @@ pub(super) struct OpenPipes(Shared<Vec<PipeOrigin>>);
 impl OpenPipes {
     /// The origin for one more partition that reads this pipe.
     pub fn add_reader(&self, path: &Path, id: Option<&FileId>) -> PipeOrigin {
-        let mut pipes = self.0.get();
+        let mut pipes = self.0.lock();
         let is_same = |pipe: &&PipeOrigin| pipe.path == path || (id.is_some() && pipe.id.as_ref() == id);
         let pipe = pipes.iter().find(is_same).cloned().unwrap_or_else(|| {
             let new = PipeOrigin { path: path.to_owned(), id: id.cloned(), readers: Shared::default() };
             pipes.push(new.clone());
             new
         });
-        pipe.readers.get().count += 1;
+        pipe.readers.lock().count += 1;
         pipe
     }
 }
@@ -69,7 +69,7 @@ impl std::fmt::Debug for PipeOrigin {
 
 impl PipeOrigin {
     fn take_opener(&self) -> io::Result<PipeOpener> {
-        let mut readers = self.readers.get();
+        let mut readers = self.readers.lock();
         if readers.unopened.is_none() {
             let path = self.path.clone();
             let open: PipeOpener = if path == Path::new("-") {

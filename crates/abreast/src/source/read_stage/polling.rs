@@ -24,7 +24,7 @@ struct PartitionWaker {
 
 impl Wake for PartitionWaker {
     fn wake(self: Arc<Self>) {
-        self.woken.get().push(self.partition);
+        self.woken.lock().push(self.partition);
         self.signal.wake();
     }
 }
@@ -62,7 +62,7 @@ impl<'a, B: Send + 'a> ReadStage<'a, B> {
         lane.reader = ReaderSlot::Idle(reader);
         self.open_readers += usize::from(lane.shares_read_ahead());
         if lane.polling == Polling::Inline {
-            self.woken.get().push(number);
+            self.woken.lock().push(number);
         } else {
             self.worth_polling.insert(number);
         }
@@ -71,7 +71,7 @@ impl<'a, B: Send + 'a> ReadStage<'a, B> {
 
     /// Takes note of the readers that have called their wakers. A job calls it before each of its steps.
     pub fn hear_wakers(&mut self) {
-        let woken = std::mem::take(&mut *self.woken.get());
+        let woken = std::mem::take(&mut *self.woken.lock());
         for partition in woken {
             let lane = &self.lanes[partition];
             match lane.polling {

@@ -27,7 +27,7 @@ pub(crate) struct Search(SideDateOrder);
 
 impl SideDateOrder {
     pub fn add_proof(&self, order: DateOrder) {
-        let mut proofs = self.0.get();
+        let mut proofs = self.0.lock();
         if !proofs.orders.contains(&order) {
             proofs.orders.push(order);
             proofs.wake_waiting();
@@ -35,14 +35,14 @@ impl SideDateOrder {
     }
 
     pub(crate) fn begin_search(&self) -> Search {
-        self.0.get().searching += 1;
+        self.0.lock().searching += 1;
         Search(self.clone())
     }
 
     /// The order that all proofs agree on, once no partition is searching. Without one, `waker` is called when the
     /// answer may have changed.
     pub(crate) fn agreed(&self, waker: &Waker) -> Poll<Option<DateOrder>> {
-        let mut proofs = self.0.get();
+        let mut proofs = self.0.lock();
         if let (0, [order]) = (proofs.searching, &proofs.orders[..]) {
             return Poll::Ready(Some(*order));
         }
@@ -63,7 +63,7 @@ impl Proofs {
 
 impl Drop for Search {
     fn drop(&mut self) {
-        let mut proofs = self.0.0.get();
+        let mut proofs = self.0.0.lock();
         proofs.searching -= 1;
         if proofs.searching == 0 {
             proofs.wake_waiting();
