@@ -5,7 +5,7 @@ use serde_json::json;
 use crate::shell::{FLAGS, Shell};
 
 #[test]
-fn the_table_of_tolerances() {
+fn values_are_equal_within_their_tolerance() {
     for (left, right, flags, are_equal) in [
         ("1.10", r#""1.11""#, "v=0.01", true),
         (r#""1.10""#, r#""1.111""#, "v=0.01", false),
@@ -132,12 +132,12 @@ fn a_pair_that_disagrees_is_mismatched_and_counts_as_matched() {
         {"field": "amount=gross", "left": "5.00", "right": "4.70", "difference": -0.3},
         {"field": "ccy", "left": "EUR", "right": "USD"},
     ]);
-    assert_eq!(
-        (&rows[1]["kind"], &rows[1]["fields"], rows[0].get("fields")),
-        (&json!("mismatched"), &fields, None)
-    );
+    assert_eq!(rows[1]["kind"], json!("mismatched"));
+    assert_eq!(&rows[1]["fields"], &fields);
+    assert_eq!(rows[0].get("fields"), None);
     let summary = shell.json("s.json");
-    assert_eq!((&summary["rows"]["mismatched"], &summary["left"]["matched"]), (&json!(2), &json!(3)));
+    assert_eq!(summary["rows"]["mismatched"], json!(2));
+    assert_eq!(summary["left"]["matched"], json!(3));
 
     join("--report-after 2s --fail-on mismatched --out o")
         .exits(1)

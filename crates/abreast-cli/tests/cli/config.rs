@@ -1,4 +1,4 @@
-//! `--config`
+//! `--config`: settings from a TOML file, and how flags override them.
 
 use crate::running::told;
 use crate::shell::Shell;
@@ -21,16 +21,11 @@ threads = 1
 "#;
 
 #[test]
-fn it_takes_the_names_of_the_flags_and_flags_win() {
+fn settings_are_named_like_flags_and_flags_override_them() {
     let shell = Shell::with(&[LOG, ("job.toml", JOB), ("none.csv", "k,t,type\n")]);
     let rows = |flags: &str| {
-        told(
-            &shell
-                .run(&format!("abreast join --config job.toml {flags}"))
-                .exits(0)
-                .says(&["= read", "line"])
-                .rows(),
-        )
+        let finished = shell.run(&format!("abreast join --config job.toml {flags}"));
+        told(&finished.exits(0).says(&["= read", "line"]).rows())
     };
     assert_eq!(rows(""), "matched A");
     assert_eq!(rows("--within 2s"), "pending A, orphaned A");
@@ -43,7 +38,7 @@ fn it_takes_the_names_of_the_flags_and_flags_win() {
 }
 
 #[test]
-fn a_mistake_in_it_is_trouble() {
+fn a_mistake_in_the_file_is_an_error() {
     let shell = Shell::with(&[LOG]);
     for (setting, problem) in [
         (

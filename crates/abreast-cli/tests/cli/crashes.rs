@@ -1,4 +1,4 @@
-//! The real command under a real `kill -9`.
+//! Resuming from a state after `kill -9` and after a full disk.
 
 use std::fs;
 
@@ -7,20 +7,21 @@ use fastrand::Rng;
 use crate::running::{pause, told};
 use crate::shell::{FLAGS, Shell};
 
-fn feeds(shell: &Shell, records: u64) {
+/// Writes `l.csv` and `r.csv`, which are alike but for a few dropped and changed records.
+fn write_feeds(shell: &Shell, records: u64) {
     let mut rng = Rng::with_seed(1);
     for name in ["l.csv", "r.csv"] {
-        let line = |nth: u64| match rng.u16(..500) {
+        let line = |index: u64| match rng.u16(..500) {
             0 => String::new(),
-            1 => format!("K{},{},other\n", nth % 5_000, nth / 100),
-            _ => format!("K{},{},{nth}\n", nth % 5_000, nth / 100),
+            1 => format!("K{},{},other\n", index % 5_000, index / 100),
+            _ => format!("K{},{},{index}\n", index % 5_000, index / 100),
         };
         shell.write(name, "k,t,v\n".to_owned() + &(0..records).map(line).collect::<String>());
     }
 }
 
-/// Every file, without what may vary between runs.
-fn results(shell: &Shell, out: &str) -> Vec<(String, Vec<u8>)> {
+/// The name and content of each file in `out`. The summary's `peak_open` is left out, since it may vary.
+fn output_files(shell: &Shell, out: &str) -> Vec<(String, Vec<u8>)> {
     let mut summary = shell.json(&format!("{out}/summary.json"));
     summary["peak_open"].take();
     let content = |name: &str| {
@@ -34,34 +35,39 @@ fn results(shell: &Shell, out: &str) -> Vec<(String, Vec<u8>)> {
 }
 
 #[test]
-fn killed_again_and_again_it_ends_with_the_files_of_an_unbroken_run() {
-    let (shell, mut rng) = (Shell::with(&[]), Rng::with_seed(2));
-    feeds(&shell, 200_000);
-    // With the left file upside down, records are spilled.
+fn a_run_that_is_killed_repeatedly_writes_the_same_files_as_an_uninterrupted_one() {
+    let shell = Shell::with(&[]);
+    let mut rng = Rng::with_seed(2);
+    write_feeds(&shell, 200_000);
+    // With the left file in reverse order, the join has to spill records to disk.
     shell.run("{ head -1 l.csv; tail -n +2 l.csv | tac; } >unsorted.csv");
-    let mut later_kills = 0;
+    let mut kills_after_a_checkpoint = 0;
     for (job, status) in [
         (format!("join l.csv r.csv {FLAGS} --disorder 1s --id v --report-after 1s --memory 64MiB"), 0),
         (format!("join unsorted.csv r.csv {FLAGS} --format jsonl --memory 8MiB"), 0),
         ("diff l.csv r.csv --key k --all".to_owned(), 1),
     ] {
-        shell.run(&format!("rm -rf o s unbroken; abreast {job} --out unbroken")).exits(status);
-        let (command, mut kills) = (format!("{job} --out o --state s --checkpoint-every 1ms"), 0);
-        let checkpoint = || fs::metadata(shell.path("s/checkpoint")).and_then(|file| file.modified()).ok();
+        shell.run(&format!("rm -rf o s uninterrupted; abreast {job} --out uninterrupted")).exits(status);
+        let command = format!("{job} --out o --state s --checkpoint-every 1ms");
+        let mut kills = 0;
+        let checkpoint_time =
+            || fs::metadata(shell.path("s/checkpoint")).and_then(|file| file.modified()).ok();
         while kills < 8 && !shell.path("o/summary.json").exists() {
-            let (before, running) =
-                (checkpoint(), shell.start(&format!("{command} --threads {}", rng.u8(1..5))));
-            // The first kill comes as soon as there is anything to lose, since a sync may take as long as the run.
-            let has_moved = || if kills == 0 { shell.path("o").exists() } else { checkpoint() != before };
-            running.until(|| has_moved() || shell.path("o/summary.json").exists());
+            let before = checkpoint_time();
+            let running = shell.start(&format!("{command} --threads {}", rng.u8(1..5)));
+            // The first kill comes as soon as there is output to lose. It does not wait for a checkpoint,
+            // because one sync may take as long as the whole run.
+            let has_progressed =
+                || if kills == 0 { shell.path("o").exists() } else { checkpoint_time() != before };
+            running.until(|| has_progressed() || shell.path("o/summary.json").exists());
             pause(rng.u64(..=2 * u64::from(kills)));
             kills += u32::from(running.kill());
         }
-        later_kills += kills.saturating_sub(1);
+        kills_after_a_checkpoint += kills.saturating_sub(1);
         shell.start(&command).wait().exits(status);
-        assert!(results(&shell, "o") == results(&shell, "unbroken"), "{job}");
+        assert!(output_files(&shell, "o") == output_files(&shell, "uninterrupted"), "{job}");
     }
-    assert!(later_kills > 0, "no run was killed after a checkpoint");
+    assert!(kills_after_a_checkpoint > 0, "no run was killed after a checkpoint");
 }
 
 #[test]
@@ -84,7 +90,7 @@ fn a_followed_file_is_found_again_after_it_was_rotated_while_the_run_was_down() 
         "matched A, matched B, matched C"
     );
 
-    // Without --follow it goes to the end.
+    // Without `--follow`, the run reaches the end of input and reports the open records.
     assert_eq!(
         told(&shell.join("l.csv r.csv --disorder 0 --state s").exits(0).rows()),
         "pending Y, orphaned Z"
@@ -94,14 +100,14 @@ fn a_followed_file_is_found_again_after_it_was_rotated_while_the_run_was_down() 
 #[test]
 fn a_full_disk_leaves_the_last_checkpoint_usable() {
     let shell = Shell::with(&[]);
-    feeds(&shell, 60_000);
+    write_feeds(&shell, 60_000);
     let job = format!("abreast join l.csv r.csv {FLAGS} --disorder 1s --memory 16MiB");
-    shell.run(&format!("{job} --out unbroken")).exits(0);
+    shell.run(&format!("{job} --out uninterrupted")).exits(0);
     let command = format!("{job} --out o --state s --checkpoint-every 1ms");
     shell
         .run(&format!("trap '' XFSZ; ulimit -f 1200; {command}"))
         .fails_with(&["cannot write o/matched.csv"]);
     shell.run("abreast state s").exits(0).says(&["will resume"]);
     shell.run(&command).exits(0);
-    assert!(results(&shell, "o") == results(&shell, "unbroken"));
+    assert!(output_files(&shell, "o") == output_files(&shell, "uninterrupted"));
 }

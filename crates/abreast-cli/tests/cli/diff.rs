@@ -21,7 +21,7 @@ fn the_report_shows_the_key_the_records_and_the_fields() {
 }
 
 #[test]
-fn the_table_of_values() {
+fn values_compare_by_their_meaning_unless_exact() {
     for (left, right, flags, status) in [
         (r#"{"v":" a "}"#, r#"{"v":"a"}"#, "", 0),
         (r#"{"v":" a "}"#, r#"{"v":"a"}"#, "--exact", 1),
@@ -49,9 +49,9 @@ fn the_table_of_values() {
         (r#"{"k":"","v":1}"#, r#"{"k":null,"v":1}"#, "--key k", 0),
         (r#"{"V":1}"#, r#"{"v":1}"#, "", 1),
     ] {
-        let ran =
+        let finished =
             Shell::with(&[("a.jsonl", left), ("b.jsonl", right)]).diff(&format!("a.jsonl b.jsonl {flags}"));
-        assert_eq!(ran.status, status, "{left} {right} {ran:#?}");
+        assert_eq!(finished.status, status, "{left} {right} {finished:#?}");
     }
 }
 
@@ -71,7 +71,8 @@ fn a_sides_files_are_read_one_after_another() {
         ("b.csv", "k,v\nA,1\nA,2\nA,3\n"),
     ]);
     let verdict = &shell.diff("a b.csv --key k --json").exits(1).rows()[0];
-    assert_eq!((&verdict["reason"], &verdict["right"]["line"]), (&json!("only-right"), &json!(4)));
+    assert_eq!(verdict["reason"], json!("only-right"));
+    assert_eq!(verdict["right"]["line"], json!(4));
 }
 
 #[test]
@@ -91,7 +92,7 @@ fn headers_that_differ_are_named_unless_a_flag_settles_it() {
 }
 
 #[test]
-fn an_unreadable_record_is_trouble_unless_a_proof_comes_first() {
+fn an_unreadable_record_is_an_error_unless_a_proof_comes_first() {
     let shell = Shell::with(&[
         ("a.csv", "k,v\nA,1\nA,2,3\n"),
         ("same.csv", "k,v\nA,1\nA,2\n"),
@@ -102,7 +103,7 @@ fn an_unreadable_record_is_trouble_unless_a_proof_comes_first() {
 }
 
 #[test]
-fn a_misspelt_field_is_trouble_even_when_it_makes_a_proof() {
+fn a_misspelt_field_is_an_error_even_when_it_makes_a_proof() {
     let feed =
         |keys: [&str; 2]| keys.map(|key| format!("{{\"company\":\"{key}\"}}\n")).concat().repeat(30_000);
     let shell = Shell::with(&[("a.jsonl", &feed(["A", "B"])), ("b.jsonl", &feed(["B", "A"]))]);

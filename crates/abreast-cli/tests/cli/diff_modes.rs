@@ -4,18 +4,19 @@ use serde_json::json;
 
 use crate::shell::{FLAGS, Shell};
 
-fn numbered(values: impl Iterator<Item = u32>) -> String {
+/// A CSV file with a record for each value, whose key is `K0` for even values and `K1` for odd ones.
+fn csv_of_values(values: impl Iterator<Item = u32>) -> String {
     values.fold("k,v\n".to_owned(), |text, value| text + &format!("K{},{value}\n", value % 2))
 }
 
 #[test]
 fn each_difference_is_a_line_and_the_verdict_is_the_last() {
     let shell = Shell::with(&[("a.csv", "k,v\nA,1\nA,2\nB,7\n"), ("b.csv", "k,v\nA,1\nA,2.5\n")]);
-    let place = |source, line, k, v| json!({"source": source, "line": line, "record": {"k": k, "v": v}});
+    let located = |source, line, k, v| json!({"source": source, "line": line, "record": {"k": k, "v": v}});
     let expected = [
-        json!({"kind": "only-left", "key": "B", "left": place("a.csv", 4, "B", "7"), "fields": []}),
+        json!({"kind": "only-left", "key": "B", "left": located("a.csv", 4, "B", "7"), "fields": []}),
         json!({
-            "kind": "changed", "key": "A", "left": place("a.csv", 3, "A", "2"), "right": place("b.csv", 3, "A", "2.5"),
+            "kind": "changed", "key": "A", "left": located("a.csv", 3, "A", "2"), "right": located("b.csv", 3, "A", "2.5"),
             "fields": [{"field": "v", "left": "2", "right": "2.5", "difference": 0.5}],
         }),
         json!({
@@ -29,29 +30,30 @@ fn each_difference_is_a_line_and_the_verdict_is_the_last() {
         expected
     );
     shell.diff("a.csv a.csv --key k --all --out o").exits(0);
-    assert_eq!((shell.list("o").len(), shell.read("o/changed.jsonl")), (5, String::new()));
+    assert_eq!(shell.list("o").len(), 5);
+    assert_eq!(shell.read("o/changed.jsonl"), String::new());
     shell.write("o/moved.jsonl", "{\"k\":1}");
     shell.diff("o/moved.jsonl a.csv --all --out o").fails_with(&["--out would replace"]);
 }
 
 #[test]
-fn people_get_the_first_twenty_and_the_counts() {
+fn the_text_output_has_the_first_twenty_differences_and_the_counts() {
     let shell = Shell::with(&[
-        ("a.csv", &numbered(0..3_000)),
-        ("b.csv", &numbered((0..3_000).filter(|value| value % 100 != 0))),
+        ("a.csv", &csv_of_values(0..3_000)),
+        ("b.csv", &csv_of_values((0..3_000).filter(|value| value % 100 != 0))),
     ]);
-    let ran = shell
+    let finished = shell
         .diff("a.csv b.csv --key k --all")
         .exits(1)
         .says(&["Differences: 30. The first 20", "K0            30"]);
-    assert_eq!(ran.stdout.matches("only-left at key 'K0'").count(), 20);
+    assert_eq!(finished.stdout.matches("only-left at key 'K0'").count(), 20);
     shell.diff("a.csv b.csv --key k --all --out o").exits(1).says(&["all in o"]);
     assert_eq!(shell.read("o/only-left.jsonl").lines().count(), 30);
 }
 
 #[test]
-fn a_run_beyond_the_lookahead_is_warned_of() {
-    let shell = Shell::with(&[("a.csv", &numbered(0..300)), ("b.csv", &numbered(100..300))]);
+fn a_gap_longer_than_the_lookahead_draws_a_warning() {
+    let shell = Shell::with(&[("a.csv", &csv_of_values(0..300)), ("b.csv", &csv_of_values(100..300))]);
     shell
         .diff("a.csv b.csv --all --lookahead 20")
         .exits(1)
@@ -67,12 +69,13 @@ fn a_field_with_a_tolerance_can_be_all_that_gets_a_key_back_in_step() {
     let shell =
         Shell::with(&[("a", &feed(&mut (0..900), "00")), ("b", &feed(&mut (0..50).chain(450..900), "01"))]);
     let rows = shell.diff("a b --all --tolerance v=0.01 --json").exits(1).rows();
-    assert_eq!((rows.len(), &rows[400]["differences"]["only-left"]), (401, &json!(400)));
+    assert_eq!(rows.len(), 401);
+    assert_eq!(rows[400]["differences"]["only-left"], json!(400));
 }
 
 #[test]
 fn differences_come_while_the_pipes_are_open() {
-    let shell = Shell::with(&[("a.csv", &numbered(0..20)), ("b.csv", &numbered(1..20))]);
+    let shell = Shell::with(&[("a.csv", &csv_of_values(0..20)), ("b.csv", &csv_of_values(1..20))]);
     let diff = "abreast diff <(cat a.csv; sleep 100) <(cat b.csv; sleep 100) --all --lookahead 3";
     assert_eq!(shell.run(&format!("head -n 1 <({diff} --json)")).exits(0).rows()[0]["kind"], "only-left");
     assert_eq!(shell.run(&format!("head -n 1 <({diff})")).exits(0).stdout, "only-left\n");
@@ -80,7 +83,8 @@ fn differences_come_while_the_pipes_are_open() {
 
 #[test]
 fn the_differences_before_an_unreadable_record_are_given() {
-    let shell = Shell::with(&[("a.csv", &numbered(0..20)), ("b.csv", &(numbered(1..20) + "broken\n"))]);
+    let shell =
+        Shell::with(&[("a.csv", &csv_of_values(0..20)), ("b.csv", &(csv_of_values(1..20) + "broken\n"))]);
     assert_eq!(shell.diff("a.csv b.csv --all --lookahead 3 --json").fails_with(&["line 21"]).rows().len(), 1);
 }
 
@@ -126,9 +130,9 @@ fn records_that_are_not_compared_are_counted() {
 #[test]
 fn captures_with_no_overlap_are_not_equivalent() {
     let shell = Shell::with(&[
-        ("a.csv", &numbered(0..9)),
-        ("b.csv", &numbered(9..20)),
-        ("c.csv", &numbered(8..20)),
+        ("a.csv", &csv_of_values(0..9)),
+        ("b.csv", &csv_of_values(9..20)),
+        ("c.csv", &csv_of_values(8..20)),
         ("none", ""),
     ]);
     for inputs in ["a.csv b.csv", "a.csv none", "none none", "a.csv b.csv --all"] {
@@ -138,7 +142,7 @@ fn captures_with_no_overlap_are_not_equivalent() {
         shell.diff("a.csv b.csv --key k --align --json").exits(3).rows()[0]["equivalent"],
         json!(null)
     );
-    shell.write("backwards.csv", numbered((0..9).rev()));
+    shell.write("backwards.csv", csv_of_values((0..9).rev()));
     shell.diff("a.csv backwards.csv --align").exits(0).says(&["could be an accident"]);
     shell
         .diff("a.csv c.csv --key k --align")
@@ -148,7 +152,7 @@ fn captures_with_no_overlap_are_not_equivalent() {
 
 #[test]
 fn keys_that_outgrow_the_memory_are_named_as_the_cause() {
-    let shell = Shell::with(&[("a.csv", &numbered(0..60_000))]);
+    let shell = Shell::with(&[("a.csv", &csv_of_values(0..60_000))]);
     for (flags, message) in [
         ("--key v --last", "--last keeps a record of each side for every key"),
         ("--key v --align", "--align keeps every key"),

@@ -1,12 +1,14 @@
-//! Every `console` block of the README and the docs runs, and prints what it shows.
+//! Checks the README and the docs against the command. Every `console` block runs and prints what it shows,
+//! and every flag is documented.
 
 use std::collections::BTreeSet;
 use std::fs;
 
 use crate::shell::{Shell, repository};
 
-/// Each command with its output. A command starts with `$ `, and goes on after a backslash.
-fn commands(page: &str) -> Vec<(String, String)> {
+/// Each command in a page's `console` blocks, with its expected output. A command starts with `$ `, and a
+/// backslash continues it on the next line.
+fn console_commands(page: &str) -> Vec<(String, String)> {
     let mut commands: Vec<(String, String)> = Vec::new();
     for block in page.split("```console\n").skip(1) {
         for line in block.split_once("```").unwrap().0.split_inclusive('\n') {
@@ -20,6 +22,7 @@ fn commands(page: &str) -> Vec<(String, String)> {
     commands
 }
 
+/// The path and the text of the README and of each page in `docs`.
 fn pages() -> Vec<(String, String)> {
     let docs = fs::read_dir(repository().join("docs")).unwrap().map(|entry| entry.unwrap().path());
     let paths = docs
@@ -30,17 +33,21 @@ fn pages() -> Vec<(String, String)> {
 
 #[test]
 fn the_commands_print_what_the_pages_show() {
-    let mut ran = 0;
+    let mut commands_run = 0;
     for (name, page) in pages() {
         let shell = Shell::with(&[]);
         std::os::unix::fs::symlink(repository().join("examples"), shell.path("examples")).unwrap();
-        for (command, expected) in commands(&page) {
-            let built = command.replace("cargo run --release --quiet --", "abreast");
-            assert_eq!(shell.run(&format!("exec 2>&1\n{built}")).stdout, expected, "{name}: {command}");
-            ran += 1;
+        for (command, expected) in console_commands(&page) {
+            let without_cargo = command.replace("cargo run --release --quiet --", "abreast");
+            assert_eq!(
+                shell.run(&format!("exec 2>&1\n{without_cargo}")).stdout,
+                expected,
+                "{name}: {command}"
+            );
+            commands_run += 1;
         }
     }
-    assert!(ran >= 8, "only {ran} commands were found");
+    assert!(commands_run >= 8, "only {commands_run} commands were found");
 }
 
 fn is_flag_character(character: char) -> bool {

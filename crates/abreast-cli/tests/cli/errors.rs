@@ -2,7 +2,7 @@
 
 use crate::shell::Shell;
 
-fn shell() -> Shell {
+fn shell_with_inputs() -> Shell {
     Shell::with(&[
         ("a.csv", "k,t,receipt_id\nA,1,x\n"),
         ("a.jsonl", "{\"k\":\"A\",\"t\":1,\"order\":{\"id\":2}}\n"),
@@ -13,8 +13,8 @@ fn shell() -> Shell {
 fn missing_settings_are_explained() {
     let choices =
         ["--cardinality is missing", "one-to-one", "many-to-many", "as in an SQL interval join", "latest"];
-    shell().run("abreast join a.csv a.csv --key k --time t --within 1s").fails_with(&choices);
-    shell().run("abreast join a.csv a.csv --left-key k").fails_with(&[
+    shell_with_inputs().run("abreast join a.csv a.csv --key k --time t --within 1s").fails_with(&choices);
+    shell_with_inputs().run("abreast join a.csv a.csv --left-key k").fails_with(&[
         "--right-key is missing",
         "--time is missing",
         "--within is missing",
@@ -23,7 +23,7 @@ fn missing_settings_are_explained() {
 
 #[test]
 fn bad_settings_are_refused() {
-    let shell = shell();
+    let shell = shell_with_inputs();
     for (flags, message) in [
         ("--within 10", "give a number and a unit"),
         ("--within 5s..1s", "did you mean 1s..5s?"),
@@ -47,7 +47,7 @@ fn bad_settings_are_refused() {
 
 #[test]
 fn missing_inputs_name_their_side() {
-    let shell = shell();
+    let shell = shell_with_inputs();
     shell.join("a.csv nothing.csv").fails_with(&["right side, nothing.csv"]);
     shell.join("'x*.csv' a.csv").fails_with(&["left side, x*.csv: no file matches"]);
     shell.run("mkdir empty; abreast diff empty a.csv").fails_with(&["the directory has no files"]);
@@ -55,10 +55,12 @@ fn missing_inputs_name_their_side() {
 
 #[test]
 fn a_field_that_no_record_has_gets_suggestions_and_no_rows() {
-    let shell = shell();
-    let ran = shell.join("a.csv a.csv --right-id reciept_id");
+    let shell = shell_with_inputs();
+    let finished = shell.join("a.csv a.csv --right-id reciept_id");
     assert_eq!(
-        ran.fails_with(&["right side, a.csv", "no column 'reciept_id'", "did you mean 'receipt_id'?"]).stdout,
+        finished
+            .fails_with(&["right side, a.csv", "no column 'reciept_id'", "did you mean 'receipt_id'?"])
+            .stdout,
         ""
     );
     shell
@@ -69,8 +71,8 @@ fn a_field_that_no_record_has_gets_suggestions_and_no_rows() {
 
 #[test]
 fn a_json_key_must_turn_up_within_ten_thousand_records() {
-    let shell = shell();
-    let feed = |without: usize| "{\"t\":1}\n".repeat(without) + "{\"k\":\"A\",\"t\":1}\n";
+    let shell = shell_with_inputs();
+    let feed = |without_key: usize| "{\"t\":1}\n".repeat(without_key) + "{\"k\":\"A\",\"t\":1}\n";
     shell.write("just.jsonl", feed(9_999));
     shell.write("late.jsonl", feed(10_000));
     shell.join("just.jsonl a.jsonl").exits(0).says(&["9,999 left records were rejected"]);
@@ -90,12 +92,12 @@ fn control_characters_from_data_never_reach_a_terminal() {
         ("a.csv", "k,t,\x1b[2J\n\x1b]0;x\x07\u{9b}\u{202e},1,a\nB,\x1b[31m,a\n"),
         ("b.csv", "k,t,\x1b[2J\n"),
     ]);
-    for ran in [
+    for finished in [
         shell.diff("a.csv b.csv --key k"),
         shell.diff("a.csv a.csv --key none"),
         shell.join("a.csv b.csv >/dev/null"),
     ] {
-        let text = ran.stdout + &ran.stderr;
+        let text = finished.stdout + &finished.stderr;
         assert!(
             text.contains("\\u001b") && !text.contains(['\x1b', '\x07', '\u{9b}', '\u{202e}']),
             "{text:?}"

@@ -1,4 +1,4 @@
-//! The stories that `--explain` tells.
+//! `--explain`, which tells what became of one key's records and why.
 
 use crate::shell::{FLAGS, Shell};
 

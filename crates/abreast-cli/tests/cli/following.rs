@@ -1,4 +1,4 @@
-//! `--follow`: files that grow, are rotated and appear, and the signals that end it.
+//! `--follow`: files that grow, are rotated or appear later, and the signals that stop the run.
 
 use std::fs;
 use std::io::Write;
@@ -6,7 +6,7 @@ use std::io::Write;
 use crate::running::{Running, pause, told};
 use crate::shell::{FLAGS, Shell};
 
-fn follow(shell: &Shell, arguments: &str) -> Running {
+fn start_following(shell: &Shell, arguments: &str) -> Running {
     shell.start(&format!("join {arguments} {FLAGS} --disorder 0 --follow --metrics 0"))
 }
 
@@ -14,14 +14,15 @@ fn rename(shell: &Shell, from: &str, to: &str) {
     fs::rename(shell.path(from), shell.path(to)).unwrap();
 }
 
-/// Rights for the keys `A` to `F`, and one that keeps that side from holding the clock.
+/// Right records for the keys `A` to `F`. The last record is far ahead, so the right side never holds the
+/// clock.
 const RIGHTS: (&str, &str) = ("r.csv", "k,t\nA,2\nB,3\nC,4\nD,5\nE,6\nF,7\nZ,999\n");
 
 #[test]
-fn a_signal_stops_it_with_the_open_records_counted_and_not_reported() {
+fn a_signal_stops_the_run_with_the_open_records_counted_and_not_reported() {
     for signal in ["INT", "TERM"] {
         let shell = Shell::with(&[("l.csv", "k,t\nA,1\nB,2\nC,9\n"), ("r.csv", "k,t\nA,3\nD,8\n")]);
-        let running = follow(&shell, "l.csv r.csv --out o");
+        let running = start_following(&shell, "l.csv r.csv --out o");
         running.until_it_has_read([3, 2]);
         running.signal(signal);
         running.wait().exits(3).says(&[
@@ -29,32 +30,33 @@ fn a_signal_stops_it_with_the_open_records_counted_and_not_reported() {
             "1 matched, 0 pending",
             "stopped before the end of input",
         ]);
-        assert_eq!(
-            (shell.read("o/matched.csv").lines().count(), shell.read("o/pending.csv")),
-            (2, "k,t\n".to_owned())
-        );
+        assert_eq!(shell.read("o/matched.csv").lines().count(), 2);
+        assert_eq!(shell.read("o/pending.csv"), "k,t\n");
         assert_eq!(shell.json("o/summary.json")["stopped"], true);
     }
 }
 
 #[test]
-fn it_waits_for_the_rest_of_a_line_even_of_the_header() {
+fn an_incomplete_line_is_waited_for_even_in_the_header() {
     let shell = Shell::with(&[("l.csv", ""), RIGHTS]);
-    let running = follow(&shell, "l.csv r.csv");
+    let running = start_following(&shell, "l.csv r.csv");
     for part in ["k", ",t,note\nA", ",1,\"two\n", "lines\"\nB,", "2", "0,\nC,30,half"] {
         pause(60);
         shell.append("l.csv", part);
     }
     running.until_it_says("orphaned\",\"right\":{\"k\":\"F");
-    let ran = running.stop().exits(3).says(&["two\\nlines", "= read            2      7"]);
-    assert_eq!(told(&ran.rows()), "matched A, orphaned B, orphaned C, orphaned D, orphaned E, orphaned F");
+    let finished = running.stop().exits(3).says(&["two\\nlines", "= read            2      7"]);
+    assert_eq!(
+        told(&finished.rows()),
+        "matched A, orphaned B, orphaned C, orphaned D, orphaned E, orphaned F"
+    );
 }
 
 #[test]
 fn a_renamed_file_is_drained_before_its_replacement() {
     for left in ["in/l.csv", "in"] {
         let shell = Shell::with(&[("in/l.csv", "k,t\nA,1\n"), RIGHTS]);
-        let running = follow(&shell, &format!("{left} r.csv --positions"));
+        let running = start_following(&shell, &format!("{left} r.csv --positions"));
         running.until_it_has_read([1, 7]);
         rename(&shell, "in/l.csv", "in/l.csv.1");
         shell.append("in/l.csv.1", "B,2\nC,3");
@@ -66,16 +68,17 @@ fn a_renamed_file_is_drained_before_its_replacement() {
         running.until_it_has_read([7, 7]);
         let rows = running.stop().rows();
         assert_eq!(told(&rows), "matched A, matched B, matched C, matched D, matched E, matched F", "{left}");
-        assert_eq!((&rows[3]["left_source"], &rows[3]["left_line"]), (&"in/l.csv".into(), &2.into()));
+        assert_eq!(rows[3]["left_source"], "in/l.csv");
+        assert_eq!(rows[3]["left_line"], 2);
     }
 }
 
 #[test]
 fn truncation_and_a_new_file_are_noticed_however_long_they_have_grown() {
     let shell = Shell::with(&[("in/l.csv", "k,t\nA,1\n"), RIGHTS]);
-    let running = follow(&shell, "in r.csv");
+    let running = start_following(&shell, "in r.csv");
     running.until_it_has_read([1, 7]);
-    // While it is suspended it cannot see the file shrink or go.
+    // While the process is suspended, it cannot see the file shrink or disappear.
     running.signal("STOP");
     fs::copy(shell.path("in/l.csv"), shell.path("in/l.csv.1")).unwrap();
     shell.write("in/l.csv", "k,t\nB,2\nC,3\n");
@@ -86,15 +89,15 @@ fn truncation_and_a_new_file_are_noticed_however_long_they_have_grown() {
     shell.write("in/l.csv", "k,t\nD,4\nE,5\nF,6\nY,99\n");
     running.signal("CONT");
     running.until_it_has_read([7, 7]);
-    let ran = running.stop().says(&["in/l.csv: the file was truncated"]);
-    assert_eq!(told(&ran.rows()), "matched A, matched B, matched C, matched D, matched E, matched F");
+    let finished = running.stop().says(&["in/l.csv: the file was truncated"]);
+    assert_eq!(told(&finished.rows()), "matched A, matched B, matched C, matched D, matched E, matched F");
 }
 
 #[test]
 fn a_file_that_appears_starts_with_its_watermark_at_the_clock() {
     let shell = Shell::with(&[("r.csv", "k,t\nA,52\nC,62\nZ,999\n")]);
     fs::create_dir(shell.path("in")).unwrap();
-    let running = follow(&shell, "'in/*.csv' r.csv");
+    let running = start_following(&shell, "'in/*.csv' r.csv");
     running.until_it_says("in/*.csv holds the clock");
     shell.write("in/2.csv", "k,t\nA,50\nX,60\n");
     running.until_it_says("matched");
@@ -103,14 +106,16 @@ fn a_file_that_appears_starts_with_its_watermark_at_the_clock() {
     running.until_it_has_read([5, 3]);
     shell.append("in/2.csv", "W,99\n");
     running.until_it_says("pending");
-    let ran = running.stop().says(&[r#""late_by":5}"#, "before their partition appeared"]);
-    assert_eq!(told(&ran.rows()), "matched A, late B, matched C, pending X");
+    let finished = running.stop().says(&[r#""late_by":5}"#, "before their partition appeared"]);
+    assert_eq!(told(&finished.rows()), "matched A, late B, matched C, pending X");
 }
 
 #[test]
 fn many_files_and_archives_are_followed_with_few_descriptors() {
     let shell = Shell::with(&[]);
-    (0..150).for_each(|nth| shell.write(&format!("in/{nth:03}.csv"), format!("k,t\nK{nth},{nth}\n")));
+    for index in 0..150 {
+        shell.write(&format!("in/{index:03}.csv"), format!("k,t\nK{index},{index}\n"));
+    }
     let mut archive = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
     archive.write_all(b"k,t\nK7,8\nK149,150\n").unwrap();
     let archive = archive.finish().unwrap();
@@ -129,7 +134,7 @@ fn many_files_and_archives_are_followed_with_few_descriptors() {
 #[test]
 fn a_later_file_must_fit_the_columns_that_have_been_written() {
     let shell = Shell::with(&[("in/1.csv", "k,t\nA,1\nY,50\n"), RIGHTS]);
-    let running = follow(&shell, "in r.csv --out o");
+    let running = start_following(&shell, "in r.csv --out o");
     running.until(|| shell.path("o/matched.csv").exists());
     shell.write("in/2.csv", "k,t,more\nB,60,x\n");
     shell.append("in/1.csv", "X,70\n");

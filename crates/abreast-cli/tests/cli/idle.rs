@@ -1,14 +1,15 @@
-//! `--idle`, and the log that lets a backfill repeat what it decided.
+//! `--idle`, and the clock log with which a backfill repeats the decisions that `--idle` made.
 
 use fastrand::Rng;
 
 use crate::running::{pause, told};
 use crate::shell::{FLAGS, Shell};
 
-const QUICK: &str = "--key k --time t --time-format epoch-ms --within 300ms --cardinality one-to-one";
+/// Flags for a join whose window passes in a fraction of a second.
+const SHORT_WINDOW: &str = "--key k --time t --time-format epoch-ms --within 300ms --cardinality one-to-one";
 
 #[test]
-fn without_it_a_status_line_names_the_partition_that_holds_the_clock() {
+fn without_idle_a_status_line_names_the_partition_that_holds_the_clock() {
     let shell = Shell::with(&[("l.csv", "k,t\nA,1\nB,100\n"), ("r.csv", "k,t\n")]);
     let running = shell.start(&format!("join l.csv r.csv {FLAGS} --disorder 0 --follow"));
     running.until_it_says("right side, r.csv holds the clock");
@@ -18,7 +19,8 @@ fn without_it_a_status_line_names_the_partition_that_holds_the_clock() {
 #[test]
 fn the_last_record_expires_and_a_partition_wakes_at_the_clock() {
     let shell = Shell::with(&[("l.csv", "k,t\nA,1000\n"), ("r.csv", "")]);
-    let running = shell.start(&format!("join l.csv r.csv {QUICK} --disorder 0 --follow --idle 50ms --out o"));
+    let running =
+        shell.start(&format!("join l.csv r.csv {SHORT_WINDOW} --disorder 0 --follow --idle 50ms --out o"));
     running.until(|| shell.path("o/pending.csv").exists());
     shell.append("r.csv", "t,k\n1100,A\n");
     running.until(|| shell.path("o/late-right.csv").exists());
@@ -28,11 +30,11 @@ fn the_last_record_expires_and_a_partition_wakes_at_the_clock() {
 }
 
 #[test]
-fn it_works_on_pipes_and_they_can_still_end() {
+fn a_pipe_can_be_idle_and_still_end() {
     let shell = Shell::with(&[]);
-    let (left, right) =
-        ("<(printf 'k,t\\nA,1000\\n'; until [ -e end ]; do sleep 0.02; done; echo B,99000)", "<(echo k,t)");
-    let running = shell.start(&format!("join {left} {right} {QUICK} --disorder 0 --idle 50ms"));
+    let left = "<(printf 'k,t\\nA,1000\\n'; until [ -e end ]; do sleep 0.02; done; echo B,99000)";
+    let right = "<(echo k,t)";
+    let running = shell.start(&format!("join {left} {right} {SHORT_WINDOW} --disorder 0 --idle 50ms"));
     running.until_it_says("pending");
     shell.write("end", "");
     assert_eq!(told(&running.wait().exits(0).rows()), "pending A, pending B");
@@ -41,8 +43,8 @@ fn it_works_on_pipes_and_they_can_still_end() {
 #[test]
 fn time_spent_suspended_is_not_silence() {
     let shell = Shell::with(&[("l.csv", "k,t\nA,1000\nB,9000\n"), ("r.csv", "k,t\n")]);
-    let running =
-        shell.start(&format!("join l.csv r.csv {QUICK} --disorder 0 --follow --idle 2s --clock-log log"));
+    let running = shell
+        .start(&format!("join l.csv r.csv {SHORT_WINDOW} --disorder 0 --follow --idle 2s --clock-log log"));
     running.until(|| shell.path("log").exists());
     running.signal("STOP");
     pause(2_200);
@@ -55,18 +57,18 @@ fn time_spent_suspended_is_not_silence() {
 
 #[test]
 fn a_replay_gives_the_rows_of_a_live_run_with_random_pauses() {
-    let mut differing = 0;
+    let mut runs_that_need_the_log = 0;
     for seed in 0..4 {
-        let (shell, mut rng) =
-            (Shell::with(&[("l/b.csv", "k,t\n"), ("r.csv", "k,t\n")]), Rng::with_seed(seed));
-        let (cardinality, grace) =
-            (["one-to-one", "latest", "many-to-many", "one-to-many"][seed as usize], seed % 2 * 80);
+        let shell = Shell::with(&[("l/b.csv", "k,t\n"), ("r.csv", "k,t\n")]);
+        let mut rng = Rng::with_seed(seed);
+        let cardinality = ["one-to-one", "latest", "many-to-many", "one-to-many"][seed as usize];
+        let grace = seed % 2 * 80;
         let job = format!(
             "join l r.csv --key k --time t --time-format epoch-ms --within 60ms --cardinality {cardinality} --disorder 5ms \
              --grace {grace}ms --report-after 20ms --positions"
         );
-        let (running, mut counts) =
-            (shell.start(&format!("{job} --follow --idle 30ms --clock-log log --metrics 0")), [0; 2]);
+        let running = shell.start(&format!("{job} --follow --idle 30ms --clock-log log --metrics 0"));
+        let mut counts = [0; 2];
         running.address();
         for step in 0..60 {
             if step == 20 {
@@ -85,7 +87,7 @@ fn a_replay_gives_the_rows_of_a_live_run_with_random_pauses() {
         }
         running.until_it_has_read(counts);
         let live = running.stop().exits(3);
-        // A rejected row has no time, so only its place may differ.
+        // A rejected record has no time, so its row may come at another place. Those rows are compared apart.
         let rows = |text: &str| {
             let (mut rejected, others): (Vec<_>, Vec<_>) =
                 text.lines().map(String::from).partition(|row| row.contains("rejected"));
@@ -94,14 +96,15 @@ fn a_replay_gives_the_rows_of_a_live_run_with_random_pauses() {
         };
         let replay = format!("abreast {job} --replay-clock log --threads {}", seed + 1);
         assert_eq!(rows(&shell.run(&replay).exits(0).stdout), rows(&live.stdout), "{}", shell.read("log"));
-        differing += usize::from(rows(&shell.run(&format!("abreast {job}")).stdout) != rows(&live.stdout));
+        runs_that_need_the_log +=
+            usize::from(rows(&shell.run(&format!("abreast {job}")).stdout) != rows(&live.stdout));
 
         shell.append("r.csv", "K1,99999\n");
         assert_eq!(rows(&shell.run(&replay).exits(3).stdout), rows(&live.stdout));
         shell.write("r.csv", "k,t\n");
         shell.run(&replay).fails_with(&["r.csv", "fewer records than the live run"]);
     }
-    assert!(differing > 0, "the wall clock decided nothing");
+    assert!(runs_that_need_the_log > 0, "the wall clock decided nothing");
 }
 
 #[test]
@@ -109,7 +112,7 @@ fn time_blocked_on_the_output_is_not_silence() {
     let shell = Shell::with(&[]);
     shell.run("(echo k,t; seq 3000 | awk '{ print $1 \",\" $1 }') | tee l.csv >r.csv");
     let job = format!(
-        "abreast join l.csv r.csv {QUICK} --disorder 0 --follow --idle 400ms --clock-log log --threads 2"
+        "abreast join l.csv r.csv {SHORT_WINDOW} --disorder 0 --follow --idle 400ms --clock-log log --threads 2"
     );
     let running = shell.spawn(&format!("{job} | (until [ -e go ]; do sleep 0.02; done; cat)"));
     running.until(|| shell.path("log").exists());

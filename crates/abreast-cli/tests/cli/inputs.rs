@@ -1,4 +1,4 @@
-//! Where records come from, and how their format is told.
+//! Where records come from, and how their format is detected.
 
 use crate::shell::{FLAGS, Shell};
 
@@ -6,16 +6,16 @@ const CSV: &str = "k,t\nA,1\nB,2\n";
 
 #[test]
 fn the_format_comes_from_the_extension_else_the_content() {
-    let forms = [
+    let layouts = [
         "{\"k\":\"A\",\"t\":1}\n\n{\"t\":2,\"k\":\"B\"}",
         " [\n {\"k\": \"A\",\n  \"t\": 1},\n {\"k\": \"B\", \"t\": 2}\n]\n",
         "{\n \"k\": \"A\",\n \"t\": 1\n}\n{\n \"k\": \"B\",\n \"t\": 2\n}",
         "{\"k\":\"A\",\"t\":1}{\"k\":\"B\",\"t\":2}",
     ];
-    for (form, name) in
-        forms.into_iter().flat_map(|form| ["feed", "feed.json", "feed.jsonl"].map(|name| (form, name)))
+    for (layout, name) in
+        layouts.into_iter().flat_map(|layout| ["feed", "feed.json", "feed.jsonl"].map(|name| (layout, name)))
     {
-        let shell = Shell::with(&[("a.csv", CSV), (name, form)]);
+        let shell = Shell::with(&[("a.csv", CSV), (name, layout)]);
         shell.diff(&format!("a.csv {name}")).exits(0);
         shell.diff(&format!("a.csv - <{name}")).exits(0);
         assert_eq!(shell.join(&format!("a.csv {name}")).kinds(), "matched matched");
@@ -76,7 +76,7 @@ fn a_line_number_is_where_the_record_starts() {
 }
 
 #[test]
-fn a_broken_record_is_rejected_and_a_broken_array_is_trouble() {
+fn a_broken_record_is_rejected_and_a_broken_array_is_an_error() {
     let shell =
         Shell::with(&[("a.csv", CSV), ("lines.jsonl", "{\"k\":\"A\",\"t\":1\n7\n{\"k\":\"B\",\"t\":2}\n")]);
     assert_eq!(shell.join("lines.jsonl a.csv").kinds(), "orphaned rejected rejected matched");

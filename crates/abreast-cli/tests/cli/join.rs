@@ -10,7 +10,7 @@ fn every_kind_of_row_has_its_shape() {
     let right = "{\"k\":\"A\",\"t\":100.5}\n{\"k\": \"A\", \"t\": 101}\n{\"k\":\"Z\",\"t\":102}\n{\"k\":\"B\",\"t\":109}\n";
     let flags =
         "--key k --time t --within 10s --report-after 2s --disorder 1s --left-id id --cardinality latest";
-    let ran = Shell::with(&[("l.csv", left), ("r.jsonl", right)])
+    let finished = Shell::with(&[("l.csv", left), ("r.jsonl", right)])
         .run(&format!("abreast join l.csv r.jsonl {flags}"))
         .exits(0);
     let expected = r#"{"kind":"rejected","side":"left","source":"l.csv","line":6,"reason":"the key field 'k' is empty","text":",102,4"}
@@ -22,7 +22,7 @@ fn every_kind_of_row_has_its_shape() {
 {"kind":"pending","left":{"k":"B","t":"101","id":"2"}}
 {"kind":"corrected","corrects":"pending","left":{"k":"B","t":"101","id":"2"},"right":{"k":"B","t":109},"delay":8}
 "#;
-    assert_eq!(ran.stdout, expected);
+    assert_eq!(finished.stdout, expected);
 }
 
 #[test]
@@ -68,10 +68,10 @@ fn keys_compare_as_trimmed_text_field_by_field() {
 fn fields_can_be_nested_positional_or_named_for_each_side() {
     let shell = Shell::with(&[("l.jsonl", r#"{"a":{"b":"no","c":[0,5]},"a.b":"K"}"#), ("r.csv", "6,K\n")]);
     let flags = "--left-key a.b --left-time a.c.2 --right-key 2 --right-time 1 --right-no-header";
-    let ran = shell
+    let finished = shell
         .run(&format!("abreast join l.jsonl r.csv {flags} --within=-1s..1s --cardinality latest"))
         .exits(0);
-    assert_eq!(ran.rows()[0]["right"], json!({"1": "6", "2": "K"}));
+    assert_eq!(finished.rows()[0]["right"], json!({"1": "6", "2": "K"}));
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Input that is too large, is not text, or is meant to do harm.
+//! Input that is too large, is not text, or is malicious.
 
 use crate::shell::{FLAGS, Shell};
 
@@ -45,17 +45,15 @@ fn a_rejected_row_keeps_bytes_that_are_not_text() {
     shell.write("a.csv", b"k,t\n\xC3\xA9,1\n\xE9\x00,2\n");
     shell.write("a.jsonl", b"{\"k\":\"\xE9\",\"t\":1}\n{\"k\":\"\\ud800\",\"t\":1}\n");
     let rejected = &shell.join("a.csv /dev/null --disorder 0").exits(0).rows()[0];
-    assert_eq!(
-        (rejected["text"].as_str(), rejected["hex"].as_str()),
-        (Some("\u{FFFD}\0,2"), Some("e9002c32"))
-    );
+    assert_eq!(rejected["text"].as_str(), Some("\u{FFFD}\0,2"));
+    assert_eq!(rejected["hex"].as_str(), Some("e9002c32"));
     shell.join("a.jsonl a.csv --out o --format csv").exits(0).says(&["--encoding"]);
     assert!(shell.read("o/rejected.csv").contains(",7b226b223a22e9222c2274223a317d\n"));
     assert!(shell.read("o/pending.csv").contains('\u{FFFD}'));
 }
 
 #[test]
-fn a_side_with_every_record_rejected_is_trouble() {
+fn a_side_with_every_record_rejected_is_an_error() {
     let shell = Shell::with(&[("a.csv", "k,t\nA,soon\nB\nC,later\n"), ("b.csv", "k,t\nNA,1\n")]);
     shell
         .join("a.csv b.csv")

@@ -1,7 +1,7 @@
 //! The command, run as its users run it.
 #![cfg(unix)]
 
-mod carrying;
+mod at_end_keep;
 mod comparing;
 mod config;
 mod crashes;
@@ -10,8 +10,8 @@ mod diff_modes;
 mod docs;
 mod errors;
 mod explain;
+mod file_variants;
 mod following;
-mod forms;
 mod idle;
 mod inputs;
 mod join;

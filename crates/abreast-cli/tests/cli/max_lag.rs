@@ -1,4 +1,4 @@
-//! A live diff: `--max-lag`, stopping without a verdict, and the replay of both.
+//! A live diff: `--max-lag`, stopping without a verdict, and replaying both from a clock log.
 
 use serde_json::{Value, json};
 
@@ -9,8 +9,8 @@ fn a_dead_feed_is_a_difference() {
     let shell = Shell::with(&[("a.csv", "k,v\nA,1\nB,2\nA,3\n"), ("b.csv", "k,v\nA,1\n")]);
     for feeds in ["a.csv b.csv --follow", "a.csv <(cat b.csv; sleep 600)", "a.csv b.csv --follow --unordered"]
     {
-        let ran = shell.diff(&format!("{feeds} --key k --max-lag 100ms --clock-log log")).exits(1);
-        ran.says(&[
+        let finished = shell.diff(&format!("{feeds} --key k --max-lag 100ms --clock-log log")).exits(1);
+        finished.says(&[
             "at key 'B' (only-left)",
             "no answer from the right feed within --max-lag, which is 100ms",
         ]);
@@ -18,14 +18,13 @@ fn a_dead_feed_is_a_difference() {
     shell.append("b.csv", "B,2\nA,3\n");
     shell.diff("a.csv b.csv --key k").exits(0);
     let verdict = &shell.diff("a.csv b.csv --key k --replay-clock log --json").exits(1).rows()[0];
-    assert_eq!(
-        (&verdict["reason"], &verdict["overdue"], &verdict["left"]["line"]),
-        (&json!("only-left"), &json!(true), &json!(3))
-    );
+    assert_eq!(verdict["reason"], json!("only-left"));
+    assert_eq!(verdict["overdue"], json!(true));
+    assert_eq!(verdict["left"]["line"], json!(3));
 }
 
 #[test]
-fn stopped_with_records_in_flight_it_has_no_verdict() {
+fn a_diff_that_is_stopped_while_records_wait_has_no_verdict() {
     let shell = Shell::with(&[("a/1.csv", "k,v\nA,1\nA,2\n"), ("b.csv", "k,v\nB,1\n")]);
     let arguments = "diff a b.csv --key k --follow --max-lag 1h --metrics 0 --state s";
     let running = shell.start(arguments);
@@ -41,14 +40,15 @@ fn stopped_with_records_in_flight_it_has_no_verdict() {
     let running = shell.start(&format!("{arguments} --json"));
     running.until_it_has_read([3, 2]);
     let verdict = &running.stop().exits(3).rows()[0];
-    assert_eq!((&verdict["equivalent"], &verdict["open"]), (&Value::Null, &json!({"left": 1, "right": 0})));
+    assert_eq!(&verdict["equivalent"], &Value::Null);
+    assert_eq!(verdict["open"], json!({"left": 1, "right": 0}));
 
     shell.append("b.csv", "A,9\n");
     shell.start(arguments).wait().exits(1).says(&["at key 'A' (mismatch)", "a/1.csv line 3", "b.csv line 4"]);
 }
 
 #[test]
-fn with_all_it_goes_on_and_a_replay_finds_the_same() {
+fn with_all_the_diff_continues_past_overdue_records_and_a_replay_finds_the_same() {
     for flags in ["", "--barrier v=end"] {
         let shell = Shell::with(&[
             ("a.csv", "k,v\nA,1\nA,2\nA,3\nA,4\nA,5\nB,end\nB,7\n"),
@@ -73,7 +73,7 @@ fn with_all_it_goes_on_and_a_replay_finds_the_same() {
 }
 
 #[test]
-fn it_is_refused_where_it_has_no_meaning() {
+fn max_lag_is_refused_where_it_has_no_meaning() {
     let shell = Shell::with(&[("a.csv", "k,v\nA,1\n")]);
     shell.diff("a.csv a.csv --max-lag 1s").fails_with(&["pass --follow"]);
     shell.diff("a.csv a.csv --max-lag 1s --follow --last").fails_with(&["cannot go with --last or --align"]);
@@ -91,7 +91,7 @@ fn a_replay_finds_the_proof_that_the_live_run_did() {
 }
 
 #[test]
-fn keys_that_are_out_of_step_at_a_stop_are_told_of() {
+fn keys_that_are_out_of_step_at_a_stop_are_reported() {
     let shell = Shell::with(&[("a.csv", "k,v\nA,1\n"), ("b.csv", "k,v\nA,2\n")]);
     let running = shell.start("diff a.csv b.csv --key k --all --follow --metrics 0");
     running.until_it_has_read([1, 1]);

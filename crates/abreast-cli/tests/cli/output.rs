@@ -27,7 +27,9 @@ fn csv_inputs_give_a_csv_file_for_each_kind() {
             "side,source,line,reason,text,hex\nleft,l.csv,5,\"the row has 1 field, not 3\",bad,\n",
         ),
     ];
-    expected.iter().for_each(|(name, text)| assert_eq!(shell.read(&format!("o/{name}")), *text));
+    for (name, text) in expected {
+        assert_eq!(shell.read(&format!("o/{name}")), text);
+    }
     assert_eq!(shell.list("o").len(), expected.len() + 1);
     assert_eq!(shell.json("o/summary.json")["rows"]["corrected"], 1);
 }
@@ -85,10 +87,8 @@ fn an_input_is_never_overwritten() {
     ] {
         shell.join(arguments).fails_with(&["is an input"]);
     }
-    assert_eq!(
-        (shell.read("o/pending.csv"), shell.read("r.csv")),
-        ("k,t\nA,1\n".into(), "k,t\nA,1\n".into())
-    );
+    assert_eq!(shell.read("o/pending.csv"), "k,t\nA,1\n");
+    assert_eq!(shell.read("r.csv"), "k,t\nA,1\n");
 }
 
 #[test]

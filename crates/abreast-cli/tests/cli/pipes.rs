@@ -2,8 +2,8 @@
 
 use crate::shell::{FLAGS, Shell};
 
-/// Prints far more than a pipe and the read-ahead hold.
-const FEED: &str = "feed() { echo k,t; seq 400000 | awk '{ print \"k\" $1 \",\" $1 }'; };";
+/// Defines the shell function `feed`, which prints far more than a pipe and abreast's read-ahead can hold.
+const DEFINE_FEED: &str = "feed() { echo k,t; seq 400000 | awk '{ print \"k\" $1 \",\" $1 }'; };";
 
 #[test]
 fn a_pipe_must_state_its_disorder() {
@@ -27,9 +27,9 @@ fn one_producer_of_both_pipes_never_deadlocks() {
     let shell = Shell::with(&[]);
     shell.run("mkfifo l r");
     for producer in ["(feed >l; feed >r) &", "(feed >r; feed >l) &", "(exec 3>l 4>r; feed >&3; feed >&4) &"] {
-        shell.run(&format!("{FEED} {producer} abreast diff l r --key k")).exits(0).says(&["400,000"]);
+        shell.run(&format!("{DEFINE_FEED} {producer} abreast diff l r --key k")).exits(0).says(&["400,000"]);
         shell
-            .run(&format!("{FEED} {producer} abreast join l r {FLAGS} --disorder 0 --out o"))
+            .run(&format!("{DEFINE_FEED} {producer} abreast join l r {FLAGS} --disorder 0 --out o"))
             .exits(0)
             .says(&["400,000 matched"]);
     }
@@ -38,7 +38,8 @@ fn one_producer_of_both_pipes_never_deadlocks() {
 #[test]
 fn a_silent_feed_does_not_hide_a_proof() {
     let shell = Shell::with(&[("a.csv", "k,v\nB,1\nB,2\nB,3\nA,1\n")]);
-    let (silent, file) = ("<(printf 'k,v\\nA,2\\n'; sleep 600)", "<(cat a.csv; sleep 600)");
+    let silent = "<(printf 'k,v\\nA,2\\n'; sleep 600)";
+    let file = "<(cat a.csv; sleep 600)";
     for sides in [format!("a.csv {silent}"), format!("{silent} a.csv"), format!("{file} {silent}")] {
         shell.diff(&format!("{sides} --key k")).exits(1).says(&["at key 'A' (mismatch)"]);
     }

@@ -1,16 +1,12 @@
-//! The reports as text. `interop/test_report.py` looks at them in a browser.
+//! The HTML reports, checked as text. `interop/test_report.py` checks them in a browser.
 
 use crate::shell::{FLAGS, Shell};
 
-/// `step` apart in time, with a wide record every thousand.
+/// A CSV file whose records are `step` seconds apart. Every thousandth record is very long.
 fn records(count: u32, step: u32) -> String {
-    let record = |nth: u32| {
-        format!(
-            "K{},{},{}\n",
-            nth % 30_011,
-            nth * step,
-            if nth.is_multiple_of(1_000) { "x".repeat(50_000) } else { step.to_string() }
-        )
+    let record = |index: u32| {
+        let value = if index.is_multiple_of(1_000) { "x".repeat(50_000) } else { step.to_string() };
+        format!("K{},{},{value}\n", index % 30_011, index * step)
     };
     "k,t,v\n".to_owned() + &(0..count).map(record).collect::<String>()
 }
@@ -38,7 +34,7 @@ fn a_page_is_small_and_the_same_for_any_threads() {
 }
 
 #[test]
-fn a_page_can_be_made_of_nothing_and_of_the_widest_times() {
+fn a_page_is_valid_for_empty_inputs_and_for_extreme_times() {
     for (a, b) in [
         ("", ""),
         ("k,t,v\n", "k,t,v\n"),
@@ -62,7 +58,7 @@ fn a_page_can_be_made_of_nothing_and_of_the_widest_times() {
 }
 
 #[test]
-fn a_place_that_will_not_do_is_refused_before_the_run() {
+fn an_unusable_path_is_refused_before_the_run() {
     let shell = Shell::with(&[("a", "k,t,v\nA,1,1\n"), ("b", "k,t,v\nA,1,1\n")]);
     for command in COMMANDS {
         for (path, message) in

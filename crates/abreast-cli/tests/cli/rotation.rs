@@ -1,11 +1,12 @@
-//! Rotations that a run does not see one by one, or that lose something.
+//! Log rotations that happen while a run cannot watch, or that lose data.
 
 use crate::running::{Running, told};
 use crate::shell::{FLAGS, Shell};
 
 const RIGHT: (&str, &str) = ("r.csv", "k,v\nA,1\nA,2\nA,3\nA,4\n");
 
-/// Each file is written a little later than the last, as its time has to show.
+/// Rotates the left file three times. The pauses give each file a later modification time than the one
+/// before.
 const ROTATE: &str =
     "for v in 2 3 4; do sleep 0.02; mv in/l.csv in/l.csv.$v; printf 'k,v\\nA,%s\\n' $v >in/l.csv; done";
 
@@ -16,17 +17,21 @@ fn while_suspended(shell: &Shell, running: &Running, command: &str) {
 }
 
 #[test]
-fn the_files_in_between_are_read_in_their_turn() {
+fn files_from_missed_rotations_are_read_in_order() {
     for left in ["in/l.csv", "in"] {
-        for moment in ["suspended", "killed", "stopped"] {
+        for during_rotation in ["suspended", "killed", "stopped"] {
             let shell = Shell::with(&[("in/l.csv", "k,v\nA,1\n"), RIGHT]);
             let command = format!("diff {left} r.csv --key k --follow --metrics 0 --state s");
             let mut running = shell.start(&command);
             running.until_it_has_read([1, 4]);
-            match moment {
+            match during_rotation {
                 "suspended" => while_suspended(&shell, &running, ROTATE),
                 _ => {
-                    assert!(if moment == "killed" { running.kill() } else { running.stop().status == 3 });
+                    assert!(if during_rotation == "killed" {
+                        running.kill()
+                    } else {
+                        running.stop().status == 3
+                    });
                     shell.run(ROTATE);
                     running = shell.start(&command);
                 }
@@ -38,7 +43,7 @@ fn the_files_in_between_are_read_in_their_turn() {
 }
 
 #[test]
-fn a_run_that_is_closed_reads_the_rest_of_a_rotated_file() {
+fn a_final_run_without_follow_reads_the_rest_of_a_rotated_file() {
     for left in ["in/l.csv", "'in/*.csv'"] {
         let shell = Shell::with(&[("in/l.csv", "k,v\nA,1\n"), RIGHT]);
         let running = shell.start(&format!("diff {left} r.csv --key k --follow --metrics 0 --state s"));
@@ -50,11 +55,12 @@ fn a_run_that_is_closed_reads_the_rest_of_a_rotated_file() {
 }
 
 #[test]
-fn after_a_truncation_it_goes_on_in_the_copy() {
+fn after_a_copy_and_truncate_the_rest_is_read_from_the_copy() {
     let shell = Shell::with(&[("in/l.csv.1", "k,v\nB,0\n"), ("in/l.csv", "k,v\nA,1\nA,"), RIGHT]);
     let running = shell.start("diff in r.csv --key k --follow --metrics 0");
     running.until_it_has_read([2, 4]);
-    // The writer does not append, so it leaves a hole.
+    // A writer that is not in append mode keeps its offset after the truncation, which leaves a hole of
+    // zeros.
     while_suspended(
         &shell,
         &running,
@@ -65,7 +71,7 @@ fn after_a_truncation_it_goes_on_in_the_copy() {
 }
 
 #[test]
-fn what_is_lost_is_told_and_half_a_line_is_no_record() {
+fn lost_data_is_reported_and_half_a_line_is_not_a_record() {
     let shell = Shell::with(&[("l.csv", "k,t\nA,1\nB,1"), ("r.csv", "k,t\nA,2\nB,3\nZ,99\n")]);
     let running = shell.start(&format!("join l.csv r.csv {FLAGS} --disorder 0 --follow --metrics 0"));
     running.until_it_has_read([1, 3]);
@@ -79,7 +85,7 @@ fn what_is_lost_is_told_and_half_a_line_is_no_record() {
 }
 
 #[test]
-fn a_file_with_a_like_name_and_start_is_no_copy() {
+fn a_file_with_a_similar_name_and_the_same_start_is_not_taken_for_a_copy() {
     let shell = Shell::with(&[("in/part-1.csv", "k,v\nB,1\n"), RIGHT]);
     let running = shell.start("diff in r.csv --key k --follow --metrics 0");
     running.until_it_has_read([1, 4]);

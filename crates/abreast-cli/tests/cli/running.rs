@@ -1,13 +1,17 @@
-//! A command that has been started. Tests wait for what it does, and never for a time.
+//! A command that is still running. Tests wait until it has done something, rather than for a fixed time.
+//!
+//! The Kafka tests include this file too.
 
 use std::fs;
+use std::io::{self, Write};
+use std::net::TcpStream;
 use std::process::{Child, Command};
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
 use tempfile::NamedTempFile;
 
-use crate::shell::{PATIENCE, Ran};
+use crate::shell::{Finished, PATIENCE};
 
 pub struct Running {
     pub command: String,
@@ -20,8 +24,8 @@ pub fn pause(millis: u64) {
     std::thread::sleep(Duration::from_millis(millis));
 }
 
-/// Returns whether it came true.
-fn waited_for(mut is_true: impl FnMut() -> bool) -> bool {
+/// Polls a condition, and returns whether it became true before the timeout.
+fn poll_until(mut is_true: impl FnMut() -> bool) -> bool {
     let started = Instant::now();
     while !is_true() {
         if started.elapsed() > PATIENCE {
@@ -33,21 +37,24 @@ fn waited_for(mut is_true: impl FnMut() -> bool) -> bool {
 }
 
 impl Running {
+    /// What the command has written so far to standard output and to standard error.
     pub fn printed(&self) -> [String; 2] {
         self.outputs.each_ref().map(|file| String::from_utf8_lossy(&fs::read(file).unwrap()).into_owned())
     }
 
+    /// Waits until a condition is true, and panics if that takes too long.
     #[track_caller]
     pub fn until(&self, is_true: impl FnMut() -> bool) {
-        assert!(waited_for(is_true), "{} only got to {:#?}", self.command, self.printed());
+        assert!(poll_until(is_true), "{} only got to {:#?}", self.command, self.printed());
     }
 
+    /// Waits until standard output or standard error contains this text.
     #[track_caller]
     pub fn until_it_says(&self, part: &str) {
         self.until(|| self.printed().iter().any(|text| text.contains(part)));
     }
 
-    /// Waits until its metrics show that it has read so many records of each side.
+    /// Waits until the command's metrics show exactly these counts of records read, left and right.
     #[track_caller]
     pub fn until_it_has_read(&self, counts: [u64; 2]) {
         let lines = [("left", counts[0]), ("right", counts[1])]
@@ -58,47 +65,49 @@ impl Running {
         });
     }
 
-    /// Where `--metrics 0` is listening.
+    /// Waits for a command with `--metrics 0` to print its address, and returns that as `HOST:PORT`.
     pub fn address(&self) -> String {
         self.until_it_says("/metrics\n");
-        self.printed()[1].split_once("http://").unwrap().1.split_once('/').unwrap().0.to_owned()
+        let [_, stderr] = self.printed();
+        let (_, url) = stderr.split_once("http://").unwrap();
+        let (address, _) = url.split_once('/').unwrap();
+        address.to_owned()
     }
 
+    /// The metrics server's whole response to a GET request, headers included.
     pub fn get(&self, path: &str) -> String {
         let mut server =
-            std::net::TcpStream::connect(self.address()).unwrap_or_else(|_| panic!("{:#?}", self.printed()));
-        std::io::Write::write_all(
-            &mut server,
-            format!("GET {path} HTTP/1.1\r\nHost: here\r\n\r\n").as_bytes(),
-        )
-        .unwrap();
-        std::io::read_to_string(server).unwrap()
+            TcpStream::connect(self.address()).unwrap_or_else(|_| panic!("{:#?}", self.printed()));
+        server.write_all(format!("GET {path} HTTP/1.1\r\nHost: here\r\n\r\n").as_bytes()).unwrap();
+        io::read_to_string(server).unwrap()
     }
 
+    /// Sends a signal, such as `TERM`, to the command's process group.
     pub fn signal(&self, name: &str) {
         Command::new("bash").args(["-c", &format!("kill -{name} -- -{}", self.child.id())]).output().unwrap();
     }
 
-    pub fn stop(self) -> Ran {
+    pub fn stop(self) -> Finished {
         self.signal("TERM");
         self.wait()
     }
 
-    /// Returns whether it was still running.
+    /// Sends SIGKILL, and returns whether the command was still running.
     pub fn kill(mut self) -> bool {
         self.child.kill().unwrap();
         self.child.wait().unwrap().code().is_none()
     }
 
-    /// Whatever the command leaves running is ended with it.
-    pub fn wait(mut self) -> Ran {
-        waited_for(|| self.child.try_wait().unwrap().is_some());
+    /// Waits for the command to exit, and then kills any process that it has left behind.
+    pub fn wait(mut self) -> Finished {
+        poll_until(|| self.child.try_wait().unwrap().is_some());
         self.signal("KILL");
-        let ([stdout, stderr], command) = (self.printed(), self.command.clone());
+        let [stdout, stderr] = self.printed();
+        let command = self.command.clone();
         let status =
             self.child.wait().unwrap().code().unwrap_or_else(|| panic!("it hung: {command}\n{stderr}"));
         assert!(!stderr.contains("panicked"), "{command}\n{stderr}");
-        Ran { command, status, stdout, stderr }
+        Finished { command, status, stdout, stderr }
     }
 }
 
@@ -111,7 +120,7 @@ impl Drop for Running {
     }
 }
 
-/// Each of a join's rows as its kind and its key `k`.
+/// Summarises a join's rows by their kinds and their keys `k`, as in `matched A, pending B`.
 pub fn told(rows: &[Value]) -> String {
     let key = |row: &Value| {
         [&row["left"]["k"], &row["right"]["k"]].iter().find_map(|key| key.as_str()).unwrap_or("").to_owned()

@@ -1,4 +1,6 @@
-//! Runs shell commands in a folder of their own.
+//! Runs shell commands in a temporary directory, with the built `abreast` on the path.
+//!
+//! The Kafka tests include this file too.
 
 use std::fs::{self, File};
 use std::io::Write;
@@ -12,18 +14,22 @@ use tempfile::{NamedTempFile, TempDir};
 
 use crate::running::Running;
 
-/// Only a hang takes this long.
+/// How long a test waits for anything. Only a hang takes this long.
 pub const PATIENCE: Duration = Duration::from_secs(60);
 
+/// The flags that most joins in the tests use.
 pub const FLAGS: &str = "--key k --time t --within 10s --cardinality one-to-one";
 
-/// The mock cluster's connections are inherited, and would stay open when its broker goes down.
+/// Closes every inherited file descriptor above 2. A child would otherwise inherit the connections of the
+/// mock Kafka cluster, and keep them open when a test takes a broker down.
 const CLOSE_INHERITED: &str = r#"for fd in /dev/fd/*; do fd=${fd##*/}; ((fd < 3)) || exec {fd}>&-; done"#;
 
+/// Commands run in the subdirectory `work`. Their captured output is kept beside that, out of their sight.
 pub struct Shell(TempDir);
 
+/// A command that has exited.
 #[derive(Debug)]
-pub struct Ran {
+pub struct Finished {
     pub command: String,
     pub status: i32,
     pub stdout: String,
@@ -35,10 +41,13 @@ pub fn repository() -> PathBuf {
 }
 
 impl Shell {
+    /// A new directory with these files, each given by its path and its content.
     pub fn with(files: &[(&str, &str)]) -> Shell {
         let shell = Shell(tempfile::tempdir().unwrap());
         fs::create_dir(shell.path("")).unwrap();
-        files.iter().for_each(|(name, text)| shell.write(name, text));
+        for (name, text) in files {
+            shell.write(name, text);
+        }
         shell
     }
 
@@ -77,8 +86,8 @@ impl Shell {
         names
     }
 
-    /// Whatever the command leaves running is ended with it.
-    pub fn run(&self, command: &str) -> Ran {
+    /// Runs a bash command to its end, and then kills any process that it has left behind.
+    pub fn run(&self, command: &str) -> Finished {
         self.spawn(command).wait()
     }
 
@@ -87,6 +96,7 @@ impl Shell {
         self.spawn(&format!("exec abreast {arguments}"))
     }
 
+    /// Starts a bash command in a process group of its own, and leaves it running.
     pub fn spawn(&self, command: &str) -> Running {
         let binaries = Path::new(env!("CARGO_BIN_EXE_abreast")).parent().unwrap();
         let outputs = [(); 2].map(|()| NamedTempFile::new_in(self.0.path()).unwrap());
@@ -103,37 +113,39 @@ impl Shell {
         Running { command: command.to_owned(), child, outputs }
     }
 
-    /// Joins on `k` and `t`, one to one within ten seconds.
-    pub fn join(&self, arguments: &str) -> Ran {
+    /// Runs `abreast join` with these arguments and [`FLAGS`].
+    pub fn join(&self, arguments: &str) -> Finished {
         self.run(&format!("abreast join {arguments} {FLAGS}"))
     }
 
-    pub fn diff(&self, arguments: &str) -> Ran {
+    pub fn diff(&self, arguments: &str) -> Finished {
         self.run(&format!("abreast diff {arguments}"))
     }
 }
 
-impl Ran {
+impl Finished {
     #[track_caller]
-    pub fn exits(self, status: i32) -> Ran {
+    pub fn exits(self, status: i32) -> Finished {
         assert_eq!(self.status, status, "{self:#?}");
         self
     }
 
-    /// Standard output or standard error has each part.
+    /// Asserts that each of these texts is in standard output or in standard error.
     #[track_caller]
-    pub fn says(self, parts: &[&str]) -> Ran {
+    pub fn says(self, parts: &[&str]) -> Finished {
         for part in parts {
             assert!(self.stdout.contains(part) || self.stderr.contains(part), "no {part:?} in {self:#?}");
         }
         self
     }
 
+    /// Asserts that the command failed with status 2, and printed each of these texts.
     #[track_caller]
-    pub fn fails_with(self, parts: &[&str]) -> Ran {
+    pub fn fails_with(self, parts: &[&str]) -> Finished {
         self.exits(2).says(parts)
     }
 
+    /// Standard output, parsed as JSON Lines.
     pub fn rows(&self) -> Vec<Value> {
         self.stdout
             .lines()
@@ -141,7 +153,7 @@ impl Ran {
             .collect()
     }
 
-    /// The kinds of the rows, with spaces between.
+    /// Asserts that the command succeeded, and lists the kinds of its rows, as in `matched pending`.
     #[track_caller]
     pub fn kinds(self) -> String {
         self.exits(0).rows().iter().map(|row| row["kind"].as_str().unwrap()).collect::<Vec<_>>().join(" ")

@@ -9,8 +9,9 @@ use crate::shell::{FLAGS, Shell, repository};
 const FILES: [(&str, &str); 2] =
     [("l.csv", "k,t,v\nA,1,x\nB,20,\u{1B}[2J\n"), ("r.csv", "k,t,v\nA,3,x\nZ,25,y\n")];
 
-/// Every name, content and time of change.
-const EVERYTHING: &str = "stat -c '%n %s %y' o/* s/*; cat o/* s/* | cksum";
+/// Prints the name, size and modification time of every output and state file, and a checksum of their
+/// contents.
+const FINGERPRINT_FILES: &str = "stat -c '%n %s %y' o/* s/*; cat o/* s/* | cksum";
 
 #[test]
 fn resuming_a_finished_run_changes_nothing() {
@@ -23,17 +24,18 @@ fn resuming_a_finished_run_changes_nothing() {
     ] {
         let command = format!("abreast {job} --out o --state s");
         let first = shell.run(&format!("rm -rf o s; {command}")).exits(status);
-        let before = shell.run(EVERYTHING).stdout;
+        let before = shell.run(FINGERPRINT_FILES).stdout;
         let again = shell.run(&command).exits(status);
-        assert_eq!((shell.run(EVERYTHING).stdout, again.stderr), (before, first.stderr), "{job}");
+        assert_eq!(shell.run(FINGERPRINT_FILES).stdout, before, "{job}");
+        assert_eq!(again.stderr, first.stderr, "{job}");
     }
 }
 
 #[test]
-fn it_refuses_and_changes_nothing() {
+fn a_state_that_does_not_fit_the_run_is_refused_and_left_unchanged() {
     let shell = Shell::with(&FILES);
     let command = format!("abreast join l.csv r.csv {FLAGS} --out o --state s");
-    let patch =
+    let overwrite_byte =
         |at: u32| format!("printf '\\x09' | dd of=s/checkpoint bs=1 seek={at} conv=notrunc 2>/dev/null");
     for (before, (from, to), problem) in [
         ("", ("--key k", "--key v"), "made with --key k, and this run has --key v"),
@@ -51,16 +53,18 @@ fn it_refuses_and_changes_nothing() {
         ("echo C,30,z >>r.csv", ("", ""), "r.csv is new or has changed"),
         ("rm o/pending.csv", ("", ""), "o/pending.csv cannot be found"),
         ("seq 99 >o/pending.csv", ("", ""), "o/pending.csv has been changed"),
-        (&patch(12), ("", ""), "has format 9, which is newer"),
-        (&patch(300), ("", ""), "damaged: a checksum does not match"),
+        (&overwrite_byte(12), ("", ""), "has format 9, which is newer"),
+        (&overwrite_byte(300), ("", ""), "damaged: a checksum does not match"),
         ("truncate -s -1 s/checkpoint", ("", ""), "damaged: it is cut short"),
         (": >s/checkpoint", ("", ""), "damaged"),
     ] {
-        FILES.iter().for_each(|(name, text)| shell.write(name, text));
+        for (name, text) in FILES {
+            shell.write(name, text);
+        }
         shell.run(&format!("rm -rf o s; {command}\n{before}")).exits(0);
-        let untouched = shell.run(EVERYTHING).stdout;
+        let untouched = shell.run(FINGERPRINT_FILES).stdout;
         shell.run(&command.replacen(from, to, 1)).fails_with(&["--state s: ", problem]);
-        assert_eq!(shell.run(EVERYTHING).stdout, untouched, "{problem}");
+        assert_eq!(shell.run(FINGERPRINT_FILES).stdout, untouched, "{problem}");
     }
     shell.join("<(cat l.csv) r.csv --disorder 0 --state t").fails_with(&["a pipe cannot be read again"]);
     shell.join("l.csv r.csv --at-end keep --disorder 0").fails_with(&["needs --state"]);
@@ -71,9 +75,10 @@ fn it_refuses_and_changes_nothing() {
 fn damage_to_any_byte_is_found() {
     let shell = Shell::with(&FILES);
     shell.join("l.csv r.csv --disorder 0 --id v --state s --at-end keep").exits(0);
-    let (path, sound) = (shell.path("s/checkpoint"), fs::read(shell.path("s/checkpoint")).unwrap());
+    let path = shell.path("s/checkpoint");
+    let intact = fs::read(shell.path("s/checkpoint")).unwrap();
     let file = fs::File::options().write(true).open(&path).unwrap();
-    for (at, byte) in (0..).zip(sound) {
+    for (at, byte) in (0..).zip(intact) {
         std::os::unix::fs::FileExt::write_at(&file, &[byte ^ 0x10], at).unwrap();
         assert_eq!(
             abreast::Checkpoint::open(shell.path("s")).err().map(|error| error.kind()),
@@ -86,7 +91,7 @@ fn damage_to_any_byte_is_found() {
 }
 
 #[test]
-fn a_second_process_is_refused_and_a_look_is_not() {
+fn a_second_run_is_refused_but_the_state_can_be_shown() {
     let shell = Shell::with(&FILES);
     let command = format!("join l.csv r.csv {FLAGS} --disorder 0 --follow --state s --checkpoint-every 10ms");
     let running = shell.start(&command);
@@ -99,32 +104,30 @@ fn a_second_process_is_refused_and_a_look_is_not() {
     ]);
     assert!(!shown.stdout.contains('\u{1B}'));
     let lines = shell.run("abreast state s --json").rows();
-    assert_eq!(
-        (&lines[0]["left"]["open"], &lines[0]["partitions"][1]["line"], lines.len()),
-        (&json!(1), &json!(4), 3)
-    );
-    assert_eq!((&lines[2]["key"], &lines[2]["record"]["v"]), (&json!("Z"), &json!("y")));
+    assert_eq!(lines[0]["left"]["open"], json!(1));
+    assert_eq!(lines[0]["partitions"][1]["line"], json!(4));
+    assert_eq!(lines.len(), 3);
+    assert_eq!(lines[2]["key"], json!("Z"));
+    assert_eq!(lines[2]["record"]["v"], json!("y"));
     running.stop().exits(3);
     shell.run("abreast state nowhere").fails_with(&["no such directory"]);
 }
 
-/// Each fixture is the state after `--at-end keep` on its first files. It was made by the release that brought in
-/// its format, and is never made again.
+/// Each fixture is the state after a run with `--at-end keep` on the files in its directory `first`. It was
+/// made by the release that introduced its format, and is never regenerated.
 #[test]
-fn every_earlier_format_opens_whole() {
+fn a_state_in_every_earlier_format_is_listed_and_resumed() {
     let fixtures = repository().join("crates/abreast-cli/tests/fixtures");
     for (format, name) in [(1, "join"), (1, "diff")] {
         let shell = Shell::with(&[]);
         shell.run(&format!("cp -r {}/state-{format}/{name}/. .", fixtures.display())).exits(0);
         let listed = shell.run("abreast state state --json").exits(0).rows();
-        let known = shell.run("cat listed.jsonl").rows();
-        assert_eq!(listed.len(), known.len());
-        for (listed, known) in listed.iter().zip(known) {
-            known
-                .as_object()
-                .unwrap()
-                .iter()
-                .for_each(|(member, value)| assert_eq!(&listed[member], value, "{name}"));
+        let expected = shell.run("cat listed.jsonl").rows();
+        assert_eq!(listed.len(), expected.len());
+        for (listed, expected) in listed.iter().zip(expected) {
+            for (member, value) in expected.as_object().unwrap() {
+                assert_eq!(&listed[member], value, "{name}");
+            }
         }
         let resumed = shell.run(&format!(
             "abreast {name} second/left.csv second/right.jsonl --config job.toml --state state"

@@ -1,13 +1,14 @@
-//! Random joins, and what their totals must be.
+//! Generates random joins, and checks their totals against the model's.
 
 use abreast::{Cardinality, Kind, Rules, Side, Span, Tally, Window};
 use fastrand::Rng;
 
-use crate::join_model::{Input, Outcome, Settings};
+use crate::join_model::{JoinOutcome, ModelRecord, Settings};
 
+/// A random join: its settings, and for each side the records of each partition.
 pub struct Case {
     pub settings: Settings,
-    pub sides: [Vec<Vec<Input>>; 2],
+    pub sides: [Vec<Vec<ModelRecord>>; 2],
 }
 
 pub fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
@@ -25,30 +26,33 @@ impl Case {
             max_jump: pick(rng, &[30 * 86_400, 40]),
             id_for: pick(rng, &[0, 0, 70]),
         };
-        let (keys, has_ids, has_filtered) = (pick(rng, &[1, 2, 6, 40]), rng.bool(), rng.bool());
+        let keys = pick(rng, &[1, 2, 6, 40]);
+        let has_ids = rng.bool();
+        let has_filtered = rng.bool();
         let mut partition = |label: String| {
             let mut now = 1_000_000 + rng.i64(0..20);
             let length = pick(rng, &[0, 2, 15, 15, 90]);
             let record = |position| {
                 now += if rng.u8(..) < 2 { 500 } else { rng.i64(0..4) };
-                let error = pick(rng, &[0, 0, 0, 0, 0, 0, -1, -2, -6, -30])
+                let time_error = pick(rng, &[0, 0, 0, 0, 0, 0, -1, -2, -6, -30])
                     + if rng.u8(..) < 3 { 9_000_000 } else { 0 };
-                // Keys of every length that the engine treats differently.
+                // The keys vary in length, because the engine stores short and long keys differently.
                 let key = rng.usize(..keys);
-                Input {
+                ModelRecord {
                     name: format!("{label}.{position}"),
                     key: format!("k{}{key}", "x".repeat(key % 6 * 9)),
-                    time: now + error,
+                    time: now + time_error,
                     id: if has_ids && rng.u8(..8) > 0 { format!("i{}", rng.u8(..9)) } else { String::new() },
                     is_filtered: has_filtered && rng.u8(..12) == 0,
                 }
             };
             (0..length).map(record).collect()
         };
-        let counts = [1 + keys % 3, 1 + settings.grace as usize % 2];
+        let partition_counts = [1 + keys % 3, 1 + settings.grace as usize % 2];
         Case {
-            sides: [0, 1]
-                .map(|side| (0..counts[side]).map(|number| partition(format!("{side}.{number}"))).collect()),
+            sides: [0, 1].map(|side| {
+                (0..partition_counts[side]).map(|number| partition(format!("{side}.{number}"))).collect()
+            }),
             settings,
         }
     }
@@ -61,25 +65,28 @@ impl Case {
         );
         rules.disorder = disorder.map(Span::from_secs);
         rules.report_after = report_after.map(Span::from_secs);
-        [rules.grace, rules.max_jump, rules.id_for] = [grace, max_jump, id_for].map(Span::from_secs);
+        rules.grace = Span::from_secs(grace);
+        rules.max_jump = Span::from_secs(max_jump);
+        rules.id_for = Span::from_secs(id_for);
         rules
     }
 
-    /// `rejected` is how many records of each side the model was not told of.
-    pub fn check_totals(&self, tally: &Tally, expected: &Outcome, rejected: [u64; 2], seed: u64) {
+    /// Asserts that the engine's totals agree with the model's outcome. The model knows nothing of rejected
+    /// records, so `rejected` says how many each side had.
+    pub fn check_totals(&self, tally: &Tally, expected: &JoinOutcome, rejected: [u64; 2], seed: u64) {
         for &kind in Kind::ALL.iter().filter(|&&kind| kind != Kind::Rejected) {
-            let rows = expected.lines.iter().filter(|line| line.0 == kind).count();
+            let rows = expected.rows.iter().filter(|row| row.kind == kind).count();
             assert_eq!(tally.rows[kind], rows as u64, "{kind} rows, seed {seed}");
         }
         assert_eq!(tally.rows[Kind::Rejected], rejected.iter().sum::<u64>(), "seed {seed}");
         assert_eq!(tally.ambiguous, expected.ambiguous, "seed {seed}");
         for (number, side) in Side::BOTH.into_iter().enumerate() {
-            let (ledger, inputs) = (tally.ledger[side], self.sides[number].concat());
-            let count = |kind| expected.standing[number].iter().filter(|&&each| each == kind).count() as u64;
-            let (unmatched, filtered) = (
-                side.order(Kind::Pending, Kind::Orphaned).0,
-                inputs.iter().filter(|input| input.is_filtered),
-            );
+            let ledger = tally.ledger[side];
+            let records = self.sides[number].concat();
+            let count =
+                |kind| expected.final_kinds[number].iter().filter(|&&each| each == kind).count() as u64;
+            let unmatched = side.order(Kind::Pending, Kind::Orphaned).0;
+            let filtered = records.iter().filter(|record| record.is_filtered);
             let mut places =
                 [Kind::Matched, unmatched, Kind::Superseded, Kind::Duplicate, Kind::Late].map(count).to_vec();
             places.extend([rejected[number], filtered.count() as u64, 0]);
@@ -88,7 +95,7 @@ impl Case {
                 places,
                 "{side}, seed {seed}"
             );
-            assert_eq!(ledger.read, inputs.len() as u64 + rejected[number], "{side}, seed {seed}");
+            assert_eq!(ledger.read, records.len() as u64 + rejected[number], "{side}, seed {seed}");
             assert_eq!(ledger.read, places.iter().sum::<u64>(), "the {side} ledger balances, seed {seed}");
             assert_eq!(tally.standing(unmatched), count(unmatched), "seed {seed}");
             assert_eq!(tally.cut_short[side], expected.cut_short[number], "{side}, seed {seed}");

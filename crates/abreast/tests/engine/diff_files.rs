@@ -1,4 +1,4 @@
-//! The diff of files, under any number of threads and any size of block.
+//! The diff of files, checked against the model with any number of threads and any block size.
 
 use std::fs;
 
@@ -6,24 +6,25 @@ use abreast::{ByteSize, DiffJob, DiffSide, Input, Side};
 use fastrand::Rng;
 
 use crate::cases::pick;
-use crate::diff_model::{self, Outcome, random_feeds};
+use crate::diff_model::{self, DiffOutcome, random_feeds};
 
 #[test]
 fn read_ahead_never_changes_the_answer() {
     for seed in 0..800 {
         let mut rng = Rng::with_seed(seed);
-        let (feeds, folder) = (random_feeds(&mut rng), tempfile::tempdir().unwrap());
+        let feeds = random_feeds(&mut rng);
+        let folder = tempfile::tempdir().unwrap();
         let lists_fields = rng.bool();
         let [left, right] = [0, 1].map(|side| {
-            let form = rng.u8(..4);
-            let lines = feeds[side].iter().map(|(key, value)| match form {
+            let layout = rng.u8(..4);
+            let lines = feeds[side].iter().map(|(key, value)| match layout {
                 0 => format!("{key},{value}"),
                 1 => format!("\"{value}\",{key}"),
                 _ => format!("{{\"key\":\"{key}\",\"value\":\"{value}\"}}"),
             });
             let lines: Vec<String> = lines.collect();
-            // In each form, record n is on line n + 2.
-            let text = match form {
+            // In each layout, record n is on line n + 2.
+            let text = match layout {
                 0 => format!("key,value\n{}", lines.join("\n")),
                 1 => format!("value,key\r\n{}\r\n", lines.join("\r\n")),
                 2 => format!("\n{}\n", lines.join("\n")),
@@ -32,7 +33,9 @@ fn read_ahead_never_changes_the_answer() {
             let path = folder.path().join(side.to_string());
             fs::write(&path, text).unwrap();
             let mut side = DiffSide::new(Input::new(path), ["key"]);
-            side.compare.extend(lists_fields.then(|| "value".to_owned()));
+            if lists_fields {
+                side.compare.push("value".to_owned());
+            }
             side
         });
         let mut job = DiffJob::new(left, right);
@@ -46,8 +49,11 @@ fn read_ahead_never_changes_the_answer() {
                 Side::BOTH.map(|side| proof.records[side].as_ref().map(|located| located.line - 2)),
             )
         });
-        let found =
-            Outcome { proof, read: Side::BOTH.map(|side| verdict.read[side]), peak_lag: verdict.peak_lag };
+        let found = DiffOutcome {
+            proof,
+            read: Side::BOTH.map(|side| verdict.read[side]),
+            peak_lag: verdict.peak_lag,
+        };
         assert_eq!(found, diff_model::diff(&feeds), "seed {seed}");
     }
 }

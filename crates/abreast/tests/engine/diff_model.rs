@@ -1,24 +1,27 @@
-//! The diff's rules as plainly as they can be put, and random feeds to try them on.
+//! A naive model of the diff's rules, and random feeds on which to compare it with the engine.
 
 use abreast::Reason;
 use fastrand::Rng;
 
 use crate::cases::pick;
 
+/// Each record is a key and a value.
 pub type Feed = Vec<(String, String)>;
 
 #[derive(Debug, PartialEq)]
-pub struct Outcome {
-    /// The reason, and the position of each side's record in it.
+pub struct DiffOutcome {
+    /// The first difference's reason, and for each side the index of its record in that side's feed.
     pub proof: Option<(Reason, [Option<u64>; 2])>,
     pub read: [u64; 2],
     pub peak_lag: u64,
 }
 
-pub fn diff(feeds: &[Feed; 2]) -> Outcome {
-    let mut outcome = Outcome { proof: None, read: [0; 2], peak_lag: 0 };
+/// Reads the feeds in turn, left first, up to the first difference.
+pub fn diff(feeds: &[Feed; 2]) -> DiffOutcome {
+    let mut outcome = DiffOutcome { proof: None, read: [0; 2], peak_lag: 0 };
+    // The side and the index of each record that waits for its counterpart, oldest first.
     let mut waiting: Vec<(usize, usize)> = Vec::new();
-    let only = |side: usize, position: usize| {
+    let only_on = |side: usize, position: usize| {
         (
             [Reason::OnlyLeft, Reason::OnlyRight][side],
             [0, 1].map(|each| (each == side).then_some(position as u64)),
@@ -37,11 +40,12 @@ pub fn diff(feeds: &[Feed; 2]) -> Outcome {
                     let positions = [0, 1].map(|each| Some(if each == side { position } else { at } as u64));
                     outcome.proof = (feeds[other][at].1 != *value).then_some((Reason::Mismatch, positions));
                 }
-                None if other_has_ended => outcome.proof = Some(only(side, position)),
+                None if other_has_ended => outcome.proof = Some(only_on(side, position)),
                 None => waiting.push((side, position)),
             }
         } else {
-            outcome.proof = waiting.iter().find(|&&(from, _)| from == other).map(|&(_, at)| only(other, at));
+            outcome.proof =
+                waiting.iter().find(|&&(from, _)| from == other).map(|&(_, at)| only_on(other, at));
         }
         outcome.peak_lag = outcome.peak_lag.max(waiting.len() as u64);
         if outcome.proof.is_some() {
@@ -51,15 +55,17 @@ pub fn diff(feeds: &[Feed; 2]) -> Outcome {
     outcome
 }
 
-/// Two feeds that are equivalent, or that were before a few changes.
+/// Two equivalent feeds, in which up to three records are then added, dropped or changed.
 pub fn random_feeds(rng: &mut Rng) -> [Feed; 2] {
-    let (keys, length, most_delay) =
-        (pick(rng, &[1, 3, 30]), pick(rng, &[0, 1, 6, 50, 400]), pick(rng, &[1, 10, 150]));
+    let keys = pick(rng, &[1, 3, 30]);
+    let length = pick(rng, &[0, 1, 6, 50, 400]);
+    let max_delay = pick(rng, &[1, 10, 150]);
     let record = |rng: &mut Rng| {
-        let (key, value) = (rng.usize(..keys), rng.usize(..4));
+        let key = rng.usize(..keys);
+        let value = rng.usize(..4);
         (key, (format!("{}{key}", "K".repeat(key % 24)), format!("{}{value}", "v".repeat(value * 7))))
     };
-    let delays: Vec<usize> = (0..keys).map(|_| rng.usize(..most_delay)).collect();
+    let delays: Vec<usize> = (0..keys).map(|_| rng.usize(..max_delay)).collect();
     let mut records: Vec<_> = (0..length).map(|position| (position, record(rng))).collect();
     let left = records.iter().map(|(_, (_, record))| record.clone()).collect();
     records.sort_by_key(|(position, (key, _))| position + delays[*key]);

@@ -1,4 +1,4 @@
-//! The diff's other modes, barriers and ids, each held against its definition.
+//! The diff's other modes, and its barriers and ids, each checked against its definition.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -6,35 +6,42 @@ use abreast::Reason::{Changed, Mismatch, OnlyLeft, OnlyRight};
 use abreast::{Audit, DiffRules, Mode, Side};
 use fastrand::Rng;
 
-use crate::audits::{Audited, MARK, feeds, from_files, pushed, rules};
+use crate::audits::{DiffResult, MARKER, diff_by_pushing, diff_from_files, parse_feeds, rules};
 use crate::cases::pick;
 use crate::diff_model::{Feed, random_feeds};
 
-/// What pushing in turn finds, which files and any other interleaving must agree with.
-fn audit(feeds: &[Feed; 2], rules: &DiffRules, has_ids: bool, rng: &mut Rng) -> Audited {
-    let (in_turn, shuffled) = (pushed(feeds, rules, has_ids, None), pushed(feeds, rules, has_ids, Some(rng)));
-    assert_eq!(from_files(feeds, rules, has_ids, rng), in_turn, "{feeds:?} {rules:?}");
+/// Runs a diff by pushing alternately, and returns the result. It first asserts that a diff of files and a
+/// random interleaving agree with that result, and that every record is accounted for.
+fn checked_diff(feeds: &[Feed; 2], rules: &DiffRules, has_ids: bool, rng: &mut Rng) -> DiffResult {
+    let in_turn = diff_by_pushing(feeds, rules, has_ids, None);
+    let shuffled = diff_by_pushing(feeds, rules, has_ids, Some(rng));
+    assert_eq!(diff_from_files(feeds, rules, has_ids, rng), in_turn, "{feeds:?} {rules:?}");
     assert_eq!(shuffled.totals, in_turn.totals, "{feeds:?} {rules:?}");
     if let Some((matched, set_aside)) = in_turn.totals {
         for side in 0..2 {
-            let differing = in_turn.found.iter().filter(|(_, places)| places[side].is_some()).count();
+            let differing = in_turn.found.iter().filter(|(_, indices)| indices[side].is_some()).count();
             assert_eq!(matched + set_aside[side] + differing as u64, feeds[side].len() as u64);
         }
-        assert_eq!(shuffled.sorted().found, pushed(feeds, rules, has_ids, None).sorted().found);
+        assert_eq!(shuffled.sorted().found, diff_by_pushing(feeds, rules, has_ids, None).sorted().found);
     }
     in_turn
 }
 
-/// Each stretch between barriers, as each key's values.
-fn stretches(feed: &Feed, mode: Mode) -> Vec<BTreeMap<&String, Vec<&String>>> {
-    let by_key = |stretch| {
+/// Cuts a feed after each barrier, and lists each key's values in each stretch. Under `Mode::Unordered` the
+/// values are sorted.
+fn values_between_barriers(feed: &Feed, mode: Mode) -> Vec<BTreeMap<&String, Vec<&String>>> {
+    let mut stretches = Vec::new();
+    for stretch in feed.split_inclusive(|(_, value)| value == MARKER) {
         let mut by_key = BTreeMap::<_, Vec<_>>::new();
-        <[(String, String)]>::iter(stretch)
-            .for_each(|(key, value)| by_key.entry(key).or_default().push(value));
-        by_key.values_mut().filter(|_| mode == Mode::Unordered).for_each(|values| values.sort());
-        by_key
-    };
-    feed.split_inclusive(|(_, value)| value == MARK).map(by_key).collect()
+        for (key, value) in stretch {
+            by_key.entry(key).or_default().push(value);
+        }
+        if mode == Mode::Unordered {
+            by_key.values_mut().for_each(|values| values.sort());
+        }
+        stretches.push(by_key);
+    }
+    stretches
 }
 
 #[test]
@@ -43,11 +50,14 @@ fn unordered_feeds_differ_by_their_counts() {
         let mut rng = Rng::with_seed(seed);
         let mut feeds = random_feeds(&mut rng);
         rng.shuffle(&mut feeds[1]);
+        // How many more copies of each record the left feed has than the right.
         let mut surplus = HashMap::<_, i64>::new();
-        (0..2).for_each(|side| {
-            feeds[side].iter().for_each(|record| *surplus.entry(record).or_default() += 1 - 2 * side as i64)
-        });
-        let reasons = audit(&feeds, &rules(Mode::Unordered, true, 1), false, &mut rng).reasons();
+        for (feed, sign) in feeds.iter().zip([1, -1]) {
+            for record in feed {
+                *surplus.entry(record).or_default() += sign;
+            }
+        }
+        let reasons = checked_diff(&feeds, &rules(Mode::Unordered, true, 1), false, &mut rng).reasons();
         for (reason, sign) in [(OnlyLeft, 1), (OnlyRight, -1)] {
             let expected: i64 = surplus.values().map(|surplus| (surplus * sign).max(0)).sum();
             assert_eq!(
@@ -56,7 +66,7 @@ fn unordered_feeds_differ_by_their_counts() {
                 "seed {seed}"
             );
         }
-        let first = audit(&feeds, &rules(Mode::Unordered, false, 1), false, &mut rng).reasons();
+        let first = checked_diff(&feeds, &rules(Mode::Unordered, false, 1), false, &mut rng).reasons();
         assert_eq!(first.first(), reasons.first(), "seed {seed}");
     }
 }
@@ -65,13 +75,14 @@ fn unordered_feeds_differ_by_their_counts() {
 fn nothing_may_cross_a_barrier() {
     for seed in 0..600 {
         let mut rng = Rng::with_seed(seed);
-        let (mode, mut feeds) = (pick(&mut rng, &[Mode::Ordered, Mode::Unordered]), [Vec::new(), Vec::new()]);
+        let mode = pick(&mut rng, &[Mode::Ordered, Mode::Unordered]);
+        let mut feeds = [Vec::new(), Vec::new()];
         for _ in 0..rng.usize(..6) {
             let mut stretch: Feed = (0..rng.usize(..12))
                 .map(|_| (format!("K{}", rng.u8(..4)), rng.u8(..3).to_string()))
                 .collect();
             for feed in &mut feeds {
-                feed.extend(stretch.iter().cloned().chain([(String::new(), MARK.to_owned())]));
+                feed.extend(stretch.iter().cloned().chain([(String::new(), MARKER.to_owned())]));
                 if mode == Mode::Unordered {
                     rng.shuffle(&mut stretch)
                 } else {
@@ -86,8 +97,12 @@ fn nothing_may_cross_a_barrier() {
             1 if at < feed.len() => drop(feed.remove(at)),
             _ => {}
         }
-        let found = audit(&feeds, &rules(mode, rng.bool(), 1_000), false, &mut rng).found;
-        assert_eq!(found.is_empty(), stretches(&feeds[0], mode) == stretches(&feeds[1], mode), "seed {seed}");
+        let found = checked_diff(&feeds, &rules(mode, rng.bool(), 1_000), false, &mut rng).found;
+        assert_eq!(
+            found.is_empty(),
+            values_between_barriers(&feeds[0], mode) == values_between_barriers(&feeds[1], mode),
+            "seed {seed}"
+        );
     }
 }
 
@@ -99,9 +114,8 @@ fn a_barrier_is_a_proof_as_soon_as_one_feed_reaches_it() {
         assert_eq!(audit.push_barrier(Side::Left, "", 0)[0].reason, OnlyRight);
 
         let mut audit = Audit::new(&rules(mode, false, 1)).unwrap();
-        assert!(
-            audit.push_barrier(Side::Left, "", 0).is_empty() && audit.push(Side::Left, "A", 1).is_empty()
-        );
+        assert!(audit.push_barrier(Side::Left, "", 0).is_empty());
+        assert!(audit.push(Side::Left, "A", 1).is_empty());
         assert_eq!(audit.push(Side::Right, "A", 1)[0].reason, OnlyRight);
     }
 }
@@ -111,32 +125,32 @@ fn only_each_keys_last_value_matters() {
     for seed in 0..400 {
         let mut rng = Rng::with_seed(seed);
         let record =
-            |rng: &mut Rng| (format!("K{}", rng.u8(..3)), pick(rng, &["1", "1", "2", MARK]).to_owned());
+            |rng: &mut Rng| (format!("K{}", rng.u8(..3)), pick(rng, &["1", "1", "2", MARKER]).to_owned());
         let feeds = [(); 2].map(|()| (0..rng.usize(..12)).map(|_| record(&mut rng)).collect::<Feed>());
         let last = |side: usize, key: &str| {
-            feeds[side].iter().rposition(|record| record.0 == key).filter(|&at| feeds[side][at].1 != MARK)
+            feeds[side].iter().rposition(|record| record.0 == key).filter(|&at| feeds[side][at].1 != MARKER)
         };
         let mut expected =
             Vec::from_iter(["K0", "K1", "K2"].iter().filter_map(|key| match [last(0, key), last(1, key)] {
                 [Some(left), Some(right)] if feeds[0][left] == feeds[1][right] => None,
                 [None, None] => None,
-                places @ [_, None] => Some((OnlyLeft, places)),
-                places @ [None, _] => Some((OnlyRight, places)),
-                places => Some((Changed, places)),
+                indices @ [_, None] => Some((OnlyLeft, indices)),
+                indices @ [None, _] => Some((OnlyRight, indices)),
+                indices => Some((Changed, indices)),
             }));
         expected.sort();
         assert_eq!(
-            audit(&feeds, &rules(Mode::Last, true, 1), false, &mut rng).sorted().found,
+            checked_diff(&feeds, &rules(Mode::Last, true, 1), false, &mut rng).sorted().found,
             expected,
             "seed {seed}"
         );
-        let first = audit(&feeds, &rules(Mode::Last, false, 1), false, &mut rng).found;
+        let first = checked_diff(&feeds, &rules(Mode::Last, false, 1), false, &mut rng).found;
         assert_eq!(first.len(), expected.len().min(1), "seed {seed}");
     }
 }
 
 #[test]
-fn the_table_of_captures() {
+fn small_captures_align_as_expected() {
     let mut rng = Rng::with_seed(1);
     for (left, right, expected) in [
         ("A1 A2 A3", "A2 A3 A4", Ok((2, [1, 1]))),
@@ -150,8 +164,8 @@ fn the_table_of_captures() {
         ("A0 A1 A2 A3 A4 A5", "A1 A3 A4 A5", Err((Mismatch, [Some(2), Some(1)]))),
         ("A1 A2 A3 A4 A5 A6 A7 A1", "A1 A2 A3 A4 A5 A6 A9 A1", Err((Mismatch, [Some(6), Some(6)]))),
     ] {
-        let Audited { found, totals } =
-            audit(&feeds([left, right]), &rules(Mode::Aligned, false, 1_000), false, &mut rng);
+        let DiffResult { found, totals } =
+            checked_diff(&parse_feeds([left, right]), &rules(Mode::Aligned, false, 1_000), false, &mut rng);
         assert_eq!(totals.ok_or_else(|| found[0]), expected, "{left} | {right}");
     }
 }
@@ -160,23 +174,25 @@ fn the_table_of_captures() {
 fn captures_of_one_feed_agree_and_a_fault_inside_the_overlap_is_found() {
     for seed in 0..300 {
         let mut rng = Rng::with_seed(seed);
-        let (keys, length) = (pick(&mut rng, &[1, 3]), pick(&mut rng, &[40, 900]));
-        let whole: Feed = (0..length).map(|nth| (format!("K{}", nth % keys), nth.to_string())).collect();
+        let keys = pick(&mut rng, &[1, 3]);
+        let length = pick(&mut rng, &[40, 900]);
+        let whole: Feed =
+            (0..length).map(|index| (format!("K{}", index % keys), index.to_string())).collect();
         let cuts = [(); 2].map(|()| rng.usize(..length / 3)..length - rng.usize(..length / 3));
         let overlap = (cuts[0].end.min(cuts[1].end) - cuts[0].start.max(cuts[1].start)) as u64;
         let mut feeds = cuts.clone().map(|cut| whole[cut].to_vec());
-        let (skipped, rules) =
-            (cuts.clone().map(|cut| cut.len() as u64 - overlap), rules(Mode::Aligned, true, 20));
+        let skipped = cuts.clone().map(|cut| cut.len() as u64 - overlap);
+        let rules = rules(Mode::Aligned, true, 20);
         assert_eq!(
-            audit(&feeds, &rules, false, &mut rng),
-            Audited { found: vec![], totals: Some((overlap, skipped)) }
+            checked_diff(&feeds, &rules, false, &mut rng),
+            DiffResult { found: vec![], totals: Some((overlap, skipped)) }
         );
 
         feeds[1].remove(length / 2 - cuts[1].start);
         let found = vec![(OnlyLeft, [Some(length / 2 - cuts[0].start), None])];
         assert_eq!(
-            audit(&feeds, &rules, false, &mut rng),
-            Audited { found, totals: Some((overlap - 1, skipped)) }
+            checked_diff(&feeds, &rules, false, &mut rng),
+            DiffResult { found, totals: Some((overlap - 1, skipped)) }
         );
     }
 }
@@ -188,14 +204,14 @@ fn captures_agree_where_values_repeat() {
         ((0..16).chain(0..16).chain(100..200).collect::<Vec<u32>>(), 16, 132),
         ([vec![0; 1_500], (1..100).collect()].concat(), 300, 1_599),
     ];
-    for (values, overlap) in (0..60).map(|nth| [(10, 4), (10, 1), (3, 5), (2, 150)][nth % 4]) {
+    for (values, overlap) in (0..60).map(|index| [(10, 4), (10, 1), (3, 5), (2, 150)][index % 4]) {
         cases.push(((0..400).map(|_| rng.u32(..values)).collect(), 200 - overlap, 200));
     }
     let rules = rules(Mode::Aligned, false, 1_000);
     for (whole, right_start, left_end) in cases {
         let feeds = [&whole[..left_end], &whole[right_start..]]
             .map(|cut| cut.iter().map(|value| (String::new(), value.to_string())).collect());
-        assert_eq!(audit(&feeds, &rules, false, &mut rng).found, [], "{whole:?} {right_start}");
+        assert_eq!(checked_diff(&feeds, &rules, false, &mut rng).found, [], "{whole:?} {right_start}");
     }
 }
 
@@ -207,7 +223,7 @@ fn a_fault_is_found_where_values_repeat() {
         let mut feeds = [whole[..300].to_vec(), whole[100..].to_vec()];
         feeds[1][100].1 = "changed".to_owned();
         assert_eq!(
-            audit(&feeds, &rules(Mode::Aligned, true, 1_000), false, &mut rng).found,
+            checked_diff(&feeds, &rules(Mode::Aligned, true, 1_000), false, &mut rng).found,
             [(Changed, [Some(200), Some(100)])]
         );
     }
@@ -224,13 +240,15 @@ fn a_repeated_id_is_dropped_within_the_bound_and_no_further() {
             let mut kept_at = HashMap::new();
             let is_new = |&(at, record): &(u64, &(String, String))| {
                 let is_new = kept_at.get(record).is_none_or(|&earlier| at > earlier + rules.id_for);
-                kept_at.extend(is_new.then(|| (record.clone(), at)));
+                if is_new {
+                    kept_at.insert(record.clone(), at);
+                }
                 is_new
             };
             (0..).zip(feed).filter(is_new).map(|(_, record)| record.clone()).collect::<Feed>()
         });
-        let (found, expected) =
-            (audit(&feeds, &rules, true, &mut rng), pushed(&without_repeats, &rules, false, None));
+        let found = checked_diff(&feeds, &rules, true, &mut rng);
+        let expected = diff_by_pushing(&without_repeats, &rules, false, None);
         let repeats = [0, 1].map(|side| (feeds[side].len() - without_repeats[side].len()) as u64);
         assert_eq!(found.totals, expected.totals.map(|(matched, _)| (matched, repeats)), "seed {seed}");
         assert_eq!(found.found.len(), expected.found.len(), "seed {seed}");

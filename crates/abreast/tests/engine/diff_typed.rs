@@ -1,4 +1,4 @@
-//! The diff over iterators, and the push-style one.
+//! The typed diffs: `are_equivalent` and `first_difference` over iterators, and `Diff`, which takes pushes.
 
 use std::cell::Cell;
 use std::rc::Rc;
@@ -9,7 +9,7 @@ use fastrand::Rng;
 use crate::diff_model::{self, random_feeds};
 
 #[test]
-fn the_table_of_small_feeds() {
+fn small_feeds_give_the_expected_verdict() {
     let feed = |text: &'static str| text.split_whitespace().map(|event| event.split_at(1));
     for (one, other, expected) in [
         ("A1 A2 B1 B2", "A1 B1 A2 B2", true),
@@ -28,7 +28,7 @@ fn the_table_of_small_feeds() {
 }
 
 #[test]
-fn two_feeds_of_200_000_events() {
+fn a_swap_at_the_end_of_200_000_events_is_found() {
     let feed: Vec<(u32, u32)> = (0..200_000).map(|number| (number % 20_011, number)).collect();
     let mut by_company = feed.clone();
     by_company.sort_by_key(|&(company, _)| company);
@@ -38,7 +38,7 @@ fn two_feeds_of_200_000_events() {
 }
 
 #[test]
-fn the_proof_is_the_models_and_no_item_is_pulled_after_it() {
+fn the_proof_agrees_with_the_model_and_no_item_is_pulled_after_it() {
     for seed in 0..2_000 {
         let feeds = random_feeds(&mut Rng::with_seed(seed));
         let pulled = [Cell::new(0), Cell::new(0)];
@@ -54,7 +54,8 @@ fn the_proof_is_the_models_and_no_item_is_pulled_after_it() {
             (proof.reason, [proof.left, proof.right].map(|item| item.map(|item| item.position)))
         });
         let expected = diff_model::diff(&feeds);
-        assert_eq!((found, pulled.map(Cell::into_inner)), (expected.proof, expected.read), "seed {seed}");
+        assert_eq!(found, expected.proof, "seed {seed}");
+        assert_eq!(pulled.map(Cell::into_inner), expected.read, "seed {seed}");
     }
 }
 
@@ -62,10 +63,9 @@ fn the_proof_is_the_models_and_no_item_is_pulled_after_it() {
 fn endless_feeds_stop_at_the_proof() {
     let endless = || (0_u64..).map(|number| (number % 7, number));
     let proof = first_difference(endless(), endless().filter(|&(_, number)| number != 1_000)).unwrap();
-    assert_eq!(
-        (proof.reason, proof.left.unwrap().value, proof.right.unwrap().value),
-        (Reason::Mismatch, 1_000, 1_007)
-    );
+    assert_eq!(proof.reason, Reason::Mismatch);
+    assert_eq!(proof.left.unwrap().value, 1_000);
+    assert_eq!(proof.right.unwrap().value, 1_007);
     assert_eq!(first_difference(endless().take(10), endless()).unwrap().reason, Reason::OnlyRight);
 }
 
@@ -84,12 +84,13 @@ fn a_feed_is_not_asked_again_after_its_end() {
 fn any_interleaving_of_pushes_gives_the_same_verdict() {
     for seed in 0..1_000 {
         let mut rng = Rng::with_seed(seed);
-        let (feeds, mut diff) = (random_feeds(&mut rng), Diff::new());
+        let feeds = random_feeds(&mut rng);
+        let mut diff = Diff::new();
         let mut sides = [vec![0; feeds[0].len()], vec![1; feeds[1].len()]].concat();
         rng.shuffle(&mut sides);
-        let mut rest = feeds.each_ref().map(|feed| feed.iter());
+        let mut unread = feeds.each_ref().map(|feed| feed.iter());
         for side in sides {
-            let (key, value) = rest[side].next().unwrap();
+            let (key, value) = unread[side].next().unwrap();
             diff.push(Side::BOTH[side], key, value);
         }
         assert_eq!(diff.finish().is_none(), diff_model::diff(&feeds).proof.is_none(), "seed {seed}");
@@ -97,8 +98,9 @@ fn any_interleaving_of_pushes_gives_the_same_verdict() {
 }
 
 #[test]
-fn keys_with_nothing_waiting_are_let_go() {
-    let (token, mut diff) = (Rc::new(()), Diff::new());
+fn keys_with_nothing_waiting_are_dropped() {
+    let token = Rc::new(());
+    let mut diff = Diff::new();
     for order in 0..200_000 {
         diff.push(Side::Left, (order, Rc::clone(&token)), ());
         diff.push(Side::Right, (order, Rc::clone(&token)), ());

@@ -1,4 +1,4 @@
-//! The join of files, under any number of threads and any size of block.
+//! The join of files, checked against the model with any number of threads and any block size.
 
 use std::fs;
 use std::path::Path;
@@ -8,17 +8,20 @@ use fastrand::Rng;
 use serde_json::{Value, json};
 
 use crate::cases::{Case, pick};
-use crate::join_model::{self, Line};
+use crate::join_model::{self, ModelRecord, ModelRow};
 
-/// Writes a side in a random format, with some unusable records among the others. Returns their number.
-fn write_side(rng: &mut Rng, folder: &Path, partitions: &[Vec<join_model::Input>]) -> u64 {
-    let (is_csv, faults, mut rejected) = (rng.bool(), pick(rng, &[0, 0, 20]), 0);
+/// Writes a side's partitions as CSV or JSON Lines, with some unusable records mixed in. Returns how many of
+/// those it wrote.
+fn write_side(rng: &mut Rng, folder: &Path, partitions: &[Vec<ModelRecord>]) -> u64 {
+    let is_csv = rng.bool();
+    let fault_rate = pick(rng, &[0, 0, 20]);
+    let mut rejected = 0;
     fs::create_dir(folder).unwrap();
     for (number, records) in partitions.iter().enumerate() {
         let mut text = String::from(if is_csv { "name,key,ts,id,wanted\n" } else { "" });
-        for (position, join_model::Input { name, key, time, id, is_filtered }) in records.iter().enumerate() {
+        for (position, ModelRecord { name, key, time, id, is_filtered }) in records.iter().enumerate() {
             let wanted = if *is_filtered { "no" } else { "yes" };
-            if position > 0 && rng.u8(..) < faults {
+            if position > 0 && rng.u8(..) < fault_rate {
                 text += pick(rng, &["a,b\n", "{\"key\":\"k\",\"wanted\":\"yes\",\"ts\":\"soon\"}\n"]);
                 rejected += 1;
             }
@@ -36,31 +39,40 @@ fn write_side(rng: &mut Rng, folder: &Path, partitions: &[Vec<join_model::Input>
     rejected
 }
 
-fn lines(output: &[u8]) -> Vec<Line> {
-    let line = |row: Value| {
+/// Parses the rows of a join, apart from the rejected ones, which the model does not have.
+fn parse_rows(output: &[u8]) -> Vec<ModelRow> {
+    let to_model_row = |row: Value| {
         let name = |side: &str| row[side]["name"].as_str().map(String::from);
         let kind = |member: &str| row[member].as_str().map(|name| name.parse::<Kind>().unwrap());
-        (kind("kind").unwrap(), name("left"), name("right"), kind("corrects"))
+        ModelRow {
+            kind: kind("kind").unwrap(),
+            left: name("left"),
+            right: name("right"),
+            corrects: kind("corrects"),
+        }
     };
     let rows = str::from_utf8(output).unwrap().lines().map(|row| serde_json::from_str(row).unwrap());
-    rows.map(line).filter(|line| line.0 != Kind::Rejected).collect()
+    rows.map(to_model_row).filter(|row| row.kind != Kind::Rejected).collect()
 }
 
 #[test]
 fn any_threads_and_blocks_give_the_models_rows_and_the_same_bytes() {
     for seed in 0..600 {
         let mut rng = Rng::with_seed(seed);
-        let (case, folder) = (Case::random(&mut rng), tempfile::tempdir().unwrap());
+        let case = Case::random(&mut rng);
+        let folder = tempfile::tempdir().unwrap();
         let mut rejected = [0; 2];
         let [left, right] = [0, 1].map(|number| {
             let path = folder.path().join(number.to_string());
             rejected[number] = write_side(&mut rng, &path, &case.sides[number]);
-            let (mut side, inputs) =
-                (JoinSide::new(Input::new(path), ["key"], "ts"), case.sides[number].concat());
-            side.id.extend(inputs.iter().any(|input| !input.id.is_empty()).then(|| "id".to_owned()));
-            side.filters.extend(
-                inputs.iter().any(|input| input.is_filtered).then(|| ("wanted".into(), "yes".into())),
-            );
+            let mut side = JoinSide::new(Input::new(path), ["key"], "ts");
+            let records = case.sides[number].concat();
+            if records.iter().any(|record| !record.id.is_empty()) {
+                side.id.push("id".to_owned());
+            }
+            if records.iter().any(|record| record.is_filtered) {
+                side.filters.push(("wanted".into(), "yes".into()));
+            }
             side
         });
         let mut job = JoinJob::new(left, right, case.rules());
@@ -71,7 +83,7 @@ fn any_threads_and_blocks_give_the_models_rows_and_the_same_bytes() {
             job.resources.threads = Some(threads);
             let summary =
                 job.run_to_writer(&mut output).unwrap_or_else(|error| panic!("seed {seed}: {error}"));
-            assert_eq!(lines(&output), expected.lines, "seed {seed}, {threads} threads");
+            assert_eq!(parse_rows(&output), expected.rows, "seed {seed}, {threads} threads");
             case.check_totals(&summary.tally, &expected, rejected, seed);
             output
         });

@@ -1,9 +1,11 @@
-//! Receipts and their reviews: one small story for each rule.
+//! One small example for each of the join's rules, with submitted receipts on the left and reviews on the
+//! right.
 
 use abreast::Kind::{Corrected, Duplicate, Late, Matched, Pending, Superseded};
 use abreast::{Cardinality, Event, Join, Kind, Row, Rules, Span, Tally, Timestamp};
 
-/// An event's id, its key, and its second. Ids that start with `s` are submissions.
+/// An event's id, its key, and its time in seconds. An id that starts with `s` is a submission's, and any
+/// other is a review's.
 type Arrival = (&'static str, &'static str, i64);
 
 fn rules(cardinality: Cardinality) -> Rules {
@@ -12,9 +14,11 @@ fn rules(cardinality: Cardinality) -> Rules {
     rules
 }
 
-/// Each row as its kind and the ids in it.
-fn tell(rules: &Rules, arrivals: &[Arrival]) -> (Vec<(Kind, String)>, Tally) {
-    let (mut join, mut rows) = (Join::new(rules).unwrap(), Vec::new());
+/// Runs a join. Each row comes back as its kind, and a text with its events' ids and the kind that it
+/// corrects.
+fn run_join(rules: &Rules, arrivals: &[Arrival]) -> (Vec<(Kind, String)>, Tally) {
+    let mut join = Join::new(rules).unwrap();
+    let mut rows = Vec::new();
     let mut keep = |row: Row<&&str, &&str>| {
         let names = [row.left.copied(), row.right.copied(), row.corrects.map(Kind::name)];
         rows.push((row.kind, names.into_iter().flatten().collect::<Vec<_>>().join(" ")));
@@ -28,7 +32,7 @@ fn tell(rules: &Rules, arrivals: &[Arrival]) -> (Vec<(Kind, String)>, Tally) {
 }
 
 fn assert_rows(rules: &Rules, arrivals: &[Arrival], expected: &[(Kind, &str)]) {
-    let (rows, _) = tell(rules, arrivals);
+    let (rows, _) = run_join(rules, arrivals);
     assert_eq!(rows.iter().map(|(kind, names)| (*kind, names.as_str())).collect::<Vec<_>>(), expected);
 }
 
@@ -43,7 +47,8 @@ fn a_review_that_arrives_before_its_submission_still_pairs() {
 
 #[test]
 fn a_submission_with_no_review_expires_as_the_clock_passes_its_window() {
-    let (mut join, mut pending) = (Join::<_, _, ()>::new(&rules(Cardinality::OneToOne)).unwrap(), Vec::new());
+    let mut join = Join::<_, _, ()>::new(&rules(Cardinality::OneToOne)).unwrap();
+    let mut pending = Vec::new();
     join.push_left(Event::new("R48", Timestamp::from_secs(0), "s1"), |_| unreachable!());
     for second in [630, 631] {
         for side in abreast::Side::BOTH {
@@ -78,7 +83,7 @@ fn a_slow_review_corrects_a_pending_report() {
     rules.report_after = Some(Span::from_secs(60));
     let arrivals = [("s1", "R47", 0), ("v1", "R47", 300)];
     assert_rows(&rules, &arrivals, &[(Pending, "s1"), (Corrected, "s1 v1 pending")]);
-    assert_eq!(tell(&rules, &arrivals).1.standing(Pending), 0);
+    assert_eq!(run_join(&rules, &arrivals).1.standing(Pending), 0);
 }
 
 #[test]
@@ -88,7 +93,9 @@ fn a_replay_gives_the_same_totals() {
     let live = [("v1", "R47", 50), ("s1", "R47", 0), ("s2", "R48", 5), ("s3", "R49", 9), ("v2", "R49", 400)];
     let mut backfill = live;
     backfill.sort_by_key(|&(id, ..)| id);
-    let ((rows, tally), (replayed_rows, replayed)) = (tell(&rules, &live), tell(&rules, &backfill));
+    let (rows, tally) = run_join(&rules, &live);
+    let (replayed_rows, replayed) = run_join(&rules, &backfill);
     assert_eq!([Matched, Pending, Corrected].map(|kind| tally.rows[kind]), [1, 2, 1]);
-    assert_eq!((rows, tally), (replayed_rows, replayed));
+    assert_eq!(rows, replayed_rows);
+    assert_eq!(tally, replayed);
 }

@@ -1,4 +1,4 @@
-//! The push-style join.
+//! The typed `Join`, which takes one event at a time.
 
 use std::rc::Rc;
 
@@ -6,7 +6,7 @@ use abreast::{Cardinality, Event, Join, Kind, Row, Rules, Side, Span, Timestamp}
 use fastrand::Rng;
 
 use crate::cases::Case;
-use crate::join_model;
+use crate::join_model::{self, ModelRow};
 
 #[test]
 fn any_interleaving_gives_the_models_rows_in_its_order() {
@@ -15,9 +15,14 @@ fn any_interleaving_gives_the_models_rows_in_its_order() {
         let case = Case::random(&mut rng);
         let mut join =
             Join::with_partitions(&case.rules(), case.sides[0].len(), case.sides[1].len()).unwrap();
-        let mut lines = Vec::new();
+        let mut rows = Vec::new();
         let mut keep = |row: Row<&String, &String>| {
-            lines.push((row.kind, row.left.cloned(), row.right.cloned(), row.corrects))
+            rows.push(ModelRow {
+                kind: row.kind,
+                left: row.left.cloned(),
+                right: row.right.cloned(),
+                corrects: row.corrects,
+            })
         };
         let mut feeds = Vec::new();
         for (side, partitions) in Side::BOTH.into_iter().zip(&case.sides) {
@@ -27,18 +32,23 @@ fn any_interleaving_gives_the_models_rows_in_its_order() {
         }
         let mut current = 0;
         while !feeds.is_empty() {
-            current = if rng.u8(..4) == 0 { rng.usize(..) } else { current } % feeds.len();
+            // One time in four, the next record comes from a random partition rather than from the same one.
+            if rng.u8(..4) == 0 {
+                current = rng.usize(..);
+            }
+            current %= feeds.len();
             let (side, partition, records) = &mut feeds[current];
-            let Some(input) = records.next() else {
+            let Some(record) = records.next() else {
                 join.end_partition(*side, *partition, &mut keep);
                 drop(feeds.remove(current));
                 continue;
             };
-            let time = Timestamp::from_secs(input.time);
-            let event =
-                Event::new(&input.key, time, input.name.clone()).with_id(&input.id).in_partition(*partition);
+            let time = Timestamp::from_secs(record.time);
+            let event = Event::new(&record.key, time, record.name.clone())
+                .with_id(&record.id)
+                .in_partition(*partition);
             match side {
-                _ if input.is_filtered => join.push_filtered(*side, *partition, time, &mut keep),
+                _ if record.is_filtered => join.push_filtered(*side, *partition, time, &mut keep),
                 Side::Left => join.push_left(event, &mut keep),
                 Side::Right => join.push_right(event, &mut keep),
             }
@@ -52,17 +62,19 @@ fn any_interleaving_gives_the_models_rows_in_its_order() {
         }
         let tally = join.finish(&mut keep);
         let expected = join_model::join(&case.settings, &case.sides);
-        assert_eq!(lines, expected.lines, "seed {seed}");
+        assert_eq!(rows, expected.rows, "seed {seed}");
         case.check_totals(&tally, &expected, [0, 0], seed);
     }
 }
 
 #[test]
-fn a_record_is_let_go_when_it_can_no_longer_pair() {
+fn a_record_is_dropped_when_it_can_no_longer_pair() {
     for &cardinality in Cardinality::ALL {
         let mut rules = Rules::new("10s".parse().unwrap(), cardinality);
-        (rules.disorder, rules.grace) = (Some(Span::ZERO), Span::from_secs(5));
-        let (mut join, token) = (Join::new(&rules).unwrap(), Rc::new(()));
+        rules.disorder = Some(Span::ZERO);
+        rules.grace = Span::from_secs(5);
+        let mut join = Join::new(&rules).unwrap();
+        let token = Rc::new(());
         for second in 0..5_000 {
             let event = |key: i64| Event::new(key, Timestamp::from_secs(second), Rc::clone(&token));
             join.push_left(event(second), |_| {});
@@ -75,7 +87,9 @@ fn a_record_is_let_go_when_it_can_no_longer_pair() {
 #[test]
 fn the_widest_window_and_the_furthest_times_do_not_overflow() {
     let mut rules = Rules::new(abreast::Window::new(-Span::MAX, Span::MAX).unwrap(), Cardinality::ManyToMany);
-    (rules.grace, rules.id_for, rules.disorder) = (Span::MAX, Span::MAX, Some(Span::MAX));
+    rules.grace = Span::MAX;
+    rules.id_for = Span::MAX;
+    rules.disorder = Some(Span::MAX);
     let times = [i64::MIN, i64::MAX].map(Timestamp::from_nanos);
     let joined = abreast::join(&times, &times, |&time| ((), time), |&time| ((), time), &rules).unwrap();
     assert!(joined.matched().eq([(&times[0], &times[0]), (&times[1], &times[1])]));

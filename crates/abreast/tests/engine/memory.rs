@@ -1,4 +1,5 @@
-//! Memory follows what is open: jobs far larger than their budget, and what happens when it is not enough.
+//! Memory use follows the open records, and not the size of the input. These jobs are far larger than their
+//! memory budget. The tests also cover what happens when the open records themselves do not fit.
 
 use std::fmt::Write;
 use std::fs;
@@ -11,31 +12,32 @@ use tempfile::TempDir;
 
 const BUDGET: Option<ByteSize> = Some(ByteSize(2 << 20));
 
-/// Writes records of a key and a time in milliseconds.
-fn write(path: &Path, records: impl IntoIterator<Item = (u64, u64)>) {
+/// Writes a CSV file. Each record is a key and a time in milliseconds.
+fn write_csv(path: &Path, records: impl IntoIterator<Item = (u64, u64)>) {
     let mut text = String::from("key,ts\n");
-    records
-        .into_iter()
-        .for_each(|(key, millis)| writeln!(text, "k{key},{}", 1_800_000_000_000 + millis).unwrap());
+    for (key, millis) in records {
+        writeln!(text, "k{key},{}", 1_800_000_000_000 + millis).unwrap();
+    }
     fs::write(path, text).unwrap();
 }
 
-fn folder(
+fn folder_with_sides(
     left: impl IntoIterator<Item = (u64, u64)>,
     right: impl IntoIterator<Item = (u64, u64)>,
 ) -> TempDir {
     let folder = tempfile::tempdir().unwrap();
-    write(&folder.path().join("left"), left);
-    write(&folder.path().join("right"), right);
+    write_csv(&folder.path().join("left"), left);
+    write_csv(&folder.path().join("right"), right);
     folder
 }
 
-/// A job that fails if it needs more than the budget, since it has nowhere to spill.
+/// A join that fails if it needs more than [`BUDGET`], because its directory for spilling does not exist.
 fn join_job(folder: &TempDir, window: &str, cardinality: Cardinality, disorder: Option<Span>) -> JoinJob {
     let side = |name| JoinSide::new(Input::new(folder.path().join(name)), ["key"], "ts");
     let mut job = JoinJob::new(side("left"), side("right"), Rules::new(window.parse().unwrap(), cardinality));
     job.rules.disorder = disorder;
-    (job.resources.memory, job.resources.threads) = (BUDGET, Some(2));
+    job.resources.memory = BUDGET;
+    job.resources.threads = Some(2);
     job.resources.temp_dir = Some(folder.path().join("missing"));
     job
 }
@@ -43,39 +45,45 @@ fn join_job(folder: &TempDir, window: &str, cardinality: Cardinality, disorder: 
 fn diff_job(folder: &TempDir) -> DiffJob {
     let side = |name| DiffSide::new(Input::new(folder.path().join(name)), ["key"]);
     let mut job = DiffJob::new(side("left"), side("right"));
-    (job.resources.memory, job.resources.threads) = (BUDGET, Some(2));
+    job.resources.memory = BUDGET;
+    job.resources.threads = Some(2);
     job
 }
 
-fn rows(job: &JoinJob) -> [u64; 3] {
+fn matched_pending_orphaned(job: &JoinJob) -> [u64; 3] {
     let tally = job.run_to_writer(std::io::sink()).unwrap().tally;
     [Kind::Matched, Kind::Pending, Kind::Orphaned].map(|kind| tally.rows[kind])
 }
 
 #[test]
 fn a_long_window_costs_only_its_unmatched_records() {
-    let folder =
-        folder((0..200_000).map(|n| (n, n)), (0..200_000).filter(|n| n % 1_000 != 0).map(|n| (n, n + 50)));
+    let folder = folder_with_sides(
+        (0..200_000).map(|n| (n, n)),
+        (0..200_000).filter(|n| n % 1_000 != 0).map(|n| (n, n + 50)),
+    );
     for disorder in [Some(Span::ZERO), None] {
-        assert_eq!(rows(&join_job(&folder, "30d", Cardinality::OneToOne, disorder)), [199_800, 200, 0]);
+        assert_eq!(
+            matched_pending_orphaned(&join_job(&folder, "30d", Cardinality::OneToOne, disorder)),
+            [199_800, 200, 0]
+        );
     }
 }
 
 #[test]
 fn a_side_that_is_ahead_is_held_back() {
-    let folder = folder((0..200_000).map(|n| (n, n)), (100_000..200_000).map(|n| (n, n + 5)));
+    let folder = folder_with_sides((0..200_000).map(|n| (n, n)), (100_000..200_000).map(|n| (n, n + 5)));
     assert_eq!(
-        rows(&join_job(&folder, "100ms", Cardinality::OneToOne, Some(Span::ZERO))),
+        matched_pending_orphaned(&join_job(&folder, "100ms", Cardinality::OneToOne, Some(Span::ZERO))),
         [100_000, 100_000, 0]
     );
 }
 
 #[test]
-fn wild_times_do_not_pin_their_blocks() {
+fn a_time_far_in_the_future_does_not_keep_its_block_in_memory() {
     let wild = |n: u64| (n, if n % 200 == 100 { n + 90 * 86_400_000 } else { n });
-    let folder = folder((0..200_000).map(wild), (0..200_000).map(|n| (n, n)));
+    let folder = folder_with_sides((0..200_000).map(wild), (0..200_000).map(|n| (n, n)));
     assert_eq!(
-        rows(&join_job(&folder, "10ms", Cardinality::OneToOne, Some(Span::ZERO))),
+        matched_pending_orphaned(&join_job(&folder, "10ms", Cardinality::OneToOne, Some(Span::ZERO))),
         [199_000, 1_000, 1_000]
     );
 }
@@ -83,12 +91,12 @@ fn wild_times_do_not_pin_their_blocks() {
 #[test]
 fn a_hot_key_is_never_scanned() {
     // With a scan of the 50,000 open records for each arrival, this would take many minutes.
-    let folder = folder((0..150_000).map(|n| (0, n)), (0..150_000).map(|n| (0, n + 50_000)));
+    let folder = folder_with_sides((0..150_000).map(|n| (0, n)), (0..150_000).map(|n| (0, n + 50_000)));
     for &cardinality in Cardinality::ALL {
         let window = if cardinality == Cardinality::ManyToMany { "50s..50s" } else { "50s..100s" };
         let mut job = join_job(&folder, window, cardinality, Some(Span::ZERO));
         job.resources.memory = None;
-        assert_eq!(rows(&job), [150_000, 0, 0], "{cardinality}");
+        assert_eq!(matched_pending_orphaned(&job), [150_000, 0, 0], "{cardinality}");
     }
 }
 
@@ -103,16 +111,17 @@ fn files_in_any_order_spill_and_give_the_same_bytes() {
             "grouped by key" => records.sort(),
             _ => fastrand::Rng::with_seed(1).shuffle(&mut records),
         }
-        let folder = folder(records.clone(), records.iter().map(|&(key, time)| (key, time + 20)));
+        let folder = folder_with_sides(records.clone(), records.iter().map(|&(key, time)| (key, time + 20)));
         let mut job = join_job(&folder, "100ms", Cardinality::OneToOne, None);
         let error = job.run_to_writer(std::io::sink()).unwrap_err();
         assert!(error.to_string().contains("--temp-dir"), "{order} needs to spill: {error}");
 
         let temp_dir = job.resources.temp_dir.clone().unwrap();
         fs::create_dir(&temp_dir).unwrap();
-        assert_eq!(rows(&job), expected_rows);
+        assert_eq!(matched_pending_orphaned(&job), expected_rows);
         for (memory, threads) in [(None, 1), (BUDGET, 1), (Some(ByteSize(1 << 20)), 3), (BUDGET, 6)] {
-            (job.resources.memory, job.resources.threads) = (memory, Some(threads));
+            job.resources.memory = memory;
+            job.resources.threads = Some(threads);
             let mut output = Vec::new();
             job.run_to_writer(&mut output).unwrap();
             assert!(
@@ -126,7 +135,7 @@ fn files_in_any_order_spill_and_give_the_same_bytes() {
 
 #[test]
 fn open_records_that_outgrow_the_budget_stop_the_join_and_are_named() {
-    let folder = folder((0..100_000).map(|n| (if n % 2 == 0 { 7 } else { n }, n)), [(0, 200_000)]);
+    let folder = folder_with_sides((0..100_000).map(|n| (if n % 2 == 0 { 7 } else { n }, n)), [(0, 200_000)]);
     let error = join_job(&folder, "1h", Cardinality::OneToOne, Some(Span::ZERO))
         .run_to_writer(std::io::sink())
         .unwrap_err();
@@ -138,16 +147,17 @@ fn open_records_that_outgrow_the_budget_stop_the_join_and_are_named() {
 
 #[test]
 fn a_diff_of_ever_new_keys_needs_only_its_lag() {
-    let folder = folder((0..200_000).map(|n| (n, n)), (0..200_000).map(|n| (n ^ 63, n ^ 63)));
+    let folder = folder_with_sides((0..200_000).map(|n| (n, n)), (0..200_000).map(|n| (n ^ 63, n ^ 63)));
     let mut job = diff_job(&folder);
     job.resources.memory = Some(ByteSize(4 << 20));
     let verdict = job.run().unwrap();
-    assert_eq!((verdict.is_equivalent(), verdict.peak_lag), (true, 64));
+    assert!(verdict.is_equivalent());
+    assert_eq!(verdict.peak_lag, 64);
 }
 
 #[test]
 fn a_lag_that_outgrows_the_budget_stops_the_diff_and_is_named() {
-    let folder = folder((0..100_000).map(|n| (1, n)), (0..100_000).map(|n| (2 + n % 50, n)));
+    let folder = folder_with_sides((0..100_000).map(|n| (1, n)), (0..100_000).map(|n| (2 + n % 50, n)));
     let error = diff_job(&folder).run().unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Memory);
     assert!(error.to_string().contains("The heaviest keys: 'k1' ("), "{error}");

@@ -1,78 +1,84 @@
-//! `--at-end keep`, day after day.
+//! `--at-end keep`: each day's run leaves its open records in the state for the next day's run.
 
 use serde_json::json;
 
 use crate::running::told;
-use crate::shell::{FLAGS, Ran, Shell};
+use crate::shell::{FLAGS, Finished, Shell};
 
-const DAYS: [(&str, &str); 4] = [
+const TWO_DAYS: [(&str, &str); 4] = [
     ("1/l.csv", "k,t\nA,1\nB,2\nC,86399\n"),
     ("1/r.csv", "k,t\nA,3\nX,86398\n"),
     ("2/l.csv", "k,t\nD,86500\n"),
     ("2/r.csv", "k,t\nC,86401\nY,86600\n"),
 ];
 
-fn keep(shell: &Shell, arguments: &str) -> Ran {
+fn join_and_keep(shell: &Shell, arguments: &str) -> Finished {
     shell.join(&format!("{arguments} --disorder 0 --state s --at-end keep"))
 }
 
 #[test]
 fn a_record_from_before_midnight_meets_its_counterpart_from_after() {
-    let shell = Shell::with(&DAYS);
-    keep(&shell, "1/l.csv 1/r.csv --out o1 --fail-on pending").exits(1).says(&["+ open            1      1"]);
-    keep(&shell, "2/l.csv 2/r.csv --out o2 --fail-on pending").exits(0);
+    let shell = Shell::with(&TWO_DAYS);
+    join_and_keep(&shell, "1/l.csv 1/r.csv --out o1 --fail-on pending")
+        .exits(1)
+        .says(&["+ open            1      1"]);
+    join_and_keep(&shell, "2/l.csv 2/r.csv --out o2 --fail-on pending").exits(0);
     assert_eq!(shell.read("o1/pending.csv"), "k,t\nB,2\n");
     assert_eq!(shell.read("o2/matched.csv"), "left_k,left_t,right_k,right_t,delay\nC,86399,C,86401,2\n");
     let summary = shell.json("o2/summary.json");
-    assert_eq!(
-        (&summary["rows"]["matched"], &summary["left"]["matched"], &summary["left"]["open"]),
-        (&json!(1), &json!(2), &json!(1))
-    );
+    assert_eq!(summary["rows"]["matched"], json!(1));
+    assert_eq!(summary["left"]["matched"], json!(2));
+    assert_eq!(summary["left"]["open"], json!(1));
 
-    // The same files once more, to close the books.
+    // A last run on the same files, without `--at-end keep`, reports the records that are still open.
     shell
         .join("2/l.csv 2/r.csv --disorder 0 --state s --out o3")
         .exits(0)
         .says(&["0 matched, 1 pending, 1 orphaned"]);
-    keep(&shell, "1/l.csv 1/r.csv --out o4").fails_with(&["its run has finished, with --out o3"]);
+    join_and_keep(&shell, "1/l.csv 1/r.csv --out o4").fails_with(&["its run has finished, with --out o3"]);
 }
 
 #[test]
 fn a_file_that_was_consumed_is_not_counted_twice() {
-    let shell = Shell::with(&DAYS);
+    let shell = Shell::with(&TWO_DAYS);
     shell.run("mkdir l r; cp 1/l.csv l/1.csv; cp 1/r.csv r/1.csv");
-    keep(&shell, "l r --out o1").exits(0);
-    keep(&shell, "1/l.csv ./r/1.csv --out again")
+    join_and_keep(&shell, "l r --out o1").exits(0);
+    join_and_keep(&shell, "1/l.csv ./r/1.csv --out again")
         .exits(0)
         .says(&["1/l.csv: it has been read already, as l/1.csv", "0 matched"]);
-    keep(&shell, "l r --out again").exits(0).says(&["= read            3      2"]);
+    join_and_keep(&shell, "l r --out again").exits(0).says(&["= read            3      2"]);
 
     shell.run(
         "mv l/1.csv l/old.csv; cp 2/l.csv l/2.csv; cp l/old.csv l/copy.csv; tail -n +2 2/r.csv >>r/1.csv",
     );
-    keep(&shell, "l r --out o2").exits(0).says(&["1 matched", "= read            4      4"]);
+    join_and_keep(&shell, "l r --out o2").exits(0).says(&["1 matched", "= read            4      4"]);
     let rows = shell.run("cat o1/*.csv o2/*").stdout;
-    keep(&shell, "l r --out o1").exits(0);
+    join_and_keep(&shell, "l r --out o1").exits(0);
     shell.append("l/2.csv", "E,90000\n");
-    keep(&shell, "l r --out o1").fails_with(&["o1 has the rows of a run that has finished"]);
+    join_and_keep(&shell, "l r --out o1").fails_with(&["o1 has the rows of a run that has finished"]);
     assert_eq!(shell.run("cat o1/*.csv o2/*").stdout, rows);
-    keep(&shell, "l r --out o2").exits(0).says(&["1 matched, 1 pending", "= read            5      4"]);
+    join_and_keep(&shell, "l r --out o2")
+        .exits(0)
+        .says(&["1 matched, 1 pending", "= read            5      4"]);
 }
 
 #[test]
 fn each_days_files_may_have_the_same_names() {
-    let shell = Shell::with(&DAYS);
+    let shell = Shell::with(&TWO_DAYS);
     shell.run("cp 1/* .");
-    keep(&shell, "l.csv r.csv --out o1").exits(0);
+    join_and_keep(&shell, "l.csv r.csv --out o1").exits(0);
     shell.run("cp 2/* .");
-    keep(&shell, "l.csv r.csv --out o1").fails_with(&["l.csv was replaced", "give that run its own --out"]);
+    join_and_keep(&shell, "l.csv r.csv --out o1")
+        .fails_with(&["l.csv was replaced", "give that run its own --out"]);
     for _ in 0..2 {
-        keep(&shell, "l.csv r.csv --out o2").exits(0).says(&["1 matched", "= read            4      4"]);
+        join_and_keep(&shell, "l.csv r.csv --out o2")
+            .exits(0)
+            .says(&["1 matched", "= read            4      4"]);
     }
 }
 
 #[test]
-fn of_files_that_follow_each_other_only_the_last_holds_the_clock() {
+fn only_the_last_of_consecutive_files_holds_the_clock() {
     let shell = Shell::with(&[
         ("l/0.csv", "k,t\n"),
         ("l/1.csv", "k,t\nA,1\n"),
@@ -82,17 +88,17 @@ fn of_files_that_follow_each_other_only_the_last_holds_the_clock() {
     ]);
     shell.write("r/east.csv", "k,t\nA,2\nX,30\n");
     shell.write("r/west.csv", "k,t\nY,3\nZ,200\n");
-    assert_eq!(told(&keep(&shell, "l r").exits(0).rows()), "matched A, orphaned Y");
+    assert_eq!(told(&join_and_keep(&shell, "l r").exits(0).rows()), "matched A, orphaned Y");
     shell.append("r/east.csv", "B,51\nW,300\n");
-    assert_eq!(told(&keep(&shell, "l r").exits(0).rows()), "orphaned X, pending Q, matched B");
+    assert_eq!(told(&join_and_keep(&shell, "l r").exits(0).rows()), "orphaned X, pending Q, matched B");
 }
 
 #[test]
 fn parquet_keeps_its_columns_from_day_to_day() {
-    let shell = Shell::with(&DAYS);
-    keep(&shell, "1/l.csv 1/r.csv --out o1 --format parquet").exits(0);
-    keep(&shell, "2/l.csv 2/r.csv --out o1 --format parquet").fails_with(&["its own --out"]);
-    keep(&shell, "2/l.csv 2/r.csv --out o2 --format parquet").exits(0);
+    let shell = Shell::with(&TWO_DAYS);
+    join_and_keep(&shell, "1/l.csv 1/r.csv --out o1 --format parquet").exits(0);
+    join_and_keep(&shell, "2/l.csv 2/r.csv --out o1 --format parquet").fails_with(&["its own --out"]);
+    join_and_keep(&shell, "2/l.csv 2/r.csv --out o2 --format parquet").exits(0);
     shell.write("expected.csv", "left_k,left_t,right_k,right_t,delay\nC,86399,C,86401,2\n");
     shell.diff("o2/matched.parquet expected.csv").exits(0);
     assert_eq!(shell.list("s"), ["checkpoint", "lock"]);
@@ -115,16 +121,16 @@ fn a_diff_has_no_verdict_while_records_are_in_flight() {
 }
 
 #[test]
-fn an_empty_file_says_nothing_of_what_it_will_hold() {
+fn an_empty_file_does_not_fix_the_format_for_the_next_run() {
     let shell = Shell::with(&[("l", ""), ("r", "k,t\n")]);
-    keep(&shell, "l r").exits(0);
+    join_and_keep(&shell, "l r").exits(0);
     shell.write("l", "k,t\nA,1\n");
     shell.write("r", r#"{"k":"A","t":2}"#);
     assert_eq!(shell.join("l r --disorder 0 --state s").kinds(), "matched");
 }
 
 #[test]
-fn an_export_that_has_all_of_the_last_one_goes_on_from_it() {
+fn an_export_that_extends_the_previous_one_is_read_from_where_that_ended() {
     let shell = Shell::with(&[]);
     shell.run("feed() { echo k,v; seq -f A,%g $1; }; mkdir a; feed 300 >a/1; feed 2 >b");
     shell.diff("a b --key k --state s --at-end keep").exits(3);
@@ -135,8 +141,8 @@ fn an_export_that_has_all_of_the_last_one_goes_on_from_it() {
 
 #[test]
 fn a_next_run_that_is_stopped_at_once_resumes() {
-    let shell = Shell::with(&DAYS);
-    keep(&shell, "1/l.csv 1/r.csv --out o1").exits(0);
+    let shell = Shell::with(&TWO_DAYS);
+    join_and_keep(&shell, "1/l.csv 1/r.csv --out o1").exits(0);
     for _ in 0..2 {
         let running = shell.start(&format!(
             "join 1/l.csv 1/r.csv {FLAGS} --disorder 0 --state s --out o2 --follow --metrics 0"

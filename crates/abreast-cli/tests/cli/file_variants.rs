@@ -1,4 +1,5 @@
-//! A file saved in any ordinary way gives the clean file's result, from a file or a pipe, in both commands.
+//! A file that is saved in any ordinary way gives the same result as a clean CSV file does. That holds
+//! whether it is read as a file or through a pipe, and in both `join` and `diff`.
 
 use std::io::Write;
 
@@ -7,13 +8,14 @@ use crate::shell::Shell;
 const CLEAN: &str = "k,t,note\ncafé,2026-03-01T10:00:00Z,\"a, b\"\nB,2026-03-13T10:00:00Z,5\" pipe\nC,2026-03-14T00:00:00Z,\n";
 const REVIEWS: &str = "k,t\ncafé,2026-03-01T10:00:01Z\nB,2026-03-13T10:00:02Z\n";
 
-fn shell() -> Shell {
+fn shell_with_inputs() -> Shell {
     Shell::with(&[("clean.csv", CLEAN), ("reviews.csv", REVIEWS)])
 }
 
+/// Checks the join of the file `variant`, which the caller has written.
 #[track_caller]
-fn joins_like_the_clean_file(shell: &Shell, flags: &str) {
-    for input in ["form", "<(cat form) --disorder 0"] {
+fn assert_joins_like_clean(shell: &Shell, flags: &str) {
+    for input in ["variant", "<(cat variant) --disorder 0"] {
         let rows = shell.join(&format!("{input} reviews.csv {flags}")).exits(0).rows();
         let outline: Vec<String> =
             rows.iter().map(|row| format!("{} {}", row["kind"], row["delay"])).collect();
@@ -21,18 +23,18 @@ fn joins_like_the_clean_file(shell: &Shell, flags: &str) {
             outline,
             ["\"matched\" 1", "\"matched\" 2", "\"pending\" null"],
             "{:?}",
-            std::fs::read(shell.path("form")).map(String::from_utf8)
+            std::fs::read(shell.path("variant")).map(String::from_utf8)
         );
     }
 }
 
-/// `note` is what the summary must mention.
+/// Checks both the join and the diff of a file with these bytes. The diff's output must contain `note`.
 #[track_caller]
-fn reads_like_the_clean_file(bytes: impl AsRef<[u8]>, flags: &str, note: &str) {
-    let shell = shell();
-    shell.write("form", bytes);
-    joins_like_the_clean_file(&shell, flags);
-    for input in ["form", "<(cat form)"] {
+fn assert_reads_like_clean(bytes: impl AsRef<[u8]>, flags: &str, note: &str) {
+    let shell = shell_with_inputs();
+    shell.write("variant", bytes);
+    assert_joins_like_clean(&shell, flags);
+    for input in ["variant", "<(cat variant)"] {
         shell.diff(&format!("{input} clean.csv --key k {flags}")).exits(0).says(&["each side: 3", note]);
     }
 }
@@ -44,25 +46,25 @@ fn gzip(text: &str) -> Vec<u8> {
 }
 
 #[test]
-fn encodings_and_line_ends() {
+fn encodings_and_line_ends_are_detected() {
     let utf16 =
         |text: &str, bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect::<Vec<u8>>();
-    let marked = format!("\u{FEFF}{CLEAN}");
-    reads_like_the_clean_file(&marked, "", "");
-    reads_like_the_clean_file(utf16(&marked, u16::to_le_bytes), "", "UTF-16LE");
-    reads_like_the_clean_file(utf16(&marked, u16::to_be_bytes), "", "UTF-16BE");
-    reads_like_the_clean_file(utf16(CLEAN, u16::to_le_bytes), "", "UTF-16LE");
-    let one_byte_each: Vec<u8> = CLEAN.chars().map(|character| character as u8).collect();
-    reads_like_the_clean_file(&one_byte_each, "", "Windows-1252");
-    reads_like_the_clean_file(&one_byte_each, "--left-encoding iso-8859-15", "");
-    reads_like_the_clean_file(CLEAN.replace('\n', "\r\n"), "", "");
-    reads_like_the_clean_file(CLEAN.replace('\n', "\r"), "", "carriage returns");
-    reads_like_the_clean_file(CLEAN.trim_end(), "", "");
-    reads_like_the_clean_file(CLEAN.replace('é', "e\u{301}"), "", "");
+    let with_bom = format!("\u{FEFF}{CLEAN}");
+    assert_reads_like_clean(&with_bom, "", "");
+    assert_reads_like_clean(utf16(&with_bom, u16::to_le_bytes), "", "UTF-16LE");
+    assert_reads_like_clean(utf16(&with_bom, u16::to_be_bytes), "", "UTF-16BE");
+    assert_reads_like_clean(utf16(CLEAN, u16::to_le_bytes), "", "UTF-16LE");
+    let latin1: Vec<u8> = CLEAN.chars().map(|character| character as u8).collect();
+    assert_reads_like_clean(&latin1, "", "Windows-1252");
+    assert_reads_like_clean(&latin1, "--left-encoding iso-8859-15", "");
+    assert_reads_like_clean(CLEAN.replace('\n', "\r\n"), "", "");
+    assert_reads_like_clean(CLEAN.replace('\n', "\r"), "", "carriage returns");
+    assert_reads_like_clean(CLEAN.trim_end(), "", "");
+    assert_reads_like_clean(CLEAN.replace('é', "e\u{301}"), "", "");
 }
 
 #[test]
-fn tables() {
+fn delimiters_titles_padding_and_repeated_headers_are_handled() {
     let delimited =
         |delimiter: &str| CLEAN.replace(',', delimiter).replace(&format!("a{delimiter} b"), "a, b");
     let (header, rows) = CLEAN.split_at("k,t,note\n".len());
@@ -80,10 +82,10 @@ fn tables() {
         (format!(" K , T ,Note\n{rows}"), ""),
         (CLEAN.replace("\nB", &format!("\n\u{FEFF}{header}B")).replace("\nC", &format!("\n{header}C")), ""),
     ] {
-        reads_like_the_clean_file(text, "", note);
+        assert_reads_like_clean(text, "", note);
     }
-    reads_like_the_clean_file(CLEAN.replace("Z,\n", "Z,NA\n"), "--null NA,-", "");
-    reads_like_the_clean_file(CLEAN.replace("café", "CAFÉ").replace("\nB", "\nb"), "--ignore-case", "");
+    assert_reads_like_clean(CLEAN.replace("Z,\n", "Z,NA\n"), "--null NA,-", "");
+    assert_reads_like_clean(CLEAN.replace("café", "CAFÉ").replace("\nB", "\nb"), "--ignore-case", "");
 }
 
 #[test]
@@ -99,16 +101,16 @@ fn titles_and_delimiters_are_found_without_any_named_field() {
 }
 
 #[test]
-fn json() {
+fn json_may_be_laid_out_in_any_way() {
     let records = [
         r#"{"note":"a, b","\u006b":"caf\u00e9","t":"2026-03-01T10:00:00Z"}"#,
         r#"{"k":"B","t":"2026-03-13T10:00:00Z","note":"5\" pipe"}"#,
         r#"{"t":"2026-03-14T00:00:00Z","k":"C"}"#,
     ];
-    for between in ["\n\n", "\r\n", "\n\u{FEFF}"] {
-        reads_like_the_clean_file(records.join(between), "", "");
+    for separator in ["\n\n", "\r\n", "\n\u{FEFF}"] {
+        assert_reads_like_clean(records.join(separator), "", "");
     }
-    reads_like_the_clean_file(records.join("\n").replace("\",\"", "\",\n  \""), "", "");
+    assert_reads_like_clean(records.join("\n").replace("\",\"", "\",\n  \""), "", "");
     let shell = Shell::with(&[
         ("a.jsonl", r#"{"k":123456789012345678901234567890,"t":1}"#),
         ("b.csv", "k,t\n123456789012345678901234567891,1\n123456789012345678901234567890,2\n"),
@@ -117,14 +119,14 @@ fn json() {
 }
 
 #[test]
-fn archives() {
+fn compressed_files_are_read_and_truncated_ones_are_refused() {
     let (start, end) = CLEAN.split_at(20);
     let zstd = |text: &str| zstd::encode_all(text.as_bytes(), 1).unwrap();
     for archive in
         [gzip(CLEAN), [gzip(start), gzip(end)].concat(), zstd(CLEAN), [zstd(start), zstd(end)].concat()]
     {
-        reads_like_the_clean_file(&archive, "", "");
-        let shell = shell();
+        assert_reads_like_clean(&archive, "", "");
+        let shell = shell_with_inputs();
         shell.write("short", &archive[..archive.len() - 3]);
         shell.join("short reviews.csv").fails_with(&["truncated or damaged"]);
         shell.diff("<(cat short) clean.csv").fails_with(&["truncated or damaged"]);
@@ -132,17 +134,17 @@ fn archives() {
 }
 
 #[test]
-fn parquet_that_we_wrote() {
-    let shell = shell();
+fn parquet_from_a_join_is_read_back() {
+    let shell = shell_with_inputs();
     shell.join("clean.csv /dev/null --disorder 0 --out o --format parquet").exits(0);
     let file = std::fs::read(shell.path("o/pending.parquet")).unwrap();
-    reads_like_the_clean_file(&file, "", "");
+    assert_reads_like_clean(&file, "", "");
     shell.write("short.parquet", &file[..file.len() - 3]);
     shell.diff("short.parquet clean.csv").fails_with(&["cannot read it as Parquet"]);
 }
 
 #[test]
-fn times() {
+fn common_time_formats_are_read() {
     for (times, flags) in [
         (["01.03.2026 10:00", "13.03.2026 10:00", "14.03.2026"], ""),
         (["3/1/2026 10:00 AM", "3/13/2026 10:00 AM", "3/14/2026 12:00 AM"], ""),
@@ -151,20 +153,20 @@ fn times() {
         (["1.3.26 10h", "13.3.26 10h", "14.3.26 0h"], "--left-time-format '%d.%m.%y %Hh'"),
         (["46082.41666666667", "46094.41666666667", "46095"], "--left-time-format excel"),
     ] {
-        let shell = shell();
-        shell.write("form", format!("k,t\ncafé,{}\nB,{}\nC,{}\n", times[0], times[1], times[2]));
-        joins_like_the_clean_file(&shell, flags);
+        let shell = shell_with_inputs();
+        shell.write("variant", format!("k,t\ncafé,{}\nB,{}\nC,{}\n", times[0], times[1], times[2]));
+        assert_joins_like_clean(&shell, flags);
     }
-    let shell = shell();
-    shell.write("form", "k,Date,Time\ncafé,01/03/2026,10:00\nB,13/03/2026,10:00:00\nC,14/03/2026,\n");
-    joins_like_the_clean_file(&shell, "--left-time Date,Time");
+    let shell = shell_with_inputs();
+    shell.write("variant", "k,Date,Time\ncafé,01/03/2026,10:00\nB,13/03/2026,10:00:00\nC,14/03/2026,\n");
+    assert_joins_like_clean(&shell, "--left-time Date,Time");
 }
 
 #[test]
 fn the_order_of_day_and_month_is_proven_or_asked_for() {
-    let doubtful = "k,t\n".to_owned() + &"x,01/03/2026 10:00\n".repeat(20_000);
+    let ambiguous_dates = "k,t\n".to_owned() + &"x,01/03/2026 10:00\n".repeat(20_000);
     let shell = Shell::with(&[
-        ("d/1.csv", &doubtful),
+        ("d/1.csv", &ambiguous_dates),
         ("d/2.csv", "k,t\nx,13/03/2026\n"),
         ("r.csv", "k,t\nx,2026-03-01T10:00:05Z\n"),
     ]);
@@ -182,7 +184,7 @@ fn the_order_of_day_and_month_is_proven_or_asked_for() {
 
 #[test]
 fn times_that_are_probably_misread_draw_warnings() {
-    let shell = shell();
+    let shell = shell_with_inputs();
     shell.write("local.csv", "k,t\ncafé,2026-03-01 11:00\nB,9999-12-31\n");
     shell.join("local.csv reviews.csv").exits(0).says(&[
         "Only the right times have an offset",
@@ -217,7 +219,7 @@ fn quotes_that_go_wrong_spoil_only_their_own_line() {
 }
 
 #[test]
-fn a_header_that_comes_again_in_another_order_is_trouble() {
+fn a_header_that_comes_again_in_another_order_is_an_error() {
     let shell = Shell::with(&[("a.csv", "k,t,v\n1,1,2\nv,t,k\n2,1,1\n")]);
     shell.join("a.csv a.csv").fails_with(&["line 3: the header comes again"]);
     shell.diff("a.csv a.csv --key k").fails_with(&["line 3: the header comes again"]);
