@@ -53,16 +53,16 @@ pub fn show(
     if !is_json && let Some(tally) = tally {
         text += &format!("\n{}", summary::describe(tally, None));
     }
+    // The heading goes before the first record, so a state without records has none.
+    let mut heading = (!is_json).then_some("\nThe records that it holds:\n");
     let mut records = records.peekable();
-    if !is_json && records.peek().is_some() {
-        text += "\nThe records that it holds:\n";
-    }
     let format_record = if is_json { OpenRecord::to_json } else { OpenRecord::describe };
     let mut output = terminal::JsonOutput::new();
     loop {
         while text.len() < CHUNK_BYTES
             && let Some(record) = records.next()
         {
+            text += heading.take().unwrap_or_default();
             text += &format_record(&record?);
         }
         let chunk = std::mem::take(&mut text);
