@@ -8,7 +8,8 @@ from typing import Any
 from abreast._errors import StateError
 
 _MAGIC = b"abreast snapshot"
-_VERSION = 1
+# Format 2 stores counts by name. The engine reads either form, so format 1 needs no migration here.
+_VERSION = 2
 _HEADER = struct.Struct("<16sII")
 
 
@@ -25,8 +26,8 @@ def unpack(command: str, snapshot: bytes) -> dict[str, Any]:
         raise StateError("these bytes are not a snapshot of abreast's")
     _, version, checksum = _HEADER.unpack_from(snapshot)
     body = snapshot[_HEADER.size :]
-    if version != _VERSION:
-        raise StateError(f"the snapshot has format {version}, and this release reads format {_VERSION}")
+    if not 1 <= version <= _VERSION:
+        raise StateError(f"the snapshot has format {version}, and this release reads formats 1 to {_VERSION}")
     if zlib.crc32(body) != checksum:
         raise StateError("the snapshot is damaged")
     contents: dict[str, Any] = pickle.loads(body)

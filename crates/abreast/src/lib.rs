@@ -21,7 +21,7 @@
 //! assert!(abreast::are_equivalent(exchange, mirror));
 //! ```
 
-// The layers, from the lowest to the highest. Each uses only those before it, which `tests/layers.rs` checks.
+// The layers, from the lowest to the highest. Each uses only those before it, which a test in `tests/engine/layers.rs` checks.
 mod base;
 
 mod source;

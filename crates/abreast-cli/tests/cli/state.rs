@@ -118,7 +118,7 @@ fn a_second_run_is_refused_but_the_state_can_be_shown() {
 #[test]
 fn a_state_in_every_earlier_format_is_listed_and_resumed() {
     let fixtures = repository().join("crates/abreast-cli/tests/fixtures");
-    for (format, name) in [(1, "join"), (1, "diff")] {
+    for (format, name) in (1..=3).flat_map(|format| [(format, "join"), (format, "diff")]) {
         let shell = Shell::with(&[]);
         shell.run(&format!("cp -r {}/state-{format}/{name}/. .", fixtures.display())).exits(0);
         let listed = shell.run("abreast state state --json").exits(0).rows();
@@ -129,9 +129,11 @@ fn a_state_in_every_earlier_format_is_listed_and_resumed() {
                 assert_eq!(&listed[member], value, "{name}");
             }
         }
-        let resumed = shell.run(&format!(
-            "abreast {name} second/left.csv second/right.jsonl --config job.toml --state state"
-        ));
+        assert_eq!(listed[0]["format"], format);
+        let command =
+            format!("abreast {name} second/left.csv second/right.jsonl --config job.toml --state state");
+        shell.run(&format!("{command} --ignore-case")).fails_with(&["it was made without --ignore-case"]);
+        let resumed = shell.run(&command);
         assert_eq!(resumed.stdout, shell.read("resumed.jsonl"), "{}", resumed.stderr);
     }
 }

@@ -3,6 +3,7 @@
 mod audits;
 mod carrying;
 mod cases;
+mod date_orders;
 mod diff_all;
 mod diff_files;
 mod diff_model;
@@ -15,7 +16,9 @@ mod join_files;
 mod join_model;
 mod join_story;
 mod join_typed;
+mod layers;
 mod memory;
 mod profile;
 mod pushed;
+mod stopping;
 mod topics;

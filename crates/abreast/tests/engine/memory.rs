@@ -89,8 +89,8 @@ fn a_time_far_in_the_future_does_not_keep_its_block_in_memory() {
 }
 
 #[test]
-fn a_hot_key_is_never_scanned() {
-    // With a scan of the 50,000 open records for each arrival, this would take many minutes.
+fn every_record_of_a_hot_key_finds_its_partner() {
+    // 50,000 records are open on one key. That they are never scanned is tested in `abreast-core`, by counting steps.
     let folder = folder_with_sides((0..150_000).map(|n| (0, n)), (0..150_000).map(|n| (0, n + 50_000)));
     for &cardinality in Cardinality::ALL {
         let window = if cardinality == Cardinality::ManyToMany { "50s..50s" } else { "50s..100s" };

@@ -20,7 +20,7 @@ fn join_of(left: &FakeTopic, right: &FakeTopic) -> JoinJob {
 }
 
 /// Returns whether the condition came true within a minute.
-fn wait_until(is_true: impl Fn() -> bool) -> bool {
+pub fn wait_until(is_true: impl Fn() -> bool) -> bool {
     let started = Instant::now();
     while !is_true() && started.elapsed() < Duration::from_secs(60) {
         thread::sleep(Duration::from_millis(2));

@@ -147,7 +147,7 @@ impl<'a, B: Send + 'a> ReadStage<'a, B> {
         let milestone = Milestone { place, pace: reader.pace() };
         if matches!(polled, Poll::Unreachable) {
             self.unreachable.insert(partition);
-        } else if !matches!(polled, Poll::Block(_)) {
+        } else {
             self.unreachable.remove(&partition);
         }
         let lane = &mut self.lanes[partition];
