@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::findings::evidence::Evidence;
 use super::findings::verdict::Differences;
+use super::kind_counts::DifferenceCounts;
 use super::plan::DiffPlan;
 use super::shards::shard::Finding;
 use crate::base::error::Result;
@@ -43,24 +44,17 @@ pub(crate) fn file_name(kind: Reason) -> String {
 }
 
 /// The differences so far, in brief.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Listed {
-    pub by_kind: Vec<(Reason, u64)>,
+    by_kind: DifferenceCounts,
     by_field: TopCounter,
     by_key: TopCounter,
     first: Vec<Evidence>,
 }
 
-impl Default for Listed {
-    fn default() -> Self {
-        let (by_field, by_key, first) = Default::default();
-        Listed { by_kind: Reason::KINDS.iter().map(|&kind| (kind, 0)).collect(), by_field, by_key, first }
-    }
-}
-
 impl Listed {
     pub fn total(&self) -> u64 {
-        self.by_kind.iter().map(|(_, count)| count).sum()
+        self.by_kind.total()
     }
 
     /// Takes the next, and gives how many there are of its kind.
@@ -69,15 +63,13 @@ impl Listed {
         difference.fields.iter().for_each(|field| by_field.add(&field.name, 1));
         by_key.add(&difference.key, 1);
         first.extend((first.len() < Differences::FIRST).then(|| difference.clone()));
-        let (_, count) =
-            by_kind.iter_mut().find(|(kind, _)| *kind == difference.reason).expect("it is a kind");
-        *count += 1;
-        *count
+        by_kind.add(difference.reason, 1);
+        by_kind.get(difference.reason)
     }
 
     /// Adds those of other keys.
     pub fn add(&mut self, other: &Listed) {
-        self.by_kind.iter_mut().zip(&other.by_kind).for_each(|((_, count), (_, more))| *count += more);
+        self.by_kind.merge(&other.by_kind);
         self.by_field.add_all(&other.by_field);
         self.by_key.add_all(&other.by_key);
         self.first.extend(other.first.iter().take(Differences::FIRST - self.first.len()).cloned());
@@ -85,7 +77,12 @@ impl Listed {
 
     pub fn differences(self) -> Differences {
         let Listed { by_kind, by_field, by_key, first } = self;
-        Differences { by_kind, by_field: by_field.ranking(), by_key: by_key.ranking(), first }
+        Differences {
+            by_kind: by_kind.of_every_kind(),
+            by_field: by_field.ranking(),
+            by_key: by_key.ranking(),
+            first,
+        }
     }
 }
 

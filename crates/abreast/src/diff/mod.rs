@@ -13,6 +13,7 @@ pub(crate) mod checkpoint;
 pub(crate) mod feeds;
 pub(crate) mod findings;
 mod job;
+mod kind_counts;
 mod lifecycle;
 pub(crate) mod listing;
 mod pipeline;

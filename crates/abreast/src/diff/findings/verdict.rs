@@ -1,6 +1,6 @@
 //! What a diff of files found.
 
-use abreast_core::diff::{Aside, Doubts, Mode, Reason};
+use abreast_core::diff::{Doubts, Mode, Reason};
 use abreast_core::{Side, Sides};
 use abreast_format::json::Object;
 
@@ -78,7 +78,6 @@ impl Verdict {
         let totals = totals.filter(|_| proof.is_none());
         let matched = totals.map(|(matched, _)| matched);
         let proof = proof.or_else(|| differences.as_ref()?.first.first().cloned());
-        let set_aside = |aside: Aside, applies: bool| applies.then(|| counts.set_aside(aside));
         let either = |has: fn(&DiffSide) -> bool| job.sides.iter().any(has);
         let lacks_overlap = mode == Mode::Aligned && proof.is_none() && open.is_none() && matched == Some(0);
         Verdict {
@@ -88,10 +87,10 @@ impl Verdict {
             open,
             read: counts.read,
             matched,
-            duplicate: set_aside(Aside::Duplicate, either(|side| !side.id.is_empty())),
-            skipped: set_aside(Aside::Skipped, mode == Mode::Aligned),
-            superseded: set_aside(Aside::Superseded, mode == Mode::Last),
-            deleted: set_aside(Aside::Deleted, either(|side| !side.deleted.is_empty())),
+            duplicate: either(|side| !side.id.is_empty()).then_some(counts.set_aside.duplicate),
+            skipped: (mode == Mode::Aligned).then_some(counts.set_aside.skipped),
+            superseded: (mode == Mode::Last).then_some(counts.set_aside.superseded),
+            deleted: either(|side| !side.deleted.is_empty()).then_some(counts.set_aside.deleted),
             peak_lag: counts.peak_lag,
             warnings: totals.map(|(_, doubts)| warnings(job, doubts, lacks_overlap)).unwrap_or_default(),
             notes: Vec::new(),

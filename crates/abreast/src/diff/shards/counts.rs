@@ -1,18 +1,18 @@
 //! A diff's counts, brought up to date step by step, so that they do not depend on the shards.
 
-use abreast_core::diff::{Aside, LagChanges, STEPS, bits, steps_of};
+use abreast_core::diff::{LagChanges, STEPS, bits, steps_of};
 use abreast_core::{Side, Sides};
 use serde::{Deserialize, Serialize};
 
 use super::shard::{Finding, Played, Work};
 use crate::base::timeline::Timeline;
+use crate::diff::kind_counts::SetAsideCounts;
 
 /// The counts as of the last step that was judged.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Counts {
     pub read: Sides<u64>,
-    /// By [`Aside`].
-    set_aside: [Sides<u64>; 4],
+    pub set_aside: SetAsideCounts,
     pub peak_lag: u64,
     lag: u64,
     /// If a report is wanted: the lag over the records read from both feeds.
@@ -33,23 +33,16 @@ impl Counts {
 
     /// Adds those of a job with other partitions.
     pub fn add_all(&mut self, other: &Counts) {
-        let pairs = [&mut self.read]
-            .into_iter()
-            .chain(&mut self.set_aside)
-            .zip([&other.read].into_iter().chain(&other.set_aside));
-        pairs.for_each(|(own, others)| Side::BOTH.into_iter().for_each(|side| own[side] += others[side]));
+        self.read = Sides::from_fn(|side| self.read[side] + other.read[side]);
+        self.set_aside.merge(&other.set_aside);
         (self.peak_lag, self.lag) = (self.peak_lag + other.peak_lag, self.lag + other.lag);
-    }
-
-    pub fn set_aside(&self, aside: Aside) -> Sides<u64> {
-        self.set_aside[aside as usize]
     }
 
     /// Brings them up to the end of a round, or to the step of its proof.
     pub(crate) fn add(&mut self, work: &Work, played: &mut Played, proof_step: Option<u64>) {
         let asides =
             played.entered.asides.iter().filter(|aside| proof_step.is_none_or(|step| aside.0 <= step));
-        asides.for_each(|&(_, side, aside, records)| self.set_aside[aside as usize][side] += records);
+        asides.for_each(|&(_, side, aside, records)| self.set_aside.add(aside, side, records));
         let (read_before, mut steps, mut sides) = (self.read.iter().sum::<u64>(), 0, 0);
         if let Work::Records(stretches) = work {
             for (side, stretch) in
