@@ -11,6 +11,7 @@ mod encoders;
 mod lines;
 mod parquet_in;
 mod parquet_out;
+mod parquet_ranges;
 mod times;
 mod xlsx;
 
@@ -22,6 +23,7 @@ pub use encoders::write_float;
 pub use lines::{BatchLines, JsonLinesEncoder};
 pub use parquet_in::{Opener, ParquetLines};
 pub use parquet_out::ParquetWriter;
+pub use parquet_ranges::ByteRanges;
 pub use xlsx::write_sheet;
 
 // This alias is part of the released interface.

@@ -13,6 +13,7 @@ use parquet::basic::{LogicalType, Type};
 use parquet::errors::ParquetError;
 use parquet::file::reader::{ChunkReader, Length};
 
+use crate::parquet_ranges::{ByteRanges, RangedFile};
 use crate::{BatchLines, ColumnType, JsonLinesEncoder, catch_read_errors};
 
 /// Roughly how much of a file is decoded at a time. The row group with the largest average row decides how
@@ -70,6 +71,8 @@ impl Iterator for ParquetBatches {
 pub struct ParquetLines {
     text: BatchLines<ParquetBatches>,
     columns: Vec<(String, ColumnType)>,
+    /// The file, if it is fetched by ranges.
+    ranged_file: Option<RangedFile>,
 }
 
 impl ParquetLines {
@@ -78,24 +81,44 @@ impl ParquetLines {
         let file = ReopenedFile { length: open()?.metadata()?.len(), open };
         catch_read_errors("Parquet", || {
             let stored = ArrowReaderMetadata::load(&file, ArrowReaderOptions::new())?;
-            let options = ArrowReaderOptions::new().with_schema(Arc::new(schema_to_read(&stored)));
-            let metadata = ArrowReaderMetadata::try_new(Arc::clone(stored.metadata()), options)?;
-            let row_groups = metadata.metadata().row_groups().iter();
-            let mean_row_bytes = row_groups.map(|group| group.total_byte_size() / group.num_rows().max(1));
-            let largest_row_bytes = mean_row_bytes.max().unwrap_or(1).max(1);
-            let rows = (BATCH_BYTES / largest_row_bytes).clamp(1, MAX_BATCH_ROWS);
-            let parquet_fields = stored.parquet_schema().root_schema().get_fields().iter();
-            let uuids = parquet_fields
-                .filter(|field| field.get_basic_info().logical_type_ref() == Some(&LogicalType::Uuid));
-            let encoder = JsonLinesEncoder::with_uuids(uuids.map(|field| field.name().to_owned()).collect());
-            let columns = encoder.columns(metadata.schema());
-            let batches = ParquetRecordBatchReaderBuilder::new_with_metadata(file, metadata)
-                .with_batch_size(rows as usize)
-                .build()?;
-            Ok::<_, ParquetError>(ParquetLines {
-                text: BatchLines::new(ParquetBatches(batches), encoder),
-                columns,
-            })
+            Self::with_metadata(file, &stored)
+        })
+    }
+
+    /// Opens a file that is fetched by ranges, and reads its footer.
+    pub fn open_ranges(storage: Arc<dyn ByteRanges>) -> io::Result<Self> {
+        let file = RangedFile::new(storage);
+        let opened = catch_read_errors("Parquet", || {
+            let stored = ArrowReaderMetadata::load(&file, ArrowReaderOptions::new())?;
+            file.set_layout(stored.metadata());
+            Self::with_metadata(file.clone(), &stored)
+        });
+        let lines = opened.map_err(|error| file.take_fetch_error().unwrap_or(error))?;
+        Ok(ParquetLines { ranged_file: Some(file), ..lines })
+    }
+
+    fn with_metadata(
+        file: impl ChunkReader + 'static,
+        stored: &ArrowReaderMetadata,
+    ) -> Result<Self, ParquetError> {
+        let options = ArrowReaderOptions::new().with_schema(Arc::new(schema_to_read(stored)));
+        let metadata = ArrowReaderMetadata::try_new(Arc::clone(stored.metadata()), options)?;
+        let row_groups = metadata.metadata().row_groups().iter();
+        let mean_row_bytes = row_groups.map(|group| group.total_byte_size() / group.num_rows().max(1));
+        let largest_row_bytes = mean_row_bytes.max().unwrap_or(1).max(1);
+        let rows = (BATCH_BYTES / largest_row_bytes).clamp(1, MAX_BATCH_ROWS);
+        let parquet_fields = stored.parquet_schema().root_schema().get_fields().iter();
+        let uuids = parquet_fields
+            .filter(|field| field.get_basic_info().logical_type_ref() == Some(&LogicalType::Uuid));
+        let encoder = JsonLinesEncoder::with_uuids(uuids.map(|field| field.name().to_owned()).collect());
+        let columns = encoder.columns(metadata.schema());
+        let batches = ParquetRecordBatchReaderBuilder::new_with_metadata(file, metadata)
+            .with_batch_size(rows as usize)
+            .build()?;
+        Ok(ParquetLines {
+            text: BatchLines::new(ParquetBatches(batches), encoder),
+            columns,
+            ranged_file: None,
         })
     }
 
@@ -125,6 +148,8 @@ fn schema_to_read(stored: &ArrowReaderMetadata) -> Schema {
 
 impl Read for ParquetLines {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        catch_read_errors("Parquet", || self.text.read(buffer))
+        catch_read_errors("Parquet", || self.text.read(buffer)).map_err(|error| {
+            self.ranged_file.as_ref().and_then(RangedFile::take_fetch_error).unwrap_or(error)
+        })
     }
 }

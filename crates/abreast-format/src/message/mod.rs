@@ -251,10 +251,10 @@ fn write_members<'a>(out: &'a mut Vec<u8>, json: &[u8]) -> &'a mut Vec<u8> {
 }
 
 /// Returns the number of a topic's partition, if `source` names one, as `kafka://host/topic/3` does. The line
-/// numbers of such a source are offsets.
+/// numbers of such a source are offsets. An object such as `s3://bucket/data/3` is no partition of a topic.
 pub fn partition_number(source: &str) -> Option<u32> {
     let (topic, number) = source.rsplit_once('/')?;
-    number.parse().ok().filter(|_| topic.contains("://"))
+    number.parse().ok().filter(|_| topic.contains("://") && !topic.starts_with("s3://"))
 }
 
 /// Returns the word for a position in this source: `offset` for a topic, and otherwise `line`.

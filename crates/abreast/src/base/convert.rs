@@ -3,7 +3,7 @@
 #[cfg(feature = "binary-formats")]
 pub use abreast_convert::ColumnType;
 #[cfg(feature = "binary-formats")]
-pub(crate) use abreast_convert::{Opener, ParquetLines, ParquetWriter, write_sheet};
+pub(crate) use abreast_convert::{ByteRanges, Opener, ParquetLines, ParquetWriter, write_sheet};
 #[cfg(not(feature = "binary-formats"))]
 pub use absent::*;
 
@@ -11,6 +11,8 @@ pub use absent::*;
 mod absent {
     use std::fs::File;
     use std::io::{self, Read, Write};
+    use std::ops::Range;
+    use std::sync::Arc;
 
     use serde::{Deserialize, Serialize};
 
@@ -43,10 +45,21 @@ mod absent {
 
     pub(crate) type Opener = Box<dyn Fn() -> io::Result<File> + Send + Sync>;
 
+    #[expect(dead_code, reason = "only Parquet is fetched by ranges")]
+    pub(crate) trait ByteRanges: Send + Sync {
+        fn length(&self) -> u64;
+
+        fn fetch(&self, range: Range<u64>) -> io::Result<Vec<u8>>;
+    }
+
     pub(crate) enum ParquetLines {}
 
     impl ParquetLines {
         pub fn open(_: Opener) -> io::Result<Self> {
+            unsupported()
+        }
+
+        pub fn open_ranges(_: Arc<dyn ByteRanges>) -> io::Result<Self> {
             unsupported()
         }
 

@@ -4,8 +4,6 @@ mod bytes;
 mod fingerprint;
 mod position;
 
-use std::io;
-
 use bytes::FileBytes;
 pub(super) use bytes::FileId;
 pub(super) use fingerprint::{FileStamp, Fingerprint, Fingerprinting, SharedFingerprint};
@@ -15,7 +13,8 @@ use super::format::PartitionFormat;
 use super::interface::{OpenRequest, Origin, PartitionAbilities, Poll, Polling, Reader};
 use super::partition::Partition;
 use super::position::Place;
-use super::text::{Arrival, BlockReader, ByteInput, Bytes, RandomAccess, TextOffset};
+use super::text::{Arrival, BlockReader, ByteInput, Bytes, RandomAccess, Storage, TextOffset};
+use crate::base::convert::Opener;
 use crate::base::error::Result;
 
 #[derive(Debug)]
@@ -26,16 +25,10 @@ pub(super) struct FileOrigin {
 }
 
 impl FileOrigin {
-    /// With `is_fingerprinted`, all the bytes are also read in order, so that the fingerprint covers them.
-    fn random_access(&self, partition: &Partition, is_fingerprinted: bool) -> RandomAccess {
+    fn opener(&self, partition: &Partition) -> Opener {
         let path = partition.path.clone();
         let id = self.id.clone();
-        Box::new(move |mut bytes| {
-            if is_fingerprinted {
-                io::copy(&mut bytes, &mut io::sink())?;
-            }
-            Ok(Box::new(move || id.open(&path)))
-        })
+        Box::new(move || id.open(&path))
     }
 }
 
@@ -68,7 +61,10 @@ impl Origin for FileOrigin {
         let input = ByteInput {
             bytes,
             arrival: Arrival::Stored,
-            random_access: Some(self.random_access(partition, fingerprint.is_some())),
+            random_access: Some(RandomAccess {
+                storage: Storage::File(self.opener(partition)),
+                is_checksummed: fingerprint.is_some(),
+            }),
             format: request.format,
             offset: place.offset(),
         };

@@ -156,7 +156,7 @@ impl Follower {
                 }
                 Fate::Truncated | Fate::Gone => {
                     let lost = file.tail.lock().unread()
-                        + file.reader.as_ref().map_or(0, BlockReader::leftover) as u64;
+                        + file.reader.as_ref().map_or(0, BlockReader::buffered_bytes) as u64;
                     if lost > 0 {
                         self.tell(&format!(
                             "at least {} that had not been read went with the file",

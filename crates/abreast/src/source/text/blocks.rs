@@ -6,11 +6,12 @@ use std::sync::Arc;
 use abreast_format::detect::BOM;
 use abreast_format::{Block, Cutter, Syntax, count_lines};
 
-use super::decode::{Bytes, Decoded, RandomAccess, decode};
+use super::buffer::{Arrival, SKIP_BYTES, TextBuffer};
+use super::container::RandomAccess;
+use super::decode::{Bytes, Decoded, decode};
 use super::detection::detect;
-use super::encoding::Guess;
+use super::encoding::EncodingSoFar;
 use super::offset::TextOffset;
-use super::stream::{Arrival, Stream};
 use crate::base::error::{Error, Result};
 use crate::base::progress::Progress;
 use crate::source::format::PartitionFormat;
@@ -30,16 +31,17 @@ pub(crate) struct ByteInput {
 
 pub(crate) struct BlockReader {
     partition: Partition,
-    stream: Stream,
+    buffer: TextBuffer,
     cutter: Cutter,
     format: PartitionFormat,
     block_bytes: usize,
     /// The line on which the buffer starts.
     line: u64,
+    /// Whether the text is the stored bytes themselves.
     is_verbatim: bool,
 }
 
-/// Adds what it reads to a job's progress.
+/// Adds the bytes that it reads to a job's progress.
 struct CountingReader(Bytes, Progress);
 
 impl Read for CountingReader {
@@ -49,8 +51,8 @@ impl Read for CountingReader {
 }
 
 impl BlockReader {
-    /// Reads until it knows how the partition is written. `None` if the bytes are [growing](Arrival::Growing), and
-    /// too few as yet to tell that.
+    /// Reads until it knows how the partition is written. Returns `None` if the bytes are
+    /// [growing](Arrival::Growing), and are still too few to tell.
     pub fn open(
         partition: &Partition,
         input: ByteInput,
@@ -73,29 +75,31 @@ impl BlockReader {
         };
         let Decoded { mut text, container, is_utf8, is_verbatim, notes } = decoded;
         if container.is_some() {
+            // A container is read out of order and not through `bytes`, so its text is counted instead.
             text = Box::new(CountingReader(text, progress.clone()));
         }
-        let mut stream = Stream::new(text, input.arrival, if is_utf8 { Guess::Utf8 } else { Guess::Ascii });
+        let encoding = if is_utf8 { EncodingSoFar::Utf8 } else { EncodingSoFar::Ascii };
+        let mut buffer = TextBuffer::new(text, input.arrival, encoding);
         let format = match input.format {
             Some(known) => Some(known),
-            None => detect(partition, &mut stream, container, notes)?,
+            None => detect(partition, &mut buffer, container, notes)?,
         };
         let Some(format) = format else { return Ok(None) };
-        stream.has_cr_endings = format.has_cr_endings;
+        buffer.has_cr_endings = format.has_cr_endings;
         // JSON is UTF-8 by definition, so other bytes in it are damage.
         if format.layout.syntax.table().is_none() {
-            stream.encoding = Guess::Utf8;
+            buffer.encoding = EncodingSoFar::Utf8;
         }
         let mut reader =
-            BlockReader { is_verbatim, ..Self::at_start(partition, stream, format, block_bytes) };
+            BlockReader { is_verbatim, ..Self::at_start(partition, buffer, format, block_bytes) };
         match input.offset {
-            Some(offset) => reader.go_to(offset).map_err(unreadable)?,
-            None => reader.pass_header().map_err(unreadable)?,
+            Some(offset) => reader.skip_to(offset).map_err(unreadable)?,
+            None => reader.skip_header().map_err(unreadable)?,
         }
         Ok(Some(reader))
     }
 
-    /// As [`open`](Self::open), for bytes that are not growing.
+    /// Like [`open`](Self::open), for bytes that are not growing.
     pub fn open_complete(
         partition: &Partition,
         input: ByteInput,
@@ -106,21 +110,27 @@ impl BlockReader {
         Ok(reader.expect("only growing bytes can be too few to detect their format"))
     }
 
-    /// For UTF-8 text that needs neither decoding nor detection.
+    /// A reader for UTF-8 text that needs neither decoding nor detection.
     pub fn of_generated_text(
         partition: &Partition,
         text: Bytes,
         format: PartitionFormat,
         block_bytes: usize,
     ) -> Self {
-        Self::at_start(partition, Stream::new(text, Arrival::Generated, Guess::Utf8), format, block_bytes)
+        let buffer = TextBuffer::new(text, Arrival::Generated, EncodingSoFar::Utf8);
+        Self::at_start(partition, buffer, format, block_bytes)
     }
 
-    fn at_start(partition: &Partition, stream: Stream, format: PartitionFormat, block_bytes: usize) -> Self {
+    fn at_start(
+        partition: &Partition,
+        buffer: TextBuffer,
+        format: PartitionFormat,
+        block_bytes: usize,
+    ) -> Self {
         let cutter = Cutter::new(&format.layout.syntax);
         BlockReader {
             partition: partition.clone(),
-            stream,
+            buffer,
             cutter,
             format,
             block_bytes,
@@ -129,54 +139,63 @@ impl BlockReader {
         }
     }
 
-    fn pass_header(&mut self) -> io::Result<()> {
-        let (stream, mut skip) = (&mut self.stream, self.format.header_bytes);
-        if skip == 0 && stream.arrival == Arrival::Growing {
-            stream.fill(BOM.len().saturating_sub(stream.buffer.len()))?;
-            // A writer that does not append leaves a hole where the file was truncated.
-            while stream.buffer.first() == Some(&0) {
-                stream.take(stream.buffer.iter().take_while(|&&byte| byte == 0).count());
-                stream.fill(if stream.buffer.is_empty() { 256 << 10 } else { 0 })?;
-            }
-            skip = if stream.buffer.starts_with(BOM) { BOM.len() } else { 0 };
-        }
-        // Whatever was read ahead in detecting stays in the buffer.
-        stream.fill(skip.saturating_sub(stream.buffer.len()) + usize::from(!stream.is_live()))?;
-        stream.repair();
-        self.line += count_lines(&stream.take(skip.min(stream.buffer.len())));
+    fn skip_header(&mut self) -> io::Result<()> {
+        let header_bytes = match self.format.header_bytes {
+            0 if self.buffer.arrival == Arrival::Growing => self.bom_length_of_followed_file()?,
+            known => known,
+        };
+        let buffer = &mut self.buffer;
+        // One more byte shows whether the text ends with its header. A live input might never give that byte.
+        let lookahead = usize::from(!buffer.is_live());
+        buffer.fill(header_bytes.saturating_sub(buffer.bytes.len()) + lookahead)?;
+        buffer.transcode();
+        let header = buffer.take(header_bytes.min(buffer.bytes.len()));
+        self.line += count_lines(&header);
         Ok(())
     }
 
-    fn go_to(&mut self, offset: TextOffset) -> io::Result<()> {
+    /// The later files of a followed path skip detection, so their byte order mark is found here.
+    fn bom_length_of_followed_file(&mut self) -> io::Result<usize> {
+        let buffer = &mut self.buffer;
+        buffer.fill_to(BOM.len())?;
+        // A writer that does not append leaves zero bytes where the file was truncated.
+        while buffer.bytes.first() == Some(&0) {
+            buffer.take(buffer.bytes.iter().take_while(|&&byte| byte == 0).count());
+            buffer.fill(if buffer.bytes.is_empty() { SKIP_BYTES } else { 0 })?;
+        }
+        Ok(if buffer.bytes.starts_with(BOM) { BOM.len() } else { 0 })
+    }
+
+    fn skip_to(&mut self, offset: TextOffset) -> io::Result<()> {
         if offset.is_verbatim {
-            self.stream.offset = offset.bytes;
-            self.stream.encoding = offset.encoding;
+            self.buffer.offset = offset.bytes;
+            self.buffer.encoding = offset.encoding;
         }
         self.line = offset.line;
         self.cutter.resume(offset.cutter);
-        self.stream.skip_to(offset.bytes)
+        self.buffer.skip_to(offset.bytes)
     }
 
     /// Where the next block will begin.
     pub fn offset(&self) -> TextOffset {
-        let encoding = self.stream.encoding;
+        let encoding = self.buffer.encoding;
         TextOffset {
-            bytes: self.stream.offset,
+            bytes: self.buffer.offset,
             line: self.line,
-            is_verbatim: self.is_verbatim && encoding != Guess::Windows1252,
+            is_verbatim: self.is_verbatim && encoding != EncodingSoFar::Windows1252,
             cutter: self.cutter.state(),
             encoding,
         }
     }
 
-    /// How many bytes it has read and not handed on.
-    pub fn leftover(&self) -> usize {
-        self.stream.buffer.trim_ascii().len()
+    /// How many bytes have been read and are in no block yet, apart from white space around them.
+    pub fn buffered_bytes(&self) -> usize {
+        self.buffer.bytes.trim_ascii().len()
     }
 
-    /// Whether the lack of a next block is final.
+    /// Whether the text has ended, so that the lack of a next block is final.
     pub fn has_ended(&self) -> bool {
-        self.stream.has_ended
+        self.buffer.has_ended
     }
 
     pub fn format(&self) -> &PartitionFormat {
@@ -187,56 +206,55 @@ impl BlockReader {
     pub fn next_block(&mut self) -> Result<Option<Block>> {
         let block = self.cut_block()?;
         // Detection sees only the start of the text, and the first byte that is not ASCII may come later.
-        if self.stream.encoding == Guess::Windows1252 {
+        if self.buffer.encoding == EncodingSoFar::Windows1252 {
             self.format.add_notes(&["Windows-1252 text"]);
         }
         Ok(block)
     }
 
     fn cut_block(&mut self) -> Result<Option<Block>> {
-        let mut size = self.block_bytes;
-        // The cutter never sees more than this, so no longer record can pass. Two bytes end a line.
-        let longest = self.partition.input.request.input.max_record_size.as_usize() + 2;
+        // The cutter never sees more than this, so no longer record can pass. A line end has up to two bytes.
+        let max_size = self.partition.input.request.input.max_record_size.as_usize() + 2;
+        let mut size = self.block_bytes.min(max_size);
         let mut is_first_try = true;
-
         loop {
-            size = size.min(longest);
-            let stream = &mut self.stream;
+            let buffer = &mut self.buffer;
             // A live input may stay silent, so what it has already delivered is tried first.
-            if !(stream.is_live() && is_first_try) {
-                let wanted = size.saturating_sub(stream.buffer.len());
-                stream.fill(wanted).map_err(|error| self.partition.error(None, error))?;
-                stream.repair();
+            if !(buffer.is_live() && is_first_try) {
+                buffer.fill_to(size).map_err(|error| self.partition.error(None, error))?;
+                buffer.transcode();
             }
-            let seen = stream.buffer.len().min(size);
-            let is_last = stream.has_ended && seen == stream.buffer.len();
-            let cut = self.cutter.cut(&mut stream.buffer[..seen], is_last);
+            let visible = buffer.bytes.len().min(size);
+            let sees_whole_buffer = visible == buffer.bytes.len();
+            let is_last = buffer.has_ended && sees_whole_buffer;
+            let cut = self.cutter.cut(&mut buffer.bytes[..visible], is_last);
             match cut.map_err(|malformed| self.partition.error(Some(self.line), malformed))? {
                 0 if is_last => return Ok(None),
-                0 if seen == longest => return Err(too_long(&self.partition, self.line, Some(self))),
-                0 if !is_first_try && self.stream.is_starved && seen == self.stream.buffer.len() => {
-                    return Ok(None);
+                0 if visible == max_size => {
+                    return Err(record_too_long(&self.partition, self.line, Some(self)));
                 }
-                0 => size += if seen == size { size } else { 0 },
-                length => return Ok(Some(self.take(length))),
+                0 if !is_first_try && self.buffer.is_caught_up && sees_whole_buffer => return Ok(None),
+                0 if visible == size => size = (2 * size).min(max_size),
+                0 => {}
+                length => return Ok(Some(self.take_block(length))),
             }
             is_first_try = false;
         }
     }
 
-    fn take(&mut self, length: usize) -> Block {
-        let block = Block::new(self.stream.take(length), self.line, Arc::clone(&self.format.layout));
+    fn take_block(&mut self, length: usize) -> Block {
+        let block = Block::new(self.buffer.take(length), self.line, Arc::clone(&self.format.layout));
         self.line += block.lines;
-
         block
     }
 }
 
-pub(crate) fn too_long(partition: &Partition, line: u64, reader: Option<&BlockReader>) -> Error {
+pub(super) fn record_too_long(partition: &Partition, line: u64, reader: Option<&BlockReader>) -> Error {
     let limit = partition.input.request.input.max_record_size;
+    // A line end within a record of CSV must be in quotes.
     let is_in_quotes = reader.is_some_and(|reader| {
         matches!(reader.format.layout.syntax, Syntax::Csv(_))
-            && reader.stream.buffer.iter().take(limit.as_usize()).any(|&byte| byte == b'\n')
+            && reader.buffer.bytes.iter().take(limit.as_usize()).any(|&byte| byte == b'\n')
     });
     let problem = if is_in_quotes {
         format!("a quote opens here and is not closed within the limit of {limit}")

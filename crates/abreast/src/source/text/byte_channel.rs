@@ -1,10 +1,10 @@
-//! Bytes from one thread to another, with the error that ended them.
+//! Carries bytes from one thread to another, and the error that ended them if there was one.
 
 use std::io::{self, Cursor, Read, Write};
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 
 /// How many writes may wait to be read.
-const QUEUE: usize = 4;
+const QUEUE_LENGTH: usize = 4;
 
 pub(crate) struct ByteSender(SyncSender<io::Result<Vec<u8>>>);
 
@@ -14,7 +14,7 @@ pub(crate) struct ByteReceiver {
 }
 
 pub(crate) fn byte_channel() -> (ByteSender, ByteReceiver) {
-    let (sender, chunks) = sync_channel(QUEUE);
+    let (sender, chunks) = sync_channel(QUEUE_LENGTH);
     (ByteSender(sender), ByteReceiver { chunks, current: Cursor::default() })
 }
 

@@ -5,85 +5,107 @@ use std::sync::Arc;
 use abreast_format::detect::{self, BOM, Detected, Hints, InputFormat, Sample};
 use abreast_format::{Layout, Types};
 
-use super::blocks::too_long;
-use super::stream::Stream;
+use super::blocks::record_too_long;
+use super::buffer::TextBuffer;
 use crate::base::error::Result;
 use crate::source::format::{Container, PartitionFormat};
 use crate::source::partition::Partition;
 
-/// How much is read at a time.
+/// How much is read at first. Each further read doubles the sample.
 const SAMPLE_BYTES: usize = 16 << 10;
 
-/// `None` if a followed file has too little as yet.
-pub(crate) fn detect(
+/// The sample may grow to this size even if `--max-record-size` is smaller.
+const MIN_SAMPLE_LIMIT: usize = 4 << 20;
+
+/// Returns `None` if a followed file has too little text as yet. `notes` are those of decoding.
+pub(super) fn detect(
     partition: &Partition,
-    stream: &mut Stream,
+    buffer: &mut TextBuffer,
     container: Option<Container>,
     mut notes: Vec<String>,
 ) -> Result<Option<PartitionFormat>> {
-    let input = &partition.input.request.input;
-    let (format, delimiter, types) = match &container {
+    let hints = hints(partition, container.as_ref());
+    let Some(detected) = detect_syntax(partition, buffer, &hints, container.is_some())? else {
+        return Ok(None);
+    };
+    if buffer.has_cr_endings {
+        notes.push("carriage returns as line ends".to_owned());
+    }
+    notes.extend(detected.notes);
+    for name in partition.fields_in_path() {
+        notes.push(format!("no field from the directories named '{name}=…'"));
+    }
+    let times = partition.input.request.time_style.clone();
+    let bom_bytes = if buffer.bytes.starts_with(BOM) { BOM.len() } else { 0 };
+    Ok(Some(PartitionFormat {
+        layout: Arc::new(Layout { syntax: detected.syntax, times, types: value_types(container.as_ref()) }),
+        notes,
+        first_time: None,
+        container,
+        has_cr_endings: buffer.has_cr_endings,
+        header_bytes: bom_bytes + detected.skip,
+    }))
+}
+
+/// What is known of the text before any of it is seen.
+fn hints(partition: &Partition, container: Option<&Container>) -> Hints {
+    let request = &partition.input.request;
+    let (format, delimiter) = match container {
+        Some(Container::Workbook) => (Some(InputFormat::Csv), Some(b',')),
+        Some(Container::Parquet(_)) => (Some(InputFormat::JsonLines), None),
         None => {
-            // Files named .jsonl often hold one array, so only the flag rules that out.
-            let any_json = |format| if format == InputFormat::JsonLines { InputFormat::Json } else { format };
-            (
-                input.format.or_else(|| partition.format_by_extension().map(any_json)),
-                input.delimiter,
-                Types::None,
-            )
+            let by_extension = match partition.format_by_extension() {
+                // Files named .jsonl often hold one array, so only `--input-format` rules that out.
+                Some(InputFormat::JsonLines) => Some(InputFormat::Json),
+                other => other,
+            };
+            (request.input.format.or(by_extension), request.input.delimiter)
         }
-        Some(Container::Workbook) => (Some(InputFormat::Csv), Some(b','), Types::Unquoted),
+    };
+    Hints { format, delimiter, no_header: request.input.no_header, fields: request.fields.clone() }
+}
+
+/// What the text that is made from a container says about the types of its values.
+fn value_types(container: Option<&Container>) -> Types {
+    match container {
+        None => Types::None,
+        Some(Container::Workbook) => Types::Unquoted,
         Some(Container::Parquet(columns)) => {
-            let times = columns.iter().filter(|(_, column)| column.is_time()).map(|(name, _)| name.clone());
-            (Some(InputFormat::JsonLines), None, Types::Times(times.collect()))
+            let times = columns.iter().filter(|(_, column_type)| column_type.is_time());
+            Types::Times(times.map(|(name, _)| name.clone()).collect())
         }
-    };
-    let hints = Hints {
-        format,
-        delimiter,
-        no_header: input.no_header,
-        fields: partition.input.request.fields.clone(),
-    };
-    let longest = input.max_record_size.as_usize().max(4 << 20);
+    }
+}
+
+fn detect_syntax(
+    partition: &Partition,
+    buffer: &mut TextBuffer,
+    hints: &Hints,
+    is_from_container: bool,
+) -> Result<Option<Detected>> {
+    let sample_limit = partition.input.request.input.max_record_size.as_usize().max(MIN_SAMPLE_LIMIT);
     loop {
-        stream.fill(stream.buffer.len().max(SAMPLE_BYTES)).map_err(|error| partition.error(None, error))?;
-        if stream.is_starved {
+        buffer.fill(buffer.bytes.len().max(SAMPLE_BYTES)).map_err(|error| partition.error(None, error))?;
+        if buffer.is_caught_up {
             return Ok(None);
         }
-        let sample = Sample { is_whole: stream.has_ended, is_pipe: stream.is_live() };
-        if (!sample.is_whole && BOM.starts_with(&stream.buffer))
-            || (container.is_none() && !stream.detect_endings())
-        {
+        let may_be_within_bom = !buffer.has_ended && BOM.starts_with(&buffer.bytes);
+        if may_be_within_bom || (!is_from_container && !buffer.detect_line_endings()) {
             continue;
         }
-        if format == Some(InputFormat::Csv) || !matches!(stream.buffer.trim_ascii_start(), [b'{' | b'[', ..])
-        {
-            stream.repair();
+        let looks_like_json = matches!(buffer.bytes.trim_ascii_start(), [b'{' | b'[', ..]);
+        if hints.format == Some(InputFormat::Csv) || !looks_like_json {
+            buffer.transcode();
         }
-        let text = stream.buffer.strip_prefix(BOM).unwrap_or(&stream.buffer);
-        match detect::detect(text, sample, &hints).map_err(|invalid| partition.error(None, invalid))? {
-            Some(Detected { syntax, skip, notes: of_syntax }) => {
-                let (skip, has_cr_endings) = (stream.buffer.len() - text.len() + skip, stream.has_cr_endings);
-                notes.extend(has_cr_endings.then(|| "carriage returns as line ends".to_owned()));
-                notes.extend(of_syntax);
-                notes.extend(
-                    partition
-                        .fields_in_path()
-                        .map(|name| format!("no field from the directories named '{name}=…'")),
-                );
-                let layout =
-                    Arc::new(Layout { syntax, times: partition.input.request.time_style.clone(), types });
-                return Ok(Some(PartitionFormat {
-                    layout,
-                    notes,
-                    first_time: None,
-                    container,
-                    has_cr_endings,
-                    header_bytes: skip,
-                }));
-            }
-            None if stream.buffer.len() > longest => return Err(too_long(partition, 1, None)),
-            None => {}
+        let text = buffer.bytes.strip_prefix(BOM).unwrap_or(&buffer.bytes);
+        let sample = Sample { is_whole: buffer.has_ended, is_pipe: buffer.is_live() };
+        let detected =
+            detect::detect(text, sample, hints).map_err(|invalid| partition.error(None, invalid))?;
+        if detected.is_some() {
+            return Ok(detected);
+        }
+        if buffer.bytes.len() > sample_limit {
+            return Err(record_too_long(partition, 1, None));
         }
     }
 }

@@ -1,19 +1,22 @@
 //! From a stream of bytes to blocks of whole records, for every source that has such a stream.
 //!
-//! `decode` undoes compression and containers, `detection` finds out how the text is written, and `blocks` cuts it
-//! between records.
+//! `decode` turns the bytes into text, by way of `compression`, `container` and `encoding`. `detection` finds out how
+//! the text is written, and `blocks` cuts it between records.
 
 mod blocks;
+mod buffer;
 mod byte_channel;
+mod compression;
+mod container;
 mod decode;
 mod detection;
 mod encoding;
 mod offset;
-mod stream;
 
 pub(super) use blocks::{BlockReader, ByteInput};
+pub(super) use buffer::Arrival;
 pub(super) use byte_channel::byte_channel;
-pub(super) use decode::{Bytes, RandomAccess};
+pub(super) use container::{RandomAccess, Storage};
+pub(super) use decode::Bytes;
 pub use encoding::Encoding;
 pub(super) use offset::TextOffset;
-pub(super) use stream::Arrival;

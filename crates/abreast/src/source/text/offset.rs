@@ -3,7 +3,7 @@
 use abreast_format::CutterState;
 use serde::{Deserialize, Serialize};
 
-use super::encoding::Guess;
+use super::encoding::EncodingSoFar;
 use crate::source::position::Coordinate;
 
 /// It has all that is needed to go on cutting the text from there.
@@ -16,7 +16,7 @@ pub(crate) struct TextOffset {
     /// Whether the text is the stored bytes themselves, with no decompression or conversion between.
     pub(crate) is_verbatim: bool,
     pub(crate) cutter: CutterState,
-    pub(crate) encoding: Guess,
+    pub(crate) encoding: EncodingSoFar,
 }
 
 impl TextOffset {

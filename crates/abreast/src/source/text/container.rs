@@ -1,0 +1,118 @@
+//! Converts Parquet and xlsx to text. Both keep their index at the end, so they cannot be read as a stream.
+
+use std::fs::File;
+use std::io::{self, BufWriter, Read, Seek, SeekFrom};
+use std::sync::Arc;
+use std::sync::mpsc::channel;
+
+use super::byte_channel::byte_channel;
+use super::decode::{Bytes, Decoded, peek};
+use crate::base::convert::{ByteRanges, Opener, ParquetLines, write_sheet};
+use crate::source::format::Container;
+use crate::source::partition::Partition;
+
+/// The length of the record that ends a zip file without a comment.
+const ZIP_END_BYTES: u64 = 22;
+
+/// A way to read a partition's stored bytes out of order.
+pub(crate) struct RandomAccess {
+    pub storage: Storage,
+    /// Whether the stream of the bytes must be read to its end as well, because it computes a checksum of them.
+    pub is_checksummed: bool,
+}
+
+pub(crate) enum Storage {
+    File(Opener),
+    #[cfg_attr(not(feature = "s3"), expect(dead_code, reason = "only objects are fetched by ranges"))]
+    Ranges(Arc<dyn ByteRanges>),
+}
+
+/// Without `random_access`, the bytes are first copied to a temporary file.
+fn storage_of(
+    partition: &Partition,
+    mut bytes: Bytes,
+    random_access: Option<RandomAccess>,
+) -> io::Result<Storage> {
+    let Some(RandomAccess { storage, is_checksummed }) = random_access else {
+        let copy = copy_to_file(partition, bytes)?;
+        return Ok(Storage::File(Box::new(move || copy.try_clone())));
+    };
+    if is_checksummed {
+        io::copy(&mut bytes, &mut io::sink())?;
+    }
+    Ok(storage)
+}
+
+fn copy_to_file(partition: &Partition, mut bytes: Bytes) -> io::Result<File> {
+    let mut copy = tempfile::tempfile_in(&partition.input.request.temp_dir)?;
+    match io::copy(&mut bytes, &mut copy) {
+        Ok(_) => Ok(copy),
+        // A followed file has no end, so only its footer shows that it is complete.
+        Err(error) if error.kind() == io::ErrorKind::WouldBlock && has_footer(&mut copy)? => Ok(copy),
+        Err(error) => Err(error),
+    }
+}
+
+/// Whether a file ends as a complete Parquet file or workbook does.
+fn has_footer(file: &mut File) -> io::Result<bool> {
+    let length = file.metadata()?.len();
+    file.seek(SeekFrom::Start(length.saturating_sub(ZIP_END_BYTES)))?;
+    let mut end = Vec::new();
+    file.read_to_end(&mut end)?;
+    Ok(length > ZIP_END_BYTES && (end.ends_with(b"PAR1") || end.starts_with(b"PK\x05\x06")))
+}
+
+/// Gives the rows as JSON Lines.
+pub(super) fn decode_parquet(
+    partition: &Partition,
+    bytes: Bytes,
+    random_access: Option<RandomAccess>,
+) -> io::Result<Decoded> {
+    let lines = match storage_of(partition, bytes, random_access)? {
+        Storage::File(open) => ParquetLines::open(open)?,
+        Storage::Ranges(ranges) => ParquetLines::open_ranges(ranges)?,
+    };
+    let container = Some(Container::Parquet(lines.columns().to_vec()));
+    Ok(Decoded { text: Box::new(lines), container, is_utf8: true, is_verbatim: false, notes: Vec::new() })
+}
+
+/// Gives one sheet as CSV.
+pub(super) fn decode_workbook(
+    partition: &Partition,
+    mut bytes: Bytes,
+    random_access: Option<RandomAccess>,
+) -> io::Result<Decoded> {
+    let file = match random_access {
+        Some(RandomAccess { storage: Storage::File(open), is_checksummed }) => {
+            if is_checksummed {
+                io::copy(&mut bytes, &mut io::sink())?;
+            }
+            open()?
+        }
+        // Nearly all of a workbook is needed, so fetching it by ranges would save nothing.
+        _ => copy_to_file(partition, bytes)?,
+    };
+    let sheet = partition.input.request.input.sheet.clone();
+    let (text_sender, text) = byte_channel();
+    let (note_sender, notes) = channel();
+    // The library drives the loop over a sheet's cells, so that loop needs a thread of its own.
+    std::thread::Builder::new().spawn(move || {
+        let note_choice = |name: &str| {
+            drop(note_sender.send(format!("its first sheet, '{name}' (--sheet chooses another)")))
+        };
+        let mut out = BufWriter::with_capacity(64 << 10, text_sender);
+        if let Err(error) = write_sheet(file, sheet.as_deref(), note_choice, &mut out) {
+            let (text_sender, _unwritten) = out.into_parts();
+            text_sender.fail(&error);
+        }
+    })?;
+    // The sheet is chosen before the first byte is written, so after that byte the note has been sent.
+    let (_, text) = peek(Box::new(text))?;
+    Ok(Decoded {
+        text,
+        container: Some(Container::Workbook),
+        is_utf8: true,
+        is_verbatim: false,
+        notes: notes.try_iter().collect(),
+    })
+}
