@@ -1,16 +1,15 @@
-//! Reads one partition from whichever files its path leads to, one after another, and never waits.
+//! Reads one partition from whichever files its path leads to, one after another. It never waits for more bytes.
 
 use std::collections::VecDeque;
-
 use std::time::{Duration, Instant};
 
 use abreast_core::Timestamp;
 use abreast_format::Block;
 
 use super::FollowedOrigin;
-use super::rotation::Rotation;
-use super::tail::{Fate, SharedTail, Tail};
-use super::watcher::SharedKnownFiles;
+use super::known_files::SharedKnownFiles;
+use super::rotation::{NewFile, RotationTracker};
+use super::tail::{SharedTail, Tail, TailState};
 use crate::base::error::Result;
 use crate::base::progress::Progress;
 use crate::base::words::count;
@@ -21,60 +20,63 @@ use crate::source::partition::Partition;
 use crate::source::position::Place;
 use crate::source::text::{Arrival, BlockReader, ByteInput, TextOffset};
 
-/// How long a renamed file must have been still, beside its replacement, to count as drained.
-const LINGER: Duration = Duration::from_millis(500);
+/// A writer may go on appending to a file that has been renamed. So the file counts as complete only when it has been
+/// unchanged for this long, and its replacement has been known for this long.
+const ROTATION_GRACE_PERIOD: Duration = Duration::from_millis(500);
 
-/// For how long after that people are told if it is written to.
-const WATCHED: Duration = Duration::from_secs(600);
+/// After the grace period, a write to the old file is not read. The user is warned of one for this long.
+const LATE_WRITE_WARNING_PERIOD: Duration = Duration::from_secs(600);
 
 /// One of the partition's files.
-struct Generation {
+struct FollowedFile {
     tail: SharedTail,
-    mark: SharedFingerprint,
-    /// Where an earlier run left off.
-    offset: Option<TextOffset>,
+    fingerprint: SharedFingerprint,
+    /// Where an earlier run left off in this file.
+    resume_offset: Option<TextOffset>,
+    /// `None` until the file has enough bytes to show its format.
     reader: Option<BlockReader>,
-    /// Whether reading is of no use until the file changes.
-    is_starved: bool,
+    /// Whether the last read gave no block, so that reading is of no use until the file changes.
+    is_caught_up: bool,
     has_ended: bool,
+    /// Whether this run or an earlier one has taken a block from the file.
     has_given_block: bool,
     found_at: Instant,
 }
 
-impl Generation {
-    fn new(tail: Tail, mark: SharedFingerprint, offset: Option<TextOffset>) -> Self {
-        Generation {
-            mark,
+impl FollowedFile {
+    fn new(tail: Tail, fingerprint: SharedFingerprint, resume_offset: Option<TextOffset>) -> Self {
+        FollowedFile {
             tail: SharedTail::new(tail),
-            offset,
+            fingerprint,
+            resume_offset,
             reader: None,
-            is_starved: false,
+            is_caught_up: false,
             has_ended: false,
-            has_given_block: offset.is_some(),
+            has_given_block: resume_offset.is_some(),
             found_at: Instant::now(),
         }
     }
 }
 
-pub(crate) struct Follower {
+pub(super) struct Follower {
     partition: Partition,
     known: SharedKnownFiles,
     progress: Progress,
     block_bytes: usize,
-    /// The file being read, then its replacements.
-    files: VecDeque<Generation>,
-    rotation: Rotation,
-    /// The last file that was replaced and drained.
-    retired: Option<SharedTail>,
+    /// The file that is being read, and then its replacements in order.
+    files: VecDeque<FollowedFile>,
+    rotation: RotationTracker,
+    /// The last file that was replaced and read to its end, for as long as it is watched for late writes.
+    finished_file: Option<SharedTail>,
     format: Option<PartitionFormat>,
     place: FilePlace,
 }
 
 impl Reader for Follower {
     fn poll(&mut self) -> Result<Poll> {
-        Ok(match self.read()? {
+        Ok(match self.next_block()? {
             Some(block) => Poll::Block(block),
-            // A replacement has records, which must wait a little for the file before it.
+            // A replacement has records, which must wait for the grace period of the file before it.
             None if self.files.len() > 1 => Poll::Behind,
             None => Poll::Silent,
         })
@@ -96,130 +98,155 @@ impl Reader for Follower {
 impl Follower {
     pub fn new(partition: &Partition, origin: &FollowedOrigin, request: OpenRequest) -> Result<Self> {
         let place = FilePlace::resumed(partition);
+        let rotation =
+            RotationTracker::new(&partition.path, &origin.known, request.may_stay_open, place.current_file());
         let mut follower = Follower {
             partition: partition.clone(),
             known: origin.known.clone(),
             progress: request.progress,
             block_bytes: request.block_bytes,
             files: VecDeque::new(),
-            rotation: Rotation::new(
-                &partition.path,
-                &origin.known,
-                request.may_stay_open,
-                place.current_file(),
-            ),
-            retired: None,
+            rotation,
+            finished_file: None,
             format: request.format,
             place: place.clone(),
         };
-        if let Some((path, read_so_far)) = origin.resumed_file.as_ref().zip(place.current_file()) {
+        if let Some(path) = &origin.resumed_file
+            && let Some(read_so_far) = place.current_file()
+        {
             let start = TextOffset::first_stored_byte(place.offset());
             let tail = Tail::open(path, start, request.may_stay_open)
                 .map_err(|error| partition.error(None, error))?;
-            let file = follower.generation(tail, Some(read_so_far), place.offset());
+            let file = follower.claim_file(tail, Some(read_so_far), place.offset());
             follower.files.push_back(file);
         }
-        follower.look_at_path()?;
+        follower.queue_new_files()?;
         if place.bookmark.is_none() {
-            follower.place.unread = follower.files.front().map(|file| file.mark.lock().clone());
+            follower.place.unread = follower.files.front().map(|file| file.fingerprint.lock().clone());
         }
         Ok(follower)
     }
 
-    fn generation(
+    /// Adds a resumed or truncated file to the side's known files, so that it is not found again as a new one.
+    fn claim_file(
         &mut self,
         tail: Tail,
-        before: Option<&Fingerprint>,
-        offset: Option<TextOffset>,
-    ) -> Generation {
-        let mark = SharedFingerprint::new(Fingerprint::continued(before, tail.identity.clone(), tail.stamp));
-        self.known.lock().add(&self.partition.path, &mark);
-        self.rotation.note_taken(&tail.identity);
-        Generation::new(tail, mark, offset)
+        read_so_far: Option<&Fingerprint>,
+        resume_offset: Option<TextOffset>,
+    ) -> FollowedFile {
+        let fingerprint =
+            SharedFingerprint::new(Fingerprint::continued(read_so_far, tail.identity.clone(), tail.stamp));
+        self.known.lock().add(&self.partition.path, &fingerprint);
+        self.rotation.mark_claimed(&tail.identity);
+        FollowedFile::new(tail, fingerprint, resume_offset)
     }
 
-    fn tell(&self, what: &str) {
-        self.progress.notify(format!("{} side, {}: {what}", self.partition.side, self.partition.name));
+    fn queue_new_files(&mut self) -> Result<()> {
+        let found = self.rotation.find_new_files().map_err(|error| self.partition.error(None, error))?;
+        for NewFile { tail, fingerprint } in found {
+            self.files.push_back(FollowedFile::new(tail, fingerprint, None));
+        }
+        Ok(())
     }
 
-    fn read(&mut self) -> Result<Option<Block>> {
-        self.look_at_path()?;
-        self.look_at_retired();
+    fn notify(&self, message: &str) {
+        self.progress.notify(format!("{} side, {}: {message}", self.partition.side, self.partition.name));
+    }
+
+    /// Reads a block from the first file that is not finished, and drops the finished files before it.
+    fn next_block(&mut self) -> Result<Option<Block>> {
+        self.queue_new_files()?;
+        self.warn_of_late_writes();
         while let Some(mut file) = self.files.pop_front() {
-            let block = self.read_file(&mut file)?;
-            let fate = file.tail.lock().fate;
-            match fate {
-                _ if block.is_some() => {}
-                Fate::Truncated if self.go_on_after_truncation(&mut file) => {
-                    self.files.push_front(file);
-                    continue;
-                }
-                Fate::Truncated | Fate::Gone => {
-                    let lost = file.tail.lock().unread()
-                        + file.reader.as_ref().map_or(0, BlockReader::buffered_bytes) as u64;
-                    if lost > 0 {
-                        self.tell(&format!(
-                            "at least {} that had not been read went with the file",
-                            count(lost, "byte")
-                        ));
-                    }
-                    continue;
-                }
-                Fate::Replaced if file.has_ended => {
-                    file.tail.lock().fate = Fate::Growing;
-                    self.retired = file.reader.is_some().then_some(file.tail);
-                    continue;
-                }
-                Fate::Growing | Fate::Replaced => {}
+            if let Some(block) = self.read_block(&mut file)? {
+                self.files.push_front(file);
+                return Ok(Some(block));
             }
-            self.files.push_front(file);
-            return Ok(block);
+            let state = file.tail.lock().state;
+            match state {
+                TailState::Truncated => self.recover_from_truncation(file),
+                TailState::Gone => self.warn_of_lost_bytes(&file),
+                TailState::Replaced if file.has_ended => {
+                    // Only a growing file is refreshed, which it must be for late writes to be noticed.
+                    file.tail.lock().state = TailState::Growing;
+                    self.finished_file = file.reader.is_some().then_some(file.tail);
+                }
+                TailState::Growing | TailState::Replaced => {
+                    self.files.push_front(file);
+                    return Ok(None);
+                }
+            }
         }
         Ok(None)
     }
 
-    /// Lines a truncated file up anew. Returns whether the rest of what it had is in a copy.
-    fn go_on_after_truncation(&mut self, file: &mut Generation) -> bool {
+    /// Queues a truncated file to be read again from its start. If it was copied before it was truncated, the unread
+    /// rest of the copy goes first.
+    fn recover_from_truncation(&mut self, file: FollowedFile) {
         if self.rotation.is_archive() {
-            return false;
+            self.warn_of_lost_bytes(&file);
+            return;
         }
-        self.tell("the file was truncated, and is read from its start");
+        self.notify("the file was truncated, and is read from its start");
+        let restarted_tail = file.tail.lock().restart();
+        let restarted = self.claim_file(restarted_tail, None, None);
+        self.files.push_front(restarted);
+        let has_copy = file.tail.lock().switch_to_copy();
+        if has_copy {
+            self.files.push_front(file);
+        } else {
+            self.warn_of_lost_bytes(&file);
+        }
+    }
+
+    fn warn_of_lost_bytes(&self, file: &FollowedFile) {
+        let buffered_bytes = file.reader.as_ref().map_or(0, BlockReader::buffered_bytes);
+        let lost_bytes = file.tail.lock().unread_bytes() + buffered_bytes as u64;
+        if lost_bytes > 0 {
+            let lost = count(lost_bytes, "byte");
+            self.notify(&format!("at least {lost} that had not been read went with the file"));
+        }
+    }
+
+    /// Warns, once, if the last finished file has grown since it was read to its end.
+    fn warn_of_late_writes(&mut self) {
+        let Some(finished_file) = self.finished_file.take() else { return };
+        let mut tail = finished_file.lock();
+        if tail.refresh().is_err() || tail.state != TailState::Growing {
+            return;
+        }
+        if tail.unread_bytes() > 0 {
+            self.notify("the file that it replaced has been written to again, and is not read any further");
+        } else if tail.changed_at.elapsed() < LATE_WRITE_WARNING_PERIOD {
+            self.finished_file = Some(finished_file.clone());
+        }
+    }
+
+    /// Updates the state of the file that has been taken off the queue. Returns whether a read may give a block.
+    fn refresh(&self, file: &mut FollowedFile) -> Result<bool> {
         let mut tail = file.tail.lock();
-        let anew = self.generation(tail.anew(), None, None);
-        self.files.push_front(anew);
-        tail.move_to_copy();
-        tail.fate == Fate::Replaced
-    }
-
-    fn look_at_retired(&mut self) {
-        let Some(retired) = self.retired.take() else { return };
-        let mut tail = retired.lock();
-        match tail.look().map(|_| (tail.fate, tail.unread())) {
-            Ok((Fate::Growing, 0)) if tail.changed_at.elapsed() < WATCHED => {
-                self.retired = Some(retired.clone())
-            }
-            Ok((Fate::Growing, 1..)) => {
-                self.tell("the file that it replaced has been written to again, and is not read any further");
-            }
-            _ => {}
+        let has_changed = tail.refresh().map_err(|error| self.partition.error(None, error))?;
+        if has_changed {
+            file.is_caught_up = false;
         }
-    }
-
-    fn read_file(&mut self, file: &mut Generation) -> Result<Option<Block>> {
+        if tail.state == TailState::Growing
+            && let Some(replacement) = self.files.front()
+            && tail.changed_at.max(replacement.found_at).elapsed() >= ROTATION_GRACE_PERIOD
         {
-            let mut tail = file.tail.lock();
-            file.is_starved &= !tail.look().map_err(|error| self.partition.error(None, error))?;
-            let is_left = |next: &Generation| tail.changed_at.max(next.found_at).elapsed() >= LINGER;
-            if tail.fate == Fate::Growing && self.files.front().is_some_and(is_left) {
-                tail.fate = Fate::Replaced;
-            }
-            if file.has_ended || (file.is_starved && tail.fate == Fate::Growing && tail.unread() == 0) {
-                return Ok(None);
-            }
+            tail.state = TailState::Replaced;
         }
-        file.is_starved = true;
+        let is_idle = file.is_caught_up && tail.state == TailState::Growing && tail.unread_bytes() == 0;
+        Ok(!file.has_ended && !is_idle)
+    }
+
+    fn read_block(&mut self, file: &mut FollowedFile) -> Result<Option<Block>> {
+        let may_have_block = self.refresh(file)?;
+        if !may_have_block {
+            return Ok(None);
+        }
+        file.is_caught_up = true;
         if file.reader.is_none() {
-            self.open(file)?;
+            self.open_reader(file)?;
         }
         let Some(reader) = &mut file.reader else { return Ok(None) };
         let start = reader.offset();
@@ -227,53 +254,53 @@ impl Follower {
             file.has_ended = reader.has_ended();
             return Ok(None);
         };
-        file.is_starved = false;
+        file.is_caught_up = false;
         if let Some(format) = &mut self.format {
             format.add_notes(&reader.format().notes);
         }
-        let is_in_new_file = !std::mem::replace(&mut file.has_given_block, true);
-        if is_in_new_file && let Some(before) = self.place.bookmark.take() {
-            self.place.add_former(before.file);
+        if !file.has_given_block {
+            file.has_given_block = true;
+            // Until now the bookmark has been in the previous file.
+            if let Some(previous) = self.place.bookmark.take() {
+                self.place.add_former(previous.file);
+            }
         }
-        let mut fingerprint = file.mark.lock();
+        let mut fingerprint = file.fingerprint.lock();
         fingerprint.has_records = true;
         self.place.pass_block(start, Bookmark { file: fingerprint.clone(), offset: reader.offset() });
         Ok(Some(block))
     }
 
-    /// Gives a file its reader, unless it has too little as yet.
-    fn open(&mut self, file: &mut Generation) -> Result<()> {
-        if file.offset.is_none() {
+    /// Gives a file its reader, unless the file still has too few bytes to show its format.
+    fn open_reader(&mut self, file: &mut FollowedFile) -> Result<()> {
+        if file.resume_offset.is_none() {
             let mut tail = file.tail.lock();
-            if tail.fate == Fate::Truncated || tail.fate == Fate::Gone {
+            if matches!(tail.state, TailState::Truncated | TailState::Gone) {
                 return Ok(());
             }
+            // An earlier attempt to open a reader may have read some bytes.
             tail.rewind();
         }
-        let position = TextOffset::first_stored_byte(file.offset);
         let input = ByteInput {
             bytes: Box::new(Fingerprinting {
                 bytes: file.tail.clone(),
-                position,
-                fingerprint: file.mark.clone(),
+                position: TextOffset::first_stored_byte(file.resume_offset),
+                fingerprint: file.fingerprint.clone(),
             }),
             arrival: Arrival::Growing,
             random_access: None,
-            // A later file goes on as the first began. It may repeat the header, as any line may.
+            // A later file has the format of the first. It may repeat the header, as any line may.
             format: self.format.as_ref().map(PartitionFormat::without_header),
-            offset: file.offset,
+            offset: file.resume_offset,
         };
         file.reader = BlockReader::open(&self.partition, input, self.block_bytes, &self.progress)?;
-        if let (None, Some(reader)) = (&self.format, &file.reader) {
-            // A file that ends with nothing in it says nothing of the next.
-            self.format = Some(reader.format().clone()).filter(|format| !format.layout.syntax.is_blank());
+        // A file that ended with nothing in it says nothing about the format of the next one.
+        if self.format.is_none()
+            && let Some(reader) = &file.reader
+            && !reader.format().layout.syntax.is_blank()
+        {
+            self.format = Some(reader.format().clone());
         }
-        Ok(())
-    }
-
-    fn look_at_path(&mut self) -> Result<()> {
-        let found = self.rotation.look().map_err(|error| self.partition.error(None, error))?;
-        self.files.extend(found.into_iter().map(|(tail, mark)| Generation::new(tail, mark, None)));
         Ok(())
     }
 }

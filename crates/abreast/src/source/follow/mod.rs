@@ -1,6 +1,15 @@
-//! A path that is followed: its file grows, and other files take its place when it is rotated.
+//! Follows a path, as `tail -F` does: its file grows, and other files take its place when it is rotated.
+//!
+//! | Module | Job |
+//! | --- | --- |
+//! | `tail` | Reads one growing file, and notices when it is truncated or deleted |
+//! | `rotation` | Finds the files that take a path's place, one after another |
+//! | `follower` | Reads those files in order, as one partition |
+//! | `watcher` | Finds the new partitions in a followed directory or pattern |
+//! | `known_files` | Remembers a side's files, so that none is read twice under different names |
 
 mod follower;
+mod known_files;
 mod rotation;
 mod tail;
 mod watcher;
@@ -8,9 +17,9 @@ mod watcher;
 use std::path::PathBuf;
 
 use follower::Follower;
-pub(super) use rotation::{bases, is_rotated_from};
-pub(super) use tail::neighbours;
-pub(super) use watcher::{DirectoryWatcher, SharedKnownFiles};
+pub(super) use known_files::SharedKnownFiles;
+pub(super) use rotation::{bases, is_rotated_from, neighbours};
+pub(super) use watcher::DirectoryWatcher;
 
 use super::interface::{OpenRequest, Origin, PartitionAbilities, Polling, Reader};
 use super::partition::Partition;
@@ -19,8 +28,9 @@ use crate::base::error::Result;
 
 #[derive(Debug)]
 pub(super) struct FollowedOrigin {
+    /// The files that the partition's side has read, or is about to read.
     pub known: SharedKnownFiles,
-    /// Where the file that an earlier run was reading is now, if it has been found.
+    /// The present path of the file that an earlier run was reading, if that file has been found.
     pub resumed_file: Option<PathBuf>,
 }
 

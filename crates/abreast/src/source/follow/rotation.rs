@@ -1,7 +1,7 @@
 //! Finds the files that a followed path leads to, one after another.
 //!
-//! A log can be rotated twice between two looks, or while the run is down. The file in between is then
-//! found by its name, such as `app.log.1`, and by having been written later than those that are known.
+//! A log can be rotated twice between two checks, or while the run is down. A file is then missed at the path. It is
+//! found by its name, such as `app.log.1`, and by having been written later than the files that are known.
 
 use std::collections::VecDeque;
 use std::io;
@@ -10,142 +10,204 @@ use std::time::SystemTime;
 
 use abreast_core::Timestamp;
 
-use super::tail::{Tail, neighbours};
-use super::watcher::SharedKnownFiles;
+use super::known_files::SharedKnownFiles;
+use super::tail::Tail;
+use crate::base::storage::parent;
 use crate::source::file::{FileId, FileStamp, Fingerprint, SharedFingerprint};
 
-/// A file in between was written after the one that was found this many files ago. The last one would not do,
-/// since files that are rotated quickly can have the same time.
-const REMEMBERED: usize = 16;
+/// A missed file must have been written after the file that was found this many files ago. Comparing it with the
+/// latest file would not work, since files that are rotated quickly can have the same modification time.
+const REMEMBERED_FILES: usize = 16;
 
-/// The paths of which this could be a rotated form: those that it has a separator and a number or a date after.
+/// The paths of which `path` could be a rotated form. A rotated name is the whole original name, then a separator,
+/// then a number or a date. For example, `app.log.1` and `app.log-20260301` both have the base `app.log`.
 pub(crate) fn bases(path: &Path) -> impl Iterator<Item = PathBuf> {
     let name = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
-    let is_suffix = |suffix: &str| {
-        suffix.starts_with(|first: char| first.is_ascii_digit())
-            && suffix.chars().all(|each| each.is_ascii_digit() || ".-_:TZ".contains(each))
-    };
-    let cuts =
-        name.match_indices(['.', '-', '_']).filter(move |&(at, _)| at > 0 && is_suffix(&name[at + 1..]));
-    cuts.map(move |(at, _)| path.with_file_name(&name[..at]))
+    name.match_indices(['.', '-', '_'])
+        .filter(move |&(separator, _)| separator > 0 && is_number_or_date(&name[separator + 1..]))
+        .map(move |(separator, _)| path.with_file_name(&name[..separator]))
 }
 
+fn is_number_or_date(suffix: &str) -> bool {
+    suffix.starts_with(|first: char| first.is_ascii_digit())
+        && suffix.chars().all(|character| character.is_ascii_digit() || ".-_:TZ".contains(character))
+}
+
+/// Whether the file name of `path` is a rotated form of the file name of `base`.
 pub(crate) fn is_rotated_from(path: &Path, base: &Path) -> bool {
-    bases(path).any(|each| each.file_name() == base.file_name())
+    bases(path).any(|candidate| candidate.file_name() == base.file_name())
 }
 
-pub(crate) struct Rotation {
+/// The entries of the directory that contains `path`. Those that cannot be read are left out.
+pub(crate) fn neighbours(path: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let entries = parent(path).read_dir().into_iter().flatten();
+    entries.filter_map(|entry| Some(entry.ok()?.path()))
+}
+
+/// A regular file as it was at one moment.
+#[derive(PartialEq)]
+pub(super) struct FileVersion {
+    pub identity: FileId,
+    stamp: FileStamp,
+}
+
+impl FileVersion {
+    /// Returns `None` if the path does not lead to a regular file.
+    pub fn at(path: &Path) -> Option<Self> {
+        let metadata = path.metadata().ok().filter(|metadata| metadata.is_file())?;
+        Some(FileVersion { identity: FileId::new(path, &metadata), stamp: FileStamp::of(&metadata) })
+    }
+
+    pub fn has_bytes(&self) -> bool {
+        self.stamp.length > 0
+    }
+}
+
+/// A file that the follower has yet to read.
+pub(super) struct NewFile {
+    pub tail: Tail,
+    /// The fingerprint under which the file has been added to the side's known files.
+    pub fingerprint: SharedFingerprint,
+}
+
+pub(super) struct RotationTracker {
     path: PathBuf,
     known: SharedKnownFiles,
     stays_open: bool,
-    /// What the path led to at the last look, and whether that has been taken on.
-    last_seen: Option<(FileId, FileStamp, bool)>,
-    /// When each of the last few files had been written as it was found.
-    written: VecDeque<Option<Timestamp>>,
-    has_looked: bool,
+    /// The file that the path led to at the last check.
+    last_seen: Option<FileVersion>,
+    /// Whether the follower has that file. If it has not, as with an empty file, each change is a reason to look again.
+    is_last_seen_claimed: bool,
+    /// The modification times that the last few files had when they were found, oldest first.
+    modification_times: VecDeque<Option<Timestamp>>,
+    /// Whether the path has been checked before, by this run or by an earlier one.
+    has_checked: bool,
 }
 
-impl Rotation {
-    /// `resumed` is the file that an earlier run was at.
+impl RotationTracker {
+    /// `resumed` is the file that an earlier run was reading.
     pub fn new(
         path: &Path,
         known: &SharedKnownFiles,
         stays_open: bool,
         resumed: Option<&Fingerprint>,
     ) -> Self {
-        Rotation {
+        RotationTracker {
             path: path.to_owned(),
             known: known.clone(),
             stays_open,
-            last_seen: resumed.map(|mark| (mark.identity.clone(), mark.stamp, false)),
-            written: resumed.map(|mark| mark.stamp.modified).into_iter().collect(),
-            has_looked: resumed.is_some(),
+            last_seen: resumed.map(|file| FileVersion { identity: file.identity.clone(), stamp: file.stamp }),
+            is_last_seen_claimed: false,
+            modification_times: resumed.iter().map(|file| file.stamp.modified).collect(),
+            has_checked: resumed.is_some(),
         }
     }
 
-    /// Whether it is itself a rotated form of a path that is followed, so that whatever it comes to hold has been read there.
+    /// Whether the path is itself a rotated form of a followed path, as `app.log.1` is of `app.log`. Any file that
+    /// arrives here later has already been read there.
     pub fn is_archive(&self) -> bool {
         let known = self.known.lock();
-        bases(&self.path).any(|base| known.at_paths.contains_key(&base))
+        bases(&self.path).any(|base| known.is_followed(&base))
     }
 
-    /// The files that are new since the last look, oldest first, each with a mark that the side knows it by.
-    pub fn look(&mut self) -> io::Result<Vec<(Tail, SharedFingerprint)>> {
-        let metadata = self.path.metadata().ok().filter(|file| file.is_file());
-        let seen = metadata.map(|file| (FileId::new(&self.path, &file), FileStamp::of(&file)));
-        let is_same = seen.as_ref().map(|seen| &seen.0) == self.last_seen.as_ref().map(|last| &last.0);
-        let is_settled =
-            self.last_seen.as_ref().zip(seen.as_ref()).is_none_or(|(last, seen)| last.2 || last.1 == seen.1);
-        let is_first = !std::mem::replace(&mut self.has_looked, true);
-        let is_registered = || self.known.lock().at_paths.contains_key(&self.path);
-        if !is_first && ((is_same && is_settled && is_registered()) || self.is_archive()) {
-            return Ok(Vec::new());
+    /// Returns the files that are new since the last check, oldest first.
+    pub fn find_new_files(&mut self) -> io::Result<Vec<NewFile>> {
+        let seen = FileVersion::at(&self.path);
+        let is_same_file =
+            seen.as_ref().map(|file| &file.identity) == self.last_seen.as_ref().map(|file| &file.identity);
+        let is_first_check = !self.has_checked;
+        self.has_checked = true;
+        if !is_first_check {
+            let has_nothing_new = is_same_file
+                && (self.is_last_seen_claimed || seen == self.last_seen)
+                && self.known.lock().is_followed(&self.path);
+            if has_nothing_new || self.is_archive() {
+                return Ok(Vec::new());
+            }
         }
-        // The path is opened first, so that a file which is rotated meanwhile is not missed.
-        let current = seen
-            .iter()
-            .filter(|(_, stamp)| stamp.length > 0)
-            .find_map(|_| self.open(&self.path).transpose())
-            .transpose()?;
-        let mut tails = if is_first || is_same { Vec::new() } else { self.in_between(current.as_ref())? };
-        self.last_seen = current
-            .as_ref()
-            .map(|tail| (tail.identity.clone(), tail.stamp))
-            .or(seen)
-            .map(|(identity, stamp)| (identity, stamp, false));
-        tails.extend(current);
 
-        let (mut known, mut found) = (self.known.lock(), Vec::new());
-        known.at_paths.insert(self.path.clone(), self.last_seen.as_ref().map(|last| last.0.clone()));
+        // The path is opened before the directory is searched, so that a file which is rotated meanwhile is not lost.
+        let has_bytes = seen.as_ref().is_some_and(FileVersion::has_bytes);
+        let current = if has_bytes { self.open_if_present(&self.path)? } else { None };
+        let mut tails = if is_first_check || is_same_file {
+            Vec::new()
+        } else {
+            self.open_missed_files(current.as_ref())?
+        };
+        self.last_seen = match &current {
+            Some(tail) => Some(FileVersion { identity: tail.identity.clone(), stamp: tail.stamp }),
+            None => seen,
+        };
+        self.is_last_seen_claimed = false;
+        tails.extend(current);
+        Ok(self.claim_unknown_files(tails))
+    }
+
+    /// Adds the files that the side does not know yet to its known files, and returns them.
+    fn claim_unknown_files(&mut self, tails: Vec<Tail>) -> Vec<NewFile> {
+        // The lock is held throughout, so that the directory watcher cannot take one of the files for a new partition.
+        let shared_known = self.known.clone();
+        let mut known = shared_known.lock();
+        known.set_file_at(&self.path, self.last_seen.as_ref().map(|file| file.identity.clone()));
+        let mut claimed = Vec::new();
         for tail in tails {
-            if known.has(&tail.path, &tail.identity) {
+            if known.contains(&tail.path, &tail.identity) {
                 continue;
             }
-            self.last_seen.iter_mut().for_each(|last| last.2 |= last.0 == tail.identity);
-            self.written.push_back(tail.stamp.modified);
-            let mark = SharedFingerprint::new(Fingerprint::new(tail.identity.clone(), tail.stamp));
-            known.add(&self.path, &mark);
-            found.push((tail, mark));
+            self.mark_claimed(&tail.identity);
+            self.modification_times.push_back(tail.stamp.modified);
+            let fingerprint = SharedFingerprint::new(Fingerprint::new(tail.identity.clone(), tail.stamp));
+            known.add(&self.path, &fingerprint);
+            claimed.push(NewFile { tail, fingerprint });
         }
-        self.written.extend(self.written.is_empty().then(|| Some(SystemTime::now().into())));
-        self.written.drain(..self.written.len().saturating_sub(REMEMBERED));
-        Ok(found)
+        if self.modification_times.is_empty() {
+            // With no file to compare with, a missed file is one that is written from now on.
+            self.modification_times.push_back(Some(SystemTime::now().into()));
+        }
+        let excess = self.modification_times.len().saturating_sub(REMEMBERED_FILES);
+        self.modification_times.drain(..excess);
+        claimed
     }
 
-    /// Says that the file at the path is being read already.
-    pub fn note_taken(&mut self, identity: &FileId) {
-        self.last_seen.iter_mut().for_each(|last| last.2 |= last.0 == *identity);
+    /// Records that the follower has this file, in case it is the one at the path.
+    pub fn mark_claimed(&mut self, identity: &FileId) {
+        if self.last_seen.as_ref().is_some_and(|file| file.identity == *identity) {
+            self.is_last_seen_claimed = true;
+        }
     }
 
-    fn open(&self, path: &Path) -> io::Result<Option<Tail>> {
+    fn open_if_present(&self, path: &Path) -> io::Result<Option<Tail>> {
         match Tail::open(path, 0, self.stays_open) {
+            Ok(tail) => Ok(Some(tail)),
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-            tail => tail.map(Some),
+            Err(error) => Err(error),
         }
     }
 
-    fn in_between(&self, current: Option<&Tail>) -> io::Result<Vec<Tail>> {
-        let age = |identity: &FileId, stamp: FileStamp| (identity.born, stamp.modified);
-        let is_between = |path: &PathBuf| {
-            let Some(file) = path.metadata().ok().filter(|file| file.is_file() && file.len() > 0) else {
-                return false;
-            };
-            let (identity, stamp) = (FileId::new(path, &file), FileStamp::of(&file));
-            self.written.front().is_some_and(|&since| stamp.modified > since)
-                && current.is_none_or(|tail| tail.identity != identity && identity.born <= tail.identity.born)
-                && !self.known.lock().has(path, &identity)
-        };
-        let paths =
-            neighbours(&self.path).filter(|path| is_rotated_from(path, &self.path)).filter(is_between);
-        let mut tails =
-            paths.filter_map(|path| self.open(&path).transpose()).collect::<io::Result<Vec<_>>>()?;
-        // Of two with the same times, the one with the higher number is the older, as logrotate has it.
-        tails.sort_by(|one, other| {
-            age(&one.identity, one.stamp)
-                .cmp(&age(&other.identity, other.stamp))
-                .then(other.path.cmp(&one.path))
-        });
+    /// Opens the files that came to the path and were rotated away between two checks, oldest first. `current` is the
+    /// file that is at the path now.
+    fn open_missed_files(&self, current: Option<&Tail>) -> io::Result<Vec<Tail>> {
+        let mut tails = Vec::new();
+        for path in neighbours(&self.path) {
+            if is_rotated_from(&path, &self.path) && self.is_missed_file(&path, current) {
+                tails.extend(self.open_if_present(&path)?);
+            }
+        }
+        // Of two files with the same times, the one with the higher number is the older, as logrotate names them.
+        let times = |tail: &Tail| (tail.identity.born, tail.stamp.modified);
+        tails.sort_by(|one, other| times(one).cmp(&times(other)).then(other.path.cmp(&one.path)));
         Ok(tails)
+    }
+
+    fn is_missed_file(&self, path: &Path, current: Option<&Tail>) -> bool {
+        let Some(FileVersion { identity, stamp }) = FileVersion::at(path).filter(FileVersion::has_bytes)
+        else {
+            return false;
+        };
+        let is_recent = self.modification_times.front().is_some_and(|&oldest| stamp.modified > oldest);
+        let precedes_current =
+            current.is_none_or(|tail| tail.identity != identity && identity.born <= tail.identity.born);
+        is_recent && precedes_current && !self.known.lock().contains(path, &identity)
     }
 }
 
@@ -155,12 +217,12 @@ mod tests {
 
     #[test]
     fn a_rotated_name_has_a_number_or_a_date_after_the_whole_name() {
-        let is_rotated = |name: &&str| is_rotated_from(Path::new(name), Path::new("logs/app.log"));
-        assert!(["app.log.1", "logs/app.log-20260301", "app.log.2026-03-01_09"].iter().all(is_rotated));
-        assert!(
-            !["app.log", "app.log.1.gz", "app.log2", "app.log.", "app.1.log", "app.log.bak"]
-                .iter()
-                .any(is_rotated)
-        );
+        let is_rotated = |name: &str| is_rotated_from(Path::new(name), Path::new("logs/app.log"));
+        for name in ["app.log.1", "logs/app.log-20260301", "app.log.2026-03-01_09"] {
+            assert!(is_rotated(name), "{name}");
+        }
+        for name in ["app.log", "app.log.1.gz", "app.log2", "app.log.", "app.1.log", "app.log.bak"] {
+            assert!(!is_rotated(name), "{name}");
+        }
     }
 }
