@@ -1,60 +1,66 @@
-//! Decides when to read an input that is ahead, because the one whose turn it is stays silent.
+//! Decides when to read an input that is ahead, because the input whose turn it is stays silent.
 //!
-//! Never doing so would deadlock with one producer that feeds both pipes and is blocked on the one
-//! that is ahead. Always doing so would let a quick feed fill memory while a slow one is delivering.
-//! The two cannot be told apart except by waiting. What is read when never changes a join's rows,
-//! nor whether a diff finds the feeds equivalent.
+//! Never reading out of turn would deadlock with one producer that feeds both pipes and is blocked on the pipe that
+//! is ahead. Always doing so would let a quick feed fill memory while a slow one is delivering. The two cases cannot
+//! be told apart except by waiting. The order of reading never changes a join's rows, nor whether a diff finds the
+//! feeds equivalent.
 
 use std::time::{Duration, Instant};
 
-/// How much may be read out of turn for each wait, and once without waiting.
-const ALLOWANCE: usize = 1 << 20;
+/// How much may be read out of turn after each wait. The first allowance needs no wait.
+const ALLOWANCE_BYTES: usize = 1 << 20;
 
+/// How long a silence must last to earn an allowance.
 const FIRST_WAIT: Duration = Duration::from_millis(250);
 
-/// The wait while allowances are being used up one after another.
+/// The shorter wait that applies while allowances are being used up one after another.
 const LATER_WAIT: Duration = Duration::from_millis(20);
 
 #[derive(Debug)]
 pub(crate) struct ReadAheadBackoff {
-    allowance: usize,
+    /// How much more may be read out of turn before the next wait.
+    allowance_bytes: usize,
+    /// When a wait last earned an allowance.
     last_granted: Option<Instant>,
     waiting_until: Option<Instant>,
 }
 
 impl ReadAheadBackoff {
     pub fn new() -> Self {
-        ReadAheadBackoff { allowance: ALLOWANCE, last_granted: None, waiting_until: None }
+        ReadAheadBackoff { allowance_bytes: ALLOWANCE_BYTES, last_granted: None, waiting_until: None }
     }
 
-    /// Whether to read out of turn now. If not, ask again at [`deadline`](Self::deadline).
+    /// Whether to read out of turn now. If not, ask again at the [`deadline`](Self::deadline).
     pub fn has_run_out(&mut self, now: Instant) -> bool {
-        if self.allowance == 0 {
-            let is_pressed = self.last_granted.is_some_and(|granted| now < granted + 4 * LATER_WAIT);
-            if now
-                >= *self.waiting_until.get_or_insert(now + if is_pressed { LATER_WAIT } else { FIRST_WAIT })
-            {
-                *self = ReadAheadBackoff { last_granted: Some(now), ..ReadAheadBackoff::new() };
-            }
+        if self.allowance_bytes > 0 {
+            return true;
         }
-        self.allowance > 0
+        let was_just_granted = self.last_granted.is_some_and(|granted| now < granted + 4 * LATER_WAIT);
+        let wait = if was_just_granted { LATER_WAIT } else { FIRST_WAIT };
+        let deadline = *self.waiting_until.get_or_insert(now + wait);
+        if now < deadline {
+            return false;
+        }
+        *self = ReadAheadBackoff { last_granted: Some(now), ..ReadAheadBackoff::new() };
+        true
     }
 
-    /// Whether a pipe has been silent for the first wait. If not, ask again at the deadline.
+    /// Whether a pipe has been silent for [`FIRST_WAIT`]. If not, ask again at the [`deadline`](Self::deadline).
     pub fn has_waited_once(&mut self, now: Instant) -> bool {
         now >= *self.waiting_until.get_or_insert(now + FIRST_WAIT)
     }
 
+    /// Counts bytes that have been read out of turn against the allowance.
     pub fn read_out_of_turn(&mut self, bytes: usize) {
-        self.allowance = self.allowance.saturating_sub(bytes);
+        self.allowance_bytes = self.allowance_bytes.saturating_sub(bytes);
     }
 
-    /// The silence is over, or nothing is waiting to be read out of turn.
+    /// Cancels the current wait, because the silence is over or there is nothing to read out of turn.
     pub fn stop_waiting(&mut self) {
         self.waiting_until = None;
     }
 
-    /// When to ask again.
+    /// When the current wait ends, if there is one.
     pub fn deadline(&self) -> Option<Instant> {
         self.waiting_until
     }
@@ -66,18 +72,19 @@ mod tests {
 
     #[test]
     fn only_unbroken_silence_earns_an_allowance() {
-        let (mut patience, start) = (ReadAheadBackoff::new(), Instant::now());
-        assert!(patience.has_run_out(start));
-        patience.read_out_of_turn(ALLOWANCE);
+        let mut backoff = ReadAheadBackoff::new();
+        let start = Instant::now();
+        assert!(backoff.has_run_out(start));
+        backoff.read_out_of_turn(ALLOWANCE_BYTES);
         for tick in 0..100 {
-            assert!(!patience.has_run_out(start + tick * FIRST_WAIT / 2));
-            patience.stop_waiting();
+            assert!(!backoff.has_run_out(start + tick * FIRST_WAIT / 2));
+            backoff.stop_waiting();
         }
-        let silent = start + 100 * FIRST_WAIT;
-        assert!(!patience.has_run_out(silent));
-        assert!(patience.has_run_out(silent + FIRST_WAIT));
-        patience.read_out_of_turn(ALLOWANCE);
-        assert!(!patience.has_run_out(silent + FIRST_WAIT));
-        assert!(patience.has_run_out(silent + FIRST_WAIT + LATER_WAIT));
+        let silence_start = start + 100 * FIRST_WAIT;
+        assert!(!backoff.has_run_out(silence_start));
+        assert!(backoff.has_run_out(silence_start + FIRST_WAIT));
+        backoff.read_out_of_turn(ALLOWANCE_BYTES);
+        assert!(!backoff.has_run_out(silence_start + FIRST_WAIT));
+        assert!(backoff.has_run_out(silence_start + FIRST_WAIT + LATER_WAIT));
     }
 }

@@ -1,8 +1,8 @@
-//! Checks that a side has the fields that the job names.
+//! Checks that a side has the fields that the job names, so that a misspelt name is an error and not an empty result.
 
 use abreast_core::Side;
 use abreast_format::join::Batch;
-use abreast_format::{Sightings, excerpt};
+use abreast_format::{FieldPresence, excerpt};
 use serde::{Deserialize, Serialize};
 
 use super::format::PartitionFormat;
@@ -10,117 +10,130 @@ use super::interface::Coverage;
 use super::partition::{Partition, Partitions};
 use crate::base::error::{Error, Result};
 
-/// A join's key and time must turn up within this many records that pass `where`.
-const URGENT_WITHIN: u64 = 10_000;
+/// A join's key and time must appear within this many records that pass `--where`.
+const EARLY_RECORDS: u64 = 10_000;
 
-/// So many records of a group's task show as much as a whole side does.
-const TELLING_SHARE: u64 = 100;
+/// A group's task reads only a part of a side. With this many records, that part is taken to show all of its fields.
+const REPRESENTATIVE_RECORDS: u64 = 100;
 
-/// How many of a side's field names are remembered, and how many a message lists.
-const MAX_NAMES: usize = 400;
-const LISTED_NAMES: usize = 12;
+/// How many of a side's field names are remembered for error messages.
+const MAX_REMEMBERED_NAMES: usize = 400;
+
+/// How many of a side's field names an error message lists.
+const MAX_LISTED_NAMES: usize = 12;
+
+/// How many names are offered in place of a misspelt one.
+const MAX_SUGGESTED_NAMES: usize = 3;
+
+/// How similar a name must be to a misspelt one to be offered in its place, from 0 to 1.
+const MIN_SIMILARITY: f64 = 0.8;
 
 /// A field that a flag names.
 #[derive(Clone, Debug)]
 pub(crate) struct NamedField {
     pub name: String,
     pub flag: &'static str,
-    /// Whether it must turn up early.
+    /// Whether the field must appear within the first [`EARLY_RECORDS`].
     pub is_urgent: bool,
 }
 
 impl NamedField {
-    /// Whether the sides each need it, and have flags to name it differently.
+    /// Whether both sides need the field. Its flag then has a `--left-` and a `--right-` form.
     pub fn is_of_each_side(&self) -> bool {
         matches!(self.flag, "--key" | "--time" | "--id" | "--compare")
     }
 }
 
-/// What one side has shown of the wanted fields.
+/// Tracks which of the named fields have appeared on one side. Fields are identified by their index in `wanted`.
 #[derive(Clone, Debug)]
 pub(crate) struct FieldCheck {
-    /// The side's first partition that has records.
-    witness: Option<Partition>,
     side: Side,
+    /// The side's first partition that has records, which errors name. `None` while the side has no records.
+    first_partition: Option<Partition>,
     wanted: Vec<NamedField>,
+    /// For each wanted field, whether any record or header has had it.
     seen: Vec<bool>,
-    seen_in_time: Vec<bool>,
+    /// For each wanted field, whether it appeared within the first [`EARLY_RECORDS`] that passed `--where`.
+    seen_early: Vec<bool>,
+    /// How many records have passed `--where`.
     passed: u64,
-    names: Vec<String>,
-    /// Whether headers have shown all the fields that there are.
+    /// The names of the fields that the side does have.
+    known_names: Vec<String>,
+    /// Whether every partition has a header that has been seen, so that the side can have no further fields.
     has_all_headers: bool,
 }
 
-/// What a side has shown, as a checkpoint has it.
+/// The part of a [`FieldCheck`] that a checkpoint stores.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct SeenFields {
     seen: Vec<String>,
-    seen_in_time: Vec<String>,
+    #[serde(rename = "seen_in_time")]
+    seen_early: Vec<String>,
     passed: u64,
 }
 
 impl SeenFields {
-    /// How many records passed `--where`.
+    /// How many records have passed `--where`.
     pub fn passed(&self) -> u64 {
         self.passed
     }
 
-    /// Adds the count of a job that has read other partitions of the side.
+    /// Adds the record count of a job that has read other partitions of the side.
     pub fn add(&mut self, other: &SeenFields) {
         self.passed += other.passed;
     }
 }
 
 impl FieldCheck {
-    pub fn saved(&self) -> SeenFields {
-        let names = |flags: &[bool]| {
-            self.wanted
-                .iter()
-                .zip(flags)
-                .filter(|(_, is_set)| **is_set)
-                .map(|(wanted, _)| wanted.name.clone())
-                .collect()
-        };
-        SeenFields { seen: names(&self.seen), seen_in_time: names(&self.seen_in_time), passed: self.passed }
-    }
-
-    pub fn restore(&mut self, shown: &SeenFields, partitions: &Partitions) {
-        let has_had_records = shown.passed > 0 || !shown.seen.is_empty();
-        self.witness = partitions.iter().find(|each| each.side == self.side && has_had_records).cloned();
-        let flags =
-            |names: &[String]| self.wanted.iter().map(|wanted| names.contains(&wanted.name)).collect();
-        (self.seen, self.seen_in_time, self.passed) =
-            (flags(&shown.seen), flags(&shown.seen_in_time), shown.passed);
-    }
-
     pub fn new(side: Side, wanted: Vec<NamedField>) -> Self {
-        let unseen = vec![false; wanted.len()];
-        let (seen, seen_in_time) = (unseen.clone(), unseen);
         FieldCheck {
-            witness: None,
             side,
+            first_partition: None,
+            seen: vec![false; wanted.len()],
+            seen_early: vec![false; wanted.len()],
             wanted,
-            seen,
-            seen_in_time,
             passed: 0,
-            names: Vec::new(),
+            known_names: Vec::new(),
             has_all_headers: false,
         }
     }
 
-    /// Takes the side's next batch that has readable records, `passed` of which passed `where`.
-    pub fn observe(&mut self, partition: &Partition, sightings: &Sightings, passed: u64) {
-        self.witness.get_or_insert_with(|| partition.clone());
-        for field in 0..self.wanted.len() {
-            self.seen[field] |= sightings.seen[field];
-            self.seen_in_time[field] |=
-                sightings.passed_before[field].is_some_and(|n| self.passed + n < URGENT_WITHIN);
-        }
-        self.passed += passed;
-        self.learn_names(&sightings.names);
+    pub fn saved(&self) -> SeenFields {
+        let names_of = |flags: &[bool]| {
+            let flagged = self.wanted.iter().zip(flags).filter(|&(_, &is_set)| is_set);
+            flagged.map(|(field, _)| field.name.clone()).collect()
+        };
+        SeenFields { seen: names_of(&self.seen), seen_early: names_of(&self.seen_early), passed: self.passed }
     }
 
-    /// Takes the side's next batch of a join. Fails if that cannot be trusted, or a field is known to be missing.
+    pub fn restore(&mut self, saved: &SeenFields, partitions: &Partitions) {
+        let has_had_records = saved.passed > 0 || !saved.seen.is_empty();
+        self.first_partition = if has_had_records {
+            partitions.iter().find(|partition| partition.side == self.side).cloned()
+        } else {
+            None
+        };
+        let flags_of =
+            |names: &[String]| self.wanted.iter().map(|field| names.contains(&field.name)).collect();
+        self.seen = flags_of(&saved.seen);
+        self.seen_early = flags_of(&saved.seen_early);
+        self.passed = saved.passed;
+    }
+
+    /// Notes the fields of the side's next batch that has readable records. `passed` of those passed `--where`.
+    pub fn observe(&mut self, partition: &Partition, presence: &FieldPresence, passed: u64) {
+        self.first_partition.get_or_insert_with(|| partition.clone());
+        for field in 0..self.wanted.len() {
+            self.seen[field] |= presence.seen[field];
+            self.seen_early[field] |=
+                presence.passed_before[field].is_some_and(|before| self.passed + before < EARLY_RECORDS);
+        }
+        self.passed += passed;
+        self.remember_names(&presence.names);
+    }
+
+    /// Notes the fields of the side's next batch in a join. Fails if the batch has a fault that stops the job, or if a
+    /// field is known to be missing.
     pub fn take_join_batch(
         &mut self,
         partition: &Partition,
@@ -139,54 +152,65 @@ impl FieldCheck {
         self.check(false)
     }
 
-    /// Takes the headers, if all of the side's partitions are known to be tables and one has records.
+    /// Notes the columns in the side's headers, once all of its partitions are known to be tables and one has records.
     pub fn observe_headers(&mut self, partitions: &Partitions, formats: &[Option<PartitionFormat>]) {
-        if self.has_all_headers || self.witness.is_none() {
+        if self.has_all_headers || !self.has_records() {
             return;
         }
-        let of_side = partitions.iter().zip(formats).filter(|(partition, _)| partition.side == self.side);
-        let Some(tables) =
-            of_side.map(|(_, formats)| formats.as_ref()?.layout.syntax.table()).collect::<Option<Vec<_>>>()
-        else {
-            return;
-        };
+        let mut tables = Vec::new();
+        for (partition, format) in partitions.iter().zip(formats) {
+            if partition.side == self.side {
+                let Some(table) = format.as_ref().and_then(|format| format.layout.syntax.table()) else {
+                    return;
+                };
+                tables.push(table);
+            }
+        }
         self.has_all_headers = true;
         for table in tables {
-            self.learn_names(&table.columns);
-            for (wanted, seen) in self.wanted.iter().zip(&mut self.seen) {
-                *seen |= table.column(&wanted.name).is_some();
+            self.remember_names(&table.columns);
+            for (field, seen) in self.wanted.iter().zip(&mut self.seen) {
+                *seen |= table.column(&field.name).is_some();
             }
         }
     }
 
-    fn learn_names(&mut self, names: &[String]) {
+    fn remember_names(&mut self, names: &[String]) {
         for name in names {
-            if self.names.len() < MAX_NAMES && !self.names.contains(name) {
-                self.names.push(name.clone());
+            if self.known_names.len() < MAX_REMEMBERED_NAMES && !self.known_names.contains(name) {
+                self.known_names.push(name.clone());
             }
         }
     }
 
-    fn overdue(&self) -> Option<usize> {
-        (0..self.wanted.len())
-            .find(|&field| self.wanted[field].is_urgent && !self.seen_in_time[field])
-            .filter(|_| self.passed > 0 && self.witness.is_some())
+    fn has_records(&self) -> bool {
+        self.first_partition.is_some()
     }
 
-    /// Whether records have passed `where`, and none of them had some urgent field.
+    /// The first urgent field that has not appeared early, although some records have passed `--where`.
+    fn unseen_urgent_field(&self) -> Option<usize> {
+        if self.passed == 0 || !self.has_records() {
+            return None;
+        }
+        (0..self.wanted.len()).find(|&field| self.wanted[field].is_urgent && !self.seen_early[field])
+    }
+
+    /// Whether records have passed `--where`, and there is an urgent field that none of them had.
     pub fn is_in_doubt(&self) -> bool {
-        self.overdue().is_some()
+        self.unseen_urgent_field().is_some()
     }
 
     /// Whether the side has records, and none so far has this field.
     pub fn lacks(&self, field: usize) -> bool {
-        self.witness.is_some() && !self.seen[field]
+        self.has_records() && !self.seen[field]
     }
 
+    /// Whether a wanted field with this name has appeared.
     pub fn has(&self, name: &str) -> bool {
-        self.wanted.iter().zip(&self.seen).any(|(wanted, &seen)| seen && wanted.name == name)
+        self.wanted.iter().zip(&self.seen).any(|(field, &seen)| seen && field.name == name)
     }
 
+    /// How many records have passed `--where`.
     pub fn passed(&self) -> u64 {
         self.passed
     }
@@ -195,82 +219,108 @@ impl FieldCheck {
         &self.wanted
     }
 
-    /// Whether its end would show which fields the side has. That of a few records of one partition does not.
-    fn is_telling(&self) -> bool {
-        self.passed >= TELLING_SHARE || self.coverage() == Coverage::Whole
+    /// Whether the job's records, once they have ended, show which fields the whole side has. A few records from one
+    /// of the side's partitions do not.
+    fn is_representative(&self) -> bool {
+        self.passed >= REPRESENTATIVE_RECORDS || self.coverage() == Coverage::Whole
     }
 
-    /// How much of the side this job reads, as far as that matters: a side without records lacks no field.
+    /// How much of the side this job reads. A side without records counts as whole, since it lacks no field anyway.
     pub fn coverage(&self) -> Coverage {
-        self.witness.as_ref().map_or(Coverage::Whole, |partition| partition.input.abilities().coverage)
+        self.first_partition
+            .as_ref()
+            .map_or(Coverage::Whole, |partition| partition.input.abilities().coverage)
     }
 
     /// Whether the fields seen so far are all that the side has.
     pub fn is_complete(&self, has_ended: bool) -> bool {
-        (has_ended && self.is_telling()) || self.has_all_headers
+        (has_ended && self.is_representative()) || self.has_all_headers
     }
 
     /// Fails if a field is known to be missing.
     pub fn check(&self, has_ended: bool) -> Result<()> {
-        let has_ended = has_ended && self.is_telling();
-        let absent = (0..self.wanted.len()).find(|&field| self.is_complete(has_ended) && self.lacks(field));
-        let overdue =
-            self.overdue().filter(|_| !self.has_all_headers && (has_ended || self.passed >= URGENT_WITHIN));
-        absent.or(overdue).map_or(Ok(()), |field| Err(self.missing(field, has_ended)))
+        let has_ended = has_ended && self.is_representative();
+        if self.is_complete(has_ended)
+            && let Some(field) = (0..self.wanted.len()).find(|&field| self.lacks(field))
+        {
+            return Err(self.missing(field, has_ended));
+        }
+        if !self.has_all_headers
+            && (has_ended || self.passed >= EARLY_RECORDS)
+            && let Some(field) = self.unseen_urgent_field()
+        {
+            return Err(self.missing(field, has_ended));
+        }
+        Ok(())
     }
 
     /// The error for a field that the side lacks.
     pub fn missing(&self, field: usize, has_ended: bool) -> Error {
         let NamedField { name, flag, .. } = &self.wanted[field];
-        let mut problem = match (self.has_all_headers, has_ended) {
-            (true, _) => format!("the header has no column '{name}'"),
-            (false, true) if self.seen[field] => {
-                format!("no record that passes --{}-where has the field '{name}'", self.side)
-            }
-            (false, true) => format!("no record has the field '{name}'"),
-            (false, false) => format!("none of the first {URGENT_WITHIN} records has the field '{name}'"),
+        let mut problem = if self.has_all_headers {
+            format!("the header has no column '{name}'")
+        } else if !has_ended {
+            format!("none of the first {EARLY_RECORDS} records has the field '{name}'")
+        } else if self.seen[field] {
+            format!("no record that passes --{}-where has the field '{name}'", self.side)
+        } else {
+            format!("no record has the field '{name}'")
         };
         problem += &format!(", which {flag} names");
-        let quoted = |names: &[&String], between| {
-            names
-                .iter()
-                .map(|name| format!("'{}'", excerpt(name.as_bytes())))
-                .collect::<Vec<_>>()
-                .join(between)
-        };
-        let closest = closest(name, &self.names);
-        if self.has_all_headers && self.names.iter().any(|name| name.starts_with("{\"")) {
-            problem += "; if it is JSON Lines, pass --input-format jsonl";
-        } else if !closest.is_empty() {
-            problem += &format!("; did you mean {}?", quoted(&closest, " or "));
-        } else if self.has_all_headers && name.parse::<u32>().is_ok() {
-            problem += "; if the first row is a record, pass --no-header";
+        if let Some(hint) = self.hint_for(name) {
+            problem += &format!("; {hint}");
         }
-        let listed: Vec<&String> = self.names.iter().take(LISTED_NAMES).collect();
-        let more = if self.names.len() > LISTED_NAMES { " and more" } else { "" };
-        // A checkpoint does not have them.
-        if !listed.is_empty() {
-            problem += &format!("\n  Its fields are {}{more}.", quoted(&listed, ", "));
+        // A checkpoint does not store the names, so a resumed run may know none.
+        if !self.known_names.is_empty() {
+            let listed = quoted(self.known_names.iter().take(MAX_LISTED_NAMES)).join(", ");
+            let more = if self.known_names.len() > MAX_LISTED_NAMES { " and more" } else { "" };
+            problem += &format!("\n  Its fields are {listed}{more}.");
         }
         if self.wanted[field].is_of_each_side() {
             let option = flag.trim_start_matches('-');
             problem +=
                 &format!("\n  If the sides name it differently, use --left-{option} and --right-{option}.");
         }
-        self.witness.as_ref().expect("only a side with records can lack a field").error(None, problem)
+        let partition = self.first_partition.as_ref().expect("only a side with records can lack a field");
+        partition.error(None, problem)
+    }
+
+    /// The likeliest fix for a missing field with this name.
+    fn hint_for(&self, name: &str) -> Option<String> {
+        let similar_names = closest(name, &self.known_names);
+        if self.has_all_headers && self.known_names.iter().any(|known| known.starts_with("{\"")) {
+            Some("if it is JSON Lines, pass --input-format jsonl".to_owned())
+        } else if !similar_names.is_empty() {
+            Some(format!("did you mean {}?", quoted(similar_names).join(" or ")))
+        } else if self.has_all_headers && name.parse::<u32>().is_ok() {
+            Some("if the first row is a record, pass --no-header".to_owned())
+        } else {
+            None
+        }
     }
 }
 
+fn quoted<'a>(names: impl IntoIterator<Item = &'a String>) -> Vec<String> {
+    names.into_iter().map(|name| format!("'{}'", excerpt(name.as_bytes()))).collect()
+}
+
+/// The known names that `name` may be a misspelling of, the most similar first.
 pub(crate) fn closest<'a>(name: &str, known: &'a [String]) -> Vec<&'a String> {
-    let lower = name.to_lowercase();
-    let likeness = |other: &String| {
-        let other = excerpt(other.as_bytes()).to_lowercase();
-        let contains =
-            other.len().min(lower.len()) >= 2 && (other.contains(&lower) || lower.contains(&other));
-        strsim::jaro_winkler(&lower, &other).max(if contains { 0.8 } else { 0.0 })
-    };
-    let mut scored: Vec<(f64, &String)> = known.iter().map(|other| (likeness(other), other)).collect();
-    scored.retain(|&(likeness, other)| likeness >= 0.8 && other != name);
-    scored.sort_by(|one, other| other.0.total_cmp(&one.0));
-    scored.into_iter().take(3).map(|(_, other)| other).collect()
+    let lowercase_name = name.to_lowercase();
+    let mut scored: Vec<(f64, &String)> = Vec::new();
+    for candidate in known {
+        let score = similarity(&lowercase_name, &excerpt(candidate.as_bytes()).to_lowercase());
+        if score >= MIN_SIMILARITY && candidate != name {
+            scored.push((score, candidate));
+        }
+    }
+    scored.sort_by(|(one, _), (other, _)| other.total_cmp(one));
+    scored.into_iter().take(MAX_SUGGESTED_NAMES).map(|(_, candidate)| candidate).collect()
+}
+
+/// A score from 0 to 1. A name that contains the other, as `order_id` contains `id`, is always similar enough.
+fn similarity(one: &str, other: &str) -> f64 {
+    let score = strsim::jaro_winkler(one, other);
+    let is_contained = one.len().min(other.len()) >= 2 && (one.contains(other) || other.contains(one));
+    if is_contained { score.max(MIN_SIMILARITY) } else { score }
 }

@@ -1,27 +1,28 @@
-//! How a partition is written, as its start has shown.
+//! How a partition is written, as detected from its start.
 
 use std::sync::Arc;
 
 use abreast_core::{Side, Sides};
 use abreast_format::Layout;
-use abreast_format::time::Evidence;
+use abreast_format::time::TimeEvidence;
 use serde::{Deserialize, Serialize};
 
 use super::partition::{Partition, Partitions};
 use super::table::Columns;
 use crate::base::convert::ColumnType;
 
-/// How many notes a summary has about formats.
+/// The most notes about formats that a summary has.
 const MAX_NOTES: usize = 10;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct PartitionFormat {
     pub layout: Arc<Layout>,
-    /// What was unusual, in words.
+    /// What was unusual about the format. Each note completes the phrase "read with …".
     pub notes: Vec<String>,
     /// What the partition's first time looked like.
-    pub first_time: Option<Evidence>,
+    pub first_time: Option<TimeEvidence>,
     pub container: Option<Container>,
+    /// Whether a carriage return alone ends a line.
     pub(super) has_cr_endings: bool,
     /// How many bytes of text come before the first record.
     #[serde(rename = "skip")]
@@ -33,6 +34,7 @@ pub(crate) struct PartitionFormat {
 pub(crate) enum Container {
     /// Parquet, or another table whose columns have types.
     Parquet(Vec<(String, ColumnType)>),
+    /// An xlsx workbook.
     Workbook,
 }
 
@@ -64,7 +66,7 @@ impl PartitionFormat {
         PartitionFormat { header_bytes: 0, ..self.clone() }
     }
 
-    /// Adds the notes that it does not have yet.
+    /// Adds those of the notes that the format does not have yet.
     pub(super) fn add_notes(&mut self, notes: &[impl AsRef<str>]) {
         for note in notes.iter().map(AsRef::as_ref) {
             if !self.notes.iter().any(|known| known == note) {
@@ -73,29 +75,40 @@ impl PartitionFormat {
         }
     }
 
-    /// Whether a reader has learnt nothing since `known`. It is quick, since it is asked for every block.
+    /// Whether a reader has learnt nothing about its format since `known`. This is called for every block, so it
+    /// compares the layouts only by address.
     pub(super) fn adds_nothing_to(&self, known: &PartitionFormat) -> bool {
         Arc::ptr_eq(&self.layout, &known.layout)
             && self.notes == known.notes
             && self.first_time == known.first_time
     }
+
+    /// The columns that the partition's schema or header declares. Those of a header are all text.
+    fn columns(&self) -> Option<Columns> {
+        if let Some(Container::Parquet(columns)) = &self.container {
+            return Some(columns.clone());
+        }
+        let table = self.layout.syntax.table()?;
+        Some(table.columns.iter().map(|name| (name.clone(), ColumnType::text())).collect())
+    }
 }
 
-/// What detection found unusual. Partitions of a side that have the same notes are named once.
+/// Describes what was unusual about the partitions' formats. Partitions of a side that have the same notes share a line.
 pub(crate) fn format_notes(partitions: &Partitions, formats: &[Option<PartitionFormat>]) -> Vec<String> {
     struct Group<'a> {
         first: &'a Partition,
         notes: &'a [String],
+        /// How many more partitions have the same notes.
         others: usize,
     }
     let mut groups: Vec<Group<'_>> = Vec::new();
     for (partition, format) in partitions.iter().zip(formats) {
-        let Some(notes) = format.as_ref().map(|format| &format.notes).filter(|notes| !notes.is_empty())
-        else {
+        let Some(PartitionFormat { notes, .. }) = format else { continue };
+        if notes.is_empty() {
             continue;
-        };
+        }
         match groups.iter().position(|group| group.first.side == partition.side && group.notes == notes) {
-            Some(number) => groups[number].others += 1,
+            Some(index) => groups[index].others += 1,
             None if groups.len() < MAX_NOTES => groups.push(Group { first: partition, notes, others: 0 }),
             None => {}
         }
@@ -107,32 +120,39 @@ pub(crate) fn format_notes(partitions: &Partitions, formats: &[Option<PartitionF
     groups.into_iter().map(describe).collect()
 }
 
-/// Each side's columns, unless its partitions disagree about one or have only their records to show them.
+/// The columns that each side's headers or schemas declare. A side has `None` if its partitions disagree about the type
+/// of a column, or if one of them declares no columns, as with JSON Lines.
 pub(crate) fn declared_columns(
     partitions: &Partitions,
     formats: &[Option<PartitionFormat>],
 ) -> Sides<Option<Columns>> {
-    let of_side = |side: Side| {
-        let (mut all, mut last) = (Columns::new(), None);
-        for format in partitions.of_side(side).filter_map(|partition| formats[partition].as_ref()) {
-            let kind = Some((&format.container, &format.layout.syntax));
-            if std::mem::replace(&mut last, kind) == kind {
-                continue;
-            }
-            let own = match (&format.container, format.layout.syntax.table()) {
-                (Some(Container::Parquet(columns)), _) => columns.clone(),
-                (_, table) => table?.columns.iter().map(|name| (name.clone(), ColumnType::text())).collect(),
-            };
-            let earlier = all.len();
-            for column in own {
-                match all[..earlier].iter().find(|known| known.0 == column.0) {
-                    Some(known) if known.1 != column.1 => return None,
-                    Some(_) => {}
-                    None => all.push(column),
-                }
+    Sides::from_fn(|side| declared_columns_of_side(partitions, formats, side))
+}
+
+fn declared_columns_of_side(
+    partitions: &Partitions,
+    formats: &[Option<PartitionFormat>],
+    side: Side,
+) -> Option<Columns> {
+    let mut merged = Columns::new();
+    let mut previous: Option<&PartitionFormat> = None;
+    for format in partitions.of_side(side).filter_map(|partition| formats[partition].as_ref()) {
+        let repeats_previous = previous.is_some_and(|previous| {
+            previous.container == format.container && previous.layout.syntax == format.layout.syntax
+        });
+        previous = Some(format);
+        if repeats_previous {
+            continue;
+        }
+        // Only earlier partitions are searched, so a name that one header has twice stays twice.
+        let earlier_count = merged.len();
+        for (name, column_type) in format.columns()? {
+            match merged[..earlier_count].iter().find(|(known_name, _)| *known_name == name) {
+                Some((_, known_type)) if *known_type != column_type => return None,
+                Some(_) => {}
+                None => merged.push((name, column_type)),
             }
         }
-        Some(all)
-    };
-    Sides::from_fn(of_side)
+    }
+    Some(merged)
 }

@@ -1,103 +1,122 @@
-//! What one partition's own times show of how they are written.
+//! Works out from a partition's own times how they are written: whether the day or the month comes first, and whether
+//! numbers are compact dates such as `20260301`.
 
 use std::sync::Arc;
 
 use abreast_format::join::survey;
-use abreast_format::time::{DateOrder, Evidence, OrderEvidence};
+use abreast_format::time::{DateOrder, OrderEvidence, TimeEvidence};
 use abreast_format::{Block, excerpt};
 
 use crate::base::error::Result;
 use crate::source::format::PartitionFormat;
 use crate::source::partition::Partition;
 
+/// A date such as `01/03/2026`, which is a different day in each order of day and month.
+#[derive(Debug)]
+struct AmbiguousDate {
+    line: u64,
+    text: String,
+}
+
 #[derive(Debug)]
 pub(crate) struct TimeSettler {
-    first: Option<Evidence>,
+    /// What the partition's first time looked like.
+    first_time: Option<TimeEvidence>,
     proven_order: Option<DateOrder>,
-    /// The line and text of the first date that has two readings.
-    doubt: Option<(u64, String)>,
+    first_ambiguous_date: Option<AmbiguousDate>,
     is_settled: bool,
 }
 
 impl TimeSettler {
     pub fn new(partition: &Partition) -> Self {
-        let is_known = partition.stored_format().is_some_and(|format| format.first_time.is_some());
-        let is_settled = is_known
-            || partition.input.request.time_fields.is_empty()
-            || partition.input.request.time_style.format.is_some();
-        TimeSettler { first: None, proven_order: None, doubt: None, is_settled }
+        let request = &partition.input.request;
+        let was_settled_earlier = partition.stored_format().is_some_and(|format| format.first_time.is_some());
+        let is_settled =
+            was_settled_earlier || request.time_fields.is_empty() || request.time_style.format.is_some();
+        TimeSettler { first_time: None, proven_order: None, first_ambiguous_date: None, is_settled }
     }
 
-    /// Whether further blocks can tell nothing more.
+    /// Whether further blocks can show nothing more.
     pub fn is_settled(&self) -> bool {
         self.is_settled
     }
 
     /// Whether the blocks so far cannot be read until a later one proves the order of day and month.
     pub fn is_in_doubt(&self) -> bool {
-        self.doubt.is_some() && self.proven_order.is_none()
+        self.first_ambiguous_date.is_some() && self.proven_order.is_none()
     }
 
-    /// Whether the times so far are dates that leave the order of day and month open, if only as `01/01/2026` does.
+    /// Whether the times so far are dates that leave the order of day and month open. That includes a date such as
+    /// `01/01/2026`, which can be read without knowing the order.
     pub fn awaits_proof(&self) -> bool {
-        !self.is_settled && self.first.is_some()
+        !self.is_settled && self.first_time.is_some()
     }
 
     pub fn proven_order(&self) -> Option<DateOrder> {
         self.proven_order
     }
 
+    /// Looks at the times in the partition's next block, until one of them settles the format.
     pub fn observe(&mut self, partition: &Partition, block: &Block) {
         if self.is_settled {
             return;
         }
-        let is_stated = partition.input.request.time_style.date_order.is_some();
-        survey::evidence(block, &partition.input.request.time_fields, |evidence, line, text| {
-            let is_first = self.first.is_none();
-            self.first.get_or_insert(evidence);
+        let request = &partition.input.request;
+        let is_order_given = request.time_style.date_order.is_some();
+        survey::evidence(block, &request.time_fields, |evidence, line, text| {
+            let is_first = self.first_time.is_none();
+            self.first_time.get_or_insert(evidence);
             match evidence {
-                _ if is_stated => self.is_settled = true,
-                Evidence::Calendar { order: OrderEvidence::Proves(order), .. } => {
-                    (self.proven_order, self.is_settled) = (Some(order), true);
+                _ if is_order_given => self.is_settled = true,
+                TimeEvidence::Calendar { order: OrderEvidence::Proves(order), .. } => {
+                    self.proven_order = Some(order);
+                    self.is_settled = true;
                 }
-                Evidence::Calendar { order: OrderEvidence::Ambiguous, .. } => {
-                    self.doubt.get_or_insert_with(|| (line, excerpt(text)));
+                TimeEvidence::Calendar { order: OrderEvidence::Ambiguous, .. } => {
+                    self.first_ambiguous_date
+                        .get_or_insert_with(|| AmbiguousDate { line, text: excerpt(text) });
                 }
-                Evidence::Calendar { order: OrderEvidence::Indifferent, .. } => {}
+                TimeEvidence::Calendar { order: OrderEvidence::Indifferent, .. } => {}
+                // This time needs no order. Unless it is the first, earlier dates still await their proof.
                 _ => self.is_settled = is_first,
             }
             !self.is_settled
         });
     }
 
-    /// The facts with what has been settled. `side_order` is what the side's other files proved.
+    /// Returns the detected format with what has been settled about times. `side_order` is the order that the side's
+    /// other files have proved. Fails if a date is ambiguous and nothing proves the order.
     pub fn apply(
         &self,
         partition: &Partition,
-        formats: &PartitionFormat,
+        detected: &PartitionFormat,
         side_order: Option<DateOrder>,
     ) -> Result<PartitionFormat> {
-        let mut formats = PartitionFormat { first_time: self.first, ..formats.clone() };
-        let times = &mut Arc::make_mut(&mut formats.layout).times;
-        let order = self.proven_order.or(side_order.filter(|_| self.doubt.is_some()));
-        if let (Some((line, text)), None) = (&self.doubt, order) {
-            let problem = format!(
-                "'{text}' could have its day or its month first, and no other date settles it; \
-                 pass --date-order dmy or --date-order mdy, or a pattern with --time-format"
-            );
-            return Err(partition.error(Some(*line), problem));
+        let mut order = self.proven_order;
+        if order.is_none()
+            && let Some(AmbiguousDate { line, text }) = &self.first_ambiguous_date
+        {
+            if side_order.is_none() {
+                let problem = format!(
+                    "'{text}' could have its day or its month first, and no other date settles it; \
+                     pass --date-order dmy or --date-order mdy, or a pattern with --time-format"
+                );
+                return Err(partition.error(Some(*line), problem));
+            }
+            order = side_order;
         }
+
+        let mut format = PartitionFormat { first_time: self.first_time, ..detected.clone() };
+        let times = &mut Arc::make_mut(&mut format.layout).times;
         if let Some(order) = order {
             times.date_order = Some(order);
-            formats.notes.push(format!(
-                "the {} first in dates",
-                if order == DateOrder::DayFirst { "day" } else { "month" }
-            ));
+            let first_part = if order == DateOrder::DayFirst { "day" } else { "month" };
+            format.notes.push(format!("the {first_part} first in dates"));
         }
-        if self.first == Some(Evidence::CompactDate) {
+        if self.first_time == Some(TimeEvidence::CompactDate) {
             times.has_compact_dates = true;
-            formats.notes.push("times as compact dates".to_owned());
+            format.notes.push("times as compact dates".to_owned());
         }
-        Ok(formats)
+        Ok(format)
     }
 }
