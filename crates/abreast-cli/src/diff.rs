@@ -98,7 +98,7 @@ pub fn command() -> Command {
         .about("Decide in one pass whether two feeds carry the same events in the same order per key")
         .override_usage("abreast diff LEFT RIGHT [--key FIELD] [OPTIONS]")
         .args(flags::location_args(
-            "One feed: a file, a pipe, a directory, a quoted glob, - for standard input, or kafka://HOST:PORT/TOPIC",
+            "One feed: a file, a pipe, a directory, a quoted glob, - for standard input, s3://BUCKET/KEY, or kafka://HOST:PORT/TOPIC",
             "The other feed, likewise",
         ))
         .args(flags::side_forms_last([

@@ -9,7 +9,7 @@ pub const HEADING: &str = "Matching";
 
 pub fn location_args() -> [Arg; 3] {
     flags::location_args(
-        "What happens first: a file, a pipe, a directory, a quoted glob, - for standard input, or kafka://HOST:PORT/TOPIC",
+        "What happens first: a file, a pipe, a directory, a quoted glob, - for standard input, s3://BUCKET/KEY, or kafka://HOST:PORT/TOPIC",
         "Its counterpart, likewise. It may be the same as LEFT, to split one log with the where flags",
     )
 }

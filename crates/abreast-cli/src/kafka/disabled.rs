@@ -1,4 +1,4 @@
-//! The stand-in for `enabled.rs` in a build without Kafka. It refuses whatever needs Kafka or S3.
+//! The stand-in for `enabled.rs` in a build without Kafka. It refuses Kafka, and states in S3.
 
 use std::path::Path;
 
@@ -7,7 +7,8 @@ use clap::ArgMatches;
 
 use crate::{ExitStatus, Failure};
 
-const NOT_BUILT_IN: &str = "this build has no Kafka or S3; build abreast without --no-default-features, or with --features full for S3";
+const NOT_BUILT_IN: &str =
+    "this build has no Kafka, and cannot keep a state in S3; build abreast without --no-default-features";
 
 fn refuse_kafka_and_s3(matches: &ArgMatches) -> Result<(), Failure> {
     if super::uses_kafka_or_s3(matches)? { Err(Failure::new(NOT_BUILT_IN)) } else { Ok(()) }

@@ -24,5 +24,6 @@ mod profile;
 mod report;
 mod rotation;
 mod running;
+mod s3;
 mod shell;
 mod state;

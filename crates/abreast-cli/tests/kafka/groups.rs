@@ -7,14 +7,14 @@ use crate::running::{Running, told};
 use crate::shell::{FLAGS, Shell};
 use crate::workload::{RULES, Workload, assert_delivered, checkpointed_records};
 
-/// A new prefix in the bucket that `ABREAST_TEST_S3` names, if this build has S3.
+/// A new prefix in the bucket that `ABREAST_TEST_S3` names, if that is set.
 ///
 /// The endpoint and the credentials must be set too. Otherwise the S3 client would look for them elsewhere, and
 /// might reach a real account.
 pub fn new_s3_state() -> Option<String> {
     let is_configured =
         ["AWS_ENDPOINT_URL", "AWS_ACCESS_KEY_ID"].iter().all(|name| std::env::var(name).is_ok());
-    let bucket = std::env::var("ABREAST_TEST_S3").ok().filter(|_| cfg!(feature = "full"))?;
+    let bucket = std::env::var("ABREAST_TEST_S3").ok()?;
     assert!(is_configured, "ABREAST_TEST_S3 needs AWS_ENDPOINT_URL and AWS_ACCESS_KEY_ID");
     Some(format!("{bucket}/abreast-test-{:08x}", fastrand::u32(..)))
 }

@@ -6,7 +6,7 @@
 //! | --- | --- |
 //! | `ABREAST_TEST_KAFKA=HOST:PORT` | Use this external cluster. Tests that stop a broker or inject errors still use the mock |
 //! | `ABREAST_TEST_KAFKA_EVICTS=no` | The external cluster keeps a dead member in its group, so tests of eviction use the mock for the group |
-//! | `ABREAST_TEST_S3=s3://BUCKET` | Also test states in this bucket. This needs `--features full` and the `AWS_…` variables |
+//! | `ABREAST_TEST_S3=s3://BUCKET` | Also test states in this bucket. This needs the `AWS_…` variables |
 
 mod avro;
 mod cluster;

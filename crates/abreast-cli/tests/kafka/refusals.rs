@@ -64,12 +64,8 @@ pub fn settings_that_cannot_work_are_refused() {
         ("a.csv a.csv --delivery at-least-once".to_owned(), "--delivery needs an --out that is kafka://"),
     ];
     if !cfg!(feature = "full") {
-        let flags_of_full_build = [
-            "-X security.protocol=SASL_SSL",
-            "-X sasl.username=me",
-            "--schema-registry https://127.0.0.1",
-            "--state s3://b/p",
-        ];
+        let flags_of_full_build =
+            ["-X security.protocol=SASL_SSL", "-X sasl.username=me", "--schema-registry https://127.0.0.1"];
         cases.extend(flags_of_full_build.map(|flag| (format!("{topic} a.csv {flag}"), "--features full")));
     }
     for (arguments, message) in cases {

@@ -14,7 +14,6 @@ mod directory;
 mod group_manifest;
 mod keeper;
 mod recovery;
-#[cfg(feature = "s3")]
 mod s3;
 mod shared;
 mod snapshots;
@@ -26,9 +25,6 @@ use std::sync::Arc;
 
 use abreast::{Error, ErrorKind};
 
-// `s3.rs` implements the trait under this name.
-#[cfg(feature = "s3")]
-use self::StateStorage as Vault;
 use crate::Result;
 use directory::DirectoryStorage;
 pub(crate) use group_manifest::GroupManifest;
@@ -80,12 +76,7 @@ impl StateLocation {
         let s3_url = path.to_str().filter(|_| Self::is_in_s3(path));
         let storage: Arc<dyn StateStorage> = match s3_url {
             None => Arc::new(DirectoryStorage { root: path.to_owned() }),
-            #[cfg(feature = "s3")]
-            Some(url) => Arc::new(s3::Bucket::open(url).map_err(|cause| state_error(path, cause))?),
-            #[cfg(not(feature = "s3"))]
-            Some(_) => {
-                return Err(state_error(path, "this build has no S3; build abreast with --features full"));
-            }
+            Some(url) => Arc::new(s3::S3Storage::open(url).map_err(|cause| state_error(path, cause))?),
         };
         Ok(StateLocation { path: path.to_owned(), storage })
     }

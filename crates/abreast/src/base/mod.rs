@@ -9,6 +9,8 @@ pub(crate) mod locks;
 mod metrics;
 pub(crate) mod progress;
 pub(crate) mod resources;
+#[cfg(feature = "s3")]
+pub(crate) mod s3;
 pub(crate) mod scheduler;
 pub(crate) mod settings;
 pub(crate) mod status;

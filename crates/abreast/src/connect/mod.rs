@@ -8,6 +8,9 @@ mod placement;
 pub use abreast_format::message::{Decoded, Message, Messages};
 pub use placement::Placement;
 
+#[cfg(feature = "s3")]
+#[doc(hidden)]
+pub use crate::base::s3::S3Client;
 pub use crate::sink::{Publication, Publisher};
 pub use crate::source::{Cursor, Extent, Reach, Topic};
 pub use crate::state::{Draft, Keeper};

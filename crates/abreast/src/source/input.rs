@@ -10,6 +10,7 @@ use abreast_format::message::Envelope;
 use abreast_format::time::TimeStyle;
 
 use super::interface::{RunMode, Source, SourceAbilities};
+use super::object::{ObjectSource, bucket_and_key};
 use super::partition::Partition;
 use super::path::PathSource;
 use super::pipe::OpenPipes;
@@ -29,8 +30,8 @@ const DEFAULT_RECORD_SIZE: ByteSize = ByteSize(16 << 20);
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Input {
-    /// A file, a named pipe, a directory, a glob, or `-` for standard input. Several files are the
-    /// side's partitions, in name order.
+    /// A file, a named pipe, a directory, a glob, `-` for standard input, or `s3://BUCKET/KEY`, where the key may be a
+    /// prefix or a glob. Several files or objects are the side's partitions, in name order.
     pub location: PathBuf,
     /// The format. Default: by the extension, else by the content.
     pub format: Option<InputFormat>,
@@ -73,6 +74,8 @@ impl Input {
             Box::new(TableSource::new(table))
         } else if let Some(topic) = &self.topic {
             Box::new(TopicSource::new(topic))
+        } else if let Some(bucket_and_key) = bucket_and_key(&self.location) {
+            Box::new(ObjectSource::new(bucket_and_key))
         } else {
             Box::new(PathSource::new(&self.location, pipes))
         }

@@ -49,7 +49,12 @@ pub(crate) trait Source: Debug + Send + Sync {
     }
 
     /// What finds new partitions while the side is followed, unless there can be none. `known` has those so far.
-    fn watcher(&self, _input: &Arc<SideInput>, _known: &[&Partition]) -> Option<Box<dyn Watcher>> {
+    fn watcher(
+        &self,
+        _input: &Arc<SideInput>,
+        _known: &[&Partition],
+        _progress: &Progress,
+    ) -> Option<Box<dyn Watcher>> {
         None
     }
 
@@ -235,4 +240,9 @@ pub(crate) trait Watcher: Send {
 
     /// When to look next.
     fn due(&self) -> Instant;
+
+    /// False if the last look could not reach the source, so that its silence proves nothing.
+    fn is_up_to_date(&self) -> bool {
+        true
+    }
 }

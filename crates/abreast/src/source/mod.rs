@@ -10,6 +10,7 @@
 //! | `file` | A regular file, up to the length that it had when the job began |
 //! | `follow` | A path whose file grows, and is rotated |
 //! | `pipe` | A named pipe or standard input |
+//! | `object` | The objects in S3 that a key, a prefix or a glob stands for |
 //! | `topic` | A log of messages, through a connector such as `abreast-kafka` |
 //! | `table` | Records that the calling program holds |
 //!
@@ -17,12 +18,14 @@
 //! times. `read_stage` drives the readers for a job.
 
 mod backoff;
+mod checksum;
 mod field_check;
 mod file;
 mod follow;
 mod format;
 mod input;
 mod interface;
+mod object;
 mod partition;
 mod path;
 mod pipe;

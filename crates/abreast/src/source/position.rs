@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::file::FilePlace;
+use super::object::ObjectPlace;
 use super::text::TextOffset;
 use super::topic::Offsets;
 
@@ -27,6 +28,7 @@ pub(crate) struct Position {
 #[serde(untagged)]
 pub(crate) enum Place {
     Topic { offsets: Offsets },
+    Object { object: ObjectPlace },
     File(FilePlace),
 }
 
@@ -53,6 +55,7 @@ impl Position {
     pub fn has_begun(&self) -> bool {
         match &self.place {
             Place::Topic { offsets } => offsets.has_records,
+            Place::Object { object } => object.offset.is_some(),
             Place::File(file) => file.bookmark.is_some(),
         }
     }
@@ -63,6 +66,9 @@ impl Position {
             // Compaction removes messages, so a count of them could lead to another one later.
             Place::Topic { offsets } => {
                 Position::at(Place::Topic { offsets: Offsets { next: line, ..offsets.clone() } })
+            }
+            Place::Object { object } => {
+                Position { skip: records, ..Position::at(Place::Object { object: object.at_block_start() }) }
             }
             Place::File(file) => {
                 Position { skip: records, ..Position::at(Place::File(file.at_block_start())) }
@@ -81,9 +87,8 @@ impl Position {
     pub fn coordinates(&self) -> Vec<Coordinate> {
         match &self.place {
             Place::Topic { offsets } => offsets.coordinates(),
-            Place::File(file) => {
-                TextOffset::coordinates(file.bookmark.as_ref().map(|bookmark| bookmark.offset))
-            }
+            Place::Object { object } => TextOffset::coordinates(object.offset),
+            Place::File(file) => TextOffset::coordinates(file.offset()),
         }
     }
 }

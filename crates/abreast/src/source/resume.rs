@@ -197,7 +197,15 @@ impl EarlierRun<'_> {
         }
     }
 
-    pub(super) fn note(&self, partition: &Partition, notice: impl Display) {
+    /// Tells the user that a listed partition is left out, since it begins as a known one does and has other records
+    /// after that.
+    pub(super) fn note_same_start(&self, other: &Partition, original: &SavedPartition) {
+        if other.name != original.name {
+            self.note(other, format!("it begins as {} does, which is read in its place", original.name));
+        }
+    }
+
+    fn note(&self, partition: &Partition, notice: impl Display) {
         self.progress.notify(format!("{} side, {}: {notice}", partition.side, partition.name));
     }
 }

@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 use abreast_core::Timestamp;
 use serde::{Deserialize, Serialize};
 
-/// Tells whether two paths lead to one file. A new file may get the inode of one that has gone, so its
-/// time of birth counts too, where the system keeps that.
+/// Tells whether two paths lead to one file. A new file may get the inode of a deleted one, so its creation time
+/// counts too, where the system records that.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct FileId {
     device: u64,
@@ -85,7 +85,10 @@ impl Read for FileBytes {
         if wanted == 0 {
             return Ok(0);
         }
-        let mut file = self.file.take().map_or_else(|| self.open(), Ok)?;
+        let mut file = match self.file.take() {
+            Some(file) => file,
+            None => self.open()?,
+        };
         let read = file.read(&mut buffer[..wanted])?;
         if read == 0 {
             return Err(io::Error::other("the file was truncated during the run"));

@@ -6,9 +6,10 @@ mod position;
 
 use bytes::FileBytes;
 pub(super) use bytes::FileId;
-pub(super) use fingerprint::{FileStamp, Fingerprint, Fingerprinting, SharedFingerprint};
+pub(super) use fingerprint::{FileStamp, Fingerprint, SharedFingerprint};
 pub(super) use position::{Bookmark, FilePlace, MAX_FORMER};
 
+use super::checksum::ChecksumReader;
 use super::format::PartitionFormat;
 use super::interface::{OpenRequest, Origin, PartitionAbilities, Poll, Polling, Reader};
 use super::partition::Partition;
@@ -55,8 +56,8 @@ impl Origin for FileOrigin {
             let so_far = place.bookmark.as_ref().map(|bookmark| &bookmark.file);
             SharedFingerprint::new(Fingerprint::continued(so_far, self.id.clone(), self.stamp))
         });
-        if let Some(fingerprint) = fingerprint.clone() {
-            bytes = Box::new(Fingerprinting { bytes, position: start, fingerprint });
+        if let Some(checksum) = fingerprint.clone() {
+            bytes = Box::new(ChecksumReader { bytes, position: start, checksum });
         }
         let input = ByteInput {
             bytes,

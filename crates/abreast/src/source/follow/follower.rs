@@ -13,7 +13,8 @@ use super::tail::{SharedTail, Tail, TailState};
 use crate::base::error::Result;
 use crate::base::progress::Progress;
 use crate::base::words::count;
-use crate::source::file::{Bookmark, FilePlace, Fingerprint, Fingerprinting, SharedFingerprint};
+use crate::source::checksum::ChecksumReader;
+use crate::source::file::{Bookmark, FilePlace, Fingerprint, SharedFingerprint};
 use crate::source::format::PartitionFormat;
 use crate::source::interface::{OpenRequest, Poll, Reader};
 use crate::source::partition::Partition;
@@ -282,10 +283,10 @@ impl Follower {
             tail.rewind();
         }
         let input = ByteInput {
-            bytes: Box::new(Fingerprinting {
+            bytes: Box::new(ChecksumReader {
                 bytes: file.tail.clone(),
                 position: TextOffset::first_stored_byte(file.resume_offset),
-                fingerprint: file.fingerprint.clone(),
+                checksum: file.fingerprint.clone(),
             }),
             arrival: Arrival::Growing,
             random_access: None,

@@ -4,8 +4,12 @@ use std::ffi::OsStr;
 use std::io;
 use std::path::{Path, PathBuf};
 
+/// The characters that make a location a glob.
+pub(crate) const WILDCARDS: [char; 3] = ['*', '?', '['];
+
+/// The location as a glob, if it is one. A path that exists is taken literally even if it has wildcards.
 fn pattern(location: &Path) -> Option<&str> {
-    location.to_str().filter(|text| text.contains(['*', '?', '[']) && !location.exists())
+    location.to_str().filter(|text| text.contains(WILDCARDS) && !location.exists())
 }
 
 /// Whether a location is neither a directory nor a pattern.
@@ -30,7 +34,7 @@ pub(crate) fn paths(location: &Path) -> io::Result<Vec<PathBuf>> {
     Ok(paths)
 }
 
-/// Hidden names are passed over.
+/// Adds the files below a directory to `paths`, except those with [hidden](is_hidden) names.
 fn list_directory(directory: &Path, paths: &mut Vec<PathBuf>, depth: usize) -> io::Result<()> {
     const MAX_DEPTH: usize = 16;
     if depth == MAX_DEPTH {

@@ -1,6 +1,6 @@
 //! A side that is named by a path. Each thing that the path leads to is a file, a followed file or a pipe.
 
-mod found;
+mod candidates;
 mod listing;
 mod resume;
 
@@ -8,8 +8,10 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-pub(super) use listing::paths;
-use listing::{is_hidden, is_one_path};
+#[cfg(feature = "s3")]
+pub(super) use listing::WILDCARDS;
+use listing::is_one_path;
+pub(super) use listing::{is_hidden, paths};
 use resume::Matching;
 
 use super::file::{FileId, FileOrigin, FilePlace, FileStamp, SharedFingerprint};
@@ -21,6 +23,7 @@ use super::pipe::OpenPipes;
 use super::position::Place;
 use super::resume::{EarlierRun, KnownPartition, ResumedSide};
 use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::progress::Progress;
 use crate::base::storage::absolute;
 
 #[derive(Debug)]
@@ -126,7 +129,12 @@ impl Source for PathSource {
         Ok(resumed)
     }
 
-    fn watcher(&self, input: &Arc<SideInput>, known: &[&Partition]) -> Option<Box<dyn Watcher>> {
+    fn watcher(
+        &self,
+        input: &Arc<SideInput>,
+        known: &[&Partition],
+        _: &Progress,
+    ) -> Option<Box<dyn Watcher>> {
         if is_one_path(&self.location) {
             return None;
         }

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::PathSource;
-use super::found::{Found, length_of};
+use super::candidates::{CandidateFiles, length_of};
 use super::listing::is_one_path;
 use crate::base::error::Result;
 use crate::source::file::{FilePlace, Fingerprint};
@@ -31,21 +31,21 @@ fn place_of(saved: &SavedPartition) -> &FilePlace {
 impl Matching<'_> {
     pub fn match_files(&self, listed: Vec<Partition>) -> Result<ResumedSide> {
         let all_saved = &self.earlier.partitions;
-        let mut found = Found::new(listed);
+        let mut candidates = CandidateFiles::new(listed);
         // Names go first, so that no partition takes another's file for a copy of its own. Of several partitions
         // with one name, the latest has the first claim.
-        let mut namesakes: Vec<_> =
-            all_saved.iter().rev().map(|saved| self.take_namesake(saved, &mut found)).collect();
-        namesakes.reverse();
-        found.close_up();
+        let mut all_same_named: Vec<_> =
+            all_saved.iter().rev().map(|saved| self.take_same_named(saved, &mut candidates)).collect();
+        all_same_named.reverse();
+        candidates.compact();
         let mut known = Vec::new();
-        for (saved, namesake) in all_saved.iter().zip(namesakes) {
-            known.push(self.resume(saved, namesake, &mut found)?);
+        for (saved, same_named) in all_saved.iter().zip(all_same_named) {
+            known.push(self.resume(saved, same_named, &mut candidates)?);
         }
-        self.drop_copies(&mut found);
+        self.drop_copies(&mut candidates);
 
-        let mut new: Vec<Partition> = found.all.into_iter().flatten().collect();
-        // What a path was rotated to is for its follower to find, which reads it in its turn.
+        let mut new: Vec<Partition> = candidates.into_unmatched();
+        // The follower of a path reads the files that it was rotated to, so those are no partitions of their own.
         let followed: HashSet<&PathBuf> = known
             .iter()
             .map(|known| &known.partition)
@@ -67,24 +67,23 @@ impl Matching<'_> {
 
     /// The listed file that has a known partition's name, unless it has other content. A followed path is the same
     /// partition whatever file it leads to.
-    fn take_namesake(&self, saved: &SavedPartition, found: &mut Found) -> Option<Partition> {
+    fn take_same_named(&self, saved: &SavedPartition, candidates: &mut CandidateFiles) -> Option<Partition> {
         let read_so_far = place_of(saved).current_file().filter(|file| file.has_records);
-        found.take_named(saved, |path| {
+        candidates.take_named(saved, |path| {
             self.earlier.is_following || read_so_far.is_none_or(|file| file.is_start_of(path))
         })
     }
 
     /// Leaves out the remaining files that begin with what has been read under another name.
-    fn drop_copies(&self, found: &mut Found) {
+    fn drop_copies(&self, candidates: &mut CandidateFiles) {
         for saved in &self.earlier.partitions {
             let place = place_of(saved);
             for file in place.former.iter().chain(place.current_file()) {
-                while let Some(copy) = found.take_alike(saved, file, 0) {
-                    if length_of(&copy.path) <= file.length.max(file.stamp.length) {
+                while let Some(copy) = candidates.take_alike(saved, file, 0) {
+                    if length_of(&copy.path) <= file.known_length() {
                         self.earlier.note_copy(&copy, saved);
-                    } else if copy.name != saved.name {
-                        let notice = format!("it begins as {} does, which is read in its place", saved.name);
-                        self.earlier.note(&copy, notice);
+                    } else {
+                        self.earlier.note_same_start(&copy, saved);
                     }
                 }
             }
@@ -95,26 +94,26 @@ impl Matching<'_> {
     fn find(
         &self,
         saved: &SavedPartition,
-        namesake: Option<Partition>,
-        found: &mut Found,
+        same_named: Option<Partition>,
+        candidates: &mut CandidateFiles,
     ) -> Option<Partition> {
-        let Some(file) = place_of(saved).current_file() else { return namesake };
-        let mut listed = namesake.or_else(|| found.take_alike(saved, file, 0));
+        let Some(file) = place_of(saved).current_file() else { return same_named };
+        let mut listed = same_named.or_else(|| candidates.take_alike(saved, file, 0));
         if self.earlier.is_following {
             return listed;
         }
         // An export that has all of the last one's records, and more, goes on from it.
         while let Some(length) = listed.as_ref().map(|listed| length_of(&listed.path))
-            && let Some(longer) = found.take_alike(saved, file, length + 1)
+            && let Some(longer) = candidates.take_alike(saved, file, length + 1)
         {
             listed = Some(longer);
         }
         let may_be_rotated =
-            self.earlier.took_new_input && (!saved.position.has_ended || found.has_name_of(saved));
+            self.earlier.took_new_input && (!saved.position.has_ended || candidates.has_name_of(saved));
         if listed.is_some() || !may_be_rotated {
             return listed;
         }
-        let path = found.locate(file, Path::new(&saved.name))?;
+        let path = candidates.locate(file, Path::new(&saved.name))?;
         self.source.partition_at(self.input, &path, false).ok()
     }
 
@@ -122,17 +121,19 @@ impl Matching<'_> {
     fn resume(
         &self,
         saved: &SavedPartition,
-        namesake: Option<Partition>,
-        found: &mut Found,
+        same_named: Option<Partition>,
+        candidates: &mut CandidateFiles,
     ) -> Result<KnownPartition> {
         let is_following = self.earlier.is_following;
         let place = place_of(saved);
         let file = place.current_file();
-        let listed = self.find(saved, namesake, found);
+        let listed = self.find(saved, same_named, candidates);
         let listed_path = listed.as_ref().map(|listed| listed.path.clone());
-        // A followed path may lead to a later file by now, so the file that was being read is looked for apart.
+        // A followed path may lead to a later file by now, so the file that was being read is looked for separately.
         let current_path = if is_following {
-            file.and_then(|file| found.locate(file, listed_path.as_deref().unwrap_or(Path::new(&saved.name))))
+            file.and_then(|file| {
+                candidates.locate(file, listed_path.as_deref().unwrap_or(Path::new(&saved.name)))
+            })
         } else {
             listed_path.clone()
         };
@@ -141,7 +142,7 @@ impl Matching<'_> {
 
         if current_path.is_none() && (has_records || !is_following) {
             let is_name_taken =
-                listed_path.as_deref().map_or(found.has_name_of(saved), |path| length_of(path) > 0);
+                listed_path.as_deref().map_or(candidates.has_name_of(saved), |path| length_of(path) > 0);
             if is_name_taken {
                 self.earlier.check_name_may_be_reused(saved)?;
             }
@@ -155,8 +156,8 @@ impl Matching<'_> {
         let is_other_file = |file: &Fingerprint| {
             !has_records && !current_path.as_ref().is_some_and(|path| file.is_start_of(path))
         };
-        let has_more =
-            !saved.position.has_ended || file.is_none_or(|file| length > file.length || is_other_file(file));
+        let has_more = !saved.position.has_ended
+            || file.is_none_or(|file| length > file.bytes_read() || is_other_file(file));
         let is_listed = listed.is_some();
         let followed = |partition: Partition| {
             let origin =

@@ -56,6 +56,8 @@ pub(crate) struct ReadStage<'a, B> {
     timer: PollTimer,
     /// The watchers that no task has.
     watchers: Vec<Box<dyn Watcher>>,
+    /// How many watchers are with tasks.
+    looks_in_progress: usize,
     /// The live partitions that have deliveries, parsed or not, or soon will.
     delivering: BTreeSet<usize>,
     unreachable: BTreeSet<usize>,
@@ -84,6 +86,7 @@ impl<'a, B: Send + 'a> ReadStage<'a, B> {
             worth_polling: BTreeSet::new(),
             timer: PollTimer::new(),
             watchers: Vec::new(),
+            looks_in_progress: 0,
             delivering: BTreeSet::new(),
             unreachable: BTreeSet::new(),
         }
@@ -104,7 +107,7 @@ impl<'a, B: Send + 'a> ReadStage<'a, B> {
                 let input = &self.partitions.inputs[side];
                 let known: Vec<&Partition> =
                     self.partitions.iter().filter(|each| each.side == side).collect();
-                self.watchers.extend(input.source.watcher(input, &known));
+                self.watchers.extend(input.source.watcher(input, &known, &self.budget.progress));
             }
         }
         for number in 0..self.partitions.len() {
@@ -158,6 +161,8 @@ impl<'a, B: Send + 'a> ReadStage<'a, B> {
         !self.unreachable.iter().any(seems_silent)
             && self.timer.next_due().is_none_or(|due| due > now)
             && !self.worth_polling.iter().any(awaits_poll)
+            && self.looks_in_progress == 0
+            && self.watchers.iter().all(|watcher| watcher.is_up_to_date())
     }
 
     /// Takes a partition's next delivery, if that is ready.
@@ -218,8 +223,10 @@ impl<'a, B: Send + 'a> ReadStage<'a, B> {
     fn watch_task(&mut self, now: Instant) -> Option<Task<'a, Self>> {
         let number = self.watchers.iter().position(|watcher| watcher.due() <= now)?;
         let mut watcher = self.watchers.swap_remove(number);
+        self.looks_in_progress += 1;
         let add_found = |stage: &mut Self, (found, watcher): (Result<Vec<Partition>>, Box<dyn Watcher>)| {
             stage.watchers.push(watcher);
+            stage.looks_in_progress -= 1;
             found?.into_iter().try_for_each(|partition| stage.add(partition))
         };
         Some(Task::new("read", move || (watcher.look(), watcher), add_found))

@@ -1,0 +1,109 @@
+//! Reads one object as blocks of records.
+
+use std::sync::Arc;
+
+use super::bytes::{ObjectBytes, ObjectRanges};
+use super::listing::Object;
+use super::position::{ObjectPlace, ReadSoFar, Version};
+use crate::base::error::Result;
+use crate::base::locks::Shared;
+use crate::source::checksum::{ChecksumReader, PrefixChecksum};
+use crate::source::format::PartitionFormat;
+use crate::source::interface::{OpenRequest, Origin, PartitionAbilities, Poll, Polling, Reader};
+use crate::source::partition::Partition;
+use crate::source::position::Place;
+use crate::source::text::{Arrival, BlockReader, ByteInput, Bytes, RandomAccess, Storage, TextOffset};
+
+/// Where an earlier run left off in a partition, or else the start.
+pub(super) fn resumed_place(partition: &Partition) -> ObjectPlace {
+    ObjectPlace::of(&partition.first_position()).cloned().unwrap_or_default()
+}
+
+/// An object of a side that is not followed.
+impl Origin for Object {
+    fn noun(&self) -> &'static str {
+        "object"
+    }
+
+    fn abilities(&self) -> PartitionAbilities {
+        PartitionAbilities::STORED
+    }
+
+    fn polling(&self) -> Polling {
+        Polling::OnDemand
+    }
+
+    fn open(&self, partition: &Partition, request: OpenRequest) -> Result<Box<dyn Reader>> {
+        Ok(Box::new(ObjectReader::open(self, partition, request)?))
+    }
+
+    fn first_place(&self) -> Place {
+        Place::Object { object: ObjectPlace::default() }
+    }
+
+    fn bytes_to_read(&self, partition: &Partition) -> Option<u64> {
+        let start = TextOffset::first_stored_byte(resumed_place(partition).offset);
+        Some(self.version.size.saturating_sub(start))
+    }
+}
+
+pub(super) struct ObjectReader {
+    blocks: BlockReader,
+    version: Version,
+    /// `None` if the job needs no places.
+    checksum: Option<Shared<PrefixChecksum>>,
+    place: ObjectPlace,
+}
+
+impl ObjectReader {
+    pub fn open(object: &Object, partition: &Partition, request: OpenRequest) -> Result<Self> {
+        let place = resumed_place(partition);
+        let start = TextOffset::first_stored_byte(place.offset);
+        let mut bytes: Bytes =
+            Box::new(ObjectBytes::new(object, start..object.version.size, &request.progress));
+        let checksum_so_far = place.read.as_ref().map(|read| read.checksum).unwrap_or_default();
+        let checksum = request.needs_places.then(|| Shared::new(checksum_so_far));
+        if let Some(checksum) = checksum.clone() {
+            bytes = Box::new(ChecksumReader { bytes, position: start, checksum });
+        }
+        let ranges = ObjectRanges { object: object.clone(), progress: request.progress.clone() };
+        let input = ByteInput {
+            bytes,
+            arrival: Arrival::Stored,
+            random_access: Some(RandomAccess {
+                storage: Storage::Ranges(Arc::new(ranges)),
+                is_checksummed: checksum.is_some(),
+            }),
+            format: request.format,
+            offset: place.offset,
+        };
+        let blocks = BlockReader::open_complete(partition, input, request.block_bytes, &request.progress)?;
+        Ok(ObjectReader { blocks, version: object.version.clone(), checksum, place })
+    }
+}
+
+impl Reader for ObjectReader {
+    fn poll(&mut self) -> Result<Poll> {
+        let start = self.blocks.offset();
+        let block = self.blocks.next_block()?;
+        if let Some(checksum) = &self.checksum {
+            let had_records = self.place.read.as_ref().is_some_and(|read| read.has_records);
+            self.place.read = Some(ReadSoFar {
+                version: self.version.clone(),
+                checksum: *checksum.lock(),
+                has_records: had_records || block.is_some(),
+            });
+            self.place.offset = Some(self.blocks.offset());
+            self.place.block_start = Some(start);
+        }
+        Ok(block.map_or(Poll::Ended, Poll::Block))
+    }
+
+    fn format(&self) -> Option<&PartitionFormat> {
+        Some(self.blocks.format())
+    }
+
+    fn place(&self) -> Option<Place> {
+        self.checksum.is_some().then(|| Place::Object { object: self.place.clone() })
+    }
+}
