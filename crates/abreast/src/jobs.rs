@@ -20,34 +20,34 @@ impl JoinJob {
         self.run_to(Destination::to_directory(directory.as_ref()))
     }
 
-    /// Writes all rows as JSON Lines. They come in large writes, each followed by a flush.
+    /// Writes all rows as JSON Lines. The writer gets large writes, each followed by a flush.
     pub fn run_to_writer(&self, writer: impl Write + Send) -> Result<Summary, Error> {
         self.run_to(Destination::to_stream(&mut WriterStream(writer)))
     }
 
-    /// Hands over each row as a message, with its key and its id.
+    /// Gives each row to a publisher as a message, with its key and its id.
     pub fn run_to_publisher(&self, publisher: &dyn Publisher) -> Result<Summary, Error> {
         self.run_to(Destination::to_stream(&mut PublisherStream(publisher)))
     }
 
     pub(crate) fn run_to(&self, destination: Destination<'_>) -> Result<Summary, Error> {
         runtime::run(self, destination, |summary, details| {
-            report::of_join(self, summary, details).into_string()
+            report::join_report(self, summary, details).into_string()
         })
     }
 }
 
 impl DiffJob {
-    /// Reads the feeds to their ends, or without [`DiffRules::all`](crate::DiffRules::all) up to the first proof that
-    /// they differ.
+    /// Compares the feeds up to the first proof that they differ or, with [`DiffRules::all`](crate::DiffRules::all),
+    /// to their ends.
     pub fn run(&self) -> Result<Verdict, Error> {
         self.run_to(None, None)
     }
 
-    /// Like [`run`](Self::run), and with [`DiffRules::all`](crate::DiffRules::all) hands over each difference as it
-    /// becomes certain.
+    /// Like [`run`](Self::run). With [`DiffRules::all`](crate::DiffRules::all), it also calls `on_difference` for
+    /// each difference as soon as that is certain.
     pub fn run_with(&self, on_difference: impl FnMut(&Evidence) + Send) -> Result<Verdict, Error> {
-        // One thread at a time calls it, so the lock is never waited for.
+        // Only one thread at a time calls the function, so no thread ever waits for this lock.
         let on_difference = Mutex::new(on_difference);
         self.run_to(None, Some(&|difference| locked(&on_difference)(difference)))
     }
@@ -57,8 +57,8 @@ impl DiffJob {
         self.run_to(Some(&mut WriterStream(writer)), None)
     }
 
-    /// With [`DiffRules::all`](crate::DiffRules::all), hands over each difference as a message, with its key and its
-    /// id.
+    /// With [`DiffRules::all`](crate::DiffRules::all), gives each difference to a publisher as a message, with its
+    /// key and its id.
     pub fn run_to_publisher(&self, publisher: &dyn Publisher) -> Result<Verdict, Error> {
         self.run_to(Some(&mut PublisherStream(publisher)), None)
     }
@@ -69,16 +69,17 @@ impl DiffJob {
         on_difference: Option<&(dyn Fn(&Evidence) + Sync)>,
     ) -> Result<Verdict, Error> {
         let destination = Destination { directory: self.out.as_deref(), stream };
-        let render = |verdict: &Verdict, details| report::of_diff(self, verdict, details).into_string();
-        runtime::run(&DiffRun { job: self, on_difference }, destination, render)
+        let render_report =
+            |verdict: &Verdict, details| report::diff_report(self, verdict, details).into_string();
+        runtime::run(&DiffRun { job: self, on_difference }, destination, render_report)
     }
 }
 
 impl ProfileJob {
-    /// Reads both sides to their ends, once.
+    /// Reads both sides to their ends in one pass, and returns what it has measured.
     pub fn run(&self) -> Result<Profile, Error> {
         runtime::run(self, Destination::default(), |profile, ()| {
-            report::of_profile(self, profile).into_string()
+            report::profile_report(self, profile).into_string()
         })
     }
 }

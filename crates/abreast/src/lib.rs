@@ -3,7 +3,7 @@
 //! A **join** pairs records with their counterparts within a time window, and says what stayed
 //! unmatched, came late or was repeated. A **diff** decides in one pass whether two feeds carry the
 //! same events in the same order per key. In both, every record is accounted for, a replay gives the
-//! same answer, and memory follows what is open.
+//! same answer, and memory grows only with the records that still wait for a counterpart.
 //!
 //! | Your data is | Join | Diff |
 //! | --- | --- | --- |
@@ -21,7 +21,8 @@
 //! assert!(abreast::are_equivalent(exchange, mirror));
 //! ```
 
-// The layers, from the lowest to the highest. Each uses only those before it, which a test in `tests/engine/layers.rs` checks.
+// These are the layers, from the lowest to the highest. Each uses only those before it, which a test in
+// `tests/engine/layers.rs` checks.
 mod base;
 
 mod source;

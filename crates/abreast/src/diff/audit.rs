@@ -2,27 +2,32 @@
 
 use std::hash::{BuildHasher, Hash};
 
-use abreast_core::diff::{Arrival, Auditor, DiffRules, Finding, Fingerprint, LagChanges, Mark, Values};
+use abreast_core::diff::{
+    Arrival, Auditor, DiffRules, Finding, Fingerprint, LagChanges, RecordRole, ValueComparer,
+};
 use abreast_core::{InvalidValue, Side, Sides};
 use foldhash::quality::RandomState;
 
-use super::typed::Hashed;
+use super::typed::HashedKey;
 use super::{Item, Proof};
 
-struct ByEquality(RandomState);
+/// Compares values with `==`, and hashes them with `Hash`.
+struct EqComparer {
+    hasher: RandomState,
+}
 
-impl<V: Hash + Eq> Values<Item<V>> for ByEquality {
+impl<V: Hash + Eq> ValueComparer<Item<V>> for EqComparer {
     fn are_equal(&self, left: &Item<V>, right: &Item<V>) -> bool {
         left.value == right.value
     }
 
     fn fingerprint(&self, _: Side, item: &Item<V>) -> Fingerprint {
-        Fingerprint { value: self.0.hash_one(&item.value), spelling: 0 }
+        Fingerprint { value: self.hasher.hash_one(&item.value), spelling: 0 }
     }
 }
 
-/// A [`Diff`](crate::Diff) that follows [`DiffRules`]. Each call gives the differences that it made certain.
-/// Without [`DiffRules::all`] that is only the first proof, after which items are ignored.
+/// A [`Diff`](crate::Diff) that follows [`DiffRules`]. Each call returns the differences that it made certain.
+/// Without [`DiffRules::all`] only the first difference is returned, and later items are ignored.
 ///
 /// ```
 /// use abreast::{Audit, DiffRules, Reason, Side};
@@ -43,12 +48,14 @@ impl<V: Hash + Eq> Values<Item<V>> for ByEquality {
 /// # Ok::<(), abreast::InvalidValue>(())
 /// ```
 pub struct Audit<K, V> {
+    /// An item's identity, by which a duplicate is recognised, is its key and its id.
     auditor: Auditor<K, Item<V>, (K, String)>,
-    values: ByEquality,
+    comparer: EqComparer,
     rules: DiffRules,
     read: Sides<u64>,
     set_aside: Sides<u64>,
     has_ended: Sides<bool>,
+    /// Whether the first difference has been found, and the rules ask for no more.
     has_stopped: bool,
 }
 
@@ -56,85 +63,110 @@ impl<K: Hash + Eq + Clone, V: Hash + Eq> Audit<K, V> {
     /// An audit that has seen nothing. Fails if a number in the rules is out of range.
     pub fn new(rules: &DiffRules) -> Result<Self, InvalidValue> {
         rules.validate()?;
-        let (read, set_aside, has_ended) = Default::default();
-        let (auditor, values) = (Auditor::new(rules), ByEquality(RandomState::default()));
-        Ok(Audit { auditor, values, rules: rules.clone(), read, set_aside, has_ended, has_stopped: false })
+        Ok(Audit {
+            auditor: Auditor::new(rules),
+            comparer: EqComparer { hasher: RandomState::default() },
+            rules: rules.clone(),
+            read: Sides::default(),
+            set_aside: Sides::default(),
+            has_ended: Sides::default(),
+            has_stopped: false,
+        })
     }
 
     /// Takes a feed's next item.
     ///
     /// # Panics
     ///
-    /// If that feed has [ended](Self::end), as the other ways to push do.
+    /// If that feed has [ended](Self::end). The other methods that push an item panic then too.
     pub fn push(&mut self, side: Side, key: K, value: V) -> Vec<Proof<K, V>> {
-        self.take(side, Mark::None, "", key, value)
+        self.push_item(side, RecordRole::None, "", key, value)
     }
 
-    /// Takes an item that is dropped if its feed has had its key and id within [`DiffRules::id_for`].
-    /// An empty id is no id.
+    /// Takes an item with an id. The item is dropped as a duplicate if its feed has had the same key and id within
+    /// the last [`DiffRules::id_for`] items. An empty id counts as no id.
     pub fn push_with_id(&mut self, side: Side, key: K, id: &str, value: V) -> Vec<Proof<K, V>> {
-        self.take(side, Mark::None, id, key, value)
+        self.push_item(side, RecordRole::None, id, key, value)
     }
 
-    /// Takes an item that no other may cross. It also panics unless the mode is ordered or unordered.
+    /// Takes a barrier, which is an item that no other may cross.
+    ///
+    /// # Panics
+    ///
+    /// If that feed has ended, or the mode is neither ordered nor unordered.
     pub fn push_barrier(&mut self, side: Side, key: K, value: V) -> Vec<Proof<K, V>> {
         assert!(self.rules.mode.allows_barriers(), "this mode has no barriers");
-        self.take(side, Mark::Barrier, "", key, value)
+        self.push_item(side, RecordRole::Barrier, "", key, value)
     }
 
-    /// Takes an item that deletes its key's value. It also panics unless the mode is last.
+    /// Takes an item that deletes its key's value.
+    ///
+    /// # Panics
+    ///
+    /// If that feed has ended, or the mode is not [`Mode::Last`](crate::Mode::Last).
     pub fn push_deletion(&mut self, side: Side, key: K, value: V) -> Vec<Proof<K, V>> {
         assert!(self.rules.mode.allows_deletions(), "this mode has no deletions");
-        self.take(side, Mark::Deletion, "", key, value)
+        self.push_item(side, RecordRole::Deletion, "", key, value)
     }
 
     /// Takes the end of a feed.
     pub fn end(&mut self, side: Side) -> Vec<Proof<K, V>> {
-        if !std::mem::replace(&mut self.has_ended[side], true) && !self.has_stopped {
-            self.auditor.end(0, side, &self.values);
+        if !self.has_ended[side] && !self.has_stopped {
+            self.auditor.end(0, side, &self.comparer);
         }
-        self.differences()
+        self.has_ended[side] = true;
+        self.take_differences()
     }
 
-    /// How many pairs of items have been matched. Aligned feeds that end with none did not overlap.
+    /// How many pairs of items have been matched. If aligned feeds end without a match, they did not overlap.
     pub fn matched(&self) -> u64 {
         self.auditor.matched()
     }
 
-    /// How many of a feed's items were not compared: as duplicates, skipped, superseded or deletions.
+    /// How many of a feed's items were not compared, because they were duplicates, skipped, superseded or deletions.
     pub fn set_aside(&self, side: Side) -> u64 {
         self.set_aside[side]
     }
 
-    /// How many items are waiting.
+    /// How many items are waiting for their counterparts.
     pub fn lag(&self) -> u64 {
         self.auditor.lag().iter().sum()
     }
 
-    fn take(&mut self, side: Side, mark: Mark, id: &str, key: K, value: V) -> Vec<Proof<K, V>> {
+    fn push_item(&mut self, side: Side, role: RecordRole, id: &str, key: K, value: V) -> Vec<Proof<K, V>> {
         assert!(!self.has_ended[side], "the {side} feed has ended");
         if !self.has_stopped {
-            let (hash, item) =
-                (self.values.0.hash_one(&key) as u32, Item { value, position: self.read[side] });
-            let identity = (!id.is_empty())
-                .then(|| (self.values.0.hash_one((hash, id)) as u32, (key.clone(), id.to_owned())));
+            let hasher = &self.comparer.hasher;
+            let hash = hasher.hash_one(&key) as u32;
+            let identity = if id.is_empty() {
+                None
+            } else {
+                Some((hasher.hash_one((hash, id)) as u32, (key.clone(), id.to_owned())))
+            };
+            let item = Item { value, position: self.read[side] };
             self.read[side] += 1;
+            // The findings are taken after every item, so all can be step 0, and changes of the lag are not needed.
             self.auditor.push(
                 (0, &mut LagChanges::default()),
-                Arrival { side, mark, identity },
-                Hashed { hash, key },
+                Arrival { side, mark: role, identity },
+                HashedKey { hash, key },
                 item,
-                &self.values,
+                &self.comparer,
             );
         }
-        self.differences()
+        self.take_differences()
     }
 
-    fn differences(&mut self) -> Vec<Proof<K, V>> {
-        let mut entered = self.auditor.take_entered();
-        entered.asides.iter().for_each(|&(_, side, _, count)| self.set_aside[side] += count);
-        entered.findings.sort_by_key(Finding::order);
-        self.has_stopped |= !self.rules.all && !entered.findings.is_empty();
-        entered.findings.into_iter().map(|finding| Proof::new(finding.difference)).collect()
+    /// Returns the differences that the auditor has found since the last call, and counts what it has set aside.
+    fn take_differences(&mut self) -> Vec<Proof<K, V>> {
+        let mut events = self.auditor.take_entered();
+        for &(_, side, _, count) in &events.asides {
+            self.set_aside[side] += count;
+        }
+        if !self.rules.all && !events.findings.is_empty() {
+            self.has_stopped = true;
+        }
+        events.findings.sort_by_key(Finding::order);
+        events.findings.into_iter().map(|finding| Proof::new(finding.difference)).collect()
     }
 }

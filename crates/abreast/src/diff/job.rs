@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use abreast_core::diff::DiffRules;
-use abreast_core::{Sides, Span};
+use abreast_core::{Side, Sides, Span};
 use abreast_format::compare::Tolerance;
 use abreast_format::time::{DateOrder, TimeFormat, TimeStyle, Zone};
 
@@ -16,25 +16,26 @@ use crate::state::State;
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct DiffSide {
-    /// Where its records come from. Several files are read one after another, and live ones together.
+    /// Where the side's records come from. Several files are read one after another, but live inputs together.
     pub input: Input,
-    /// The fields of the key. With none, all records share one key.
+    /// The fields of the key. If there are none, all records share one key.
     pub key: Vec<String>,
-    /// The fields to compare, paired by position with the other side's. With none, every field but
-    /// the key is compared, by name.
+    /// The fields to compare, paired by position with the other side's. If there are none, every
+    /// field but the key is compared, by name.
     pub compare: Vec<String>,
-    /// The fields of the id by which a redelivered record is told and dropped; none by default.
+    /// The fields of a record's id, by which a redelivered record is recognised and dropped. Default: none.
     pub id: Vec<String>,
-    /// Fields with the values that make a record a barrier, which no other may cross. Of several values
-    /// for one field, any will do.
+    /// The fields and values that make a record a barrier, which no other record may cross. If a field is
+    /// listed with several values, it may have any of them.
     pub barrier: Vec<(String, String)>,
-    /// Under [`Mode::Last`](crate::Mode::Last), likewise those that make it a deletion.
+    /// Under [`Mode::Last`](crate::Mode::Last), the fields and values that make a record a deletion. They are
+    /// matched like those of [`barrier`](Self::barrier).
     pub deleted: Vec<(String, String)>,
     /// How times are written, in fields whose tolerance is a duration. Default: detected.
     pub time_format: Option<TimeFormat>,
     /// The zone of such times if they have no offset. Default: UTC.
     pub timezone: Option<Zone>,
-    /// The order in such dates as `01/03/2026`.
+    /// Whether the day or the month comes first in such dates as `01/03/2026`.
     pub date_order: Option<DateOrder>,
 }
 
@@ -54,7 +55,7 @@ impl DiffSide {
         }
     }
 
-    /// What has been stated about how its times are written.
+    /// What the job states about how the side's times are written.
     pub(crate) fn time_style(&self) -> TimeStyle {
         TimeStyle {
             format: self.time_format.clone(),
@@ -88,15 +89,15 @@ impl DiffSide {
 pub struct DiffJob {
     /// The two sides.
     pub sides: Sides<DiffSide>,
-    /// What the feeds must have in common, and how far to go.
+    /// What the feeds must have in common, and whether to stop at the first difference.
     pub rules: DiffRules,
-    /// Fields to leave out, when the sides list none to compare. One side must have each.
+    /// Fields to leave out, when the sides list none to compare. Each must be in at least one side.
     pub ignore: Vec<String>,
-    /// Fields that compare by decimal value even when both are text. One side must have each.
+    /// Fields that compare by decimal value even when both values are text. Each must be in at least one side.
     pub numeric: Vec<String>,
-    /// Fields whose values may be a little apart. One side must have each.
+    /// Fields whose values may differ, and by how much. Each must be in at least one side.
     pub tolerances: Vec<(String, Tolerance)>,
-    /// Whether values need the same type and text.
+    /// Whether values are equal only if they have the same type and the same text.
     pub exact: bool,
     /// Texts that mean no value, such as `NA`.
     pub nulls: Vec<String>,
@@ -107,13 +108,13 @@ pub struct DiffJob {
     pub out: Option<PathBuf>,
     /// A file to write a report to, as one page of HTML.
     pub report: Option<PathBuf>,
-    /// Whether it follows its files, and what becomes of decisions by the wall clock.
+    /// Whether the job follows its files, and whether it logs or replays the decisions that depend on the wall clock.
     pub live: Live,
     /// How long a record of a live feed may wait for its counterpart before that is a difference.
     pub max_lag: Option<Span>,
     /// Where to keep checkpoints, if anywhere.
     pub state: Option<State>,
-    /// What the job may use.
+    /// The threads, memory and other resources that the job may use.
     pub resources: Resources,
 }
 
@@ -159,5 +160,16 @@ impl DiffJob {
             ignore_case: false,
             resources: Resources::default(),
         }
+    }
+
+    /// Whether records are compared key by key. The sides of a valid job agree on this.
+    pub(crate) fn has_key(&self) -> bool {
+        !self.sides[Side::Left].key.is_empty()
+    }
+
+    /// Whether records can be barriers. The sides of a valid job agree on this.
+    #[inline]
+    pub(crate) fn has_barriers(&self) -> bool {
+        !self.sides[Side::Left].barrier.is_empty()
     }
 }

@@ -5,7 +5,8 @@ use abreast_core::diff::Reason;
 
 use super::checkpoint;
 use super::feeds::Feeds;
-use super::feeds::overdue::{Script, Timer};
+use super::feeds::max_lag::MaxLagTimer;
+use super::feeds::replay::ClockReplay;
 use super::findings::evidence::Evidence;
 use super::findings::verdict::Verdict;
 use super::job::DiffJob;
@@ -24,7 +25,7 @@ use crate::sink::{Card, Destination, RowForm};
 use crate::source::{ReadStage, SideRequest, declared_columns, format_notes};
 use crate::state::{AtEnd, Recovery};
 
-/// A diff, with whoever is to hear of each difference.
+/// A diff job, and the caller's function to call with each difference.
 pub(crate) struct DiffRun<'a> {
     pub job: &'a DiffJob,
     pub on_difference: Option<&'a (dyn Fn(&Evidence) + Sync)>,
@@ -32,11 +33,11 @@ pub(crate) struct DiffRun<'a> {
 
 /// What a diff gathers for its report.
 pub(crate) struct DiffDetails {
-    /// Over the records read from both feeds, with a series for each reason.
+    /// The lag and the differences of each kind, over the number of records read from both feeds.
     pub timeline: Timeline,
     /// The first differences of each kind.
     pub cards: Vec<(Reason, Card)>,
-    /// Whether the run went on from a checkpoint, so that the details cover only its last part.
+    /// Whether the run continued from a checkpoint, so that the details cover only its last part.
     pub is_resumed: bool,
 }
 
@@ -95,8 +96,8 @@ impl Job for DiffRun<'_> {
             feeds: Feeds::new(plan, input.for_last_pass(plan.mode)?),
             shards: Shards::new(plan),
             listing: Listing::new(plan, start.sink, self.on_difference),
-            timer: self.job.max_lag.map(Timer::new),
-            script: Script::new(plan)?,
+            max_lag_timer: self.job.max_lag.map(MaxLagTimer::new),
+            replay: ClockReplay::new(plan)?,
             proof: None,
             is_proof_final: !start.recovery.writes_rows(),
             failure: None,
@@ -115,15 +116,19 @@ impl Job for DiffRun<'_> {
         recovery: Recovery,
     ) -> Result<Conclusion<Verdict, DiffDetails>> {
         let lag = pipeline.shards.lag();
-        let is_undecided =
-            ending == Ending::Stopped || (ending == Ending::At(AtEnd::Keep) && lag != Sides::default());
-        let outlet = pipeline.listing.outlet();
-        let differences = self.job.rules.all.then(|| std::mem::take(&mut outlet.listed).differences());
-        let cards = std::mem::take(&mut outlet.cards);
-        let totals = (&pipeline.shards.counts, pipeline.shards.totals());
-        let mut verdict =
-            Verdict::new(self.job, totals, pipeline.proof.take(), differences, is_undecided.then_some(lag));
-        verdict.warnings.extend(warnings(&pipeline, is_undecided));
+        let has_kept_records = ending == Ending::At(AtEnd::Keep) && lag != Sides::default();
+        let is_undecided = ending == Ending::Stopped || has_kept_records;
+        let writer = pipeline.listing.writer();
+        let differences = self.job.rules.all.then(|| std::mem::take(&mut writer.summary).differences());
+        let cards = std::mem::take(&mut writer.cards);
+        let mut verdict = Verdict::new(
+            self.job,
+            (&pipeline.shards.counts, pipeline.shards.matched_and_doubts()),
+            pipeline.proof.take(),
+            differences,
+            is_undecided.then_some(lag),
+        );
+        verdict.warnings.extend(run_warnings(&pipeline, is_undecided));
         verdict.notes = format_notes(&pipeline.plan.partitions, &pipeline.feeds.input.formats);
         verdict.columns = declared_columns(&pipeline.plan.partitions, &pipeline.feeds.input.formats);
         let timeline = pipeline.shards.counts.timeline.unwrap_or_default();
@@ -132,15 +137,15 @@ impl Job for DiffRun<'_> {
     }
 }
 
-/// The warnings that come from the run, and not from the comparison.
-fn warnings(pipeline: &DiffPipeline<'_>, is_undecided: bool) -> Vec<String> {
-    let mut warnings = pipeline.feeds.doubts();
-    let out_of_step: usize = pipeline.shards.at_rest().map(Shard::out_of_step).sum();
-    if is_undecided && out_of_step > 0 {
+/// The warnings about the run itself. Those about the comparison come from [`Verdict::new`].
+fn run_warnings(pipeline: &DiffPipeline<'_>, is_undecided: bool) -> Vec<String> {
+    let mut warnings = pipeline.feeds.unseen_field_warnings();
+    let keys_out_of_step: usize = pipeline.shards.idle_shards().map(Shard::keys_out_of_step).sum();
+    if is_undecided && keys_out_of_step > 0 {
         warnings.push(format!(
             "The feeds do differ: they are out of step on {}. Those differences are listed once more records, the end \
              or --max-lag show what they are.",
-            count(out_of_step as u64, "key")
+            count(keys_out_of_step as u64, "key")
         ));
     }
     if pipeline.earlier_differences > 0 {

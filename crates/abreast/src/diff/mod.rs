@@ -1,12 +1,17 @@
-//! The diff: over the caller's own types in `typed` and `audit`, and over a job's inputs in the rest.
+//! The diff, which decides whether two feeds carry the same records for every key.
+//!
+//! `typed` and `audit` compare the caller's own keys and values. The other modules run a job on files, pipes or
+//! topics, in these stages:
 //!
 //! ```text
-//! read ─▶ parse ─▶ deal in turn ─▶ compare ─▶ judge ─▶ describe ─▶ write
-//!            feeds/                     shards/             listing
+//! read ─▶ parse ─▶ cut into rounds ─▶ compare ─▶ collect ─▶ describe ─▶ write
+//! └──────────── feeds/ ────────────┘  └──── shards/ ────┘   └─── listing ───┘
 //! ```
 //!
-//! Shards may run ahead of each other, but rounds are judged in order, so the proof is the first one whatever the
-//! number of threads. `pipeline` decides which stage works next, and `findings/` has the verdict and its evidence.
+//! A *round* is a piece of work that every shard does for its own keys: some records of each feed, the end of a
+//! feed, or a timeout. Shards may run ahead of each other, but their rounds are collected in order, so the proof is
+//! the first one with any number of threads. `pipeline` decides which stage works next, and `findings/` has the
+//! verdict and its evidence. The terms *lag*, *step* and *in step* are defined in [`abreast_core::diff`].
 
 mod audit;
 pub(crate) mod checkpoint;

@@ -1,13 +1,13 @@
-//! Decides which of the diff's stages works next, and brings them to rest for a checkpoint or the end.
+//! Decides which of the diff's stages works next, and lets them all become idle for a checkpoint or the end.
 
 use std::time::Instant;
 
 use abreast_core::Sides;
-use abreast_core::diff::Reason;
 
 use super::checkpoint;
-use super::feeds::overdue::{Script, Timer};
-use super::feeds::{Deal, Feeds};
+use super::feeds::max_lag::MaxLagTimer;
+use super::feeds::replay::ClockReplay;
+use super::feeds::{Feeds, WorkOrFailure};
 use super::findings::evidence::Evidence;
 use super::listing::Listing;
 use super::plan::DiffPlan;
@@ -25,15 +25,15 @@ pub(crate) struct DiffPipeline<'a> {
     pub feeds: Feeds<'a>,
     pub shards: Shards<'a>,
     pub listing: Listing<'a>,
-    /// The timer of `--max-lag`.
-    pub timer: Option<Timer>,
-    pub script: Script,
+    pub max_lag_timer: Option<MaxLagTimer>,
+    pub replay: ClockReplay,
+    /// The difference at which the diff has stopped. Under `--all` there is never one.
     pub proof: Option<Evidence>,
-    /// Whether a proof needs no search for misspelt fields, because a run that has finished found it.
+    /// Whether a proof needs no search for misspelt fields, because it comes from a run that has finished.
     pub is_proof_final: bool,
-    /// An error that waits until the differences before it have been listed.
+    /// An error that is held back until the differences before it have been written.
     pub failure: Option<Error>,
-    /// How many differences earlier runs have listed in their own outputs.
+    /// How many differences earlier runs have written to their own outputs.
     pub earlier_differences: u64,
 }
 
@@ -41,52 +41,51 @@ impl<'a> Stages<'a> for DiffPipeline<'a> {
     fn step(&mut self, worker: Worker, directive: Directive, log: &mut ClockLog) -> Result<Step<'a, Self>> {
         self.feeds.input.hear_wakers();
         self.watch_live_inputs(directive, log)?;
-        if let Some(task) = self.compare(worker, directive, log)? {
+        self.advance_rounds(directive, log)?;
+        // Later stages go first, and a thread prefers the shard that is likely to be in its cache.
+        if let Some(task) = self.listing.task() {
+            return Ok(Step::Run(task.within(|pipeline: &mut Self| &mut pipeline.listing)));
+        }
+        if let Some(task) = self.shard_task(|shard| worker.owns(shard))? {
             return Ok(Step::Run(task));
         }
-        if self.failure.is_some() {
-            return self.failure.take_if(|_| self.listing.is_idle()).map_or(Ok(Step::Wait(None)), Err);
+        if self.failure.is_some() && !self.listing.is_idle() {
+            return Ok(Step::Wait(None));
         }
-        let is_stopping = directive == Directive::Stop;
-        if self.proof.is_some() {
-            if is_stopping || self.is_proof_final || self.feeds.search_for_fields()? {
-                return Ok(Step::Done);
-            }
-        } else if self.shards.idle_lag().is_some() && self.listing.is_idle() {
-            if is_stopping || self.feeds.have_ended() || self.script.has_stopped {
-                return Ok(Step::Done);
-            }
-            if directive == Directive::Pause {
-                return Ok(Step::Paused);
-            }
+        if let Some(failure) = self.failure.take() {
+            return Err(failure);
         }
-        if let Some(read) = self.feeds.read_task() {
-            return Ok(Step::Run(read.within(|pipeline: &mut Self| &mut pipeline.feeds.input)));
+        if self.is_done(directive)? {
+            return Ok(Step::Done);
         }
-        if self.proof.is_none()
-            && let Some(task) = self.play(|_| true)?
-        {
+        if directive == Directive::Pause && self.proof.is_none() && self.is_idle() {
+            return Ok(Step::Paused);
+        }
+        if let Some(task) = self.feeds.read_task() {
+            return Ok(Step::Run(task.within(|pipeline: &mut Self| &mut pipeline.feeds.input)));
+        }
+        if let Some(task) = self.shard_task(|_| true)? {
             return Ok(Step::Run(task));
         }
-        Ok(Step::Wait(earliest([self.feeds.deadline(), self.timer.as_ref().map(Timer::deadline)])))
+        let timer_deadline = self.max_lag_timer.as_ref().map(MaxLagTimer::deadline);
+        Ok(Step::Wait(earliest([self.feeds.deadline(), timer_deadline])))
     }
 
     fn changes(&self) -> u64 {
-        self.shards.judged
+        self.shards.collected_rounds
     }
 
     fn status(&self) -> Option<Status> {
-        let found = |&kind: &Reason| (kind, self.listing.found.get(&kind).copied().unwrap_or(0));
         Some(Status::Diff(DiffStatus {
             read: self.shards.counts.read,
             open: self.shards.lag(),
             open_bytes: self.shards.bytes(),
-            differences: Reason::KINDS.iter().map(found).collect(),
+            differences: self.listing.found_by_kind(),
         }))
     }
 
     fn sink(&mut self) -> &mut Sink<'a> {
-        &mut self.listing.outlet().sink
+        &mut self.listing.writer().sink
     }
 
     fn saved_partitions(&self) -> Vec<SavedPartition> {
@@ -94,7 +93,7 @@ impl<'a> Stages<'a> for DiffPipeline<'a> {
     }
 
     fn closed_sides(&self) -> Sides<bool> {
-        self.feeds.reached().ended
+        self.feeds.progress().ended
     }
 
     fn save(&self, frames: &mut FrameWriter) -> Result<()> {
@@ -102,87 +101,109 @@ impl<'a> Stages<'a> for DiffPipeline<'a> {
     }
 
     fn ending(&self) -> Ending {
-        match (self.proof.is_some(), self.feeds.have_ended()) {
-            (false, false) => Ending::Stopped,
-            (false, true) if !self.feeds.is_finite => Ending::At(AtEnd::Keep),
-            _ => Ending::At(AtEnd::Expire),
+        if self.proof.is_some() {
+            Ending::At(AtEnd::Expire)
+        } else if !self.feeds.have_ended() {
+            Ending::Stopped
+        } else if self.feeds.is_finite {
+            Ending::At(AtEnd::Expire)
+        } else {
+            Ending::At(AtEnd::Keep)
         }
     }
 
     fn finish_output(&mut self, _: Ending) -> Result<()> {
-        self.listing.outlet().write_files(|_| String::new())
+        self.listing.writer().create_missing_files()
     }
 
     fn stop_decision(&self, ending: Ending) -> Option<Decision> {
-        // What had been read at a proof has no other proof, in whatever order a replay reads it.
+        // The records that had been read at a proof contain no other proof. So a replay that stops there finds the
+        // same one, in whatever order it reads the two feeds. A replay needs one partition on each side.
         let is_replayable_proof = self.proof.is_some() && self.plan.partitions.len() == 2;
-        let reached = FeedProgress { read: self.shards.counts.read, ..self.feeds.reached() };
+        let reached = FeedProgress { read: self.shards.counts.read, ..self.feeds.progress() };
         (ending == Ending::Stopped || is_replayable_proof).then_some(Decision::StopDiff(reached))
     }
 }
 
 impl<'a> DiffPipeline<'a> {
-    /// Notices the partitions that have appeared, and lets time pass for `--max-lag`.
+    /// Adds the partitions that have appeared, and lets time pass for `--max-lag`.
     fn watch_live_inputs(&mut self, directive: Directive, log: &mut ClockLog) -> Result<()> {
-        for partition in self.feeds.take_on_partitions() {
+        for partition in self.feeds.add_new_partitions() {
             log.write(|| Decision::Found(LoggedPartition::of(&self.plan.partitions[partition])))?;
         }
-        let is_held_up = !self.has_room(directive) || !self.listing.is_idle();
-        if let Some(timer) = &mut self.timer {
+        let is_held_up = !self.has_room_for_round(directive) || !self.listing.is_idle();
+        if let Some(timer) = &mut self.max_lag_timer {
             timer.tick(Instant::now(), is_held_up, &self.feeds);
         }
         Ok(())
     }
 
-    fn has_room(&self, directive: Directive) -> bool {
+    fn has_room_for_round(&self, directive: Directive) -> bool {
         directive == Directive::Run && self.shards.has_room() && self.listing.has_room()
     }
 
-    fn deal(&mut self, directive: Directive) -> Result<Option<Deal>> {
-        let has = self.feeds.look()?;
-        let has_room = self.has_room(directive);
-        if self.script.is_running() {
-            return Ok(if has_room { self.script.deal(has, &mut self.feeds) } else { None });
-        }
-        let overdue =
-            self.timer.as_mut().filter(|_| has_room).and_then(|timer| timer.deal(has, self.feeds.reached()));
-        Ok(overdue.or_else(|| self.feeds.deal(has, has_room, self.shards.idle_lag())))
+    /// Whether the diff is still comparing records, which a proof or a failure ends.
+    fn is_comparing(&self) -> bool {
+        self.proof.is_none() && self.failure.is_none()
     }
 
-    /// Judges and deals rounds until there is a task for the stages after parsing, or nothing to do.
-    fn compare(
-        &mut self,
-        worker: Worker,
-        directive: Directive,
-        log: &mut ClockLog,
-    ) -> Result<Option<Task<'a, Self>>> {
-        while self.proof.is_none() && self.failure.is_none() {
-            match self.shards.judge(log) {
-                Some(Err(failure)) => self.failure = Some(failure),
-                Some(Ok(findings)) if self.plan.job.rules.all => self.listing.push(findings),
-                Some(Ok(findings)) => {
-                    self.proof = findings.first().map(|proof| Evidence::new(self.plan, proof))
+    /// Whether every round has been collected, and every difference written.
+    fn is_idle(&self) -> bool {
+        self.shards.idle_lag().is_some() && self.listing.is_idle()
+    }
+
+    /// Whether the run is over. After a proof, this reads on in search of fields that have not been seen.
+    fn is_done(&mut self, directive: Directive) -> Result<bool> {
+        let is_stopping = directive == Directive::Stop;
+        if self.proof.is_some() {
+            Ok(is_stopping || self.is_proof_final || self.feeds.search_for_fields()?)
+        } else {
+            Ok(self.is_idle() && (is_stopping || self.feeds.have_ended() || self.replay.has_stopped))
+        }
+    }
+
+    /// Collects the rounds that are complete and starts new ones, for as long as either is possible.
+    fn advance_rounds(&mut self, directive: Directive, log: &mut ClockLog) -> Result<()> {
+        while self.is_comparing() {
+            match self.shards.collect_round(log) {
+                Err(failure) => self.failure = Some(failure),
+                Ok(Some(findings)) if self.plan.job.rules.all => self.listing.push(findings),
+                Ok(Some(findings)) => {
+                    self.proof = findings.first().map(|proof| Evidence::new(self.plan, proof));
                 }
-                None => match self.deal(directive)? {
-                    Some(deal) => self.shards.push(deal),
-                    None => {
-                        return match self.listing_task() {
-                            None => self.play(|shard| worker.owns(shard)),
-                            task => Ok(task),
-                        };
-                    }
+                Ok(None) => match self.next_round(directive)? {
+                    Some(work) => self.shards.push_round(work),
+                    None => break,
                 },
             }
         }
-        Ok(self.listing_task())
+        Ok(())
     }
 
-    fn play(&mut self, may_take: impl Fn(usize) -> bool) -> Result<Option<Task<'a, Self>>> {
-        let task = self.shards.play(may_take)?;
+    /// The next round, from the replay if there is one, or else from the `--max-lag` timer or the feeds.
+    fn next_round(&mut self, directive: Directive) -> Result<Option<WorkOrFailure>> {
+        let states = self.feeds.poll()?;
+        let has_room = self.has_room_for_round(directive);
+        if self.replay.is_active() {
+            return Ok(if has_room { self.replay.next_round(states, &mut self.feeds) } else { None });
+        }
+        let round = if has_room
+            && let Some(timer) = &mut self.max_lag_timer
+            && let Some(overdue) = timer.overdue_round(states, self.feeds.progress())
+        {
+            Some(Ok(overdue))
+        } else {
+            self.feeds.next_round(states, has_room, self.shards.idle_lag())
+        };
+        Ok(round)
+    }
+
+    /// A task for one of the shards whose numbers `may_run` accepts, unless the comparing is over.
+    fn shard_task(&mut self, may_run: impl Fn(usize) -> bool) -> Result<Option<Task<'a, Self>>> {
+        if !self.is_comparing() {
+            return Ok(None);
+        }
+        let task = self.shards.task(may_run)?;
         Ok(task.map(|task| task.within(|pipeline: &mut Self| &mut pipeline.shards)))
-    }
-
-    fn listing_task(&mut self) -> Option<Task<'a, Self>> {
-        self.listing.task().map(|task| task.within(|pipeline: &mut Self| &mut pipeline.listing))
     }
 }

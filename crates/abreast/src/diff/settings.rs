@@ -2,8 +2,8 @@
 
 use abreast_core::diff::{DiffRules, Mode};
 use abreast_core::{Side, Sides};
-use abreast_format::Sameness;
-use abreast_format::compare::{Comparison, Values};
+use abreast_format::TextEquality;
+use abreast_format::compare::{ComparedFields, Comparison};
 
 use super::job::DiffJob;
 use crate::base::error::{Error, Result};
@@ -17,7 +17,7 @@ impl DiffJob {
         Sides::from_fn(|side| self.sides[side].input.name())
     }
 
-    /// Each setting is declared here once.
+    /// The settings that a state stores and a report shows. Each is declared here, and nowhere else.
     pub(crate) fn all_settings(&self) -> Settings {
         let defaults = DiffRules::default();
         let mut settings = Settings::default();
@@ -44,33 +44,36 @@ impl DiffJob {
     }
 }
 
-/// The job's comparison, if its settings go together.
+/// How the job compares records. Fails if its settings do not go together. `publishes` says whether the differences
+/// are sent to a publisher.
 pub(crate) fn checked_comparison(job: &DiffJob, publishes: bool) -> Result<Comparison> {
     job.rules.validate()?;
     job.live.validate(("--max-lag", job.max_lag), job.state.is_some())?;
-    if let Some(problem) = conflict(job, publishes) {
+    if let Some(problem) = find_conflict(job, publishes) {
         return Err(Error::settings(problem));
     }
-    let compare = Sides::from_fn(|side| job.sides[side].compare.clone());
-    let values = if compare == Sides::default() {
-        Values::AllBut(job.ignore.clone())
+    let listed_fields = Sides::from_fn(|side| job.sides[side].compare.clone());
+    let values = if listed_fields.iter().all(Vec::is_empty) {
+        ComparedFields::AllBut(job.ignore.clone())
     } else {
-        Values::Listed(compare)
+        ComparedFields::Listed(listed_fields)
     };
     let comparison = Comparison {
         numeric: job.numeric.clone(),
         tolerances: job.tolerances.clone(),
         exact: job.exact,
-        sameness: Sameness { nulls: job.nulls.clone(), ignore_case: job.ignore_case },
+        sameness: TextEquality { nulls: job.nulls.clone(), ignore_case: job.ignore_case },
         ..Comparison::new(Sides::from_fn(|side| job.sides[side].key.clone()), values)
     };
     comparison.validate()?;
     Ok(comparison)
 }
 
-fn conflict(job: &DiffJob, publishes: bool) -> Option<&'static str> {
-    let (mode, has_tolerance) = (job.rules.mode, !job.tolerances.is_empty());
-    let has_barrier = Side::BOTH.map(|side| !job.sides[side].barrier.is_empty());
+/// The message for the first pair of settings that contradict each other.
+fn find_conflict(job: &DiffJob, publishes: bool) -> Option<&'static str> {
+    let mode = job.rules.mode;
+    let has_tolerance = !job.tolerances.is_empty();
+    let [left_has_barrier, right_has_barrier] = Side::BOTH.map(|side| !job.sides[side].barrier.is_empty());
     let conflicts = [
         (
             !job.ignore.is_empty() && job.sides.iter().any(|side| !side.compare.is_empty()),
@@ -87,11 +90,11 @@ fn conflict(job: &DiffJob, publishes: bool) -> Option<&'static str> {
              Leave the field out with --ignore",
         ),
         (
-            has_barrier.contains(&true) && !mode.allows_barriers(),
+            (left_has_barrier || right_has_barrier) && !mode.allows_barriers(),
             "--barrier cannot go with --last or --align, which do not compare all that lies between barriers",
         ),
         (
-            has_barrier[0] != has_barrier[1],
+            left_has_barrier != right_has_barrier,
             "only one side has a barrier; pass --barrier, or both of its forms",
         ),
         (

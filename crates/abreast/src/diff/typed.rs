@@ -9,7 +9,7 @@ use foldhash::quality::RandomState;
 /// Whether two feeds of `(key, value)` have, for every key, the same values in the same order.
 ///
 /// Keys may interleave freely. The feeds are read in turn, and no item is pulled after the first
-/// proof that they differ, so they may be endless. Memory follows how far one feed lags the other.
+/// proof that they differ, so they may be endless. Memory grows only with how far one feed lags the other.
 ///
 /// ```
 /// use abreast::are_equivalent;
@@ -25,7 +25,7 @@ pub fn are_equivalent<K: Hash + Eq, V: PartialEq>(
     first_difference(feed1, feed2).is_none()
 }
 
-/// Like [`are_equivalent`], but gives the proof if the feeds differ.
+/// Like [`are_equivalent`], but returns the proof if the feeds differ.
 ///
 /// ```
 /// use abreast::{Reason, first_difference};
@@ -39,7 +39,9 @@ pub fn first_difference<K: Hash + Eq, V: PartialEq>(
     feed1: impl IntoIterator<Item = (K, V)>,
     feed2: impl IntoIterator<Item = (K, V)>,
 ) -> Option<Proof<K, V>> {
-    let (mut left, mut right, mut diff) = (feed1.into_iter(), feed2.into_iter(), Diff::new());
+    let mut left = feed1.into_iter();
+    let mut right = feed2.into_iter();
+    let mut diff = Diff::new();
     while diff.proof.is_none() && !(diff.has_ended[Side::Left] && diff.has_ended[Side::Right]) {
         diff.take_turn(Side::Left, &mut left);
         diff.take_turn(Side::Right, &mut right);
@@ -63,13 +65,13 @@ impl<V> Record for Item<V> {
     }
 }
 
-/// What shows that two feeds differ.
+/// One or two items that show that two feeds differ.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Proof<K, V> {
-    /// How they differ.
+    /// How the feeds differ.
     pub reason: Reason,
-    /// The key on which they do.
+    /// The key on which the feeds differ.
     pub key: K,
     /// The left feed's item, unless the reason is [`Reason::OnlyRight`].
     pub left: Option<Item<V>>,
@@ -106,11 +108,16 @@ impl<K: Hash + Eq, V: PartialEq> Default for Diff<K, V> {
 impl<K: Hash + Eq, V: PartialEq> Diff<K, V> {
     /// A diff that has seen nothing.
     pub fn new() -> Self {
-        let (read, has_ended) = Default::default();
-        Diff { machine: Machine::default(), hasher: RandomState::default(), read, has_ended, proof: None }
+        Diff {
+            machine: Machine::default(),
+            hasher: RandomState::default(),
+            read: Sides::default(),
+            has_ended: Sides::default(),
+            proof: None,
+        }
     }
 
-    /// Takes a feed's next item, and gives the proof if there is one by now. The first proof is
+    /// Takes a feed's next item, and returns the proof if there is one by now. The first proof is
     /// final: later items are ignored.
     ///
     /// # Panics
@@ -120,27 +127,28 @@ impl<K: Hash + Eq, V: PartialEq> Diff<K, V> {
     pub fn push(&mut self, side: Side, key: K, value: V) -> Option<&Proof<K, V>> {
         assert!(!self.has_ended[side], "the {side} feed has ended");
         if self.proof.is_none() {
-            let (hash, item) = (self.hasher.hash_one(&key) as u32, Item { value, position: self.read[side] });
+            let hash = self.hasher.hash_one(&key) as u32;
+            let item = Item { value, position: self.read[side] };
             self.read[side] += 1;
-            if let Err(difference) = self.machine.push(side, Hashed { hash, key }, Pushed(item)) {
-                self.keep(*difference);
+            if let Err(difference) = self.machine.push(side, HashedKey { hash, key }, IncomingItem(item)) {
+                self.set_proof(*difference);
             }
         }
         self.proof.as_ref()
     }
 
-    /// Takes the end of a feed, and gives the proof if there is one by now.
+    /// Takes the end of a feed, and returns the proof if there is one by now.
     pub fn end(&mut self, side: Side) -> Option<&Proof<K, V>> {
         self.has_ended[side] = true;
         if self.proof.is_none()
             && let Err(difference) = self.machine.end(side)
         {
-            self.keep(*difference);
+            self.set_proof(*difference);
         }
         self.proof.as_ref()
     }
 
-    /// Ends both feeds. `None` means that they are equivalent.
+    /// Ends both feeds, and returns the proof. `None` means that the feeds are equivalent.
     pub fn finish(mut self) -> Option<Proof<K, V>> {
         self.end(Side::Left);
         self.end(Side::Right);
@@ -152,6 +160,7 @@ impl<K: Hash + Eq, V: PartialEq> Diff<K, V> {
         self.machine.lag().iter().sum()
     }
 
+    /// Pulls a feed's next item or its end, unless there is a proof already.
     #[inline(always)]
     fn take_turn(&mut self, side: Side, feed: &mut impl Iterator<Item = (K, V)>) {
         if self.proof.is_none() && !self.has_ended[side] {
@@ -163,23 +172,25 @@ impl<K: Hash + Eq, V: PartialEq> Diff<K, V> {
     }
 
     #[cold]
-    fn keep(&mut self, difference: Difference<K, Item<V>>) {
+    fn set_proof(&mut self, difference: Difference<K, Item<V>>) {
         self.proof = Some(Proof::new(difference));
     }
 }
 
 impl<K, V> Proof<K, V> {
-    pub(super) fn new(Difference { reason, key, mut records }: Difference<K, Item<V>>) -> Self {
+    pub(super) fn new(difference: Difference<K, Item<V>>) -> Self {
+        let Difference { reason, key, mut records } = difference;
         Proof { reason, key, left: records[Side::Left].take(), right: records[Side::Right].take() }
     }
 }
 
-pub(super) struct Hashed<K> {
+/// A key with its hash, as the state machines take it.
+pub(super) struct HashedKey<K> {
     pub hash: u32,
     pub key: K,
 }
 
-impl<K: Eq> IncomingKey<K> for Hashed<K> {
+impl<K: Eq> IncomingKey<K> for HashedKey<K> {
     #[inline(always)]
     fn hash(&self) -> u32 {
         self.hash
@@ -195,9 +206,10 @@ impl<K: Eq> IncomingKey<K> for Hashed<K> {
     }
 }
 
-struct Pushed<V>(Item<V>);
+/// An item that is being pushed. It is owned already, so holding it copies nothing.
+struct IncomingItem<V>(Item<V>);
 
-impl<V: PartialEq> Incoming<Item<V>> for Pushed<V> {
+impl<V: PartialEq> Incoming<Item<V>> for IncomingItem<V> {
     #[inline(always)]
     fn equals(&self, waiting: &Item<V>) -> bool {
         self.0.value == waiting.value

@@ -1,4 +1,4 @@
-//! A look into a state, which takes no lock and changes nothing.
+//! Opens a checkpoint for inspection, and lists the records in it.
 
 use std::path::{Path, PathBuf};
 
@@ -6,60 +6,69 @@ use abreast_core::diff::{SavedKey, SavedQueued};
 use abreast_core::join::{Admitted, Kind, Saved};
 use abreast_core::{Side, Timestamp};
 use abreast_format::compare::record_to_json;
-use abreast_format::diff::{Held, Key};
+use abreast_format::diff::{DiffKey, HeldDiffRecord};
 use abreast_format::display_key;
-use abreast_format::join::{Stored, StoredAhead};
+use abreast_format::join::{StoredAhead, StoredJoinRecord};
 use abreast_format::json::Object;
 use abreast_format::time::display_time;
 
 use crate::base::error::{Error, Result};
+use crate::diff::checkpoint::DiffTotals;
+use crate::join::checkpoint::JoinTotals;
 use crate::sink::Located;
 use crate::state::{CHECKPOINT, Frame, FrameReader, Manifest, Phase, Section};
 
-/// The last checkpoint of a [`State`](crate::State): what `abreast state` shows. A job may be using it.
+/// The last checkpoint of a [`State`](crate::State), as `abreast state` shows it.
+///
+/// It is safe to open while a job is using the state.
 pub struct Checkpoint {
     pub(super) directory: PathBuf,
     pub(super) manifest: Manifest,
-    pub(super) totals: Totals,
+    pub(super) totals: CommandTotals,
     pub(super) frames: FrameReader,
 }
 
-pub(super) enum Totals {
-    Join(Box<crate::join::checkpoint::JoinTotals>),
-    Diff(Box<crate::diff::checkpoint::DiffTotals>),
+/// A checkpoint's totals, whose form depends on the command that took it.
+pub(super) enum CommandTotals {
+    Join(Box<JoinTotals>),
+    Diff(Box<DiffTotals>),
 }
 
 /// A record that a checkpoint holds.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct OpenRecord {
-    /// Its side.
+    /// The record's side.
     pub side: Side,
-    /// Its key, with commas between the fields.
+    /// The record's key, with commas between the fields.
     pub key: String,
     /// The record, and where it is from.
     pub located: Located,
-    /// In a join, when it happened.
+    /// In a join, the record's event time.
     pub time: Option<Timestamp>,
-    /// In a join, whether it has still to take effect.
+    /// In a join, whether the record is ahead of the clock, and so has not taken effect yet.
     pub is_ahead: bool,
-    /// In a join, the kind of the last row that it was written in. With one, the ledger no longer counts
-    /// it as open, and it is held because it can still pair.
+    /// In a join, the kind of the last row that the record was written in. If there is one, the ledger no longer
+    /// counts the record as open, and it is held only because it can still pair.
     pub last_row: Option<Kind>,
 }
 
 impl OpenRecord {
     /// The record as one line of JSON, as `abreast state --json` prints it.
     pub fn to_json(&self) -> String {
-        let (mut json, Located { source, line, record }) = (Object::new(), &self.located);
+        let mut json = Object::new();
         json.string("kind", if self.last_row.is_some() { "held" } else { "open" });
         json.string("side", self.side.name());
         json.string("key", &self.key);
-        self.time.into_iter().for_each(|time| json.string("time", &display_time(time)));
-        self.time.into_iter().for_each(|_| json.raw("ahead", self.is_ahead));
-        self.last_row.into_iter().for_each(|kind| json.string("last_row", kind.name()));
-        json.position(source, *line);
-        json.raw("record", record);
+        if let Some(time) = self.time {
+            json.string("time", &display_time(time));
+            json.raw("ahead", self.is_ahead);
+        }
+        if let Some(kind) = self.last_row {
+            json.string("last_row", kind.name());
+        }
+        json.position(&self.located.source, self.located.line);
+        json.raw("record", &self.located.record);
         json.finish() + "\n"
     }
 }
@@ -68,96 +77,127 @@ impl Checkpoint {
     /// Reads the last checkpoint in a directory, and checks all of it for damage.
     pub fn open(directory: impl AsRef<Path>) -> Result<Checkpoint, Error> {
         let directory = directory.as_ref();
-        let absent =
+        let problem_if_absent =
             if directory.is_dir() { "it has no checkpoint yet" } else { "there is no such directory" };
         Self::open_file(directory, &directory.join(CHECKPOINT))?
-            .ok_or_else(|| Error::state(directory, absent))
+            .ok_or_else(|| Error::state(directory, problem_if_absent))
     }
 
-    /// The same for a file that a [keeper](crate::connect::Keeper) has kept, if it is there. Messages name the `state`.
+    /// Like [`open`](Self::open), for a checkpoint's file that a [keeper](crate::connect::Keeper) has kept. Returns
+    /// `None` if there is no such file. Error messages name `state` instead of the file.
     pub fn open_file(state: &Path, file: &Path) -> Result<Option<Checkpoint>, Error> {
         let Some(mut frames) = FrameReader::open(state, file)? else { return Ok(None) };
+        // Reading every frame checks it for damage.
         while frames.next()?.is_some() {}
         frames.rewind()?;
         let manifest: Manifest = frames.json(Section::Manifest)?;
         let totals = match manifest.command.as_str() {
-            "join" => Totals::Join(frames.json(Section::Totals)?),
-            _ => Totals::Diff(frames.json(Section::Totals)?),
+            "join" => CommandTotals::Join(frames.json(Section::Totals)?),
+            _ => CommandTotals::Diff(frames.json(Section::Totals)?),
         };
         Ok(Some(Checkpoint { directory: state.to_owned(), manifest, totals, frames }))
     }
 
-    /// Whether its job has taken nothing yet, so that one with other settings may take its place.
+    /// Whether the job has read no records yet, so that a job with other settings may take its place.
     pub fn is_blank(&self) -> bool {
         self.manifest.is_blank()
     }
 
-    /// Whether its job has ended for good.
+    /// Whether the job has ended for good, so that no later run can continue it.
     pub fn is_final(&self) -> bool {
         self.manifest.phase == Phase::Ended
     }
 
-    /// Whether it is that of a diff which has stopped at a proof.
+    /// Whether the job is a diff that has stopped at a proof.
     pub fn has_proof(&self) -> bool {
-        matches!(&self.totals, Totals::Diff(totals) if totals.proof.is_some())
+        matches!(&self.totals, CommandTotals::Diff(totals) if totals.proof.is_some())
     }
 
-    /// The records that it holds: a join's in the order in which they took effect, then those ahead of the
-    /// clock; a diff's key by key. They are read as they are asked for.
+    /// The records in the checkpoint, which are read as they are asked for. The iterator ends after an error.
+    ///
+    /// A join's records come in the order in which they took effect, followed by those that are ahead of the clock.
+    /// A diff's records come key by key.
     pub fn into_records(mut self) -> impl Iterator<Item = Result<OpenRecord, Error>> {
         let mut has_failed = false;
         let next_frame = move || {
-            let frame = if has_failed { None } else { self.frames.next().transpose() }?;
-            let records = frame.and_then(|frame| self.records_in(&frame));
-            has_failed = records.is_err();
-            Some(
-                records
-                    .map_or_else(|error| vec![Err(error)], |records| records.into_iter().map(Ok).collect()),
-            )
+            if has_failed {
+                return None;
+            }
+            match self.read_next_frame() {
+                Ok(Some(records)) => Some(records.into_iter().map(Ok).collect()),
+                Ok(None) => None,
+                Err(error) => {
+                    has_failed = true;
+                    Some(vec![Err(error)])
+                }
+            }
         };
         std::iter::from_fn(next_frame).flatten()
     }
 
+    /// The records of the next frame, or `None` if there are no more frames.
+    fn read_next_frame(&mut self) -> Result<Option<Vec<OpenRecord>>> {
+        match self.frames.next()? {
+            Some(frame) => self.records_in(&frame).map(Some),
+            None => Ok(None),
+        }
+    }
+
     fn records_in(&self, frame: &Frame) -> Result<Vec<OpenRecord>> {
-        let record = |side: Side, key: String, (partition, line, text): (u32, u64, &[u8])| {
-            let partition = self.manifest.partitions.get(partition as usize)?;
-            let record = record_to_json(&partition.format.as_ref()?.layout, text);
-            let located = Located { source: partition.name.clone(), line, record };
-            Some(OpenRecord { side, key, located, time: None, is_ahead: false, last_row: None })
-        };
-        let stored = |side, time, Stored { partition, line, text, key }: Stored<'_>| {
-            Some(OpenRecord { time: Some(time), ..record(side, display_key(key), (partition, line, text))? })
-        };
-        let admitted = |each: Admitted<Stored<'_>>| {
-            Some(OpenRecord { last_row: each.last_row(), ..stored(each.side, each.time, each.record)? })
-        };
-        let held = |side, key: &Key, held: &Held| {
-            record(side, key.display(), (held.partition, held.line, held.text()))
-        };
-        let records: Option<Vec<OpenRecord>> = match frame.section {
+        let mut records = Vec::new();
+        match frame.section {
             Section::Open => {
-                let all = self.frames.items::<Saved<Stored<'_>>>(frame)?.into_iter();
-                all.flat_map(|saved| [saved.this].into_iter().chain(saved.newest)).map(admitted).collect()
+                for saved in self.frames.items::<Saved<StoredJoinRecord<'_>>>(frame)? {
+                    records.push(self.admitted_record(saved.this)?);
+                    if let Some(newest) = saved.newest {
+                        records.push(self.admitted_record(newest)?);
+                    }
+                }
             }
             Section::Ahead | Section::Spilled => {
-                let all = self.frames.items::<StoredAhead<'_>>(frame)?.into_iter();
-                all.map(|each| {
-                    Some(OpenRecord { is_ahead: true, ..stored(each.side, each.time, each.record)? })
-                })
-                .collect()
+                for ahead in self.frames.items::<StoredAhead<'_>>(frame)? {
+                    let record = self.join_record(ahead.side, ahead.time, ahead.record)?;
+                    records.push(OpenRecord { is_ahead: true, ..record });
+                }
             }
             Section::Keys => {
-                let all = self.frames.items::<SavedKey<Key, Held>>(frame)?;
-                all.iter()
-                    .flat_map(|saved| saved.records().map(|(side, record)| held(side, &saved.key, record)))
-                    .collect()
+                for saved in self.frames.items::<SavedKey<DiffKey, HeldDiffRecord>>(frame)? {
+                    for (side, record) in saved.records() {
+                        records.push(self.diff_record(side, &saved.key, record)?);
+                    }
+                }
             }
             Section::Queued => {
-                let all = self.frames.items::<SavedQueued<Key, Held>>(frame)?;
-                all.iter().map(|each| held(each.side, &each.key, &each.record)).collect()
+                for queued in self.frames.items::<SavedQueued<DiffKey, HeldDiffRecord>>(frame)? {
+                    records.push(self.diff_record(queued.side, &queued.key, &queued.record)?);
+                }
             }
-            _ => Some(Vec::new()),
-        };
-        records.ok_or_else(|| self.frames.inconsistent())
+            _ => {}
+        }
+        Ok(records)
+    }
+
+    fn admitted_record(&self, admitted: Admitted<StoredJoinRecord<'_>>) -> Result<OpenRecord> {
+        let last_row = admitted.last_row();
+        Ok(OpenRecord { last_row, ..self.join_record(admitted.side, admitted.time, admitted.record)? })
+    }
+
+    fn join_record(&self, side: Side, time: Timestamp, record: StoredJoinRecord<'_>) -> Result<OpenRecord> {
+        let located = self.locate(record.partition, record.line, record.text)?;
+        let key = display_key(record.key);
+        Ok(OpenRecord { side, key, located, time: Some(time), is_ahead: false, last_row: None })
+    }
+
+    fn diff_record(&self, side: Side, key: &DiffKey, record: &HeldDiffRecord) -> Result<OpenRecord> {
+        let located = self.locate(record.partition, record.line, record.text())?;
+        Ok(OpenRecord { side, key: key.display(), located, time: None, is_ahead: false, last_row: None })
+    }
+
+    /// Converts a record's text to JSON, and names its source. Fails if the manifest lacks its partition's format.
+    fn locate(&self, partition: u32, line: u64, text: &[u8]) -> Result<Located> {
+        let inconsistent = || self.frames.inconsistent();
+        let partition = self.manifest.partitions.get(partition as usize).ok_or_else(inconsistent)?;
+        let format = partition.format.as_ref().ok_or_else(inconsistent)?;
+        Ok(Located { source: partition.name.clone(), line, record: record_to_json(&format.layout, text) })
     }
 }

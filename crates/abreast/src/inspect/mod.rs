@@ -1,4 +1,4 @@
-//! A look into a state, as `abreast state` gives it. It takes no lock, and changes nothing.
+//! Shows what a state holds, for `abreast state`. Nothing here takes a lock or changes a file.
 
 mod checkpoint;
 mod overview;

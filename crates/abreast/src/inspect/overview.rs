@@ -1,97 +1,117 @@
-//! A checkpoint's settings, positions and ledger, for people and for programs.
+//! A checkpoint's settings, positions and totals, as text for people and as JSON for programs.
 
+use abreast_core::Timestamp;
 use abreast_core::join::{Kind, Tally};
-use abreast_core::{Side, Sides, Timestamp};
 use abreast_format::json::Object;
 use abreast_format::message::line_word;
 use abreast_format::time::display_time;
 
-use super::checkpoint::{Checkpoint, OpenRecord, Totals};
+use super::checkpoint::{Checkpoint, CommandTotals, OpenRecord};
 use crate::base::words::{Align, grouped, shortened, table};
+use crate::diff::findings::text::left_and_right;
+use crate::diff::findings::verdict::side_counts_to_json;
 use crate::join::findings::summary::add_ledger;
 use crate::state::Phase;
 
-/// How many partitions are shown to people: the last ones.
+/// How many partitions the text lists. If there are more, it lists the last ones.
 const MAX_PARTITIONS: usize = 40;
 
-fn time(time: Timestamp) -> Option<String> {
+/// How many characters of a source's name the text shows.
+const MAX_SOURCE_CHARACTERS: usize = 100;
+
+/// How many characters of a record the text shows.
+const MAX_RECORD_CHARACTERS: usize = 600;
+
+/// How many tasks a group has, and how many of them have taken a checkpoint.
+#[derive(Clone, Copy)]
+pub(super) struct TaskCounts {
+    pub all: u32,
+    pub begun: u32,
+}
+
+/// Formats a clock or a watermark, unless it is still before all times or already after them.
+fn display_finite_time(time: Timestamp) -> Option<String> {
     (time != Timestamp::START && time != Timestamp::END).then(|| display_time(time))
 }
 
-fn of_sides(counts: Sides<u64>) -> Object {
-    Object::of_counts(Side::BOTH.map(|side| (side.name(), counts[side])))
-}
-
 impl Checkpoint {
-    /// A join's totals. Its records that are ahead of the clock count as open.
+    /// A join's totals, or `None` for a diff. Records that are ahead of the clock count as open.
     pub fn tally(&self) -> Option<&Tally> {
-        if let Totals::Join(totals) = &self.totals { Some(&totals.tally) } else { None }
-    }
-
-    fn watermark(&self, partition: usize) -> Option<String> {
-        if let Totals::Join(totals) = &self.totals {
-            totals.watermark(partition).and_then(time)
-        } else {
-            None
+        match &self.totals {
+            CommandTotals::Join(totals) => Some(&totals.tally),
+            CommandTotals::Diff(_) => None,
         }
     }
 
-    /// All but its records as one line of JSON, as `abreast state --json` prints it first.
+    /// Everything but the records, as one line of JSON. It is the first line that `abreast state --json` prints.
     pub fn to_json(&self) -> String {
-        self.json_of(self.manifest.phase, None)
+        self.overview_json(self.manifest.phase, None)
     }
 
-    /// `tasks` has how many of a group's have begun, and how many it has.
-    pub(super) fn json_of(&self, phase: Phase, tasks: Option<(u32, u32)>) -> String {
-        let (mut json, manifest) = (Object::new(), &self.manifest);
+    /// Everything but the records and a join's [`tally`](Self::tally), as `abreast state` shows it to people.
+    pub fn describe(&self) -> String {
+        self.overview_text(self.manifest.phase, None)
+    }
+
+    fn watermark(&self, partition: usize) -> Option<String> {
+        match &self.totals {
+            CommandTotals::Join(totals) => totals.watermark(partition).and_then(display_finite_time),
+            CommandTotals::Diff(_) => None,
+        }
+    }
+
+    /// `tasks` is given if the checkpoint is the sum of a group's tasks.
+    pub(super) fn overview_json(&self, phase: Phase, tasks: Option<TaskCounts>) -> String {
+        let manifest = &self.manifest;
+        let mut json = Object::new();
         json.string("kind", "state");
         json.raw("format", self.frames.version);
         json.string("command", &manifest.command);
         json.strings("settings", &manifest.settings.words());
-        json.raw("phase", serde_json::to_string(&phase).expect("it is a name"));
+        json.raw("phase", serde_json::to_string(&phase).expect("a phase is serialized as a plain name"));
         json.string("written_at", &display_time(manifest.written_at));
-        if let Some((begun, count)) = tasks {
-            json.object("tasks", Object::of_counts([("all", count.into()), ("begun", begun.into())]));
+        if let Some(TaskCounts { all, begun }) = tasks {
+            json.object("tasks", Object::of_counts([("all", all.into()), ("begun", begun.into())]));
         }
-        manifest.out.iter().for_each(|out| json.string("out", &out.given));
-        json.objects(
-            "partitions",
-            manifest.partitions.iter().enumerate().map(|(number, partition)| {
-                let mut json = Object::new();
-                json.string("side", partition.side.name());
-                json.string("source", &partition.name);
-                for coordinate in partition.position.coordinates() {
-                    json.raw(coordinate.json_name, coordinate.value);
-                }
-                json.raw("ended", partition.position.has_ended);
-                self.watermark(number).iter().for_each(|watermark| json.string("watermark", watermark));
-                json
-            }),
-        );
+        if let Some(out) = &manifest.out {
+            json.string("out", &out.given);
+        }
+        json.objects("partitions", (0..manifest.partitions.len()).map(|number| self.partition_json(number)));
         match &self.totals {
-            Totals::Join(totals) => {
-                time(totals.clock).iter().for_each(|clock| json.string("clock", clock));
-                json.object(
-                    "rows",
-                    Object::of_counts(Kind::ALL.iter().map(|&kind| (kind.name(), totals.tally.rows[kind]))),
-                );
+            CommandTotals::Join(totals) => {
+                if let Some(clock) = display_finite_time(totals.clock) {
+                    json.string("clock", &clock);
+                }
+                let rows = Kind::ALL.iter().map(|&kind| (kind.name(), totals.tally.rows[kind]));
+                json.object("rows", Object::of_counts(rows));
                 add_ledger(&mut json, &totals.tally);
             }
-            Totals::Diff(totals) => {
-                json.object("read", of_sides(totals.counts.read));
-                json.object("open", of_sides(totals.open));
+            CommandTotals::Diff(totals) => {
+                json.object("read", side_counts_to_json(totals.counts.read));
+                json.object("open", side_counts_to_json(totals.open));
                 json.raw("differences", totals.differences());
             }
         }
         json.finish() + "\n"
     }
 
-    /// All but a join's [`tally`](Self::tally) and the records, as `abreast state` shows it to people.
-    pub fn describe(&self) -> String {
-        self.description_of(self.manifest.phase, None)
+    fn partition_json(&self, number: usize) -> Object {
+        let partition = &self.manifest.partitions[number];
+        let mut json = Object::new();
+        json.string("side", partition.side.name());
+        json.string("source", &partition.name);
+        for coordinate in partition.position.coordinates() {
+            json.raw(coordinate.json_name, coordinate.value);
+        }
+        json.raw("ended", partition.position.has_ended);
+        if let Some(watermark) = self.watermark(number) {
+            json.string("watermark", &watermark);
+        }
+        json
     }
 
-    pub(super) fn description_of(&self, phase: Phase, tasks: Option<(u32, u32)>) -> String {
+    /// `tasks` is given if the checkpoint is the sum of a group's tasks.
+    pub(super) fn overview_text(&self, phase: Phase, tasks: Option<TaskCounts>) -> String {
         let manifest = &self.manifest;
         let phase = match phase {
             Phase::Running => "is running, or will resume",
@@ -103,76 +123,80 @@ impl Checkpoint {
             self.directory.display(),
             manifest.command
         );
-        let mut line = |name: &str, value: Option<String>| {
-            text.extend(value.map(|value| format!("{name:<12}{value}\n")))
-        };
-        line("settings", Some(manifest.settings.words().join(" ")));
-        line(
-            "tasks",
-            tasks.map(|(begun, count)| {
-                format!("{begun} of {count} have begun; the times are of the one furthest behind")
-            }),
-        );
-        line("out", manifest.out.as_ref().map(|out| out.given.clone()));
+        let mut add_line = |name: &str, value: &str| text += &format!("{name:<12}{value}\n");
+        add_line("settings", &manifest.settings.words().join(" "));
+        if let Some(TaskCounts { all, begun }) = tasks {
+            add_line(
+                "tasks",
+                &format!("{begun} of {all} have begun; the times are of the one furthest behind"),
+            );
+        }
+        if let Some(out) = &manifest.out {
+            add_line("out", &out.given);
+        }
         let written_at = Timestamp::from_secs(manifest.written_at.as_nanos().div_euclid(1_000_000_000));
-        line("checkpoint", Some(format!("{}, format {}", display_time(written_at), self.frames.version)));
+        add_line("checkpoint", &format!("{}, format {}", display_time(written_at), self.frames.version));
         match &self.totals {
-            Totals::Join(totals) => line("clock", time(totals.clock)),
-            Totals::Diff(totals) => {
-                let both = |counts: Sides<u64>| {
-                    Some(format!(
-                        "{} left, {} right",
-                        grouped(counts[Side::Left]),
-                        grouped(counts[Side::Right])
-                    ))
-                };
-                line("read", both(totals.counts.read));
-                line("open", both(totals.open));
-                line("differences", Some(grouped(totals.differences())));
+            CommandTotals::Join(totals) => {
+                if let Some(clock) = display_finite_time(totals.clock) {
+                    add_line("clock", &clock);
+                }
+            }
+            CommandTotals::Diff(totals) => {
+                add_line("read", &left_and_right(totals.counts.read));
+                add_line("open", &left_and_right(totals.open));
+                add_line("differences", &grouped(totals.differences()));
             }
         }
-        let left_off = manifest.partitions.len().saturating_sub(MAX_PARTITIONS);
-        let mut rows = vec![
-            ["side", "source", "next", "", if self.tally().is_some() { "watermark" } else { "" }]
-                .map(String::from),
-        ];
-        for (number, partition) in manifest.partitions.iter().enumerate().skip(left_off) {
-            let place = partition.position.coordinates().into_iter();
+        text + "\n" + &self.partition_table()
+    }
+
+    fn partition_table(&self) -> String {
+        let partitions = &self.manifest.partitions;
+        let omitted = partitions.len().saturating_sub(MAX_PARTITIONS);
+        let watermark_heading = if self.tally().is_some() { "watermark" } else { "" };
+        let mut rows = vec![["side", "source", "next", "", watermark_heading].map(String::from)];
+        for (number, partition) in partitions.iter().enumerate().skip(omitted) {
+            let mut position = String::new();
+            for coordinate in partition.position.coordinates() {
+                if let Some(words) = coordinate.words {
+                    position += words;
+                    position += &grouped(coordinate.value);
+                }
+            }
             let ended = if partition.position.has_ended { "ended" } else { "" };
-            let (side, watermark) = (partition.side.to_string(), self.watermark(number).unwrap_or_default());
             rows.push([
-                side,
-                shortened(&partition.name, 100),
-                place.filter_map(|each| Some(each.words?.to_owned() + &grouped(each.value))).collect(),
+                partition.side.to_string(),
+                shortened(&partition.name, MAX_SOURCE_CHARACTERS),
+                position,
                 ended.to_owned(),
-                watermark,
+                self.watermark(number).unwrap_or_default(),
             ]);
         }
-        text += &format!("\n{}", table(&rows, [Align::Left; 5]));
-        text + &if left_off > 0 {
-            format!("  and {} before these; --json lists all\n", grouped(left_off as u64))
-        } else {
-            String::new()
+        let mut text = table(&rows, [Align::Left; 5]);
+        if omitted > 0 {
+            text += &format!("  and {} before these; --json lists all\n", grouped(omitted as u64));
         }
+        text
     }
 }
 
 impl OpenRecord {
     /// The record on one line, as `abreast state` shows it to people.
     pub fn describe(&self) -> String {
-        let standing = match self.last_row {
+        let status = match self.last_row {
             Some(kind) => kind.name(),
             None if self.is_ahead => "ahead",
             None => "open",
         };
         let located = &self.located;
         format!(
-            "  {:<5}  {standing:<8}  {} {} {}  {}\n",
+            "  {:<5}  {status:<8}  {} {} {}  {}\n",
             self.side,
-            shortened(&located.source, 100),
+            shortened(&located.source, MAX_SOURCE_CHARACTERS),
             line_word(&located.source),
             located.line,
-            shortened(&located.record, 600)
+            shortened(&located.record, MAX_RECORD_CHARACTERS)
         )
     }
 }

@@ -1,56 +1,20 @@
-//! The sampled rows of a report.
+//! The sample rows of a report. Each is shown as a card, with its records side by side.
 
 use abreast_core::Side;
 use abreast_format::message::line_word;
 use maud::{Markup, html};
 
-use super::page::{data, note};
+use super::page::{note, untrusted};
 use crate::base::words::grouped;
 use crate::sink::Card;
 
-impl Card {
-    fn to_html(&self) -> Markup {
-        let sides = || Side::BOTH.into_iter().filter(|&side| self.places[side].is_some());
-        html! {
-            article.card {
-                header {
-                    @if !self.key.is_empty() { strong { (data(&self.key)) } }
-                    span.muted { (data(&self.remark)) }
-                }
-                table {
-                    tr {
-                        th {}
-                        @for (side, (source, line)) in sides().zip(self.places.iter().flatten()) {
-                            th { (side.name()) ", " (line_word(source)) " " (grouped(*line)) small { (data(source)) } }
-                        }
-                    }
-                    @for field in &self.fields {
-                        tr.differs[field.differs] {
-                            th {
-                                (data(&field.name))
-                                @if let Some(difference) = &field.difference { small { "off by " (difference) } }
-                            }
-                            @for side in sides() {
-                                td {
-                                    @match (&field.values[side], field.differs) {
-                                        (Some(value), true) => mark { (data(value)) },
-                                        (Some(value), false) => (data(value)),
-                                        (None, true) => em { "absent" },
-                                        (None, false) => {},
-                                    }
-                                }
-                            }
-                        }
-                    }
-                }
-                @if self.has_more { (note("It has more fields.")) }
-            }
-        }
-    }
+/// The cards of one kind, out of those that a run has kept.
+pub(super) fn cards_of_kind<K: PartialEq>(cards: &[(K, Card)], kind: K) -> Vec<&Card> {
+    cards.iter().filter(|(card_kind, _)| *card_kind == kind).map(|(_, card)| card).collect()
 }
 
-/// The first cards of a kind, of which there are `total`.
-pub(super) fn sample(kind: &str, total: u64, cards: &[Card]) -> Markup {
+/// A section with the cards of the first rows of a kind, which has `total` rows. Without cards there is no section.
+pub(super) fn sample_section(kind: &str, total: u64, cards: &[&Card]) -> Markup {
     html! {
         @if !cards.is_empty() {
             details open {
@@ -60,8 +24,53 @@ pub(super) fn sample(kind: &str, total: u64, cards: &[Card]) -> Markup {
                         @if total > cards.len() as u64 { "the first " (cards.len()) " of " } (grouped(total))
                     }
                 }
-                .cards { @for card in cards { (card.to_html()) } }
+                .cards { @for card in cards { (card_html(card)) } }
             }
+        }
+    }
+}
+
+fn card_html(card: &Card) -> Markup {
+    html! {
+        article.card {
+            header {
+                @if !card.key.is_empty() { strong { (untrusted(&card.key)) } }
+                span.muted { (untrusted(&card.remark)) }
+            }
+            table {
+                tr {
+                    th {}
+                    @for side in Side::BOTH {
+                        @if let Some((source, line)) = &card.places[side] {
+                            th {
+                                (side.name()) ", " (line_word(source)) " " (grouped(*line))
+                                small { (untrusted(source)) }
+                            }
+                        }
+                    }
+                }
+                @for field in &card.fields {
+                    tr.differs[field.differs] {
+                        th {
+                            (untrusted(&field.name))
+                            @if let Some(difference) = &field.difference { small { "off by " (difference) } }
+                        }
+                        @for side in Side::BOTH {
+                            @if card.places[side].is_some() {
+                                td {
+                                    @match &field.values[side] {
+                                        Some(value) if field.differs => mark { (untrusted(value)) },
+                                        Some(value) => (untrusted(value)),
+                                        None if field.differs => em { "absent" },
+                                        None => {},
+                                    }
+                                }
+                            }
+                        }
+                    }
+                }
+            }
+            @if card.has_more { (note("It has more fields.")) }
         }
     }
 }

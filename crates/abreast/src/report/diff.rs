@@ -4,115 +4,155 @@ use abreast_core::diff::Reason;
 use abreast_core::{Side, Sides};
 use maud::{Markup, html};
 
-use super::cards::sample;
-use super::charts::{Axis, COLUMNS};
-use super::page::{Page, RESUMED, Tone, ledger, note, panel, ranking};
+use super::cards::{cards_of_kind, sample_section};
+use super::charts::{Series, TIMELINE_COLUMNS, TimelineCharts};
+use super::page::{Headline, LedgerRow, Page, RESUMED_NOTE, Tile, ledger_table, note, panel, ranking_panel};
+use crate::base::timeline::Chart;
 use crate::base::words::{count, grouped};
-use crate::diff::findings::text::in_what_sense;
+use crate::diff::findings::text::sense_of_equivalence;
 use crate::diff::{DiffDetails, DiffJob, Differences, Verdict};
 use crate::sink::Card;
 
-pub(crate) fn of_diff(job: &DiffJob, verdict: &Verdict, details: DiffDetails) -> Markup {
-    let by_kind = verdict.differences.as_ref().map_or(&[][..], |differences| &differences.by_kind);
-    let (headline, tone) = match (&verdict.proof, by_kind.iter().map(|(_, count)| count).sum()) {
-        (None, _) if verdict.lacks_overlap => {
-            ("The feeds do not overlap, so nothing was compared".to_owned(), Tone::Neutral)
-        }
-        (None, _) if verdict.open.is_some() => {
-            ("No difference listed so far, and no verdict".to_owned(), Tone::Neutral)
-        }
-        (None, _) => (format!("The feeds are equivalent{}", in_what_sense(job.rules.mode)), Tone::Good),
-        (Some(_), 0) => ("The feeds differ".to_owned(), Tone::Bad),
-        (Some(_), total) => (format!("The feeds have {}", count(total, "difference")), Tone::Bad),
-    };
-    let mut tiles =
-        Vec::from_iter(matched(verdict).map(|pairs| (grouped(pairs), "pairs matched", Some("matched"))));
-    tiles.extend(by_kind.iter().map(|&(kind, count)| (grouped(count), kind.name(), Some(kind.name()))));
-    if by_kind.is_empty() {
-        tiles.extend([
-            (grouped(verdict.read[Side::Left]), "left records read", None),
-            (grouped(verdict.read[Side::Right]), "right records read", None),
-        ]);
-    }
-    tiles.push((grouped(verdict.peak_lag), "most waiting at once", None));
-
-    let series = Vec::from_iter(Reason::KINDS.iter().map(|&kind| (kind as usize, kind.name())));
+pub(crate) fn diff_report(job: &DiffJob, verdict: &Verdict, details: DiffDetails) -> Markup {
     let panels = html! {
         (panel("Ledger", html! {
-            (ledger(places(verdict).into_iter(), Side::BOTH.map(|side| verdict.read[side])))
-            @if matched(verdict).is_none() { (note("It stopped at the first proof. --all goes on, and lists every difference.")) }
-            @if details.is_resumed { (note(RESUMED)) }
-        }))
-        @if let Some(chart) = &details.timeline.chart(COLUMNS) {
-            @let axis = Axis { chart, label: &|read| grouped(read.unsigned_abs()) };
-            (panel("Lag", html! {
-                (axis.area("Lag over the records read"))
-                (note("Records that waited for their counterparts, by how many had been read from both feeds."))
-            }))
-            @if by_kind.iter().any(|&(_, count)| count > 0) {
-                (panel("Differences along the feeds", html! {
-                    (axis.stacked("Differences over the records read", &series))
-                    (note("Each stands where its first record was read, on the same axis as the lag."))
-                }))
+            (ledger_table(&ledger_rows(verdict), verdict.read))
+            @if matched_pairs(verdict).is_none() {
+                (note("It stopped at the first proof. --all goes on, and lists every difference."))
             }
-        }
+            @if details.is_resumed { (note(RESUMED_NOTE)) }
+        }))
+        @if let Some(chart) = details.timeline.chart(TIMELINE_COLUMNS) { (timeline_panels(&chart, verdict)) }
         @if let Some(Differences { by_key, by_field, .. }) = &verdict.differences {
-            @if !job.sides[Side::Left].key.is_empty() { (ranking("Keys with the most differences", by_key)) }
-            (ranking("Fields that changed most often", by_field))
+            @if job.has_key() { (ranking_panel("Keys with the most differences", by_key)) }
+            (ranking_panel("Fields that changed most often", by_field))
         }
-    };
-    let cards_of = |kind: Reason| {
-        Vec::from_iter(details.cards.iter().filter(|(each, _)| *each == kind).map(|(_, card)| card.clone()))
     };
     let samples = html! {
-        @for &(kind, total) in by_kind { (sample(kind.name(), total, &cards_of(kind))) }
-        @if let Some(proof) = verdict.proof.as_ref().filter(|_| by_kind.is_empty()) {
-            (sample(proof.reason.name(), 1, &[Card::of_difference(proof)]))
+        @if let Some(differences) = &verdict.differences {
+            @for &(kind, total) in &differences.by_kind {
+                (sample_section(kind.name(), total, &cards_of_kind(&details.cards, kind)))
+            }
+        } @else if let Some(proof) = &verdict.proof {
+            (sample_section(proof.reason.name(), 1, &[&Card::of_difference(proof)]))
         }
     };
-    let Verdict { warnings, notes, .. } = verdict;
-    Page {
+    let page = Page {
         command: "diff",
-        headline,
-        tone,
-        tiles,
-        warnings,
-        notes,
+        headline: headline(job, verdict),
+        tiles: tiles(verdict),
+        warnings: &verdict.warnings,
+        notes: &verdict.notes,
         locations: job.locations(),
         settings: job.all_settings(),
         panels,
         samples,
+    };
+    page.to_html()
+}
+
+/// The number of differences of each kind. The list is empty without `--all`.
+fn counts_by_kind(verdict: &Verdict) -> &[(Reason, u64)] {
+    verdict.differences.as_ref().map_or(&[], |differences| &differences.by_kind)
+}
+
+fn total_differences(verdict: &Verdict) -> u64 {
+    counts_by_kind(verdict).iter().map(|(_, count)| count).sum()
+}
+
+fn headline(job: &DiffJob, verdict: &Verdict) -> Headline {
+    if verdict.proof.is_some() {
+        match total_differences(verdict) {
+            0 => Headline::bad("The feeds differ"),
+            total => Headline::bad(format!("The feeds have {}", count(total, "difference"))),
+        }
+    } else if verdict.lacks_overlap {
+        Headline::neutral("The feeds do not overlap, so nothing was compared")
+    } else if verdict.open.is_some() {
+        Headline::neutral("No difference listed so far, and no verdict")
+    } else {
+        Headline::good(format!("The feeds are equivalent{}", sense_of_equivalence(job.rules.mode)))
     }
-    .to_html()
+}
+
+fn tiles(verdict: &Verdict) -> Vec<Tile> {
+    let mut tiles = Vec::new();
+    if let Some(pairs) = matched_pairs(verdict) {
+        tiles.push(Tile { figure: grouped(pairs), label: "pairs matched", kind: Some("matched") });
+    }
+    if let Some(differences) = &verdict.differences {
+        for &(kind, count) in &differences.by_kind {
+            tiles.push(Tile::of_kind(kind.name(), count));
+        }
+    } else {
+        tiles.push(Tile::plain(grouped(verdict.read[Side::Left]), "left records read"));
+        tiles.push(Tile::plain(grouped(verdict.read[Side::Right]), "right records read"));
+    }
+    tiles.push(Tile::plain(grouped(verdict.peak_lag), "most waiting at once"));
+    tiles
+}
+
+fn timeline_panels(chart: &Chart, verdict: &Verdict) -> Markup {
+    let charts = TimelineCharts { chart, format_value: &|records_read| grouped(records_read.unsigned_abs()) };
+    let series: Vec<_> =
+        Reason::KINDS.iter().map(|&kind| Series { index: kind as usize, name: kind.name() }).collect();
+    html! {
+        (panel("Lag", html! {
+            (charts.open_records("Lag over the records read"))
+            (note("Records that waited for their counterparts, by how many had been read from both feeds."))
+        }))
+        @if total_differences(verdict) > 0 {
+            (panel("Differences along the feeds", html! {
+                (charts.stacked_bars("Differences over the records read", &series))
+                (note("Each stands where its first record was read, on the same axis as the lag."))
+            }))
+        }
+    }
 }
 
 /// How many pairs were matched, unless the diff stopped at a proof.
-fn matched(verdict: &Verdict) -> Option<u64> {
-    let answered = verdict.read[Side::Left] - verdict.open.map_or(0, |open| open[Side::Left]);
-    verdict.matched.or(verdict.proof.is_none().then_some(answered))
+fn matched_pairs(verdict: &Verdict) -> Option<u64> {
+    // The default rules do not count pairs, but without a proof every record that does not wait has been matched.
+    let not_waiting = verdict.read[Side::Left] - verdict.open.map_or(0, |open| open[Side::Left]);
+    verdict.matched.or(verdict.proof.is_none().then_some(not_waiting))
 }
 
-fn places(verdict: &Verdict) -> Vec<(String, [u64; 2])> {
-    let of_sides = |counts: Sides<u64>| Side::BOTH.map(|side| counts[side]);
-    let mut places = Vec::from_iter(matched(verdict).map(|pairs| ("matched".to_owned(), [pairs; 2])));
-    let kinds = verdict
-        .differences
-        .iter()
-        .flat_map(|differences| &differences.by_kind)
-        .filter(|&&(_, count)| count > 0);
-    let on_its_sides = |kind: Reason, count: u64| {
-        [Reason::OnlyRight, Reason::OnlyLeft].map(|lacking| if kind == lacking { 0 } else { count })
-    };
-    places.extend(kinds.map(|&(kind, count)| (kind.to_string(), on_its_sides(kind, count))));
-    places.extend(verdict.set_aside().map(|(name, counts)| (name.to_owned(), of_sides(counts))));
-    places.extend(verdict.open.map(|open| ("open".to_owned(), of_sides(open))));
-    let proof = verdict.proof.as_ref().filter(|_| verdict.differences.is_none());
-    places.extend(proof.map(|proof| ("in the proof".to_owned(), on_its_sides(proof.reason, 1))));
-    let rest = Side::BOTH
-        .map(|side| verdict.read[side] - places.iter().map(|(_, counts)| counts[side as usize]).sum::<u64>());
-    match proof {
-        Some(_) => places.insert(0, ("matched or waiting".to_owned(), rest)),
-        None => places.extend((rest != [0, 0]).then(|| ("in earlier runs' differences".to_owned(), rest))),
+/// How many records of each side are in this many `differences` of a kind.
+fn records_in_differences(kind: Reason, differences: u64) -> Sides<u64> {
+    match kind {
+        Reason::OnlyLeft => Sides::new(differences, 0),
+        Reason::OnlyRight => Sides::new(0, differences),
+        _ => Sides::new(differences, differences),
     }
-    places
+}
+
+/// What became of the records. For each side, the rows add up to the number of records read.
+fn ledger_rows(verdict: &Verdict) -> Vec<LedgerRow> {
+    let mut rows = Vec::new();
+    if let Some(pairs) = matched_pairs(verdict) {
+        rows.push(LedgerRow::new("matched", Sides::new(pairs, pairs)));
+    }
+    for &(kind, count) in counts_by_kind(verdict) {
+        if count > 0 {
+            rows.push(LedgerRow::new(kind.to_string(), records_in_differences(kind, count)));
+        }
+    }
+    for (name, counts) in verdict.set_aside() {
+        rows.push(LedgerRow::new(name, counts));
+    }
+    if let Some(open) = verdict.open {
+        rows.push(LedgerRow::new("open", open));
+    }
+    let stopping_proof = verdict.proof.as_ref().filter(|_| verdict.differences.is_none());
+    if let Some(proof) = stopping_proof {
+        rows.push(LedgerRow::new("in the proof", records_in_differences(proof.reason, 1)));
+    }
+    let remainder =
+        Sides::from_fn(|side| verdict.read[side] - rows.iter().map(|row| row.counts[side]).sum::<u64>());
+    if stopping_proof.is_some() {
+        rows.insert(0, LedgerRow::new("matched or waiting", remainder));
+    } else if remainder != Sides::new(0, 0) {
+        rows.push(LedgerRow::new("in earlier runs' differences", remainder));
+    }
+    rows
 }

@@ -1,7 +1,7 @@
-//! Reports: one page of HTML that needs nothing else, and whose size does not grow with the input.
+//! Reports. Each is one self-contained page of HTML, whose size does not grow with the input.
 //!
 //! All markup comes from `maud`, which escapes whatever is put into it. The page has no script, and its
-//! policy forbids any request.
+//! content security policy forbids any request.
 
 mod cards;
 mod charts;
@@ -10,6 +10,6 @@ mod join;
 mod page;
 mod profile;
 
-pub(crate) use diff::of_diff;
-pub(crate) use join::of_join;
-pub(crate) use profile::of_profile;
+pub(crate) use diff::diff_report;
+pub(crate) use join::join_report;
+pub(crate) use profile::profile_report;

@@ -7,21 +7,28 @@ use crate::base::settings::Settings;
 use crate::base::top_counter::Ranking;
 use crate::base::words::{escaped, grouped, shortened};
 
-pub(super) const RESUMED: &str = "The run was resumed from a checkpoint. The totals cover all of it; charts over time and samples, only what came since.";
+pub(super) const RESUMED_NOTE: &str = "The run was resumed from a checkpoint. The totals cover all of it; charts over \
+                                       time and samples, only what came since.";
 
 const STYLE: &str = include_str!("style.css");
 
-/// How many characters of a name or a message are shown, and how many settings.
+/// How many characters of a name or a message are shown.
 const MAX_CHARACTERS: usize = 2_000;
+
+/// How many characters of a key or a field's name a ranking shows.
+const MAX_RANKED_CHARACTERS: usize = 60;
+
+/// How many settings are shown.
 const MAX_SETTINGS: usize = 100;
 
-/// A text that may come from the data. It can neither hide nor reorder what is around it.
-pub(super) fn data(text: &str) -> Markup {
+/// Shows a text that may come from the data. Its control characters are escaped and its writing direction is
+/// isolated, so that it can neither hide nor reorder the text around it.
+pub(super) fn untrusted(text: &str) -> Markup {
     html! { bdi { (escaped(&shortened(text, MAX_CHARACTERS))) } }
 }
 
 pub(super) fn note(text: &str) -> Markup {
-    html! { p.muted { (data(text)) } }
+    html! { p.muted { (untrusted(text)) } }
 }
 
 pub(super) fn panel(title: &str, content: Markup) -> Markup {
@@ -32,25 +39,43 @@ pub(super) fn wide_panel(title: &str, content: Markup) -> Markup {
     html! { section.panel.wide { h2 { (title) } (content) } }
 }
 
-/// Where each side's records stand, and their sum.
-pub(super) fn ledger(places: impl Iterator<Item = (String, [u64; 2])>, read: [u64; 2]) -> Markup {
+/// How many records of each side have had one outcome, such as "matched".
+pub(super) struct LedgerRow {
+    pub name: String,
+    pub counts: Sides<u64>,
+}
+
+impl LedgerRow {
+    pub fn new(name: impl Into<String>, counts: Sides<u64>) -> Self {
+        LedgerRow { name: name.into(), counts }
+    }
+}
+
+/// A table of what became of each side's records, with the number of records read as its total.
+pub(super) fn ledger_table(rows: &[LedgerRow], read: Sides<u64>) -> Markup {
     html! {
         table.numbers #ledger {
             tr { th {} th { "left" } th { "right" } }
-            @for (name, counts) in places { tr { th { (name) } @for count in counts { td { (grouped(count)) } } } }
+            @for row in rows {
+                tr { th { (row.name) } @for count in row.counts { td { (grouped(count)) } } }
+            }
             tr.total { th { "read" } @for count in read { td { (grouped(count)) } } }
         }
     }
 }
 
-/// Nothing if it is empty.
-pub(super) fn ranking(title: &str, Ranking { top, is_exact }: &Ranking) -> Markup {
+/// A panel with a bar for each name in a ranking. An empty ranking gets no panel.
+pub(super) fn ranking_panel(title: &str, ranking: &Ranking) -> Markup {
+    let Ranking { top, is_exact } = ranking;
     let Some(&(_, highest)) = top.first() else { return html! {} };
     let rows = html! {
         table.ranking {
             @for (name, count) in top {
                 tr {
-                    th { @if name.is_empty() { em { "empty" } } @else { (data(&shortened(name, 60))) } }
+                    th {
+                        @if name.is_empty() { em { "empty" } }
+                        @else { (untrusted(&shortened(name, MAX_RANKED_CHARACTERS))) }
+                    }
                     td.gauge { i style=(format!("width:{:.1}%", 100.0 * *count as f64 / highest as f64)) {} }
                     td { (grouped(*count)) }
                 }
@@ -61,20 +86,67 @@ pub(super) fn ranking(title: &str, Ranking { top, is_exact }: &Ranking) -> Marku
     panel(title, rows)
 }
 
-/// Whether the headline is good news.
+/// Whether a headline is good news, which decides its colour.
 #[derive(Clone, Copy)]
-pub(super) enum Tone {
+enum Tone {
     Good,
     Bad,
     Neutral,
 }
 
+/// The sentence at the top of a report that sums up the result.
+pub(super) struct Headline {
+    text: String,
+    tone: Tone,
+}
+
+impl Headline {
+    pub fn good(text: impl Into<String>) -> Self {
+        Headline { text: text.into(), tone: Tone::Good }
+    }
+
+    pub fn bad(text: impl Into<String>) -> Self {
+        Headline { text: text.into(), tone: Tone::Bad }
+    }
+
+    pub fn neutral(text: impl Into<String>) -> Self {
+        Headline { text: text.into(), tone: Tone::Neutral }
+    }
+}
+
+/// One of the large figures below the headline.
+pub(super) struct Tile {
+    pub figure: String,
+    pub label: &'static str,
+    /// The kind of row or difference whose colour is shown beside the label.
+    pub kind: Option<&'static str>,
+}
+
+impl Tile {
+    /// A tile without a colour.
+    pub fn plain(figure: String, label: &'static str) -> Self {
+        Tile { figure, label, kind: None }
+    }
+
+    /// A tile with the number of rows or differences of a kind.
+    pub fn of_kind(kind: &'static str, count: u64) -> Self {
+        Tile { figure: grouped(count), label: kind, kind: Some(kind) }
+    }
+
+    fn to_html(&self) -> Markup {
+        html! {
+            .tile {
+                strong { (self.figure) }
+                span { @if let Some(kind) = self.kind { i.swatch.(kind) {} } (self.label) }
+            }
+        }
+    }
+}
+
 pub(super) struct Page<'a> {
     pub command: &'a str,
-    pub headline: String,
-    pub tone: Tone,
-    /// A figure, its name, and the kind whose colour it has.
-    pub tiles: Vec<(String, &'a str, Option<&'a str>)>,
+    pub headline: Headline,
+    pub tiles: Vec<Tile>,
     pub warnings: &'a [String],
     pub notes: &'a [String],
     pub locations: Sides<String>,
@@ -85,7 +157,7 @@ pub(super) struct Page<'a> {
 
 impl Page<'_> {
     pub fn to_html(&self) -> Markup {
-        let tone = match self.tone {
+        let tone_class = match self.headline.tone {
             Tone::Good => "good",
             Tone::Bad => "bad",
             Tone::Neutral => "neutral",
@@ -97,22 +169,21 @@ impl Page<'_> {
                     meta charset="utf-8";
                     meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'";
                     meta name="viewport" content="width=device-width, initial-scale=1";
-                    title { "abreast " (self.command) ": " (self.headline) }
+                    title { "abreast " (self.command) ": " (self.headline.text) }
                     style { (PreEscaped(STYLE)) }
                 }
                 body {
-                    header.(tone) {
+                    header.(tone_class) {
                         p.command { "abreast " (self.command) }
-                        h1 { (self.headline) }
-                        p.muted { (data(&self.locations[Side::Left])) " against " (data(&self.locations[Side::Right])) }
-                    }
-                    .tiles {
-                        @for (figure, name, kind) in &self.tiles {
-                            .tile { strong { (figure) } span { @if let Some(kind) = kind { i.swatch.(kind) {} } (name) } }
+                        h1 { (self.headline.text) }
+                        p.muted {
+                            (untrusted(&self.locations[Side::Left])) " against "
+                            (untrusted(&self.locations[Side::Right]))
                         }
                     }
-                    @for warning in self.warnings { p.warning { (data(warning)) } }
-                    main { (self.panels) (panel("Settings", self.settings())) }
+                    .tiles { @for tile in &self.tiles { (tile.to_html()) } }
+                    @for warning in self.warnings { p.warning { (untrusted(warning)) } }
+                    main { (self.panels) (panel("Settings", self.settings_table())) }
                     (self.samples)
                     footer.muted { "Written by abreast " (env!("CARGO_PKG_VERSION")) ". Times are UTC." }
                 }
@@ -120,12 +191,12 @@ impl Page<'_> {
         }
     }
 
-    fn settings(&self) -> Markup {
+    fn settings_table(&self) -> Markup {
         html! {
             table.settings {
-                @for side in Side::BOTH { tr { th { (side.name()) } td { (data(&self.locations[side])) } } }
+                @for side in Side::BOTH { tr { th { (side.name()) } td { (untrusted(&self.locations[side])) } } }
                 @for (name, value) in self.settings.flags().iter().take(MAX_SETTINGS) {
-                    tr { th { (name) } td { (data(value.as_deref().unwrap_or("yes"))) } }
+                    tr { th { (name) } td { (untrusted(value.as_deref().unwrap_or("yes"))) } }
                 }
             }
             @for text in self.notes { (note(text)) }

@@ -1,104 +1,133 @@
 //! The report of a profile.
 
-use abreast_core::{Side, Span};
-
 use abreast_core::join::{Cardinality, Rules, Window};
+use abreast_core::{Side, Sides, Span};
 use maud::{Markup, html};
 
 use super::charts::histogram;
-use super::page::{Page, Tone, data, ledger, note, panel, ranking, wide_panel};
+use super::page::{
+    Headline, LedgerRow, Page, Tile, ledger_table, note, panel, ranking_panel, untrusted, wide_panel,
+};
 use crate::base::words::{grouped, roughly};
 use crate::profile::{Profile, ProfileJob, TradeOff};
 
-const MAX_WORDS: usize = 1_000;
+/// How many words of the recommended command are shown.
+const MAX_COMMAND_WORDS: usize = 1_000;
 
-/// `join` has what the profile read.
-pub(crate) fn of_profile(job: &ProfileJob, profile: &Profile) -> Markup {
-    let window = profile.recommended.as_ref().map(|recommended| recommended.rules.window);
-    let (headline, tone) = match window {
+pub(crate) fn profile_report(job: &ProfileJob, profile: &Profile) -> Markup {
+    let headline = match recommended_window(profile) {
         Some(window) => {
-            (format!("A window of {window} catches {} of the pairs", profile.target), Tone::Neutral)
+            Headline::neutral(format!("A window of {window} catches {} of the pairs", profile.target))
         }
-        None => ("No records pair within the horizon".to_owned(), Tone::Bad),
+        None => Headline::bad("No records pair within the horizon"),
     };
-    let mut tiles = vec![(grouped(profile.delay.count()), "pairs", None)];
-    let quantiles = [("median delay", 0.5), ("99th percentile", 0.99), ("longest delay", 1.0)];
-    tiles.extend(
-        quantiles.into_iter().filter_map(|(name, share)| {
-            Some((roughly(profile.delay.quantile(share)?).to_string(), name, None))
-        }),
-    );
-    tiles.extend(window.map(|_| (profile.cardinality.to_string(), "cardinality seen", None)));
+    // A profile reads its inputs as a join does, so a join can describe them. Its rules are not shown.
+    let any_window = Window::new(Span::ZERO, Span::ZERO).expect("a window's bounds may be equal");
+    let join = job.join(Rules::new(any_window, Cardinality::ManyToMany));
+    let mut settings = join.reading_settings();
+    settings.duration("horizon", Some(profile.horizon), None);
+    settings.text("target", Some(profile.target));
 
-    let panels = html! {
+    let mut warnings: Vec<String> = profile.near_misses.iter().map(|miss| miss.description.clone()).collect();
+    warnings.extend_from_slice(&profile.warnings);
+    let page = Page {
+        command: "profile",
+        headline,
+        tiles: tiles(profile),
+        warnings: &warnings,
+        notes: &profile.notes,
+        locations: join.locations(),
+        settings,
+        panels: panels(profile),
+        samples: html! {},
+    };
+    page.to_html()
+}
+
+fn recommended_window(profile: &Profile) -> Option<Window> {
+    profile.recommended.as_ref().map(|recommended| recommended.rules.window)
+}
+
+fn tiles(profile: &Profile) -> Vec<Tile> {
+    let mut tiles = vec![Tile::plain(grouped(profile.delay.count()), "pairs")];
+    for (label, quantile) in [("median delay", 0.5), ("99th percentile", 0.99), ("longest delay", 1.0)] {
+        if let Some(delay) = profile.delay.quantile(quantile) {
+            tiles.push(Tile::plain(roughly(delay).to_string(), label));
+        }
+    }
+    if profile.recommended.is_some() {
+        tiles.push(Tile::plain(profile.cardinality.to_string(), "cardinality seen"));
+    }
+    tiles
+}
+
+fn panels(profile: &Profile) -> Markup {
+    let window = recommended_window(profile);
+    let ledger_rows: Vec<_> =
+        profile.places().map(|(name, [left, right])| LedgerRow::new(name, Sides::new(left, right))).collect();
+    let key_sentences = profile.keys_in_words();
+    html! {
         @if let Some(recommended) = &profile.recommended {
-            (wide_panel("Recommended join", html! { code { @for (nth, word) in recommended.command.split(' ').take(MAX_WORDS).enumerate() { @if nth > 0 { " " } span { (data(word)) } } } }))
+            (wide_panel("Recommended join", command_line(&recommended.command)))
         }
         (panel("Ledger", html! {
-            (ledger(profile.places(), Side::BOTH.map(|side| profile.sides[side].read)))
+            (ledger_table(&ledger_rows, Sides::from_fn(|side| profile.sides[side].read)))
             (note(&profile.unjudged_in_words()))
         }))
         (panel("Delay", html! {
             (histogram("Pairs by delay", &profile.delay, window))
             @if let Some(quantiles) = profile.delay.in_words() { (note(&quantiles)) }
         }))
-        @if window.is_some() { (wide_panel("What each window would give", windows(profile))) }
-        @for side in Side::BOTH { (panel(&format!("Disorder, {side}"), disorder(profile, side))) }
-        @if !profile.keys_in_words().is_empty() {
-            (panel("Keys and ids", html! { @for sentence in profile.keys_in_words() { p { (data(&sentence)) } } }))
+        @if window.is_some() { (wide_panel("What each window would give", window_table(profile))) }
+        @for side in Side::BOTH { (panel(&format!("Disorder, {side}"), disorder_chart(profile, side))) }
+        @if !key_sentences.is_empty() {
+            (panel("Keys and ids", html! { @for sentence in &key_sentences { p { (untrusted(sentence)) } } }))
         }
-        (ranking("Keys with the most records", &profile.heaviest_keys))
-    };
-    let join = job.join(Rules::new(
-        Window::new(Span::ZERO, Span::ZERO).expect("zero to zero is a window"),
-        Cardinality::ManyToMany,
-    ));
-    let mut settings = join.reading_settings();
-    settings.duration("horizon", Some(profile.horizon), None);
-    settings.text("target", Some(profile.target));
-    let warnings = &Vec::from_iter(
-        profile.near_misses.iter().map(|miss| &miss.description).chain(&profile.warnings).cloned(),
-    );
-    Page {
-        command: "profile",
-        headline,
-        tone,
-        tiles,
-        warnings,
-        notes: &profile.notes,
-        locations: join.locations(),
-        settings,
-        panels,
-        samples: html! {},
+        (ranking_panel("Keys with the most records", &profile.heaviest_keys))
     }
-    .to_html()
 }
 
-fn windows(profile: &Profile) -> Markup {
-    let is_chosen = |row: &TradeOff| {
-        profile.recommended.as_ref().is_some_and(|recommended| recommended.rules.window == row.within)
-    };
+/// Each word of the command gets an element of its own, so that a line does not break within a flag.
+fn command_line(command: &str) -> Markup {
     html! {
-        table.numbers {
-            tr { @for heading in TradeOff::HEADINGS { th { (heading) } } }
-            @for row in &profile.windows {
-                @let [within, others @ ..] = row.cells();
-                tr.chosen[is_chosen(row)] { th { (within) } @for cell in others { td { (cell) } } }
+        code {
+            @for (index, word) in command.split(' ').take(MAX_COMMAND_WORDS).enumerate() {
+                @if index > 0 { " " }
+                span { (untrusted(word)) }
             }
         }
     }
 }
 
-fn disorder(profile: &Profile, side: Side) -> Markup {
-    let disorder = &profile.sides[side].disorder;
+/// A table of the candidate windows, in which the recommended one is highlighted.
+fn window_table(profile: &Profile) -> Markup {
+    let recommended = recommended_window(profile);
     html! {
-        @match disorder.in_words().filter(|_| disorder.quantile(1.0) > Some(Span::ZERO)) {
-            Some(quantiles) => {
+        table.numbers {
+            tr { @for heading in TradeOff::HEADINGS { th { (heading) } } }
+            @for row in &profile.windows {
+                @let [window, figures @ ..] = row.cells();
+                tr.chosen[recommended == Some(row.within)] {
+                    th { (window) }
+                    @for figure in figures { td { (figure) } }
+                }
+            }
+        }
+    }
+}
+
+/// A histogram of how far out of order a side's records are, or a sentence if they are in order.
+fn disorder_chart(profile: &Profile, side: Side) -> Markup {
+    let disorder = &profile.sides[side].disorder;
+    let has_disorder = disorder.quantile(1.0) > Some(Span::ZERO);
+    html! {
+        @match disorder.in_words() {
+            Some(quantiles) if has_disorder => {
                 (histogram("Records by how far they are behind the high mark", disorder, None))
                 (note(&quantiles))
             },
-            None => p { "The records are in order of time." },
+            _ => p { "The records are in order of time." },
         }
-        @if let Some(wild) = profile.wild_in_words(side) { (note(&wild)) }
+        @if let Some(wild_times) = profile.wild_in_words(side) { (note(&wild_times)) }
     }
 }

@@ -1,18 +1,22 @@
-//! The front of the diff: deals the two feeds' records out in rounds.
+//! The first stage of a diff, which takes parsed blocks from the two feeds and cuts them into rounds.
 //!
-//! Files take turns, one record each, left first, and a feed's end or fault is seen on its turn. Live
-//! inputs do the same while both deliver; when one is silent, the other goes on alone as patience allows.
+//! This file tracks what each feed has next. `turns` decides which records go into the next round, `max_lag` and
+//! `replay` make the rounds that depend on the wall clock, and `fields` and `headers` check that the inputs fit
+//! the job.
 
 pub(crate) mod fields;
-pub(crate) mod overdue;
+mod headers;
+pub(crate) mod max_lag;
+pub(crate) mod replay;
+mod turns;
 
 use std::collections::VecDeque;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use abreast_core::{Side, Sides};
-use abreast_format::diff::Batch;
+use abreast_format::diff::DiffBatch;
 
 use super::plan::DiffPlan;
 use super::shards::shard::Work;
@@ -23,134 +27,155 @@ use crate::source::{
     Delivery, FieldCheck, Partition, ReadAheadBackoff, ReadStage, Readiness, SavedPartition,
 };
 use crate::state::AtEnd;
+use headers::HeaderCheck;
 
-/// A topic that is so many records ahead of a silent feed is paused.
-const MAX_READ_AHEAD: u64 = 100_000;
-
-/// Consecutive records of one feed.
+/// Consecutive records of one feed, all from the same batch.
 #[derive(Clone)]
 pub(crate) struct Stretch {
-    pub batch: Arc<Batch>,
+    pub batch: Arc<DiffBatch>,
+    /// The indices of the records in the batch.
     pub range: Range<usize>,
     pub partition: usize,
-    /// How many records of the feed came before.
+    /// How many records of the feed came before these.
     pub position: u64,
-    /// The size of the block, for each of its records.
+    /// The average size of the batch's records.
     pub record_bytes: usize,
 }
 
-/// The next round, or the fault that ends the diff on its turn.
-pub(crate) type Deal = Result<Work>;
+/// The work of the next round, or a feed's failure.
+///
+/// A failure is queued like a round, so that it ends the diff only if no earlier round has a proof.
+pub(crate) type WorkOrFailure = Result<Work>;
 
+/// What a feed has next.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Has {
-    Records,
-    /// Its end or its fault, which has not been dealt yet.
-    Stop,
-    Coming,
-    Silence,
+pub(crate) enum FeedState {
+    /// Parsed records can be taken.
+    Ready,
+    /// The feed's end or its failure is next, and has not been put in a round yet.
+    AtEndOrFailure,
+    /// The next block is still being read or parsed.
+    Loading,
+    /// The feed is live, and has nothing new for now.
+    Silent,
+    /// The feed has nothing more in this run.
     Ended,
 }
 
+/// One side's records, as a single sequence over all of its partitions.
 pub(crate) struct Feed {
-    /// The partitions that are not read to their end.
-    pub partitions: VecDeque<usize>,
-    pub current: Option<Stretch>,
+    /// The partitions that have not been read to their end, in the order in which to take from them.
+    partitions: VecDeque<usize>,
+    /// The records of the latest batch that have not been taken yet.
+    current: Option<Stretch>,
+    /// The failure that comes after the `current` records.
     failure: Option<Error>,
-    pub dealt: u64,
-    /// Whether it has no more in this run.
+    /// How many records have been taken, including those of earlier runs.
+    pub taken: u64,
+    /// Whether the feed has nothing more in this run.
     pub has_ended: bool,
-    /// Whether the shards have been told that it will never have more.
+    /// Whether the shards have been told that the feed will never have more, even in a later run.
     pub is_closed: bool,
-    pub presence: FieldCheck,
+    pub field_check: FieldCheck,
 }
 
-pub(crate) struct Feeds<'a> {
-    pub plan: &'a DiffPlan,
-    pub input: ReadStage<'a, Batch>,
-    pub feeds: Sides<Feed>,
-    /// For each partition, how many of its next records an earlier run has taken.
-    to_skip: Vec<u64>,
-    /// The first partition seen to have a header, which the others are held against.
-    pub first_table: Option<usize>,
-    pub has_checked_header: Vec<bool>,
-    /// The intake's discoveries when the headers were last checked.
-    pub checked_at: Option<usize>,
-    /// Whether the left has had its turn and the right has not.
-    pub is_rights_turn: bool,
-    pub is_live: bool,
-    /// Whether the end of a feed's partitions is the end of the feed.
-    pub is_finite: bool,
-    pub patience: ReadAheadBackoff,
-}
-
-impl<'a> Feeds<'a> {
-    pub fn new(plan: &'a DiffPlan, input: ReadStage<'a, Batch>) -> Self {
-        let feed = |side: Side| Feed {
+impl Feed {
+    fn new(field_check: FieldCheck) -> Self {
+        Feed {
             partitions: VecDeque::new(),
             current: None,
             failure: None,
-            dealt: 0,
+            taken: 0,
             has_ended: false,
             is_closed: false,
-            presence: plan.presence(side),
-        };
+            field_check,
+        }
+    }
+
+    /// How many parsed records can be taken now.
+    fn ready_records(&self) -> usize {
+        self.current.as_ref().map_or(0, |stretch| stretch.range.len())
+    }
+
+    /// Queues a partition behind all those that have been read no further than it has.
+    fn queue_partition(&mut self, partition: usize, input: &ReadStage<'_, DiffBatch>) {
+        let index =
+            self.partitions.partition_point(|&queued| input.pace_of(queued) <= input.pace_of(partition));
+        self.partitions.insert(index, partition);
+    }
+}
+
+pub(crate) struct Feeds<'a> {
+    plan: &'a DiffPlan,
+    pub input: ReadStage<'a, DiffBatch>,
+    pub sides: Sides<Feed>,
+    /// For each partition, how many of its next records to skip because an earlier run has taken them.
+    to_skip: Vec<u64>,
+    header_check: HeaderCheck,
+    /// Whether the left feed has had its turn and the right feed has not.
+    pub is_rights_turn: bool,
+    /// Whether any input can be silent.
+    is_live: bool,
+    /// Whether a feed is over for good once its partitions have been read. It is not if more files may appear, or
+    /// if a later run will continue it.
+    pub is_finite: bool,
+    backoff: ReadAheadBackoff,
+}
+
+impl<'a> Feeds<'a> {
+    pub fn new(plan: &'a DiffPlan, input: ReadStage<'a, DiffBatch>) -> Self {
         let mut feeds = Feeds {
             plan,
             input,
-            feeds: Sides::from_fn(feed),
+            sides: Sides::from_fn(|side| Feed::new(plan.presence(side))),
             to_skip: Vec::new(),
-            first_table: None,
-            has_checked_header: Vec::new(),
-            checked_at: None,
+            header_check: HeaderCheck::default(),
             is_rights_turn: false,
             is_live: plan.job.live.follow || plan.partitions.iter().any(Partition::is_live),
             is_finite: !plan.job.live.follow && AtEnd::of(plan.job.state.as_ref()) == AtEnd::Expire,
-            patience: ReadAheadBackoff::new(),
+            backoff: ReadAheadBackoff::new(),
         };
-        feeds.take_on_partitions();
+        feeds.add_new_partitions();
         feeds
     }
 
-    /// Returns the partitions that have appeared since the last call.
-    pub fn take_on_partitions(&mut self) -> Range<usize> {
+    /// Adds the partitions that have appeared since the last call to their feeds, and returns their numbers.
+    pub fn add_new_partitions(&mut self) -> Range<usize> {
         let new = self.to_skip.len()..self.input.formats.len();
         for number in new.clone() {
             let partition = &self.plan.partitions[number];
             self.to_skip.push(partition.first_position().skip);
-            let partitions = &mut self.feeds[partition.side].partitions;
-            let is_before = |&each: &usize| self.input.pace_of(each) <= self.input.pace_of(number);
             if !partition.is_spent {
-                partitions.insert(partitions.partition_point(is_before), number);
+                self.sides[partition.side].queue_partition(number, &self.input);
             }
             if self.plan.comparer.layouts.count() == number {
-                self.plan.comparer.layouts.push(Default::default());
+                self.plan.comparer.layouts.push(OnceLock::new());
             }
         }
         new
     }
 
     pub fn have_ended(&self) -> bool {
-        self.feeds.iter().all(|feed| feed.has_ended)
+        self.sides.iter().all(|feed| feed.has_ended)
     }
 
-    pub fn reached(&self) -> FeedProgress {
+    pub fn progress(&self) -> FeedProgress {
         FeedProgress {
-            read: Sides::from_fn(|side| self.feeds[side].dealt),
-            ended: Sides::from_fn(|side| self.feeds[side].is_closed),
+            read: Sides::from_fn(|side| self.sides[side].taken),
+            ended: Sides::from_fn(|side| self.sides[side].is_closed),
         }
     }
 
-    /// How far each partition has been dealt, which may be to the middle of a block.
+    /// How far each partition has been taken, which may be to the middle of a block.
     pub fn saved_partitions(&self) -> Vec<SavedPartition> {
         let mut partitions = self.input.saved_partitions();
         for (saved, &skip) in partitions.iter_mut().zip(&self.to_skip) {
             saved.position.skip = skip;
         }
-        for feed in self.feeds.iter() {
-            // An unreadable record must be met again.
-            if let Some(rest) =
-                feed.current.as_ref().filter(|rest| !rest.range.is_empty() || feed.failure.is_some())
+        for feed in self.sides.iter() {
+            // A block with an unreadable record counts as unfinished, so that a resumed run fails on it too.
+            if let Some(rest) = &feed.current
+                && (!rest.range.is_empty() || feed.failure.is_some())
             {
                 let line = rest.batch.line_of(rest.range.start).unwrap_or_default();
                 let position = &mut partitions[rest.partition].position;
@@ -160,185 +185,130 @@ impl<'a> Feeds<'a> {
         partitions
     }
 
+    /// When to ask for a round or a task again, even if nothing else happens.
     pub fn deadline(&self) -> Option<Instant> {
-        earliest([self.patience.deadline(), self.input.deadline()])
+        earliest([self.backoff.deadline(), self.input.deadline()])
     }
 
-    pub fn read_task(&mut self) -> Option<Task<'a, ReadStage<'a, Batch>>> {
-        let [left, right] = Side::BOTH.map(|side| &self.feeds[side].partitions);
-        let wanted = (0..left.len().max(right.len()))
-            .flat_map(|nth| [left.get(nth), right.get(nth)])
-            .flatten()
-            .copied();
+    /// A task that reads or parses a block of the partitions that the feeds need next.
+    pub fn read_task(&mut self) -> Option<Task<'a, ReadStage<'a, DiffBatch>>> {
+        let left = &self.sides[Side::Left].partitions;
+        let right = &self.sides[Side::Right].partitions;
+        let alternating =
+            (0..left.len().max(right.len())).flat_map(|index| [left.get(index), right.get(index)]).flatten();
         // A silent partition must not keep the files after it from being read.
-        let wanted = Vec::from_iter(
-            wanted
-                .filter(|&each| self.input.readiness(each) != Readiness::Silent)
-                .take(self.plan.budget.depth),
-        );
+        let not_silent = alternating.filter(|&&number| self.input.readiness(number) != Readiness::Silent);
+        let wanted: Vec<usize> = not_silent.take(self.plan.budget.depth).copied().collect();
         self.input.task(wanted.into_iter())
     }
 
-    /// Brings a feed's next record to hand, if it has been parsed.
-    pub fn advance(&mut self, side: Side) -> Has {
+    /// Finds out what each feed has next. Fails if the inputs turn out not to fit the job.
+    pub fn poll(&mut self) -> Result<Sides<FeedState>> {
+        let states = Sides::from_fn(|side| self.poll_side(side));
+        // A misspelt field can make the headers differ too. Fields are checked first, since that error says more.
+        self.check_fields()?;
+        if !states.iter().any(|&state| state == FeedState::Loading) {
+            self.header_check.check_new_partitions(self.plan, &self.input)?;
+        }
+        Ok(states)
+    }
+
+    /// Takes deliveries from the read stage until the feed has records, or it is clear why it has none.
+    fn poll_side(&mut self, side: Side) -> FeedState {
         loop {
-            let feed = &mut self.feeds[side];
-            match () {
-                () if feed.has_ended => return Has::Ended,
-                () if feed.current.as_ref().is_some_and(|stretch| !stretch.range.is_empty()) => {
-                    return Has::Records;
-                }
-                () if feed.failure.is_some() || (feed.partitions.is_empty() && self.is_finite) => {
-                    return Has::Stop;
-                }
-                () if feed.partitions.is_empty() && !self.plan.job.live.follow => {
-                    feed.has_ended = true;
-                    return Has::Ended;
-                }
-                () => feed.current = None,
+            let feed = &mut self.sides[side];
+            if feed.has_ended {
+                return FeedState::Ended;
             }
-            let Some(nth) =
-                feed.partitions.iter().position(|&each| self.input.readiness(each) != Readiness::Silent)
-            else {
-                return Has::Silence;
+            if feed.ready_records() > 0 {
+                return FeedState::Ready;
+            }
+            if feed.failure.is_some() || (feed.partitions.is_empty() && self.is_finite) {
+                return FeedState::AtEndOrFailure;
+            }
+            if feed.partitions.is_empty() && !self.plan.job.live.follow {
+                // A later run will continue the feed, so the shards are not told of an end.
+                feed.has_ended = true;
+                return FeedState::Ended;
+            }
+            feed.current = None;
+            let is_not_silent = |&number: &usize| self.input.readiness(number) != Readiness::Silent;
+            let Some(index) = feed.partitions.iter().position(is_not_silent) else {
+                return FeedState::Silent;
             };
-            let partition = feed.partitions[nth];
+            let partition = feed.partitions[index];
             match self.input.take(partition) {
-                None => return Has::Coming,
-                Some(Delivery::End) => drop(feed.partitions.remove(nth)),
+                None => return FeedState::Loading,
+                Some(Delivery::End) => {
+                    feed.partitions.remove(index);
+                }
                 Some(Delivery::Failure(error)) => feed.failure = Some(error),
                 Some(Delivery::Batch(batch, bytes)) => {
                     // Of partitions that run beside each other in time, the one that is furthest behind goes next.
                     if self.plan.partitions.abilities(side).has_parallel_partitions {
-                        feed.partitions.remove(nth);
-                        let place = feed.partitions.partition_point(|&each| {
-                            self.input.pace_of(each) <= self.input.pace_of(partition)
-                        });
-                        feed.partitions.insert(place, partition);
+                        feed.partitions.remove(index);
+                        feed.queue_partition(partition, &self.input);
                     }
-                    self.accept(partition, batch, bytes)
+                    self.accept_batch(partition, batch, bytes);
                 }
             }
         }
     }
 
-    fn accept(&mut self, index: usize, batch: Batch, bytes: usize) {
-        let partition = &self.plan.partitions[index];
-        let (feed, records) = (&mut self.feeds[partition.side], batch.entries.len());
-        self.plan.comparer.layouts[index].get_or_init(|| Arc::clone(&batch.layout));
+    /// Makes a batch from the partition with this `number` the current one of its feed.
+    fn accept_batch(&mut self, number: usize, batch: DiffBatch, block_bytes: usize) {
+        let partition = &self.plan.partitions[number];
+        let feed = &mut self.sides[partition.side];
+        let records = batch.entries.len();
+        self.plan.comparer.layouts[number].get_or_init(|| Arc::clone(&batch.layout));
         if records > 0 {
-            feed.presence.observe(partition, &batch.sightings, records as u64);
-            feed.presence.observe_headers(&self.plan.partitions, &self.input.formats);
+            feed.field_check.observe(partition, &batch.sightings, records as u64);
+            feed.field_check.observe_headers(&self.plan.partitions, &self.input.formats);
         }
-        let remedy =
-            partition.remedy_for_unreadable().map(|remedy| format!(".\n  {remedy}")).unwrap_or_default();
-        feed.failure = batch
-            .failure
-            .as_ref()
-            .map(|(line, fault)| partition.error(Some(*line), format!("{fault}{remedy}")));
-        let (position, record_bytes) = (feed.dealt, bytes / records.max(1));
-        let skipped = self.to_skip[index].min(records as u64);
-        self.to_skip[index] -= skipped;
+        feed.failure = batch.failure.as_ref().map(|(line, fault)| {
+            let problem = match partition.remedy_for_unreadable() {
+                Some(remedy) => format!("{fault}.\n  {remedy}"),
+                None => fault.to_string(),
+            };
+            partition.error(Some(*line), problem)
+        });
+        let skipped = self.to_skip[number].min(records as u64);
+        self.to_skip[number] -= skipped;
         feed.current = Some(Stretch {
             batch: Arc::new(batch),
             range: skipped as usize..records,
-            partition: index,
-            position,
-            record_bytes,
+            partition: number,
+            position: feed.taken,
+            record_bytes: block_bytes / records.max(1),
         });
     }
 
-    /// What each feed has next.
-    pub fn look(&mut self) -> Result<Sides<Has>> {
-        let has = Sides::from_fn(|side| self.advance(side));
-        // A misspelt field makes the headers differ too, and is the better thing to be told.
-        self.check_fields()?;
-        if !has.iter().any(|&has| has == Has::Coming) {
-            self.check_headers()?;
-        }
-        Ok(has)
-    }
-
-    /// The next round, if there is room for one and it can be dealt. `lag` is known when no round is out.
-    pub fn deal(&mut self, has: Sides<Has>, has_room: bool, lag: Option<Sides<u64>>) -> Option<Deal> {
-        let is_held_back = |side: Side| has[side] == Has::Records && has[side.other()] == Has::Silence;
-        let ahead =
-            Side::BOTH.into_iter().find(|&side| has_room && is_held_back(side) && !self.is_behind(side));
-        if let Some(side) = ahead {
-            // A file or a topic blocks no producer, so reading far ahead is only of use for a proof against what waits.
-            let may_read_on = |partition: &Partition| {
-                partition.is_live()
-                    && (!partition.abilities().keeps_backlog
-                        || lag.is_some_and(|lag| lag[side] < MAX_READ_AHEAD))
-            };
-            let is_live = self.feeds[side]
-                .current
-                .as_ref()
-                .is_some_and(|stretch| may_read_on(&self.plan.partitions[stretch.partition]));
-            if is_live || self.plan.job.max_lag.is_some() || lag.is_some_and(|lag| lag[side.other()] > 0) {
-                return self.deal_out_of_turn(side);
-            }
-        }
-        self.patience.stop_waiting();
-        if has_room { self.deal_in_turn(has) } else { None }
-    }
-
-    fn is_behind(&self, side: Side) -> bool {
-        self.is_live && self.feeds[side].dealt < self.feeds[side.other()].dealt
-    }
-
-    fn deal_out_of_turn(&mut self, side: Side) -> Option<Deal> {
-        let stretch =
-            self.feeds[side].current.as_ref().filter(|_| self.patience.has_run_out(Instant::now()))?;
-        self.patience.read_out_of_turn(stretch.range.len() * stretch.record_bytes);
-        Some(self.records(side, usize::MAX))
-    }
-
-    fn deal_in_turn(&mut self, has: Sides<Has>) -> Option<Deal> {
-        if let Some(side) =
-            Side::BOTH.into_iter().find(|&side| has[side] == Has::Records && self.is_behind(side))
-        {
-            let shortfall = self.feeds[side.other()].dealt - self.feeds[side].dealt;
-            return Some(self.records(side, usize::try_from(shortfall).unwrap_or(usize::MAX)));
-        }
-        let available =
-            |side: Side| self.feeds[side].current.as_ref().map_or(0, |stretch| stretch.range.len());
-        Some(match (has[Side::Left], has[Side::Right]) {
-            (_, Has::Stop) if self.is_rights_turn => self.stop(Side::Right),
-            (Has::Stop, Has::Coming) => return None,
-            (Has::Stop, _) => self.stop(Side::Left),
-            (Has::Ended | Has::Silence, Has::Stop) => self.stop(Side::Right),
-            (Has::Records, Has::Stop) => {
-                self.is_rights_turn = true;
-                self.records(Side::Left, 1)
-            }
-            (Has::Records, Has::Records) => {
-                let each = available(Side::Left).min(available(Side::Right));
-                Ok(Work::Records(Sides::from_fn(|side| Some(self.take(side, each)))))
-            }
-            (Has::Records, Has::Ended) => self.records(Side::Left, usize::MAX),
-            (Has::Ended, Has::Records) => self.records(Side::Right, usize::MAX),
-            _ => return None,
-        })
-    }
-
-    pub fn take(&mut self, side: Side, most: usize) -> Stretch {
-        let feed = &mut self.feeds[side];
-        let rest = feed.current.as_mut().expect("the feed has records");
-        let (start, count) = (rest.range.start, most.min(rest.range.len()));
-        let taken = Stretch { range: start..start + count, position: feed.dealt, ..rest.clone() };
+    /// Takes up to `limit` records from a feed that is [ready](FeedState::Ready).
+    fn take_records(&mut self, side: Side, limit: usize) -> Stretch {
+        let feed = &mut self.sides[side];
+        let rest = feed.current.as_mut().expect("records are taken only from a feed that is ready");
+        let start = rest.range.start;
+        let count = limit.min(rest.range.len());
+        let stretch = Stretch { range: start..start + count, position: feed.taken, ..rest.clone() };
         rest.range.start += count;
-        feed.dealt += count as u64;
-        taken
+        feed.taken += count as u64;
+        stretch
     }
 
-    pub fn records(&mut self, side: Side, most: usize) -> Deal {
-        let (left, right) = side.order(Some(self.take(side, most)), None);
+    /// Makes a round of up to `limit` records from one feed alone.
+    fn one_sided_round(&mut self, side: Side, limit: usize) -> WorkOrFailure {
+        let (left, right) = side.order(Some(self.take_records(side, limit)), None);
         Ok(Work::Records(Sides::new(left, right)))
     }
 
-    pub fn stop(&mut self, side: Side) -> Deal {
-        (self.feeds[side].has_ended, self.feeds[side].is_closed) = (true, true);
-        self.feeds[side].failure.take().map_or(Ok(Work::End(side)), Err)
+    /// Closes a feed, and returns its failure or else the round that tells the shards of its end.
+    fn closing_round(&mut self, side: Side) -> WorkOrFailure {
+        let feed = &mut self.sides[side];
+        feed.has_ended = true;
+        feed.is_closed = true;
+        match feed.failure.take() {
+            Some(failure) => Err(failure),
+            None => Ok(Work::End(side)),
+        }
     }
 }

@@ -1,9 +1,9 @@
-//! One difference between feeds of files, as people and programs get it.
+//! One difference that a job has found, with its records and where they come from.
 
 use abreast_core::diff::{Difference, Reason};
 use abreast_core::{Side, Sides};
 use abreast_format::compare::{FieldDifference, field_to_json};
-use abreast_format::diff::Held;
+use abreast_format::diff::HeldDiffRecord;
 use abreast_format::json::Object;
 use serde::{Deserialize, Serialize};
 
@@ -11,41 +11,52 @@ use crate::diff::plan::DiffPlan;
 use crate::diff::shards::shard::{Finding, OVERDUE_STEP};
 use crate::sink::{Card, Located};
 
-/// What shows that two feeds of files differ.
+/// One or two records that show that the feeds of a [`DiffJob`](crate::DiffJob) differ.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Evidence {
-    /// How they differ.
+    /// How the feeds differ.
     pub reason: Reason,
-    /// The key on which they do, with commas between its fields.
+    /// The key on which the feeds differ, with commas between its fields.
     pub key: String,
-    /// The record of each side that it is about.
+    /// The record of each side that the difference is about.
     pub records: Sides<Option<Located>>,
     /// For a mismatch or a change, the fields that differ.
     pub fields: Vec<FieldDifference>,
-    /// Whether it was decided because a record had waited for longer than [`max_lag`](crate::DiffJob::max_lag).
+    /// Whether the difference was reported because a record had waited for longer than
+    /// [`max_lag`](crate::DiffJob::max_lag).
     pub is_overdue: bool,
 }
 
+/// Whether the JSON of a differing field says by how much its values differ.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Amounts {
+    Shown,
+    Omitted,
+}
+
 impl Evidence {
-    pub(crate) fn new(
-        plan: &DiffPlan,
-        Finding { step, difference: Difference { reason, key, records } }: &Finding,
-    ) -> Self {
-        let locate = |held: &Held| Located {
-            source: plan.partitions[held.partition as usize].name.clone(),
-            line: held.line,
-            record: plan.comparer.to_json(held),
+    pub(crate) fn new(plan: &DiffPlan, finding: &Finding) -> Self {
+        let Difference { reason, key, records } = &finding.difference;
+        let comparer = &plan.comparer;
+        let locate = |record: &HeldDiffRecord| Located {
+            source: plan.partitions[record.partition as usize].name.clone(),
+            line: record.line,
+            record: comparer.to_json(record),
         };
-        let pair = Sides::try_from_fn(|side| {
-            records[side].as_ref().map(|held| plan.comparer.record(held)).ok_or(())
-        });
+        let fields = match (&records[Side::Left], &records[Side::Right]) {
+            (Some(left), Some(right)) => {
+                let pair = Sides::new(comparer.record(left), comparer.record(right));
+                comparer.fields.comparison().differences(pair)
+            }
+            _ => Vec::new(),
+        };
         Evidence {
             reason: *reason,
-            is_overdue: *step == OVERDUE_STEP,
             key: key.display(),
             records: Sides::from_fn(|side| records[side].as_ref().map(locate)),
-            fields: pair.map(|pair| plan.comparer.fields.comparison().differences(pair)).unwrap_or_default(),
+            fields,
+            is_overdue: finding.step == OVERDUE_STEP,
         }
     }
 
@@ -53,21 +64,24 @@ impl Evidence {
     pub fn to_json(&self) -> String {
         let mut json = Object::new();
         json.string("kind", self.reason.name());
-        self.add_to(&mut json, true);
+        self.add_details_to(&mut json, Amounts::Shown);
         json.finish() + "\n"
     }
 
-    pub(crate) fn add_to(&self, json: &mut Object, with_differences: bool) {
+    /// Adds everything but the reason to a JSON object.
+    pub(super) fn add_details_to(&self, json: &mut Object, amounts: Amounts) {
         json.string("key", &self.key);
-        for (side, located) in
-            Side::BOTH.into_iter().filter_map(|side| Some((side, self.records[side].as_ref()?)))
-        {
-            let mut place = Object::new();
-            place.position(&located.source, located.line);
-            place.raw("record", &located.record);
-            json.object(side.name(), place);
+        for side in Side::BOTH {
+            let Some(located) = &self.records[side] else { continue };
+            let mut record = Object::new();
+            record.position(&located.source, located.line);
+            record.raw("record", &located.record);
+            json.object(side.name(), record);
         }
-        json.objects("fields", self.fields.iter().map(|field| field_to_json(field, with_differences)));
+        json.objects(
+            "fields",
+            self.fields.iter().map(|field| field_to_json(field, amounts == Amounts::Shown)),
+        );
         if self.is_overdue {
             json.raw("overdue", true);
         }
@@ -75,7 +89,8 @@ impl Evidence {
 }
 
 impl Card {
-    pub fn of_difference(Evidence { key, records, fields, .. }: &Evidence) -> Card {
-        Card::new(key, String::new(), records, fields)
+    /// The card that shows a difference in a report.
+    pub fn of_difference(difference: &Evidence) -> Card {
+        Card::new(&difference.key, String::new(), &difference.records, &difference.fields)
     }
 }

@@ -1,4 +1,4 @@
-//! What a diff tells people and programs: each difference, and the verdict.
+//! What a diff reports to people and to programs: each difference, and the verdict.
 
 pub(crate) mod evidence;
 pub(crate) mod text;

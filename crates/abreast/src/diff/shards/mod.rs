@@ -1,7 +1,13 @@
-//! Hands the shards their rounds, and judges what comes back in order.
+//! The stage that compares records. Every shard runs every round, and looks only at the records of its own keys.
+//!
+//! Shards may run ahead of each other, but a round's outcome is collected only once all of them have run it, and
+//! rounds are collected in order. The first proof is therefore the same with any number of threads.
 
 pub(crate) mod counts;
 pub(crate) mod shard;
+mod steps;
+#[cfg(test)]
+mod tests;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -9,7 +15,7 @@ use std::sync::Arc;
 use abreast_core::diff::{Doubts, Mode};
 use abreast_core::{Side, Sides};
 
-use super::feeds::Deal;
+use super::feeds::WorkOrFailure;
 use super::plan::DiffPlan;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::resources::ByteSize;
@@ -17,163 +23,215 @@ use crate::base::scheduler::Task;
 use crate::base::words::{count, heaviest_keys};
 use crate::runtime::{ClockLog, Decision};
 use counts::Counts;
-use shard::{Finding, Played, Shard, Work};
+use shard::{Finding, RoundOutcome, Shard, Work};
 
-struct Round {
+/// A round whose outcome has not been collected yet.
+struct PendingRound {
     work: Result<Arc<Work>>,
-    /// How many shards have still to play it.
-    unplayed: usize,
-    played: Played,
+    /// How many shards have still to run the round.
+    shards_remaining: usize,
+    /// The combined outcome of the shards that have run it.
+    outcome: RoundOutcome,
 }
 
-struct Seat {
+/// A shard, and what must be known about it even while a task has it.
+struct ShardSlot {
+    /// The shard, unless a task has it.
     shard: Option<Box<Shard>>,
-    /// The number of its next round; after a proof it has none.
+    /// The number of the shard's next round, or `None` if it has stopped at a proof.
     next_round: Option<u64>,
     bytes: usize,
     lag: Sides<u64>,
 }
 
-impl Seat {
+impl ShardSlot {
     fn new(shard: Box<Shard>, next_round: Option<u64>) -> Self {
-        let ((records, ids), lag) = (shard.bytes(), shard.lag());
-        Seat { shard: Some(shard), next_round, bytes: records + ids, lag }
+        let (record_bytes, id_bytes) = shard.bytes();
+        ShardSlot { lag: shard.lag(), bytes: record_bytes + id_bytes, next_round, shard: Some(shard) }
     }
+}
+
+/// A round that a shard could run now.
+struct Assignment {
+    shard_number: usize,
+    round_number: u64,
+    work: Arc<Work>,
 }
 
 pub(crate) struct Shards<'a> {
     plan: &'a DiffPlan,
-    seats: Vec<Seat>,
-    rounds: VecDeque<Round>,
-    pub judged: u64,
+    slots: Vec<ShardSlot>,
+    pending: VecDeque<PendingRound>,
+    /// How many rounds have been collected, which is also the number of the first pending round.
+    pub collected_rounds: u64,
     pub counts: Counts,
-    /// The matched pairs and the doubts of earlier runs.
-    pub earlier: (u64, Doubts),
+    /// How many pairs were matched before the checkpoint that this run continues.
+    pub earlier_matched: u64,
+    /// The doubts from before that checkpoint.
+    pub earlier_doubts: Doubts,
 }
 
 impl<'a> Shards<'a> {
     pub fn new(plan: &'a DiffPlan) -> Self {
-        let seat = |number| Seat::new(Box::new(Shard::new(plan, number)), Some(0));
-        let seats = (0..plan.budget.shards).map(seat).collect();
+        let new_slot = |number| ShardSlot::new(Box::new(Shard::new(plan, number)), Some(0));
         Shards {
             plan,
-            seats,
-            rounds: VecDeque::new(),
-            judged: 0,
-            earlier: Default::default(),
+            slots: (0..plan.budget.shards).map(new_slot).collect(),
+            pending: VecDeque::new(),
+            collected_rounds: 0,
             counts: Counts::new(plan.job.report.is_some()),
+            earlier_matched: 0,
+            earlier_doubts: Doubts::default(),
         }
     }
 
+    /// Whether another round may be pushed. None may follow a failure.
     pub fn has_room(&self) -> bool {
-        self.rounds.len() < self.plan.budget.depth
-            && self.rounds.back().is_none_or(|round| round.work.is_ok())
+        self.pending.len() < self.plan.budget.depth
+            && self.pending.back().is_none_or(|round| round.work.is_ok())
     }
 
-    /// The shards that are not away in a task.
-    pub fn at_rest(&self) -> impl Iterator<Item = &Shard> {
-        self.seats.iter().filter_map(|seat| seat.shard.as_deref())
+    /// The shards that no task has at the moment.
+    pub fn idle_shards(&self) -> impl Iterator<Item = &Shard> {
+        self.slots.iter().filter_map(|slot| slot.shard.as_deref())
     }
 
-    /// Lets `restore` fill the shards, before any round.
-    pub fn restore<T>(&mut self, restore: impl FnOnce(&mut [Box<Shard>]) -> T) -> T {
-        let mut shards = Vec::from_iter(self.seats.drain(..).filter_map(|seat| seat.shard));
-        let outcome = restore(&mut shards);
-        self.seats.extend(shards.into_iter().map(|shard| Seat::new(shard, Some(0))));
-        outcome
+    /// Lets `fill` put a checkpoint's records into the shards. It must be called before the first round.
+    pub fn restore<T>(&mut self, fill: impl FnOnce(&mut [Box<Shard>]) -> T) -> T {
+        let mut shards: Vec<_> = self.slots.drain(..).filter_map(|slot| slot.shard).collect();
+        let result = fill(&mut shards);
+        self.slots.extend(shards.into_iter().map(|shard| ShardSlot::new(shard, Some(0))));
+        result
     }
 
-    /// How many records of each side are waiting, as far as each shard has got.
+    /// How many records of each side are waiting, after the last round that each shard has run.
     pub fn lag(&self) -> Sides<u64> {
-        Sides::from_fn(|side| self.seats.iter().map(|seat| seat.lag[side]).sum())
+        Sides::from_fn(|side| self.slots.iter().map(|slot| slot.lag[side]).sum())
     }
 
-    pub fn bytes(&self) -> usize {
-        self.seats.iter().map(|seat| seat.bytes).sum()
-    }
-
-    /// The auditors' count of matched pairs and their doubts, those of earlier runs included.
-    pub fn totals(&self) -> Option<(u64, Doubts)> {
-        self.at_rest().try_fold(self.earlier, |(matched, mut doubts), shard| {
-            let own = shard.totals()?;
-            doubts += own.1;
-            Some((matched + own.0, doubts))
-        })
-    }
-
-    /// How many records of each side are waiting, if no round is out.
+    /// The [lag](Self::lag) if no round is pending, so that it is exact.
     pub fn idle_lag(&self) -> Option<Sides<u64>> {
-        self.rounds.is_empty().then(|| self.lag())
+        self.pending.is_empty().then(|| self.lag())
     }
 
-    pub fn push(&mut self, deal: Deal) {
-        let work = deal.map(Arc::new);
-        let unplayed = if work.is_ok() { self.seats.len() } else { 0 };
-        self.rounds.push_back(Round { work, unplayed, played: Played::default() });
+    /// The memory of all waiting records and remembered ids.
+    pub fn bytes(&self) -> usize {
+        self.slots.iter().map(|slot| slot.bytes).sum()
     }
 
-    /// Judges the first round if every shard has played it, and gives its findings in order.
-    pub fn judge(&mut self, log: &mut ClockLog) -> Option<Result<Vec<Finding>>> {
-        let Round { work, mut played, .. } = self.rounds.pop_front_if(|round| round.unplayed == 0)?;
-        self.judged += 1;
-        let mut findings = std::mem::take(&mut played.entered.findings);
-        findings.sort_by_key(Finding::order);
-        let proof_step = findings.first().filter(|_| !self.plan.job.rules.all).map(|proof| proof.step);
-        Some(work.and_then(|work| {
-            if let (&Work::Overdue { side, before, reached }, false) = (&*work, findings.is_empty()) {
-                log.write(|| Decision::Overdue { side, before, reached })?;
-            }
-            self.counts.add(&work, &mut played, proof_step);
-            self.counts.place(findings.iter().filter(|_| proof_step.is_none()));
-            Ok(findings)
-        }))
-    }
-
-    /// The task of the shard that is furthest behind.
-    pub fn play(&mut self, may_take: impl Fn(usize) -> bool) -> Result<Option<Task<'a, Self>>> {
-        let (plan, judged) = (self.plan, self.judged);
-        // A proof that one shard has found is worth the others' catching up.
-        let has_proof = self.seats.iter().any(|seat| seat.next_round.is_none());
-        if !has_proof && self.bytes() > plan.budget.for_open() {
-            return if self.at_rest().count() == self.seats.len() {
-                Err(out_of_memory(plan, &Vec::from_iter(self.at_rest())))
-            } else {
-                Ok(None)
-            };
+    /// The number of matched pairs and the doubts, including those of earlier runs. Only auditors count these, so
+    /// a diff that uses the plain machine gets `None`.
+    pub fn matched_and_doubts(&self) -> Option<(u64, Doubts)> {
+        let mut matched = self.earlier_matched;
+        let mut doubts = self.earlier_doubts;
+        for shard in self.idle_shards() {
+            let (shard_matched, shard_doubts) = shard.totals()?;
+            matched += shard_matched;
+            doubts += shard_doubts;
         }
-        let playable = |(number, seat): (usize, &Seat)| {
-            let round = seat.next_round.filter(|_| seat.shard.is_some() && may_take(number))?;
-            Some((round, number, self.rounds.get((round - judged) as usize)?.work.as_ref().ok()?))
-        };
-        let Some((round, number, work)) =
-            self.seats.iter().enumerate().filter_map(playable).min_by_key(|&(round, ..)| round)
-        else {
+        Some((matched, doubts))
+    }
+
+    pub fn push_round(&mut self, work: WorkOrFailure) {
+        let shards_remaining = if work.is_ok() { self.slots.len() } else { 0 };
+        self.pending.push_back(PendingRound {
+            work: work.map(Arc::new),
+            shards_remaining,
+            outcome: RoundOutcome::default(),
+        });
+    }
+
+    /// Counts the oldest pending round if every shard has run it, and returns its findings in order. If a feed's
+    /// failure is next, that is returned instead.
+    pub fn collect_round(&mut self, log: &mut ClockLog) -> Result<Option<Vec<Finding>>> {
+        let Some(round) = self.pending.pop_front_if(|round| round.shards_remaining == 0) else {
             return Ok(None);
         };
-        let (work, mut shard) =
-            (Arc::clone(work), self.seats[number].shard.take().expect("it was just seen"));
-        let play = move || (shard.play(plan, &work), shard);
-        Ok(Some(Task::new("match", play, move |shards: &mut Self, (played, shard)| {
-            shards.take_back(number, round, shard, played);
+        self.collected_rounds += 1;
+        let work = round.work?;
+        let mut outcome = round.outcome;
+        let mut findings = std::mem::take(&mut outcome.entered.findings);
+        findings.sort_by_key(Finding::order);
+        // An overdue round that finds nothing changes no result, so a replay does not need it.
+        if let Work::Overdue { side, before, reached } = *work
+            && !findings.is_empty()
+        {
+            log.write(|| Decision::Overdue { side, before, reached })?;
+        }
+        let proof_step =
+            if self.plan.job.rules.all { None } else { findings.first().map(|proof| proof.step) };
+        self.counts.add(&work, &mut outcome, proof_step);
+        if proof_step.is_none() {
+            self.counts.add_to_timeline(&findings);
+        }
+        Ok(Some(findings))
+    }
+
+    /// A task that runs one round in one shard. Of the shards whose numbers `may_run` accepts, it takes the one
+    /// that is furthest behind. Fails if the shards have outgrown their memory.
+    pub fn task(&mut self, may_run: impl Fn(usize) -> bool) -> Result<Option<Task<'a, Self>>> {
+        let plan = self.plan;
+        // Once one shard has found a proof, the others may exceed the memory to catch up, since the diff then ends.
+        let has_proof = self.slots.iter().any(|slot| slot.next_round.is_none());
+        if !has_proof && self.bytes() > plan.budget.for_open() {
+            // The message describes every shard, so it has to wait until no task has one.
+            if self.idle_shards().count() < self.slots.len() {
+                return Ok(None);
+            }
+            return Err(out_of_memory(plan, &Vec::from_iter(self.idle_shards())));
+        }
+        let Some(Assignment { shard_number, round_number, work }) = self.next_assignment(may_run) else {
+            return Ok(None);
+        };
+        let mut shard = self.slots[shard_number].shard.take().expect("only an idle shard gets an assignment");
+        let run = move || {
+            let outcome = shard.play(plan, &work);
+            (shard, outcome)
+        };
+        Ok(Some(Task::new("match", run, move |shards: &mut Self, (shard, outcome)| {
+            shards.finish_task(shard_number, round_number, shard, outcome);
             Ok(())
         })))
     }
 
-    fn take_back(&mut self, number: usize, round: u64, shard: Box<Shard>, played: Played) {
-        let goes_on = self.plan.job.rules.all || played.entered.findings.is_empty();
-        self.seats[number] = Seat::new(shard, goes_on.then_some(round + 1));
-        let round = &mut self.rounds[(round - self.judged) as usize];
-        round.unplayed -= 1;
-        round.played.add(played);
+    fn next_assignment(&self, may_run: impl Fn(usize) -> bool) -> Option<Assignment> {
+        let runnable = self.slots.iter().enumerate().filter_map(|(shard_number, slot)| {
+            if slot.shard.is_none() || !may_run(shard_number) {
+                return None;
+            }
+            let round_number = slot.next_round?;
+            let round = self.pending.get((round_number - self.collected_rounds) as usize)?;
+            Some((shard_number, round_number, round.work.as_ref().ok()?))
+        });
+        let (shard_number, round_number, work) = runnable.min_by_key(|&(_, round_number, _)| round_number)?;
+        Some(Assignment { shard_number, round_number, work: Arc::clone(work) })
+    }
+
+    fn finish_task(
+        &mut self,
+        shard_number: usize,
+        round_number: u64,
+        shard: Box<Shard>,
+        outcome: RoundOutcome,
+    ) {
+        let has_proof = !self.plan.job.rules.all && !outcome.entered.findings.is_empty();
+        let next_round = if has_proof { None } else { Some(round_number + 1) };
+        self.slots[shard_number] = ShardSlot::new(shard, next_round);
+        let round = &mut self.pending[(round_number - self.collected_rounds) as usize];
+        round.shards_remaining -= 1;
+        round.outcome.merge(outcome);
     }
 }
 
+/// The error for shards that have outgrown `--memory`. It says what took the memory, and what to do about that.
 pub(crate) fn out_of_memory(plan: &DiffPlan, shards: &[&Shard]) -> Error {
-    let (lag, rules) =
-        (Sides::from_fn(|side| shards.iter().map(|shard| shard.lag()[side]).sum()), &plan.job.rules);
-    let are_ids_heavier = shards.iter().any(|shard| shard.bytes().1 > shard.bytes().0);
-    let (what, remedy) = match rules.mode {
-        _ if are_ids_heavier => ("the remembered ids have", "Raise --memory, or lower --id-for."),
+    let lag = Sides::from_fn(|side| shards.iter().map(|shard| shard.lag()[side]).sum());
+    let ids_take_most = shards.iter().any(|shard| {
+        let (record_bytes, id_bytes) = shard.bytes();
+        id_bytes > record_bytes
+    });
+    let (subject, remedy) = match plan.job.rules.mode {
+        _ if ids_take_most => ("the remembered ids have", "Raise --memory, or lower --id-for."),
         Mode::Last => {
             ("the last records have", "Raise --memory: --last keeps a record of each side for every key.")
         }
@@ -187,7 +245,7 @@ pub(crate) fn out_of_memory(plan: &DiffPlan, shards: &[&Shard]) -> Error {
         ),
     };
     let message = format!(
-        "{what} outgrown --memory, which is {}: {} and {} are waiting for their counterparts.{}\n  {remedy}",
+        "{subject} outgrown --memory, which is {}: {} and {} are waiting for their counterparts.{}\n  {remedy}",
         ByteSize::of(plan.budget.memory),
         count(lag[Side::Left], "left record"),
         count(lag[Side::Right], "right record"),

@@ -1,59 +1,65 @@
-//! One state machine, with its share of the keys, playing a round.
+//! One shard: a state machine that compares the records of its part of the keys, a round at a time.
 
-use abreast_core::diff::{
-    self, Arrival, Auditor, Doubts, Entered, LagChanges, Machine, Mark, STEPS, side_of, steps_of,
-};
+use abreast_core::diff::{self, AuditEvents, Auditor, Doubts, LagChanges, Machine, STEPS, steps_of};
 use abreast_core::{Side, Sides};
 use abreast_format::Identity;
-use abreast_format::diff::{Arriving, Entry, HAND, Hand, Held, Key};
+use abreast_format::diff::{BatchCursor, DiffKey, GROUP_SIZE, HeldDiffRecord};
 
+use super::steps::StepGroup;
 use crate::diff::feeds::Stretch;
-use crate::diff::plan::{DiffPlan, has_labels, needs_auditor};
+use crate::diff::plan::{DiffPlan, has_ids_or_markers, needs_auditor};
 use crate::runtime::FeedProgress;
 
-pub(crate) type Finding = diff::Finding<Key, Held>;
+pub(crate) type Finding = diff::Finding<DiffKey, HeldDiffRecord>;
+pub(crate) type ShardMachine = Machine<DiffKey, HeldDiffRecord>;
+pub(crate) type ShardAuditor = Auditor<DiffKey, HeldDiffRecord, Identity>;
 
-/// What the shards do in one round. Step `2n` is the left's record `n`, and step `2n + 1` the right's.
+/// What the shards do in one round.
 pub(crate) enum Work {
+    /// Compare these records. Step `2n` reads record `n` of the left stretch, and step `2n + 1` that of the right.
     /// If both stretches are there, they are equally long.
     Records(Sides<Option<Stretch>>),
+    /// Take the end of a side's feed.
     End(Side),
-    /// A side's records before a position have waited too long.
+    /// Stop waiting for the counterparts of a side's records before a position, because `--max-lag` has passed.
     Overdue {
         side: Side,
         before: u64,
+        /// How far the feeds had been read at the time, for the clock log.
         reached: FeedProgress,
     },
 }
 
-/// The step of what such a round finds.
+/// The step that marks the findings of a [`Work::Overdue`] round.
 pub(crate) const OVERDUE_STEP: u64 = u64::MAX;
 
-/// What has come of a round, in one shard or in several.
+/// The outcome of a round, in one shard or in several.
 #[derive(Default)]
-pub(crate) struct Played {
-    pub entered: Entered<Key, Held>,
-    /// For each 64 steps.
+pub(crate) struct RoundOutcome {
+    /// The differences, the records that were set aside, and the large decreases of the lag.
+    pub entered: AuditEvents<DiffKey, HeldDiffRecord>,
+    /// How the lag changed, with one item for every 64 steps.
     pub lag_changes: Vec<LagChanges>,
 }
 
-impl Played {
-    pub fn add(&mut self, mut other: Played) {
+impl RoundOutcome {
+    /// Adds the outcome of the same round in another shard.
+    pub fn merge(&mut self, mut other: RoundOutcome) {
         self.entered.findings.append(&mut other.entered.findings);
         self.entered.asides.append(&mut other.entered.asides);
         self.entered.drops.append(&mut other.entered.drops);
         self.lag_changes.resize(other.lag_changes.len(), LagChanges::default());
-        for (all, these) in self.lag_changes.iter_mut().zip(other.lag_changes) {
-            *all = LagChanges { rises: all.rises | these.rises, level: all.level | these.level };
+        for (merged, changes) in self.lag_changes.iter_mut().zip(other.lag_changes) {
+            merged.rises |= changes.rises;
+            merged.level |= changes.level;
         }
     }
 }
 
-pub(crate) type Audit = Auditor<Key, Held, Identity>;
-
+/// A shard's state machine. See [`needs_auditor`] for which of the two a job uses.
 pub(crate) enum Engine {
-    Machine(Box<Machine<Key, Held>>),
-    Auditor(Box<Audit>),
+    Machine(Box<ShardMachine>),
+    Auditor(Box<ShardAuditor>),
 }
 
 pub(crate) struct Shard {
@@ -63,9 +69,10 @@ pub(crate) struct Shard {
 
 impl Shard {
     pub fn new(plan: &DiffPlan, number: usize) -> Self {
-        let engine = match needs_auditor(&plan.job) {
-            true => Engine::Auditor(Box::new(Auditor::new(&plan.job.rules))),
-            false => Engine::Machine(Box::default()),
+        let engine = if needs_auditor(&plan.job) {
+            Engine::Auditor(Box::new(Auditor::new(&plan.job.rules)))
+        } else {
+            Engine::Machine(Box::default())
         };
         Shard { number, engine }
     }
@@ -78,7 +85,7 @@ impl Shard {
         }
     }
 
-    /// The memory of the records that wait, and that of the ids.
+    /// The memory of the waiting records, and the memory of the remembered ids.
     pub fn bytes(&self) -> (usize, usize) {
         match &self.engine {
             Engine::Machine(machine) => (machine.bytes(), 0),
@@ -86,152 +93,109 @@ impl Shard {
         }
     }
 
-    pub fn out_of_step(&self) -> usize {
-        if let Engine::Auditor(auditor) = &self.engine { auditor.out_of_step() } else { 0 }
+    /// How many keys are known to have differences whose kind is not yet certain.
+    pub fn keys_out_of_step(&self) -> usize {
+        match &self.engine {
+            Engine::Machine(_) => 0,
+            Engine::Auditor(auditor) => auditor.out_of_step(),
+        }
     }
 
-    pub fn keys(&self) -> Box<dyn Iterator<Item = (&Key, usize)> + '_> {
+    /// Each key with the number of records that wait on it.
+    pub fn keys(&self) -> Box<dyn Iterator<Item = (&DiffKey, usize)> + '_> {
         match &self.engine {
             Engine::Machine(machine) => Box::new(machine.keys()),
             Engine::Auditor(auditor) => Box::new(auditor.keys()),
         }
     }
 
-    /// An auditor's count of matched pairs, and its doubts.
+    /// The number of matched pairs and the doubts. Only an auditor counts these.
     pub fn totals(&self) -> Option<(u64, Doubts)> {
-        let Engine::Auditor(auditor) = &self.engine else { return None };
-        Some((auditor.matched(), auditor.doubts()))
+        match &self.engine {
+            Engine::Machine(_) => None,
+            Engine::Auditor(auditor) => Some((auditor.matched(), auditor.doubts())),
+        }
     }
 
-    pub fn play(&mut self, plan: &DiffPlan, work: &Work) -> Played {
-        let mut played = Played::default();
+    /// Runs one round.
+    pub fn play(&mut self, plan: &DiffPlan, work: &Work) -> RoundOutcome {
+        let mut outcome = RoundOutcome::default();
         match (work, &mut self.engine) {
-            (Work::Records(stretches), _) => self.play_records(plan, stretches, &mut played),
+            (Work::Records(stretches), _) => self.push_records(plan, stretches, &mut outcome),
             (&Work::End(side), Engine::Auditor(auditor)) => auditor.end(0, side, &plan.comparer),
             (&Work::End(side), Engine::Machine(machine)) => {
-                let proof = machine.end(side).err();
-                played.entered.findings.extend(proof.map(|proof| Finding { step: 0, difference: *proof }));
+                if let Err(proof) = machine.end(side) {
+                    outcome.entered.findings.push(Finding { step: 0, difference: *proof });
+                }
             }
             (&Work::Overdue { side, before, .. }, Engine::Auditor(auditor)) => {
                 auditor.expire(OVERDUE_STEP, side, before, &plan.comparer);
             }
             (&Work::Overdue { side, before, .. }, Engine::Machine(machine)) => {
-                let proof = machine.expire(side, before).err();
-                played
-                    .entered
-                    .findings
-                    .extend(proof.map(|proof| Finding { step: OVERDUE_STEP, difference: *proof }));
+                if let Err(proof) = machine.expire(side, before) {
+                    outcome.entered.findings.push(Finding { step: OVERDUE_STEP, difference: *proof });
+                }
             }
         }
         if let Engine::Auditor(auditor) = &mut self.engine {
-            played.entered = auditor.take_entered();
+            outcome.entered = auditor.take_entered();
         }
-        played
+        outcome
     }
 
-    fn play_records(&mut self, plan: &DiffPlan, stretches: &Sides<Option<Stretch>>, played: &mut Played) {
-        let Shard { number, ref mut engine } = *self;
-        // A side that is not in the round has no steps, so the other's stretch can stand in for it.
-        let stretch = |side: Side| {
-            stretches[side].as_ref().or(stretches[side.other()].as_ref()).expect("a round has records")
+    /// Pushes a round's records into the state machine, a group of steps at a time, and stops early at a proof.
+    fn push_records(
+        &mut self,
+        plan: &DiffPlan,
+        stretches: &Sides<Option<Stretch>>,
+        outcome: &mut RoundOutcome,
+    ) {
+        // A side that is not in the round has no steps, so the other side's stretch can stand in for it.
+        let stretch_of = |side: Side| {
+            let stretch = stretches[side].as_ref().or(stretches[side.other()].as_ref());
+            stretch.expect("a round of records has at least one stretch")
         };
-        let feeds = Sides::from_fn(|side| {
-            let Stretch { ref batch, ref range, partition, position, .. } = *stretch(side);
-            let (first, partition, comparer) = (range.start, partition as u32, &plan.comparer);
-            Arriving { batch, first, position, side, partition, comparer }
+        let cursors = Sides::from_fn(|side| {
+            let stretch = stretch_of(side);
+            BatchCursor {
+                batch: &stretch.batch,
+                first: stretch.range.start,
+                position: stretch.position,
+                side,
+                partition: stretch.partition as u32,
+                comparer: &plan.comparer,
+            }
         });
-        let sides: u64 = Side::BOTH.into_iter().filter(|&side| stretches[side].is_some()).map(steps_of).sum();
-        let (length, mut spares) = (stretch(Side::Left).range.len(), [None; 2]);
-        let has_labels = has_labels(&plan.job);
-        played.lag_changes.resize(length.div_ceil(HAND), LagChanges::default());
-        for first in (0..length).step_by(HAND) {
-            let [left, right] = &mut spares;
-            let hands =
-                Sides::new(feeds[Side::Left].hand(first, left), feeds[Side::Right].hand(first, right));
-            let all = sides & u64::MAX >> (STEPS - 2 * HAND.min(length - first));
-            let hands = Hands { plan, shard: number, feeds: &feeds, hands: &hands, first, all };
-            let goes_on = match engine {
-                Engine::Machine(machine) => hands.give_machine(machine, played),
-                Engine::Auditor(auditor) if has_labels => hands.give_with_labels(auditor, played),
-                Engine::Auditor(auditor) => hands.give_auditor(auditor, played),
+        let side_mask: u64 =
+            Side::BOTH.into_iter().filter(|&side| stretches[side].is_some()).map(steps_of).sum();
+        let length = stretch_of(Side::Left).range.len();
+        let has_ids_or_markers = has_ids_or_markers(&plan.job);
+        // A group that reaches past the end of its batch is built in one of these.
+        let mut left_padding = None;
+        let mut right_padding = None;
+        outcome.lag_changes.resize(length.div_ceil(GROUP_SIZE), LagChanges::default());
+        for first_record in (0..length).step_by(GROUP_SIZE) {
+            let records = Sides::new(
+                cursors[Side::Left].hand(first_record, &mut left_padding),
+                cursors[Side::Right].hand(first_record, &mut right_padding),
+            );
+            let step_count = 2 * GROUP_SIZE.min(length - first_record);
+            let group = StepGroup {
+                plan,
+                shard_number: self.number,
+                cursors: &cursors,
+                records: &records,
+                first_record,
+                all_steps: side_mask & (u64::MAX >> (STEPS - step_count)),
             };
-            if !goes_on {
+            let flow = match &mut self.engine {
+                Engine::Machine(machine) => group.push_to_machine(machine, outcome),
+                Engine::Auditor(auditor) if has_ids_or_markers => group.push_one_by_one(auditor, outcome),
+                Engine::Auditor(auditor) => group.push_to_auditor(auditor, outcome),
+            };
+            if flow.is_break() {
                 return;
             }
         }
-    }
-}
-
-/// A hand of each side, from record `first` of a round on.
-#[derive(Clone, Copy)]
-struct Hands<'a> {
-    plan: &'a DiffPlan,
-    shard: usize,
-    feeds: &'a Sides<Arriving<'a>>,
-    hands: &'a Sides<Hand<'a>>,
-    first: usize,
-    /// A bit for each step that the round has.
-    all: u64,
-}
-
-impl Hands<'_> {
-    #[inline(always)]
-    fn own_steps(self) -> u64 {
-        let add = |steps: u64, entry: &Entry| {
-            steps << 2 | u64::from(self.plan.budget.shard_of(entry.key_hash) == self.shard)
-        };
-        let of_side = |side: Side| self.hands[side].entries.iter().rev().fold(0, add) << side as u64;
-        if self.plan.budget.shards == 1 {
-            self.all
-        } else {
-            self.all & (of_side(Side::Left) | of_side(Side::Right))
-        }
-    }
-
-    /// Returns whether the round goes on.
-    #[inline(always)]
-    fn give_machine(self, machine: &mut Machine<Key, Held>, played: &mut Played) -> bool {
-        let hands = self.hands;
-        let record = move |step: usize| hands[side_of(step)].record(step / 2);
-        let waited = &mut played.lag_changes[self.first / HAND].rises;
-        let Err((step, proof)) = machine.push_steps(self.own_steps(), record, waited) else { return true };
-        played.entered.findings.push(Finding { step: (2 * self.first + step) as u64, difference: *proof });
-        false
-    }
-
-    /// Returns whether the round goes on.
-    #[inline(never)]
-    fn give_auditor(self, auditor: &mut Audit, played: &mut Played) -> bool {
-        let (hands, steps) = (self.hands, (2 * self.first as u64, self.own_steps()));
-        let record = move |step: usize| hands[side_of(step)].record(step / 2);
-        played.lag_changes[self.first / HAND] = auditor.push_steps(steps, record, &self.plan.comparer);
-        !auditor.has_proof()
-    }
-
-    /// Returns whether the round goes on.
-    #[inline(never)]
-    fn give_with_labels(self, auditor: &mut Audit, played: &mut Played) -> bool {
-        let (own, nth) = (self.own_steps(), |step: usize| self.first + step / 2);
-        for step in diff::bits(own) {
-            let hash = self.feeds[side_of(step)].identity_hash(nth(step));
-            hash.into_iter().for_each(|hash| auditor.prefetch_identity(side_of(step), hash));
-        }
-        // Every shard has to stop at a barrier.
-        let has_barriers = !self.plan.job.sides[Side::Left].barrier.is_empty();
-        let is_marked = |step: usize| self.feeds[side_of(step)].is_marked(nth(step));
-        let barriers = diff::bits(if has_barriers { self.all } else { 0 }).filter(|&step| is_marked(step));
-        diff::bits(barriers.fold(own, |steps, step| steps | 1 << step)).all(|step| {
-            let mark = match (is_marked(step), has_barriers, self.shard) {
-                (false, ..) => Mark::None,
-                (true, false, _) => Mark::Deletion,
-                (true, true, 0) => Mark::Barrier,
-                (true, true, _) => Mark::OthersBarrier,
-            };
-            let (side, hand) = (side_of(step), &self.hands[side_of(step)]);
-            let arrival = Arrival { side, mark, identity: self.feeds[side].identity(nth(step)) };
-            let moment = ((2 * self.first + step) as u64, &mut played.lag_changes[self.first / HAND]);
-            auditor.push(moment, arrival, hand.record(step / 2), hand.held(step / 2), &self.plan.comparer);
-            !auditor.has_proof()
-        })
     }
 }

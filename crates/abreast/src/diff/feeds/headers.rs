@@ -1,0 +1,120 @@
+//! Checks that all the tables of a diff have the same columns to compare.
+
+use abreast_format::compare::ComparedFields;
+use abreast_format::diff::DiffBatch;
+use abreast_format::{CsvLayout, Syntax, excerpt};
+
+use crate::base::error::Result;
+use crate::diff::plan::DiffPlan;
+use crate::source::{Partition, ReadStage};
+
+/// Compares the header of each partition, once that is known, with the first header that was seen.
+#[derive(Default)]
+pub(super) struct HeaderCheck {
+    /// The first partition that was seen to have a header.
+    reference: Option<usize>,
+    /// For each partition, whether it has been checked.
+    is_checked: Vec<bool>,
+    /// The read stage's count of discoveries at the last check. Until that changes, there is no new header.
+    checked_discoveries: Option<usize>,
+}
+
+impl HeaderCheck {
+    pub fn check_new_partitions(&mut self, plan: &DiffPlan, input: &ReadStage<'_, DiffBatch>) -> Result<()> {
+        if self.checked_discoveries == Some(input.discoveries) {
+            return Ok(());
+        }
+        self.checked_discoveries = Some(input.discoveries);
+        self.is_checked.resize(input.formats.len(), false);
+        for (number, format) in input.formats.iter().enumerate() {
+            let Some(format) = format else { continue };
+            if self.is_checked[number] {
+                continue;
+            }
+            self.is_checked[number] = true;
+            let Some(header) = Header::of(&plan.partitions[number], &format.layout.syntax) else { continue };
+            let reference = *self.reference.get_or_insert(number);
+            let reference_format =
+                input.formats[reference].as_ref().expect("the reference was chosen for its known format");
+            if let Some(reference) = Header::of(&plan.partitions[reference], &reference_format.layout.syntax)
+            {
+                compare_headers(plan, reference, header)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The header of one partition.
+#[derive(Clone, Copy)]
+struct Header<'a> {
+    partition: &'a Partition,
+    syntax: &'a Syntax,
+    table: &'a CsvLayout,
+}
+
+impl<'a> Header<'a> {
+    /// Returns `None` if the partition is not a table, or is empty.
+    fn of(partition: &'a Partition, syntax: &'a Syntax) -> Option<Self> {
+        if syntax.is_blank() {
+            return None;
+        }
+        Some(Header { partition, syntax, table: syntax.table()? })
+    }
+
+    fn compared_columns(self, plan: &DiffPlan) -> Vec<&'a String> {
+        let comparison = plan.comparer.fields.comparison();
+        let is_compared =
+            |name: &&String| !comparison.leaves_out(self.partition.side, self.syntax, name.as_bytes());
+        self.table.named_columns().filter(is_compared).collect()
+    }
+}
+
+/// Fails if two tables differ in the columns that would be compared.
+fn compare_headers(plan: &DiffPlan, reference: Header<'_>, header: Header<'_>) -> Result<()> {
+    if matches!(plan.comparer.fields.comparison().values, ComparedFields::Listed(_)) {
+        return Ok(());
+    }
+    let reference_titles = &reference.table.guessed_titles;
+    let titles = &header.table.guessed_titles;
+    if !reference_titles.is_empty() && !titles.is_empty() && reference_titles != titles {
+        let problem = format!(
+            "its first lines differ from those of {}, and could be titles or records. If they are titles, name a \
+             column with --key or --compare; if they are records, pass --no-header or --delimiter",
+            reference.partition.name
+        );
+        return Err(header.partition.error(None, problem));
+    }
+    let extra_columns =
+        describe_extra_columns(plan, reference, header) + &describe_extra_columns(plan, header, reference);
+    if extra_columns.is_empty() {
+        return Ok(());
+    }
+    let remedy = "Leave columns out with --ignore, or list those to compare with --compare, which pairs \
+                  different names as LEFT=RIGHT. If the first rows are records, pass --no-header; \
+                  if they are titles, name a column with --key or --compare.";
+    Err(header.partition.error(None, format!("the headers differ.{extra_columns}\n  {remedy}")))
+}
+
+/// A line that lists the compared columns which `this` has and `other` lacks. It is empty if there are none.
+fn describe_extra_columns(plan: &DiffPlan, this: Header<'_>, other: Header<'_>) -> String {
+    let columns = this.compared_columns(plan);
+    let other_columns = other.compared_columns(plan);
+    if columns == other_columns {
+        return String::new();
+    }
+    let mut extra = Vec::new();
+    for name in columns {
+        let is_in_other = other
+            .table
+            .column(name)
+            .is_some_and(|index| other_columns.contains(&&other.table.columns[index]));
+        if !is_in_other {
+            extra.push(format!("'{}'", excerpt(name.as_bytes())));
+        }
+    }
+    if extra.is_empty() {
+        return String::new();
+    }
+    format!("\n  Only the {} side's {} has {}.", this.partition.side, this.partition.name, extra.join(", "))
+}

@@ -1,0 +1,119 @@
+//! The inner loop of a diff, which pushes up to 64 steps of a round into a shard's state machine.
+
+use std::ops::ControlFlow;
+
+use abreast_core::diff::{Arrival, RecordRole, bits, side_of};
+use abreast_core::{Side, Sides};
+use abreast_format::diff::{BatchCursor, DiffEntry, GROUP_SIZE, RecordGroup};
+
+use super::shard::{Finding, RoundOutcome, ShardAuditor, ShardMachine};
+use crate::diff::plan::DiffPlan;
+
+/// Up to 64 consecutive steps of a round, numbered from 0. A set of steps is a bit mask.
+///
+/// Each method that pushes the steps returns `Break` if the shard has found a proof, which ends its round.
+#[derive(Clone, Copy)]
+pub(super) struct StepGroup<'a> {
+    pub plan: &'a DiffPlan,
+    pub shard_number: usize,
+    /// Each side's records in the whole round.
+    pub cursors: &'a Sides<BatchCursor<'a>>,
+    /// Each side's records in this group.
+    pub records: &'a Sides<RecordGroup<'a>>,
+    /// How many records of each side come before this group in the round.
+    pub first_record: usize,
+    /// The steps that have a record, whichever shard its key belongs to.
+    pub all_steps: u64,
+}
+
+impl StepGroup<'_> {
+    /// The steps whose keys belong to this shard.
+    #[inline(always)]
+    fn own_steps(self) -> u64 {
+        if self.plan.budget.shards == 1 {
+            return self.all_steps;
+        }
+        // A side has every other step, so each of its records moves the mask by two bits.
+        let shift_in = |steps: u64, entry: &DiffEntry| {
+            steps << 2 | u64::from(self.plan.budget.shard_of(entry.key_hash) == self.shard_number)
+        };
+        let of_side = |side: Side| self.records[side].entries.iter().rev().fold(0, shift_in) << side as u64;
+        self.all_steps & (of_side(Side::Left) | of_side(Side::Right))
+    }
+
+    /// The number that a step of this group has in the whole round.
+    #[inline(always)]
+    fn step_in_round(self, step: usize) -> u64 {
+        (2 * self.first_record + step) as u64
+    }
+
+    #[inline(always)]
+    pub fn push_to_machine(self, machine: &mut ShardMachine, outcome: &mut RoundOutcome) -> ControlFlow<()> {
+        let records = self.records;
+        let record_at = move |step: usize| records[side_of(step)].record(step / 2);
+        let rises = &mut outcome.lag_changes[self.first_record / GROUP_SIZE].rises;
+        match machine.push_steps(self.own_steps(), record_at, rises) {
+            Ok(()) => ControlFlow::Continue(()),
+            Err((step, proof)) => {
+                outcome.entered.findings.push(Finding { step: self.step_in_round(step), difference: *proof });
+                ControlFlow::Break(())
+            }
+        }
+    }
+
+    /// Pushes records that have neither ids nor markers.
+    #[inline(never)]
+    pub fn push_to_auditor(self, auditor: &mut ShardAuditor, outcome: &mut RoundOutcome) -> ControlFlow<()> {
+        let records = self.records;
+        let record_at = move |step: usize| records[side_of(step)].record(step / 2);
+        outcome.lag_changes[self.first_record / GROUP_SIZE] =
+            auditor.push_steps((self.step_in_round(0), self.own_steps()), record_at, &self.plan.comparer);
+        if auditor.has_proof() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    }
+
+    /// Pushes records that may have an id, or be marked as a barrier or a deletion.
+    #[inline(never)]
+    pub fn push_one_by_one(self, auditor: &mut ShardAuditor, outcome: &mut RoundOutcome) -> ControlFlow<()> {
+        let index_in_round = |step: usize| self.first_record + step / 2;
+        let is_marked = |step: usize| self.cursors[side_of(step)].is_marked(index_in_round(step));
+        let mut steps = self.own_steps();
+        for step in bits(steps) {
+            if let Some(hash) = self.cursors[side_of(step)].identity_hash(index_in_round(step)) {
+                auditor.prefetch_identity(side_of(step), hash);
+            }
+        }
+        // Every shard has to stop at a barrier, whichever shard the barrier's key belongs to.
+        let has_barriers = self.plan.job.has_barriers();
+        if has_barriers {
+            for step in bits(self.all_steps) {
+                steps |= u64::from(is_marked(step)) << step;
+            }
+        }
+        // A job cannot have both barriers and deletions. Only the first shard compares and counts the barriers.
+        let role_if_marked = match (has_barriers, self.shard_number) {
+            (false, _) => RecordRole::Deletion,
+            (true, 0) => RecordRole::Barrier,
+            (true, _) => RecordRole::OthersBarrier,
+        };
+        for step in bits(steps) {
+            let side = side_of(step);
+            let arrival = Arrival {
+                side,
+                mark: if is_marked(step) { role_if_marked } else { RecordRole::None },
+                identity: self.cursors[side].identity(index_in_round(step)),
+            };
+            let lag_changes = &mut outcome.lag_changes[self.first_record / GROUP_SIZE];
+            auditor.push(
+                (self.step_in_round(step), lag_changes),
+                arrival,
+                self.records[side].record(step / 2),
+                self.records[side].held(step / 2),
+                &self.plan.comparer,
+            );
+            if auditor.has_proof() {
+                return ControlFlow::Break(());
+            }
+        }
+        ControlFlow::Continue(())
+    }
+}
