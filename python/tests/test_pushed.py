@@ -127,8 +127,8 @@ def test_open_records_are_limited():
 
 def test_what_is_not_this_kinds_snapshot_is_refused():
     snapshot = abreast.Diff().snapshot()
-    later = snapshot[:16] + b"\x02" + snapshot[17:]
-    for wrong, message in [(b"", "not a snapshot"), (snapshot[:-1], "damaged"), (later, "format 2")]:
+    later = snapshot[:16] + b"\x03" + snapshot[17:]
+    for wrong, message in [(b"", "not a snapshot"), (snapshot[:-1], "damaged"), (later, "format 3")]:
         with pytest.raises(abreast.StateError, match=message):
             abreast.Diff.restore(wrong)
     with pytest.raises(abreast.StateError, match="a diff's"):
@@ -151,8 +151,13 @@ def open_diff():
     return diff
 
 
-def test_snapshots_of_format_1_go_on_as_new_ones_do():
-    for join in (open_join(), abreast.Join.restore((SNAPSHOTS / "join-1.bin").read_bytes())):
+def stored(name):
+    """The snapshots of every format. Each was made when its format was new, and is never made again."""
+    return [(SNAPSHOTS / f"{name}-{number}.bin").read_bytes() for number in (1, 2)]
+
+
+def test_snapshots_of_every_format_go_on_as_new_ones_do():
+    for join in (open_join(), *map(abreast.Join.restore, stored("join"))):
         rows = join.push_right({"id": "v1", "receipt": "R1", "ts": 62, "amount": 0}) + join.finish()
         assert [(row.kind, row.right["ts"]) for row in rows] == [
             ("duplicate", 62),
@@ -160,7 +165,7 @@ def test_snapshots_of_format_1_go_on_as_new_ones_do():
             ("mismatched", 61),
         ]
         assert (rows[-1].left["seen"], join.summary["right"]["read"]) == (NOON, 3)
-    for diff in (open_diff(), abreast.Diff.restore((SNAPSHOTS / "diff-1.bin").read_bytes())):
+    for diff in (open_diff(), *map(abreast.Diff.restore, stored("diff"))):
         found = (
             diff.push_right({"key": "A", "id": 1})
             + diff.push_right({"key": "close", "id": 2, "seen": NOON})

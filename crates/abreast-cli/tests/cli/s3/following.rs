@@ -1,7 +1,7 @@
 //! `--follow` with objects.
 
 use super::S3Shell;
-use crate::running::{Running, told};
+use crate::running::{Running, pause, told};
 use crate::shell::FLAGS;
 
 const SIDES: &str = "s3://data/l/ 's3://data/r/*.csv' --disorder 0";
@@ -22,7 +22,7 @@ fn new_objects_are_read_once_through_a_restart() {
     s3.server.put("l/2.csv", "k,t\nB,200\n");
     s3.server.put("r/2.csv", "k,t\nB,201\n");
     // No --idle is needed, since an object stops holding the clock once there is a newer one.
-    running.until(|| s3.shell.read("rows/matched.jsonl").contains("\"A\""));
+    running.until(|| s3.shell.path("rows/matched.jsonl").metadata().is_ok_and(|file| file.len() > 0));
     s3.server.put("l/moved/1.csv", "k,t\nA,100\n");
     s3.server.contents().objects.remove("l/1.csv");
     running.until_it_says("s3://data/l/moved/1.csv: it is a copy of s3://data/l/1.csv");
@@ -46,7 +46,7 @@ fn an_outage_is_not_silence_and_a_replay_gives_the_same_rows() {
     running.until_it_has_read([2, 1]);
     s3.server.contents().unavailable_for = usize::MAX;
     running.until_it_says("status 503: SlowDown: Please wait; trying again");
-    crate::running::pause(3_500);
+    pause(3_500);
     assert!(!s3.shell.read("log").contains("idle"));
     s3.server.put("r/2.csv", "k,t\nB,201\n");
     s3.server.contents().unavailable_for = 0;

@@ -5,7 +5,7 @@ use crate::shell::Finished;
 
 /// Joins the prefix `in` with nothing, as the run with this number.
 fn daily_run(s3: &S3Shell, number: u32) -> Finished {
-    s3.join(&format!("s3://data/in none.csv --disorder all --state kept --at-end keep --out run-{number}"))
+    s3.join(&format!("s3://data/in none.csv --disorder 1d --state kept --at-end keep --out run-{number}"))
 }
 
 /// How many left records all runs together have read.
@@ -92,5 +92,5 @@ fn a_diff_goes_on_within_a_block() {
     let diff = "abreast diff s3://data/l s3://data/r --key k --state kept";
     s3.run(&format!("{diff} --at-end keep")).exits(3);
     s3.server.put("r/2.csv", records(60..100));
-    s3.run(diff).exits(0).says(&["100 pairs"]);
+    s3.run(diff).exits(0).says(&["equivalent. Records on each side: 100."]);
 }
