@@ -1,182 +1,255 @@
-//! How far each record is behind its partition's high mark, and which times are too wild to count.
+//! Measures how far each record is behind its partition's high mark, and sets wild times apart.
+//!
+//! A time is *wild* if it is over the rules' `max_jump` away from those around it, as when a year is mistyped. One such
+//! time would otherwise make the whole side look badly out of order.
 
 use abreast_core::join::Rules;
 use abreast_core::{Span, Timestamp, Watermark};
 
 use crate::base::distribution::Distribution;
 
-/// How many wild times of a side are listed.
-const LISTED: usize = 10;
+/// How many of a side's wild times are listed.
+const MAX_LISTED_WILD_TIMES: usize = 10;
 
-/// So many records after a jump say whether it was real.
-const WITNESSES: usize = 8;
+/// A jump ahead is real if the partition does not fall back from it within this many records.
+const RECORDS_TO_CONFIRM_JUMP: usize = 8;
 
-/// A jump at either end of a partition, where nothing can contradict it, is wild only beyond this.
-const YEAR: Span = Span::from_secs(365 * 86_400);
+/// At either end of a partition no record can contradict a jump, so there it is wild only if it is longer than this.
+const MAX_JUMP_AT_EDGE: Span = Span::from_secs(365 * 86_400);
 
-/// A record's time, and its line.
-type Timed = (Timestamp, u64);
-
-/// What one side's partitions have shown.
-#[derive(Clone, Debug)]
-pub(super) struct Disorder {
-    tame: Distribution,
-    /// Of the records that are more than a jump behind.
-    far: Distribution,
-    wild_count: u64,
-    /// The first few, after their partitions' numbers.
-    wild: Vec<(usize, Timed)>,
-    /// The earliest and latest of the times that are not wild, and of all.
-    ranges: [(Timestamp, Timestamp); 2],
-    /// Whether a partition starts far ahead, so that all its other records would be late.
-    starts_wild: bool,
+/// A record's time, and the line on which the record starts.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct TimeOnLine {
+    pub time: Timestamp,
+    pub line: u64,
 }
 
-impl Default for Disorder {
+#[derive(Clone, Copy, Debug)]
+pub(super) struct WildRecord {
+    pub partition: usize,
+    pub line: u64,
+    pub time: Timestamp,
+}
+
+/// The earliest and the latest of some times. While there are none, `earliest` is after `latest`.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct TimeRange {
+    pub earliest: Timestamp,
+    pub latest: Timestamp,
+}
+
+impl Default for TimeRange {
     fn default() -> Self {
-        let (tame, far, wild_count, wild, starts_wild) = Default::default();
-        Disorder { tame, far, wild_count, wild, ranges: [(Timestamp::END, Timestamp::START); 2], starts_wild }
+        TimeRange { earliest: Timestamp::END, latest: Timestamp::START }
     }
 }
 
-impl Disorder {
+impl TimeRange {
+    pub fn is_empty(&self) -> bool {
+        self.earliest > self.latest
+    }
+
     #[inline]
-    fn reach(&mut self, time: Timestamp, is_wild: bool) {
-        for (earliest, latest) in &mut self.ranges[usize::from(is_wild)..] {
-            (*earliest, *latest) = (time.min(*earliest), time.max(*latest));
-        }
-    }
-
-    fn note_wild(&mut self, partition: usize, record: Timed) {
-        self.reach(record.0, true);
-        self.wild_count += 1;
-        self.wild.push((partition, record));
-        self.wild.sort_by_key(|&(partition, (_, line))| (partition, line));
-        self.wild.truncate(LISTED);
-    }
-
-    /// Whether so many times look wild that the side is rather in no order at all.
-    fn is_unsorted(&self) -> bool {
-        self.wild_count > 2 && self.wild_count * 20 > self.tame.count()
-    }
-
-    /// Whether no `--disorder` of a useful size keeps the side from being late.
-    pub fn needs_exact_join(&self) -> bool {
-        let ((earliest, latest), worst) = (self.range(), self.tame.quantile(1.0).unwrap_or(Span::ZERO));
-        let is_much_of_all =
-            worst > Span::from_secs(3_600) && worst.as_nanos() > (latest - earliest).as_nanos() / 10;
-        self.is_unsorted() || self.starts_wild || is_much_of_all
-    }
-
-    pub fn range(&self) -> (Timestamp, Timestamp) {
-        self.ranges[usize::from(self.is_unsorted())]
-    }
-
-    pub fn distribution(&self) -> Distribution {
-        let mut all = self.tame.clone();
-        if self.is_unsorted() {
-            all.add(&self.far);
-        }
-        all
-    }
-
-    /// How many times are wild, and the first few.
-    pub fn wild(&self) -> (u64, &[(usize, Timed)]) {
-        if self.is_unsorted() { (0, &[]) } else { (self.wild_count, &self.wild) }
+    fn include(&mut self, time: Timestamp) {
+        self.earliest = self.earliest.min(time);
+        self.latest = self.latest.max(time);
     }
 }
 
-/// Follows one partition, as a join's watermark would.
-pub(super) struct Tracker {
+/// The disorder of all the partitions of one side.
+#[derive(Clone, Debug, Default)]
+pub(super) struct SideDisorder {
+    /// How far each usable record is behind, among those that are at most `max_jump` behind.
+    ordinary_lags: Distribution,
+    /// How far each of the other usable records is behind.
+    far_lags: Distribution,
+    wild_count: u64,
+    /// The first few wild times, in order of partition and line.
+    listed_wild: Vec<WildRecord>,
+    range_without_wild: TimeRange,
+    range_with_wild: TimeRange,
+    /// Whether a partition's first record is far ahead, so that all its other records would be late.
+    starts_far_ahead: bool,
+}
+
+impl SideDisorder {
+    #[inline]
+    fn add_ordinary_time(&mut self, time: Timestamp) {
+        self.range_without_wild.include(time);
+        self.range_with_wild.include(time);
+    }
+
+    fn add_wild_time(&mut self, partition: usize, TimeOnLine { time, line }: TimeOnLine) {
+        self.range_with_wild.include(time);
+        self.wild_count += 1;
+        self.listed_wild.push(WildRecord { partition, line, time });
+        self.listed_wild.sort_by_key(|wild| (wild.partition, wild.line));
+        self.listed_wild.truncate(MAX_LISTED_WILD_TIMES);
+    }
+
+    /// Whether so many times look wild, over 5%, that the side is simply in no order. Then none counts as wild.
+    fn is_unsorted(&self) -> bool {
+        self.wild_count > 2 && self.wild_count * 20 > self.ordinary_lags.count()
+    }
+
+    /// Whether some records would be late under any `--disorder` of a useful size.
+    pub fn needs_exact_join(&self) -> bool {
+        let TimeRange { earliest, latest } = self.time_range();
+        let worst_lag = self.ordinary_lags.quantile(1.0).unwrap_or(Span::ZERO);
+        // A `--disorder` is of no use if it is over an hour, and also over a tenth of the data's whole span.
+        let is_lag_too_long =
+            worst_lag > Span::from_secs(3_600) && worst_lag.as_nanos() > (latest - earliest).as_nanos() / 10;
+        self.is_unsorted() || self.starts_far_ahead || is_lag_too_long
+    }
+
+    /// The range of the times that are not wild.
+    pub fn time_range(&self) -> TimeRange {
+        if self.is_unsorted() { self.range_with_wild } else { self.range_without_wild }
+    }
+
+    /// How far the usable records are behind, leaving out those that are wildly so.
+    pub fn lags(&self) -> Distribution {
+        let mut lags = self.ordinary_lags.clone();
+        if self.is_unsorted() {
+            lags.add(&self.far_lags);
+        }
+        lags
+    }
+
+    pub fn wild_count(&self) -> u64 {
+        if self.is_unsorted() { 0 } else { self.wild_count }
+    }
+
+    /// The first few wild times.
+    pub fn listed_wild(&self) -> &[WildRecord] {
+        if self.is_unsorted() { &[] } else { &self.listed_wild }
+    }
+}
+
+/// One of a partition's first records, which wait until there are enough of them to judge the very first by.
+struct HeldRecord {
+    record: TimeOnLine,
+    is_usable: bool,
+}
+
+/// A record that jumped ahead, and may yet turn out to be wild.
+struct UnconfirmedJump {
+    record: TimeOnLine,
+    records_since: usize,
+}
+
+/// Tracks the high mark of one partition, as a join's watermark would.
+pub(super) struct DisorderTracker {
     partition: usize,
     max_jump: Span,
     watermark: Watermark,
-    /// The first records, until there are enough to judge the very first by.
-    opening: Option<Vec<(Timed, bool)>>,
-    /// The records that jumped ahead lately, each with how many have come since.
-    jumps: Vec<(Timed, usize)>,
+    /// `None` once the partition's first record has been judged.
+    first_records: Option<Vec<HeldRecord>>,
+    jumps: Vec<UnconfirmedJump>,
 }
 
-impl Tracker {
+impl DisorderTracker {
     pub fn new(partition: usize, rules: &Rules) -> Self {
-        let (max_jump, watermark) = (rules.max_jump, Watermark::new(None, rules.max_jump));
-        Tracker { partition, max_jump, watermark, opening: Some(Vec::new()), jumps: Vec::new() }
+        DisorderTracker {
+            partition,
+            max_jump: rules.max_jump,
+            watermark: Watermark::new(None, rules.max_jump),
+            first_records: Some(Vec::new()),
+            jumps: Vec::new(),
+        }
     }
 
-    /// Takes the next record. Only one that `is_wanted` can be late. Returns whether it is far behind.
+    /// Takes the partition's next record, and returns whether it is over `max_jump` behind. A record that is filtered or
+    /// rejected moves the high mark too, but only a usable one can be late.
     #[inline]
-    pub fn take(&mut self, record: Timed, is_wanted: bool, disorder: &mut Disorder) -> bool {
-        let Some(opening) = &mut self.opening else { return self.follow(record, is_wanted, disorder) };
-        let is_far_behind = opening.iter().any(|&((time, _), _)| time - record.0 > self.max_jump);
-        opening.push((record, is_wanted));
-        if opening.len() > WITNESSES {
-            self.open(disorder);
+    pub fn observe(&mut self, record: TimeOnLine, is_usable: bool, disorder: &mut SideDisorder) -> bool {
+        let Some(first_records) = &mut self.first_records else {
+            return self.measure(record, is_usable, disorder);
+        };
+        let is_far_behind = first_records.iter().any(|held| held.record.time - record.time > self.max_jump);
+        first_records.push(HeldRecord { record, is_usable });
+        if first_records.len() > RECORDS_TO_CONFIRM_JUMP {
+            self.release_first_records(disorder);
         }
         is_far_behind
     }
 
+    /// Decides whether the partition's very first time is wild, and measures the held records that are not.
     #[cold]
-    fn open(&mut self, disorder: &mut Disorder) {
-        let Some(mut opening) = self.opening.take().filter(|opening| !opening.is_empty()) else { return };
-        let mut times: Vec<Timestamp> = opening.iter().map(|&((time, _), _)| time).collect();
+    fn release_first_records(&mut self, disorder: &mut SideDisorder) {
+        let mut held = self.first_records.take().unwrap_or_default();
+        let Some(first) = held.first().map(|first| first.record) else { return };
+        let mut times: Vec<Timestamp> = held.iter().map(|held| held.record.time).collect();
         times.sort();
-        let (first, median) = (opening[0].0, times[times.len() / 2]);
-        let is_ahead = first.0 - median > self.max_jump;
-        if is_ahead || (times.len() > 2 && times[1] - first.0 > YEAR) {
-            disorder.starts_wild |= is_ahead;
-            disorder.note_wild(self.partition, opening.remove(0).0);
+        let median = times[times.len() / 2];
+        let is_far_ahead = first.time - median > self.max_jump;
+        let is_far_before_rest = times.len() > 2 && times[1] - first.time > MAX_JUMP_AT_EDGE;
+        if is_far_ahead || is_far_before_rest {
+            disorder.starts_far_ahead |= is_far_ahead;
+            disorder.add_wild_time(self.partition, first);
+            held.remove(0);
         }
-        opening.into_iter().for_each(|(record, is_wanted)| _ = self.follow(record, is_wanted, disorder));
+        for HeldRecord { record, is_usable } in held {
+            self.measure(record, is_usable, disorder);
+        }
     }
 
+    /// Measures a record against the high mark, and returns whether it is over `max_jump` behind.
     #[inline]
-    fn follow(&mut self, record: Timed, is_wanted: bool, disorder: &mut Disorder) -> bool {
-        let time = record.0;
-        let high = Some(self.watermark.high()).filter(|&high| high != Timestamp::START).unwrap_or(time);
-        self.watermark.stamp(time);
-        let (behind, is_far_behind) = (high - time, high - time > self.max_jump);
-        if !self.jumps.is_empty() && !is_far_behind {
-            self.judge_jumps(time, disorder);
-        }
-        match (is_far_behind, is_wanted) {
-            (true, true) => {
-                disorder.far.record(behind);
-                disorder.note_wild(self.partition, record);
+    fn measure(&mut self, record: TimeOnLine, is_usable: bool, disorder: &mut SideDisorder) -> bool {
+        let high_mark = self.watermark.high();
+        // The lag is negative if the record is ahead of the high mark.
+        let lag = if high_mark == Timestamp::START { Span::ZERO } else { high_mark - record.time };
+        self.watermark.stamp(record.time);
+        if lag > self.max_jump {
+            if is_usable {
+                disorder.far_lags.record(lag);
+                disorder.add_wild_time(self.partition, record);
+            } else {
+                disorder.range_with_wild.include(record.time);
             }
-            (true, false) => disorder.reach(time, true),
-            (false, _) if -behind > self.max_jump => self.jumps.push((record, 0)),
-            (false, _) => disorder.reach(time, false),
+            return true;
         }
-        if is_wanted && !is_far_behind {
-            disorder.tame.record(behind.max(Span::ZERO));
+        if !self.jumps.is_empty() {
+            self.judge_jumps(record.time, disorder);
         }
-        is_far_behind
+        if -lag > self.max_jump {
+            self.jumps.push(UnconfirmedJump { record, records_since: 0 });
+        } else {
+            disorder.add_ordinary_time(record.time);
+        }
+        if is_usable {
+            disorder.ordinary_lags.record(lag.max(Span::ZERO));
+        }
+        false
     }
 
-    /// A jump was wild if the partition soon falls back from it.
+    /// Compares the unconfirmed jumps with the next record's time. A jump was wild if the partition falls back from it.
     #[cold]
-    fn judge_jumps(&mut self, now: Timestamp, disorder: &mut Disorder) {
-        self.jumps.retain_mut(|(jump, since)| {
-            *since += 1;
-            let has_fallen_back = jump.0 - now > self.max_jump;
+    fn judge_jumps(&mut self, time: Timestamp, disorder: &mut SideDisorder) {
+        self.jumps.retain_mut(|jump| {
+            jump.records_since += 1;
+            let has_fallen_back = jump.record.time - time > self.max_jump;
+            let is_confirmed = jump.records_since == RECORDS_TO_CONFIRM_JUMP;
             if has_fallen_back {
-                disorder.note_wild(self.partition, *jump);
-            } else if *since == WITNESSES {
-                disorder.reach(jump.0, false);
+                disorder.add_wild_time(self.partition, jump.record);
+            } else if is_confirmed {
+                disorder.add_ordinary_time(jump.record.time);
             }
-            !has_fallen_back && *since < WITNESSES
+            !has_fallen_back && !is_confirmed
         });
     }
 
-    pub fn finish(mut self, disorder: &mut Disorder) {
-        self.open(disorder);
-        let mut before = self.watermark.high();
-        for (jump, _) in self.jumps {
-            if jump.0 - before > YEAR {
-                disorder.note_wild(self.partition, jump);
+    /// Judges the records that are still undecided at the partition's end.
+    pub fn finish(mut self, disorder: &mut SideDisorder) {
+        self.release_first_records(disorder);
+        let mut high_mark = self.watermark.high();
+        for UnconfirmedJump { record, .. } in self.jumps {
+            if record.time - high_mark > MAX_JUMP_AT_EDGE {
+                disorder.add_wild_time(self.partition, record);
             } else {
-                disorder.reach(jump.0, false);
-                before = before.max(jump.0);
+                disorder.add_ordinary_time(record.time);
+                high_mark = high_mark.max(record.time);
             }
         }
     }

@@ -1,17 +1,14 @@
-//! A profile's part in a [run](crate::runtime::run()): one pass over the inputs, and then the analysis of its samples.
+//! A profile's part in a [run](crate::runtime::run()): one scan of the inputs, and then the analysis of its samples.
 
 use abreast_core::join::{Cardinality, Rules, Window};
 use abreast_core::{Side, Sides, Span};
 
-use super::ProfileJob;
-use super::delays;
-use super::findings;
+use super::assemble::assemble_profile;
+use super::collect::{Collected, Collector, HashedBatch};
 use super::findings::Profile;
-use super::gather;
-use super::gather::{Gatherer, Parsed};
-use super::recommend;
-use super::stopped;
-use super::sweep::Sweep;
+use super::pairs::find_pairs;
+use super::scan::Scan;
+use super::{ProfileJob, stopped_error};
 use crate::base::error::{Error, Result};
 use crate::join::JoinJob;
 use crate::join::findings::warnings;
@@ -29,12 +26,13 @@ pub(crate) struct ProfilePlan {
 }
 
 impl ProfileJob {
+    /// The join that pairs everything within the horizon. It is never run, but the inputs are read by its plan.
     fn widest_join(&self) -> Result<JoinJob> {
         if self.horizon <= Span::ZERO {
             return Err(Error::settings("--horizon must be longer than 0"));
         }
-        let mut join =
-            self.join(Rules::new(Window::new(-self.horizon, self.horizon)?, Cardinality::ManyToMany));
+        let window = Window::new(-self.horizon, self.horizon)?;
+        let mut join = self.join(Rules::new(window, Cardinality::ManyToMany));
         join.hold_pipes = true;
         Ok(join)
     }
@@ -44,7 +42,7 @@ impl Job for ProfileJob {
     const NAME: &'static str = "profile";
 
     type Plan = ProfilePlan;
-    type Stages<'a> = Sweep<'a, Parsed, Box<Gatherer<'a>>>;
+    type Stages<'a> = Scan<'a, HashedBatch, Box<Collector<'a>>>;
     type Outcome = Profile;
     type ReportDetails = ();
 
@@ -62,54 +60,52 @@ impl Job for ProfileJob {
         Ok(ProfilePlan { join, formats })
     }
 
-    fn start<'a>(
-        &'a self,
-        ProfilePlan { join, formats }: &'a ProfilePlan,
-        _: Start<'a>,
-    ) -> Result<Self::Stages<'a>> {
+    fn start<'a>(&'a self, plan: &'a ProfilePlan, _: Start<'a>) -> Result<Self::Stages<'a>> {
+        let ProfilePlan { join, formats } = plan;
         join.budget.progress.start(join.partitions.bytes_to_read(formats));
-        let parse = |partition, block| gather::parse(join, partition, block);
-        Sweep::new(
-            &join.partitions,
-            formats.clone(),
-            &join.budget,
-            u64::MAX,
-            parse,
-            Box::new(Gatherer::new(join)),
-        )
+        let parse = |partition, block| HashedBatch::parse(join, partition, block);
+        let collector = Box::new(Collector::new(join));
+        Scan::new(&join.partitions, formats.clone(), &join.budget, u64::MAX, parse, collector)
     }
 
     fn conclude<'a>(
         &'a self,
-        sweep: Self::Stages<'a>,
+        scan: Self::Stages<'a>,
         _: Ending,
         _: Recovery,
     ) -> Result<Conclusion<Profile, ()>> {
-        let (gatherer, formats) = sweep.finish();
-        let plan = gatherer.plan;
-        let check_not_stopped = || if plan.budget.progress.is_stopping() { Err(stopped()) } else { Ok(()) };
-        let mut gathered = gatherer.finish()?;
-        let delays = delays::measure(&mut gathered, self.horizon, &plan.budget);
-        check_not_stopped()?;
-        let mut profile = findings::profile(self, plan, &mut gathered, &delays);
-        recommend::recommend(self, plan, &gathered, &delays, &mut profile);
-        for side in Side::BOTH {
-            profile.warnings.extend(warnings::rejected(
-                plan,
-                &gathered.tally.ledger[side],
-                &gathered.rejections,
-                side,
-            ));
-            profile.warnings.extend(warnings::nothing_to_join(&gathered.tally, side));
-        }
-        profile.warnings.extend(warnings::time_spellings(plan, &formats));
-        if profile.recommended.is_some() && plan.partitions.iter().any(Partition::is_consumed_by_reading) {
-            profile
-                .notes
-                .push("The pipes have been read to their ends, so the command needs new ones.".to_owned());
-        }
-        profile.notes.extend(format_notes(&plan.partitions, &formats));
-        check_not_stopped()?;
+        let (collector, formats) = scan.finish();
+        let plan = collector.plan;
+        let mut collected = collector.finish()?;
+        let stats = find_pairs(&mut collected, self.horizon, &plan.budget);
+        check_not_stopped(plan)?;
+        let mut profile = assemble_profile(self, plan, &mut collected, &stats);
+        add_remarks_on_inputs(&mut profile, plan, &collected, &formats);
+        check_not_stopped(plan)?;
         Ok(Conclusion { summary: profile.to_json(), outcome: profile, report_details: (), failure: None })
     }
+}
+
+fn check_not_stopped(plan: &JoinPlan) -> Result<()> {
+    if plan.budget.progress.is_stopping() { Err(stopped_error()) } else { Ok(()) }
+}
+
+/// Adds the warnings and notes about the inputs themselves, most of which a join would give too.
+fn add_remarks_on_inputs(
+    profile: &mut Profile,
+    plan: &JoinPlan,
+    collected: &Collected,
+    formats: &[Option<PartitionFormat>],
+) {
+    for side in Side::BOTH {
+        let ledger = &collected.tally.ledger[side];
+        profile.warnings.extend(warnings::rejected(plan, ledger, &collected.rejections, side));
+        profile.warnings.extend(warnings::nothing_to_join(&collected.tally, side));
+    }
+    profile.warnings.extend(warnings::time_spellings(plan, formats));
+    if profile.recommended.is_some() && plan.partitions.iter().any(Partition::is_consumed_by_reading) {
+        let note = "The pipes have been read to their ends, so the command needs new ones.";
+        profile.notes.push(note.to_owned());
+    }
+    profile.notes.extend(format_notes(&plan.partitions, formats));
 }

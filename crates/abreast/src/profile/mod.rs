@@ -1,23 +1,31 @@
 //! Measures two inputs, and recommends the settings of their join.
 //!
-//! One pass keeps each record's key and time, for as many whole keys as fit in memory. Each key's
-//! records are then looked at by themselves: first for their delays, and then under each window.
+//! One scan keeps each record's key and time, for as many whole keys as fit in memory. Each key's records are then
+//! analysed by themselves: first to find their pairs and delays, and then under each of several windows.
+//!
+//! | Step | Modules |
+//! | --- | --- |
+//! | Read the inputs | `scan` and `collect`, which fills the `sample` and measures the `disorder` |
+//! | Analyse each key | `pairs`, `ids` and `near_misses` |
+//! | Choose the settings | `recommend`, with the predictions of `windows` |
+//! | Report | `assemble` and `warnings` make the `findings`, which `text` and `json` write |
 
-mod delays;
+mod assemble;
+mod collect;
 mod disorder;
-mod doubts;
 mod findings;
-mod gather;
 mod ids;
 mod json;
 mod lifecycle;
 mod near_misses;
+mod pairs;
 mod recommend;
 mod sample;
+mod scan;
 mod suggest;
-mod sweep;
 mod target;
 mod text;
+mod warnings;
 mod windows;
 
 use std::path::PathBuf;
@@ -33,7 +41,7 @@ use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::resources::Resources;
 use crate::join::{JoinJob, JoinSide};
 
-/// A measurement of files or pipes for a join: what `abreast profile` runs.
+/// Measures two inputs and recommends the settings of their join, as `abreast profile` does.
 ///
 /// ```
 /// use abreast::{Cardinality, Input, JoinSide, ProfileJob};
@@ -53,7 +61,7 @@ use crate::join::{JoinJob, JoinSide};
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct ProfileJob {
-    /// The two sides, as their join would have them.
+    /// The two sides, described as for a join.
     pub sides: Sides<JoinSide>,
     /// How far apart two records can be, either way round, and still count as a pair. Default: 7 days.
     pub horizon: Span,
@@ -65,7 +73,7 @@ pub struct ProfileJob {
     pub ignore_case: bool,
     /// A file to write the profile to, as one page of HTML.
     pub report: Option<PathBuf>,
-    /// What the job may use. Keys are sampled to stay within its memory.
+    /// The threads and memory that the job may use. If not all keys fit in that memory, they are sampled.
     pub resources: Resources,
 }
 
@@ -99,22 +107,23 @@ impl ProfileJob {
         }
     }
 
-    /// Reads the start of each side, and lists the fields that look like a key or a time. The sides need
-    /// name neither.
+    /// Reads the start of each side, and lists the fields that look like a key or a time. For this, the job's
+    /// sides do not have to name a key or a time.
     pub fn suggest_fields(&self) -> Result<Suggestions, Error> {
         suggest::suggest(self)
     }
 
-    /// The join of the same inputs.
+    /// A join of the same inputs under these rules.
     pub(crate) fn join(&self, rules: Rules) -> JoinJob {
         let mut join = JoinJob::new(self.sides[Side::Left].clone(), self.sides[Side::Right].clone(), rules);
-        (join.nulls, join.ignore_case, join.resources) =
-            (self.nulls.clone(), self.ignore_case, self.resources.clone());
+        join.nulls = self.nulls.clone();
+        join.ignore_case = self.ignore_case;
+        join.resources = self.resources.clone();
         join
     }
 }
 
-/// Part of the input would give a false profile, so one that is stopped fails.
-fn stopped() -> Error {
+/// A profile of only part of the input would mislead, so a job that is stopped fails with this error.
+fn stopped_error() -> Error {
     Error::new(ErrorKind::Input, "the profile was stopped before its end")
 }

@@ -1,183 +1,264 @@
-//! What suggests that records belong together, though a join would not pair them.
+//! Finds signs that records belong together although a join would not pair them: keys that are spelled differently, a
+//! wrong time zone, or swapped sides.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 
 use abreast_core::{Side, Span};
 use abreast_format::{display_key, excerpt, key_fields};
 
 use super::findings::NearMiss;
-use super::sample::{Kept, Sample, Texts, by_key, fixed_hash};
+use super::sample::{KeyStore, Sample, SampledRecord, by_key, fixed_hash};
 use crate::base::words::{count, percent};
 
-/// Delays are counted by the minute up to this many hours either way, which covers all time zones.
-const HOURS: i64 = 27;
+/// Delays are counted by the minute up to this many hours either way, which covers any two time zones.
+const MAX_OFFSET_HOURS: i64 = 27;
 
+const NANOS_PER_MINUTE: i64 = 60_000_000_000;
+
+/// The length of the periods whose counts of delays are compared to find a [`DelaySpike`].
+const SPIKE_MINUTES: i64 = 20;
+
+/// A spike's period starts this long before the whole hour.
+const SPIKE_LEAD_MINUTES: i64 = 5;
+
+/// Turns `12.0` and `12.00` into `12`, and leaves `12.50` and `12.` as they are.
 fn without_zero_fraction(field: &[u8]) -> &[u8] {
-    let end = field
-        .iter()
-        .rposition(|&byte| byte != b'0')
-        .filter(|&point| field[point] == b'.' && point + 1 < field.len());
-    &field[..end.unwrap_or(field.len())]
+    match field.iter().rposition(|&byte| byte != b'0') {
+        Some(point) if field[point] == b'.' && point + 1 < field.len() => &field[..point],
+        _ => field,
+    }
 }
 
 fn without_leading_zeros(field: &[u8]) -> &[u8] {
-    &field[field.iter().take_while(|&&byte| byte == b'0').count()..]
+    let zeros = field.iter().take_while(|&&byte| byte == b'0').count();
+    &field[zeros..]
 }
 
-fn write_lower_case(out: &mut Vec<u8>, field: &[u8]) {
+fn append_lowercase(out: &mut Vec<u8>, field: &[u8]) {
     if field.is_ascii() {
         out.extend(field.iter().map(u8::to_ascii_lowercase));
     } else {
+        // Going through upper case makes `ß` equal to `SS`.
         out.extend(String::from_utf8_lossy(field).to_uppercase().to_lowercase().bytes());
     }
 }
 
-/// A hash that keys share if they are equal but for case, leading zeros or a trailing `.0`.
+/// A hash that two keys share if they are equal but for case, leading zeros or a trailing `.0`. Keys are sampled by this
+/// hash, so such keys are kept or left out together.
 #[inline]
 pub(super) fn loose_hash(key: &[u8], scratch: &mut Vec<u8>) -> u64 {
     scratch.clear();
     for field in key_fields(key) {
-        write_lower_case(scratch, without_leading_zeros(without_zero_fraction(field)));
+        append_lowercase(scratch, without_leading_zeros(without_zero_fraction(field)));
         scratch.push(0);
     }
     fixed_hash(&scratch[..])
 }
 
+/// How two keys with the same [`loose_hash`] differ.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Spelling {
+enum SpellingDifference {
     Case,
     LeadingZeros,
     ZeroFraction,
 }
 
-impl Spelling {
-    /// How two keys with one loose hash differ; if in several ways, the one that no flag undoes.
-    fn between(one: &[u8], other: &[u8]) -> Spelling {
-        let trimmed_by =
-            |trim: fn(&[u8]) -> &[u8], key| key_fields(key).map(move |field| field.len() - trim(field).len());
-        let differs_in = |trim| !trimmed_by(trim, one).eq(trimmed_by(trim, other));
-        match (differs_in(without_zero_fraction), differs_in(without_leading_zeros)) {
-            (true, _) => Spelling::ZeroFraction,
-            (false, true) => Spelling::LeadingZeros,
-            (false, false) => Spelling::Case,
+impl SpellingDifference {
+    /// Case is reported only if it is the sole difference, since `--ignore-case` would not undo the others.
+    fn between(one: &[u8], other: &[u8]) -> Self {
+        let differs_in = |trim: fn(&[u8]) -> &[u8]| {
+            let trimmed_bytes = |field: &[u8]| field.len() - trim(field).len();
+            !key_fields(one).map(trimmed_bytes).eq(key_fields(other).map(trimmed_bytes))
+        };
+        if differs_in(without_zero_fraction) {
+            SpellingDifference::ZeroFraction
+        } else if differs_in(without_leading_zeros) {
+            SpellingDifference::LeadingZeros
+        } else {
+            SpellingDifference::Case
         }
     }
 }
 
+/// The pairs that are missed because of one kind of difference in spelling.
 #[derive(Clone, Debug)]
-pub(super) struct NearMisses {
-    /// How many pairs each would give, and the first two keys in the order of their texts.
-    spellings: BTreeMap<Spelling, (u64, [String; 2])>,
-    by_minute: Vec<u64>,
-    pairs: u64,
-    /// How many pairs have their right before their left, and how many after.
-    by_sign: [u64; 2],
+struct MissedPairs {
+    count: u64,
+    /// A left key and a right key. Of all examples this sorts first, so the choice does not depend on threads.
+    example: [String; 2],
 }
 
-impl Default for NearMisses {
+/// Many delays that start all at once at a whole number of hours, as they do when one side has the wrong time zone.
+#[derive(Clone, Copy)]
+struct DelaySpike {
+    hours: i64,
+    pairs: u64,
+}
+
+/// The counts, in the sample, from which near misses are found.
+#[derive(Clone, Debug)]
+pub(super) struct NearMissCounts {
+    missed_by_spelling: BTreeMap<SpellingDifference, MissedPairs>,
+    /// How many pairs have each delay in whole minutes. See [`minute_index`].
+    pairs_by_minute: Vec<u64>,
+    pairs: u64,
+    /// How many pairs have their right before their left.
+    negative_delays: u64,
+    /// How many pairs have their right after their left.
+    positive_delays: u64,
+}
+
+/// The index in `pairs_by_minute` of a delay in minutes. It is out of bounds for a delay beyond [`MAX_OFFSET_HOURS`].
+#[inline]
+fn minute_index(minutes: i64) -> usize {
+    (minutes + 60 * MAX_OFFSET_HOURS) as usize
+}
+
+impl Default for NearMissCounts {
     fn default() -> Self {
-        NearMisses {
-            spellings: BTreeMap::new(),
-            by_minute: vec![0; 2 * 60 * HOURS as usize],
+        NearMissCounts {
+            missed_by_spelling: BTreeMap::new(),
+            pairs_by_minute: vec![0; 2 * 60 * MAX_OFFSET_HOURS as usize],
             pairs: 0,
-            by_sign: [0; 2],
+            negative_delays: 0,
+            positive_delays: 0,
         }
     }
 }
 
-impl NearMisses {
+impl NearMissCounts {
     #[inline]
     pub fn add_delay(&mut self, delay: Span) {
-        let minute = delay.as_nanos().div_euclid(60_000_000_000) + 60 * HOURS;
-        self.by_minute.get_mut(minute as usize).into_iter().for_each(|count| *count += 1);
-        self.by_sign[usize::from(delay > Span::ZERO)] += u64::from(delay != Span::ZERO);
+        let minutes = delay.as_nanos().div_euclid(NANOS_PER_MINUTE);
+        if let Some(pairs) = self.pairs_by_minute.get_mut(minute_index(minutes)) {
+            *pairs += 1;
+        }
+        self.negative_delays += u64::from(delay < Span::ZERO);
+        self.positive_delays += u64::from(delay > Span::ZERO);
         self.pairs += 1;
     }
 
-    /// Takes the records of keys that share a loose hash.
-    pub fn add_alike(&mut self, alike: &[Kept], texts: &Texts) {
-        let alone =
-            |side: Side| by_key(alike).find(|records| records.iter().all(|record| record.side == side));
-        if let (Some(lefts), Some(rights)) = (alone(Side::Left), alone(Side::Right)) {
-            let keys = [texts.key(&lefts[0]), texts.key(&rights[0])];
-            self.add_spelling(
-                Spelling::between(keys[0], keys[1]),
-                lefts.len().min(rights.len()) as u64,
-                keys.map(display_key),
-            );
+    /// Takes the records of several keys that share a loose hash. They are a near miss if one of the keys has only
+    /// lefts and another has only rights.
+    pub fn add_similar_keys(&mut self, records: &[SampledRecord], keys: &KeyStore) {
+        let key_with_only =
+            |side: Side| by_key(records).find(|same_key| same_key.iter().all(|record| record.side == side));
+        let Some(lefts) = key_with_only(Side::Left) else { return };
+        let Some(rights) = key_with_only(Side::Right) else { return };
+        let left_key = keys.key(&lefts[0]);
+        let right_key = keys.key(&rights[0]);
+        let missed = MissedPairs {
+            count: lefts.len().min(rights.len()) as u64,
+            example: [display_key(left_key), display_key(right_key)],
+        };
+        self.add_missed_pairs(SpellingDifference::between(left_key, right_key), missed);
+    }
+
+    fn add_missed_pairs(&mut self, difference: SpellingDifference, missed: MissedPairs) {
+        match self.missed_by_spelling.entry(difference) {
+            Entry::Vacant(entry) => {
+                entry.insert(missed);
+            }
+            Entry::Occupied(entry) => {
+                let total = entry.into_mut();
+                total.count += missed.count;
+                if missed.example < total.example {
+                    total.example = missed.example;
+                }
+            }
         }
     }
 
-    fn add_spelling(&mut self, spelling: Spelling, pairs: u64, example: [String; 2]) {
-        let known = self.spellings.entry(spelling).or_insert((0, example.clone()));
-        *known = (known.0 + pairs, example.min(known.1.clone()));
-    }
-
-    pub fn add(&mut self, other: NearMisses) {
-        other
-            .spellings
-            .into_iter()
-            .for_each(|(spelling, (pairs, example))| self.add_spelling(spelling, pairs, example));
-        let own = self.by_minute.iter_mut().chain(&mut self.by_sign);
-        own.zip(other.by_minute.iter().chain(&other.by_sign)).for_each(|(own, other)| *own += other);
+    pub fn merge(&mut self, other: NearMissCounts) {
+        for (difference, missed) in other.missed_by_spelling {
+            self.add_missed_pairs(difference, missed);
+        }
+        for (total, pairs) in self.pairs_by_minute.iter_mut().zip(other.pairs_by_minute) {
+            *total += pairs;
+        }
         self.pairs += other.pairs;
+        self.negative_delays += other.negative_delays;
+        self.positive_delays += other.positive_delays;
     }
 
-    /// The whole number of hours at which most delays start all at once, and how many do.
-    fn bunch(&self) -> Option<(i64, u64)> {
-        let from = |minute: i64| self.by_minute[(minute + 60 * HOURS) as usize..][..20].iter().sum::<u64>();
-        let bunch = |hours: i64| {
-            let [before, at, after] = [-25, -5, 15].map(|minutes| from(60 * hours + minutes));
-            (at >= 3.max(self.pairs / 100) && at >= 5 * before && 2 * at >= after).then_some((hours, at))
+    /// The spike at this whole number of hours, if there is one. Its period must have at least 3 delays and 1% of all,
+    /// five times as many as the period before it, and half as many as the period after it.
+    fn spike_at(&self, hours: i64) -> Option<DelaySpike> {
+        let pairs_in_period = |start: i64| -> u64 {
+            self.pairs_by_minute[minute_index(start)..minute_index(start + SPIKE_MINUTES)].iter().sum()
         };
-        let bunches: Vec<_> = (1 - HOURS..HOURS).filter(|&hours| hours != 0).filter_map(bunch).collect();
-        // Times that are all whole hours bunch everywhere.
-        bunches.iter().copied().max_by_key(|&(_, pairs)| pairs).filter(|_| bunches.len() <= 2)
+        let start = 60 * hours - SPIKE_LEAD_MINUTES;
+        let pairs = pairs_in_period(start);
+        let is_spike = pairs >= 3.max(self.pairs / 100)
+            && pairs >= 5 * pairs_in_period(start - SPIKE_MINUTES)
+            && 2 * pairs >= pairs_in_period(start + SPIKE_MINUTES);
+        is_spike.then_some(DelaySpike { hours, pairs })
     }
 
-    pub fn list(&self, sample: &Sample) -> Vec<NearMiss> {
-        let of_spelling = |(spelling, (pairs, example)): (&Spelling, &(u64, [String; 2]))| {
-            let (kind, how, remedy) = match spelling {
-                Spelling::Case => ("case", "case", "--ignore-case pairs them."),
-                Spelling::LeadingZeros => {
-                    ("leading-zeros", "leading zeros", "One side has probably been through a number column.")
-                }
-                Spelling::ZeroFraction => (
-                    "trailing-zero",
-                    "a trailing .0",
-                    "One side has probably been through a column of floats.",
-                ),
-            };
-            let (pairs, [left, right]) =
-                (sample.scaled(*pairs), example.each_ref().map(|key| excerpt(key.as_bytes())));
-            let description = format!(
-                "{} would form if keys that are equal but for {how} were one, such as '{left}' and '{right}'. {remedy}",
-                count(pairs, "more pair")
-            );
-            NearMiss { kind, pairs, description }
-        };
-        let mut all: Vec<NearMiss> = self.spellings.iter().map(of_spelling).collect();
-        let (bunch, share) = (self.bunch(), |pairs: u64| percent(pairs as f64 / self.pairs as f64));
-        if let Some((hours, pairs)) = bunch {
+    fn largest_spike(&self) -> Option<DelaySpike> {
+        let offsets = (1 - MAX_OFFSET_HOURS..MAX_OFFSET_HOURS).filter(|&hours| hours != 0);
+        let spikes: Vec<DelaySpike> = offsets.filter_map(|hours| self.spike_at(hours)).collect();
+        // Times that are all whole hours have spikes everywhere, which say nothing about time zones.
+        if spikes.len() > 2 {
+            return None;
+        }
+        spikes.into_iter().max_by_key(|spike| spike.pairs)
+    }
+
+    /// Whether over 90% of the delays that are not zero, and over half of all, are negative. That does not count if a
+    /// spike has at least half as many pairs, since a time zone then explains it.
+    fn looks_swapped(&self, spike: Option<DelaySpike>) -> bool {
+        self.negative_delays > 9 * self.positive_delays
+            && 2 * self.negative_delays > self.pairs
+            && spike.is_none_or(|spike| 2 * spike.pairs < self.negative_delays)
+    }
+
+    /// Describes the near misses, with their counts scaled up to the whole input.
+    pub fn describe(&self, sample: &Sample) -> Vec<NearMiss> {
+        let mut near_misses = Vec::new();
+        for (&difference, missed) in &self.missed_by_spelling {
+            near_misses.push(describe_spelling(difference, missed, sample));
+        }
+        let share_of_pairs = |pairs: u64| percent(pairs as f64 / self.pairs as f64);
+        let spike = self.largest_spike();
+        if let Some(DelaySpike { hours, pairs }) = spike {
             let description = format!(
                 "{} of the delays are bunched at {hours}h, which suggests a time zone. If one side has local times \
                  with no offset, pass --left-timezone or --right-timezone.",
-                share(pairs)
+                share_of_pairs(pairs)
             );
-            all.push(NearMiss { kind: "time-zone", pairs: sample.scaled(pairs), description });
+            near_misses.push(NearMiss { kind: "time-zone", pairs: sample.scale_up(pairs), description });
         }
-        let [negative, positive] = self.by_sign;
-        if negative > 9 * positive
-            && 2 * negative > self.pairs
-            && bunch.is_none_or(|(_, pairs)| 2 * pairs < negative)
-        {
+        if self.looks_swapped(spike) {
+            let pairs = self.negative_delays;
             let description = format!(
                 "In {} of the pairs the right comes first, so the sides look swapped. LEFT is what happens first. If \
                  it is, one side may have local times, which --left-timezone or --right-timezone corrects.",
-                share(negative)
+                share_of_pairs(pairs)
             );
-            all.push(NearMiss { kind: "swapped", pairs: sample.scaled(negative), description });
+            near_misses.push(NearMiss { kind: "swapped", pairs: sample.scale_up(pairs), description });
         }
-        all
+        near_misses
     }
+}
+
+fn describe_spelling(difference: SpellingDifference, missed: &MissedPairs, sample: &Sample) -> NearMiss {
+    let (kind, difference_in_words, advice) = match difference {
+        SpellingDifference::Case => ("case", "case", "--ignore-case pairs them."),
+        SpellingDifference::LeadingZeros => {
+            ("leading-zeros", "leading zeros", "One side has probably been through a number column.")
+        }
+        SpellingDifference::ZeroFraction => {
+            ("trailing-zero", "a trailing .0", "One side has probably been through a column of floats.")
+        }
+    };
+    let pairs = sample.scale_up(missed.count);
+    let [left, right] = missed.example.each_ref().map(|key| excerpt(key.as_bytes()));
+    let description = format!(
+        "{} would form if keys that are equal but for {difference_in_words} were one, such as '{left}' and \
+         '{right}'. {advice}",
+        count(pairs, "more pair")
+    );
+    NearMiss { kind, pairs, description }
 }

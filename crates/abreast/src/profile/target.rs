@@ -8,7 +8,7 @@ use abreast_core::InvalidValue;
 use crate::base::error::Result;
 use crate::base::words::percent;
 
-const WHOLE: u64 = 1_000_000_000;
+const BILLION: u64 = 1_000_000_000;
 
 /// A share of the pairs. It parses from a percentage above 0 and up to 100, such as `99.9%`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,23 +18,24 @@ pub struct Target {
 
 impl Default for Target {
     fn default() -> Self {
-        Target::in_ten_thousand(9_990)
+        Target::from_basis_points(9_990)
     }
 }
 
 impl Target {
-    pub(super) const fn in_ten_thousand(parts: u64) -> Self {
-        Target { billionths: parts * (WHOLE / 10_000) }
+    /// A basis point is a hundredth of a percent, so 9,990 is 99.9%.
+    pub(super) const fn from_basis_points(basis_points: u64) -> Self {
+        Target { billionths: basis_points * (BILLION / 10_000) }
     }
 
-    /// From 0 to 1.
+    /// The target as a number from 0 to 1.
     pub fn share(self) -> f64 {
-        self.billionths as f64 / WHOLE as f64
+        self.billionths as f64 / BILLION as f64
     }
 
-    /// How many of so many pairs may be lost.
-    pub(super) fn spare(self, pairs: u64) -> u64 {
-        (u128::from(pairs) * u128::from(WHOLE - self.billionths) / u128::from(WHOLE)) as u64
+    /// How many of this many pairs a window may lose and still meet the target.
+    pub(super) fn allowed_losses(self, pairs: u64) -> u64 {
+        (u128::from(pairs) * u128::from(BILLION - self.billionths) / u128::from(BILLION)) as u64
     }
 }
 
@@ -42,16 +43,17 @@ impl FromStr for Target {
     type Err = InvalidValue;
 
     fn from_str(text: &str) -> Result<Self, InvalidValue> {
-        let number = text.trim().strip_suffix('%').and_then(|number| number.trim().parse::<f64>().ok());
-        let billionths = number.map(|percent| (percent * (WHOLE / 100) as f64).round() as u64);
-        billionths
-            .filter(|billionths| (1..=WHOLE).contains(billionths))
-            .map(|billionths| Target { billionths })
-            .ok_or_else(|| {
-                InvalidValue::new(format!(
-                    "'{text}' is not a target: give a percentage above 0 and up to 100, such as 99.9%"
-                ))
-            })
+        if let Some(number) = text.trim().strip_suffix('%')
+            && let Ok(percentage) = number.trim().parse::<f64>()
+        {
+            let billionths = (percentage * (BILLION / 100) as f64).round() as u64;
+            if (1..=BILLION).contains(&billionths) {
+                return Ok(Target { billionths });
+            }
+        }
+        Err(InvalidValue::new(format!(
+            "'{text}' is not a target: give a percentage above 0 and up to 100, such as 99.9%"
+        )))
     }
 }
 

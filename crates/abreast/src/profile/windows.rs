@@ -1,186 +1,267 @@
 //! Predicts what a join would count under each of several windows.
 //!
-//! It counts pairs and never lists them, so a heavy key costs no more than its records. Tests hold the
-//! counts against the join itself.
+//! Pairs are counted and never listed, so a heavy key costs no more than its records. Tests compare the counts with
+//! those of the join itself.
 
 use std::ops::Range;
 
 use abreast_core::join::{Cardinality, Window};
 use abreast_core::{Side, Sides, Span, Timestamp};
 
-use super::sample::{Bucket, Kept, Sample, by_key};
+use super::sample::{Bucket, Sample, SampledRecord, by_key};
 use crate::base::resources::Budget;
 use crate::base::scheduler::fold_in_parallel;
 
-/// Open records are counted at every record's time up to this many, and beyond it at a few of them.
-const ALL_PROBES: usize = 500_000;
-const FEW_PROBES: usize = 8_192;
+/// In a sample of up to this many records, open records are counted at the time of every one, memory permitting.
+const MAX_RECORDS_FOR_FULL_TIMELINE: usize = 500_000;
 
-/// The instants at which open records are counted: the times of records, so that bursts get their share.
-pub(super) struct Probes {
-    times: Vec<Timestamp>,
-    /// How many records of the sample each stands for.
+/// In a larger sample, they are counted at about this many instants.
+const SPARSE_TIMELINE_INSTANTS: usize = 8_192;
+
+/// However little memory there is, a timeline may have this many instants.
+const MIN_TIMELINE_INSTANTS: usize = 256;
+
+/// The instants at which open records are counted. They are the times of records, so a burst gets its share of them.
+pub(super) struct Timeline {
+    /// The instants, earliest first.
+    instants: Vec<Timestamp>,
+    /// How many records of the sample each instant stands for.
     stride: usize,
 }
 
-impl Probes {
-    pub fn new(sample: &Sample, windows: usize, budget: &Budget) -> Self {
-        let affordable = budget.memory / 8 / (budget.threads * windows * size_of::<i64>()).max(1);
-        let wanted = if sample.len() <= ALL_PROBES { ALL_PROBES } else { FEW_PROBES };
-        // An odd stride does not take one side only of keys that have a record of each.
-        let stride = sample.len().div_ceil(wanted.min(affordable).max(256)) | 1;
+impl Timeline {
+    pub fn new(sample: &Sample, window_count: usize, budget: &Budget) -> Self {
+        // Each thread has a counter for each window at each instant. Together they get an eighth of the memory.
+        let bytes_per_instant = (budget.threads * window_count * size_of::<i64>()).max(1);
+        let affordable = budget.memory / 8 / bytes_per_instant;
+        let wanted = if sample.len() <= MAX_RECORDS_FOR_FULL_TIMELINE {
+            MAX_RECORDS_FOR_FULL_TIMELINE
+        } else {
+            SPARSE_TIMELINE_INSTANTS
+        };
+        // The stride is made odd. Where each key has one left and one right, an even one would take only one side.
+        let stride = sample.len().div_ceil(wanted.min(affordable).max(MIN_TIMELINE_INSTANTS)) | 1;
         let records = sample.buckets.iter().flat_map(|bucket| &bucket.records);
-        let mut times: Vec<Timestamp> = records.step_by(stride).map(|record| record.time).collect();
-        times.sort_unstable();
-        Probes { times, stride }
+        let mut instants: Vec<Timestamp> = records.step_by(stride).map(|record| record.time).collect();
+        instants.sort_unstable();
+        Timeline { instants, stride }
     }
 
-    /// About the most records of the sample that lie within a stretch of this length.
-    pub fn most_within(&self, span: Span) -> u64 {
-        let within = |(nth, &time): (usize, &Timestamp)| self.first_after(time + span) - nth;
-        (self.times.iter().enumerate().map(within).max().unwrap_or(0) * self.stride) as u64
+    /// About the most records of the sample that lie within any period of this length.
+    pub fn max_records_within(&self, span: Span) -> u64 {
+        let mut max_instants = 0;
+        for (index, &start) in self.instants.iter().enumerate() {
+            max_instants = max_instants.max(self.index_after(start + span) - index);
+        }
+        (max_instants * self.stride) as u64
     }
 
+    /// The index of the first instant that is not before `time`.
     #[inline]
-    fn first_after(&self, time: Timestamp) -> usize {
-        self.times.partition_point(|&probe| probe <= time)
+    fn index_at(&self, time: Timestamp) -> usize {
+        self.instants.partition_point(|&instant| instant < time)
+    }
+
+    /// The index of the first instant that is after `time`.
+    #[inline]
+    fn index_after(&self, time: Timestamp) -> usize {
+        self.instants.partition_point(|&instant| instant <= time)
     }
 }
 
-/// Counts in the sample.
-#[derive(Clone, Debug, Default)]
+/// What a join of the sample would count under one window. No count has been scaled up to the whole input.
+#[derive(Clone, Debug)]
 pub(super) struct Prediction {
     pub pairs: u64,
     pub unmatched: Sides<u64>,
-    /// By how much the open records change at each probe.
-    changes: Vec<i64>,
+    /// By how much the number of open records changes at each instant of the timeline, and after the last.
+    open_changes: Vec<i64>,
 }
 
 impl Prediction {
+    fn new(timeline: &Timeline) -> Self {
+        Prediction {
+            pairs: 0,
+            unmatched: Sides::default(),
+            open_changes: vec![0; timeline.instants.len() + 1],
+        }
+    }
+
+    /// The most records that are open at any instant of the timeline.
     pub fn peak_open(&self) -> u64 {
-        let open =
-            self.changes.iter().scan(0, |open, change| Some(*open + change).inspect(|next| *open = *next));
-        open.max().unwrap_or(0) as u64
+        let mut open = 0;
+        let mut peak = 0;
+        for change in &self.open_changes {
+            open += change;
+            peak = peak.max(open);
+        }
+        peak as u64
     }
 
+    /// Counts a record as open at these instants of the timeline.
     #[inline]
-    fn hold(&mut self, from: usize, until: usize) {
-        self.changes[from] += 1;
-        self.changes[until.max(from)] -= 1;
+    fn add_open_record(&mut self, instants: Range<usize>) {
+        self.open_changes[instants.start] += 1;
+        self.open_changes[instants.end.max(instants.start)] -= 1;
+    }
+
+    fn merge(&mut self, other: Prediction) {
+        self.pairs += other.pairs;
+        for side in Side::BOTH {
+            self.unmatched[side] += other.unmatched[side];
+        }
+        for (total, change) in self.open_changes.iter_mut().zip(other.open_changes) {
+            *total += change;
+        }
     }
 }
 
-/// A record's time, and the first probe that is not before it.
 #[derive(Clone, Copy)]
-struct Timed {
+struct TimelineRecord {
     time: Timestamp,
-    probe: usize,
+    /// The index of the first instant of the timeline that is not before `time`.
+    instant: usize,
 }
 
-/// A join of one key's records under one window.
-struct Trial<'a> {
-    records: &'a Sides<Vec<Timed>>,
+/// Simulates the join of one key's records under one window, and adds the counts to a prediction.
+struct KeySimulation<'a> {
+    /// The key's records, oldest first.
+    records: &'a Sides<Vec<TimelineRecord>>,
     window: Window,
-    probes: &'a Probes,
+    timeline: &'a Timeline,
     prediction: &'a mut Prediction,
 }
 
-impl Trial<'_> {
+impl KeySimulation<'_> {
     #[inline]
-    fn hold_to_its_reach(&mut self, side: Side, record: Timed) {
-        self.prediction.hold(record.probe, self.probes.first_after(record.time + self.window.reach(side)));
-    }
-
-    #[inline]
-    fn leave_unmatched(&mut self, side: Side, record: Timed) {
-        self.prediction.unmatched[side] += 1;
-        self.hold_to_its_reach(side, record);
-    }
-
-    /// A record that is in one pair at most is held until its partner comes. At one instant, lefts go first.
-    #[inline]
-    fn hold_until(&mut self, side: Side, record: Timed, partner: Timed) {
-        let is_at_once = side == Side::Left && partner.time == record.time;
-        self.prediction.hold(
-            record.probe,
-            if is_at_once { self.probes.first_after(record.time) } else { partner.probe },
-        );
+    fn run(&mut self, cardinality: Cardinality) {
+        match (cardinality.is_exclusive(Side::Left), cardinality.is_exclusive(Side::Right)) {
+            (true, true) => self.one_to_one(),
+            (true, false) => self.one_to_many(Side::Left),
+            (false, true) => self.one_to_many(Side::Right),
+            (false, false) => self.many_to_many(),
+        }
     }
 
     #[inline]
     fn one_to_one(&mut self) {
-        let (mut lefts, mut rights) = (&self.records[Side::Left][..], &self.records[Side::Right][..]);
+        let mut lefts = &self.records[Side::Left][..];
+        let mut rights = &self.records[Side::Right][..];
         while let ([left, later_lefts @ ..], [right, later_rights @ ..]) = (lefts, rights) {
             let delay = right.time - left.time;
             if delay > self.window.upper() {
-                self.leave_unmatched(Side::Left, *left);
+                self.add_unmatched(Side::Left, *left);
                 lefts = later_lefts;
             } else if delay < self.window.lower() {
-                self.leave_unmatched(Side::Right, *right);
+                self.add_unmatched(Side::Right, *right);
                 rights = later_rights;
             } else {
                 self.prediction.pairs += 1;
                 if delay < Span::ZERO {
-                    self.hold_until(Side::Right, *right, *left)
+                    self.keep_open_until_partner(Side::Right, *right, *left);
                 } else {
-                    self.hold_until(Side::Left, *left, *right)
+                    self.keep_open_until_partner(Side::Left, *left, *right);
                 }
-                (lefts, rights) = (later_lefts, later_rights);
+                lefts = later_lefts;
+                rights = later_rights;
             }
         }
-        lefts.iter().for_each(|&left| self.leave_unmatched(Side::Left, left));
-        rights.iter().for_each(|&right| self.leave_unmatched(Side::Right, right));
+        for &left in lefts {
+            self.add_unmatched(Side::Left, left);
+        }
+        for &right in rights {
+            self.add_unmatched(Side::Right, right);
+        }
+    }
+
+    /// A record of the `exclusive` side is in one pair at most. It takes the newest candidate that came before it, or
+    /// else the first that comes after it.
+    fn one_to_many(&mut self, exclusive: Side) {
+        let shared = exclusive.other();
+        let others = &self.records[shared];
+        // A later record never takes an earlier candidate, so the others before this index have been counted for good.
+        let mut first_uncounted = 0;
+        for &record in &self.records[exclusive] {
+            let candidates = self.candidates(exclusive, record);
+            if candidates.is_empty() {
+                self.add_unmatched(exclusive, record);
+                continue;
+            }
+            let is_before = |other: &TimelineRecord| (other.time, shared) < (record.time, exclusive);
+            let partner = candidates.start + others[candidates].partition_point(is_before).saturating_sub(1);
+            self.prediction.pairs += 1;
+            self.keep_open_until_partner(exclusive, record, others[partner]);
+            if partner >= first_uncounted {
+                for &passed_over in &others[first_uncounted..partner] {
+                    self.add_unmatched(shared, passed_over);
+                }
+                self.keep_open_for_more_partners(shared, others[partner]);
+                first_uncounted = partner + 1;
+            }
+        }
+        for &other in &others[first_uncounted..] {
+            self.add_unmatched(shared, other);
+        }
     }
 
     fn many_to_many(&mut self) {
         for side in Side::BOTH {
             for &record in &self.records[side] {
-                let others = self.candidates(side, record).len() as u64;
-                self.prediction.pairs += if side == Side::Left { others } else { 0 };
-                self.hold_for_more(side, record, others > 0);
+                let partners = self.candidates(side, record).len() as u64;
+                // Each pair is seen from both sides, and is counted from the left.
+                if side == Side::Left {
+                    self.prediction.pairs += partners;
+                }
+                if partners > 0 {
+                    self.keep_open_for_more_partners(side, record);
+                } else {
+                    self.add_unmatched(side, record);
+                }
             }
         }
     }
 
-    /// Each record of the `exclusive` side takes the newest candidate that came before it, or else the next.
-    fn one_to_many(&mut self, exclusive: Side) {
-        let others = &self.records[exclusive.other()];
-        // Later records never take an earlier candidate, so those before this one are done with.
-        let mut undecided = 0;
-        for &record in &self.records[exclusive] {
-            let candidates = self.candidates(exclusive, record);
-            if candidates.is_empty() {
-                self.leave_unmatched(exclusive, record);
-                continue;
-            }
-            let is_before = |other: &Timed| (other.time, exclusive.other()) < (record.time, exclusive);
-            let taken = candidates.start + others[candidates].partition_point(is_before).saturating_sub(1);
-            self.prediction.pairs += 1;
-            self.hold_until(exclusive, record, others[taken]);
-            (undecided..=taken)
-                .for_each(|nth| self.hold_for_more(exclusive.other(), others[nth], nth == taken));
-            undecided = undecided.max(taken + 1);
-        }
-        others[undecided..].iter().for_each(|&other| self.leave_unmatched(exclusive.other(), other));
-    }
-
-    /// A record that may be in many pairs is held for as long as another can come.
     #[inline]
-    fn hold_for_more(&mut self, side: Side, record: Timed, is_paired: bool) {
-        if !is_paired {
-            self.leave_unmatched(side, record);
-        } else if side == Side::Left || self.window.reach(side) > Span::ZERO {
-            self.hold_to_its_reach(side, record);
-        }
-    }
-
-    #[inline]
-    fn candidates(&self, side: Side, record: Timed) -> Range<usize> {
+    fn candidates(&self, side: Side, record: TimelineRecord) -> Range<usize> {
         candidates(&self.records[side.other()], |other| other.time, side, record.time, self.window)
+    }
+
+    #[inline]
+    fn add_unmatched(&mut self, side: Side, record: TimelineRecord) {
+        self.prediction.unmatched[side] += 1;
+        self.keep_open_until_deadline(side, record);
+    }
+
+    /// Counts a record as open for as long as the window lets a partner come.
+    #[inline]
+    fn keep_open_until_deadline(&mut self, side: Side, record: TimelineRecord) {
+        let deadline = record.time + self.window.reach(side);
+        self.prediction.add_open_record(record.instant..self.timeline.index_after(deadline));
+    }
+
+    /// Counts a record that can be in only one pair as open until its partner comes.
+    #[inline]
+    fn keep_open_until_partner(&mut self, side: Side, record: TimelineRecord, partner: TimelineRecord) {
+        // Of records with the same time, lefts go first. So a left is briefly open even if its right has its time.
+        let end = if side == Side::Left && partner.time == record.time {
+            self.timeline.index_after(record.time)
+        } else {
+            partner.instant
+        };
+        self.prediction.add_open_record(record.instant..end);
+    }
+
+    /// Counts a paired record that can be in many pairs as open for as long as another partner can come.
+    #[inline]
+    fn keep_open_for_more_partners(&mut self, side: Side, record: TimelineRecord) {
+        // Lefts go first, so a right has met all of its lefts unless the window allows later ones.
+        if side == Side::Left || self.window.reach(side) > Span::ZERO {
+            self.keep_open_until_deadline(side, record);
+        }
     }
 }
 
-/// The places of those of the other side's records that a record at this time can pair with.
+/// The indices of the `others` that a record with this side and time can pair with. `others` is sorted by time.
 #[inline]
 fn candidates<T>(
     others: &[T],
@@ -190,35 +271,54 @@ fn candidates<T>(
     window: Window,
 ) -> Range<usize> {
     let first = others.partition_point(|other| time_of(other) < time - window.reach(side.other()));
-    first..first + others[first..].partition_point(|other| time_of(other) <= time + window.reach(side))
+    let count = others[first..].partition_point(|other| time_of(other) <= time + window.reach(side));
+    first..first + count
 }
 
-fn split<T>(records: &[Kept], sides: &mut Sides<Vec<T>>, convert: impl Fn(Timestamp) -> T) {
-    Side::BOTH.into_iter().for_each(|side| sides[side].clear());
-    records.iter().for_each(|record| sides[record.side].push(convert(record.time)));
+/// Replaces the contents of `sides` with a key's records, each converted from its time.
+fn split_by_side<T>(records: &[SampledRecord], sides: &mut Sides<Vec<T>>, convert: impl Fn(Timestamp) -> T) {
+    for side in Side::BOTH {
+        sides[side].clear();
+    }
+    for record in records {
+        sides[record.side].push(convert(record.time));
+    }
 }
 
-/// The narrowest cardinality under which no record has to choose among candidates.
-pub(super) fn cardinality(sample: &Sample, window: Window, budget: &Budget) -> Cardinality {
-    let look = |(has_several, times): &mut (Sides<bool>, Sides<Vec<Timestamp>>), bucket: &Bucket| {
+/// One thread's search for records that have several candidates.
+#[derive(Default)]
+struct CandidateSearch {
+    /// Whether any record of a side has several candidates on the other side.
+    has_several_candidates: Sides<bool>,
+    /// The current key's times. The vectors are reused for each key.
+    times: Sides<Vec<Timestamp>>,
+}
+
+/// The narrowest cardinality under which no record has to choose among its candidates in this window.
+pub(super) fn narrowest_cardinality(sample: &Sample, window: Window, budget: &Budget) -> Cardinality {
+    let search_bucket = |search: &mut CandidateSearch, bucket: &Bucket| {
+        let CandidateSearch { has_several_candidates, times } = search;
         for records in by_key(&bucket.records).filter(|records| records.len() > 2) {
-            split(records, times, |time| time);
+            split_by_side(records, times, |time| time);
             for side in Side::BOTH {
-                let several = |&time: &Timestamp| {
+                let has_several = |&time: &Timestamp| {
                     candidates(&times[side.other()], |&other| other, side, time, window).len() > 1
                 };
-                has_several[side] = has_several[side] || times[side].iter().any(several);
+                if !has_several_candidates[side] {
+                    has_several_candidates[side] = times[side].iter().any(has_several);
+                }
             }
         }
     };
-    let sums = fold_in_parallel(budget, "windows", sample.buckets.iter(), Default::default, look);
-    let [several_rights, several_lefts] =
-        Side::BOTH.map(|side| sums.iter().any(|(has_several, _)| has_several[side]));
-    cardinality_of(several_lefts, several_rights)
+    let searches =
+        fold_in_parallel(budget, "windows", sample.buckets.iter(), CandidateSearch::default, search_bucket);
+    let has_several_lefts = searches.iter().any(|search| search.has_several_candidates[Side::Right]);
+    let has_several_rights = searches.iter().any(|search| search.has_several_candidates[Side::Left]);
+    cardinality_of(has_several_lefts, has_several_rights)
 }
 
-pub(super) fn cardinality_of(several_lefts: bool, several_rights: bool) -> Cardinality {
-    match (several_lefts, several_rights) {
+pub(super) fn cardinality_of(has_several_lefts: bool, has_several_rights: bool) -> Cardinality {
+    match (has_several_lefts, has_several_rights) {
         (false, false) => Cardinality::OneToOne,
         (false, true) => Cardinality::OneToMany,
         (true, false) => Cardinality::ManyToOne,
@@ -226,42 +326,40 @@ pub(super) fn cardinality_of(several_lefts: bool, several_rights: bool) -> Cardi
     }
 }
 
-/// A prediction for each window.
+/// One thread's share of the predictions.
+struct PartialPredictions {
+    by_window: Vec<Prediction>,
+    /// The current key's records. The vectors are reused for each key.
+    records: Sides<Vec<TimelineRecord>>,
+}
+
+/// Returns a prediction for each window, in the same order.
 pub(super) fn predict(
     sample: &Sample,
     windows: &[Window],
     cardinality: Cardinality,
-    probes: &Probes,
+    timeline: &Timeline,
     budget: &Budget,
 ) -> Vec<Prediction> {
-    let none = Prediction { changes: vec![0; probes.times.len() + 1], ..Prediction::default() };
-    let try_all = |(predictions, times): &mut (Vec<Prediction>, Sides<Vec<Timed>>), bucket: &Bucket| {
-        for records in by_key(&bucket.records) {
-            split(records, times, |time| Timed {
-                time,
-                probe: probes.times.partition_point(|&probe| probe < time),
-            });
-            for (&window, prediction) in windows.iter().zip(&mut *predictions) {
-                let mut trial = Trial { records: times, window, probes, prediction };
-                match Side::BOTH.map(|side| cardinality.is_exclusive(side)) {
-                    [true, true] => trial.one_to_one(),
-                    [true, false] => trial.one_to_many(Side::Left),
-                    [false, true] => trial.one_to_many(Side::Right),
-                    [false, false] => trial.many_to_many(),
-                }
+    let start = || PartialPredictions {
+        by_window: vec![Prediction::new(timeline); windows.len()],
+        records: Sides::default(),
+    };
+    let simulate_bucket = |partial: &mut PartialPredictions, bucket: &Bucket| {
+        for same_key in by_key(&bucket.records) {
+            let on_timeline = |time| TimelineRecord { time, instant: timeline.index_at(time) };
+            split_by_side(same_key, &mut partial.records, on_timeline);
+            for (&window, prediction) in windows.iter().zip(&mut partial.by_window) {
+                KeySimulation { records: &partial.records, window, timeline, prediction }.run(cardinality);
             }
         }
     };
-    let start = || (vec![none.clone(); windows.len()], Sides::default());
-    let mut sums = fold_in_parallel(budget, "windows", sample.buckets.iter(), start, try_all)
-        .into_iter()
-        .map(|(sum, _)| sum);
-    let mut totals = sums.next().unwrap_or_default();
-    for sum in sums {
-        for (total, other) in totals.iter_mut().zip(sum) {
-            total.pairs += other.pairs;
-            Side::BOTH.into_iter().for_each(|side| total.unmatched[side] += other.unmatched[side]);
-            total.changes.iter_mut().zip(other.changes).for_each(|(total, change)| *total += change);
+    let mut partials =
+        fold_in_parallel(budget, "windows", sample.buckets.iter(), start, simulate_bucket).into_iter();
+    let mut totals = partials.next().expect("the calling thread always takes part").by_window;
+    for partial in partials {
+        for (total, prediction) in totals.iter_mut().zip(partial.by_window) {
+            total.merge(prediction);
         }
     }
     totals
