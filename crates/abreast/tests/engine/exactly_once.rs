@@ -180,7 +180,7 @@ impl CrashTest {
         CrashTest { workload, expected_rows: rows.into_iter().collect(), expected_totals }
     }
 
-    /// Makes one attempt for each crash, and a last one without a fault. Returns how many of the faults struck.
+    /// Makes one attempt for each crash, and a last one without a fault. Returns how many of the faults fired.
     fn run(&self, atomicity: Atomicity, crashes: &[Crash]) -> Result<usize, RowViolation> {
         let topics = self.workload.topics();
         let release_batch = {
@@ -205,13 +205,13 @@ impl CrashTest {
             })
         };
 
-        let mut faults_struck = 0;
+        let mut faults_fired = 0;
         for crash in crashes {
             // The number of threads varies from one attempt to the next, which a state must allow.
             let outcome = attempt(1 + crash.fault.passes % 3, Some(crash.fault));
-            let has_struck = output.take_pending_fault().is_none();
-            faults_struck += usize::from(has_struck);
-            if has_struck && crash.fault.effect == FaultEffect::Error {
+            let has_fired = output.take_pending_fault().is_none();
+            faults_fired += usize::from(has_fired);
+            if has_fired && crash.fault.effect == FaultEffect::Error {
                 let error = outcome.expect_err("the job must report the injected error");
                 assert!(error.to_string().contains(FakeOutput::INJECTED_ERROR), "{crashes:?}: {error}");
             } else if let Err(error) = outcome {
@@ -226,7 +226,7 @@ impl CrashTest {
         self.check_rows(output.visible_rows())?;
         assert_eq!(totals, self.expected_totals, "{crashes:?}");
         assert!(output.commits_with_rows() >= BATCHES, "{crashes:?}: too few checkpoints");
-        Ok(faults_struck)
+        Ok(faults_fired)
     }
 
     fn check_rows(&self, visible: Vec<PublishedRow>) -> Result<(), RowViolation> {
@@ -244,7 +244,7 @@ impl CrashTest {
     }
 
     /// Crashes at a step's first pass, then in a new run at its second, and so on until a run ends before the
-    /// fault can strike. Returns how many runs crashed, or the first crash that broke the guarantee.
+    /// fault can fire. Returns how many runs crashed, or the first crash that broke the guarantee.
     fn crash_at_each_pass(
         &self,
         atomicity: Atomicity,
@@ -280,7 +280,7 @@ fn crash_at_each_step(command: Command) {
 }
 
 fn crash_at_random_steps(command: Command) {
-    let mut faults_struck = 0;
+    let mut faults_fired = 0;
     for seed in 0..12 {
         let test = CrashTest::new(Workload::new(command, seed));
         let mut rng = Rng::with_seed(seed);
@@ -290,11 +290,11 @@ fn crash_at_random_steps(command: Command) {
             let effect = if rng.usize(..3) == 0 { FaultEffect::Stop } else { FaultEffect::Error };
             Crash { fault: Fault { step, passes, effect }, loses_directory: rng.bool() }
         });
-        faults_struck += test
+        faults_fired += test
             .run(Atomicity::Atomic, &crashes)
             .unwrap_or_else(|violation| panic!("seed {seed}: {violation:?} after {crashes:?}"));
     }
-    assert!(faults_struck >= 24, "only {faults_struck} faults struck");
+    assert!(faults_fired >= 24, "only {faults_fired} faults fired");
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Holds the library's source code to its layers.
+//! Checks that each layer of the library's source code uses only the layers below it.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -110,7 +110,7 @@ fn every_way_to_reach_a_higher_layer_is_noticed() {
     }
 }
 
-/// The kinds' own types are private to `source`, so the compiler sees to those. What is left are the public fields
+/// The kinds' own types are private to `source`, so the compiler checks those. What is left are the public fields
 /// of `Input`, and the text of a location.
 #[test]
 fn nothing_outside_the_source_layer_asks_for_a_kind_of_source() {

@@ -1,4 +1,4 @@
-//! The library, held against naive models and known stories.
+//! Tests the library against naive models, and against small examples whose results are known.
 
 mod audits;
 mod carrying;

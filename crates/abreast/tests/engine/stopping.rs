@@ -13,7 +13,7 @@ fn input_in(folder: &TempDir) -> Input {
 }
 
 #[test]
-fn a_clone_of_a_join_is_stopped_by_itself() {
+fn a_join_and_its_clone_are_stopped_independently() {
     let folder = TempDir::new().unwrap();
     let side = JoinSide::new(input_in(&folder), ["k"], "t");
     let job = JoinJob::new(side.clone(), side, Rules::new("1s".parse().unwrap(), Cardinality::OneToOne));
@@ -27,7 +27,7 @@ fn a_clone_of_a_join_is_stopped_by_itself() {
 }
 
 #[test]
-fn a_clone_of_a_diff_is_stopped_by_itself() {
+fn a_diff_and_its_clone_are_stopped_independently() {
     let folder = TempDir::new().unwrap();
     let side = DiffSide::new(input_in(&folder), ["k"]);
     let job = DiffJob::new(side.clone(), side);
@@ -38,7 +38,7 @@ fn a_clone_of_a_diff_is_stopped_by_itself() {
 }
 
 #[test]
-fn a_clone_of_a_profile_is_stopped_by_itself() {
+fn a_profile_and_its_clone_are_stopped_independently() {
     let folder = TempDir::new().unwrap();
     let side = JoinSide::new(input_in(&folder), ["k"], "t");
     let job = ProfileJob::new(side.clone(), side);

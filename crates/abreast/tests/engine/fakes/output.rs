@@ -19,7 +19,7 @@ pub struct PublishedRow {
     pub json: String,
 }
 
-/// A point in a job's calls to its output at which a fault can strike.
+/// A point in a job's calls to its output at which a fault can fire.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Step {
     Send,
@@ -45,7 +45,7 @@ pub enum FaultEffect {
 #[derive(Clone, Copy, Debug)]
 pub struct Fault {
     pub step: Step,
-    /// How many times the job passes the step unharmed before the fault strikes.
+    /// How many times the job passes the step before the fault fires.
     pub passes: usize,
     pub effect: FaultEffect,
 }
@@ -77,12 +77,12 @@ struct OutputContents {
     visible: Vec<PublishedRow>,
     checkpoint: Option<Vec<u8>>,
     commits_with_rows: u64,
-    /// The fault that has yet to strike, and the progress of the job that it may stop.
+    /// The fault that has yet to fire, and the progress of the job that it may stop.
     pending_fault: Option<(Fault, Progress)>,
 }
 
 impl OutputContents {
-    /// Counts one pass of a step, and lets the pending fault strike if its turn has come.
+    /// Counts one pass of a step, and lets the pending fault fire if its turn has come.
     fn pass(&mut self, step: Step) -> Result<(), Error> {
         let Some((fault, progress)) = self.pending_fault.take_if(|(fault, _)| fault.step == step) else {
             return Ok(());
@@ -115,12 +115,12 @@ impl FakeOutput {
         FakeOutput { atomicity, on_commit_with_rows, contents: Mutex::default() }
     }
 
-    /// Arms a fault, which strikes once, for the job that has this progress.
+    /// Arms a fault, which fires once, for the job that has this progress.
     pub fn inject(&self, fault: Fault, progress: &Progress) {
         self.contents().pending_fault = Some((fault, progress.clone()));
     }
 
-    /// Removes the injected fault and returns it, if the job never got far enough for it to strike.
+    /// Removes the injected fault and returns it, if the job never got far enough for it to fire.
     pub fn take_pending_fault(&self) -> Option<Fault> {
         self.contents().pending_fault.take().map(|(fault, _)| fault)
     }

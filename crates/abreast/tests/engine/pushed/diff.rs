@@ -1,4 +1,4 @@
-//! `PushedDiff`.
+//! Tests `PushedDiff`, mostly by comparing it with the diff of files.
 
 use std::path::Path;
 

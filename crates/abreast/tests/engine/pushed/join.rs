@@ -1,4 +1,4 @@
-//! `PushedJoin`, and `add_up` for joins that each have a share of the keys.
+//! Tests `PushedJoin`, and `add_up` for joins that each have a share of the keys.
 
 use std::path::Path;
 
