@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::running::told;
+use crate::running::kinds_and_keys;
 use crate::shell::{FLAGS, Finished, Shell};
 
 const TWO_DAYS: [(&str, &str); 4] = [
@@ -88,9 +88,12 @@ fn only_the_last_of_consecutive_files_holds_the_clock() {
     ]);
     shell.write("r/east.csv", "k,t\nA,2\nX,30\n");
     shell.write("r/west.csv", "k,t\nY,3\nZ,200\n");
-    assert_eq!(told(&join_and_keep(&shell, "l r").exits(0).rows()), "matched A, orphaned Y");
+    assert_eq!(kinds_and_keys(&join_and_keep(&shell, "l r").exits(0).rows()), "matched A, orphaned Y");
     shell.append("r/east.csv", "B,51\nW,300\n");
-    assert_eq!(told(&join_and_keep(&shell, "l r").exits(0).rows()), "orphaned X, pending Q, matched B");
+    assert_eq!(
+        kinds_and_keys(&join_and_keep(&shell, "l r").exits(0).rows()),
+        "orphaned X, pending Q, matched B"
+    );
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! `--config`: settings from a TOML file, and how flags override them.
 
-use crate::running::told;
+use crate::running::kinds_and_keys;
 use crate::shell::Shell;
 
 const LOG: (&str, &str) = ("log.csv", "k,t,type,other\nA,1,sent,x\nA,8,paid,y\n");
@@ -25,7 +25,7 @@ fn settings_are_named_like_flags_and_flags_override_them() {
     let shell = Shell::with(&[LOG, ("job.toml", JOB), ("none.csv", "k,t,type\n")]);
     let rows = |flags: &str| {
         let finished = shell.run(&format!("abreast join --config job.toml {flags}"));
-        told(&finished.exits(0).says(&["= read", "line"]).rows())
+        kinds_and_keys(&finished.exits(0).says(&["= read", "line"]).rows())
     };
     assert_eq!(rows(""), "matched A");
     assert_eq!(rows("--within 2s"), "pending A, orphaned A");

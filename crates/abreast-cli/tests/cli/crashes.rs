@@ -4,7 +4,7 @@ use std::fs;
 
 use fastrand::Rng;
 
-use crate::running::{pause, told};
+use crate::running::{kinds_and_keys, pause};
 use crate::shell::{FLAGS, Shell};
 
 /// Writes `l.csv` and `r.csv`, which are alike but for a few dropped and changed records.
@@ -86,13 +86,13 @@ fn a_followed_file_is_found_again_after_it_was_rotated_while_the_run_was_down() 
     let running = shell.start(&command);
     running.until_it_has_read([4, 4]);
     assert_eq!(
-        told(&running.stop().exits(3).says(&["the same command resumes"]).rows()),
+        kinds_and_keys(&running.stop().exits(3).says(&["the same command resumes"]).rows()),
         "matched A, matched B, matched C"
     );
 
     // Without `--follow`, the run reaches the end of input and reports the open records.
     assert_eq!(
-        told(&shell.join("l.csv r.csv --disorder 0 --state s").exits(0).rows()),
+        kinds_and_keys(&shell.join("l.csv r.csv --disorder 0 --state s").exits(0).rows()),
         "pending Y, orphaned Z"
     );
 }

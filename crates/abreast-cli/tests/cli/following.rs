@@ -3,7 +3,7 @@
 use std::fs;
 use std::io::Write;
 
-use crate::running::{Running, pause, told};
+use crate::running::{Running, kinds_and_keys, pause};
 use crate::shell::{FLAGS, Shell};
 
 fn start_following(shell: &Shell, arguments: &str) -> Running {
@@ -47,7 +47,7 @@ fn an_incomplete_line_is_waited_for_even_in_the_header() {
     running.until_it_says("orphaned\",\"right\":{\"k\":\"F");
     let finished = running.stop().exits(3).says(&["two\\nlines", "= read            2      7"]);
     assert_eq!(
-        told(&finished.rows()),
+        kinds_and_keys(&finished.rows()),
         "matched A, orphaned B, orphaned C, orphaned D, orphaned E, orphaned F"
     );
 }
@@ -67,7 +67,11 @@ fn a_renamed_file_is_drained_before_its_replacement() {
         shell.write("in/l.csv", "E,5\nF,6\nY,99\n");
         running.until_it_has_read([7, 7]);
         let rows = running.stop().rows();
-        assert_eq!(told(&rows), "matched A, matched B, matched C, matched D, matched E, matched F", "{left}");
+        assert_eq!(
+            kinds_and_keys(&rows),
+            "matched A, matched B, matched C, matched D, matched E, matched F",
+            "{left}"
+        );
         assert_eq!(rows[3]["left_source"], "in/l.csv");
         assert_eq!(rows[3]["left_line"], 2);
     }
@@ -90,7 +94,10 @@ fn truncation_and_a_new_file_are_noticed_however_long_they_have_grown() {
     running.signal("CONT");
     running.until_it_has_read([7, 7]);
     let finished = running.stop().says(&["in/l.csv: the file was truncated"]);
-    assert_eq!(told(&finished.rows()), "matched A, matched B, matched C, matched D, matched E, matched F");
+    assert_eq!(
+        kinds_and_keys(&finished.rows()),
+        "matched A, matched B, matched C, matched D, matched E, matched F"
+    );
 }
 
 #[test]
@@ -107,7 +114,7 @@ fn a_file_that_appears_starts_with_its_watermark_at_the_clock() {
     shell.append("in/2.csv", "W,99\n");
     running.until_it_says("pending");
     let finished = running.stop().says(&[r#""late_by":5}"#, "before their partition appeared"]);
-    assert_eq!(told(&finished.rows()), "matched A, late B, matched C, pending X");
+    assert_eq!(kinds_and_keys(&finished.rows()), "matched A, late B, matched C, pending X");
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 
-use crate::running::{pause, told};
+use crate::running::{kinds_and_keys, pause};
 use crate::shell::{FLAGS, Shell};
 
 /// Flags for a join whose window passes in a fraction of a second.
@@ -37,7 +37,7 @@ fn a_pipe_can_be_idle_and_still_end() {
     let running = shell.start(&format!("join {left} {right} {SHORT_WINDOW} --disorder 0 --idle 50ms"));
     running.until_it_says("pending");
     shell.write("end", "");
-    assert_eq!(told(&running.wait().exits(0).rows()), "pending A, pending B");
+    assert_eq!(kinds_and_keys(&running.wait().exits(0).rows()), "pending A, pending B");
 }
 
 #[test]
@@ -52,7 +52,7 @@ fn time_spent_suspended_is_not_silence() {
     pause(100);
     shell.append("r.csv", "A,1100\nZ,9000\n");
     running.until_it_says("\n");
-    assert_eq!(told(&running.stop().rows()[..1]), "matched A");
+    assert_eq!(kinds_and_keys(&running.stop().rows()[..1]), "matched A");
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Log rotations that happen while a run cannot watch, or that lose data.
 
-use crate::running::{Running, told};
+use crate::running::{Running, kinds_and_keys};
 use crate::shell::{FLAGS, Shell};
 
 const RIGHT: (&str, &str) = ("r.csv", "k,v\nA,1\nA,2\nA,3\nA,4\n");
@@ -81,7 +81,7 @@ fn lost_data_is_reported_and_half_a_line_is_not_a_record() {
     running.until_it_has_read([3, 3]);
     shell.append("l.csv.1", "W,52\n");
     running.until_it_says("the file that it replaced has been written to again");
-    assert_eq!(told(&running.stop().rows()), "matched A, orphaned B");
+    assert_eq!(kinds_and_keys(&running.stop().rows()), "matched A, orphaned B");
 }
 
 #[test]

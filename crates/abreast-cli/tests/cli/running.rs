@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 use tempfile::NamedTempFile;
 
-use crate::shell::{Finished, PATIENCE};
+use crate::shell::{Finished, TIMEOUT};
 
 pub struct Running {
     pub command: String,
@@ -28,7 +28,7 @@ pub fn pause(millis: u64) {
 fn poll_until(mut is_true: impl FnMut() -> bool) -> bool {
     let started = Instant::now();
     while !is_true() {
-        if started.elapsed() > PATIENCE {
+        if started.elapsed() > TIMEOUT {
             return false;
         }
         pause(2);
@@ -121,7 +121,7 @@ impl Drop for Running {
 }
 
 /// Summarises a join's rows by their kinds and their keys `k`, as in `matched A, pending B`.
-pub fn told(rows: &[Value]) -> String {
+pub fn kinds_and_keys(rows: &[Value]) -> String {
     let key = |row: &Value| {
         [&row["left"]["k"], &row["right"]["k"]].iter().find_map(|key| key.as_str()).unwrap_or("").to_owned()
     };

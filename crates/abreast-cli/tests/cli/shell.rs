@@ -15,7 +15,7 @@ use tempfile::{NamedTempFile, TempDir};
 use crate::running::Running;
 
 /// How long a test waits for anything. Only a hang takes this long.
-pub const PATIENCE: Duration = Duration::from_secs(60);
+pub const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// The flags that most joins in the tests use.
 pub const FLAGS: &str = "--key k --time t --within 10s --cardinality one-to-one";

@@ -17,7 +17,7 @@ use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
 use serde_json::Value;
 
 use crate::running::pause;
-use crate::shell::PATIENCE;
+use crate::shell::TIMEOUT;
 
 /// The id of the mock cluster's only broker.
 const MOCK_BROKER_ID: i32 = 1;
@@ -183,7 +183,7 @@ impl TestCluster {
             ("fetch.wait.max.ms", "10"),
         ]);
         let topic_prefix = self.prefixed_name(prefix) + ".";
-        let metadata = consumer.fetch_metadata(None, PATIENCE).unwrap();
+        let metadata = consumer.fetch_metadata(None, TIMEOUT).unwrap();
         let mut partitions = TopicPartitionList::new();
         for topic in metadata.topics().iter().filter(|topic| topic.name().starts_with(&topic_prefix)) {
             self.topics_to_delete.borrow_mut().push(topic.name().to_owned());
@@ -196,7 +196,7 @@ impl TestCluster {
         let mut rows = Vec::new();
         let mut unfinished_partitions = partitions.count();
         while unfinished_partitions > 0 {
-            match consumer.poll(PATIENCE).expect("each partition gives a message or its end in time") {
+            match consumer.poll(TIMEOUT).expect("each partition gives a message or its end in time") {
                 Ok(message) => rows.push(PublishedRow::from_message(&message, &topic_prefix)),
                 Err(KafkaError::PartitionEOF(_)) => unfinished_partitions -= 1,
                 Err(error) => panic!("{error}"),
@@ -229,12 +229,12 @@ pub struct TestTopic {
 impl TestTopic {
     fn wait_for_partitions(&self, partitions: i32) {
         let partition_count = || {
-            let metadata = self.producer.client().fetch_metadata(Some(&self.name), PATIENCE).unwrap();
+            let metadata = self.producer.client().fetch_metadata(Some(&self.name), TIMEOUT).unwrap();
             metadata.topics()[0].partitions().len()
         };
         let started = Instant::now();
         while partition_count() < partitions as usize {
-            assert!(started.elapsed() < PATIENCE);
+            assert!(started.elapsed() < TIMEOUT);
             pause(20);
         }
     }
@@ -251,7 +251,7 @@ impl TestTopic {
         }
         let started = Instant::now();
         while self.producer.flush(Duration::ZERO).is_err() {
-            assert!(started.elapsed() < PATIENCE);
+            assert!(started.elapsed() < TIMEOUT);
             self.producer.poll(Duration::from_millis(1));
         }
     }

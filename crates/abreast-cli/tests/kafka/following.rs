@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::cluster::{TestCluster, TestTopic};
-use crate::running::{pause, told};
+use crate::running::{kinds_and_keys, pause};
 use crate::shell::{FLAGS, Shell};
 use crate::workload::{RULES, Workload, checkpointed_records, normalized_rows};
 
@@ -30,7 +30,7 @@ pub fn an_outage_does_not_count_as_silence() {
     right.send_events(0, "A@105");
     join.until_it_says("the brokers answer again");
     join.until_it_says(r#""t":105"#);
-    assert_eq!(told(&join.stop().exits(3).rows()), "orphaned X, matched A");
+    assert_eq!(kinds_and_keys(&join.stop().exits(3).rows()), "orphaned X, matched A");
     diff.wait().exits(1);
 }
 
@@ -46,13 +46,13 @@ pub fn a_live_run_can_be_replayed() {
     right.send_events(1, "A@101");
     follower.until_it_says(r#""late""#);
     let rows = follower.stop().exits(3).rows();
-    assert_eq!(told(&rows), "pending A, late A");
+    assert_eq!(kinds_and_keys(&rows), "pending A, late A");
     assert_eq!(
         shell.join(&format!("{left} {right} --disorder 0 --replay-clock clock")).exits(0).rows(),
         rows
     );
     assert_eq!(
-        told(&shell.join(&format!("{left} {right} --disorder 0")).exits(0).rows()),
+        kinds_and_keys(&shell.join(&format!("{left} {right} --disorder 0")).exits(0).rows()),
         "matched A, pending B"
     );
 }
@@ -179,7 +179,7 @@ pub fn a_new_partition_is_noticed() {
     cluster.set_partition_count(&left, 2);
     left.send_events(1, "B@102");
     shell.run(&format!("abreast {join} --from latest")).exits(0);
-    assert_eq!(told(&shell.run("cat out/*.jsonl").rows()), "matched A, orphaned X, pending B");
+    assert_eq!(kinds_and_keys(&shell.run("cat out/*.jsonl").rows()), "matched A, orphaned X, pending B");
 }
 
 pub fn a_deleted_topic_fails_the_job() {

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::cluster::TestCluster;
-use crate::running::{Running, told};
+use crate::running::{Running, kinds_and_keys};
 use crate::shell::{FLAGS, Shell};
 use crate::workload::{RULES, Workload, assert_delivered, checkpointed_records};
 
@@ -110,7 +110,7 @@ pub fn one_process_resumes_from_s3() {
     assert_eq!(shell.run(&join).kinds(), "");
     shell.append("left.csv", "Y,4,\n");
     shell.append("right.csv", "K59999,3\nZ,4\n");
-    assert_eq!(told(&shell.run(&join).exits(0).rows()), "matched K0, matched K59999");
+    assert_eq!(kinds_and_keys(&shell.run(&join).exits(0).rows()), "matched K0, matched K59999");
     assert_eq!(checkpointed_records(&shell, &state), [60_001, 3]);
     shell.run(&format!("AWS_SECRET_ACCESS_KEY=wrong {join}")).fails_with(&["--state s3://", "403"]);
     shell
@@ -171,7 +171,7 @@ pub fn a_task_keeps_its_clock_log_for_a_replay() {
         rows.extend(follower.stop().exits(3).rows());
         right.send_events(1, next_event);
     }
-    assert_eq!(told(&rows), "pending A, late A");
+    assert_eq!(kinds_and_keys(&rows), "pending A, late A");
     let replay = shell
         .join(&format!("{left}/1 {right}/1 --disorder 0 --replay-clock state/task-1/*.clock.jsonl"))
         .exits(0);

@@ -7,8 +7,8 @@ use rdkafka::producer::Producer;
 use serde_json::json;
 
 use crate::cluster::TestCluster;
-use crate::running::told;
-use crate::shell::{PATIENCE, Shell};
+use crate::running::kinds_and_keys;
+use crate::shell::{Shell, TIMEOUT};
 use crate::workload::{RULES, Workload, normalized_rows};
 
 /// The current time in milliseconds, rounded down to a whole second.
@@ -80,7 +80,7 @@ pub fn the_parts_of_a_message_are_fields() {
         .join(&format!("{left} {right} --disorder 0"))
         .exits(0)
         .says(&["2 left records were rejected", "/1 offset "]);
-    assert_eq!(told(&ran.rows()), "rejected , rejected , matched C, orphaned D");
+    assert_eq!(kinds_and_keys(&ran.rows()), "rejected , rejected , matched C, orphaned D");
     let positions = Vec::from_iter(
         ran.rows()[..2].iter().map(|row| json!([row["partition"], row["offset"], row["hex"]])),
     );
@@ -155,31 +155,31 @@ pub fn only_committed_messages_are_read() {
     let left =
         cluster.create_topic_with("left", 2, &[("transactional.id", &cluster.prefixed_name("writer"))]);
     let right = cluster.create_topic("right", 1);
-    left.producer.init_transactions(PATIENCE).unwrap();
+    left.producer.init_transactions(TIMEOUT).unwrap();
     for (partition, events, is_committed) in
         [(0, "A@1", true), (0, "X@2", false), (0, "B@3", true), (0, "X@4", false), (1, "X@5", false)]
     {
         left.producer.begin_transaction().unwrap();
         left.send_events(partition, events);
         if is_committed {
-            left.producer.commit_transaction(PATIENCE).unwrap();
+            left.producer.commit_transaction(TIMEOUT).unwrap();
         } else {
-            left.producer.abort_transaction(PATIENCE).unwrap();
+            left.producer.abort_transaction(TIMEOUT).unwrap();
         }
     }
     // This transaction stays open while the jobs read.
     left.producer.begin_transaction().unwrap();
     left.send_events(0, "C@6");
     let rows = shell.join(&format!("{left} {right} --disorder 0 --positions")).exits(0).rows();
-    assert_eq!(told(&rows), "pending A, pending B");
+    assert_eq!(kinds_and_keys(&rows), "pending A, pending B");
     assert_eq!(rows[1]["offset"], 4);
 
     // A partition whose last offsets are transaction markers still counts as silent for `--idle`.
     let rules = "--key k --time t --within 0 --cardinality one-to-one --disorder 0";
     let follower = shell.start(&format!("join {left} {right} {rules} --follow --idle 100ms"));
     follower.until_it_says(r#""k":"B""#);
-    left.producer.abort_transaction(PATIENCE).unwrap();
-    assert_eq!(told(&follower.stop().exits(3).rows()), "pending A, pending B");
+    left.producer.abort_transaction(TIMEOUT).unwrap();
+    assert_eq!(kinds_and_keys(&follower.stop().exits(3).rows()), "pending A, pending B");
 }
 
 pub fn from_and_until_take_times() {
@@ -197,7 +197,7 @@ pub fn from_and_until_take_times() {
     }
     let keys_read = |flags: String| {
         let rows = shell.join(&format!("{left} {right} --disorder 0 {flags}")).exits(0).rows();
-        told(&rows).replace("pending ", "")
+        kinds_and_keys(&rows).replace("pending ", "")
     };
     assert_eq!(keys_read(format!("--from {} --until {}", start + 1_001, start + 5_000)), "K2, K3, K4");
     assert_eq!(keys_read(format!("--from {} --until 2200-01-01", start / 1_000 + 5)), "K5");

@@ -9,7 +9,7 @@ use rdkafka::producer::Producer;
 use serde_json::{Value, json};
 
 use crate::cluster::{TestCluster, TestTopic};
-use crate::shell::{PATIENCE, Shell, repository};
+use crate::shell::{Shell, TIMEOUT, repository};
 use crate::workload::checkpointed_records;
 
 /// The id of the cluster that the fixture was made on.
@@ -96,7 +96,7 @@ impl StoredGroup {
 
         // A state refuses another cluster. The mock derives its id from a memory address and has no way to set
         // it, so the copy is given the mock's id.
-        let cluster_id = left.producer.client().fetch_cluster_id(PATIENCE).unwrap();
+        let cluster_id = left.producer.client().fetch_cluster_id(TIMEOUT).unwrap();
         for task in ["state/task-0", "state/task-1"] {
             for name in shell.list(task).iter().filter(|name| name.ends_with(".checkpoint")) {
                 let path = shell.path(&format!("{task}/{name}"));

@@ -1,7 +1,7 @@
 //! `--follow` with objects.
 
 use super::S3Shell;
-use crate::running::{Running, pause, told};
+use crate::running::{Running, kinds_and_keys, pause};
 use crate::shell::FLAGS;
 
 const SIDES: &str = "s3://data/l/ 's3://data/r/*.csv' --disorder 0";
@@ -36,7 +36,7 @@ fn new_objects_are_read_once_through_a_restart() {
     running.stop().exits(3);
     s3.join(&format!("{SIDES} --state kept --out rows --format jsonl")).exits(0);
     let rows = s3.run("cd rows; cat matched.jsonl pending.jsonl orphaned.jsonl late.jsonl").rows();
-    assert_eq!(told(&rows), "matched A, matched B, pending C, orphaned D");
+    assert_eq!(kinds_and_keys(&rows), "matched A, matched B, pending C, orphaned D");
 }
 
 #[test]
@@ -52,7 +52,7 @@ fn an_outage_is_not_silence_and_a_replay_gives_the_same_rows() {
     s3.server.contents().unavailable_for = 0;
     running.until_it_says("\"k\":\"B\"");
     let live = running.stop().exits(3);
-    assert_eq!(told(&live.rows()), "matched A, matched B");
+    assert_eq!(kinds_and_keys(&live.rows()), "matched A, matched B");
     assert_eq!(
         s3.run(&format!("abreast join {SIDES} {FLAGS} --replay-clock log")).exits(0).stdout,
         live.stdout

@@ -6,7 +6,7 @@ use crate::shell::FLAGS;
 /// The partitions that a location stands for, without their bucket.
 fn sources(s3: &S3Shell, location: &str) -> String {
     let rows = s3.join(&format!("'{location}' none.csv --positions")).exits(0).rows();
-    let names = rows.iter().map(|row| row["left_source"].as_str().unwrap().replace("s3://data/", ""));
+    let names = rows.iter().map(|row| row["source"].as_str().unwrap().replace("s3://data/", ""));
     Vec::from_iter(names).join(" ")
 }
 
