@@ -1,14 +1,15 @@
-//! Parquet and xlsx, or stand-ins that refuse them in a build without the feature `binary-formats`.
+//! The readers and the writer for Parquet and xlsx. In a build without the feature `binary-formats`, they are stubs
+//! with the same interface that return an error.
 
 #[cfg(feature = "binary-formats")]
 pub use abreast_convert::ColumnType;
 #[cfg(feature = "binary-formats")]
 pub(crate) use abreast_convert::{ByteRanges, Opener, ParquetLines, ParquetWriter, write_sheet};
 #[cfg(not(feature = "binary-formats"))]
-pub use absent::*;
+pub use stubs::*;
 
 #[cfg(not(feature = "binary-formats"))]
-mod absent {
+mod stubs {
     use std::fs::File;
     use std::io::{self, Read, Write};
     use std::ops::Range;
@@ -24,7 +25,7 @@ mod absent {
     #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
     pub struct ColumnType(String);
 
-    /// Types matter only to Parquet, so here every new column is text.
+    /// Column types matter only to Parquet, so in this build every new column is text.
     impl ColumnType {
         pub(crate) fn text() -> Self {
             ColumnType("Utf8".to_owned())

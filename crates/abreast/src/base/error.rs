@@ -6,7 +6,7 @@ use std::path::Path;
 
 use abreast_core::InvalidValue;
 
-/// What kind of trouble stopped a job.
+/// The kind of error that stopped a job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ErrorKind {
@@ -18,14 +18,16 @@ pub enum ErrorKind {
     Output,
     /// Whatever was reading the output has stopped.
     OutputClosed,
-    /// What is open has outgrown [`Resources::memory`](crate::Resources::memory).
+    /// The open records no longer fit in [`Resources::memory`](crate::Resources::memory).
     Memory,
-    /// The [`State`](crate::State) is damaged, in use, or does not go with this job. Nothing has been changed.
+    /// The [`State`](crate::State) is damaged, is in use, or does not fit this job. Nothing has been changed.
     State,
 }
 
-/// Why a job could not finish. The message names the side, file, line and field where it can, and
-/// the remedy in the command line's words. It may quote the data, control characters included.
+/// Why a job could not finish.
+///
+/// Where it can, the message names the side, file, line and field, and gives a remedy in terms of the command line's
+/// flags. It may quote the data, control characters included.
 #[derive(Debug)]
 pub struct Error {
     kind: ErrorKind,
@@ -35,7 +37,7 @@ pub struct Error {
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
 impl Error {
-    /// An error of a [connector](crate::connect).
+    /// Creates an error, as a [connector](crate::connect) has to when it fails.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         Error { kind, message: message.into() }
     }
@@ -48,18 +50,19 @@ impl Error {
         Self::new(ErrorKind::State, format!("--state {}: {problem}", directory.display()))
     }
 
-    /// Names the state in a refusal that was made without knowing it. Any other error stays as it is.
-    pub(crate) fn about_state(self, directory: &Path) -> Self {
+    /// Adds the state's directory to an error of the kind `State`, for code that makes such errors without knowing
+    /// the directory. Any other error stays as it is.
+    pub(crate) fn with_state_directory(self, directory: &Path) -> Self {
         if self.kind == ErrorKind::State { Self::state(directory, self.message) } else { self }
     }
 
-    pub(crate) fn output(what: impl Display, cause: &io::Error) -> Self {
+    pub(crate) fn output(destination: impl Display, cause: &io::Error) -> Self {
         let is_closed = cause.kind() == io::ErrorKind::BrokenPipe;
         let kind = if is_closed { ErrorKind::OutputClosed } else { ErrorKind::Output };
-        Self::new(kind, format!("cannot write {what}: {cause}"))
+        Self::new(kind, format!("cannot write {destination}: {cause}"))
     }
 
-    /// What kind of trouble it is.
+    /// Returns the kind of the error.
     pub fn kind(&self) -> ErrorKind {
         self.kind
     }

@@ -6,7 +6,7 @@ pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// One value that all its clones lead to.
+/// A value behind a lock. Clones share the same value.
 #[derive(Debug, Default)]
 pub(crate) struct Shared<T>(Arc<Mutex<T>>);
 
@@ -20,7 +20,7 @@ impl<T> Shared<T> {
     }
 }
 
-// Deriving it would ask for `T: Clone`.
+// `Clone` is not derived, since that would require `T: Clone`.
 impl<T> Clone for Shared<T> {
     fn clone(&self) -> Self {
         Shared(Arc::clone(&self.0))

@@ -1,4 +1,4 @@
-//! What a job may use, and how that is shared out. None of it changes a job's results.
+//! The threads and the memory that a job may use, and how they are shared out. None of this changes a job's results.
 
 use std::fmt;
 use std::fs::read_to_string;
@@ -13,18 +13,20 @@ use super::progress::Progress;
 const MAX_THREADS: usize = 256;
 const MAX_SHARDS: usize = 16;
 const MIN_MEMORY: ByteSize = ByteSize(1 << 20);
+const MIN_BLOCK_BYTES: usize = 4 << 10;
 
-/// What suits one kind of job.
+/// What a job tells its [`Budget`] about the way it works.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct JobNeeds {
     /// How many partitions are read at once.
     pub partitions: usize,
+    /// How many shards the job should have at least, provided that it has a thread for each.
     pub least_shards: usize,
-    /// The size at which a block, and what is parsed from it, stay in a core's own cache.
+    /// The largest size at which a block, and what is parsed from it, stay in a core's own cache.
     pub block_bytes: usize,
 }
 
-/// What a job may use.
+/// The threads, memory and temporary space that a job may use.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Resources {
@@ -43,10 +45,13 @@ pub struct Resources {
 }
 
 impl Resources {
-    /// Its share for one of so many jobs that run at once.
+    /// Returns an equal share of these resources for the task with the number `task`, when `tasks` of them run at once.
     pub fn of_task(&self, task: u32, tasks: usize) -> Resources {
-        let (threads, memory) = ((self.threads() / tasks).max(self.threads().min(1)), self.memory_limit());
-        let memory = ByteSize(memory.0 / tasks as u64).max(MIN_MEMORY.min(memory));
+        let total_threads = self.threads();
+        let total_memory = self.memory_limit();
+        // A share is raised to the minimum, but never above the total, so that too small a total is still refused.
+        let threads = (total_threads / tasks).max(1).min(total_threads);
+        let memory = ByteSize(total_memory.0 / tasks as u64).max(MIN_MEMORY).min(total_memory);
         Resources {
             threads: Some(threads),
             memory: Some(memory),
@@ -55,7 +60,7 @@ impl Resources {
         }
     }
 
-    /// The same resources for another job, which is watched and stopped apart from this one.
+    /// Returns the same resources for another job, which is watched and stopped separately from this one.
     pub(crate) fn with_new_progress(&self) -> Resources {
         Resources { progress: Progress::default(), ..self.clone() }
     }
@@ -65,25 +70,25 @@ impl Resources {
         self.threads.unwrap_or_else(cores).min(MAX_THREADS)
     }
 
-    /// The memory that applies, by default too.
+    /// Returns how much memory the job may use: the value that was set, or else the default.
     pub fn memory_limit(&self) -> ByteSize {
         self.memory.unwrap_or_else(|| ByteSize(available_memory() / 2))
     }
 
-    /// The directory for temporary files that applies, by default too.
+    /// Returns the directory for temporary files: the one that was set, or else the default.
     pub fn temp_dir(&self) -> PathBuf {
         self.temp_dir.clone().unwrap_or_else(std::env::temp_dir)
     }
 }
 
-/// The sizes that follow from the resources.
+/// A job's validated resources, and the sizes that are derived from them.
 #[derive(Clone, Debug)]
 pub(crate) struct Budget {
     pub threads: usize,
     pub shards: usize,
     pub memory: usize,
     pub block_bytes: usize,
-    /// How many blocks, or their like, a stage may have in hand.
+    /// How many blocks, or similar units of work, a stage may have queued or in progress.
     pub depth: usize,
     pub temp_dir: PathBuf,
     pub progress: Progress,
@@ -91,7 +96,8 @@ pub(crate) struct Budget {
 
 impl Budget {
     pub fn new(resources: &Resources, needs: JobNeeds) -> Result<Self, InvalidValue> {
-        let (threads, memory) = (resources.threads(), resources.memory_limit());
+        let threads = resources.threads();
+        let memory = resources.memory_limit();
         if threads == 0 {
             return Err(InvalidValue::new("--threads must be at least 1"));
         }
@@ -99,14 +105,13 @@ impl Budget {
             return Err(InvalidValue::new(format!("--memory must be at least {MIN_MEMORY}")));
         }
         let memory = memory.as_usize();
-        // Every partition may have a block in memory at once. The thread count has no say here,
-        // since rejected rows are placed by block and the output must not depend on it.
-        let share = (memory / 256).min((memory / 8).min(16 << 20) / needs.partitions.max(1));
-        let block_bytes =
-            resources.block_size.map_or(share.clamp(4 << 10, needs.block_bytes), ByteSize::as_usize).max(1);
+        let block_bytes = match resources.block_size {
+            Some(size) => size.as_usize().max(1),
+            None => default_block_bytes(memory, needs),
+        };
         Ok(Budget {
             threads,
-            // Matching is about half of the work.
+            // Matching is about half of the work, so half of the threads get a shard.
             shards: (threads / 2).max(needs.least_shards).min(threads).min(MAX_SHARDS),
             memory,
             block_bytes,
@@ -116,44 +121,64 @@ impl Budget {
         })
     }
 
-    /// The memory for what is open. The rest is for the blocks and rows on their way through.
+    /// The memory for the open records and the remembered ids. The rest is for the blocks and rows in the pipeline.
     pub fn for_open(&self) -> usize {
         self.memory / 4 * 3
     }
 
-    /// The shard of a key. Tables use a hash's low bits, so this takes the high ones.
+    /// Returns the shard of a key. Hash tables use the low bits of the hash, so the shard is chosen by the high ones.
     #[inline]
     pub fn shard_of(&self, key_hash: u32) -> usize {
         ((u64::from(key_hash) * self.shards as u64) >> 32) as usize
     }
 }
 
-/// The least of the machine's memory and the limits on this process, or 8 GiB if none can be read.
-fn available_memory() -> u64 {
-    let number_after = |file: &str, label: &str| {
-        let text = read_to_string(file).ok()?;
-        text.lines().find_map(|line| line.strip_prefix(label))?.split_whitespace().next()?.parse::<u64>().ok()
-    };
-    let machine = number_after("/proc/meminfo", "MemTotal:").map(|kib| kib * 1024);
-    let process =
-        ["Max address space", "Max data size"].map(|label| number_after("/proc/self/limits", label));
-    let groups = read_to_string("/proc/self/cgroup").unwrap_or_default();
-    let group_limits = cgroup_limits(&groups, Path::new("/sys/fs/cgroup"));
-    machine.into_iter().chain(process.into_iter().flatten()).chain(group_limits).min().unwrap_or(8 << 30)
+/// Chooses a block size at which every partition can have a block in memory at once.
+///
+/// The number of threads must have no effect on it. Rejected rows are placed by block, and the output must not depend
+/// on the threads.
+fn default_block_bytes(memory: usize, needs: JobNeeds) -> usize {
+    let for_all_partitions = (memory / 8).min(16 << 20);
+    let for_one_partition = for_all_partitions / needs.partitions.max(1);
+    for_one_partition.min(memory / 256).clamp(MIN_BLOCK_BYTES, needs.block_bytes)
 }
 
-/// The memory limits of the groups listed, and of the groups above them.
+/// Returns the smallest of the machine's memory and the limits on this process, or 8 GiB if none can be read.
+fn available_memory() -> u64 {
+    let mut limits = Vec::new();
+    limits.extend(read_number_after("/proc/meminfo", "MemTotal:").map(|kibibytes| kibibytes * 1024));
+    limits.extend(read_number_after("/proc/self/limits", "Max address space"));
+    limits.extend(read_number_after("/proc/self/limits", "Max data size"));
+    let groups = read_to_string("/proc/self/cgroup").unwrap_or_default();
+    limits.extend(cgroup_limits(&groups, Path::new("/sys/fs/cgroup")));
+    limits.into_iter().min().unwrap_or(8 << 30)
+}
+
+/// Reads the number that follows `label` on the first line of a file that starts with it.
+fn read_number_after(path: &str, label: &str) -> Option<u64> {
+    let text = read_to_string(path).ok()?;
+    let rest_of_line = text.lines().find_map(|line| line.strip_prefix(label))?;
+    rest_of_line.split_whitespace().next()?.parse().ok()
+}
+
+/// Returns the memory limits of the cgroups that `groups` lists, as `/proc/self/cgroup` does, and of their ancestors.
 fn cgroup_limits(groups: &str, root: &Path) -> Vec<u64> {
     let mut limits = Vec::new();
     for line in groups.lines() {
-        let (root, file, group) = match line.splitn(3, ':').collect::<Vec<_>>()[..] {
+        // A line is `ID:CONTROLLERS:PATH`. In version 2 of cgroups, it names no controller.
+        let parts: Vec<&str> = line.splitn(3, ':').collect();
+        let (mount, limit_file, group) = match parts[..] {
             [_, "", group] => (root.to_owned(), "memory.max", group),
             [_, "memory", group] => (root.join("memory"), "memory.limit_in_bytes", group),
             _ => continue,
         };
-        let limit =
-            |group: &Path| read_to_string(root.join(group).join(file)).ok()?.trim().parse::<u64>().ok();
-        limits.extend(Path::new(group.trim_start_matches('/')).ancestors().filter_map(limit));
+        for ancestor in Path::new(group.trim_start_matches('/')).ancestors() {
+            if let Ok(text) = read_to_string(mount.join(ancestor).join(limit_file))
+                && let Ok(limit) = text.trim().parse()
+            {
+                limits.push(limit);
+            }
+        }
     }
     limits
 }
@@ -177,37 +202,42 @@ impl FromStr for ByteSize {
     type Err = InvalidValue;
 
     fn from_str(text: &str) -> Result<Self, InvalidValue> {
-        let lower = text.trim().to_ascii_lowercase();
-        let (number, unit) =
-            lower.split_at(lower.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(lower.len()));
-        let size = match unit.trim().as_bytes() {
-            [] | [b'b'] => Some(1.0),
-            [prefix, rest @ ..] => {
-                b"kmgt".iter().position(|known| known == prefix).and_then(|power| match rest {
-                    b"" | b"i" | b"ib" => Some(1024_f64.powi(power as i32 + 1)),
-                    b"b" => Some(1000_f64.powi(power as i32 + 1)),
-                    _ => None,
-                })
-            }
-        };
-        let bytes =
-            size.zip(number.parse::<f64>().ok()).map(|(size, number)| ByteSize((size * number) as u64));
-        bytes.ok_or_else(|| {
-            InvalidValue::new(format!("'{text}' is not a size: give one such as 256MiB or 2GB"))
-        })
+        let lowercase = text.trim().to_ascii_lowercase();
+        let is_in_unit = |character: char| !character.is_ascii_digit() && character != '.';
+        let (number, unit) = lowercase.split_at(lowercase.find(is_in_unit).unwrap_or(lowercase.len()));
+        match (number.parse::<f64>(), bytes_per_unit(unit.trim())) {
+            (Ok(number), Some(unit_bytes)) => Ok(ByteSize((unit_bytes * number) as u64)),
+            _ => Err(InvalidValue::new(format!("'{text}' is not a size: give one such as 256MiB or 2GB"))),
+        }
+    }
+}
+
+/// Returns the size of a unit that is written in lower case, such as `mib` or `gb`.
+fn bytes_per_unit(unit: &str) -> Option<f64> {
+    if unit.is_empty() || unit == "b" {
+        return Some(1.0);
+    }
+    let (prefix, suffix) = unit.split_at_checked(1)?;
+    let power = match prefix {
+        "k" => 1,
+        "m" => 2,
+        "g" => 3,
+        "t" => 4,
+        _ => return None,
+    };
+    match suffix {
+        "" | "i" | "ib" => Some(1024_f64.powi(power)),
+        "b" => Some(1000_f64.powi(power)),
+        _ => None,
     }
 }
 
 impl fmt::Display for ByteSize {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let power = (self.0.max(1).ilog2() / 10).min(4);
-        let number = format!("{:.1}", self.0 as f64 / f64::from(1 << 10).powi(power as i32));
-        write!(
-            f,
-            "{} {}",
-            number.trim_end_matches(".0"),
-            ["bytes", "KiB", "MiB", "GiB", "TiB"][power as usize]
-        )
+        let unit = ["bytes", "KiB", "MiB", "GiB", "TiB"][power as usize];
+        let number = format!("{:.1}", self.0 as f64 / 1024_f64.powi(power as i32));
+        write!(f, "{} {unit}", number.trim_end_matches(".0"))
     }
 }
 
@@ -230,7 +260,7 @@ mod tests {
     }
 
     #[test]
-    fn a_cgroup_is_limited_by_those_above_it() {
+    fn a_cgroup_is_limited_by_its_ancestors() {
         let root = tempfile::tempdir().unwrap();
         std::fs::create_dir_all(root.path().join("pod/job")).unwrap();
         std::fs::write(root.path().join("pod/memory.max"), "4096\n").unwrap();

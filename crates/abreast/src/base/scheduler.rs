@@ -7,6 +7,7 @@
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::thread;
 use std::time::Instant;
 
 use super::error::{Error, Result};
@@ -14,56 +15,62 @@ use super::locks::locked;
 use super::progress::Progress;
 use super::resources::Budget;
 
+/// The second half of a task, which hands the result of its work to the pipeline.
 type Finish<'a, P> = Box<dyn FnOnce(&mut P) -> Result<()> + Send + 'a>;
 
+/// A piece of work for one thread, whose result goes to a pipeline or a stage of the type `P`.
 pub(crate) struct Task<'a, P> {
+    /// The name of the stage that the task's time is counted under.
     stage: &'static str,
     work: Box<dyn FnOnce() -> Finish<'a, P> + Send + 'a>,
 }
 
 impl<'a, P> Task<'a, P> {
-    /// `work` runs beside other tasks; `finish` then has the pipeline to itself.
+    /// `work` runs without the lock, in parallel with other tasks. `finish` then gets its result under the lock.
     pub fn new<T: Send + 'a>(
         stage: &'static str,
         work: impl FnOnce() -> T + Send + 'a,
         finish: impl FnOnce(&mut P, T) -> Result<()> + Send + 'a,
     ) -> Self {
         let work = move || -> Finish<'a, P> {
-            let outcome = work();
-            Box::new(move |pipeline| finish(pipeline, outcome))
+            let result = work();
+            Box::new(move |pipeline| finish(pipeline, result))
         };
         Task { stage, work: Box::new(work) }
     }
 
     /// Makes the task of a stage into a task of the pipeline that has the stage. A stage therefore needs to know
     /// nothing of its pipeline.
-    pub fn within<Whole: 'a>(self, part_of: fn(&mut Whole) -> &mut P) -> Task<'a, Whole>
+    pub fn within<Outer: 'a>(self, stage_of: fn(&mut Outer) -> &mut P) -> Task<'a, Outer>
     where
         P: 'a,
     {
-        Task::new(self.stage, self.work, move |whole, finish: Finish<'a, P>| finish(part_of(whole)))
+        Task::new(self.stage, self.work, move |outer, finish: Finish<'a, P>| finish(stage_of(outer)))
     }
 
-    /// Works and finishes on the calling thread, so that a test can drive one stage by itself.
+    /// Does the work and finishes it on the calling thread, so that a test can drive one stage by itself.
     #[cfg(test)]
     pub fn run_now(self, stage: &mut P) -> Result<()> {
-        (self.work)()(stage)
+        let finish = (self.work)();
+        finish(stage)
     }
 }
 
+/// What a pipeline tells a thread to do next.
 pub(crate) enum Next<'a, P> {
     Run(Task<'a, P>),
-    /// Until a task finishes, a pipe delivers, or this instant.
+    /// Sleep until a task finishes, the [`Signal`] is woken, as by a pipe that has data, or this deadline comes.
     Wait(Option<Instant>),
+    /// The pipeline has finished, so all threads stop.
     Done,
 }
 
-/// The first of some deadlines, if any is set.
+/// Returns the first of some deadlines, if any is set.
 pub(crate) fn earliest(deadlines: impl IntoIterator<Item = Option<Instant>>) -> Option<Instant> {
     deadlines.into_iter().flatten().min()
 }
 
-/// One of the threads.
+/// The number of one of a job's threads.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Worker(usize);
 
@@ -79,56 +86,71 @@ impl Worker {
 }
 
 pub(crate) trait Pipeline<'a>: Send + Sized {
+    /// Decides what a thread does next. It is called under the lock, so it should be quick.
     fn next(&mut self, worker: Worker) -> Result<Next<'a, Self>>;
 }
 
 /// Tells waiting threads that something has changed.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Signal(Arc<(Mutex<Changes>, Condvar)>);
+pub(crate) struct Signal(Arc<SharedSignal>);
 
 #[derive(Debug, Default)]
-struct Changes {
-    count: u64,
-    sleepers: usize,
-    /// When a sleeper will wake by itself, which spares the others from doing so.
-    alarm: Option<Instant>,
+struct SharedSignal {
+    state: Mutex<SignalState>,
+    condvar: Condvar,
+}
+
+#[derive(Debug, Default)]
+struct SignalState {
+    /// How often the signal has been woken. By this a thread can tell that it has missed a wake-up.
+    wake_count: u64,
+    waiting_threads: usize,
+    /// The deadline at which a waiting thread will wake by itself. Others need no timeout for that time or a later one.
+    next_timeout: Option<Instant>,
 }
 
 impl Signal {
-    fn changes(&self) -> MutexGuard<'_, Changes> {
-        locked(&self.0.0)
+    fn state(&self) -> MutexGuard<'_, SignalState> {
+        locked(&self.0.state)
     }
 
-    /// Wakes one thread. If that one finds a task or the end, it wakes the next.
+    /// Wakes one thread. If that thread finds a task, or finds that the job has ended, it wakes the next.
     pub fn wake(&self) {
-        let mut changes = self.changes();
-        changes.count += 1;
-        if changes.sleepers > 0 {
-            drop(changes);
-            self.0.1.notify_one();
+        let mut state = self.state();
+        state.wake_count += 1;
+        if state.waiting_threads > 0 {
+            drop(state);
+            self.0.condvar.notify_one();
         }
     }
 
-    fn wait(&self, seen: u64, until: Option<Instant>) {
-        let mut changes = self.changes();
-        if changes.count != seen {
+    /// Sleeps until a wake-up or the deadline. It returns at once if there has been a wake-up since the caller read
+    /// `seen_wake_count`.
+    fn wait(&self, seen_wake_count: u64, deadline: Option<Instant>) {
+        let mut state = self.state();
+        if state.wake_count != seen_wake_count {
             return;
         }
-        changes.sleepers += 1;
-        let until = until.filter(|&until| changes.alarm.is_none_or(|alarm| until < alarm));
-        changes.alarm = until.or(changes.alarm);
-        let mut changes = match until.map(|until| until.saturating_duration_since(Instant::now())) {
-            Some(time) => self.0.1.wait_timeout(changes, time).unwrap_or_else(PoisonError::into_inner).0,
-            None => self.0.1.wait(changes).unwrap_or_else(PoisonError::into_inner),
-        };
-        changes.sleepers -= 1;
-        changes.alarm.take_if(|alarm| Some(*alarm) == until);
+        state.waiting_threads += 1;
+        let own_timeout = deadline.filter(|&deadline| state.next_timeout.is_none_or(|next| deadline < next));
+        let condvar = &self.0.condvar;
+        if let Some(timeout) = own_timeout {
+            state.next_timeout = own_timeout;
+            let duration = timeout.saturating_duration_since(Instant::now());
+            (state, _) = condvar.wait_timeout(state, duration).unwrap_or_else(PoisonError::into_inner);
+            if state.next_timeout == own_timeout {
+                state.next_timeout = None;
+            }
+        } else {
+            state = condvar.wait(state).unwrap_or_else(PoisonError::into_inner);
+        }
+        state.waiting_threads -= 1;
     }
 }
 
 struct SharedPipeline<P> {
     pipeline: P,
-    /// Set when the threads are to stop.
+    /// How the run has ended. The threads stop once it is set.
     outcome: Option<Result<()>>,
 }
 
@@ -140,76 +162,94 @@ pub(crate) fn run<'a, P: Pipeline<'a>>(
     signal: &Signal,
 ) -> Result<P> {
     let shared = Mutex::new(SharedPipeline { pipeline, outcome: None });
-    std::thread::scope(|scope| {
+    thread::scope(|scope| {
         let shared = &shared;
         for number in 1..threads {
+            let work = move || run_worker(Worker(number), shared, progress, signal);
             // If the system refuses a thread, the others do its share.
-            drop(
-                std::thread::Builder::new()
-                    .spawn_scoped(scope, move || work(Worker(number), shared, progress, signal)),
-            );
+            let _ = thread::Builder::new().spawn_scoped(scope, work);
         }
-        work(Worker::FIRST, shared, progress, signal);
+        run_worker(Worker::FIRST, shared, progress, signal);
     });
     let SharedPipeline { pipeline, outcome } =
-        shared.into_inner().expect("a panic would have been passed on");
-    outcome.expect("threads stop only for an outcome").map(|()| pipeline)
+        shared.into_inner().expect("only a panic poisons the lock, and the scope has passed any panic on");
+    outcome.expect("every worker makes sure that there is an outcome before it leaves")?;
+    Ok(pipeline)
 }
 
-fn work<'a, P: Pipeline<'a>>(
+fn run_worker<'a, P: Pipeline<'a>>(
     worker: Worker,
     shared: &Mutex<SharedPipeline<P>>,
     progress: &Progress,
     signal: &Signal,
 ) {
-    let _stop = StopOthers(shared, signal);
-    let mut finish: Option<Finish<'a, P>> = None;
+    let _stop_others = StopOthersOnDrop { shared, signal };
+    let mut pending_finish: Option<Finish<'a, P>> = None;
     loop {
-        let seen = signal.changes().count;
+        let seen_wake_count = signal.state().wake_count;
         let Ok(mut guard) = shared.lock() else { return };
-        let SharedPipeline { pipeline, outcome: outcome @ None } = &mut *guard else { return };
-        let locked = Instant::now();
-        let next =
-            finish.take().map_or(Ok(()), |finish| finish(pipeline)).and_then(|()| pipeline.next(worker));
-        let started = Instant::now();
+        if guard.outcome.is_some() {
+            return;
+        }
+        let locked_at = Instant::now();
+        let next = finish_and_ask(&mut guard.pipeline, pending_finish.take(), worker);
+        let scheduled_at = Instant::now();
         match next {
             Ok(Next::Run(task)) => {
                 drop(guard);
+                // There may be a task for another thread too.
                 signal.wake();
-                finish = Some((task.work)());
-                progress.add_time(task.stage, started.elapsed());
+                pending_finish = Some((task.work)());
+                progress.add_time(task.stage, scheduled_at.elapsed());
             }
-            Ok(Next::Wait(until)) => {
+            Ok(Next::Wait(deadline)) => {
                 drop(guard);
-                signal.wait(seen, until);
+                signal.wait(seen_wake_count, deadline);
             }
-            Ok(Next::Done) => *outcome = Some(Ok(())),
-            Err(error) => *outcome = Some(Err(error)),
+            Ok(Next::Done) => guard.outcome = Some(Ok(())),
+            Err(error) => guard.outcome = Some(Err(error)),
         }
-        progress.add_time("schedule", started - locked);
+        progress.add_time("schedule", scheduled_at - locked_at);
     }
 }
 
-/// However a thread leaves, a panic included, the others must not wait for it.
-struct StopOthers<'a, P>(&'a Mutex<SharedPipeline<P>>, &'a Signal);
+/// Hands the pipeline the result of a worker's last task, if there is one, and asks it what to do next.
+fn finish_and_ask<'a, P: Pipeline<'a>>(
+    pipeline: &mut P,
+    finish: Option<Finish<'a, P>>,
+    worker: Worker,
+) -> Result<Next<'a, P>> {
+    if let Some(finish) = finish {
+        finish(pipeline)?;
+    }
+    pipeline.next(worker)
+}
 
-impl<P> Drop for StopOthers<'_, P> {
+/// Stops the other threads when a worker leaves, even by a panic. They would otherwise wait for its task for ever.
+struct StopOthersOnDrop<'a, P> {
+    shared: &'a Mutex<SharedPipeline<P>>,
+    signal: &'a Signal,
+}
+
+impl<P> Drop for StopOthersOnDrop<'_, P> {
     fn drop(&mut self) {
-        if let Ok(mut shared) = self.0.lock() {
+        if let Ok(mut shared) = self.shared.lock() {
             shared.outcome.get_or_insert_with(|| Err(Error::settings("a worker thread panicked")));
         }
-        self.1.wake();
+        self.signal.wake();
     }
 }
 
-/// Results that are made in any order and taken in the order in which they were asked for.
+/// A queue of results that tasks finish in any order. They are taken in the order in which their places were reserved.
 #[derive(Debug)]
 pub(crate) struct InOrder<T> {
+    /// A slot is `None` until its result is ready.
     slots: VecDeque<Option<T>>,
+    /// How many results have been taken, which is also the number of the first slot's ticket.
     taken: u64,
 }
 
-/// The place of one result.
+/// The place that has been reserved for one result in an [`InOrder`] queue.
 #[derive(Debug)]
 pub(crate) struct Ticket(u64);
 
@@ -220,6 +260,7 @@ impl<T> Default for InOrder<T> {
 }
 
 impl<T> InOrder<T> {
+    /// Reserves the next place, for a result that will be [filled](Self::fill) in later.
     pub fn reserve(&mut self) -> Ticket {
         self.slots.push_back(None);
         Ticket(self.taken + self.slots.len() as u64 - 1)
@@ -229,19 +270,21 @@ impl<T> InOrder<T> {
         self.slots[(ticket.0 - self.taken) as usize] = Some(result);
     }
 
+    /// Appends a result that is ready already.
     pub fn push(&mut self, result: T) {
         self.slots.push_back(Some(result));
     }
 
-    /// The next result, if it is ready.
+    /// Returns the next result, if it is ready.
     pub fn peek(&self) -> Option<&T> {
         self.slots.front()?.as_ref()
     }
 
+    /// Takes the next result, if it is ready.
     pub fn pop(&mut self) -> Option<T> {
-        self.peek()?;
+        let result = self.slots.pop_front_if(|slot| slot.is_some())?;
         self.taken += 1;
-        self.slots.pop_front()?
+        result
     }
 
     /// How many results are ready or being made.
@@ -254,28 +297,36 @@ impl<T> InOrder<T> {
     }
 }
 
-/// Folds items on the budget's threads, each into a sum of its own, and gives those sums.
-pub(crate) fn fold_in_parallel<T, S: Send>(
+/// Shares the items out among the budget's threads. Each thread adds the items that it gets to an accumulator of its
+/// own, and all those accumulators are returned.
+pub(crate) fn fold_in_parallel<T, A: Send>(
     budget: &Budget,
     stage: &'static str,
     items: impl Iterator<Item = T> + Send,
-    start: impl Fn() -> S + Sync,
-    add: impl Fn(&mut S, T) + Sync,
-) -> Vec<S> {
+    new_accumulator: impl Fn() -> A + Sync,
+    add: impl Fn(&mut A, T) + Sync,
+) -> Vec<A> {
     let items = Mutex::new(items);
-    let next = || locked(&items).next();
+    // The lock is released when this closure returns, and so before the item is worked on.
+    let next_item = || locked(&items).next();
     let fold = || {
-        let (mut sum, started) = (start(), Instant::now());
-        std::iter::from_fn(next).for_each(|item| add(&mut sum, item));
+        let mut accumulator = new_accumulator();
+        let started = Instant::now();
+        while let Some(item) = next_item() {
+            add(&mut accumulator, item);
+        }
         budget.progress.add_time(stage, started.elapsed());
-        sum
+        accumulator
     };
-    std::thread::scope(|scope| {
-        let others: Vec<_> =
-            (1..budget.threads).flat_map(|_| std::thread::Builder::new().spawn_scoped(scope, fold)).collect();
-        let joined = others
-            .into_iter()
-            .map(|other| other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
-        [fold()].into_iter().chain(joined).collect()
+    thread::scope(|scope| {
+        // If the system refuses a thread, the others do its share.
+        let other_threads: Vec<_> = (1..budget.threads)
+            .filter_map(|_| thread::Builder::new().spawn_scoped(scope, fold).ok())
+            .collect();
+        let mut accumulators = vec![fold()];
+        for other in other_threads {
+            accumulators.push(other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+        }
+        accumulators
     })
 }

@@ -19,7 +19,7 @@ enum Value {
     Switch(bool),
     Number(u64),
     Duration(Option<Span>),
-    /// A name, a pattern or another value whose text is its usual form.
+    /// A name, a pattern or any other value that is stored as the text that a user would type.
     Text(Option<String>),
     /// The names of fields, whose order matters.
     Fields(Vec<String>),
@@ -37,8 +37,9 @@ impl Value {
         }
     }
 
-    /// What follows the flag, for each time that the flag is given.
-    fn spelled(&self) -> Vec<Option<String>> {
+    /// Returns the flag's argument for each time that the flag has to be given. A switch that is on is given once,
+    /// without an argument.
+    fn flag_arguments(&self) -> Vec<Option<String>> {
         match self {
             Value::Switch(true) => vec![None],
             Value::Switch(false) | Value::Duration(None) | Value::Text(None) => Vec::new(),
@@ -55,13 +56,14 @@ impl Value {
     }
 }
 
-/// When a run may give a setting another value than its state has.
+/// When a run may give a setting a value other than the one stored in its state. The strictest variant comes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum MayChange {
-    /// The setting decides rows.
+    /// The setting decides which rows there are, so every run on the state must have the same value.
     Never,
-    /// The setting only says how a run's own files are written, so the next run may have another.
+    /// The setting only describes the format of a run's own files. A run that resumes must keep the value, but the
+    /// next run may have another.
     BetweenRuns,
     /// The setting has no effect on the rows that are still to be written.
     Always,
@@ -84,7 +86,7 @@ impl Setting {
         self.may_change = when;
     }
 
-    fn is_named_like(&self, other: &Setting) -> bool {
+    fn has_same_name_and_side(&self, other: &Setting) -> bool {
         self.name == other.name && self.side == other.side
     }
 }
@@ -132,7 +134,7 @@ impl Settings {
         self.repeated(name, &values)
     }
 
-    /// Adds settings that each side has for itself.
+    /// Adds settings for which each side has its own value. `add` is called once for each side.
     pub fn for_each_side(&mut self, add: impl Fn(&mut Settings, Side)) {
         for side in Side::BOTH {
             let first = self.0.len();
@@ -143,7 +145,8 @@ impl Settings {
         }
     }
 
-    /// The settings that may change no more freely than `limit`.
+    /// Returns the settings that are at least as strict as `limit`. For example, `BetweenRuns` leaves out only those
+    /// that may always change.
     pub fn up_to(&self, limit: MayChange) -> Settings {
         Settings(self.0.iter().filter(|setting| setting.may_change <= limit).cloned().collect())
     }
@@ -151,45 +154,52 @@ impl Settings {
     /// Whether all values agree. A setting that only one list has agrees if it is at its default, since the
     /// other list is then from a release that lacked the setting.
     pub fn agree_with(&self, other: &Settings) -> bool {
-        let is_matched_in = |setting: &Setting, list: &Settings| {
-            let mut namesakes = list.0.iter().filter(|each| each.is_named_like(setting)).peekable();
-            match namesakes.peek() {
-                Some(_) => namesakes.any(|each| each.value.is_same_as(&setting.value)),
-                None => setting.is_default,
-            }
-        };
-        self.0.iter().all(|setting| is_matched_in(setting, other))
-            && other.0.iter().all(|setting| is_matched_in(setting, self))
+        self.0.iter().all(|setting| other.agree_with_setting(setting))
+            && other.0.iter().all(|setting| self.agree_with_setting(setting))
     }
 
-    /// The flags that a user would type: none for a default, and one for a value that both sides have.
+    fn agree_with_setting(&self, setting: &Setting) -> bool {
+        let mut same_named = self.0.iter().filter(|own| own.has_same_name_and_side(setting)).peekable();
+        if same_named.peek().is_none() {
+            return setting.is_default;
+        }
+        same_named.any(|own| own.value.is_same_as(&setting.value))
+    }
+
+    /// Returns the flags that a user would type. Defaults are left out, and a value that both sides have is given once.
     pub fn flags(&self) -> Vec<Flag> {
-        self.flags_of(|setting| !setting.is_default)
+        self.flags_where(|setting| !setting.is_default)
     }
 
     pub fn flags_with_defaults(&self) -> Vec<Flag> {
-        self.flags_of(|_| true)
+        self.flags_where(|_| true)
     }
 
-    fn flags_of(&self, is_shown: impl Fn(&Setting) -> bool) -> Vec<Flag> {
-        let spell = |group: &[Setting], side: Option<Side>| {
+    fn flags_where(&self, is_shown: impl Fn(&Setting) -> bool) -> Vec<Flag> {
+        // The names in these flags still lack their dashes and their side.
+        let bare_flags = |group: &[Setting], side: Option<Side>| {
             let mut flags = Vec::new();
             for setting in group.iter().filter(|setting| setting.side == side && is_shown(setting)) {
-                flags.extend(setting.value.spelled().into_iter().map(|value| (setting.name.clone(), value)));
+                for argument in setting.value.flag_arguments() {
+                    flags.push((setting.name.clone(), argument));
+                }
             }
             flags
         };
-        // A group is what one call of `for_each_side` added, or a run of settings that have no side.
-        let is_in_one_group = |one: &Setting, next: &Setting| {
+        // A group is what one call of `for_each_side` added, or consecutive settings that have no side.
+        let are_in_one_group = |one: &Setting, next: &Setting| {
             one.side == next.side || (one.side == Some(Side::Left) && next.side == Some(Side::Right))
         };
         let mut flags = Vec::new();
-        for group in self.0.chunk_by(is_in_one_group) {
-            flags.extend(spell(group, None).into_iter().map(|(name, value)| (format!("--{name}"), value)));
-            let of_sides = Sides::from_fn(|side| spell(group, Some(side)));
+        for group in self.0.chunk_by(are_in_one_group) {
+            for (name, value) in bare_flags(group, None) {
+                flags.push((format!("--{name}"), value));
+            }
+            let by_side = Sides::from_fn(|side| bare_flags(group, Some(side)));
             for side in Side::BOTH {
-                for flag @ (name, value) in &of_sides[side] {
-                    if !of_sides[side.other()].contains(flag) {
+                for flag @ (name, value) in &by_side[side] {
+                    let is_shared = by_side[side.other()].contains(flag);
+                    if !is_shared {
                         flags.push((format!("--{side}-{name}"), value.clone()));
                     } else if side == Side::Left {
                         flags.push((format!("--{name}"), value.clone()));
@@ -200,29 +210,32 @@ impl Settings {
         flags
     }
 
-    /// The command that has these settings and inputs, on one line, for a POSIX shell.
+    /// Returns the command that has these settings and inputs, on one line and quoted for a POSIX shell.
     pub fn command_line(&self, command: &str, locations: &Sides<String>) -> String {
         let mut words = vec!["abreast".to_owned(), command.to_owned()];
         for location in locations.iter() {
             let looks_like_flag = location.starts_with('-') && location != "-";
-            words.push(if looks_like_flag { quoted(&format!("./{location}")) } else { quoted(location) });
+            let prefix = if looks_like_flag { "./" } else { "" };
+            words.push(shell_quote(&format!("{prefix}{location}")));
         }
         words.extend(shell_words(&self.flags()));
         words.join(" ")
     }
 }
 
-/// Each flag with its value, for a POSIX shell.
+/// Returns one string for each flag with its value, quoted for a POSIX shell. A value that starts with a dash is
+/// attached with `=`, as in `--within=-5s..5s`, so that it is not taken for a flag.
 pub(crate) fn shell_words(flags: &[Flag]) -> Vec<String> {
     let spell = |(name, value): &Flag| match value {
         None => name.clone(),
-        Some(value) if value.starts_with('-') => format!("{name}={}", quoted(value)),
-        Some(value) => format!("{name} {}", quoted(value)),
+        Some(value) if value.starts_with('-') => format!("{name}={}", shell_quote(value)),
+        Some(value) => format!("{name} {}", shell_quote(value)),
     };
     flags.iter().map(spell).collect()
 }
 
-fn quoted(word: &str) -> String {
+/// Puts a word in single quotes, unless a shell would leave it alone anyway.
+fn shell_quote(word: &str) -> String {
     let is_plain = |character: char| character.is_ascii_alphanumeric() || "_-./:,=%@+".contains(character);
     if !word.is_empty() && !word.starts_with('=') && word.chars().all(is_plain) {
         word.to_owned()

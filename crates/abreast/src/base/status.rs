@@ -1,4 +1,4 @@
-//! What a running job reports of itself, as typed figures. The metrics are drawn from them.
+//! The figures that a running job publishes about itself. The metrics are made from them.
 
 use abreast_core::diff::Reason;
 use abreast_core::join::Tally;
@@ -13,9 +13,9 @@ pub(crate) enum Status {
 #[derive(Clone, Debug)]
 pub(crate) struct JoinStatus {
     pub tally: Tally,
-    /// The memory of the open records and the remembered ids.
+    /// The memory that the open records and the remembered ids take up.
     pub open_bytes: usize,
-    /// The memory of the records that are ahead of the clock.
+    /// The memory that the records ahead of the clock take up.
     pub ahead_bytes: usize,
     pub clock: Timestamp,
     /// The partitions that have not ended, furthest behind first.
@@ -32,10 +32,11 @@ pub(crate) struct PartitionStatus {
 
 #[derive(Clone, Debug)]
 pub(crate) struct DiffStatus {
+    /// How many records have been read.
     pub read: Sides<u64>,
     /// How many records wait for their counterparts.
     pub open: Sides<u64>,
-    /// The memory of those records and of the remembered ids.
+    /// The memory that the waiting records and the remembered ids take up.
     pub open_bytes: usize,
     /// How many differences of each kind this process has found.
     pub differences: Vec<(Reason, u64)>,

@@ -1,4 +1,6 @@
-//! Every operation on the files that a checkpoint vouches for, so that a test can make each one fail.
+//! The file operations on a checkpoint and on the outputs that it records.
+//!
+//! They all go through the [`Storage`] trait, so that a test can make each one fail.
 
 use std::collections::BTreeSet;
 use std::fmt::Debug;
@@ -11,26 +13,28 @@ use std::thread::{self, JoinHandle};
 
 use super::error::{Error, Result};
 
-/// Once a durable file has this much that is not on the disk, it is synced in the background, so that
-/// little is left for a checkpoint to wait for.
-const SYNC_AHEAD_BYTES: u64 = 32 << 20;
+/// Once this much has been appended to a durable file since its last sync, it is synced in the background. That
+/// leaves little for a checkpoint to wait for.
+const BACKGROUND_SYNC_BYTES: u64 = 32 << 20;
 
-/// The methods do what they say, unless a test overrides them.
+/// A file system. The default methods use the real one, and only tests override them.
 pub(crate) trait Storage: Debug + Send + Sync {
     fn create_directory(&self, path: &Path) -> io::Result<()> {
         fs::create_dir_all(path)
     }
 
-    /// Opens a file for writing after its first `length` bytes, and drops any others.
+    /// Opens a file for writing after its first `length` bytes, and cuts off any later ones.
     fn open(&self, path: &Path, length: u64) -> io::Result<File> {
-        if length == 0 && !path.metadata().is_ok_and(|file| file.is_file() && file.len() == 0) {
+        let is_empty_file = || path.metadata().is_ok_and(|file| file.is_file() && file.len() == 0);
+        if length == 0 && !is_empty_file() {
             return File::create(path);
         }
         let mut file = File::options().write(true).open(path)?;
         if file.metadata()?.len() != length {
             file.set_len(length)?;
         }
-        file.seek(SeekFrom::Start(length)).map(|_| file)
+        file.seek(SeekFrom::Start(length))?;
+        Ok(file)
     }
 
     fn write(&self, _path: &Path, mut file: &File, bytes: &[u8]) -> io::Result<()> {
@@ -49,140 +53,169 @@ pub(crate) trait Storage: Debug + Send + Sync {
         fs::remove_file(path)
     }
 
-    /// Makes the names in a directory durable.
+    /// Makes a directory's entries durable, so that a file which was created, renamed or removed stays so.
     fn sync_directory(&self, path: &Path) -> io::Result<()> {
         if cfg!(unix) { File::open(path)?.sync_all() } else { Ok(()) }
     }
 }
 
+/// The real file system.
 #[derive(Debug)]
 pub(crate) struct Disk;
 
 impl Storage for Disk {}
 
-/// Says which path a failure is about.
-pub(crate) fn naming_path<T>(path: &Path, outcome: io::Result<T>) -> Result<T> {
-    outcome.map_err(|cause| Error::output(path.display(), &cause))
+/// Turns an I/O error into an output error that names the path.
+pub(crate) fn with_path_context<T>(path: &Path, result: io::Result<T>) -> Result<T> {
+    result.map_err(|cause| Error::output(path.display(), &cause))
 }
 
+/// Returns the absolute form of a path, or the path as it is if that cannot be found.
 pub(crate) fn absolute(path: &Path) -> PathBuf {
     std::path::absolute(path).unwrap_or_else(|_| path.to_owned())
 }
 
+/// Returns the directory that a path is in. For a bare file name, that is `.`.
 pub(crate) fn parent(path: &Path) -> &Path {
     path.parent().filter(|parent| *parent != "").unwrap_or(Path::new("."))
 }
 
-/// A file that only grows.
-pub(crate) struct Appender {
-    target: Target,
-    pub length: u64,
-    /// For a durable file, its length when a sync last began.
-    synced: Option<u64>,
-    syncing: Option<JoinHandle<Result<()>>>,
+/// Waits for a thread, if there is one, and returns its result. If the thread has panicked, so does the caller.
+pub(crate) fn join_thread(thread: Option<JoinHandle<Result<()>>>) -> Result<()> {
+    let Some(thread) = thread else { return Ok(()) };
+    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
+/// An open file that any thread can sync.
 #[derive(Clone)]
-struct Target {
+struct SharedFile {
     storage: Arc<dyn Storage>,
     path: PathBuf,
-    file: Arc<File>,
+    handle: Arc<File>,
 }
 
-impl Target {
+impl SharedFile {
+    fn write(&self, bytes: &[u8]) -> Result<()> {
+        with_path_context(&self.path, self.storage.write(&self.path, &self.handle, bytes))
+    }
+
     fn sync(&self) -> Result<()> {
-        naming_path(&self.path, self.storage.sync(&self.path, &self.file))
+        with_path_context(&self.path, self.storage.sync(&self.path, &self.handle))
     }
 }
 
-pub(crate) fn join_thread(thread: Option<JoinHandle<Result<()>>>) -> Result<()> {
-    thread.map_or(Ok(()), |thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+/// A file that is only appended to.
+pub(crate) struct Appender {
+    file: SharedFile,
+    length: u64,
+    /// Whether checkpoints rely on the file, so that it has to be synced.
+    is_durable: bool,
+    /// The file's length when its last sync was started or handed to a checkpoint.
+    length_at_last_sync: u64,
+    background_sync: Option<JoinHandle<Result<()>>>,
 }
 
 impl Appender {
+    /// Opens a file for appending after its first `length` bytes, and cuts off any later ones.
     pub fn open(storage: &Arc<dyn Storage>, path: &Path, length: u64, is_durable: bool) -> Result<Self> {
-        let file = Arc::new(naming_path(path, storage.open(path, length))?);
-        let target = Target { storage: Arc::clone(storage), path: path.to_owned(), file };
-        Ok(Appender { target, length, synced: is_durable.then_some(length), syncing: None })
+        let handle = Arc::new(with_path_context(path, storage.open(path, length))?);
+        let file = SharedFile { storage: Arc::clone(storage), path: path.to_owned(), handle };
+        Ok(Appender { file, length, is_durable, length_at_last_sync: length, background_sync: None })
     }
 
     pub fn append(&mut self, bytes: &[u8]) -> Result<()> {
-        let Target { storage, path, file } = &self.target;
         if !bytes.is_empty() {
-            naming_path(path, storage.write(path, file, bytes))?;
+            self.file.write(bytes)?;
         }
         self.length += bytes.len() as u64;
-        if self.synced.is_some_and(|synced| self.length - synced >= SYNC_AHEAD_BYTES)
-            && self.syncing.as_ref().is_none_or(JoinHandle::is_finished)
-        {
-            join_thread(self.syncing.take())?;
-            let target = self.target.clone();
-            // Without a thread, the checkpoint does it all.
-            (self.synced, self.syncing) =
-                (Some(self.length), thread::Builder::new().spawn(move || target.sync()).ok());
+        if self.needs_background_sync() {
+            self.start_background_sync()?;
         }
         Ok(())
     }
 
-    /// Lets a library write the rest of the file.
-    pub fn handle(&self) -> Result<File> {
-        naming_path(&self.target.path, self.target.file.try_clone())
+    fn needs_background_sync(&self) -> bool {
+        self.is_durable
+            && self.length - self.length_at_last_sync >= BACKGROUND_SYNC_BYTES
+            && self.background_sync.as_ref().is_none_or(JoinHandle::is_finished)
     }
 
-    /// Takes in what has been written through the [handle](Self::handle).
-    pub fn measure(&mut self) -> Result<()> {
-        self.length = naming_path(&self.target.path, self.target.file.metadata())?.len();
+    /// Starts a sync on a thread of its own. It fails if the previous one did.
+    fn start_background_sync(&mut self) -> Result<()> {
+        join_thread(self.background_sync.take())?;
+        let file = self.file.clone();
+        self.length_at_last_sync = self.length;
+        // It does no harm if no thread can be started, since the next checkpoint syncs the whole file anyway.
+        self.background_sync = thread::Builder::new().spawn(move || file.sync()).ok();
+        Ok(())
+    }
+
+    /// Returns a second handle to the file, so that a library can write the rest of it.
+    pub fn clone_handle(&self) -> Result<File> {
+        with_path_context(&self.file.path, self.file.handle.try_clone())
+    }
+
+    /// Reads the file's length again, to include what has been written through a [second handle](Self::clone_handle).
+    pub fn refresh_length(&mut self) -> Result<()> {
+        self.length = with_path_context(&self.file.path, self.file.handle.metadata())?.len();
         Ok(())
     }
 }
 
-/// What must be on the disk before a checkpoint may say that it is.
+/// The files and directories that must be synced before a checkpoint that relies on them may be committed.
 #[derive(Default)]
 pub(crate) struct Unsynced {
-    files: Vec<(Target, Option<JoinHandle<Result<()>>>)>,
+    files: Vec<UnsyncedFile>,
     directories: BTreeSet<PathBuf>,
-    parents: BTreeSet<PathBuf>,
+    /// Directories above those that the job writes to. Unlike `directories`, they need not allow a sync.
+    ancestors: BTreeSet<PathBuf>,
+}
+
+struct UnsyncedFile {
+    file: SharedFile,
+    background_sync: Option<JoinHandle<Result<()>>>,
 }
 
 impl Unsynced {
     /// Adds a file as far as it has been written, and returns its length.
-    pub fn add(&mut self, file: &mut Appender) -> u64 {
-        self.files.push((file.target.clone(), file.syncing.take()));
-        file.synced = file.synced.map(|_| file.length);
-        file.length
+    pub fn add_file(&mut self, appender: &mut Appender) -> u64 {
+        let background_sync = appender.background_sync.take();
+        self.files.push(UnsyncedFile { file: appender.file.clone(), background_sync });
+        appender.length_at_last_sync = appender.length;
+        appender.length
     }
 
-    /// Adds the names in a directory.
+    /// Adds a directory whose entries have to be durable.
     pub fn add_directory(&mut self, directory: &Path) {
         self.directories.insert(absolute(directory));
     }
 
-    /// Adds the directories above one, for when any of them may be new.
-    pub fn add_parents(&mut self, directory: &Path) {
-        self.parents.extend(absolute(directory).ancestors().skip(1).map(Path::to_owned));
+    /// Adds all the directories above a path, since the job may have created any of them.
+    pub fn add_ancestors(&mut self, path: &Path) {
+        self.ancestors.extend(absolute(path).ancestors().skip(1).map(Path::to_owned));
     }
 
     pub fn sync(self, storage: &dyn Storage) -> Result<()> {
-        // A failure is reported to one sync only, so that in the background must be heard too.
-        self.files
-            .into_iter()
-            .try_for_each(|(target, syncing)| join_thread(syncing).and_then(|()| target.sync()))?;
-        self.directories
-            .iter()
-            .try_for_each(|directory| naming_path(directory, storage.sync_directory(directory)))?;
-        self.parents.difference(&self.directories).try_for_each(|parent| {
-            match storage.sync_directory(parent) {
-                // Then it is none that we made.
-                Err(cause)
-                    if matches!(
-                        cause.kind(),
-                        PermissionDenied | InvalidInput | ReadOnlyFilesystem | Unsupported
-                    ) =>
-                {
-                    Ok(())
-                }
-                synced => naming_path(parent, synced),
+        for UnsyncedFile { file, background_sync } in self.files {
+            // The system reports a failed write to only one sync, which may have been the one in the background.
+            join_thread(background_sync)?;
+            file.sync()?;
+        }
+        for directory in &self.directories {
+            with_path_context(directory, storage.sync_directory(directory))?;
+        }
+        for ancestor in self.ancestors.difference(&self.directories) {
+            match storage.sync_directory(ancestor) {
+                // The job cannot have created a directory that refuses a sync, so that needs none.
+                Err(cause) if is_sync_refused(&cause) => {}
+                result => with_path_context(ancestor, result)?,
             }
-        })
+        }
+        Ok(())
     }
+}
+
+/// Whether an error means that a directory does not allow a sync at all, rather than that a sync went wrong.
+fn is_sync_refused(error: &io::Error) -> bool {
+    matches!(error.kind(), PermissionDenied | InvalidInput | ReadOnlyFilesystem | Unsupported)
 }

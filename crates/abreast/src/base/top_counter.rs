@@ -1,4 +1,4 @@
-//! Counts names in bounded memory, and gives those that came most often.
+//! Finds the most frequent names, such as keys or fields, in bounded memory.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -8,52 +8,68 @@ use serde::{Deserialize, Serialize};
 
 use super::error::Result;
 
-/// How many names are counted at once, and how many bytes of each tell it from others.
+/// How many different names are counted at once. At this limit, the rarer half of them are forgotten.
 const MAX_COUNTED: usize = 20_000;
+
+/// A longer name is cut to this length, so names that differ only after it are counted together.
 const MAX_NAME_BYTES: usize = 256;
 
-/// How many names a ranking has.
+/// How many names a ranking has at most.
 pub(crate) const RANKED: usize = 10;
 
-/// The names that came most often.
+/// The most frequent names.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Ranking {
-    /// Up to ten, with their counts: the highest first, and then by name.
+    /// Up to ten names with their counts. The highest count comes first, and equal counts are ordered by name.
     pub top: Vec<(String, u64)>,
-    /// If not, there were too many names to count them all, and the counts are estimates.
+    /// Whether the counts are exact. They are estimates if there were too many names to count them all.
     pub is_exact: bool,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct TopCounter {
-    #[serde(serialize_with = "in_order")]
+    #[serde(serialize_with = "serialize_sorted")]
     counts: HashMap<String, u64>,
+    /// Whether any name has been dropped to make room.
     has_forgotten: bool,
 }
 
-fn in_order<S: serde::Serializer>(counts: &HashMap<String, u64>, serializer: S) -> Result<S::Ok, S::Error> {
+/// Sorts the names, so that the stored bytes do not depend on the hash seed.
+fn serialize_sorted<S: serde::Serializer>(
+    counts: &HashMap<String, u64>,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
     BTreeMap::from_iter(counts).serialize(serializer)
 }
 
 impl TopCounter {
     pub fn add(&mut self, name: &str, count: u64) {
         let name = &name[..name.floor_char_boundary(MAX_NAME_BYTES)];
-        if let Some(known) = self.counts.get_mut(name) {
-            return *known += count;
+        if let Some(total) = self.counts.get_mut(name) {
+            *total += count;
+            return;
         }
         if self.counts.len() == MAX_COUNTED {
-            // By count alone, so that the order of the table decides nothing.
-            let mut counts: Vec<u64> = self.counts.values().copied().collect();
-            let median = *counts.select_nth_unstable(MAX_COUNTED / 2).1;
-            self.counts.retain(|_, count| *count > median);
-            self.has_forgotten = true;
+            self.forget_rare_names();
         }
         self.counts.insert(name.to_owned(), count);
     }
 
+    /// Drops every name whose count is at most the median. Names with equal counts go or stay together, so the order
+    /// of the hash table has no effect on the result.
+    fn forget_rare_names(&mut self) {
+        let mut counts: Vec<u64> = self.counts.values().copied().collect();
+        let (_, &mut median, _) = counts.select_nth_unstable(MAX_COUNTED / 2);
+        self.counts.retain(|_, count| *count > median);
+        self.has_forgotten = true;
+    }
+
+    /// Adds another counter's names. They are added in sorted order, since the order decides which are forgotten.
     pub fn add_all(&mut self, other: &TopCounter) {
-        BTreeMap::from_iter(&other.counts).into_iter().for_each(|(name, &count)| self.add(name, count));
+        for (name, &count) in BTreeMap::from_iter(&other.counts) {
+            self.add(name, count);
+        }
         self.has_forgotten |= other.has_forgotten;
     }
 
@@ -70,13 +86,16 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_heavy_name_outlasts_any_number_of_rare_ones() {
-        let mut heaviest = TopCounter::default();
+    fn a_frequent_name_is_kept_among_any_number_of_rare_ones() {
+        let mut counter = TopCounter::default();
         for number in 0..100_000 {
-            heaviest.add(&if number % 100 == 0 { "heavy".to_owned() } else { number.to_string() }, 1);
-            assert!(heaviest.counts.len() <= MAX_COUNTED);
+            let name = if number % 100 == 0 { "frequent".to_owned() } else { number.to_string() };
+            counter.add(&name, 1);
+            assert!(counter.counts.len() <= MAX_COUNTED);
         }
-        let Ranking { top, is_exact } = heaviest.ranking();
-        assert_eq!((&top[0], top.len(), is_exact), (&("heavy".to_owned(), 1_000), RANKED, false));
+        let Ranking { top, is_exact } = counter.ranking();
+        assert_eq!(top[0], ("frequent".to_owned(), 1_000));
+        assert_eq!(top.len(), RANKED);
+        assert!(!is_exact);
     }
 }

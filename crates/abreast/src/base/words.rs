@@ -1,16 +1,16 @@
-//! Pieces of messages.
+//! Formats numbers, durations, quoted data and tables for messages and reports.
 
 use std::cmp::Reverse;
 
 use abreast_core::Span;
 use abreast_format::excerpt;
 
-/// `1 record`, or `12,000 records`.
+/// Returns a number with its noun, as in `1 record` or `12,000 records`.
 pub(crate) fn count(number: u64, noun: &str) -> String {
     format!("{} {noun}{}", grouped(number), if number == 1 { "" } else { "s" })
 }
 
-/// A number with commas between its thousands.
+/// Returns a number with commas between its thousands, as in `12,000`.
 pub(crate) fn grouped(number: u64) -> String {
     match number {
         ..1_000 => number.to_string(),
@@ -18,90 +18,109 @@ pub(crate) fn grouped(number: u64) -> String {
     }
 }
 
-/// A line that lists the keys with the most records, or nothing if there are none.
+/// Returns a line, to be appended to a message, that lists the keys with the most records. `keys` has each key with
+/// its number of records. The result is empty if no key has any.
 pub(crate) fn heaviest_keys<K>(
     keys: impl Iterator<Item = (K, usize)>,
-    name: impl Fn(&K) -> String,
+    name_of: impl Fn(&K) -> String,
 ) -> String {
-    const LISTED: usize = 5;
+    const MAX_LISTED: usize = 5;
     let mut heaviest: Vec<(K, usize)> = Vec::new();
     for key in keys.filter(|&(_, records)| records > 0) {
         heaviest.push(key);
         heaviest.sort_by_key(|&(_, records)| Reverse(records));
-        heaviest.truncate(LISTED);
+        heaviest.truncate(MAX_LISTED);
     }
     let describe = |(key, records): &(K, usize)| {
-        format!("'{}' ({})", excerpt(name(key).as_bytes()), grouped(*records as u64))
+        format!("'{}' ({})", excerpt(name_of(key).as_bytes()), grouped(*records as u64))
     };
     match heaviest.first() {
         None => String::new(),
         Some((_, 1)) => {
             format!("\n  The heaviest keys have one record each, such as {}.", describe(&heaviest[0]))
         }
-        Some(_) => format!(
-            "\n  The heaviest keys: {}.",
-            heaviest.iter().map(describe).collect::<Vec<_>>().join(", ")
-        ),
+        Some(_) => {
+            let descriptions: Vec<String> = heaviest.iter().map(describe).collect();
+            format!("\n  The heaviest keys: {}.", descriptions.join(", "))
+        }
     }
 }
 
-/// A span to three digits or so, where more would only be noise.
+/// Rounds a span for display, where more digits would only be noise. Days are rounded to hours, hours to minutes,
+/// minutes to seconds, and anything shorter to three significant digits.
 pub(crate) fn roughly(span: Span) -> Span {
     const SECOND: i64 = 1_000_000_000;
-    let step = match span.as_nanos().abs() {
-        size if size >= 86_400 * SECOND => 3_600 * SECOND,
-        size if size >= 3_600 * SECOND => 60 * SECOND,
-        size if size >= 60 * SECOND => SECOND,
-        size => 10_i64.pow(size.max(1).ilog10().saturating_sub(2)),
+    const MINUTE: i64 = 60 * SECOND;
+    const HOUR: i64 = 60 * MINUTE;
+    const DAY: i64 = 24 * HOUR;
+    let nanos = span.as_nanos();
+    let step = match nanos.abs() {
+        DAY.. => HOUR,
+        HOUR.. => MINUTE,
+        MINUTE.. => SECOND,
+        magnitude => 10_i64.pow(magnitude.max(1).ilog10().saturating_sub(2)),
     };
-    Span::from_nanos(span.as_nanos().saturating_add(span.as_nanos().signum() * step / 2) / step * step)
+    let half_step = nanos.signum() * step / 2;
+    Span::from_nanos(nanos.saturating_add(half_step) / step * step)
 }
 
-/// A share from 0 to 1 as a percentage, with the digits that it takes to tell it from all and from none.
+/// Returns a share from 0 to 1 as a percentage, with enough decimals to tell it from 0% and from 100%. For example,
+/// 0.9044 is `90.4%`, and 0.9999561 is `99.9956%`.
 pub(crate) fn percent(share: f64) -> String {
-    let from_end = (100.0 * share.min(1.0 - share)).max(f64::MIN_POSITIVE);
-    let digits = if share <= 0.0 || share >= 1.0 {
-        0
-    } else {
-        (2.0 - from_end.log10().ceil()).clamp(1.0, 7.0) as usize
-    };
-    let number = format!("{:.digits$}", 100.0 * share);
-    format!("{}%", if digits > 0 { number.trim_end_matches('0').trim_end_matches('.') } else { &number })
+    let percentage = 100.0 * share;
+    if share <= 0.0 || share >= 1.0 {
+        return format!("{percentage:.0}%");
+    }
+    let distance_from_end = (100.0 * share.min(1.0 - share)).max(f64::MIN_POSITIVE);
+    let decimals = (2.0 - distance_from_end.log10().ceil()).clamp(1.0, 7.0) as usize;
+    let number = format!("{percentage:.decimals$}");
+    format!("{}%", number.trim_end_matches('0').trim_end_matches('.'))
 }
 
-/// Control characters, and those that reorder or break the text around them.
-fn is_unsafe(character: char) -> bool {
-    let is_layout = matches!(character, '\u{2028}'..='\u{202E}' | '\u{2066}'..='\u{2069}');
-    (character.is_control() && character != '\n') || is_layout
+/// Whether a character is a control character other than the line feed, or reorders or breaks the text around it.
+fn is_unsafe_to_print(character: char) -> bool {
+    let affects_layout = matches!(character, '\u{2028}'..='\u{202E}' | '\u{2066}'..='\u{2069}');
+    (character.is_control() && character != '\n') || affects_layout
 }
 
-/// The text with the characters that could restyle a terminal, or reorder what is around them, written as
-/// JSON would escape them. Errors, warnings and the like may quote the data, so pass them through this.
+/// Escapes, as JSON would, the characters that could restyle a terminal or reorder the text around them.
+///
+/// Errors, warnings and notices may quote the data, so pass them through this function before you print them.
 pub fn escaped(text: &str) -> String {
     let mut safe = String::with_capacity(text.len());
     for character in text.chars() {
-        match is_unsafe(character) {
-            true => safe += &format!("\\u{:04x}", u32::from(character)),
-            false => safe.push(character),
+        if is_unsafe_to_print(character) {
+            safe += &format!("\\u{:04x}", u32::from(character));
+        } else {
+            safe.push(character);
         }
     }
     safe
 }
 
-/// Up to `most` characters of a text, on one line.
-pub(crate) fn shortened(text: &str, most: usize) -> String {
-    let end = text.char_indices().nth(most).map_or(text.len(), |(at, _)| at);
-    text[..end].replace('\n', "\\n") + if end < text.len() { "…" } else { "" }
+/// Returns up to `max_characters` of a text, on one line. An ellipsis shows where the text was cut.
+pub(crate) fn shortened(text: &str, max_characters: usize) -> String {
+    let end = text.char_indices().nth(max_characters).map_or(text.len(), |(offset, _)| offset);
+    let mut line = text[..end].replace('\n', "\\n");
+    if end < text.len() {
+        line.push('…');
+    }
+    line
 }
 
-/// Two texts, [`shortened`] so that the first place in which they differ still shows.
-pub(crate) fn at_difference(texts: [Option<&str>; 2], most: usize) -> [Option<String>; 2] {
+/// [Shortens](shortened) two texts so that the first place in which they differ still shows. If that place is too far
+/// in, both texts start a little before it.
+pub(crate) fn at_difference(texts: [Option<&str>; 2], max_characters: usize) -> [Option<String>; 2] {
     let [one, other] = texts.map(|text| text.unwrap_or_default().chars());
-    let common = one.zip(other).take_while(|(one, other)| one == other).count();
-    let from_there = |text: &str| "…".chars().chain(text.chars().skip(common - most / 4)).collect::<String>();
-    texts.map(|text| {
-        Some(if common + 1 < most { shortened(text?, most) } else { shortened(&from_there(text?), most) })
-    })
+    let common_length = one.zip(other).take_while(|(one, other)| one == other).count();
+    let shorten = |text: &str| {
+        if common_length + 1 < max_characters {
+            return shortened(text, max_characters);
+        }
+        let rest: String = text.chars().skip(common_length - max_characters / 4).collect();
+        shortened(&format!("…{rest}"), max_characters)
+    };
+    texts.map(|text| text.map(shorten))
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -110,18 +129,24 @@ pub(crate) enum Align {
     Right,
 }
 
-/// The rows as indented lines, with their cells in columns.
-pub(crate) fn table<const N: usize>(rows: &[[String; N]], aligns: [Align; N]) -> String {
-    let widths: [usize; N] =
-        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
-    let line = |row: &[String; N]| {
-        let cell = |column: usize| match (&row[column], widths[column], aligns[column]) {
-            (text, width, Align::Left) => format!("  {text:<width$}"),
-            (text, width, Align::Right) => format!("  {text:>width$}"),
-        };
-        (0..N).map(cell).collect::<String>().trim_end().to_owned() + "\n"
-    };
-    rows.iter().map(line).collect()
+/// Returns the rows as indented lines, with their cells lined up in columns.
+pub(crate) fn table<const N: usize>(rows: &[[String; N]], alignments: [Align; N]) -> String {
+    let width_of = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+    let widths: [usize; N] = std::array::from_fn(width_of);
+    let mut text = String::new();
+    for row in rows {
+        let mut line = String::new();
+        for (column, cell) in row.iter().enumerate() {
+            let width = widths[column];
+            line += &match alignments[column] {
+                Align::Left => format!("  {cell:<width$}"),
+                Align::Right => format!("  {cell:>width$}"),
+            };
+        }
+        text += line.trim_end();
+        text.push('\n');
+    }
+    text
 }
 
 #[cfg(test)]

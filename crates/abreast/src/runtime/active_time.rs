@@ -1,48 +1,64 @@
-//! Time on the wall, less the time in which a job could not have noticed a record.
+//! Measures wall-clock time, leaving out the time in which a job could not have noticed a record.
+//!
+//! `--idle` and `--max-lag` go by this time. An input must not seem silent only because the job was blocked by its
+//! output, or because the machine was suspended.
 
 use std::time::{Duration, Instant};
 
-/// Ticks closer together than this are passed over.
-const LEAST_GAP: Duration = Duration::from_millis(5);
+/// A tick that comes sooner than this after the last one is ignored.
+const MIN_GAP: Duration = Duration::from_millis(5);
 
-/// A longer gap between ticks means that the job was held up or suspended.
-const LONGEST_GAP: Duration = Duration::from_millis(400);
+/// A longer gap between ticks does not count, since the job must have been held up or suspended.
+const MAX_GAP: Duration = Duration::from_millis(400);
+
+/// The longest gap that counts if the job is known to have been held up in it. It is not zero, because a busy job is
+/// held up for moments all the time, and would then never see a second pass.
+const MAX_GAP_IF_HELD_UP: Duration = ActiveTime::OFTEN.saturating_mul(3);
 
 #[derive(Debug)]
 pub(crate) struct ActiveTime {
+    /// The time of the last tick that was not ignored.
     last_tick: Instant,
-    last_asked: Instant,
+    /// The time of the last call of [`tick`](Self::tick), even if that was ignored.
+    last_call: Instant,
+    /// Whether the job has been held up since `last_tick`.
     was_held_up: bool,
     /// The time that has counted so far.
     pub elapsed: Duration,
 }
 
 impl ActiveTime {
-    /// How often to tick while something may fall due, and otherwise.
+    /// The interval between ticks while something may fall due.
     pub const OFTEN: Duration = Duration::from_millis(20);
+    /// The interval between ticks while nothing is about to fall due.
     pub const SELDOM: Duration = Duration::from_millis(200);
 
     pub fn new(now: Instant) -> Self {
-        ActiveTime { last_tick: now, last_asked: now, was_held_up: false, elapsed: Duration::ZERO }
+        ActiveTime { last_tick: now, last_call: now, was_held_up: false, elapsed: Duration::ZERO }
     }
 
-    /// The time that counts since the last tick, if this is one. `is_up_to_date` is whether every silent
-    /// input has just been looked at.
+    /// Returns how much time counts since the last tick, or `None` if this tick is ignored.
+    ///
+    /// `is_held_up` says that the job cannot take records now. `is_up_to_date` says that every silent input has just
+    /// been polled.
     pub fn tick(&mut self, now: Instant, is_held_up: bool, is_up_to_date: bool) -> Option<Duration> {
         let gap = now - self.last_tick;
-        (self.last_asked, self.was_held_up) = (now, self.was_held_up || is_held_up);
-        if gap < LEAST_GAP || !is_up_to_date || is_held_up {
+        self.last_call = now;
+        self.was_held_up |= is_held_up;
+        if gap < MIN_GAP || !is_up_to_date || is_held_up {
             return None;
         }
-        // A busy job is held up for moments all the time, and would otherwise never see a second pass.
-        let longest = if std::mem::take(&mut self.was_held_up) { 3 * Self::OFTEN } else { LONGEST_GAP };
-        let counted = if gap > longest { Duration::ZERO } else { gap };
-        (self.last_tick, self.elapsed) = (now, self.elapsed + counted);
+        let max_gap = if self.was_held_up { MAX_GAP_IF_HELD_UP } else { MAX_GAP };
+        let counted = if gap > max_gap { Duration::ZERO } else { gap };
+        self.was_held_up = false;
+        self.last_tick = now;
+        self.elapsed += counted;
         Some(counted)
     }
 
+    /// Returns when the next tick is due, for a job that ticks at this interval.
     pub fn deadline(&self, interval: Duration) -> Instant {
-        self.last_asked + interval
+        self.last_call + interval
     }
 }
 
@@ -52,9 +68,9 @@ mod tests {
 
     #[test]
     fn time_counts_only_while_the_job_could_read() {
-        let (start, millis) = (Instant::now(), Duration::from_millis);
-        let mut attention = ActiveTime::new(start);
-        // When, whether it is held up, whether it is up to date, and what counts.
+        let start = Instant::now();
+        let mut active_time = ActiveTime::new(start);
+        // The columns are the time in milliseconds, `is_held_up`, `is_up_to_date`, and the milliseconds that count.
         let ticks = [
             (20, false, true, Some(20)),
             (40, false, false, None),
@@ -64,13 +80,10 @@ mod tests {
             (500, false, true, Some(200)),
             (5_000, false, true, Some(0)),
         ];
-        for (at, is_held_up, is_up_to_date, counted) in ticks {
-            assert_eq!(
-                attention.tick(start + millis(at), is_held_up, is_up_to_date),
-                counted.map(millis),
-                "{at}"
-            );
+        for (at, is_held_up, is_up_to_date, expected) in ticks {
+            let counted = active_time.tick(start + Duration::from_millis(at), is_held_up, is_up_to_date);
+            assert_eq!(counted, expected.map(Duration::from_millis), "{at}");
         }
-        assert_eq!(attention.elapsed, millis(260));
+        assert_eq!(active_time.elapsed, Duration::from_millis(260));
     }
 }

@@ -1,5 +1,5 @@
-//! Drives a job's stages, and sees to what happens now and then apart from records: checkpoints, the status and
-//! stopping.
+//! Drives a job's stages. In between their steps it takes checkpoints, publishes the status, and passes on a request
+//! to stop.
 
 use std::time::{Duration, Instant};
 
@@ -11,8 +11,8 @@ use crate::base::scheduler::{Next, Pipeline, Worker, earliest};
 use crate::base::storage::Unsynced;
 use crate::state::{Phase, Snapshot, Store};
 
-/// How often the status is renewed, once somebody watches it.
-const STATUS_EVERY: Duration = Duration::from_millis(250);
+/// How often the status is published, once somebody has asked for metrics.
+const STATUS_INTERVAL: Duration = Duration::from_millis(250);
 
 pub(super) struct RunControl<S> {
     pub stages: S,
@@ -20,9 +20,9 @@ pub(super) struct RunControl<S> {
     pub log: ClockLog,
     directive: Directive,
     progress: Progress,
-    status_due: Instant,
+    next_status_at: Instant,
     /// The stages' count of changes at the last checkpoint.
-    saved_changes: u64,
+    checkpointed_changes: u64,
 }
 
 impl<'a, S: Stages<'a>> Pipeline<'a> for RunControl<S> {
@@ -40,7 +40,7 @@ impl<'a, S: Stages<'a>> Pipeline<'a> for RunControl<S> {
                 Step::Paused => {
                     self.checkpoint(Phase::Running)?;
                     self.directive = Directive::Run;
-                    self.saved_changes = self.stages.changes();
+                    self.checkpointed_changes = self.stages.changes();
                 }
             }
         }
@@ -55,25 +55,25 @@ impl<'a, S: Stages<'a>> RunControl<S> {
             log: ClockLog::default(),
             directive: Directive::Run,
             progress: progress.clone(),
-            status_due: Instant::now(),
-            saved_changes: 0,
+            next_status_at: Instant::now(),
+            checkpointed_changes: 0,
         }
     }
 
-    /// Writes a checkpoint if the job has a state, and starts to commit it. The stages must be at rest.
+    /// Writes a checkpoint if the job has a state, and starts to commit it. The stages must be [at rest](Stages).
     pub fn checkpoint(&mut self, phase: Phase) -> Result<()> {
         let Some(store) = &mut self.store else { return Ok(()) };
         let mut unsynced = Unsynced::default();
-        let written = self.stages.sink().secure(phase != Phase::Running, &mut unsynced)?;
+        let is_final = phase != Phase::Running;
+        let written = self.stages.sink().prepare_checkpoint(is_final, &mut unsynced)?;
         let snapshot = Snapshot {
             phase,
             partitions: self.stages.saved_partitions(),
             is_closed: self.stages.closed_sides(),
             written,
-            clock_log_length: self.log.secure(&mut unsynced),
-            unsynced,
+            clock_log_length: self.log.prepare_checkpoint(&mut unsynced),
         };
-        store.write(snapshot, |frames| self.stages.save(frames))
+        store.write_checkpoint(snapshot, unsynced, |frames| self.stages.save(frames))
     }
 
     fn update_directive(&mut self, now: Instant) -> Result<()> {
@@ -81,7 +81,7 @@ impl<'a, S: Stages<'a>> RunControl<S> {
             self.directive = Directive::Stop;
         } else if self.directive == Directive::Run
             && let Some(store) = &mut self.store
-            && store.is_due(now, self.stages.changes() - self.saved_changes)?
+            && store.is_checkpoint_due(now, self.stages.changes() - self.checkpointed_changes)?
         {
             self.directive = Directive::Pause;
         }
@@ -89,17 +89,21 @@ impl<'a, S: Stages<'a>> RunControl<S> {
     }
 
     fn publish_status(&mut self, now: Instant) {
-        if self.progress.wants_metrics() && now >= self.status_due {
-            self.status_due = now + STATUS_EVERY;
+        if self.progress.wants_metrics() && now >= self.next_status_at {
+            self.next_status_at = now + STATUS_INTERVAL;
             if let Some(status) = self.stages.status() {
                 self.progress.publish(status);
             }
         }
     }
 
+    /// Returns when a thread has to wake for the next checkpoint or status, even if the stages have nothing to do.
     fn deadline(&self) -> Option<Instant> {
-        let checkpoint =
-            self.store.as_ref().filter(|_| self.directive == Directive::Run).and_then(Store::deadline);
-        earliest([checkpoint, self.progress.wants_metrics().then_some(self.status_due)])
+        let for_checkpoint = match &self.store {
+            Some(store) if self.directive == Directive::Run => Some(store.deadline()),
+            _ => None,
+        };
+        let for_status = self.progress.wants_metrics().then_some(self.next_status_at);
+        earliest([for_checkpoint, for_status])
     }
 }

@@ -1,11 +1,11 @@
-//! Settles which partitions a run has.
+//! Works out which partitions a run has, and in which order.
 
 use std::sync::Arc;
 
 use abreast_core::Sides;
 
-use super::clock_log::Replay;
 use super::live::Live;
+use super::replay::Replay;
 use crate::base::error::Result;
 use crate::source::{Partitions, RunMode, SideInput, SideRequest};
 use crate::state::{PartitionMapping, Recovery, Store};
@@ -19,12 +19,13 @@ pub(crate) struct Inputs {
 }
 
 impl Inputs {
-    /// The inputs of a job that reads them once from their start, without the wall clock or a state.
+    /// Lists the inputs of a job that is not live and has no state, and so reads them from their start.
     pub fn list(requests: Sides<SideRequest>) -> Result<Inputs> {
-        Self::settle(requests, &Live::default(), None)
+        Self::resolve(requests, &Live::default(), None)
     }
 
-    pub(super) fn settle(
+    /// Lists the inputs, and matches them with any clock log to replay or checkpoint to go on from.
+    pub(super) fn resolve(
         requests: Sides<SideRequest>,
         live: &Live,
         store: Option<&mut Store>,
@@ -47,6 +48,7 @@ impl Inputs {
             Some(store) => store.match_inputs(&sides, listed)?,
             None => (listed, PartitionMapping::default()),
         };
-        Ok(Inputs { partitions: Arc::new(Partitions::new(sides, partitions)?), mode, mapping, replay })
+        let partitions = Arc::new(Partitions::new(sides, partitions)?);
+        Ok(Inputs { partitions, mode, mapping, replay })
     }
 }

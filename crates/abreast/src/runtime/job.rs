@@ -17,7 +17,7 @@ use crate::sink::{Destination, Sink};
 use crate::source::{SavedPartition, SideRequest};
 use crate::state::{AtEnd, FrameReader, FrameWriter, Phase, Recovery, State};
 
-/// The settings that every command has, and that the runtime sees to.
+/// The settings that every command has, and that the runtime handles for it.
 pub(crate) struct RunOptions<'a> {
     pub live: &'a Live,
     pub state: Option<&'a State>,
@@ -27,7 +27,7 @@ pub(crate) struct RunOptions<'a> {
 }
 
 impl<'a> RunOptions<'a> {
-    /// The options of a job that reads its inputs once, and writes no file.
+    /// Returns the options of a job that is not live, has no state, and writes neither a summary nor a report.
     pub fn plain(resources: &'a Resources) -> Self {
         static NOT_LIVE: Live = Live { follow: false, clock_log: None, replay_clock: None };
         RunOptions { live: &NOT_LIVE, state: None, resources, summary_file: None, report: None }
@@ -44,30 +44,31 @@ pub(crate) trait Job: Sync {
     type Stages<'a>: Stages<'a>
     where
         Self: 'a;
-    /// What the caller gets.
+    /// The result that is returned to the caller, such as a join's summary.
     type Outcome;
     /// What a report shows besides the outcome.
     type ReportDetails;
 
     fn options(&self) -> RunOptions<'_>;
 
-    /// Fails if the settings do not go together. Otherwise it says what the job wants to read.
+    /// Validates the settings, and returns what the job wants to read on each side.
     fn check(&self, destination: &Destination<'_>) -> Result<Sides<SideRequest>>;
 
-    /// The settings to which a state holds later runs.
+    /// Returns the settings that a state stores, so that it can refuse a later run that has others.
     fn settings(&self) -> Settings {
         Settings::default()
     }
 
-    /// It may look at the start of the inputs, and fails if they do not fit the job. It must write nothing.
+    /// Makes the plan. This may look at the start of the inputs, and fails if they do not fit the job. It must write
+    /// nothing.
     fn plan(&self, inputs: Inputs, destination: &Destination<'_>) -> Result<Self::Plan>;
 
-    /// Every file of rows that the command can write in a directory, in any format.
+    /// Returns the name of every file of rows that the command can write in a directory, in any format.
     fn file_names(&self) -> Vec<String> {
         Vec::new()
     }
 
-    /// The kinds of rows that this job can write.
+    /// Returns the kinds of rows that this job can write.
     fn row_kinds(&self) -> Vec<&'static str> {
         Vec::new()
     }
@@ -75,7 +76,7 @@ pub(crate) trait Job: Sync {
     /// Sets the stages up, and restores them if there is a checkpoint.
     fn start<'a>(&'a self, plan: &'a Self::Plan, start: Start<'a>) -> Result<Self::Stages<'a>>;
 
-    /// Sums up, once the last checkpoint is on the disk.
+    /// Works out the job's result, once the last checkpoint has been committed.
     fn conclude<'a>(
         &'a self,
         stages: Self::Stages<'a>,
@@ -92,18 +93,20 @@ pub(crate) struct Start<'a> {
     pub saved: Option<FrameReader>,
 }
 
+/// What a job hands to the runtime at its end.
 pub(crate) struct Conclusion<Outcome, ReportDetails> {
     pub outcome: Outcome,
     pub report_details: ReportDetails,
     /// The outcome as JSON, for `summary.json`.
     pub summary: String,
-    /// A reason to fail after all, once the summary and the report have been written.
+    /// An error to return instead of the outcome, but only after the summary and the report have been written.
     pub failure: Option<Error>,
 }
 
-/// What the runtime wants of the stages.
+/// What the runtime tells the stages to do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Directive {
+    /// Go on taking records.
     Run,
     /// Take no more records, and come to rest for a checkpoint.
     Pause,
@@ -111,26 +114,29 @@ pub(crate) enum Directive {
     Stop,
 }
 
-/// What the stages answer.
+/// What the stages answer when the runtime asks for their next step.
 pub(crate) enum Step<'a, S> {
+    /// The thread is to work on this task.
     Run(Task<'a, S>),
     /// There is nothing to do until a task finishes, a reader wakes the job, or this instant comes.
     Wait(Option<Instant>),
-    /// They have come to rest for a checkpoint: every record that was taken is in a row or among those saved.
+    /// The stages have come to rest for a checkpoint.
     Paused,
-    /// They are at rest because the inputs have ended, or the job has its answer or was stopped.
+    /// The stages are at rest for good, because the inputs have ended, the job has its answer, or it was stopped.
     Done,
 }
 
 /// How a run has come to its end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Ending {
+    /// The job was asked to stop, so a later run can resume it.
     Stopped,
-    /// With the end of its inputs.
+    /// The job reached the end of its inputs, or its answer, and treated its open records in this way.
     At(AtEnd),
 }
 
 impl Ending {
+    /// Returns the phase that the last checkpoint records.
     pub(super) fn phase(self) -> Phase {
         match self {
             Ending::Stopped => Phase::Running,
@@ -140,13 +146,16 @@ impl Ending {
     }
 }
 
-/// A job at work. Every method but [`step`](Self::step), [`changes`](Self::changes) and [`status`](Self::status) is
-/// called only while the stages are at rest. The defaults suit a job that writes no rows and keeps no state.
+/// The stages of a running job.
+///
+/// They are *at rest* when every record that they have taken is either in a row or among those that
+/// [`save`](Self::save) would write. Every method but [`step`](Self::step), [`changes`](Self::changes) and
+/// [`status`](Self::status) is called only then. The defaults suit a job that writes no rows and keeps no state.
 pub(crate) trait Stages<'a>: Send + Sized + 'a {
     /// Finds the next thing to do. A decision that depends on the wall clock must be written to the `log` first.
     fn step(&mut self, worker: Worker, directive: Directive, log: &mut ClockLog) -> Result<Step<'a, Self>>;
 
-    /// Counts up whenever a checkpoint would have something new.
+    /// Returns a count that goes up whenever a checkpoint would have something new.
     fn changes(&self) -> u64 {
         0
     }
@@ -157,12 +166,12 @@ pub(crate) trait Stages<'a>: Send + Sized + 'a {
 
     fn sink(&mut self) -> &mut Sink<'a>;
 
-    /// How far each partition has been taken.
+    /// Returns how far each partition has been taken, for a checkpoint.
     fn saved_partitions(&self) -> Vec<SavedPartition> {
         Vec::new()
     }
 
-    /// Which sides can have no more records.
+    /// Returns which sides can have no more records.
     fn closed_sides(&self) -> Sides<bool> {
         Sides::default()
     }
@@ -172,7 +181,7 @@ pub(crate) trait Stages<'a>: Send + Sized + 'a {
         Err(Error::settings("this command keeps no state"))
     }
 
-    /// Why the stages are [done](Step::Done).
+    /// Returns why the stages are [done](Step::Done).
     fn ending(&self) -> Ending;
 
     /// Completes the files of rows, before the last checkpoint.
@@ -180,7 +189,7 @@ pub(crate) trait Stages<'a>: Send + Sized + 'a {
         Ok(())
     }
 
-    /// Where a replay has to stop, if it must not read the inputs to their ends.
+    /// Returns the decision that tells a replay where to stop, if that must not read the inputs to their ends.
     fn stop_decision(&self, _ending: Ending) -> Option<Decision> {
         None
     }

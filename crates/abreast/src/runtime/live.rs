@@ -1,4 +1,4 @@
-//! The settings by which a job goes with the wall clock.
+//! The settings for a job that runs live, and so depends on the wall clock.
 
 use std::path::PathBuf;
 
@@ -6,7 +6,7 @@ use abreast_core::Span;
 
 use crate::base::error::{Error, Result};
 
-/// How a job goes with the wall clock. By default it does not.
+/// The settings for a job that runs live, and so depends on the wall clock. By default, a job does not.
 ///
 /// A job that follows files ends only when it is [stopped](crate::Progress::stop).
 #[derive(Clone, Debug, Default)]
@@ -14,28 +14,39 @@ use crate::base::error::{Error, Result};
 pub struct Live {
     /// Whether to tail the files, and to pick up new ones in a directory or a glob.
     pub follow: bool,
-    /// A file to write every decision to that depended on the wall clock.
+    /// A file in which to log every decision that depended on the wall clock.
     pub clock_log: Option<PathBuf>,
-    /// Such a file, whose decisions are to be repeated on the same data.
+    /// The clock log of an earlier run, whose decisions are to be repeated on the same data.
     pub replay_clock: Option<PathBuf>,
 }
 
 impl Live {
-    /// `timer` is the job's own flag that goes by the wall clock.
-    pub(crate) fn validate(&self, timer: (&str, Option<Span>), has_state: bool) -> Result<()> {
-        if timer.1.is_some_and(|span| span <= Span::ZERO) {
-            return Err(Error::settings(format!("{} must be longer than 0", timer.0)));
+    /// Fails if these settings do not go with the job's others. The pair is the job's own limit on the wall clock,
+    /// such as `--idle`: its flag and its value.
+    pub(crate) fn validate(
+        &self,
+        (timeout_flag, timeout): (&str, Option<Span>),
+        has_state: bool,
+    ) -> Result<()> {
+        if timeout.is_some_and(|span| span <= Span::ZERO) {
+            return Err(Error::settings(format!("{timeout_flag} must be longer than 0")));
         }
-        let others = [
+        if self.replay_clock.is_none() {
+            return Ok(());
+        }
+        let excluded_by_replay = [
             ("--follow", self.follow),
-            (timer.0, timer.1.is_some()),
+            (timeout_flag, timeout.is_some()),
             ("--clock-log", self.clock_log.is_some()),
+            ("--state", has_state),
         ];
-        match others.into_iter().chain([("--state", has_state)]).find(|&(_, is_given)| is_given) {
-            Some((flag, _)) if self.replay_clock.is_some() => Err(Error::settings(format!(
-                "--replay-clock repeats a live run from its start, and takes every decision from the log; leave {flag} out"
-            ))),
-            _ => Ok(()),
+        for (flag, is_given) in excluded_by_replay {
+            if is_given {
+                return Err(Error::settings(format!(
+                    "--replay-clock repeats a live run from its start, and takes every decision from the log; leave {flag} out"
+                )));
+            }
         }
+        Ok(())
     }
 }

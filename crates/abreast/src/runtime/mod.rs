@@ -9,13 +9,15 @@ mod control;
 mod inputs;
 mod job;
 mod live;
+mod replay;
 mod run;
 mod settings;
 
 pub(crate) use active_time::ActiveTime;
-pub(crate) use clock_log::{ClockLog, Decision, FeedProgress, LoggedPartition, Replay, TakenCounts};
+pub(crate) use clock_log::{ClockLog, Decision, FeedProgress, LoggedPartition, TakenCounts};
 pub(crate) use inputs::Inputs;
 pub(crate) use job::{Conclusion, Directive, Ending, Job, RunOptions, Stages, Start, Step};
 pub use live::Live;
+pub(crate) use replay::Replay;
 pub(crate) use run::run;
 pub(crate) use settings::{add_comparison_settings, add_key_settings, add_time_settings};

@@ -3,8 +3,8 @@
 //! The order is what makes a crash safe at any point:
 //!
 //! 1. Everything that can refuse the job comes before anything outside the state is changed.
-//! 2. An earlier summary is removed before the first row is written, so it cannot speak for a run that fails.
-//! 3. The files of rows are completed before the last checkpoint, which vouches for them.
+//! 2. An earlier summary is removed before the first row is written, so a run that fails cannot seem to have finished.
+//! 3. The files of rows are completed before the last checkpoint, which records their lengths.
 //! 4. Whatever a resumed run must not find comes after that checkpoint: the decision to stop, and the removal of
 //!    staged rows.
 //! 5. `summary.json` is written last, so a directory that has one is complete.
@@ -18,8 +18,10 @@ use super::inputs::Inputs;
 use super::job::{Conclusion, Ending, Job, RunOptions, Stages, Start};
 use crate::base::error::{Error, Result};
 use crate::base::scheduler;
-use crate::base::storage::{Disk, Storage, naming_path};
-use crate::sink::{Destination, RowDirectory, SUMMARY, Sink, check_file, withdraw_summary, write_summary};
+use crate::base::storage::{Disk, Storage, with_path_context};
+use crate::sink::{
+    Destination, RowDirectory, SUMMARY, Sink, check_output_file, remove_summary, write_summary,
+};
 use crate::source::Partitions;
 use crate::state::{Phase, Recovery, RunDescription, Store};
 
@@ -35,31 +37,38 @@ pub(crate) fn run<J: Job>(
 
     let requests = job.check(&destination)?;
     let mut store = open_store(job, &destination)?;
-    let inputs = Inputs::settle(requests, options.live, store.as_mut())?;
+    let inputs = Inputs::resolve(requests, options.live, store.as_mut())?;
     let recovery = store.as_ref().map_or(Recovery::Fresh, Store::recovery);
     let partitions = Arc::clone(&inputs.partitions);
     check_paths(&options, out, &partitions)?;
-    let storage = options.state.map_or_else(|| Arc::new(Disk) as _, |state| Arc::clone(&state.storage));
+    let storage: Arc<dyn Storage> = match options.state {
+        Some(state) => Arc::clone(&state.storage),
+        None => Arc::new(Disk),
+    };
     let durability = store.as_ref().map(Store::durability);
-    let directory = out
-        .map(|out| RowDirectory::new(&storage, out, job.file_names(), durability, &partitions))
-        .transpose()?;
+    let directory = match out {
+        Some(out) => Some(RowDirectory::new(&storage, out, job.file_names(), durability, &partitions)?),
+        None => None,
+    };
     let plan = job.plan(inputs, &destination)?;
 
+    // The cast shortens the stream's lifetime to that of the plan, which the stages borrow too.
     let mut sink = Sink { directory, stream: destination.stream.map(|stream| stream as _) };
     if let Some(stream) = &mut sink.stream {
         stream.begin(&job.row_kinds(), &partitions)?;
     }
     if recovery == Recovery::Fresh {
-        // Starting can fail on the data. With a checkpoint it can also still refuse, and then must change nothing.
-        withdraw_summary(&*storage, out)?;
+        // `Job::start` can fail on the data, and no earlier summary may be left then. A run with a checkpoint removes
+        // the summary only afterwards, since its start may still refuse the state, and must then have changed nothing.
+        remove_summary(&*storage, out)?;
     }
     let saved = store.as_mut().and_then(Store::take_frames);
     let stages = job.start(&plan, Start { sink, recovery, saved })?;
     let mut control = RunControl::new(stages, store, progress);
     if recovery.writes_rows() {
-        withdraw_summary(&*storage, out)?;
-        begin(&mut control, &options, &storage, &partitions)?;
+        remove_summary(&*storage, out)?;
+        open_clock_log(&mut control, &options, &storage, &partitions)?;
+        take_first_checkpoint_if_needed(&mut control, &options, &partitions)?;
     }
 
     let mut control = scheduler::run(control, options.resources.threads(), progress, progress.signal())?;
@@ -67,16 +76,24 @@ pub(crate) fn run<J: Job>(
     // The state stays locked until the summary has been written.
     let RunControl { stages, store: _store, .. } = control;
     let Conclusion { outcome, report_details, summary, failure } = job.conclude(stages, ending, recovery)?;
-    if let Some(path) = options.report.filter(|path| recovery.writes_rows() || !path.exists()) {
-        naming_path(path, std::fs::write(path, render_report(&outcome, report_details)))?;
+    // A run that has done no work leaves the report of the run that did.
+    if let Some(path) = options.report
+        && (recovery.writes_rows() || !path.exists())
+    {
+        with_path_context(path, std::fs::write(path, render_report(&outcome, report_details)))?;
     }
     if let Some(path) = options.summary_file {
         write_summary(path, &summary)?;
     }
-    if let Some(out) = out.filter(|_| recovery.writes_summary()) {
+    if let Some(out) = out
+        && recovery.writes_summary()
+    {
         write_summary(&out.join(SUMMARY), &summary)?;
     }
-    failure.map_or(Ok(outcome), Err)
+    match failure {
+        Some(error) => Err(error),
+        None => Ok(outcome),
+    }
 }
 
 fn open_store<J: Job>(job: &J, destination: &Destination<'_>) -> Result<Option<Store>> {
@@ -100,22 +117,21 @@ fn open_store<J: Job>(job: &J, destination: &Destination<'_>) -> Result<Option<S
 /// an input or read what it writes.
 fn check_paths(options: &RunOptions<'_>, out: Option<&Path>, partitions: &Partitions) -> Result<()> {
     let clock_log = options.live.clock_log.as_deref();
-    for (flag, path) in
-        [("--report", options.report), ("--summary", options.summary_file), ("--clock-log", clock_log)]
-    {
+    let files =
+        [("--report", options.report), ("--summary", options.summary_file), ("--clock-log", clock_log)];
+    for (flag, path) in files {
         if let Some(path) = path {
-            check_file(flag, path, out, partitions)?;
+            check_output_file(flag, path, out, partitions)?;
         }
     }
-    // Any other run has listed its inputs for good before it writes.
+    // A run that neither follows nor has a state lists its inputs only once, before it writes anything.
     if !options.live.follow && options.state.is_none() {
         return Ok(());
     }
     let state = options.state.map(|state| state.directory.as_path());
     for (flag, path) in [("--out", out), ("--state", state), ("--clock-log", clock_log)] {
-        if let Some(input) =
-            partitions.inputs.iter().find(|input| path.is_some_and(|path| input.would_list(path)))
-        {
+        let Some(path) = path else { continue };
+        if let Some(input) = partitions.inputs.iter().find(|input| input.would_list(path)) {
             return Err(Error::settings(format!(
                 "{flag} lies in the input directory {}, so its files would be read as input; write elsewhere",
                 input.request.input.name()
@@ -125,30 +141,39 @@ fn check_paths(options: &RunOptions<'_>, out: Option<&Path>, partitions: &Partit
     Ok(())
 }
 
-/// Opens the clock log, and takes a first checkpoint if a crash would otherwise lose how the run began.
-fn begin<'a, S: Stages<'a>>(
+/// Opens the clock log, if the run has one, and logs the partitions that the run starts with.
+fn open_clock_log<'a, S: Stages<'a>>(
     control: &mut RunControl<S>,
     options: &RunOptions<'_>,
     storage: &Arc<dyn Storage>,
     partitions: &Partitions,
 ) -> Result<()> {
-    if let Some(path) = &options.live.clock_log {
-        control.log =
-            ClockLog::open(storage, path, control.store.as_ref().map(Store::kept_clock_log_length))?;
-    }
+    let Some(path) = &options.live.clock_log else { return Ok(()) };
+    let checkpointed_length = control.store.as_ref().map(Store::checkpointed_clock_log_length);
+    control.log = ClockLog::open(storage, path, checkpointed_length)?;
     for partition in partitions.iter().filter(|partition| !partition.is_spent) {
         control.log.write(|| Decision::Found(LoggedPartition::of(partition)))?;
     }
+    Ok(())
+}
+
+/// Takes a checkpoint before any record, if a run that crashed could not otherwise start from the same point again.
+fn take_first_checkpoint_if_needed<'a, S: Stages<'a>>(
+    control: &mut RunControl<S>,
+    options: &RunOptions<'_>,
+    partitions: &Partitions,
+) -> Result<()> {
     let Some(store) = &control.store else { return Ok(()) };
-    // Followed files may be rotated at any time, and a keeper has to know that the job has begun.
+    // Followed files may be rotated at any time, a keeper has to know that the job has begun, and a topic's range of
+    // offsets depends on when it is listed.
     let start_is_not_repeatable = options.live.follow
-        || store.state.keeper.is_some()
+        || store.has_keeper()
         || partitions.inputs.iter().any(|input| input.abilities().fixes_range_when_listed);
     if start_is_not_repeatable && store.recovery() != Recovery::Resume {
         control.checkpoint(Phase::Running)?;
         if let Some(store) = &mut control.store {
-            store.wait()?;
-            store.hasten();
+            store.wait_for_commit()?;
+            store.schedule_checkpoint_soon();
         }
     }
     Ok(())
@@ -163,12 +188,15 @@ fn finish<'a, S: Stages<'a>>(control: &mut RunControl<S>, recovery: Recovery) ->
         control.checkpoint(ending.phase())?;
     }
     if let Some(store) = &mut control.store {
-        store.wait()?;
+        store.wait_for_commit()?;
     }
     if let Some(decision) = control.stages.stop_decision(ending) {
         control.log.write(|| decision)?;
     }
-    if let (Ending::At(_), Some(directory)) = (ending, &mut control.stages.sink().directory) {
+    // A run that was stopped keeps its staged rows for the run that resumes it.
+    if let Some(directory) = &mut control.stages.sink().directory
+        && ending != Ending::Stopped
+    {
         directory.discard_staged()?;
     }
     Ok(ending)

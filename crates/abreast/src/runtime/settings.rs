@@ -5,20 +5,20 @@ use abreast_format::time::TimeStyle;
 
 use crate::base::settings::Settings;
 
-/// How one side writes its times.
+/// Adds the settings that say how one side writes its times.
 pub(crate) fn add_time_settings(settings: &mut Settings, times: &TimeStyle) {
     settings.text("time-format", times.format.as_ref());
     settings.text("timezone", times.zone.as_ref());
     settings.text("date-order", times.date_order);
 }
 
-/// Which texts are no value, and which keys are equal.
+/// Adds the settings that say which texts stand for a missing value, and which keys are equal.
 pub(crate) fn add_key_settings(settings: &mut Settings, nulls: &[String], ignore_case: bool) {
     settings.repeated("null", nulls);
     settings.switch("ignore-case", ignore_case);
 }
 
-/// How the values of compared fields are held against each other.
+/// Adds the settings that say when two values of a compared field are equal.
 pub(crate) fn add_comparison_settings(
     settings: &mut Settings,
     numeric: &[String],

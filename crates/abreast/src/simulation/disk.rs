@@ -1,10 +1,10 @@
-//! A disk that fails at one operation, and can lose whatever has not been synced.
+//! A disk that fails at a chosen operation, and can lose whatever has not been synced.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::{Mutex, MutexGuard};
 
 use fastrand::Rng;
 
@@ -12,142 +12,178 @@ use crate::base::storage::{Disk, Storage};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fault {
-    /// That operation fails, and later ones work.
+    /// The chosen operation fails, and later ones work.
     FullDisk,
-    /// Nothing more happens.
+    /// The chosen operation and all later ones fail, as if the process had died.
     Kill,
-    /// The same, and the machine loses its power.
+    /// The process dies as with `Kill`, and whatever has not been synced may be lost too.
     PowerCut,
 }
 
-#[derive(Debug)]
-pub struct FaultyDisk(Mutex<Journal>);
-
-#[derive(Debug)]
-struct Journal {
-    fault: (usize, Fault),
-    rng: Rng,
-    operations: usize,
-    checkpoints: usize,
-    /// How much of each file that has been written is safe.
-    synced: BTreeMap<PathBuf, u64>,
-    /// For each name that has changed since its directory was synced, the content that it had.
-    earlier: BTreeMap<PathBuf, Option<Vec<u8>>>,
+impl Fault {
+    pub const ALL: [Fault; 3] = [Fault::FullDisk, Fault::Kill, Fault::PowerCut];
 }
 
-impl Journal {
-    fn step(&mut self) -> io::Result<()> {
-        let (nth, (at, fault)) = (self.operations, self.fault);
-        self.operations += 1;
-        if nth == at || (nth > at && fault != Fault::FullDisk) {
-            Err(io::ErrorKind::StorageFull.into())
-        } else {
-            Ok(())
+#[derive(Debug)]
+pub struct FaultyDisk(Mutex<DiskState>);
+
+#[derive(Debug)]
+struct DiskState {
+    fault: Fault,
+    /// The number of the operation at which the fault occurs, counted from zero.
+    failing_operation: usize,
+    rng: Rng,
+    operation_count: usize,
+    checkpoint_count: usize,
+    /// For each file that has been written, how much of it would survive a power cut.
+    synced_lengths: BTreeMap<PathBuf, u64>,
+    /// The paths that have been created, renamed or removed since their directory was synced. Each has the content
+    /// that a power cut may bring back, or `None` if there was no such file.
+    unsynced_entries: BTreeMap<PathBuf, Option<Vec<u8>>>,
+}
+
+impl DiskState {
+    /// Counts an operation, and fails if the fault affects it.
+    fn begin_operation(&mut self) -> io::Result<()> {
+        let number = self.operation_count;
+        self.operation_count += 1;
+        let fails = match self.fault {
+            Fault::FullDisk => number == self.failing_operation,
+            Fault::Kill | Fault::PowerCut => number >= self.failing_operation,
+        };
+        if fails { Err(io::ErrorKind::StorageFull.into()) } else { Ok(()) }
+    }
+
+    /// Remembers what a path has now, before its entry in the directory is changed.
+    fn remember_entry(&mut self, path: &Path) {
+        self.unsynced_entries.entry(path.to_owned()).or_insert_with(|| fs::read(path).ok());
+    }
+
+    /// Cuts each file to a random length that keeps its synced part.
+    fn lose_unsynced_data(&mut self) {
+        for (path, &synced_length) in &self.synced_lengths {
+            let Ok(mut bytes) = fs::read(path) else { continue };
+            let synced_length = synced_length as usize;
+            bytes.truncate(self.rng.usize(synced_length..=bytes.len()));
+            // A file's length can reach the disk before its data, which leaves zeros at its end.
+            let intact_length = self.rng.usize(synced_length..=bytes.len());
+            bytes[intact_length..].fill(0);
+            fs::write(path, bytes).unwrap();
         }
     }
 
-    fn change_name(&mut self, path: &Path) {
-        self.earlier.entry(path.to_owned()).or_insert_with(|| fs::read(path).ok());
+    /// Undoes a random half of the changes to directories that have not been synced.
+    fn lose_unsynced_entries(&mut self) {
+        for (path, earlier_content) in &self.unsynced_entries {
+            let is_undone = self.rng.bool();
+            if !is_undone {
+                continue;
+            }
+            if let Some(content) = earlier_content {
+                fs::create_dir_all(path.parent().unwrap()).unwrap();
+                fs::write(path, content).unwrap();
+            } else {
+                let _ = fs::remove_file(path);
+            }
+        }
     }
 }
 
 impl FaultyDisk {
-    pub fn new(at: usize, fault: Fault, seed: u64) -> Self {
-        let (synced, earlier) = Default::default();
-        FaultyDisk(Mutex::new(Journal {
-            fault: (at, fault),
+    pub fn new(failing_operation: usize, fault: Fault, seed: u64) -> Self {
+        FaultyDisk(Mutex::new(DiskState {
+            fault,
+            failing_operation,
             rng: Rng::with_seed(seed),
-            operations: 0,
-            checkpoints: 0,
-            synced,
-            earlier,
+            operation_count: 0,
+            checkpoint_count: 0,
+            synced_lengths: BTreeMap::new(),
+            unsynced_entries: BTreeMap::new(),
         }))
     }
 
-    /// How many operations there have been, and how many checkpoints.
-    pub fn counts(&self) -> (usize, usize) {
-        let journal = self.0.lock().unwrap();
-        (journal.operations, journal.checkpoints)
+    fn state(&self) -> MutexGuard<'_, DiskState> {
+        self.0.lock().unwrap()
     }
 
-    /// Leaves the files as the fault would have.
-    pub fn settle(&self) {
-        let Journal { fault: (_, Fault::PowerCut), rng, synced, earlier, .. } = &mut *self.0.lock().unwrap()
-        else {
-            return;
-        };
-        for (path, mut bytes) in synced.keys().filter_map(|path| Some((path, fs::read(path).ok()?))) {
-            let safe = synced[path] as usize;
-            bytes.truncate(rng.usize(safe..=bytes.len()));
-            // A file's length can reach the disk before its data.
-            let written = rng.usize(safe..=bytes.len());
-            bytes[written..].fill(0);
-            fs::write(path, bytes).unwrap();
-        }
-        for (path, content) in earlier.iter().filter(|_| rng.bool()) {
-            match content {
-                Some(content) => fs::create_dir_all(path.parent().unwrap())
-                    .and_then(|()| fs::write(path, content))
-                    .unwrap(),
-                None => drop(fs::remove_file(path)),
-            }
+    pub fn operation_count(&self) -> usize {
+        self.state().operation_count
+    }
+
+    pub fn checkpoint_count(&self) -> usize {
+        self.state().checkpoint_count
+    }
+
+    /// Leaves the files as the fault would have left them. Call it after the run.
+    pub fn apply_data_loss(&self) {
+        let mut state = self.state();
+        if state.fault == Fault::PowerCut {
+            state.lose_unsynced_data();
+            state.lose_unsynced_entries();
         }
     }
 }
 
 impl Storage for FaultyDisk {
     fn create_directory(&self, path: &Path) -> io::Result<()> {
-        self.0.lock().unwrap().step().and_then(|()| Disk.create_directory(path))
+        let mut state = self.state();
+        state.begin_operation()?;
+        Disk.create_directory(path)
     }
 
     fn open(&self, path: &Path, length: u64) -> io::Result<File> {
-        let mut journal = self.0.lock().unwrap();
-        journal.step()?;
+        let mut state = self.state();
+        state.begin_operation()?;
         if !path.exists() {
-            journal.change_name(path);
+            state.remember_entry(path);
         }
-        journal.synced.insert(path.to_owned(), length);
+        state.synced_lengths.insert(path.to_owned(), length);
         Disk.open(path, length)
     }
 
     fn write(&self, path: &Path, file: &File, bytes: &[u8]) -> io::Result<()> {
-        let mut journal = self.0.lock().unwrap();
-        if journal.operations == journal.fault.0 {
-            Disk.write(path, file, &bytes[..journal.rng.usize(..bytes.len())])?;
+        let mut state = self.state();
+        if state.operation_count == state.failing_operation {
+            // A write that fails may still have written some of its bytes.
+            let written = state.rng.usize(..bytes.len());
+            Disk.write(path, file, &bytes[..written])?;
         }
-        journal.step().and_then(|()| Disk.write(path, file, bytes))
+        state.begin_operation()?;
+        Disk.write(path, file, bytes)
     }
 
     fn sync(&self, path: &Path, file: &File) -> io::Result<()> {
-        let mut journal = self.0.lock().unwrap();
-        journal.step()?;
-        journal.synced.insert(path.to_owned(), file.metadata()?.len());
+        let mut state = self.state();
+        state.begin_operation()?;
+        state.synced_lengths.insert(path.to_owned(), file.metadata()?.len());
         Ok(())
     }
 
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
-        let mut journal = self.0.lock().unwrap();
-        journal.step()?;
-        [from, to].into_iter().for_each(|path| journal.change_name(path));
-        let synced = journal.synced.remove(from).unwrap();
-        journal.synced.insert(to.to_owned(), synced);
-        journal.checkpoints += 1;
+        let mut state = self.state();
+        state.begin_operation()?;
+        state.remember_entry(from);
+        state.remember_entry(to);
+        let synced_length = state.synced_lengths.remove(from).unwrap();
+        state.synced_lengths.insert(to.to_owned(), synced_length);
+        // A job renames a file only to commit a checkpoint.
+        state.checkpoint_count += 1;
         // Renaming over a file makes ext4 write it out, which takes longer than all the rest.
-        drop(fs::remove_file(to));
+        let _ = fs::remove_file(to);
         Disk.rename(from, to)
     }
 
     fn remove(&self, path: &Path) -> io::Result<()> {
-        let mut journal = self.0.lock().unwrap();
-        journal.step()?;
-        journal.change_name(path);
+        let mut state = self.state();
+        state.begin_operation()?;
+        state.remember_entry(path);
         Disk.remove(path)
     }
 
     fn sync_directory(&self, path: &Path) -> io::Result<()> {
-        let mut journal = self.0.lock().unwrap();
-        journal.step()?;
-        journal.earlier.retain(|name, _| name.parent() != Some(path));
+        let mut state = self.state();
+        state.begin_operation()?;
+        state.unsynced_entries.retain(|entry, _| entry.parent() != Some(path));
         Ok(())
     }
 }

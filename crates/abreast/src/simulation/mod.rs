@@ -1,6 +1,7 @@
-//! Runs that meet a fault at a storage operation, and must recover to what an unbroken run gives.
+//! Tests in which a run meets a fault at a storage operation, and must recover to the output of an uninterrupted run.
 //!
-//! With one thread and checkpoints that go by counts, a seed decides every operation of a run.
+//! Checkpoints go by counts of changes here, and not by time. So with one thread, a seed decides every operation of a
+//! run.
 
 mod disk;
 mod jobs;
@@ -13,111 +14,138 @@ use std::sync::Arc;
 use fastrand::Rng;
 use tempfile::TempDir;
 
-use crate::State;
+use crate::{Error, ErrorKind, State};
 use disk::{Fault, FaultyDisk};
-use jobs::Job;
+use jobs::RandomJob;
 
-/// The summary, and each file of rows.
-type Outcome = (String, BTreeMap<PathBuf, Vec<u8>>);
+/// All that a run has written.
+struct Output {
+    summary: String,
+    row_files: BTreeMap<PathBuf, Vec<u8>>,
+}
 
-struct Trial {
+/// A random job with its inputs, which a test runs again and again.
+struct Scenario {
     seed: u64,
-    folder: TempDir,
-    job: Job,
-    every_changes: u64,
+    directory: TempDir,
+    job: RandomJob,
+    changes_per_checkpoint: u64,
 }
 
-fn files_of_rows(out: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
-    let paths = fs::read_dir(out).into_iter().flatten().map(|entry| entry.unwrap().path());
-    paths
-        .filter(|path| !path.ends_with("summary.json"))
-        .map(|path| (path.clone(), fs::read(path).unwrap()))
-        .collect()
+/// What a scenario does when nothing fails.
+struct Baseline {
+    output: Output,
+    /// How many storage operations a run with a state takes.
+    operation_count: usize,
 }
 
-impl Trial {
-    fn new(seed: u64, records: usize, every_changes: u64) -> Trial {
-        // Files in memory make it several times as quick.
-        let folder = tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap();
-        let mut rng = Rng::with_seed(seed);
-        let make = if seed.is_multiple_of(2) { Job::random_join } else { Job::random_diff };
-        Trial { seed, job: make(&mut rng, folder.path(), records), folder, every_changes }
+fn read_row_files(out: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
+    let mut files = BTreeMap::new();
+    // A diff without `--all` writes no directory.
+    let Ok(entries) = fs::read_dir(out) else { return files };
+    for entry in entries {
+        let path = entry.unwrap().path();
+        if !path.ends_with("summary.json") {
+            let content = fs::read(&path).unwrap();
+            files.insert(path, content);
+        }
+    }
+    files
+}
+
+impl Scenario {
+    fn new(seed: u64, record_count: usize, changes_per_checkpoint: u64) -> Scenario {
+        // Files in memory make the tests several times as quick.
+        let directory = tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap();
+        let make_job = if seed.is_multiple_of(2) { RandomJob::join } else { RandomJob::diff };
+        let job = make_job(&mut Rng::with_seed(seed), directory.path(), record_count);
+        Scenario { seed, directory, job, changes_per_checkpoint }
     }
 
-    fn start_anew(&self) {
-        ["out", "state"].into_iter().for_each(|name| drop(fs::remove_dir_all(self.folder.path().join(name))));
+    fn remove_output_and_state(&self) {
+        for name in ["out", "state"] {
+            let _ = fs::remove_dir_all(self.directory.path().join(name));
+        }
     }
 
-    fn run(&self, disk: Option<&Arc<FaultyDisk>>, threads: usize) -> Result<Outcome, crate::Error> {
-        let (out, every_changes) = (self.folder.path().join("out"), Some(self.every_changes));
+    /// Runs the job with a state on this disk, or without a state if there is no disk.
+    fn run(&self, disk: Option<&Arc<FaultyDisk>>, threads: usize) -> Result<Output, Error> {
+        let out = self.directory.path().join("out");
         let state = disk.map(|disk| State {
             storage: disk.clone(),
-            every_changes,
-            ..State::new(self.folder.path().join("state"))
+            changes_per_checkpoint: Some(self.changes_per_checkpoint),
+            ..State::new(self.directory.path().join("state"))
         });
         let summary = self.job.run(&out, state, threads);
-        disk.into_iter().for_each(|disk| disk.settle());
-        Ok((summary?, files_of_rows(&out)))
+        if let Some(disk) = disk {
+            disk.apply_data_loss();
+        }
+        Ok(Output { summary: summary?, row_files: read_row_files(&out) })
     }
 
-    fn sound_disk(&self) -> Arc<FaultyDisk> {
+    /// Returns a disk whose fault is never reached.
+    fn healthy_disk(&self) -> Arc<FaultyDisk> {
         Arc::new(FaultyDisk::new(usize::MAX, Fault::Kill, self.seed))
     }
 
-    /// What a run without a state gives, and how many operations one with a state takes.
-    fn unbroken(&self) -> (Outcome, usize) {
-        let (expected, disk) = (
-            self.run(None, 1).unwrap_or_else(|error| panic!("seed {}: {error}", self.seed)),
-            self.sound_disk(),
-        );
-        self.start_anew();
-        self.check(self.run(Some(&disk), 1), &expected, "unbroken");
-        (expected, disk.counts().0)
+    /// Runs the job without a state and then with one, and checks that both give the same output.
+    fn baseline(&self) -> Baseline {
+        let output = self.run(None, 1).unwrap_or_else(|error| panic!("seed {}: {error}", self.seed));
+        self.remove_output_and_state();
+        let disk = self.healthy_disk();
+        self.assert_output(self.run(Some(&disk), 1), &output, "uninterrupted");
+        Baseline { output, operation_count: disk.operation_count() }
     }
 
     #[track_caller]
-    fn check(&self, found: Result<Outcome, crate::Error>, expected: &Outcome, what: &str) {
-        let found = found.unwrap_or_else(|error| panic!("seed {}, {what}: {error}", self.seed));
-        assert_eq!(found.0, expected.0, "seed {}, {what}", self.seed);
-        assert!(found.1 == expected.1, "seed {}, {what}: the rows differ", self.seed);
+    fn assert_output(&self, actual: Result<Output, Error>, expected: &Output, case: &str) {
+        let actual = actual.unwrap_or_else(|error| panic!("seed {}, {case}: {error}", self.seed));
+        assert_eq!(actual.summary, expected.summary, "seed {}, {case}", self.seed);
+        assert!(actual.row_files == expected.row_files, "seed {}, {case}: the rows differ", self.seed);
     }
 }
 
 #[test]
 fn a_fault_at_each_operation_in_turn_loses_and_repeats_nothing() {
-    let mut checkpoints = 0;
+    let mut max_checkpoints = 0;
     for seed in 0..6 {
-        let trial = Trial::new(seed, 20, 6);
-        let (expected, operations) = trial.unbroken();
-        for (at, fault) in (0..=operations)
-            .flat_map(|at| [Fault::FullDisk, Fault::Kill, Fault::PowerCut].map(|fault| (at, fault)))
-        {
-            trial.start_anew();
-            let disk = Arc::new(FaultyDisk::new(at, fault, seed + at as u64));
-            let has_failed = trial.run(Some(&disk), 1).is_err();
-            assert_eq!(has_failed, at < operations, "seed {seed}: {fault:?} at {at} of {operations}");
-            trial.check(trial.run(Some(&trial.sound_disk()), 1), &expected, &format!("{fault:?} at {at}"));
-            checkpoints = checkpoints.max(disk.counts().1);
+        let scenario = Scenario::new(seed, 20, 6);
+        let Baseline { output: expected, operation_count } = scenario.baseline();
+        for failing_operation in 0..=operation_count {
+            for fault in Fault::ALL {
+                let case = format!("{fault:?} at {failing_operation} of {operation_count}");
+                scenario.remove_output_and_state();
+                let disk =
+                    Arc::new(FaultyDisk::new(failing_operation, fault, seed + failing_operation as u64));
+                let has_failed = scenario.run(Some(&disk), 1).is_err();
+                assert_eq!(has_failed, failing_operation < operation_count, "seed {seed}: {case}");
+
+                let recovered = scenario.run(Some(&scenario.healthy_disk()), 1);
+                scenario.assert_output(recovered, &expected, &case);
+                max_checkpoints = max_checkpoints.max(disk.checkpoint_count());
+            }
         }
     }
-    assert!(checkpoints >= 4, "no run took more than {checkpoints} checkpoints");
+    assert!(max_checkpoints >= 4, "no run took more than {max_checkpoints} checkpoints");
 }
 
 #[test]
 fn a_run_survives_fault_after_fault_on_any_number_of_threads() {
     for seed in 100..220 {
-        let (trial, mut rng) = (Trial::new(seed, 70, 4), Rng::with_seed(seed));
-        let (expected, operations) = trial.unbroken();
-        trial.start_anew();
+        let scenario = Scenario::new(seed, 70, 4);
+        let Baseline { output: expected, operation_count } = scenario.baseline();
+        scenario.remove_output_and_state();
+        let mut rng = Rng::with_seed(seed);
         for _ in 0..6 {
-            let fault = [Fault::FullDisk, Fault::Kill, Fault::PowerCut][rng.usize(..3)];
-            let disk = Arc::new(FaultyDisk::new(rng.usize(..=operations / 3), fault, rng.u64(..)));
-            if let Err(error) = trial.run(Some(&disk), rng.usize(1..7)) {
-                assert_eq!(error.kind(), crate::ErrorKind::Output, "seed {seed}: {error}");
+            let fault = Fault::ALL[rng.usize(..Fault::ALL.len())];
+            let disk = Arc::new(FaultyDisk::new(rng.usize(..=operation_count / 3), fault, rng.u64(..)));
+            if let Err(error) = scenario.run(Some(&disk), rng.usize(1..7)) {
+                assert_eq!(error.kind(), ErrorKind::Output, "seed {seed}: {error}");
             }
         }
-        for what in ["recovered", "run once more"] {
-            trial.check(trial.run(Some(&trial.sound_disk()), rng.usize(1..7)), &expected, what);
+        for case in ["recovered", "run once more"] {
+            let output = scenario.run(Some(&scenario.healthy_disk()), rng.usize(1..7));
+            scenario.assert_output(output, &expected, case);
         }
     }
 }

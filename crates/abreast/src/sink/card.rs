@@ -1,4 +1,6 @@
-//! One problem row as a report shows it. All its texts are cut short when it is made.
+//! A card shows one problem row in a report, as a small table of its records' fields.
+//!
+//! All of a card's texts are shortened when it is made, so it stays small however large its records are.
 
 use abreast_core::{Side, Sides};
 use abreast_format::compare::FieldDifference;
@@ -10,107 +12,131 @@ use crate::base::words::{at_difference, shortened};
 /// How many rows of each kind a report shows.
 pub(crate) const CARDS_PER_KIND: usize = 10;
 
-/// How many fields of a record are shown, apart from as many again that differ.
+/// A card shows up to this many fields that differ, and up to this many other fields of each record.
 const MAX_FIELDS: usize = 16;
+
+/// Each text on a card is shortened to this length.
 const MAX_CHARACTERS: usize = 160;
 
 #[derive(Clone, Debug)]
 pub(crate) struct CardField {
     pub name: String,
+    /// The value on each side that has the field.
     pub values: Sides<Option<String>>,
+    /// Whether the field was compared and found to differ.
     pub differs: bool,
+    /// By how much the values differ, if that can be measured.
     pub difference: Option<String>,
 }
 
 #[derive(Clone, Debug)]
 pub(crate) struct Card {
     pub key: String,
+    /// A few words on the row, such as the reason why it was rejected.
     pub remark: String,
+    /// The source and the line of each side's record, if the row has one on that side.
     pub places: Sides<Option<(String, u64)>>,
     pub fields: Vec<CardField>,
+    /// Whether the records have more fields than the card shows.
     pub has_more: bool,
 }
 
-fn cut(text: &str) -> String {
-    shortened(text, MAX_CHARACTERS)
-}
+impl CardField {
+    /// Makes a field that is not marked as differing, and has no values yet.
+    fn new(name: String) -> Self {
+        CardField { name, values: Sides::default(), differs: false, difference: None }
+    }
 
-fn place(source: &str, line: u64) -> Option<(String, u64)> {
-    Some((cut(source), line))
-}
-
-/// Two differing values as the record's other fields are shown, unless only their quotes tell them apart.
-fn differing_values(field: &FieldDifference) -> Sides<Option<String>> {
-    let json = [&field.left, &field.right].map(Option::as_deref);
-    let texts = json
-        .map(|json| Some(member_texts(&format!("[{}]", json?)).map(|(_, text)| text).collect::<String>()));
-    let [one, other] = texts.each_ref().map(|text| text.as_deref().map(str::trim));
-    let [left, right] = at_difference(if one == other { json } else { [one, other] }, MAX_CHARACTERS);
-    Sides::new(left, right)
+    fn from_difference(field: &FieldDifference) -> Self {
+        CardField {
+            name: shorten(&field.name),
+            values: differing_values(field),
+            differs: true,
+            difference: field.difference.as_deref().map(shorten),
+        }
+    }
 }
 
 impl Card {
+    /// Makes the card of a row with one or two records. The fields that differ come first.
     pub fn new(
         key: &str,
         remark: String,
         records: &Sides<Option<Located>>,
-        differing: &[FieldDifference],
+        differences: &[FieldDifference],
     ) -> Card {
-        let of_difference = |field: &FieldDifference| CardField {
-            name: cut(&field.name),
-            values: differing_values(field),
-            differs: true,
-            difference: field.difference.as_deref().map(cut),
+        let shown_differences = &differences[..differences.len().min(MAX_FIELDS)];
+        let mut card = Card {
+            key: shorten(key),
+            remark,
+            places: Sides::default(),
+            fields: shown_differences.iter().map(CardField::from_difference).collect(),
+            has_more: differences.len() > MAX_FIELDS,
         };
-        let mut fields: Vec<CardField> = differing.iter().take(MAX_FIELDS).map(of_difference).collect();
-        let mut has_more = differing.len() > MAX_FIELDS;
-        for (side, located) in Side::BOTH.into_iter().filter_map(|side| Some((side, records[side].as_ref()?)))
-        {
-            let is_shown_already = |name: &str| {
-                let own_name = |field| {
-                    str::split_once(field, '=').map_or(field, |(left, right)| side.order(left, right).0)
-                };
-                differing.iter().take(MAX_FIELDS).any(|field| own_name(&field.name) == name)
-            };
-            let mut others = member_texts(&located.record).filter(|(name, _)| !is_shown_already(name));
-            for (name, text) in others.by_ref().take(MAX_FIELDS) {
-                let name = cut(&name);
-                let nth = fields
-                    .iter()
-                    .position(|field| !field.differs && field.name == name)
-                    .unwrap_or_else(|| {
-                        fields.push(CardField {
-                            name,
-                            values: Sides::default(),
-                            differs: false,
-                            difference: None,
-                        });
-                        fields.len() - 1
-                    });
-                fields[nth].values[side] = Some(cut(&text));
+        for side in Side::BOTH {
+            if let Some(located) = &records[side] {
+                card.places[side] = Some((shorten(&located.source), located.line));
+                card.add_other_fields(side, &located.record, shown_differences);
             }
-            has_more |= others.next().is_some();
         }
-        let places = Sides::from_fn(|side| {
-            records[side].as_ref().and_then(|located| place(&located.source, located.line))
-        });
-        Card { key: cut(key), remark, places, fields, has_more }
+        card
     }
 
-    pub fn rejected(side: Side, source: &str, line: u64, reason: &str, text: &[u8]) -> Card {
-        let text = cut(&String::from_utf8_lossy(&text[..text.len().min(8 * MAX_CHARACTERS)]));
-        let field = CardField {
-            name: "text".to_owned(),
-            values: Sides::from_fn(|each| (each == side).then(|| text.clone())),
-            differs: false,
-            difference: None,
-        };
-        Card {
-            key: String::new(),
-            remark: cut(reason),
-            places: Sides::from_fn(|each| place(source, line).filter(|_| each == side)),
-            fields: vec![field],
-            has_more: false,
+    /// Adds the fields of one side's record that are not shown as differences already.
+    fn add_other_fields(&mut self, side: Side, record: &str, shown_differences: &[FieldDifference]) {
+        let is_shown_already =
+            |name: &str| shown_differences.iter().any(|field| name_on_side(field, side) == name);
+        let mut others = member_texts(record).filter(|(name, _)| !is_shown_already(name));
+        for (name, text) in others.by_ref().take(MAX_FIELDS) {
+            self.find_or_add_field(shorten(&name)).values[side] = Some(shorten(&text));
+        }
+        self.has_more |= others.next().is_some();
+    }
+
+    fn find_or_add_field(&mut self, name: String) -> &mut CardField {
+        match self.fields.iter().position(|field| !field.differs && field.name == name) {
+            Some(index) => &mut self.fields[index],
+            None => self.fields.push_mut(CardField::new(name)),
         }
     }
+
+    /// Makes the card of a rejected record, which shows its raw text instead of fields.
+    pub fn rejected(side: Side, source: &str, line: u64, reason: &str, text: &[u8]) -> Card {
+        // A rejected record may be huge, so only a start that is sure to fill the card is decoded.
+        let start = &text[..text.len().min(8 * MAX_CHARACTERS)];
+        let mut field = CardField::new("text".to_owned());
+        field.values[side] = Some(shorten(&String::from_utf8_lossy(start)));
+        let mut places = Sides::default();
+        places[side] = Some((shorten(source), line));
+        Card { key: String::new(), remark: shorten(reason), places, fields: vec![field], has_more: false }
+    }
+}
+
+fn shorten(text: &str) -> String {
+    shortened(text, MAX_CHARACTERS)
+}
+
+/// Returns the name that a compared field has on one side. If the two names differ, the field is called `LEFT=RIGHT`.
+fn name_on_side(field: &FieldDifference, side: Side) -> &str {
+    match field.name.split_once('=') {
+        Some((left, right)) => Sides::new(left, right)[side],
+        None => &field.name,
+    }
+}
+
+/// Returns two differing values without their quotes, as the other fields are shown. If they would then look the same,
+/// as `"1"` and `1` do, they are shown as JSON.
+fn differing_values(field: &FieldDifference) -> Sides<Option<String>> {
+    let json = [field.left.as_deref(), field.right.as_deref()];
+    let left_text = field.left.as_deref().map(unquoted);
+    let right_text = field.right.as_deref().map(unquoted);
+    let texts = [left_text.as_deref().map(str::trim), right_text.as_deref().map(str::trim)];
+    let shown = if texts[0] == texts[1] { json } else { texts };
+    let [left, right] = at_difference(shown, MAX_CHARACTERS);
+    Sides::new(left, right)
+}
+
+/// Returns the text of a JSON value. A string is unescaped, and loses its quotes.
+fn unquoted(json: &str) -> String {
+    member_texts(&format!("[{json}]")).map(|(_, text)| text).collect()
 }

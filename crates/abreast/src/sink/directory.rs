@@ -10,10 +10,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::files::{FileLengths, RowFiles};
-use crate::base::convert::ColumnType;
-use crate::base::convert::ParquetWriter;
+use crate::base::convert::{ColumnType, ParquetWriter};
 use crate::base::error::Result;
-use crate::base::storage::{Storage, Unsynced, naming_path};
+use crate::base::storage::{Storage, Unsynced, with_path_context};
 use crate::source::{Columns, Partitions};
 
 /// How much of a staged file is converted at a time.
@@ -22,49 +21,53 @@ const CONVERT_BYTES: usize = 1 << 20;
 /// How much has been written of each file.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct WrittenLengths {
+    /// The files in the output directory.
     pub files: FileLengths,
+    /// The files in the staging directory.
     pub staged: FileLengths,
 }
 
-/// What the directory of a run with checkpoints needs to know.
+/// What a state tells the directory of a run that takes checkpoints.
 pub(crate) struct Durability {
+    /// Where rows wait until they are converted to Parquet.
     pub staging_directory: PathBuf,
-    /// What the last checkpoint vouches for. All else is dropped.
-    pub kept: WrittenLengths,
+    /// The lengths that the last checkpoint recorded. Whatever was written after that is dropped.
+    pub checkpointed: WrittenLengths,
 }
 
 pub(crate) struct RowDirectory {
     files: RowFiles,
-    /// `None` in a run without checkpoints.
+    /// The rows that will become Parquet. A run without checkpoints stages nothing, and has `None`.
     staged: Option<RowFiles>,
     parquet_writers: BTreeMap<String, ParquetWriter>,
 }
 
 impl RowDirectory {
-    /// `names` has every file that such a job can write, in any format. Nothing is written yet. Fails if writing
-    /// would destroy an input.
+    /// Fails if writing would destroy an input. Nothing is written yet. `file_names` has every file that the command
+    /// can write, in any format.
     pub fn new(
         storage: &Arc<dyn Storage>,
         path: &Path,
-        names: Vec<String>,
+        file_names: Vec<String>,
         durability: Option<Durability>,
         inputs: &Partitions,
     ) -> Result<Self> {
-        let kept_files = durability.as_ref().map(|durability| durability.kept.files.clone());
-        let files = RowFiles::new(storage, path, names.clone(), kept_files);
-        files.protect(inputs)?;
-        let staged = durability.map(|Durability { staging_directory, kept }| {
-            RowFiles::new(storage, &staging_directory, names, Some(kept.staged))
+        let checkpointed_files = durability.as_ref().map(|durability| durability.checkpointed.files.clone());
+        let files = RowFiles::new(storage, path, file_names.clone(), checkpointed_files);
+        files.check_none_is_an_input(inputs)?;
+        let staged = durability.map(|Durability { staging_directory, checkpointed }| {
+            RowFiles::new(storage, &staging_directory, file_names, Some(checkpointed.staged))
         });
         Ok(RowDirectory { files, staged, parquet_writers: BTreeMap::new() })
     }
 
-    /// Makes the directory, and leaves in it only the rows that are this run's. Writing does that too.
+    /// Creates the directory, and removes any rows from it that are not this run's. The first write does that too.
     pub fn begin(&mut self) -> Result<()> {
-        self.files.begin().map(drop)
+        self.files.open_files()?;
+        Ok(())
     }
 
-    /// Appends to a file of text, which starts with the `header` if it is new.
+    /// Appends rows to a text file. If the file is new, the `header` is written first.
     pub fn append_text(&mut self, name: &str, header: impl FnOnce() -> Vec<u8>, rows: &[u8]) -> Result<()> {
         self.files.file(name, header)?.append(rows)
     }
@@ -78,11 +81,11 @@ impl RowDirectory {
     ) -> Result<()> {
         match &mut self.staged {
             Some(staged) => staged.file(name, Vec::new)?.append(rows),
-            None => self.convert(name, columns, rows),
+            None => self.write_parquet(name, columns, rows),
         }
     }
 
-    fn convert(&mut self, name: &str, columns: impl FnOnce() -> Columns, rows: &[u8]) -> Result<()> {
+    fn write_parquet(&mut self, name: &str, columns: impl FnOnce() -> Columns, rows: &[u8]) -> Result<()> {
         let path = self.files.directory.join(name);
         if !self.parquet_writers.contains_key(name) {
             let mut columns = columns();
@@ -90,47 +93,60 @@ impl RowDirectory {
                 // An empty input has no columns, and other programs refuse a file that has none.
                 columns.push(("empty".to_owned(), ColumnType::text()));
             }
-            let file = self.files.file(name, Vec::new)?.handle()?;
-            self.parquet_writers
-                .insert(name.to_owned(), naming_path(&path, ParquetWriter::new(file, &columns))?);
+            let file = self.files.file(name, Vec::new)?.clone_handle()?;
+            let writer = with_path_context(&path, ParquetWriter::new(file, &columns))?;
+            self.parquet_writers.insert(name.to_owned(), writer);
         }
         let writer = self.parquet_writers.get_mut(name).expect("the writer was made above if it was missing");
-        naming_path(&path, writer.write(rows))
+        with_path_context(&path, writer.write(rows))
     }
 
     /// Converts a Parquet file's staged rows, and closes it. It does nothing if nothing was appended to the file.
     pub fn close_parquet(&mut self, name: &str, columns: impl Fn() -> Columns) -> Result<()> {
-        if let Some(staged) = &mut self.staged
-            && staged.begin()?.contains_key(name)
-        {
-            let path = staged.directory.join(name);
-            let mut staged_rows = naming_path(&path, File::open(&path))?;
-            let mut chunk = vec![0; CONVERT_BYTES];
-            loop {
-                let read = naming_path(&path, staged_rows.read(&mut chunk))?;
-                self.convert(name, &columns, &chunk[..read])?;
-                if read == 0 {
-                    break;
-                }
-            }
-        }
+        self.convert_staged_rows(name, columns)?;
         let Some(writer) = self.parquet_writers.remove(name) else { return Ok(()) };
-        naming_path(&self.files.directory.join(name), writer.finish())?;
-        self.files.file(name, Vec::new)?.measure()
+        with_path_context(&self.files.directory.join(name), writer.finish())?;
+        self.files.file(name, Vec::new)?.refresh_length()
     }
 
-    /// Hands a checkpoint all that has been written. Until the checkpoint `is_final`, Parquet counts only as staged.
-    pub(crate) fn secure(&mut self, is_final: bool, unsynced: &mut Unsynced) -> Result<WrittenLengths> {
+    fn convert_staged_rows(&mut self, name: &str, columns: impl Fn() -> Columns) -> Result<()> {
+        let Some(staged) = &mut self.staged else { return Ok(()) };
+        if !staged.open_files()?.contains_key(name) {
+            return Ok(());
+        }
+        let path = staged.directory.join(name);
+        let mut staged_rows = with_path_context(&path, File::open(&path))?;
+        let mut chunk = vec![0; CONVERT_BYTES];
+        loop {
+            let length = with_path_context(&path, staged_rows.read(&mut chunk))?;
+            // The empty last chunk is written too, so that a staged file without rows still becomes a Parquet file.
+            self.write_parquet(name, &columns, &chunk[..length])?;
+            if length == 0 {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Adds the files to those that a checkpoint has to sync, and returns the lengths for it to record. If rows are
+    /// staged, a checkpoint records only the staged files, unless it `is_final` and so comes after their conversion.
+    pub fn prepare_checkpoint(&mut self, is_final: bool, unsynced: &mut Unsynced) -> Result<WrittenLengths> {
         let mut lengths = WrittenLengths::default();
-        match self.staged.as_mut().filter(|staged| staged.has_files() && !is_final) {
-            Some(staged) => lengths.staged = staged.secure(unsynced)?,
-            None => lengths.files = self.files.secure(unsynced)?,
+        if let Some(staged) = &mut self.staged
+            && staged.has_files()
+            && !is_final
+        {
+            lengths.staged = staged.prepare_checkpoint(unsynced)?;
+        } else {
+            lengths.files = self.files.prepare_checkpoint(unsynced)?;
         }
         Ok(lengths)
     }
 
-    /// Call it once a final checkpoint no longer counts on the staged rows.
+    /// Removes the staged rows. Call it only after the final checkpoint, since the earlier ones rely on them.
     pub fn discard_staged(&mut self) -> Result<()> {
-        self.staged.as_mut().map_or(Ok(()), RowFiles::discard)
+        match &mut self.staged {
+            Some(staged) => staged.discard(),
+            None => Ok(()),
+        }
     }
 }

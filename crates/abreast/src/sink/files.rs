@@ -1,4 +1,4 @@
-//! What both commands do about the files that they write.
+//! Checks, creates and removes the files that a job writes: its files of rows, and its summary.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -7,14 +7,15 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::base::error::{Error, Result};
-use crate::base::storage::{Appender, Storage, Unsynced, naming_path};
+use crate::base::storage::{Appender, Storage, Unsynced, with_path_context};
 use crate::source::Partitions;
 
-/// Written last, so a directory that has one holds a run that has ended or was stopped.
+/// The name of the summary in an output directory. It is written last, so a directory that has one holds a run that
+/// has ended or was stopped.
 pub(crate) const SUMMARY: &str = "summary.json";
 
-/// Fails if writing to a path, which `flag` leads to, would destroy an input.
-pub(crate) fn protect_inputs(flag: &str, path: &Path, inputs: &Partitions) -> Result<()> {
+/// Fails if writing to `path` would destroy an input. `flag` is the flag that the path comes from.
+fn check_not_an_input(flag: &str, path: &Path, inputs: &Partitions) -> Result<()> {
     match inputs.stored_at(path) {
         Some(input) => Err(Error::settings(format!(
             "{flag} would replace {}, which is an input of the {} side; write elsewhere",
@@ -25,46 +26,60 @@ pub(crate) fn protect_inputs(flag: &str, path: &Path, inputs: &Partitions) -> Re
     }
 }
 
-/// Fails if a file that is written last, which is a bad time to find out, cannot be or would destroy an
-/// input. `out` is a directory that will have been made by then.
-pub(crate) fn check_file(flag: &str, path: &Path, out: Option<&Path>, inputs: &Partitions) -> Result<()> {
-    let is_missing =
-        |folder: &&Path| *folder != "" && !folder.is_dir() && !out.is_some_and(|out| out.starts_with(folder));
-    match path.parent().filter(is_missing) {
-        Some(folder) => Err(Error::settings(format!("{flag}: there is no directory {}", folder.display()))),
-        None if path.is_dir() => {
-            Err(Error::settings(format!("{flag}: {} is a directory; name a file", path.display())))
+/// Fails if a file cannot be created at `path`, or would destroy an input. A report, for example, is written only at
+/// the end of a run, which is a bad time to find that out.
+///
+/// `out` is the output directory. It may be missing now, since it will have been created by then.
+pub(crate) fn check_output_file(
+    flag: &str,
+    path: &Path,
+    out: Option<&Path>,
+    inputs: &Partitions,
+) -> Result<()> {
+    if let Some(directory) = path.parent().filter(|&parent| parent != "") {
+        let will_be_created = out.is_some_and(|out| out.starts_with(directory));
+        if !directory.is_dir() && !will_be_created {
+            return Err(Error::settings(format!("{flag}: there is no directory {}", directory.display())));
         }
-        None => protect_inputs(flag, path, inputs),
+    }
+    if path.is_dir() {
+        return Err(Error::settings(format!("{flag}: {} is a directory; name a file", path.display())));
+    }
+    check_not_an_input(flag, path, inputs)
+}
+
+/// Removes an earlier run's summary as a run begins. Otherwise a run that fails would seem to have finished.
+pub(crate) fn remove_summary(storage: &dyn Storage, directory: Option<&Path>) -> Result<()> {
+    match directory {
+        Some(directory) => remove_regular_file(storage, &directory.join(SUMMARY)),
+        None => Ok(()),
     }
 }
 
-/// Removes an earlier run's summary as a run begins, so that it cannot speak for one that fails.
-pub(crate) fn withdraw_summary(storage: &dyn Storage, directory: Option<&Path>) -> Result<()> {
-    directory.map_or(Ok(()), |directory| remove_file(storage, &directory.join(SUMMARY)))
-}
-
-/// Leaves a file alone if it says that already.
+/// Writes a summary, unless the file has exactly that text already.
 pub(crate) fn write_summary(path: &Path, summary: &str) -> Result<()> {
-    if path.metadata().is_ok_and(|file| file.is_file() && file.len() == summary.len() as u64)
-        && fs::read(path).is_ok_and(|known| known == summary.as_bytes())
-    {
+    let has_same_length =
+        path.metadata().is_ok_and(|file| file.is_file() && file.len() == summary.len() as u64);
+    if has_same_length && fs::read(path).is_ok_and(|existing| existing == summary.as_bytes()) {
         return Ok(());
     }
     // Standard output may be a file that already has the rows, and must not be emptied.
-    let is_stream = ["/dev/stdout", "/dev/stderr"].iter().any(|stream| path == *stream);
-    let file = File::options().create(true).write(true).append(is_stream).truncate(!is_stream).open(path);
-    naming_path(path, file.and_then(|mut file| file.write_all(summary.as_bytes())))
+    let is_stream = path == "/dev/stdout" || path == "/dev/stderr";
+    let opened = File::options().create(true).write(true).append(is_stream).truncate(!is_stream).open(path);
+    let mut file = with_path_context(path, opened)?;
+    with_path_context(path, file.write_all(summary.as_bytes()))
 }
 
-fn remove_file(storage: &dyn Storage, path: &Path) -> Result<()> {
-    // A link to a device or a pipe was put there on purpose, and is written through.
-    if path.symlink_metadata().is_err() || path.metadata().is_ok_and(|target| !target.is_file()) {
+/// Removes a file, if there is one. A device or a pipe, or a link to one, stays: the user has put it there so that the
+/// output goes through it.
+fn remove_regular_file(storage: &dyn Storage, path: &Path) -> Result<()> {
+    let is_missing = path.symlink_metadata().is_err();
+    if is_missing || path.metadata().is_ok_and(|target| !target.is_file()) {
         return Ok(());
     }
     match storage.remove(path) {
         Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(()),
-        removed => naming_path(path, removed),
+        result => with_path_context(path, result),
     }
 }
 
@@ -72,94 +87,110 @@ fn remove_file(storage: &dyn Storage, path: &Path) -> Result<()> {
 pub(crate) type FileLengths = BTreeMap<String, u64>;
 
 /// The files of rows in one directory.
-pub(crate) struct RowFiles {
+pub(super) struct RowFiles {
     storage: Arc<dyn Storage>,
     pub directory: PathBuf,
-    /// Every name that a run can write.
-    own_names: Vec<String>,
-    /// For a run with checkpoints, what the last one vouches for.
-    kept: Option<FileLengths>,
-    /// `None` until there is something to put in the place of an earlier run's files.
-    open: Option<BTreeMap<String, Appender>>,
-    has_been_secured: bool,
+    /// Every name that a run can write. Files with other names are never touched.
+    possible_names: Vec<String>,
+    /// The lengths that the last checkpoint recorded. A run without checkpoints has `None`.
+    checkpointed: Option<FileLengths>,
+    /// The open files, by name. This is `None` until they are first needed, so that an earlier run's files stay until
+    /// there is something to replace them with.
+    appenders: Option<BTreeMap<String, Appender>>,
+    is_first_checkpoint: bool,
 }
 
 impl RowFiles {
     pub fn new(
         storage: &Arc<dyn Storage>,
         directory: &Path,
-        own_names: Vec<String>,
-        kept: Option<FileLengths>,
+        possible_names: Vec<String>,
+        checkpointed: Option<FileLengths>,
     ) -> Self {
         RowFiles {
             storage: Arc::clone(storage),
             directory: directory.to_owned(),
-            own_names,
-            kept,
-            open: None,
-            has_been_secured: false,
+            possible_names,
+            checkpointed,
+            appenders: None,
+            is_first_checkpoint: true,
         }
     }
 
-    /// Fails if writing would destroy an input.
-    pub fn protect(&self, inputs: &Partitions) -> Result<()> {
-        let mut names = self.own_names.iter().map(String::as_str).chain([SUMMARY]);
-        names.try_for_each(|name| protect_inputs("--out", &self.directory.join(name), inputs))
+    /// Fails if writing any of the files, or the summary, would destroy an input.
+    pub fn check_none_is_an_input(&self, inputs: &Partitions) -> Result<()> {
+        for name in &self.possible_names {
+            check_not_an_input("--out", &self.directory.join(name), inputs)?;
+        }
+        check_not_an_input("--out", &self.directory.join(SUMMARY), inputs)
     }
 
-    /// Makes the directory, and drops from it all rows but those that the checkpoint vouches for.
-    pub fn begin(&mut self) -> Result<&mut BTreeMap<String, Appender>> {
-        if self.open.is_none() {
-            naming_path(&self.directory, self.storage.create_directory(&self.directory))?;
-            let mut open = BTreeMap::new();
-            for name in &self.own_names {
-                let path = self.directory.join(name);
-                match self.kept.as_ref().and_then(|kept| kept.get(name)) {
-                    Some(&length) => {
-                        drop(open.insert(name.clone(), Appender::open(&self.storage, &path, length, true)?))
-                    }
-                    None => remove_file(&*self.storage, &path)?,
+    /// Returns the open files, by name. The first call [resets the directory](Self::reset_to_checkpoint).
+    pub fn open_files(&mut self) -> Result<&mut BTreeMap<String, Appender>> {
+        let appenders = match self.appenders.take() {
+            Some(appenders) => appenders,
+            None => self.reset_to_checkpoint()?,
+        };
+        Ok(self.appenders.insert(appenders))
+    }
+
+    /// Creates the directory, and opens the files that the checkpoint recorded, cut back to their lengths there. Any
+    /// other file of rows is removed.
+    fn reset_to_checkpoint(&self) -> Result<BTreeMap<String, Appender>> {
+        with_path_context(&self.directory, self.storage.create_directory(&self.directory))?;
+        let mut appenders = BTreeMap::new();
+        for name in &self.possible_names {
+            let path = self.directory.join(name);
+            match self.checkpointed.as_ref().and_then(|lengths| lengths.get(name)) {
+                Some(&length) => {
+                    appenders.insert(name.clone(), Appender::open(&self.storage, &path, length, true)?);
                 }
+                None => remove_regular_file(&*self.storage, &path)?,
             }
-            self.open = Some(open);
         }
-        Ok(self.open.get_or_insert_default())
+        Ok(appenders)
     }
 
-    /// A file, which starts with the `header` if it is new.
+    /// Returns the file with this name. If there is none yet, it is created and the `header` is written to it.
     pub fn file(&mut self, name: &str, header: impl FnOnce() -> Vec<u8>) -> Result<&mut Appender> {
-        if !self.begin()?.contains_key(name) {
-            let mut file = Appender::open(&self.storage, &self.directory.join(name), 0, self.kept.is_some())?;
+        if !self.open_files()?.contains_key(name) {
+            let is_durable = self.checkpointed.is_some();
+            let mut file = Appender::open(&self.storage, &self.directory.join(name), 0, is_durable)?;
             file.append(&header())?;
-            self.begin()?.insert(name.to_owned(), file);
+            self.open_files()?.insert(name.to_owned(), file);
         }
-        Ok(self.begin()?.get_mut(name).expect("it has just been opened"))
+        Ok(self.open_files()?.get_mut(name).expect("the file was opened above if it was missing"))
     }
 
-    /// Hands a checkpoint all that has been written.
-    pub fn secure(&mut self, unsynced: &mut Unsynced) -> Result<FileLengths> {
-        let lengths =
-            self.begin()?.iter_mut().map(|(name, file)| (name.clone(), unsynced.add(file))).collect();
+    /// Adds the files to those that a checkpoint has to sync, and returns the lengths for it to record.
+    pub fn prepare_checkpoint(&mut self, unsynced: &mut Unsynced) -> Result<FileLengths> {
+        let mut lengths = FileLengths::new();
+        for (name, file) in self.open_files()? {
+            lengths.insert(name.clone(), unsynced.add_file(file));
+        }
         unsynced.add_directory(&self.directory);
-        if !std::mem::replace(&mut self.has_been_secured, true) {
-            unsynced.add_parents(&self.directory);
+        if self.is_first_checkpoint {
+            self.is_first_checkpoint = false;
+            unsynced.add_ancestors(&self.directory);
         }
         Ok(lengths)
     }
 
-    /// Whether it has a file of this run, or of the run that this one resumes.
+    /// Whether the directory has a file of this run, or of the run that this one resumes.
     pub fn has_files(&self) -> bool {
-        match &self.open {
-            Some(open) => !open.is_empty(),
-            None => self.kept.as_ref().is_some_and(|kept| !kept.is_empty()),
+        match &self.appenders {
+            Some(appenders) => !appenders.is_empty(),
+            None => self.checkpointed.as_ref().is_some_and(|lengths| !lengths.is_empty()),
         }
     }
 
     /// Removes the files, and the directory if that leaves it empty.
     pub fn discard(&mut self) -> Result<()> {
-        self.open = None;
-        self.own_names.iter().try_for_each(|name| remove_file(&*self.storage, &self.directory.join(name)))?;
-        drop(fs::remove_dir(&self.directory));
+        self.appenders = None;
+        for name in &self.possible_names {
+            remove_regular_file(&*self.storage, &self.directory.join(name))?;
+        }
+        let _ = fs::remove_dir(&self.directory);
         Ok(())
     }
 }

@@ -13,7 +13,7 @@ use std::path::Path;
 
 pub(crate) use card::{CARDS_PER_KIND, Card};
 pub(crate) use directory::{Durability, RowDirectory, WrittenLengths};
-pub(crate) use files::{FileLengths, SUMMARY, check_file, withdraw_summary, write_summary};
+pub(crate) use files::{FileLengths, SUMMARY, check_output_file, remove_summary, write_summary};
 pub use located::Located;
 pub use publisher::{Publication, Publisher};
 pub(crate) use publisher::{PublisherStream, RowId, frame};
@@ -38,7 +38,7 @@ impl<'a> Destination<'a> {
         Destination { directory: None, stream: Some(stream) }
     }
 
-    /// `None` if there is no stream.
+    /// Returns the form in which the stream takes rows, or `None` if there is no stream.
     pub fn row_form(&self) -> Option<RowForm> {
         self.stream.as_ref().map(|stream| stream.row_form())
     }
@@ -52,17 +52,20 @@ pub(crate) struct Sink<'a> {
 }
 
 impl Sink<'_> {
-    /// Waits until the stream can lose no row so far.
+    /// Waits until none of the rows that have been written to the stream can be lost.
     pub fn flush_stream(&mut self) -> Result<()> {
-        self.stream.as_mut().map_or(Ok(()), |stream| stream.make_durable())
+        match &mut self.stream {
+            Some(stream) => stream.make_durable(),
+            None => Ok(()),
+        }
     }
 
-    /// Hands a checkpoint all that has been written: the stream's rows are durable when this returns, and the
-    /// directory's will be once `unsynced` has been synced.
-    pub fn secure(&mut self, is_final: bool, unsynced: &mut Unsynced) -> Result<WrittenLengths> {
+    /// Returns the lengths of the files, for a checkpoint to record. The stream's rows are durable when this returns,
+    /// and the directory's will be once `unsynced` has been synced.
+    pub fn prepare_checkpoint(&mut self, is_final: bool, unsynced: &mut Unsynced) -> Result<WrittenLengths> {
         self.flush_stream()?;
         match &mut self.directory {
-            Some(directory) => directory.secure(is_final, unsynced),
+            Some(directory) => directory.prepare_checkpoint(is_final, unsynced),
             None => Ok(WrittenLengths::default()),
         }
     }

@@ -15,28 +15,29 @@ use crate::source::Partitions;
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Publication<'a> {
-    /// The name of its kind.
+    /// The name of the row's kind.
     pub kind: &'static str,
-    /// Its key, with commas between the fields. A rejected record has none.
+    /// The row's key, with commas between the fields. A rejected record has none.
     pub key: Option<&'a [u8]>,
-    /// It is unique to the row, and the same on every replay.
+    /// An id that is unique to the row, and is the same on every replay.
     pub id: &'a [u8],
-    /// The row, on one line.
+    /// The row as JSON, on one line.
     pub json: &'a [u8],
 }
 
 /// Takes a job's rows, from one thread at a time.
 pub trait Publisher: Sync {
-    /// The names and values of the flags that say where the rows go, which a state holds later runs to.
+    /// Returns the names and values of the flags that say where the rows go. A state stores them, and refuses a later
+    /// run that has others.
     fn flags(&self) -> Vec<(&'static str, String)>;
 
-    /// Hears which kinds of rows there can be, before the first.
+    /// Is called before the first row, with every kind of row that the job can write.
     fn prepare(&self, kinds: &[&'static str]) -> Result<(), Error>;
 
     /// Takes the next row.
     fn send(&self, row: Publication<'_>) -> Result<(), Error>;
 
-    /// Waits until no row so far can be lost.
+    /// Waits until none of the rows that have been sent can be lost.
     fn flush(&self) -> Result<(), Error>;
 }
 
@@ -59,7 +60,7 @@ impl RowStream for PublisherStream<'_> {
     }
 
     fn write(&mut self, kind: &'static str, rows: &[u8]) -> Result<()> {
-        send(self.0, kind, rows)
+        send_frames(self.0, kind, rows)
     }
 
     fn make_durable(&mut self) -> Result<()> {
@@ -67,59 +68,72 @@ impl RowStream for PublisherStream<'_> {
     }
 }
 
-/// Stands for the length of the key if there is none.
+/// Takes the place of the key's length in the frame of a row that has no key.
 const NO_KEY: u32 = u32::MAX;
 
-/// Writes a row's id: its kind, and where each of its records is.
+/// Writes a row's id, which has its kind and the location of each of its records, as in
+/// `matched left=orders/0@17 right=receipts/0@9`.
 ///
-/// A topic's offsets tell records apart for good. A file's lines do not, since a line may have several, and a
-/// rotated or a later file has them again. So a file's record also has its checksum, and its row a number.
+/// An offset identifies a topic's record for good. A line number does not identify a file's record, since one line may
+/// have several records, and a rotated or later file has the same line numbers again. So the id also has the checksum
+/// of such a record, and a number for the row.
 pub(crate) struct RowId<'a> {
     out: &'a mut Vec<u8>,
-    has_file: bool,
+    has_record_from_file: bool,
 }
 
 impl<'a> RowId<'a> {
     pub fn new(out: &'a mut Vec<u8>, kind: &str) -> Self {
         out.extend_from_slice(kind.as_bytes());
-        RowId { out, has_file: false }
+        RowId { out, has_record_from_file: false }
     }
 
+    /// Adds the location of one of the row's records.
     pub fn record(&mut self, side: Side, source: &str, line: u64, text: &[u8]) {
-        let mut parts = source.rsplitn(3, '/');
-        let written = match partition_number(source).and(parts.next().zip(parts.next())) {
-            Some((number, topic)) => write!(self.out, " {side}={topic}/{number}@{line}"),
+        let written = match topic_and_partition(source) {
+            Some((topic, partition)) => write!(self.out, " {side}={topic}/{partition}@{line}"),
             None => {
-                self.has_file = true;
+                self.has_record_from_file = true;
                 let name = Path::new(source).file_name().unwrap_or_default();
                 write!(self.out, " {side}={}:{line}:{:08x}", name.display(), crc32fast::hash(text))
             }
         };
-        written.expect("a vector takes any amount");
+        written.expect("writing to a vector cannot fail");
     }
 
-    /// `number` tells the row from any other of its kind that has the same lines.
+    /// Ends the id. `number` must distinguish the row from any other of its kind that has the same lines.
     pub fn finish(self, number: impl std::fmt::Display) {
-        if self.has_file {
-            write!(self.out, " #{number}").expect("a vector takes any amount");
+        if self.has_record_from_file {
+            write!(self.out, " #{number}").expect("writing to a vector cannot fail");
         }
     }
 }
 
-/// Appends a row with its key and its id. `json` ends it with a line feed.
+/// Returns the last two parts of a source such as `kafka://host/topic/3`, or `None` if the source is not a topic's
+/// partition.
+fn topic_and_partition(source: &str) -> Option<(&str, &str)> {
+    partition_number(source)?;
+    let mut parts = source.rsplit('/');
+    let partition = parts.next()?;
+    let topic = parts.next()?;
+    Some((topic, partition))
+}
+
+/// Appends the frame of one row. It has the key, the id and the JSON, each after its length in four bytes.
+/// `write_json` has to end the JSON with a line feed.
 pub(crate) fn frame(
     out: &mut Vec<u8>,
     key: Option<&[u8]>,
-    id: impl FnOnce(&mut Vec<u8>),
-    json: impl FnOnce(&mut Vec<u8>),
+    write_id: impl FnOnce(&mut Vec<u8>),
+    write_json: impl FnOnce(&mut Vec<u8>),
 ) {
     out.extend(key.map_or(NO_KEY, |key| key.len() as u32).to_le_bytes());
     out.extend_from_slice(key.unwrap_or_default());
-    with_length(out, id);
-    with_length(out, json);
+    write_length_prefixed(out, write_id);
+    write_length_prefixed(out, write_json);
 }
 
-fn with_length(out: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>)) {
+fn write_length_prefixed(out: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>)) {
     let start = out.len() + size_of::<u32>();
     out.resize(start, 0);
     write(out);
@@ -127,14 +141,22 @@ fn with_length(out: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>)) {
     out[start - size_of::<u32>()..start].copy_from_slice(&length.to_le_bytes());
 }
 
+/// Takes one part of a frame from the front of `frames`. It returns `None` for a key that is absent.
+fn take_length_prefixed<'a>(frames: &mut &'a [u8]) -> Option<&'a [u8]> {
+    let length_bytes = frames.split_off(..size_of::<u32>())?;
+    let length = u32::from_le_bytes(length_bytes.try_into().ok()?);
+    if length == NO_KEY {
+        return None;
+    }
+    frames.split_off(..length as usize)
+}
+
 /// Sends rows that have been [framed](frame).
-fn send(publisher: &dyn Publisher, kind: &'static str, mut frames: &[u8]) -> Result<()> {
+fn send_frames(publisher: &dyn Publisher, kind: &'static str, mut frames: &[u8]) -> Result<()> {
     while !frames.is_empty() {
-        let [key, id, json] = [(); 3].map(|()| {
-            let length = u32::from_le_bytes(frames.split_off(..size_of::<u32>())?.try_into().ok()?);
-            (length != NO_KEY).then(|| frames.split_off(..length as usize))?
-        });
-        let (id, json) = id.zip(json).expect("every row has both");
+        let key = take_length_prefixed(&mut frames);
+        let id = take_length_prefixed(&mut frames).expect("`frame` writes an id for every row");
+        let json = take_length_prefixed(&mut frames).expect("`frame` writes the JSON of every row");
         publisher.send(Publication { kind, key, id, json: json.trim_ascii_end() })?;
     }
     Ok(())

@@ -17,14 +17,14 @@ pub(crate) enum RowForm {
     Numbered,
 }
 
-/// One thread at a time uses it.
+/// Takes a job's rows as they come. Only one thread at a time calls it.
 pub(crate) trait RowStream: Send {
     fn row_form(&self) -> RowForm;
 
-    /// Adds the settings that say where the rows go, to which a state holds later runs.
+    /// Adds the settings that say where the rows go. A state stores them, and refuses a later run that has others.
     fn add_settings(&self, _settings: &mut Settings) {}
 
-    /// Comes before the first row. `kinds` has the kinds of rows that there can be.
+    /// Is called before the first row. `kinds` has every kind of row that the job can write.
     fn begin(&mut self, _kinds: &[&'static str], _partitions: &Partitions) -> Result<()> {
         Ok(())
     }
@@ -32,18 +32,18 @@ pub(crate) trait RowStream: Send {
     /// Takes whole rows. They are all of this kind, unless their form is JSON Lines.
     fn write(&mut self, kind: &'static str, rows: &[u8]) -> Result<()>;
 
-    /// Says that no more rows are at hand, so that none should stay in a buffer.
+    /// Is called when the job has no more rows for the moment, so that the stream can flush any buffer.
     fn end_batch(&mut self) -> Result<()> {
         Ok(())
     }
 
-    /// Waits until no row so far can be lost.
+    /// Waits until none of the rows that have been written can be lost.
     fn make_durable(&mut self) -> Result<()> {
         Ok(())
     }
 }
 
-/// Writes JSON Lines, as to standard output.
+/// Writes JSON Lines to a writer, such as standard output.
 pub(crate) struct WriterStream<W>(pub W);
 
 impl<W: Write + Send> RowStream for WriterStream<W> {

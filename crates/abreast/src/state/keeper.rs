@@ -7,11 +7,11 @@ use abreast_core::Side;
 
 use crate::base::error::{Error, Result};
 
-/// A checkpoint that is whole and on the disk, and does not count yet.
+/// A checkpoint that has been written and synced, but not yet committed.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Draft<'a> {
-    /// The file, which the job moves afterwards and does not change.
+    /// The checkpoint's file. After the commit, the job renames it and does not change its content.
     pub path: &'a Path,
     /// Whether the job has ended for good.
     pub is_final: bool,
@@ -19,11 +19,12 @@ pub struct Draft<'a> {
     pub offsets: &'a [(Side, u32, u64)],
 }
 
-/// Has the last word on which of a [`State`](crate::State)'s checkpoints counts.
+/// Commits a [`State`](crate::State)'s checkpoints somewhere else, such as in a Kafka transaction. The keeper, and
+/// not the state's directory, then decides which checkpoint a run goes on from.
 pub trait Keeper: Debug + Send + Sync {
-    /// Puts the checkpoint that counts at this path, if there is one. The job holds the state's lock by then.
+    /// Puts the last committed checkpoint at this path, if there is one. The job holds the state's lock by then.
     fn recover(&self, checkpoint: &Path) -> Result<(), Error>;
 
-    /// Makes a draft count, with the rows that came before it. The job sends no row meanwhile.
+    /// Commits a draft, together with the rows that came before it. The job sends no row meanwhile.
     fn commit(&self, draft: Draft<'_>) -> Result<(), Error>;
 }

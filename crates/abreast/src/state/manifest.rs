@@ -1,7 +1,7 @@
-//! What a checkpoint says of its run, whichever command that is.
+//! The manifest, which is the first frame of a checkpoint. It describes the run in the same way for every command.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use abreast_core::{Side, Sides, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -11,16 +11,20 @@ use crate::base::storage::absolute;
 use crate::sink::FileLengths;
 use crate::source::SavedPartition;
 
+/// How far the run had got when it took the checkpoint.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Phase {
+    /// The run has not finished. It is still running, was stopped, or has crashed.
     Running,
-    /// The run has finished, and left what was not due for the next.
+    /// The run has finished with `--at-end keep`, and has left its open records for the next run.
     Kept,
+    /// The run has finished for good.
     Ended,
 }
 
-/// A path that a later run may spell in the same way from elsewhere, or in another way from here.
+/// A path, both as it was given and in its absolute form. A later run has the same path if either form agrees. So it
+/// may say `out` again after the whole directory has been moved, or name the same place from another directory.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct StoredPath {
     pub given: String,
@@ -29,28 +33,31 @@ pub(crate) struct StoredPath {
 
 impl StoredPath {
     pub fn new(path: &Path) -> Self {
-        let text =
-            |path: &Path| path.components().collect::<std::path::PathBuf>().to_string_lossy().into_owned();
-        StoredPath { given: text(path), absolute: text(&absolute(path)) }
+        // Rebuilding a path from its components drops any doubled or trailing slash.
+        let normalize = |path: &Path| path.components().collect::<PathBuf>().to_string_lossy().into_owned();
+        StoredPath { given: normalize(path), absolute: normalize(&absolute(path)) }
     }
 
     pub fn are_same(one: Option<&StoredPath>, other: Option<&StoredPath>) -> bool {
         match (one, other) {
             (Some(one), Some(other)) => one.given == other.given || one.absolute == other.absolute,
-            (one, other) => one.is_none() && other.is_none(),
+            (None, None) => true,
+            _ => false,
         }
     }
 }
 
-/// How much has been written.
+/// How much of each output had been written at the checkpoint.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Outputs {
-    /// In `--out`.
+    /// The lengths of the files in `--out`.
     pub files: FileLengths,
-    /// For each of those, CRC-32 of its last KiB.
-    pub endings: BTreeMap<String, u32>,
-    /// In the state: rows that become Parquet when the run ends.
+    /// The CRC-32 of the last KiB of each file in `--out`.
+    #[serde(rename = "endings")]
+    pub tail_checksums: BTreeMap<String, u32>,
+    /// The lengths of the files in the state's directory whose rows become Parquet when the run ends.
     pub staged: FileLengths,
+    /// The length of the clock log.
     pub clock_log: u64,
 }
 
@@ -60,25 +67,25 @@ pub(crate) struct Manifest {
     pub settings: StoredSettings,
     pub written_at: Timestamp,
     pub phase: Phase,
-    /// Whether the run was open to files that it did not begin with.
+    /// Whether the run accepts files that it did not begin with, as under `--follow` or `--at-end keep`.
     pub takes_new_files: bool,
     pub out: Option<StoredPath>,
     pub clock_log: Option<StoredPath>,
     pub outputs: Outputs,
     /// Which sides can have no more records.
     pub is_closed: Sides<bool>,
-    /// Which sides' files run beside each other in time, each to be continued by one of the next run's.
+    /// Which sides have files that cover the same stretch of time. One of the next run's files continues each of them.
     pub is_parallel: Sides<bool>,
     pub partitions: Vec<SavedPartition>,
 }
 
 impl Manifest {
-    /// `--out`, as the run spelled it.
+    /// Returns the path of `--out`, as it was given.
     pub(crate) fn out_directory(&self) -> Option<&Path> {
         self.out.as_ref().map(|out| Path::new(&out.given))
     }
 
-    /// For each partition of a topic: its side, its number and the offset that comes next.
+    /// Returns for each partition of a topic its side, its number and the offset that comes next.
     pub(crate) fn offsets(&self) -> Vec<(Side, u32, u64)> {
         let to_commit = |saved: &SavedPartition| {
             let (partition, next) = saved.position.offset_to_commit()?;
@@ -87,7 +94,7 @@ impl Manifest {
         self.partitions.iter().filter_map(to_commit).collect()
     }
 
-    /// Whether nothing has been taken from any input.
+    /// Whether the run is unfinished, and has taken nothing from any input.
     pub(crate) fn is_blank(&self) -> bool {
         self.phase == Phase::Running && self.partitions.iter().all(|each| !each.position.has_begun())
     }

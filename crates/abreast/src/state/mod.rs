@@ -1,15 +1,16 @@
-//! Checkpoints: what is open, how far the inputs have been taken and how long the outputs are, together.
+//! Checkpoints, which record together what is open, how far the inputs have been taken and how long the outputs are.
 //!
 //! A job comes to rest, writes a new checkpoint beside the last, and goes on. In the background the outputs
 //! and then the new checkpoint are synced, and only then is it renamed over the last. So whatever happens,
-//! the checkpoint in place vouches only for rows that are on the disk, and a resumed run drops any others.
+//! the checkpoint in place records only rows that are on the disk, and a resumed run drops any others.
 
+mod commit;
+mod comparison;
 mod frames;
 mod keeper;
 mod manifest;
 mod mapping;
 mod recovery;
-mod refusals;
 mod settings;
 mod store;
 
@@ -20,18 +21,19 @@ use std::sync::Arc;
 
 use abreast_core::{InvalidValue, Span};
 
+pub(crate) use commit::CHECKPOINT;
 pub(crate) use frames::{Frame, FrameReader, FrameWriter, Section};
 pub use keeper::{Draft, Keeper};
 pub(crate) use manifest::{Manifest, Phase};
 pub(crate) use mapping::PartitionMapping;
 pub(crate) use recovery::Recovery;
-pub(crate) use store::{CHECKPOINT, RunDescription, Snapshot, Store};
+pub(crate) use store::{RunDescription, Snapshot, Store};
 
 use crate::base::error::Result;
 use crate::base::storage::{Disk, Storage};
 
 /// Where a job keeps its checkpoints. The same job resumes from them, and its directory of rows ends up
-/// as an unbroken run would have left it. A writer or a callback gets each row at least once.
+/// as an uninterrupted run would have left it. A writer or a callback gets each row at least once.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct State {
@@ -41,24 +43,25 @@ pub struct State {
     pub checkpoint_every: Span,
     /// What the end of the inputs means.
     pub at_end: AtEnd,
-    /// What decides which checkpoint counts. Default: the last one in the directory does.
+    /// A connector that commits the checkpoints, and decides which one a run goes on from. Without one, a run goes on
+    /// from the last checkpoint in the directory.
     pub keeper: Option<Arc<dyn Keeper>>,
     pub(crate) storage: Arc<dyn Storage>,
-    /// For a simulation, which must not depend on time: checkpoints come after so many changes, and are waited for.
-    pub(crate) every_changes: Option<u64>,
+    /// If this is set, a checkpoint is taken after this many changes, and the job waits for its commit. Simulations use
+    /// it, since they must not depend on time.
+    pub(crate) changes_per_checkpoint: Option<u64>,
 }
 
 impl State {
-    /// A state in this directory, which is made if need be.
+    /// Returns the settings for a state in this directory. The job creates the directory if it is missing.
     pub fn new(directory: impl Into<PathBuf>) -> Self {
-        let (checkpoint_every, at_end) = (Span::from_secs(10), AtEnd::default());
         State {
             directory: directory.into(),
-            checkpoint_every,
-            at_end,
+            checkpoint_every: Span::from_secs(10),
+            at_end: AtEnd::default(),
             keeper: None,
             storage: Arc::new(Disk),
-            every_changes: None,
+            changes_per_checkpoint: None,
         }
     }
 }
@@ -84,13 +87,19 @@ impl FromStr for AtEnd {
     type Err = InvalidValue;
 
     fn from_str(text: &str) -> Result<Self, InvalidValue> {
-        let named = [AtEnd::Expire, AtEnd::Keep].into_iter().find(|each| each.to_string() == text);
-        named.ok_or_else(|| InvalidValue::new(format!("'{text}' is not a way to end: choose expire or keep")))
+        match text {
+            "expire" => Ok(AtEnd::Expire),
+            "keep" => Ok(AtEnd::Keep),
+            _ => Err(InvalidValue::new(format!("'{text}' is not a way to end: choose expire or keep"))),
+        }
     }
 }
 
 impl fmt::Display for AtEnd {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(if *self == AtEnd::Keep { "keep" } else { "expire" })
+        f.pad(match self {
+            AtEnd::Expire => "expire",
+            AtEnd::Keep => "keep",
+        })
     }
 }

@@ -13,13 +13,13 @@ use crate::base::settings::MayChange;
 pub(crate) enum Recovery {
     /// There is no checkpoint to go on from.
     Fresh,
-    /// It goes on with the run of the checkpoint, and appends to that run's output.
+    /// The run continues the run that wrote the checkpoint, and appends to its output.
     Resume,
-    /// It takes over what a finished run has kept open, and writes an output of its own.
+    /// The run takes over what a finished run has kept open, and writes an output of its own.
     NextRun,
-    /// The run of the checkpoint is this one, and has finished. At most its summary is still to be written.
+    /// The run repeats the finished run that wrote the checkpoint. At most the summary is still to be written.
     AlreadyDone,
-    /// It would be a next run, but has no new input. Nothing is written.
+    /// The run would be a next run, but has no new input. Nothing is written.
     NothingNew,
 }
 
@@ -39,27 +39,28 @@ impl Recovery {
     }
 }
 
-/// The checkpoint that a run has found, held against that run.
+/// Facts about the checkpoint that a run has found, and about how it compares with that run.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct CheckpointFacts {
     pub phase: Phase,
     /// Whether nothing has been taken from any input.
     pub is_blank: bool,
+    /// Whether either side can have no more records.
     pub has_closed_side: bool,
     pub is_same_command: bool,
-    /// Of the settings that differ, the one that is least free to. `None` if all agree.
-    pub changed_setting: Option<MayChange>,
+    /// When the strictest of the settings that differ may change. It is `None` if all settings agree.
+    pub strictest_changed_setting: Option<MayChange>,
     pub is_same_out: bool,
     pub is_same_clock_log: bool,
     /// Whether this run's `--out` has any of the files that the checkpoint lists.
     pub out_has_its_files: bool,
-    /// Whether all those files are as the checkpoint left them, or longer.
+    /// Whether all the files that the checkpoint lists are as it left them, or longer.
     pub are_outputs_intact: bool,
-    /// Whether they are Parquet files that have been closed, and so can take no more rows.
+    /// Whether the checkpoint lists Parquet files. Those have been closed, and so can take no more rows.
     pub has_closed_files: bool,
 }
 
-/// The run that is about to begin.
+/// Facts about the run that is about to begin.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct RunFacts {
     pub is_following: bool,
@@ -73,20 +74,23 @@ pub(crate) struct RunFacts {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Refusal {
     OtherCommand,
-    /// The settings that may change no more freely than this must agree, and do not.
+    /// The settings that are at least this strict must agree, and do not.
     OtherSettings(MayChange),
     OtherOut,
     OtherClockLog,
+    /// An output that the run would append to is missing, too short or changed.
     DamagedOutput,
+    /// The run has `--follow`, but a side or the whole earlier run has ended for good.
     NothingToFollow,
+    /// `--out` has the rows of a finished run, which this run can neither replace nor append to.
     OutIsTaken,
 }
 
-/// The first step. It gives `Fresh`, `Resume` or `NextRun`.
+/// Takes the first step, before the inputs are listed. It gives `Fresh`, `Resume` or `NextRun`.
 pub(crate) fn decide(checkpoint: Option<CheckpointFacts>, run: RunFacts) -> Result<Recovery, Refusal> {
     let Some(checkpoint) = checkpoint else { return Ok(Recovery::Fresh) };
-    // A run that was given a wrong field has read nothing, and may be put right.
-    if checkpoint.is_blank && checkpoint.changed_setting.is_some() {
+    // A run that was given a wrong field, for example, has read nothing. The user may correct that and start again.
+    if checkpoint.is_blank && checkpoint.strictest_changed_setting.is_some() {
         return Ok(Recovery::Fresh);
     }
     if !checkpoint.is_same_command {
@@ -95,7 +99,7 @@ pub(crate) fn decide(checkpoint: Option<CheckpointFacts>, run: RunFacts) -> Resu
     let is_next_run =
         checkpoint.phase == Phase::Kept && !(checkpoint.is_same_out && checkpoint.out_has_its_files);
     let must_agree = if is_next_run { MayChange::Never } else { MayChange::BetweenRuns };
-    if checkpoint.changed_setting.is_some_and(|changed| changed <= must_agree) {
+    if checkpoint.strictest_changed_setting.is_some_and(|changed| changed <= must_agree) {
         return Err(Refusal::OtherSettings(must_agree));
     }
     if !is_next_run {
@@ -115,7 +119,7 @@ pub(crate) fn decide(checkpoint: Option<CheckpointFacts>, run: RunFacts) -> Resu
     Ok(if is_next_run { Recovery::NextRun } else { Recovery::Resume })
 }
 
-/// The second step, for a run that goes on from a checkpoint. `has_new_input` is whether any input has something
+/// Takes the second step, for a run that goes on from a checkpoint. `has_new_input` is whether any input has something
 /// that no run has taken.
 pub(crate) fn decide_with_inputs(
     first_step: Recovery,
@@ -143,14 +147,15 @@ mod tests {
     use super::Refusal::*;
     use super::*;
 
-    /// Both steps, for a situation that is given as its differences from an unfinished run that resumes as it was.
+    /// Takes both steps. Each word of `situation` changes one fact of the simplest case, in which an unfinished run is
+    /// resumed with nothing changed.
     fn recovery_in(situation: &str) -> Result<Recovery, Refusal> {
         let mut checkpoint = CheckpointFacts {
             phase: Phase::Running,
             is_blank: false,
             has_closed_side: false,
             is_same_command: true,
-            changed_setting: None,
+            strictest_changed_setting: None,
             is_same_out: true,
             is_same_clock_log: true,
             out_has_its_files: true,
@@ -167,9 +172,9 @@ mod tests {
                 "blank" => checkpoint.is_blank = true,
                 "closed-side" => checkpoint.has_closed_side = true,
                 "other-command" => checkpoint.is_same_command = false,
-                "other-key" => checkpoint.changed_setting = Some(MayChange::Never),
-                "other-encoding" => checkpoint.changed_setting = Some(MayChange::BetweenRuns),
-                "other-until" => checkpoint.changed_setting = Some(MayChange::Always),
+                "other-key" => checkpoint.strictest_changed_setting = Some(MayChange::Never),
+                "other-encoding" => checkpoint.strictest_changed_setting = Some(MayChange::BetweenRuns),
+                "other-until" => checkpoint.strictest_changed_setting = Some(MayChange::Always),
                 "other-out" => checkpoint.is_same_out = false,
                 "other-log" => checkpoint.is_same_clock_log = false,
                 "emptied-out" => checkpoint.out_has_its_files = false,

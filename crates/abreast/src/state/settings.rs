@@ -7,62 +7,70 @@ use crate::base::settings::{Flag, MayChange, Settings, shell_words};
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(untagged)]
 pub(crate) enum StoredSettings {
-    /// Since format 3.
+    /// Format 3 and later have every setting with its typed value, defaults included.
     Typed(Settings),
     /// Formats 1 and 2 have only the flags that were not at their defaults, as the command line spells them. They
     /// are compared by that spelling, so a release that changes a default has to migrate them.
     Spelled(Vec<Flag>),
 }
 
-/// What two lists of settings have that the other has not, in the command line's words. Either may be empty.
+/// The flags that only the checkpoint has, and those that only the current run has, as a user would type them. One of
+/// the two may be empty.
 pub(crate) struct SettingsDifference {
-    pub only_own: String,
-    pub only_other: String,
+    pub only_earlier: String,
+    pub only_current: String,
 }
 
 impl StoredSettings {
-    /// Each flag with its value, as a user would type them.
+    /// Returns each flag with its value, as a user would type them.
     pub fn words(&self) -> Vec<String> {
         shell_words(&self.flags(MayChange::Always))
     }
 
-    /// The flags that may change no more freely than `limit`.
+    /// Returns the flags of the settings that are at least as strict as `limit`.
     fn flags(&self, limit: MayChange) -> Vec<Flag> {
         match self {
             StoredSettings::Typed(settings) => settings.up_to(limit).flags(),
             StoredSettings::Spelled(flags) => {
-                flags.iter().filter(|(name, _)| when_old_flag_may_change(name) <= limit).cloned().collect()
+                flags.iter().filter(|(name, _)| may_change_in_old_formats(name) <= limit).cloned().collect()
             }
         }
     }
 
-    /// How the settings differ that may change no more freely than `limit`. `None` if they agree.
-    pub fn difference(&self, other: &StoredSettings, limit: MayChange) -> Option<SettingsDifference> {
-        let as_typed = difference_of(&self.flags(limit), &other.flags(limit));
-        let (StoredSettings::Typed(own), StoredSettings::Typed(other)) = (self, other) else {
-            return as_typed;
+    /// Compares a checkpoint's settings with those of the current run, and returns `None` if they agree. Only settings
+    /// that are at least as strict as `limit` count.
+    pub fn difference(&self, current: &StoredSettings, limit: MayChange) -> Option<SettingsDifference> {
+        let in_given_flags = compare_flags(&self.flags(limit), &current.flags(limit));
+        let (StoredSettings::Typed(earlier), StoredSettings::Typed(current)) = (self, current) else {
+            return in_given_flags;
         };
-        let (own, other) = (own.up_to(limit), other.up_to(limit));
-        if own.agree_with(&other) {
+        let earlier = earlier.up_to(limit);
+        let current = current.up_to(limit);
+        if earlier.agree_with(&current) {
             return None;
         }
-        // If the same flags were typed, it is a default that has changed between two releases.
-        let with_defaults = || difference_of(&own.flags_with_defaults(), &other.flags_with_defaults());
-        as_typed.or_else(with_defaults)
+        // If the user gave the same flags both times, a default must have changed between two releases.
+        in_given_flags
+            .or_else(|| compare_flags(&earlier.flags_with_defaults(), &current.flags_with_defaults()))
     }
 }
 
-fn difference_of(own: &[Flag], other: &[Flag]) -> Option<SettingsDifference> {
+fn compare_flags(earlier: &[Flag], current: &[Flag]) -> Option<SettingsDifference> {
     let only_in = |these: &[Flag], those: &[Flag]| {
         let flags: Vec<Flag> = these.iter().filter(|flag| !those.contains(flag)).cloned().collect();
         shell_words(&flags).join(" ")
     };
-    let difference = SettingsDifference { only_own: only_in(own, other), only_other: only_in(other, own) };
-    (!difference.only_own.is_empty() || !difference.only_other.is_empty()).then_some(difference)
+    let only_earlier = only_in(earlier, current);
+    let only_current = only_in(current, earlier);
+    if only_earlier.is_empty() && only_current.is_empty() {
+        return None;
+    }
+    Some(SettingsDifference { only_earlier, only_current })
 }
 
-/// It lists the flags that formats 1 and 2 could have, and so never needs a new one.
-fn when_old_flag_may_change(flag: &str) -> MayChange {
+/// Says when a flag may change, which formats 1 and 2 do not store. Those formats can have no flag that was added
+/// later, so this list never has to grow.
+fn may_change_in_old_formats(flag: &str) -> MayChange {
     let name = ["--left-", "--right-", "--"].iter().find_map(|prefix| flag.strip_prefix(prefix));
     match name.unwrap_or(flag) {
         "input-format" | "encoding" | "sheet" | "delimiter" => MayChange::BetweenRuns,
@@ -87,7 +95,7 @@ mod tests {
     }
 
     fn difference(one: &StoredSettings, other: &StoredSettings, limit: MayChange) -> Option<[String; 2]> {
-        one.difference(other, limit).map(|difference| [difference.only_own, difference.only_other])
+        one.difference(other, limit).map(|difference| [difference.only_earlier, difference.only_current])
     }
 
     #[test]
@@ -109,10 +117,11 @@ mod tests {
     #[test]
     fn the_defaults_are_those_that_formats_1_and_2_left_out() {
         let join = Rules::new("1s".parse().unwrap(), Cardinality::OneToOne);
-        assert_eq!(
-            (join.grace, join.id_for, join.max_jump),
-            (Span::ZERO, Span::ZERO, Span::from_secs(30 * 86_400))
-        );
-        assert_eq!((DiffRules::default().lookahead, DiffRules::default().id_for), (1_000, 100_000));
+        assert_eq!(join.grace, Span::ZERO);
+        assert_eq!(join.id_for, Span::ZERO);
+        assert_eq!(join.max_jump, Span::from_secs(30 * 86_400));
+        let diff = DiffRules::default();
+        assert_eq!(diff.lookahead, 1_000);
+        assert_eq!(diff.id_for, 100_000);
     }
 }

@@ -1,5 +1,7 @@
-//! A state's directory while a job has it: its lock, the checkpoint that was there, and the writing of new ones.
+//! A state's directory while a job uses it. The store holds the lock, reads the checkpoint that was there, and decides
+//! when to write the next.
 
+use std::collections::BTreeMap;
 use std::fs::{File, TryLockError};
 use std::path::Path;
 use std::sync::Arc;
@@ -8,31 +10,35 @@ use std::time::{Duration, Instant, SystemTime};
 
 use abreast_core::{Side, Sides, Span};
 
+use super::commit::{CHECKPOINT, Commit, write_draft};
+use super::comparison::{ManifestComparison, tail_checksum};
 use super::frames::{FrameReader, FrameWriter, Section};
-use super::keeper::Draft;
 use super::manifest::{Manifest, Outputs, Phase, StoredPath};
-use super::mapping::{Matched, PartitionMapping};
-use super::recovery;
-use super::recovery::{CheckpointFacts, Recovery, Refusal, RunFacts};
-use super::refusals::{Comparison, ending_checksum};
+use super::mapping::{MatchedPartitions, PartitionMapping};
+use super::recovery::{self, CheckpointFacts, Recovery, Refusal, RunFacts};
 use super::settings::StoredSettings;
 use super::{AtEnd, State};
 use crate::base::error::{Error, Result};
 use crate::base::progress::Progress;
 use crate::base::settings::Settings;
-use crate::base::storage::{Appender, Storage, Unsynced, join_thread, naming_path};
+use crate::base::storage::{Unsynced, join_thread, with_path_context};
 use crate::sink::{Durability, SUMMARY, WrittenLengths};
 use crate::source::{EarlierRun, Partition, Relation, SavedPartition, SideInput};
 
-pub(crate) const CHECKPOINT: &str = "checkpoint";
-const DRAFT: &str = "checkpoint.new";
-const LOCK: &str = "lock";
-const STAGED: &str = "staged";
+const LOCK_FILE: &str = "lock";
+const STAGING_DIRECTORY: &str = "staged";
 
-/// A job runs for at least this many times as long as it was at rest for the last checkpoint.
-const WORK_PER_REST: u32 = 4;
+/// After a checkpoint, a job works for at least this many times as long as it was paused for that. So a large state
+/// cannot keep the job busy with checkpoints alone.
+const WORK_PER_PAUSE: u32 = 4;
 
-/// What a state is told of the run that opens it.
+/// While a job has no changes, it waits at least this long before it looks for some again.
+const MIN_IDLE_INTERVAL: Duration = Duration::from_millis(100);
+
+/// How often a job looks whether the commit in the background has finished.
+const COMMIT_POLL_INTERVAL: Duration = Duration::from_millis(10);
+
+/// What a store needs to know about the run that opens it.
 pub(crate) struct RunDescription<'a> {
     pub command: &'static str,
     pub settings: Settings,
@@ -41,7 +47,7 @@ pub(crate) struct RunDescription<'a> {
     pub is_following: bool,
 }
 
-/// What every checkpoint has, whichever job takes it.
+/// The progress of a run, which every checkpoint records, whichever job takes it.
 pub(crate) struct Snapshot {
     pub phase: Phase,
     pub partitions: Vec<SavedPartition>,
@@ -49,12 +55,10 @@ pub(crate) struct Snapshot {
     pub is_closed: Sides<bool>,
     pub written: WrittenLengths,
     pub clock_log_length: u64,
-    /// The files that those lengths are of.
-    pub unsynced: Unsynced,
 }
 
 /// The checkpoint that a run goes on from.
-struct Earlier {
+struct EarlierCheckpoint {
     manifest: Manifest,
     facts: CheckpointFacts,
     /// The frames after the manifest, until the job takes them.
@@ -62,18 +66,18 @@ struct Earlier {
 }
 
 pub(crate) struct Store {
-    pub state: State,
+    state: State,
     _lock: File,
     progress: Progress,
-    /// This run's manifest, except for what changes from one checkpoint to the next.
-    own: Manifest,
+    /// This run's manifest, except for the parts that change from one checkpoint to the next.
+    manifest_template: Manifest,
     run: RunFacts,
-    earlier: Option<Earlier>,
+    earlier: Option<EarlierCheckpoint>,
     recovery: Recovery,
-    /// When the next checkpoint is due.
-    due: Instant,
-    commit: Option<JoinHandle<Result<()>>>,
-    is_first_commit: bool,
+    next_checkpoint_at: Instant,
+    /// The thread that commits the latest checkpoint, until its result has been collected.
+    commit_thread: Option<JoinHandle<Result<()>>>,
+    is_first_checkpoint: bool,
 }
 
 impl Store {
@@ -82,48 +86,35 @@ impl Store {
         if state.checkpoint_every < Span::ZERO {
             return Err(Error::settings("--checkpoint-every cannot be negative"));
         }
-        let directory = &state.directory;
-        let lock = lock(state)?;
+        let lock = lock_directory(state)?;
         if let Some(keeper) = &state.keeper {
-            keeper.recover(&directory.join(CHECKPOINT))?;
+            keeper.recover(&state.directory.join(CHECKPOINT))?;
         }
-        // A keeper may bring a state back in another directory, along with a clock log that lies in it.
-        let moves_along = |log: &&Path| state.keeper.is_some() && log.starts_with(directory);
-        let own = Manifest {
-            command: run.command.to_owned(),
-            settings: StoredSettings::Typed(run.settings),
-            written_at: SystemTime::now().into(),
-            phase: Phase::Running,
-            takes_new_files: run.is_following || state.at_end == AtEnd::Keep,
-            out: run.out.map(StoredPath::new),
-            clock_log: run.clock_log.filter(|log| !moves_along(log)).map(StoredPath::new),
-            outputs: Outputs::default(),
-            is_closed: Sides::default(),
-            is_parallel: Sides::default(),
-            partitions: Vec::new(),
+        let clock_log = run.clock_log;
+        let run_facts = RunFacts {
+            is_following: run.is_following,
+            at_end: state.at_end,
+            has_out: run.out.is_some(),
+            out_has_summary: run.out.is_some_and(|out| out.join(SUMMARY).exists()),
         };
         let mut store = Store {
             state: state.clone(),
             _lock: lock,
             progress: progress.clone(),
-            own,
-            run: RunFacts {
-                is_following: run.is_following,
-                at_end: state.at_end,
-                has_out: run.out.is_some(),
-                out_has_summary: run.out.is_some_and(|out| out.join(SUMMARY).exists()),
-            },
+            manifest_template: manifest_template(state, run),
+            run: run_facts,
             earlier: None,
             recovery: Recovery::Fresh,
-            due: Instant::now() + interval(state),
-            commit: None,
-            is_first_commit: true,
+            next_checkpoint_at: Instant::now() + checkpoint_interval(state),
+            commit_thread: None,
+            is_first_checkpoint: true,
         };
-        store.read_checkpoint(run.clock_log)?;
+        store.read_checkpoint(clock_log)?;
         progress.note_checkpoint(Instant::now());
         Ok(store)
     }
 
+    /// Reads the manifest of the checkpoint, if there is one, and takes the first step of the decision on recovery.
     fn read_checkpoint(&mut self, clock_log: Option<&Path>) -> Result<()> {
         let directory = &self.state.directory;
         let Some(mut frames) = FrameReader::open(directory, &directory.join(CHECKPOINT))? else {
@@ -132,29 +123,37 @@ impl Store {
         let manifest: Manifest = frames.json(Section::Manifest)?;
         let facts = self.compare_with(&manifest, clock_log).facts();
         self.recovery = recovery::decide(Some(facts), self.run)
-            .map_err(|refusal| self.refuse(&manifest, clock_log, refusal))?;
+            .map_err(|refusal| self.refusal_error(&manifest, clock_log, refusal))?;
         if self.recovery != Recovery::Fresh {
-            self.earlier = Some(Earlier { manifest, facts, frames: Some(frames) });
+            self.earlier = Some(EarlierCheckpoint { manifest, facts, frames: Some(frames) });
         }
         Ok(())
     }
 
-    fn compare_with<'a>(&'a self, earlier: &'a Manifest, clock_log: Option<&'a Path>) -> Comparison<'a> {
-        Comparison {
+    fn compare_with<'a>(
+        &'a self,
+        earlier: &'a Manifest,
+        clock_log: Option<&'a Path>,
+    ) -> ManifestComparison<'a> {
+        ManifestComparison {
             earlier,
-            own: &self.own,
+            current: &self.manifest_template,
             clock_log,
-            staging_directory: self.state.directory.join(STAGED),
+            staging_directory: self.state.directory.join(STAGING_DIRECTORY),
         }
     }
 
-    fn refuse(&self, earlier: &Manifest, clock_log: Option<&Path>, refusal: Refusal) -> Error {
+    fn refusal_error(&self, earlier: &Manifest, clock_log: Option<&Path>, refusal: Refusal) -> Error {
         Error::state(&self.state.directory, self.compare_with(earlier, clock_log).explain(refusal))
     }
 
-    /// It is final once the inputs have been [matched](Self::match_inputs).
+    /// Returns how the run begins. The answer is final once the inputs have been [matched](Self::match_inputs).
     pub fn recovery(&self) -> Recovery {
         self.recovery
+    }
+
+    pub fn has_keeper(&self) -> bool {
+        self.state.keeper.is_some()
     }
 
     /// Matches the partitions that are listed now with those of the checkpoint, and completes the decision on recovery.
@@ -163,165 +162,224 @@ impl Store {
         inputs: &Sides<Arc<SideInput>>,
         listed: Vec<Partition>,
     ) -> Result<(Vec<Partition>, PartitionMapping)> {
-        let Some(Earlier { manifest, facts, .. }) = &self.earlier else {
+        let Some(EarlierCheckpoint { manifest, facts, .. }) = &self.earlier else {
             return Ok((listed, PartitionMapping::default()));
         };
-        let relation = match manifest.phase {
+        let matched = self
+            .resume_sources(manifest, inputs, &listed)
+            .map_err(|error| error.with_state_directory(&self.state.directory))?;
+        let (partitions, mapping) = matched.arrange();
+
+        let has_new_input = partitions.iter().any(|partition| !partition.is_spent);
+        self.recovery = recovery::decide_with_inputs(self.recovery, *facts, self.run, has_new_input)
+            .map_err(|refusal| self.refusal_error(manifest, None, refusal))?;
+        self.manifest_template.is_parallel = mapping.is_parallel;
+        Ok((partitions, mapping))
+    }
+
+    /// Asks each side's source which of the listed partitions the checkpoint knows, and which are new.
+    fn resume_sources<'a>(
+        &self,
+        earlier: &'a Manifest,
+        inputs: &Sides<Arc<SideInput>>,
+        listed: &[Partition],
+    ) -> Result<MatchedPartitions<'a>> {
+        let relation = match earlier.phase {
             Phase::Running => Relation::Unfinished,
             Phase::Kept if self.recovery == Recovery::NextRun => Relation::Previous,
             Phase::Kept => Relation::Kept,
             Phase::Ended => Relation::Ended,
         };
         let mut new = Vec::new();
-        let mut known_of_side = Sides::try_from_fn(|side: Side| {
-            let earlier = EarlierRun {
-                partitions: manifest.partitions.iter().filter(|saved| saved.side == side).collect(),
+        let mut known_by_side: Sides<std::vec::IntoIter<_>> = Sides::default();
+        for side in Side::BOTH {
+            let earlier_run = EarlierRun {
+                partitions: earlier.partitions.iter().filter(|saved| saved.side == side).collect(),
                 relation,
-                took_new_input: manifest.takes_new_files,
-                is_side_closed: manifest.is_closed[side],
+                took_new_input: earlier.takes_new_files,
+                is_side_closed: earlier.is_closed[side],
                 is_following: self.run.is_following,
                 progress: &self.progress,
             };
-            let of_side = listed.iter().filter(|partition| partition.side == side).cloned().collect();
-            let resumed = inputs[side].resume(of_side, &earlier)?;
+            let listed_on_side = listed.iter().filter(|partition| partition.side == side).cloned().collect();
+            let resumed = inputs[side].resume(listed_on_side, &earlier_run)?;
             new.extend(resumed.new);
-            Ok(resumed.known.into_iter())
-        })
-        .map_err(|error: Error| error.about_state(&self.state.directory))?;
-        let known = manifest.partitions.iter().filter_map(|saved| known_of_side[saved.side].next()).collect();
-        let (partitions, mapping) = Matched { earlier: manifest, known, new }.arrange();
-
-        let has_new_input = partitions.iter().any(|partition| !partition.is_spent);
-        self.recovery = recovery::decide_with_inputs(self.recovery, *facts, self.run, has_new_input)
-            .map_err(|refusal| self.refuse(manifest, None, refusal))?;
-        self.own.is_parallel = mapping.is_parallel;
-        Ok((partitions, mapping))
+            known_by_side[side] = resumed.known.into_iter();
+        }
+        // The two sides' partitions are interleaved again, as they are in the checkpoint.
+        let known = earlier.partitions.iter().filter_map(|saved| known_by_side[saved.side].next()).collect();
+        Ok(MatchedPartitions { earlier, known, new })
     }
 
-    /// The job's own part of the checkpoint that the run goes on from.
+    /// Takes the job's own part of the checkpoint that the run goes on from.
     pub fn take_frames(&mut self) -> Option<FrameReader> {
         self.earlier.as_mut()?.frames.take()
     }
 
-    /// The outputs that this run appends to.
-    fn kept_outputs(&self) -> Outputs {
+    /// Returns the outputs that this run appends to. There are none unless it continues the checkpoint's own run.
+    fn checkpointed_outputs(&self) -> Outputs {
         match &self.earlier {
             Some(earlier) if !self.recovery.has_own_output() => earlier.manifest.outputs.clone(),
             _ => Outputs::default(),
         }
     }
 
-    pub fn kept_clock_log_length(&self) -> u64 {
-        self.kept_outputs().clock_log
+    pub fn checkpointed_clock_log_length(&self) -> u64 {
+        self.checkpointed_outputs().clock_log
     }
 
-    /// What the directory of rows needs to know.
+    /// Tells the directory of rows where to stage rows, and how much of its files to keep.
     pub fn durability(&self) -> Durability {
-        let Outputs { files, staged, .. } = self.kept_outputs();
+        let Outputs { files, staged, .. } = self.checkpointed_outputs();
         Durability {
-            staging_directory: self.state.directory.join(STAGED),
-            kept: WrittenLengths { files, staged },
+            staging_directory: self.state.directory.join(STAGING_DIRECTORY),
+            checkpointed: WrittenLengths { files, staged },
         }
     }
 
-    /// Whether to take a checkpoint now, after so many changes since the last. It fails if that one did.
-    pub fn is_due(&mut self, now: Instant, changes: u64) -> Result<bool> {
-        if let Some(enough) = self.state.every_changes {
-            return Ok(changes >= enough);
+    /// Whether to take a checkpoint now, given the number of changes since the last one. It fails if the commit of the
+    /// last one has failed.
+    pub fn is_checkpoint_due(&mut self, now: Instant, changes: u64) -> Result<bool> {
+        if let Some(min_changes) = self.state.changes_per_checkpoint {
+            return Ok(changes >= min_changes);
         }
-        join_thread(self.commit.take_if(|commit| commit.is_finished()))?;
-        if self.commit.is_some() || now < self.due {
+        join_thread(self.commit_thread.take_if(|thread| thread.is_finished()))?;
+        if self.commit_thread.is_some() || now < self.next_checkpoint_at {
             return Ok(false);
         }
         if changes == 0 {
+            // The last checkpoint is still up to date.
             self.progress.note_checkpoint(now);
-            self.due = now + interval(&self.state).max(Duration::from_millis(100));
+            self.next_checkpoint_at = now + checkpoint_interval(&self.state).max(MIN_IDLE_INTERVAL);
         }
         Ok(changes > 0)
     }
 
-    pub fn deadline(&self) -> Option<Instant> {
-        Some(if self.commit.is_some() { Instant::now() + Duration::from_millis(10) } else { self.due })
+    /// Returns when to ask [`is_checkpoint_due`](Self::is_checkpoint_due) again.
+    pub fn deadline(&self) -> Instant {
+        if self.commit_thread.is_some() {
+            Instant::now() + COMMIT_POLL_INTERVAL
+        } else {
+            self.next_checkpoint_at
+        }
     }
 
-    /// Writes a checkpoint, whose later frames `write_job` adds, and starts to commit it.
-    pub fn write(
+    /// Writes a checkpoint, and starts to commit it in the background.
+    ///
+    /// `unsynced` has the files whose lengths the snapshot records. `write_job` adds the job's own frames.
+    pub fn write_checkpoint(
         &mut self,
         snapshot: Snapshot,
+        mut unsynced: Unsynced,
         write_job: impl FnOnce(&mut FrameWriter) -> Result<()>,
     ) -> Result<()> {
-        self.wait()?;
+        self.wait_for_commit()?;
         let started = Instant::now();
-        let Snapshot { phase, partitions, is_closed, written, clock_log_length, mut unsynced } = snapshot;
-        let out = self.own.out_directory().unwrap_or(Path::new(""));
-        let endings = written
-            .files
-            .iter()
-            .filter_map(|(name, &length)| Some((name.clone(), ending_checksum(&out.join(name), length)?)))
-            .collect();
-        let outputs =
-            Outputs { files: written.files, endings, staged: written.staged, clock_log: clock_log_length };
+        let manifest = self.manifest_for(snapshot);
+        let mut draft = write_draft(&self.state, &manifest, write_job)?;
+        unsynced.add_file(&mut draft);
+        if self.is_first_checkpoint {
+            self.is_first_checkpoint = false;
+            unsynced.add_ancestors(&self.state.directory);
+            if let Some(clock_log) = &manifest.clock_log {
+                unsynced.add_ancestors(Path::new(&clock_log.given));
+            }
+        }
+        self.start_commit(Commit::new(&self.state, &manifest, unsynced), started)?;
+
+        let interval = checkpoint_interval(&self.state);
+        self.next_checkpoint_at =
+            (started + interval).max(Instant::now() + WORK_PER_PAUSE * started.elapsed());
+        if self.has_keeper() {
+            // No row may be sent while a keeper commits, so the job stays paused for the commit too.
+            self.wait_for_commit()?;
+            let min_work_time = (WORK_PER_PAUSE * started.elapsed()).min(interval);
+            self.next_checkpoint_at = self.next_checkpoint_at.max(Instant::now() + min_work_time);
+        }
+        if self.state.changes_per_checkpoint.is_some() {
+            self.wait_for_commit()?;
+        }
+        Ok(())
+    }
+
+    fn manifest_for(&self, snapshot: Snapshot) -> Manifest {
+        let Snapshot { phase, partitions, is_closed, written, clock_log_length } = snapshot;
+        let out = self.manifest_template.out_directory().unwrap_or(Path::new(""));
+        let mut tail_checksums = BTreeMap::new();
+        for (name, &length) in &written.files {
+            if let Some(checksum) = tail_checksum(&out.join(name), length) {
+                tail_checksums.insert(name.clone(), checksum);
+            }
+        }
+        let outputs = Outputs {
+            files: written.files,
+            tail_checksums,
+            staged: written.staged,
+            clock_log: clock_log_length,
+        };
         let written_at = SystemTime::now().into();
-        let manifest = Manifest { written_at, phase, outputs, is_closed, partitions, ..self.own.clone() };
-        let (storage, directory) = (Arc::clone(&self.state.storage), self.state.directory.clone());
-        let draft = || {
-            let mut frames = FrameWriter::new(Appender::open(&storage, &directory.join(DRAFT), 0, true)?)?;
-            frames.json(Section::Manifest, &manifest)?;
-            write_job(&mut frames).and_then(|()| frames.finish())
-        };
-        unsynced.add(&mut draft().inspect_err(|_| drop_draft(&*storage, &directory))?);
-        if std::mem::take(&mut self.is_first_commit) {
-            unsynced.add_parents(&directory);
-            self.own.clock_log.iter().for_each(|log| unsynced.add_parents(Path::new(&log.given)));
-        }
-        let (progress, keeper, offsets) =
-            (self.progress.clone(), self.state.keeper.clone(), manifest.offsets());
-        let commit = move || {
-            let draft =
-                Draft { path: &directory.join(DRAFT), is_final: phase == Phase::Ended, offsets: &offsets };
-            (unsynced.sync(&*storage))
-                .and_then(|()| keeper.map_or(Ok(()), |keeper| keeper.commit(draft)))
-                .and_then(|()| put_in_place(&*storage, &directory))
-                .inspect_err(|_| drop_draft(&*storage, &directory))?;
-            progress.note_checkpoint(started);
+        Manifest { written_at, phase, outputs, is_closed, partitions, ..self.manifest_template.clone() }
+    }
+
+    /// Commits on a thread of its own. `taken_at` is the instant whose state the checkpoint has.
+    fn start_commit(&mut self, commit: Commit, taken_at: Instant) -> Result<()> {
+        let progress = self.progress.clone();
+        let spawned = thread::Builder::new().spawn(move || {
+            commit.run()?;
+            progress.note_checkpoint(taken_at);
             Ok(())
-        };
-        self.commit = Some(naming_path(&self.state.directory, thread::Builder::new().spawn(commit))?);
-        self.due = (started + interval(&self.state)).max(Instant::now() + WORK_PER_REST * started.elapsed());
-        if self.state.keeper.is_some() {
-            self.wait()?;
-            self.due =
-                self.due.max(Instant::now() + (WORK_PER_REST * started.elapsed()).min(interval(&self.state)));
-        }
-        self.state.every_changes.map_or(Ok(()), |_| self.wait())
+        });
+        self.commit_thread = Some(with_path_context(&self.state.directory, spawned)?);
+        Ok(())
     }
 
-    /// Has the next checkpoint come soon, so that a run which has just begun has something to show.
-    pub fn hasten(&mut self) {
-        self.due = self.due.min(Instant::now() + Duration::from_secs(1));
+    /// Makes the next checkpoint due within a second, so that a run which has just begun soon has something to show.
+    pub fn schedule_checkpoint_soon(&mut self) {
+        self.next_checkpoint_at = self.next_checkpoint_at.min(Instant::now() + Duration::from_secs(1));
     }
 
-    /// Until the last checkpoint is on the disk.
-    pub fn wait(&mut self) -> Result<()> {
-        join_thread(self.commit.take())
+    /// Waits until the latest checkpoint has been committed, and fails if that has failed.
+    pub fn wait_for_commit(&mut self) -> Result<()> {
+        join_thread(self.commit_thread.take())
     }
 }
 
-/// The lock is held until the last checkpoint has been dealt with.
+/// The lock must be held until the last commit has ended, so that no other run sees the directory change.
 impl Drop for Store {
     fn drop(&mut self) {
-        drop(self.wait());
+        let _ = self.wait_for_commit();
     }
 }
 
-fn interval(state: &State) -> Duration {
+fn manifest_template(state: &State, run: RunDescription<'_>) -> Manifest {
+    // A keeper may restore a state in another directory, together with a clock log that lies in the state. The path of
+    // such a log is not stored, since it may differ from one run to the next.
+    let moves_with_state = |log: &Path| state.keeper.is_some() && log.starts_with(&state.directory);
+    Manifest {
+        command: run.command.to_owned(),
+        settings: StoredSettings::Typed(run.settings),
+        written_at: SystemTime::now().into(),
+        phase: Phase::Running,
+        takes_new_files: run.is_following || state.at_end == AtEnd::Keep,
+        out: run.out.map(StoredPath::new),
+        clock_log: run.clock_log.filter(|log| !moves_with_state(log)).map(StoredPath::new),
+        outputs: Outputs::default(),
+        is_closed: Sides::default(),
+        is_parallel: Sides::default(),
+        partitions: Vec::new(),
+    }
+}
+
+fn checkpoint_interval(state: &State) -> Duration {
     Duration::from_nanos(state.checkpoint_every.as_nanos().unsigned_abs())
 }
 
-fn lock(state: &State) -> Result<File> {
-    let (directory, path) = (&state.directory, state.directory.join(LOCK));
-    naming_path(directory, state.storage.create_directory(directory))?;
-    let file = naming_path(&path, File::options().create(true).append(true).open(&path))?;
+/// Creates the state's directory if need be, and locks it for as long as the returned file is open.
+fn lock_directory(state: &State) -> Result<File> {
+    let directory = &state.directory;
+    with_path_context(directory, state.storage.create_directory(directory))?;
+    let path = directory.join(LOCK_FILE);
+    let file = with_path_context(&path, File::options().create(true).append(true).open(&path))?;
     match file.try_lock() {
         Ok(()) => Ok(file),
         Err(TryLockError::WouldBlock) => {
@@ -331,15 +389,4 @@ fn lock(state: &State) -> Result<File> {
             Err(Error::state(directory, format!("it cannot be locked: {cause}")))
         }
     }
-}
-
-fn put_in_place(storage: &dyn Storage, directory: &Path) -> Result<()> {
-    let path = directory.join(CHECKPOINT);
-    naming_path(&path, storage.rename(&directory.join(DRAFT), &path))?;
-    naming_path(directory, storage.sync_directory(directory))
-}
-
-/// On a full disk, that gives its space back.
-fn drop_draft(storage: &dyn Storage, directory: &Path) {
-    drop(storage.remove(&directory.join(DRAFT)));
 }

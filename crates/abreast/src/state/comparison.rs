@@ -1,0 +1,146 @@
+//! Compares a run with the checkpoint that it has found. That gives the facts from which [recovery](super::recovery)
+//! is decided, and the words for a refusal.
+
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+
+use super::manifest::{Manifest, Phase, StoredPath};
+use super::recovery::{CheckpointFacts, Refusal};
+use super::settings::SettingsDifference;
+use crate::base::settings::MayChange;
+
+/// A checkpoint has a checksum of this many bytes at the end of each output file.
+const TAIL_BYTES: u64 = 1 << 10;
+
+pub(super) struct ManifestComparison<'a> {
+    /// The manifest of the checkpoint.
+    pub earlier: &'a Manifest,
+    /// The manifest of the run that has found it.
+    pub current: &'a Manifest,
+    /// Where this run writes its clock log. Its manifest lacks that path if the log moves along with the state.
+    pub clock_log: Option<&'a Path>,
+    pub staging_directory: PathBuf,
+}
+
+impl ManifestComparison<'_> {
+    pub fn facts(&self) -> CheckpointFacts {
+        let ManifestComparison { earlier, current, .. } = self;
+        let strictest_first = [MayChange::Never, MayChange::BetweenRuns, MayChange::Always];
+        let strictest_changed_setting = strictest_first
+            .into_iter()
+            .find(|&limit| earlier.settings.difference(&current.settings, limit).is_some());
+        let files = &earlier.outputs.files;
+        let has_any_file = |out: &Path| files.keys().any(|name| out.join(name).exists());
+        CheckpointFacts {
+            phase: earlier.phase,
+            is_blank: earlier.is_blank(),
+            has_closed_side: earlier.is_closed.iter().any(|&is_closed| is_closed),
+            is_same_command: earlier.command == current.command,
+            strictest_changed_setting,
+            is_same_out: StoredPath::are_same(earlier.out.as_ref(), current.out.as_ref()),
+            is_same_clock_log: StoredPath::are_same(earlier.clock_log.as_ref(), current.clock_log.as_ref()),
+            out_has_its_files: current.out_directory().is_some_and(has_any_file),
+            are_outputs_intact: self.describe_damaged_output().is_none(),
+            has_closed_files: files.keys().any(|name| name.ends_with(".parquet")),
+        }
+    }
+
+    /// Names the first output that is not as the checkpoint left it, and says what is wrong with it.
+    fn describe_damaged_output(&self) -> Option<String> {
+        let outputs = &self.earlier.outputs;
+        let mut expected_lengths: Vec<(PathBuf, u64)> = Vec::new();
+        if let Some(out) = self.current.out_directory() {
+            for (name, &length) in &outputs.files {
+                expected_lengths.push((out.join(name), length));
+            }
+        }
+        for (name, &length) in &outputs.staged {
+            expected_lengths.push((self.staging_directory.join(name), length));
+        }
+        if let Some(path) = self.clock_log {
+            expected_lengths.push((path.to_owned(), outputs.clock_log));
+        }
+        for (path, length) in expected_lengths {
+            if let Some(damage) = self.find_damage(&path, length) {
+                return Some(format!("{} {damage}", path.display()));
+            }
+        }
+        None
+    }
+
+    /// Says what is wrong with a file of which the checkpoint has recorded `length` bytes. It may be longer than that.
+    fn find_damage(&self, path: &Path, length: u64) -> Option<String> {
+        let actual_length = match path.metadata() {
+            Ok(file) => file.len(),
+            Err(cause) => return Some(format!("cannot be found ({cause})")),
+        };
+        if actual_length < length {
+            return Some(format!("has {actual_length} bytes, and the checkpoint counts on {length}"));
+        }
+        let name = path.file_name()?.to_str()?;
+        let &expected_checksum = self.earlier.outputs.tail_checksums.get(name)?;
+        (tail_checksum(path, length) != Some(expected_checksum)).then(|| "has been changed".to_owned())
+    }
+
+    /// Returns the message for a refusal. It follows the name of the state, which "it" refers to.
+    pub fn explain(&self, refusal: Refusal) -> String {
+        let ManifestComparison { earlier, current, .. } = self;
+        match refusal {
+            Refusal::OtherCommand => {
+                format!("it is the state of a {}, and this is a {}", earlier.command, current.command)
+            }
+            Refusal::OtherSettings(limit) => {
+                let difference = earlier.settings.difference(&current.settings, limit);
+                explain_settings(&difference.expect("settings are refused only if they differ"))
+            }
+            Refusal::OtherOut => self.explain_other_path("--out", earlier.out.as_ref()),
+            Refusal::OtherClockLog => self.explain_other_path("--clock-log", earlier.clock_log.as_ref()),
+            Refusal::DamagedOutput => format!(
+                "{}. Put it back, or remove the state to start again from nothing",
+                self.describe_damaged_output().unwrap_or_else(|| "an output has been changed".to_owned())
+            ),
+            Refusal::NothingToFollow => {
+                "its run has come to an end, so there is nothing to --follow; start anew with another --state"
+                    .to_owned()
+            }
+            Refusal::OutIsTaken => format!(
+                "{} has the rows of a run that has finished, so give this one its own --out",
+                current.out.as_ref().map_or("--out", |out| &out.given)
+            ),
+        }
+    }
+
+    fn explain_other_path(&self, flag: &str, stored: Option<&StoredPath>) -> String {
+        let how = match stored {
+            Some(path) => format!("with {flag} {}", path.given),
+            None => format!("without {flag}"),
+        };
+        match self.earlier.phase {
+            Phase::Ended => format!("its run has finished, {how}; start anew with another --state"),
+            _ => format!("it belongs to an unfinished run {how}; to resume that, run it {how} again"),
+        }
+    }
+}
+
+fn explain_settings(difference: &SettingsDifference) -> String {
+    let change = match (difference.only_earlier.as_str(), difference.only_current.as_str()) {
+        (was, "") => format!("it was made with {was}, which this run lacks"),
+        ("", now) => format!("it was made without {now}"),
+        (was, now) => format!("it was made with {was}, and this run has {now}"),
+    };
+    format!("the settings have changed: {change}.\n  Run it as before, or start anew with another --state.")
+}
+
+/// Returns the checksum of the last [`TAIL_BYTES`] among a file's first `length` bytes. It is `None` if the file is not
+/// a regular one, or cannot be read.
+pub(super) fn tail_checksum(path: &Path, length: u64) -> Option<u32> {
+    if !path.is_file() {
+        return None;
+    }
+    let mut bytes = vec![0; length.min(TAIL_BYTES) as usize];
+    let mut file = File::open(path).ok()?;
+    file.seek(SeekFrom::Start(length - bytes.len() as u64)).ok()?;
+    file.read_exact(&mut bytes).ok()?;
+    Some(crc32fast::hash(&bytes))
+}
