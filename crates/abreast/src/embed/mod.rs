@@ -1,23 +1,22 @@
-//! What it takes to offer the jobs in another language: inputs that a program supplies, rows that refer to
-//! those, and jobs that take their records one push at a time.
+//! What a binding for another language needs: inputs that the calling program supplies, rows that refer to the
+//! caller's records by number, and jobs into which the caller pushes records.
 //!
-//! The Python package is built on it. Nothing here is kept compatible between releases.
+//! The Python package is built on this module. Nothing here is kept compatible between releases.
 
+mod layouts;
 mod pushed;
 mod pushed_diff;
 mod pushed_join;
-mod spellings;
 
 use abreast_core::{Side, Sides};
-use abreast_format::Sameness;
-use abreast_format::compare::Record;
-use abreast_format::join::Fields;
+use abreast_format::TextEquality;
+use abreast_format::compare::RecordRef;
+use abreast_format::join::JoinFields;
 
 pub use abreast_format::compare::fields_to_json;
 pub use abreast_format::join::{Numbered, NumberedRow};
 pub use abreast_format::json::write_string;
 pub use pushed::{Lines, MAX_TIME_FIELDS};
-
 pub use pushed_diff::PushedDiff;
 pub use pushed_join::{PushedJoin, add_up};
 
@@ -29,16 +28,17 @@ use crate::join::{JoinJob, Summary};
 use crate::sink::{Destination, RowForm, RowStream};
 use crate::source::{Partitions, table_layout};
 
-/// Takes the rows of a join.
+/// Receives the rows of a join.
 pub trait Collector: Send {
-    /// Hears the name of each partition, before any row.
+    /// Receives the name of each partition, by number. It is called before any row.
     fn begin(&mut self, sources: Vec<String>);
 
-    /// Takes the next row of its kind. Only records that are not from a [`Table`] come as JSON.
+    /// Receives a row. The rows of each kind come in order. A record from a [`Table`] comes only as its partition
+    /// and line, because the caller has it already. Any other record also comes as JSON.
     fn take(&mut self, row: NumberedRow<'_>);
 }
 
-/// Runs a join that neither follows its inputs nor keeps a state.
+/// Runs a join, and hands its rows to `collector`. Fails if the job follows its inputs or keeps a state.
 pub fn collect(job: &JoinJob, collector: &mut dyn Collector) -> Result<Summary, Error> {
     if job.live.follow || job.state.is_some() {
         let flag = if job.live.follow { "--follow" } else { "--state" };
@@ -47,7 +47,7 @@ pub fn collect(job: &JoinJob, collector: &mut dyn Collector) -> Result<Summary, 
     job.run_to(Destination::to_stream(&mut CollectorStream(collector)))
 }
 
-/// Lets a collector take a join's numbered rows.
+/// Adapts a [`Collector`] to the stream that a job writes to.
 struct CollectorStream<'a>(&'a mut dyn Collector);
 
 impl RowStream for CollectorStream<'_> {
@@ -68,13 +68,13 @@ impl RowStream for CollectorStream<'_> {
     }
 }
 
-/// The key of each of a side's records in a diff, as it compares.
+/// The key of each JSON record in `lines`, normalized as the diff compares it. The records are of this side.
 pub fn diff_keys<'a>(job: &DiffJob, side: Side, lines: &'a [u8]) -> impl Iterator<Item = Vec<u8>> + use<'a> {
-    let sameness = Sameness { nulls: job.nulls.clone(), ignore_case: job.ignore_case };
-    let fields = Fields::new(&job.sides[side].key, &[], &[], &[], &sameness);
+    let equality = TextEquality { nulls: job.nulls.clone(), ignore_case: job.ignore_case };
+    let fields = JoinFields::new(&job.sides[side].key, &[], &[], &[], &equality);
     let layout = table_layout(Default::default(), Vec::new());
     let records = lines.split(|&byte| byte == b'\n').filter(|text| !text.is_empty());
-    records.map(move |text| fields.key_of(Record { layout: &layout, text }))
+    records.map(move |text| fields.key_of(RecordRef { layout: &layout, text }))
 }
 
 /// Each side's columns, if its input declares them.

@@ -1,14 +1,17 @@
-//! A job's diff, for a caller that pushes the records and keeps them itself.
+//! A diff with a job's settings, for a caller that pushes the records and keeps them itself.
 
 use std::sync::Arc;
 
 use abreast_core::diff::{Doubts, SavedKey, SavedQueued};
 use abreast_core::{Side, Sides};
-use abreast_format::diff::{Held, Key};
+use abreast_format::diff::{DiffKey, HeldDiffRecord};
 use abreast_format::{Block, StoredId};
 use serde::{Deserialize, Serialize};
 
-use super::pushed::{Lines, check_size, damaged, has_ended, make_pushed, open_snapshot, snapshot};
+use super::pushed::{
+    Lines, check_size, coverage_of, damaged_snapshot_error, decode_snapshot, encode_snapshot, mark_as_pushed,
+    side_ended_error,
+};
 use crate::base::error::Result;
 use crate::diff::checkpoint::{Waiting, close, restore_ends, restore_id, restore_key, restore_queued};
 use crate::diff::feeds::Stretch;
@@ -21,210 +24,298 @@ use crate::diff::shards::out_of_memory;
 use crate::diff::shards::shard::{Finding, Shard, Work};
 use crate::diff::{DiffJob, Evidence, Verdict};
 use crate::runtime::Inputs;
-use crate::source::{FieldCheck, SeenFields, table_layout};
+use crate::source::{Coverage, FieldCheck, SeenFields, table_layout};
 
+/// All that a snapshot has, apart from records and ids.
 #[derive(Clone, Default, Serialize, Deserialize)]
-struct Totals {
+struct PushedDiffTotals {
     counts: Counts,
-    /// The matched pairs and the doubts from before a snapshot.
-    earlier: (u64, Doubts),
+    /// The count of matched pairs and the doubts, as of the snapshot that this diff was restored from.
+    #[serde(rename = "earlier")]
+    earlier_matched_and_doubts: (u64, Doubts),
     has_ended: Sides<bool>,
-    /// For each partition after the plan's own two. A side goes on in a new one when it has more time fields.
-    time_fields: Vec<(Side, Vec<String>)>,
-    shown: Sides<SeenFields>,
+    /// The side and the time fields of each partition that was added to the plan's own two. Time fields belong
+    /// to a partition's layout, so a side goes on in a new partition whenever it gains one.
+    #[serde(rename = "time_fields")]
+    added_partitions: Vec<(Side, Vec<String>)>,
+    #[serde(rename = "shown")]
+    seen_fields: Sides<SeenFields>,
+    /// The differences that have been found under `--all`.
     listed: Listed,
+    /// The first difference, if only that is wanted.
     proof: Option<Evidence>,
 }
 
-type OwnedRecords<'a> = (Vec<SavedKey<Key, Held>>, Vec<SavedQueued<Key, Held>>, Vec<StoredId<'a>>);
+/// The records and ids of a snapshot, as they are read back.
+#[derive(Deserialize)]
+struct SnapshotRecords<'a> {
+    keys: Vec<SavedKey<DiffKey, HeldDiffRecord>>,
+    queued: Vec<SavedQueued<DiffKey, HeldDiffRecord>>,
+    #[serde(borrow)]
+    ids: Vec<StoredId<'a>>,
+}
 
-/// A diff that is pushed JSON, and whose differences name each record by its line.
+/// A diff into which the caller pushes JSON records. Its differences name each record by its line.
 pub struct PushedDiff {
     plan: DiffPlan,
-    shard: [Box<Shard>; 1],
-    totals: Totals,
-    presence: Sides<FieldCheck>,
-    /// What has been loaded and not yet taken.
+    /// The only shard. It is in an array because the functions that restore a diff take a slice of shards.
+    shards: [Box<Shard>; 1],
+    totals: PushedDiffTotals,
+    field_checks: Sides<FieldCheck>,
+    /// Each side's records that have been loaded and not yet taken.
     loaded: Sides<Option<Stretch>>,
-    /// As in a [`PushedJoin`](crate::embed::PushedJoin).
+    /// Whether this diff gets only a share of the job's records, and other diffs get the rest. It then concludes
+    /// nothing about a whole side from its own records, such as that a field is missing.
     pub is_share: bool,
 }
 
 impl PushedDiff {
-    /// Of the job's inputs, only their names count.
+    /// Creates a diff. The job's inputs are not read, and only give their names.
     pub fn new(mut job: DiffJob) -> Result<Self> {
-        job.sides.iter_mut().for_each(|side| make_pushed(&mut side.input));
+        for side in job.sides.iter_mut() {
+            mark_as_pushed(&mut side.input);
+        }
         job.resources.threads = Some(1);
         let plan = DiffPlan::new(&job, checked_comparison(&job, false)?, Inputs::list(side_requests(&job))?)?;
         Ok(PushedDiff {
-            shard: [Box::new(Shard::new(&plan, 0))],
-            totals: Totals::default(),
-            presence: Sides::from_fn(|side| plan.presence(side)),
+            shards: [Box::new(Shard::new(&plan, 0))],
+            totals: PushedDiffTotals::default(),
+            field_checks: Sides::from_fn(|side| plan.presence(side)),
             loaded: Sides::default(),
             is_share: false,
             plan,
         })
     }
 
-    /// Its settings.
+    /// The job that has this diff's settings.
     pub fn job(&self) -> &DiffJob {
         &self.plan.job
     }
 
+    fn coverage(&self) -> Coverage {
+        coverage_of(self.is_share)
+    }
+
+    fn shard(&self) -> &Shard {
+        &self.shards[0]
+    }
+
+    /// Adds a partition with these time fields to a side, and returns its number.
     fn add_partition(&mut self, side: Side, time_fields: Vec<String>) -> Result<usize> {
         let DiffPlan { partitions, comparer, formats, .. } = &mut self.plan;
         let layout = table_layout(partitions.inputs[side].request.time_style.clone(), time_fields.clone());
         comparer.layouts.push(layout.into());
         formats.push(formats[side as usize].clone());
-        self.totals.time_fields.push((side, time_fields));
+        self.totals.added_partitions.push((side, time_fields));
         partitions.push(partitions[side as usize].clone())
     }
 
-    /// Reads a side's next records, to be [taken](Self::take).
+    /// The number of the partition that a batch belongs to: its side's latest, or a new one if the batch has
+    /// new time fields.
+    fn partition_for(&mut self, lines: &Lines) -> Result<usize> {
+        let mut latest = lines.side as usize;
+        let mut known_time_fields: &[String] = &[];
+        for (index, (side, time_fields)) in self.totals.added_partitions.iter().enumerate() {
+            if *side == lines.side {
+                latest = Side::BOTH.len() + index;
+                known_time_fields = time_fields;
+            }
+        }
+        match lines.extended_time_fields(known_time_fields) {
+            Some(time_fields) => self.add_partition(lines.side, time_fields),
+            None => Ok(latest),
+        }
+    }
+
+    /// Parses a side's next records, which can then be [taken](Self::take) one at a time.
     pub fn load(&mut self, lines: Lines) -> Result<()> {
         let side = lines.side;
         check_size(&self.plan.job.sides[side].input, &lines)?;
-        let last = self.totals.time_fields.iter().rposition(|(each, _)| *each == side);
-        let partition =
-            match lines.more_time_fields(last.map_or(&[], |last| &self.totals.time_fields[last].1)) {
-                Some(more) => self.add_partition(side, more)?,
-                None => last.map_or(side as usize, |last| last + Side::BOTH.len()),
-            };
-        let layout = Arc::clone(self.plan.comparer.layouts[partition].get().expect("a table's is known"));
-        let batch = self.plan.parse(partition, Block::new(lines.text, lines.first_line, layout));
+        let partition = self.partition_for(&lines)?;
+        let layout = self.plan.comparer.layouts[partition]
+            .get()
+            .expect("a pushed partition has its layout from the start");
+        let batch = self.plan.parse(partition, Block::new(lines.text, lines.first_line, Arc::clone(layout)));
         if let Some((line, fault)) = &batch.failure {
             return Err(self.plan.partitions[partition].error(Some(*line), fault));
         }
-        let range = 0..batch.entries.len();
-        if !range.is_empty() && !self.is_share {
-            self.presence[side].observe(&self.plan.partitions[partition], &batch.sightings, range.end as u64);
+        let record_count = batch.entries.len();
+        if record_count > 0 && self.coverage() == Coverage::Whole {
+            self.field_checks[side].observe(
+                &self.plan.partitions[partition],
+                &batch.sightings,
+                record_count as u64,
+            );
         }
+        let batch = Arc::new(batch);
         self.loaded[side] =
-            Some(Stretch { batch: Arc::new(batch), range, partition, position: 0, record_bytes: 0 });
+            Some(Stretch { batch, range: 0..record_count, partition, position: 0, record_bytes: 0 });
         Ok(())
     }
 
-    /// Takes the next of a side's loaded records, and gives the differences that it made certain. After the
-    /// proof, if only that is wanted, records are passed over.
+    /// Takes the next of a side's loaded records, and returns the differences that it has made certain. If only
+    /// the first difference is wanted, the records after that are skipped.
+    ///
+    /// # Panics
+    ///
+    /// If the side has no loaded record left.
     pub fn take(&mut self, side: Side) -> Result<Vec<Evidence>> {
-        let loaded = self.loaded[side].as_mut().expect("records have been loaded");
-        let nth = loaded.range.next().expect("one of them is left");
-        let stretch =
-            Stretch { range: nth..nth + 1, position: self.totals.counts.read[side], ..loaded.clone() };
-        let [shard] = &self.shard;
-        match shard.bytes() {
-            _ if self.totals.has_ended[side] => Err(has_ended(side)),
-            _ if self.totals.proof.is_some() => Ok(Vec::new()),
-            (records, ids) if records + ids > self.plan.budget.for_open() => {
-                Err(out_of_memory(&self.plan, &[shard]))
-            }
-            _ => {
-                let (left, right) = side.order(Some(stretch), None);
-                Ok(self.play(&Work::Records(Sides::new(left, right))))
-            }
+        let loaded = self.loaded[side].as_mut().expect("the caller must load records before it takes one");
+        let index = loaded.range.next().expect("the caller must not take more records than it has loaded");
+        let record =
+            Stretch { range: index..index + 1, position: self.totals.counts.read[side], ..loaded.clone() };
+        if self.totals.has_ended[side] {
+            return Err(side_ended_error(side));
         }
+        if self.totals.proof.is_some() {
+            return Ok(Vec::new());
+        }
+        let (record_bytes, id_bytes) = self.shard().bytes();
+        if record_bytes + id_bytes > self.plan.budget.for_open() {
+            return Err(out_of_memory(&self.plan, &[self.shard()]));
+        }
+        let mut records = Sides::new(None, None);
+        records[side] = Some(record);
+        Ok(self.process(&Work::Records(records)))
     }
 
-    /// Takes the end of a feed. Fails instead if that shows that no record has a field which the job names.
+    /// Ends a side, and returns the differences that its end has made certain. Fails instead if that end shows
+    /// that no record has some field that the job names.
     pub fn end(&mut self, side: Side) -> Result<Vec<Evidence>> {
+        let had_ended = self.totals.has_ended[side];
         let mut has_ended = self.totals.has_ended;
         has_ended[side] = true;
         self.check_fields(has_ended)?;
-        let is_over =
-            std::mem::replace(&mut self.totals.has_ended[side], true) || self.totals.proof.is_some();
-        Ok(if is_over { Vec::new() } else { self.play(&Work::End(side)) })
+        self.totals.has_ended = has_ended;
+        if had_ended || self.totals.proof.is_some() {
+            return Ok(Vec::new());
+        }
+        Ok(self.process(&Work::End(side)))
     }
 
-    /// Ends both feeds, or neither.
+    /// Ends both sides. If it fails, it has ended neither.
     pub fn finish(&mut self) -> Result<Vec<Evidence>> {
         self.check_fields(Sides::new(true, true))?;
-        Ok([self.end(Side::Left)?, self.end(Side::Right)?].concat())
+        let mut differences = self.end(Side::Left)?;
+        differences.extend(self.end(Side::Right)?);
+        Ok(differences)
     }
 
-    fn play(&mut self, work: &Work) -> Vec<Evidence> {
-        let (mut played, finds_all) = (self.shard[0].play(&self.plan, work), self.plan.job.rules.all);
-        let mut findings = std::mem::take(&mut played.entered.findings);
+    /// Hands the shard some work, counts the outcome, and returns the differences that the shard has found.
+    fn process(&mut self, work: &Work) -> Vec<Evidence> {
+        let finds_all = self.plan.job.rules.all;
+        let mut outcome = self.shards[0].play(&self.plan, work);
+        let mut findings = std::mem::take(&mut outcome.entered.findings);
         findings.sort_by_key(Finding::order);
-        findings.truncate(if finds_all { usize::MAX } else { 1 });
-        let proof_step = findings.first().filter(|_| !finds_all).map(|proof| proof.step);
-        self.totals.counts.add(work, &mut played, proof_step);
-        let found = Vec::from_iter(findings.iter().map(|finding| Evidence::new(&self.plan, finding)));
-        match finds_all {
-            true => found.iter().for_each(|difference| _ = self.totals.listed.take(difference)),
-            false => self.totals.proof = found.first().cloned(),
+        let mut proof_step = None;
+        if !finds_all {
+            findings.truncate(1);
+            proof_step = findings.first().map(|proof| proof.step);
         }
-        found
+        self.totals.counts.add(work, &mut outcome, proof_step);
+        let differences = Vec::from_iter(findings.iter().map(|finding| Evidence::new(&self.plan, finding)));
+        if finds_all {
+            for difference in &differences {
+                self.totals.listed.take(difference);
+            }
+        } else {
+            self.totals.proof = differences.first().cloned();
+        }
+        differences
     }
 
-    /// Forgets all that it has taken, as if for two new feeds. What is loaded stays.
+    /// Forgets all records that have been taken, as if for two new feeds. Loaded records stay loaded.
     pub fn restart(&mut self) {
-        *self.shard[0] = Shard::new(&self.plan, 0);
-        self.totals =
-            Totals { time_fields: std::mem::take(&mut self.totals.time_fields), ..Totals::default() };
+        *self.shards[0] = Shard::new(&self.plan, 0);
+        let added_partitions = std::mem::take(&mut self.totals.added_partitions);
+        self.totals = PushedDiffTotals { added_partitions, ..PushedDiffTotals::default() };
     }
 
+    /// Fails if a field that the job names is certain to be missing once these sides have ended.
     fn check_fields(&self, has_ended: Sides<bool>) -> Result<()> {
-        let mut unseen = unseen_fields(Sides::from_fn(|side| &self.presence[side]), has_ended);
-        let missing = unseen.find(|&(.., is_final)| is_final);
-        missing.map_or(Ok(()), |(side, field, _)| Err(self.presence[side].missing(field, true)))
+        let field_checks = Sides::from_fn(|side| &self.field_checks[side]);
+        for (side, field, is_certain) in unseen_fields(field_checks, has_ended) {
+            if is_certain {
+                return Err(self.field_checks[side].missing(field, true));
+            }
+        }
+        Ok(())
     }
 
+    /// The records and ids that the shard holds. After a proof, none of them is needed any more.
     fn waiting(&self) -> Waiting<'_> {
-        Waiting::of(self.shard.iter().map(|shard| &**shard).filter(|_| self.totals.proof.is_none()))
+        let shard = self.totals.proof.is_none().then(|| self.shard());
+        Waiting::of(shard.into_iter())
     }
 
-    /// The lines of the records that may yet be in a difference.
+    /// The lines of the records that may yet be in a difference. The caller need keep no other record.
     pub fn open_lines(&self) -> Sides<Vec<u64>> {
-        let (Waiting { keys, queued, .. }, mut lines) = (self.waiting(), Sides::<Vec<u64>>::default());
-        keys.iter().flat_map(SavedKey::records).for_each(|(side, record)| lines[side].push(record.line));
-        queued.iter().for_each(|queued| lines[queued.side].push(queued.record.line));
+        let waiting = self.waiting();
+        let mut lines = Sides::<Vec<u64>>::default();
+        for (side, record) in waiting.keys.iter().flat_map(SavedKey::records) {
+            lines[side].push(record.line);
+        }
+        for queued in &waiting.queued {
+            lines[queued.side].push(queued.record.line);
+        }
         lines
     }
 
+    /// The count of matched pairs and the doubts, including those from before a snapshot. It is `None` unless
+    /// the shard has an auditor.
     fn matched_and_doubts(&self) -> Option<(u64, Doubts)> {
-        let ((matched, mut doubts), own) = (self.totals.earlier, self.shard[0].totals()?);
-        doubts += own.1;
-        Some((matched + own.0, doubts))
+        let (own_matched, own_doubts) = self.shard().totals()?;
+        let (earlier_matched, mut doubts) = self.totals.earlier_matched_and_doubts;
+        doubts += own_doubts;
+        Some((earlier_matched + own_matched, doubts))
     }
 
-    /// The verdict so far.
+    /// The verdict on the records so far.
     pub fn verdict(&self) -> Verdict {
-        let Totals { counts, has_ended, listed, proof, .. } = &self.totals;
+        let PushedDiffTotals { counts, has_ended, listed, proof, .. } = &self.totals;
         let differences = self.plan.job.rules.all.then(|| listed.clone().differences());
-        let open = (*has_ended != Sides::new(true, true) && proof.is_none()).then(|| self.shard[0].lag());
+        let is_undecided = *has_ended != Sides::new(true, true) && proof.is_none();
+        let open = is_undecided.then(|| self.shard().lag());
         let totals = (counts, self.matched_and_doubts());
         let mut verdict = Verdict::new(&self.plan.job, totals, proof.clone(), differences, open);
-        verdict.warnings.extend(doubts(Sides::from_fn(|side| &self.presence[side])));
+        verdict.warnings.extend(doubts(Sides::from_fn(|side| &self.field_checks[side])));
         verdict
     }
 
-    /// All that it takes to go on from here.
+    /// Encodes all that [`restore`](Self::restore) needs to go on from here.
     pub fn snapshot(&self) -> Vec<u8> {
-        let totals = Totals {
-            earlier: self.matched_and_doubts().unwrap_or_default(),
-            shown: Sides::from_fn(|side| self.presence[side].saved()),
+        let totals = PushedDiffTotals {
+            earlier_matched_and_doubts: self.matched_and_doubts().unwrap_or_default(),
+            seen_fields: Sides::from_fn(|side| self.field_checks[side].saved()),
             ..self.totals.clone()
         };
         let Waiting { keys, queued, ids } = self.waiting();
-        snapshot(&totals, &(keys, queued, ids))
+        // The order is that of the fields of `SnapshotRecords`.
+        encode_snapshot(&totals, &(keys, queued, ids))
     }
 
     /// Goes on from the snapshot of a diff with the same job.
     pub fn restore(job: DiffJob, snapshot: &[u8]) -> Result<Self> {
-        let (totals, (keys, queued, ids)): (Totals, OwnedRecords<'_>) = open_snapshot(snapshot)?;
-        let mut pushed = PushedDiff::new(job)?;
-        for (side, time_fields) in &totals.time_fields {
-            pushed.add_partition(*side, time_fields.clone())?;
+        let (totals, records): (PushedDiffTotals, SnapshotRecords<'_>) = decode_snapshot(snapshot)?;
+        let mut restored = PushedDiff::new(job)?;
+        for (side, time_fields) in &totals.added_partitions {
+            restored.add_partition(*side, time_fields.clone())?;
         }
-        Side::BOTH
-            .into_iter()
-            .for_each(|side| pushed.presence[side].restore(&totals.shown[side], &pushed.plan.partitions));
-        let PushedDiff { plan, shard, .. } = &mut pushed;
-        restore_ends(shard, totals.has_ended);
-        let is_sound = keys.into_iter().all(|saved| restore_key(plan, shard, saved))
-            && queued.into_iter().all(|saved| restore_queued(plan, shard, saved))
-            && close(shard, totals.has_ended);
-        ids.iter().for_each(|id| restore_id(plan, shard, id));
-        if is_sound { Ok(PushedDiff { totals, ..pushed }) } else { Err(damaged()) }
+        for side in Side::BOTH {
+            restored.field_checks[side].restore(&totals.seen_fields[side], &restored.plan.partitions);
+        }
+        let PushedDiff { plan, shards, .. } = &mut restored;
+        restore_ends(shards, totals.has_ended);
+        let is_consistent = records.keys.into_iter().all(|saved| restore_key(plan, shards, saved))
+            && records.queued.into_iter().all(|saved| restore_queued(plan, shards, saved))
+            && close(shards, totals.has_ended);
+        if !is_consistent {
+            return Err(damaged_snapshot_error());
+        }
+        for id in &records.ids {
+            restore_id(plan, shards, id);
+        }
+        restored.totals = totals;
+        Ok(restored)
     }
 }

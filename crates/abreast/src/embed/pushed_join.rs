@@ -1,111 +1,135 @@
-//! A job's join, for a caller that pushes the records and keeps them itself.
+//! A join with a job's settings, for a caller that pushes the records and keeps them itself.
 
 use abreast_core::join::{Kind, Row, Tally};
 use abreast_core::{Side, Sides, Timestamp};
-use abreast_format::compare::{Comparison, FieldDifference, Record, fields_to_json};
-use abreast_format::join::{Batch, Numbered, NumberedRow};
+use abreast_format::compare::{Comparison, FieldDifference, RecordRef, fields_to_json};
+use abreast_format::join::{JoinBatch, Numbered, NumberedRow};
 use serde::{Deserialize, Serialize};
 
-use super::pushed::{Lines, check_size, damaged, has_ended, make_pushed, open_snapshot, snapshot};
-use super::spellings::Spellings;
+use super::layouts::PartitionLayouts;
+use super::pushed::{
+    Lines, check_size, coverage_of, damaged_snapshot_error, decode_snapshot, encode_snapshot, mark_as_pushed,
+    side_ended_error,
+};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::resources::ByteSize;
 use crate::base::words::count;
 use crate::join::findings::warnings;
 use crate::join::plan::{JoinPlan, side_requests};
-use crate::join::typed::saved;
+use crate::join::typed::saved::{OwnedRecords, SavedTotals};
 use crate::join::{Event, Join, JoinJob, Summary};
 use crate::runtime::Inputs;
-use crate::source::{FieldCheck, MAX_PARTITIONS, SeenFields};
+use crate::source::{Coverage, FieldCheck, MAX_PARTITIONS, SeenFields};
 
-/// What a record that the caller keeps is taken to need, and an id.
-const RECORD_BYTES: usize = 1_024;
-const ID_BYTES: usize = 192;
+/// The memory that one held record is assumed to need. The caller keeps the record, so it cannot be measured.
+const ASSUMED_RECORD_BYTES: usize = 1_024;
 
+/// The memory that one remembered id is assumed to need.
+const ASSUMED_ID_BYTES: usize = 192;
+
+/// What the join holds of a record.
 #[derive(Serialize, Deserialize)]
-struct Pushed {
+struct PushedRecord {
     line: u64,
-    /// The number of its spelling.
-    spelling: usize,
+    /// The number of the layout that the record was parsed with.
+    layout: usize,
     /// Empty unless pairs are compared.
     #[serde(with = "serde_bytes")]
     text: Box<[u8]>,
 }
 
+/// All that a snapshot has, apart from records and ids.
 #[derive(Serialize, Deserialize)]
-struct Totals {
-    join: saved::Totals,
-    spellings: Spellings,
+struct PushedJoinTotals {
+    join: SavedTotals,
+    #[serde(rename = "spellings")]
+    layouts: PartitionLayouts,
     rejected: Sides<u64>,
     filtered: Sides<u64>,
-    shown: Sides<SeenFields>,
+    #[serde(rename = "shown")]
+    seen_fields: Sides<SeenFields>,
 }
 
-/// A join that is pushed JSON, and whose rows name each record by its line.
+/// A join into which the caller pushes JSON records. Its rows name each record by its line.
 pub struct PushedJoin {
     job: JoinJob,
+    /// The plan has one partition for each side, whose number is the side's, however many the caller has.
     plan: JoinPlan,
-    join: Join<Vec<u8>, Pushed, Pushed>,
-    spellings: Spellings,
+    join: Join<Vec<u8>, PushedRecord, PushedRecord>,
+    layouts: PartitionLayouts,
     rejected: Sides<u64>,
     filtered: Sides<u64>,
-    presence: Sides<FieldCheck>,
-    /// Whether other joins get the rest of the records, so that these say nothing about the others.
+    field_checks: Sides<FieldCheck>,
+    /// Whether this join gets only a share of the job's records, and other joins get the rest. It then concludes
+    /// nothing about a whole side from its own records, such as that a field is missing.
     pub is_share: bool,
 }
 
 impl PushedJoin {
-    /// Of the job's inputs, only their names count.
+    /// Creates a join with this many partitions on each side. The job's inputs are not read, and only give
+    /// their names.
     pub fn new(mut job: JoinJob, partitions: Sides<usize>) -> Result<Self> {
         if partitions.iter().any(|count| !(1..=MAX_PARTITIONS / 2).contains(count)) {
             return Err(Error::settings(format!("a side has from 1 to {} partitions", MAX_PARTITIONS / 2)));
         }
-        job.sides.iter_mut().for_each(|side| make_pushed(&mut side.input));
+        for side in job.sides.iter_mut() {
+            mark_as_pushed(&mut side.input);
+        }
         let plan = JoinPlan::new(&job, Inputs::list(side_requests(&job)?)?)?;
         Ok(PushedJoin {
             join: Join::with_partitions(&job.rules, partitions[Side::Left], partitions[Side::Right])?,
-            spellings: Spellings::new(partitions),
+            layouts: PartitionLayouts::new(partitions),
             rejected: Sides::default(),
             filtered: Sides::default(),
-            presence: Sides::from_fn(|side| plan.presence(side)),
+            field_checks: Sides::from_fn(|side| plan.presence(side)),
             is_share: false,
             job,
             plan,
         })
     }
 
-    /// Its settings.
+    /// The job that has this join's settings.
     pub fn job(&self) -> &JoinJob {
         &self.job
     }
 
+    fn coverage(&self) -> Coverage {
+        coverage_of(self.is_share)
+    }
+
     fn check_partition(&self, side: Side, partition: usize) -> Result<()> {
-        match self.spellings.partitions(side) {
-            all if partition < all => Ok(()),
-            all => Err(Error::settings(format!(
+        let partition_count = self.layouts.partition_count(side);
+        if partition >= partition_count {
+            return Err(Error::settings(format!(
                 "the {side} side has {}, counted from 0, so none is number {partition}",
-                count(all as u64, "partition")
-            ))),
+                count(partition_count as u64, "partition")
+            )));
         }
-    }
-
-    fn parse(&mut self, partition: usize, lines: Lines) -> Result<(Batch, usize)> {
-        let side = lines.side;
-        check_size(&self.job.sides[side].input, &lines)?;
-        let (block, spelling) =
-            self.spellings.block(partition, lines, &self.plan.partitions.inputs, self.is_share);
-        Ok((self.plan.parse(side as usize, block), spelling))
-    }
-
-    /// Hands `take` the line, key and time of each record that has a time, without joining any. The key is
-    /// empty if the record will be filtered or rejected.
-    pub fn label(&mut self, lines: Lines, mut take: impl FnMut(u64, &[u8], Timestamp)) -> Result<()> {
-        let (batch, _) = self.parse(0, lines)?;
-        batch.entries.iter().for_each(|entry| take(entry.line, batch.key(entry), entry.time));
         Ok(())
     }
 
-    /// Takes a partition's next records, and gives the latest of their times. If it fails, it has taken none.
+    /// Parses a partition's next records. Returns them with the number of their layout.
+    fn parse(&mut self, partition: usize, lines: Lines) -> Result<(JoinBatch, usize)> {
+        let side = lines.side;
+        check_size(&self.job.sides[side].input, &lines)?;
+        let coverage = self.coverage();
+        let (block, layout) =
+            self.layouts.make_block(partition, lines, &self.plan.partitions.inputs, coverage);
+        Ok((self.plan.parse(side as usize, block), layout))
+    }
+
+    /// Calls `take` with the line, key and time of each record that has a time, and joins none of them. The key
+    /// is empty if the record would be filtered or rejected.
+    pub fn label(&mut self, lines: Lines, mut take: impl FnMut(u64, &[u8], Timestamp)) -> Result<()> {
+        let (batch, _) = self.parse(0, lines)?;
+        for entry in &batch.entries {
+            take(entry.line, batch.key(entry), entry.time);
+        }
+        Ok(())
+    }
+
+    /// Takes a partition's next records, and returns the latest of their times. If it fails, it has taken none
+    /// of them.
     pub fn push(
         &mut self,
         partition: usize,
@@ -115,24 +139,34 @@ impl PushedJoin {
         let side = lines.side;
         self.check_partition(side, partition)?;
         if self.join.has_ended(side, partition) {
-            return Err(has_ended(side));
+            return Err(side_ended_error(side));
         }
         self.check_memory()?;
-        let (batch, spelling) = self.parse(partition, lines)?;
-        if !self.is_share {
-            let JoinPlan { partitions, .. } = &self.plan;
-            self.presence[side].take_join_batch(
+        let (batch, layout) = self.parse(partition, lines)?;
+        if self.coverage() == Coverage::Whole {
+            let partitions = &self.plan.partitions;
+            let no_formats = [None, None];
+            self.field_checks[side].take_join_batch(
                 &partitions[side as usize],
                 &batch,
                 partitions,
-                &[None, None],
+                &no_formats,
             )?;
         }
+        self.write_rejected_rows(side, &batch, &mut on_row);
+        self.enqueue_records(side, partition, &batch, layout);
+        self.rejected[side] += batch.rejections.len() as u64;
+        self.filtered[side] += batch.filtered;
+        self.catch_up(on_row);
+        Ok(batch.entries.iter().map(|entry| entry.time).max())
+    }
+
+    fn write_rejected_rows(&self, side: Side, batch: &JoinBatch, mut on_row: impl FnMut(NumberedRow<'_>)) {
         for rejection in &batch.rejections {
             let reason = batch.reason(rejection, &self.plan.fields[side], true);
-            let record =
-                Numbered { partition: side as u32, line: rejection.line, text: batch.text(rejection) };
-            let records = Sides::from_fn(|each| (each == side).then_some(record));
+            let mut records = Sides::new(None, None);
+            records[side] =
+                Some(Numbered { partition: side as u32, line: rejection.line, text: batch.text(rejection) });
             on_row(NumberedRow {
                 kind: Kind::Rejected,
                 records,
@@ -141,72 +175,80 @@ impl PushedJoin {
                 remark: &reason,
             });
         }
+    }
+
+    fn enqueue_records(&mut self, side: Side, partition: usize, batch: &JoinBatch, layout: usize) {
         for entry in &batch.entries {
             if !entry.is_wanted() {
-                self.join.move_mark(side, partition, entry.time);
+                self.join.move_high_mark(side, partition, entry.time);
                 continue;
             }
             let text = if self.plan.comparison.is_some() { batch.record(entry) } else { &[] };
-            let record = Pushed { line: entry.line, spelling, text: text.into() };
-            let event = Event::new(batch.key(entry).to_vec(), entry.time, record).in_partition(partition);
-            // Bytes that are no text keep their difference as the characters with the same numbers.
-            self.join
-                .hold(side, event.with_id(String::from_iter(batch.id(entry).iter().map(|&b| char::from(b)))));
+            let record = PushedRecord { line: entry.line, layout, text: text.into() };
+            // An id need not be UTF-8. Each byte becomes the character with its number, so different ids differ.
+            let id = String::from_iter(batch.id(entry).iter().map(|&byte| char::from(byte)));
+            let event = Event::new(batch.key(entry).to_vec(), entry.time, record);
+            self.join.enqueue(side, event.in_partition(partition).with_id(id));
         }
-        self.rejected[side] += batch.rejections.len() as u64;
-        self.filtered[side] += batch.filtered;
-        self.catch_up(on_row);
-        Ok(batch.entries.iter().map(|entry| entry.time).max())
     }
 
-    /// Takes the news that no record of any partition will take effect before this time.
+    /// Raises every partition's watermark to `time`, so that no later record takes effect before it.
     pub fn advance(&mut self, time: Timestamp, on_row: impl FnMut(NumberedRow<'_>)) {
         self.join.raise_watermarks(time);
         self.catch_up(on_row);
     }
 
-    /// Takes the end of a partition.
+    /// Ends a partition, so that the clock no longer waits for it.
     pub fn end(&mut self, side: Side, partition: usize, on_row: impl FnMut(NumberedRow<'_>)) -> Result<()> {
         self.check_partition(side, partition)?;
-        self.join.end(side, partition);
+        self.join.mark_ended(side, partition);
         self.catch_up(on_row);
         Ok(())
     }
 
-    /// Ends every partition, unless no record of a side had a field that the job names.
+    /// Ends every partition. Fails instead if no record of a side had some field that the job names.
     pub fn finish(&mut self, on_row: impl FnMut(NumberedRow<'_>)) -> Result<()> {
-        self.presence.iter().try_for_each(|presence| presence.check(true))?;
+        for field_check in self.field_checks.iter() {
+            field_check.check(true)?;
+        }
         for side in Side::BOTH {
-            (0..self.spellings.partitions(side)).for_each(|partition| self.join.end(side, partition));
+            for partition in 0..self.layouts.partition_count(side) {
+                self.join.mark_ended(side, partition);
+            }
         }
         self.catch_up(on_row);
         Ok(())
     }
 
+    /// Lets the records that the clock has passed take effect, and calls `on_row` with the rows that are due.
     fn catch_up(&mut self, mut on_row: impl FnMut(NumberedRow<'_>)) {
-        let (comparison, spellings) = (self.plan.comparison.as_ref(), &self.spellings);
-        let write = |row: Row<&Pushed, &Pushed>| {
-            let pair = row.left.zip(row.right).filter(|_| row.disagrees);
-            let fields = pair.map(|pair| fields_to_json(&differences(comparison, spellings, pair)));
-            let record = |side: Side| {
-                let line = side.order(row.left, row.right).0?.line;
-                Some(Numbered { partition: side as u32, line, text: &[] })
+        let compare = |left: &PushedRecord, right: &PushedRecord| match &self.plan.comparison {
+            Some(comparison) => differences(comparison, &self.layouts, Sides::new(left, right)),
+            None => Vec::new(),
+        };
+        let write_row = |row: Row<&PushedRecord, &PushedRecord>| {
+            let differences_json = match (row.left, row.right) {
+                (Some(left), Some(right)) if row.disagrees => fields_to_json(&compare(left, right)),
+                _ => String::new(),
             };
+            let records = Sides::new(row.left, row.right);
+            let numbered =
+                |side: Side| Some(Numbered { partition: side as u32, line: records[side]?.line, text: &[] });
             on_row(NumberedRow {
                 kind: row.kind,
-                records: Sides::from_fn(record),
+                records: Sides::from_fn(numbered),
                 seconds: NumberedRow::seconds_of(&row),
                 corrects: row.corrects,
-                remark: fields.as_deref().unwrap_or_default(),
+                remark: &differences_json,
             });
         };
-        self.join
-            .catch_up_with(write, |left, right| differences(comparison, spellings, (left, right)).is_empty());
+        self.join.catch_up_with(write_row, |left, right| compare(left, right).is_empty());
     }
 
     fn check_memory(&self) -> Result<()> {
-        let (records, ids) = self.join.held();
-        if records * RECORD_BYTES + ids * ID_BYTES <= self.plan.budget.memory {
+        let records = self.join.held_record_count();
+        let ids = self.join.remembered_id_count();
+        if records * ASSUMED_RECORD_BYTES + ids * ASSUMED_ID_BYTES <= self.plan.budget.memory {
             return Ok(());
         }
         let message = format!(
@@ -219,92 +261,100 @@ impl PushedJoin {
         Err(Error::new(ErrorKind::Memory, message))
     }
 
-    /// The lines of the records that may yet be in a row.
+    /// The lines of the records that may yet be in a row. The caller need keep no other record.
     pub fn open_lines(&self) -> Sides<Vec<u64>> {
         let mut lines = Sides::<Vec<u64>>::default();
-        self.join.records().for_each(|(side, record)| lines[side].push(record.line));
+        for (side, record) in self.join.held_records() {
+            lines[side].push(record.line);
+        }
         lines
     }
 
     fn tally(&self) -> Tally {
         let mut tally = self.join.tally();
         for side in Side::BOTH {
-            let (ledger, rejected) = (&mut tally.ledger[side], self.rejected[side]);
-            ledger.read += rejected + self.filtered[side];
-            (ledger.rejected, ledger.filtered) = (rejected, self.filtered[side]);
-            tally.rows[Kind::Rejected] += rejected;
+            let ledger = &mut tally.ledger[side];
+            ledger.read += self.rejected[side] + self.filtered[side];
+            ledger.rejected = self.rejected[side];
+            ledger.filtered = self.filtered[side];
+            tally.rows[Kind::Rejected] += self.rejected[side];
         }
         tally
     }
 
-    /// The totals so far.
+    /// The summary of the records so far.
     pub fn summary(&self) -> Summary {
         self.summary_of(self.tally())
     }
 
     fn summary_of(&self, tally: Tally) -> Summary {
-        let warnings = Vec::from_iter(warnings::ambiguous(&self.plan, &tally));
+        let warnings = Vec::from_iter(warnings::ambiguous_key(&self.plan, &tally));
         Summary { warnings, ..Summary::of_tally(&self.job, tally, false) }
     }
 
-    /// The totals of a share, for [`add_up`].
+    /// Encodes the totals of this join's share of the records, for [`add_up`].
     pub fn share(&self) -> Vec<u8> {
-        snapshot(&self.tally(), &())
+        encode_snapshot(&self.tally(), &())
     }
 
-    /// All that it takes to go on from here.
+    /// Encodes all that [`restore`](Self::restore) needs to go on from here.
     pub fn snapshot(&self) -> Vec<u8> {
-        let (join, records) = self.join.saved();
-        let totals = Totals {
-            join,
-            spellings: self.spellings.clone(),
+        let totals = PushedJoinTotals {
+            join: self.join.saved_totals(),
+            layouts: self.layouts.clone(),
             rejected: self.rejected,
             filtered: self.filtered,
-            shown: Sides::from_fn(|side| self.presence[side].saved()),
+            seen_fields: Sides::from_fn(|side| self.field_checks[side].saved()),
         };
-        snapshot(&totals, &records)
+        encode_snapshot(&totals, &self.join.saved_records())
     }
 
     /// Goes on from the snapshot of a join with the same job.
     pub fn restore(job: JoinJob, snapshot: &[u8]) -> Result<Self> {
-        let (totals, records): (Totals, saved::OwnedRecords<_, _>) = open_snapshot(snapshot)?;
-        let mut pushed = PushedJoin::new(job, totals.join.partitions)?;
-        pushed.join.restore(totals.join, records);
-        pushed.spellings = totals.spellings;
-        pushed.spellings.make_layouts(&pushed.plan.partitions.inputs, false);
-        (pushed.rejected, pushed.filtered) = (totals.rejected, totals.filtered);
-        Side::BOTH
-            .into_iter()
-            .for_each(|side| pushed.presence[side].restore(&totals.shown[side], &pushed.plan.partitions));
-        let is_sound =
-            pushed.join.records().all(|(_, record)| pushed.spellings.layout(record.spelling).is_some());
-        if is_sound { Ok(pushed) } else { Err(damaged()) }
+        let (totals, records): (PushedJoinTotals, OwnedRecords<_, _>) = decode_snapshot(snapshot)?;
+        let mut restored = PushedJoin::new(job, totals.join.partition_counts)?;
+        restored.join.restore(totals.join, records);
+        restored.layouts = totals.layouts;
+        restored.layouts.build_missing(&restored.plan.partitions.inputs, Coverage::Whole);
+        restored.rejected = totals.rejected;
+        restored.filtered = totals.filtered;
+        for side in Side::BOTH {
+            restored.field_checks[side].restore(&totals.seen_fields[side], &restored.plan.partitions);
+        }
+        if restored.join.held_records().any(|(_, record)| restored.layouts.get(record.layout).is_none()) {
+            return Err(damaged_snapshot_error());
+        }
+        Ok(restored)
     }
 }
 
+/// The compared fields in which a pair disagrees.
 fn differences(
-    comparison: Option<&Comparison>,
-    spellings: &Spellings,
-    (left, right): (&Pushed, &Pushed),
+    comparison: &Comparison,
+    layouts: &PartitionLayouts,
+    pair: Sides<&PushedRecord>,
 ) -> Vec<FieldDifference> {
-    let pair = Sides::new(left, right).map(|each| Record {
-        layout: spellings.layout(each.spelling).expect("it has been made"),
-        text: &each.text,
-    });
-    comparison.map(|comparison| comparison.differences(pair)).unwrap_or_default()
+    comparison.differences(pair.map(|record| RecordRef {
+        layout:
+            layouts.get(record.layout).expect("a record's layout is built before it is parsed or restored"),
+        text: &record.text,
+    }))
 }
 
-/// The summary of joins that have shared a job's keys between them.
+/// The summary of several joins among which a job's keys were split. `shares` has what
+/// [`share`](PushedJoin::share) returned for each of them.
 pub fn add_up(job: JoinJob, shares: &[Vec<u8>]) -> Result<Summary> {
-    let (mut all, whole) = (Tally::default(), PushedJoin::new(job, Sides::new(1, 1))?);
+    let whole_join = PushedJoin::new(job, Sides::new(1, 1))?;
+    let mut total = Tally::default();
     for share in shares {
-        all += &open_snapshot::<Tally, ()>(share)?.0;
+        let (tally, ()): (Tally, ()) = decode_snapshot(share)?;
+        total += &tally;
     }
-    // No share knows where the whole input ends.
-    all.cut_short = Sides::default();
-    let mut summary = whole.summary_of(all);
-    summary
-        .warnings
-        .extend(Side::BOTH.into_iter().filter_map(|side| warnings::nothing_to_join(&summary.tally, side)));
+    // No share knows where the whole input ends, so none can tell which windows that end has cut short.
+    total.cut_short = Sides::default();
+    let mut summary = whole_join.summary_of(total);
+    for side in Side::BOTH {
+        summary.warnings.extend(warnings::nothing_to_join(&summary.tally, side));
+    }
     Ok(summary)
 }

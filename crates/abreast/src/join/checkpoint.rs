@@ -1,17 +1,18 @@
-//! A join in a checkpoint: its totals, its open records, those ahead of the clock, and its ids.
+//! Saves and restores a join's part of a checkpoint: its totals, its open records, its remembered ids, and the
+//! records that are ahead of the clock.
 
 use std::collections::BTreeMap;
 
 use abreast_core::join::{Saved, Tally};
 use abreast_core::{Side, Sides, Timestamp};
 use abreast_format::StoredId;
-use abreast_format::join::{Sorted, Stored, StoredAhead};
+use abreast_format::join::{SortedRun, StoredAhead, StoredJoinRecord};
 use serde::{Deserialize, Serialize};
 
 use super::feed::stamp::Stamper;
-use super::output::Output;
-use super::output::columns::Columns;
-use super::output::rejections::Cause;
+use super::output::OutputSetup;
+use super::output::columns::OutputColumns;
+use super::output::rejections::CauseCount;
 use super::pipeline::JoinPipeline;
 use super::plan::JoinPlan;
 use super::shards::Shards;
@@ -19,57 +20,64 @@ use crate::base::error::Result;
 use crate::source::SeenFields;
 use crate::state::{Frame, FrameReader, FrameWriter, Recovery, Section};
 
-/// How many records ahead their slots are loaded while they are saved.
-const LOOKAHEAD: usize = 12;
+/// While open records are saved, the record this many places ahead is loaded into the cache.
+const PREFETCH_DISTANCE: usize = 12;
 
+/// All that a checkpoint has of a join, apart from records and ids.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct JoinTotals {
     pub clock: Timestamp,
-    /// Records that are ahead of the clock count as open.
+    /// In this tally, records that are ahead of the clock count as open.
     pub tally: Tally,
+    /// The number that the next record gets in the order of taking effect.
     next_order: u64,
+    /// One stamper for each partition of the checkpoint.
     stampers: Vec<Stamper>,
-    shown: Sides<SeenFields>,
-    causes: Sides<BTreeMap<String, Cause>>,
-    columns: Columns,
+    #[serde(rename = "shown")]
+    seen_fields: Sides<SeenFields>,
+    #[serde(rename = "causes")]
+    rejection_causes: Sides<BTreeMap<String, CauseCount>>,
+    columns: OutputColumns,
+    /// The name of the output's format, once that is settled.
     format: Option<String>,
 }
 
 impl JoinTotals {
+    /// A partition's watermark, if it has one yet.
     pub fn watermark(&self, partition: usize) -> Option<Timestamp> {
-        self.stampers
-            .get(partition)
-            .map(Stamper::watermark)
-            .filter(|&watermark| watermark != Timestamp::START)
+        let watermark = self.stampers.get(partition)?.watermark();
+        (watermark != Timestamp::START).then_some(watermark)
     }
 
-    /// Adds those of a job with other partitions, as far as they are shown.
+    /// Adds the totals of a job that has read other partitions. The sum is only for showing to the user, so
+    /// what is needed only for resuming is not added.
     pub fn add(&mut self, other: JoinTotals) {
         self.clock = self.clock.min(other.clock);
         self.tally += &other.tally;
         self.stampers.extend(other.stampers);
-        for (own, other) in self.shown.iter_mut().zip(other.shown.iter()) {
-            own.add(other);
+        for side in Side::BOTH {
+            self.seen_fields[side].add(&other.seen_fields[side]);
         }
-        for (own, others) in self.causes.iter_mut().zip(other.causes) {
-            for (name, cause) in others {
-                own.entry(name).and_modify(|known| known.count += cause.count).or_insert(cause);
+        for (own_causes, other_causes) in self.rejection_causes.iter_mut().zip(other.rejection_causes) {
+            for (name, cause) in other_causes {
+                own_causes.entry(name).and_modify(|known| known.count += cause.count).or_insert(cause);
             }
         }
     }
 
     /// How many of each side's records passed `--where`.
     pub fn passed(&self) -> Sides<u64> {
-        Sides::from_fn(|side| self.shown[side].passed())
+        Sides::from_fn(|side| self.seen_fields[side].passed())
     }
 
-    /// Why most of a side's rejected records were.
+    /// The commonest reason for which a side's records were rejected.
     pub fn commonest_reason(&self, side: Side) -> Option<&str> {
-        self.causes[side].iter().max_by_key(|(_, cause)| cause.count).map(|(name, _)| name.as_str())
+        let (reason, _) = self.rejection_causes[side].iter().max_by_key(|(_, cause)| cause.count)?;
+        Some(reason)
     }
 }
 
-/// A join's part of a checkpoint, while it is restored.
+/// A join's part of a checkpoint, while it is being restored.
 pub(crate) struct SavedJoin {
     totals: JoinTotals,
     /// The frames after the totals.
@@ -78,15 +86,16 @@ pub(crate) struct SavedJoin {
 }
 
 impl SavedJoin {
+    /// Reads the totals, and adapts them to this run.
     pub fn read(mut frames: FrameReader, plan: &JoinPlan, recovery: Recovery) -> Result<Self> {
         let mut totals: JoinTotals = frames.json(Section::Totals)?;
-        let numbers = &plan.mapping.numbers;
-        if totals.stampers.len() != numbers.len() {
+        let current_numbers = &plan.mapping.numbers;
+        if totals.stampers.len() != current_numbers.len() {
             return Err(frames.inconsistent());
         }
-        for cause in totals.causes.iter_mut().flat_map(BTreeMap::values_mut) {
+        for cause in totals.rejection_causes.iter_mut().flat_map(BTreeMap::values_mut) {
             cause.first_partition =
-                *numbers.get(cause.first_partition).ok_or_else(|| frames.inconsistent())?;
+                *current_numbers.get(cause.first_partition).ok_or_else(|| frames.inconsistent())?;
         }
         if recovery.has_own_output() {
             totals.tally = totals.tally.carried_forward();
@@ -98,8 +107,13 @@ impl SavedJoin {
         self.totals.clock
     }
 
-    /// Gives the partitions and the output what they need before any record is read.
-    pub fn prepare(&self, plan: &JoinPlan, stampers: &mut [Stamper], output: &mut Output) {
+    /// Restores the stampers and the output's setup, which are needed before any record is read.
+    pub fn restore_before_reading(
+        &self,
+        plan: &JoinPlan,
+        stampers: &mut [Stamper],
+        output: &mut OutputSetup,
+    ) {
         for (&number, saved) in plan.mapping.numbers.iter().zip(&self.totals.stampers) {
             stampers[number] = saved.clone();
         }
@@ -110,36 +124,36 @@ impl SavedJoin {
         output.restore(self.totals.columns.clone(), format, self.recovery);
     }
 
-    /// Gives the stages everything else.
-    pub fn restore(mut self, pipeline: &mut JoinPipeline<'_>) -> Result<()> {
+    /// Restores the records, the ids and the counts into the stages.
+    pub fn restore_stages(mut self, pipeline: &mut JoinPipeline<'_>) -> Result<()> {
         while let Some(frame) = self.frames.next()? {
             match frame.section {
-                Section::Open => self.restore_open(&frame, pipeline)?,
-                Section::Ahead | Section::Spilled => self.restore_ahead(&frame, pipeline)?,
+                Section::Open => self.restore_open_records(&frame, pipeline)?,
+                Section::Ahead | Section::Spilled => self.restore_records_ahead(&frame, pipeline)?,
                 Section::Ids => self.restore_ids(&frame, pipeline)?,
                 _ => return Err(self.frames.inconsistent()),
             }
         }
-        let JoinTotals { clock, mut tally, next_order, shown, causes, .. } = self.totals;
-        // The records that are ahead of the clock are counted again when they take effect.
-        for (ledger, &ahead) in tally.ledger.iter_mut().zip(pipeline.feed.admitted.iter()) {
-            let without_ahead =
-                |count: u64| count.checked_sub(ahead).ok_or_else(|| self.frames.inconsistent());
-            ledger.read = without_ahead(ledger.read)?;
-            ledger.open = without_ahead(ledger.open)?;
+        let JoinTotals { clock, mut tally, next_order, seen_fields, rejection_causes, .. } = self.totals;
+        // The records ahead of the clock will be counted when they take effect, so they must not count here too.
+        for side in Side::BOTH {
+            let ahead = pipeline.feed.forwarded_records[side];
+            let ledger = &mut tally.ledger[side];
+            ledger.read = ledger.read.checked_sub(ahead).ok_or_else(|| self.frames.inconsistent())?;
+            ledger.open = ledger.open.checked_sub(ahead).ok_or_else(|| self.frames.inconsistent())?;
         }
         pipeline.feed.tally = tally;
-        for (check, seen) in pipeline.feed.presence.iter_mut().zip(shown) {
-            check.restore(&seen, &pipeline.plan.partitions);
+        for side in Side::BOTH {
+            pipeline.feed.field_checks[side].restore(&seen_fields[side], &pipeline.plan.partitions);
         }
-        pipeline.rejections.causes = causes;
+        pipeline.rejections.causes = rejection_causes;
         pipeline.shards.next_order = next_order;
         pipeline.shards.finish_restoring(clock);
         Ok(())
     }
 
     /// Gives a stored record the number that its partition has in this run.
-    fn renumber(&self, record: &mut Stored<'_>, pipeline: &JoinPipeline<'_>) -> Result<()> {
+    fn renumber(&self, record: &mut StoredJoinRecord<'_>, pipeline: &JoinPipeline<'_>) -> Result<()> {
         match pipeline.plan.mapping.numbers.get(record.partition as usize) {
             Some(&number) if pipeline.feed.input.formats[number].is_some() => {
                 record.partition = number as u32;
@@ -149,38 +163,39 @@ impl SavedJoin {
         }
     }
 
-    fn restore_open(&self, frame: &Frame, pipeline: &mut JoinPipeline<'_>) -> Result<()> {
-        let records: Vec<Saved<Stored<'_>>> = self.frames.items(frame)?;
+    fn restore_open_records(&self, frame: &Frame, pipeline: &mut JoinPipeline<'_>) -> Result<()> {
+        let records: Vec<Saved<StoredJoinRecord<'_>>> = self.frames.items(frame)?;
         let text_bytes: usize = records.iter().map(|saved| saved.this.record.text.len()).sum();
-        let record_bytes = text_bytes / records.len().max(1);
+        let mean_record_bytes = text_bytes / records.len().max(1);
         for mut saved in records {
-            for admitted in [&mut saved.this].into_iter().chain(&mut saved.newest) {
-                self.renumber(&mut admitted.record, pipeline)?;
+            self.renumber(&mut saved.this.record, pipeline)?;
+            if let Some(newest) = &mut saved.newest {
+                self.renumber(&mut newest.record, pipeline)?;
             }
             if self.recovery.has_own_output() {
                 saved.carry_forward();
             }
-            let hash = pipeline.plan.hasher.hash(saved.this.record.key);
-            pipeline.shards.restore(hash, record_bytes, |machine| machine.restore(saved, hash));
+            let key_hash = pipeline.plan.hasher.hash(saved.this.record.key);
+            pipeline.shards.machine_to_restore(key_hash, mean_record_bytes).restore(saved, key_hash);
         }
         Ok(())
     }
 
-    fn restore_ahead(&self, frame: &Frame, pipeline: &mut JoinPipeline<'_>) -> Result<()> {
+    fn restore_records_ahead(&self, frame: &Frame, pipeline: &mut JoinPipeline<'_>) -> Result<()> {
         let mut records: Vec<StoredAhead<'_>> = self.frames.items(frame)?;
         for ahead in &mut records {
             self.renumber(&mut ahead.record, pipeline)?;
-            pipeline.feed.admitted[ahead.side] += 1;
+            pipeline.feed.forwarded_records[ahead.side] += 1;
         }
-        pipeline.ahead.restore(Sorted::restore(&records, &pipeline.plan.hasher), frame.section)
+        pipeline.ahead.restore(SortedRun::restore(&records, &pipeline.plan.hasher), frame.section)
     }
 
     fn restore_ids(&self, frame: &Frame, pipeline: &mut JoinPipeline<'_>) -> Result<()> {
         let plan = pipeline.plan;
         for id in self.frames.items::<StoredId<'_>>(frame)? {
-            let (key_hash, hash, identity) =
-                id.restore(plan.key_fields, &plan.hasher, |key| plan.hasher.hash(key));
-            pipeline.shards.restore(key_hash, 0, |machine| machine.restore_id(&id, hash, identity));
+            let (key_hash, id_hash, identity) =
+                id.restore(plan.key_field_count, &plan.hasher, |key| plan.hasher.hash(key));
+            pipeline.shards.machine_to_restore(key_hash, 0).restore_id(&id, id_hash, identity);
         }
         Ok(())
     }
@@ -194,31 +209,40 @@ pub(crate) fn save(pipeline: &JoinPipeline<'_>, frames: &mut FrameWriter) -> Res
         tally: pipeline.tally(),
         next_order: pipeline.shards.next_order,
         stampers: feed.stampers.iter().map(Stamper::saved).collect(),
-        shown: Sides::from_fn(|side| feed.presence[side].saved()),
-        causes: pipeline.rejections.causes.clone(),
+        seen_fields: Sides::from_fn(|side| feed.field_checks[side].saved()),
+        rejection_causes: pipeline.rejections.causes.clone(),
         columns: pipeline.output.columns.clone(),
-        format: pipeline.output.format().map(|format| format.name().to_owned()),
+        format: pipeline.output.settled_format().map(|format| format.name().to_owned()),
     };
     frames.json(Section::Totals, &totals)?;
-    save_machines(&pipeline.shards, frames)?;
+    save_open_records(&pipeline.shards, frames)?;
+    save_ids(&pipeline.shards, frames)?;
     pipeline.ahead.save(frames)
 }
 
-/// Records go in the order of taking effect, and ids in that of running out, whichever shard has them.
-fn save_machines(shards: &Shards<'_>, frames: &mut FrameWriter) -> Result<()> {
+/// Writes the open records in the order in which they took effect, whichever shard has them. A checkpoint thus
+/// does not depend on the number of shards.
+fn save_open_records(shards: &Shards<'_>, frames: &mut FrameWriter) -> Result<()> {
     let machines = Vec::from_iter(shards.machines());
-    let numbered = (0_u32..).zip(&machines);
-    let mut handles = Vec::from_iter(
-        numbered.flat_map(|(number, machine)| machine.handles().map(move |handle| (handle, number))),
-    );
-    handles.sort_unstable();
-    for (nth, &(handle, number)) in handles.iter().enumerate() {
-        let (upcoming, its_machine) = handles[(nth + LOOKAHEAD).min(handles.len() - 1)];
-        machines[its_machine as usize].prefetch_saved(upcoming);
-        frames.add(Section::Open, &machines[number as usize].saved(handle))?;
+    let mut handles = Vec::new();
+    for (number, machine) in (0_u32..).zip(&machines) {
+        handles.extend(machine.handles().map(|handle| (handle, number)));
     }
-    drop(handles);
-    let mut ids = Vec::from_iter(machines.iter().flat_map(|machine| machine.ids()));
+    handles.sort_unstable();
+    for (index, &(handle, machine)) in handles.iter().enumerate() {
+        let (upcoming_handle, upcoming_machine) = handles[(index + PREFETCH_DISTANCE).min(handles.len() - 1)];
+        machines[upcoming_machine as usize].prefetch_saved(upcoming_handle);
+        frames.add(Section::Open, &machines[machine as usize].saved(handle))?;
+    }
+    Ok(())
+}
+
+/// Writes the remembered ids in the order in which they expire, whichever shard has them.
+fn save_ids(shards: &Shards<'_>, frames: &mut FrameWriter) -> Result<()> {
+    let mut ids = Vec::from_iter(shards.machines().flat_map(|machine| machine.ids()));
     ids.sort_unstable();
-    ids.iter().try_for_each(|id| frames.add(Section::Ids, id))
+    for id in &ids {
+        frames.add(Section::Ids, id)?;
+    }
+    Ok(())
 }

@@ -8,13 +8,13 @@ use abreast_core::{InvalidValue, Timestamp};
 use super::typed::{Event, Join};
 use crate::base::error::Result;
 
-/// The result of [`join`], which borrows the records.
+/// The result of [`join`]. Its rows borrow the records.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Joined<'a, L, R> {
     /// Every row, in the order written.
     pub rows: Vec<Row<&'a L, &'a R>>,
-    /// The totals.
+    /// The counts of records and rows.
     pub tally: Tally,
 }
 
@@ -29,12 +29,12 @@ impl<'a, L, R> Joined<'a, L, R> {
         self.of_kind(Kind::Matched).filter_map(|row| row.left.zip(row.right))
     }
 
-    /// The lefts of the `pending` rows.
+    /// The left records of the `pending` rows.
     pub fn pending(&self) -> impl Iterator<Item = &'a L> {
         self.of_kind(Kind::Pending).filter_map(|row| row.left)
     }
 
-    /// The rights of the `orphaned` rows.
+    /// The right records of the `orphaned` rows.
     pub fn orphaned(&self) -> impl Iterator<Item = &'a R> {
         self.of_kind(Kind::Orphaned).filter_map(|row| row.right)
     }
@@ -42,8 +42,8 @@ impl<'a, L, R> Joined<'a, L, R> {
 
 /// Joins two collections. The two functions give each record's key and time.
 ///
-/// Each collection is one partition. Without [`Rules::disorder`] they may be in any order. For ids,
-/// use a [`Join`]. Fails if a span in the rules is negative.
+/// Each collection is one partition. Without [`Rules::disorder`], its records may be in any order. To give
+/// records ids, use a [`Join`] instead. Fails if a span in the rules is negative.
 ///
 /// ```
 /// use abreast::{Cardinality, Rules, Timestamp};
@@ -67,7 +67,8 @@ pub fn join<'a, K: Hash + Eq + Clone, L, R>(
     mut right_key_and_time: impl FnMut(&'a R) -> (K, Timestamp),
     rules: &Rules,
 ) -> Result<Joined<'a, L, R>, InvalidValue> {
-    let (mut join, mut rows) = (Join::new(rules)?, Vec::new());
+    let mut join = Join::new(rules)?;
+    let mut rows = Vec::new();
     let mut keep = |row: Row<&&'a L, &&'a R>| rows.push(row.map(|&left| left, |&right| right));
     for record in left {
         let (key, time) = left_key_and_time(record);

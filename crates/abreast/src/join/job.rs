@@ -18,28 +18,30 @@ use crate::state::State;
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct JoinSide {
-    /// Where its records come from.
+    /// Where the side's records come from.
     pub input: Input,
     /// The fields of the key.
     pub key: Vec<String>,
-    /// The field with the time, or those with its date and its time of day.
+    /// The field that has the time, or the fields that have the date and the time of day.
     pub time: Vec<String>,
-    /// The fields of the id by which a repeat is told; none by default.
+    /// The fields of the id by which duplicates are recognized. Default: none.
     pub id: Vec<String>,
-    /// Fields with the values that a record must have. Of several values for one field, any will do.
+    /// Pairs of a field and the value that a record must have in it. If a field is listed several times, a
+    /// record may have any of its values.
     pub filters: Vec<(String, String)>,
-    /// The fields in which a pair must agree, paired by position with the other side's; none by default.
+    /// The fields in which the records of a pair must agree. Each is compared with the field at the same
+    /// position in the other side's list. Default: none.
     pub compare: Vec<String>,
     /// How times are written. Default: detected.
     pub time_format: Option<TimeFormat>,
     /// The zone of times that have no offset. Default: UTC.
     pub timezone: Option<Zone>,
-    /// The order in dates such as `01/03/2026`. Default: what the data proves.
+    /// The order of day and month in dates such as `01/03/2026`. Default: what the data proves.
     pub date_order: Option<DateOrder>,
 }
 
 impl JoinSide {
-    /// A side with these key fields and this time field.
+    /// Creates a side with these key fields and this time field.
     pub fn new(
         input: Input,
         key: impl IntoIterator<Item = impl Into<String>>,
@@ -58,7 +60,7 @@ impl JoinSide {
         }
     }
 
-    /// What has been stated about how its times are written.
+    /// What the user has stated about how the side's times are written.
     pub(crate) fn time_style(&self) -> TimeStyle {
         TimeStyle {
             format: self.time_format.clone(),
@@ -95,23 +97,24 @@ impl JoinSide {
 pub struct JoinJob {
     /// The two sides.
     pub sides: Sides<JoinSide>,
-    /// What decides the result.
+    /// The rules that decide which records pair, and when rows are due.
     pub rules: Rules,
-    /// Without [`Rules::disorder`], whether a pipe or a topic is held to its end. If not, it is refused.
+    /// Whether a join without [`Rules::disorder`] may read a pipe or a topic, by holding all its records until
+    /// it ends. If not, such an input is refused.
     pub hold_pipes: bool,
-    /// Compared fields that go by decimal value even when both are text.
+    /// The compared fields that are compared as decimal numbers, even when both values are text.
     pub numeric: Vec<String>,
-    /// Compared fields whose values may be a little apart.
+    /// The compared fields whose values may differ slightly, each with how much.
     pub tolerances: Vec<(String, Tolerance)>,
-    /// Whether compared values need the same type and text.
+    /// Whether compared values agree only if they have the same type and the same text.
     pub exact: bool,
-    /// Texts that mean no value, such as `NA`.
+    /// The texts that stand for a missing value, such as `NA`.
     pub nulls: Vec<String>,
     /// Whether keys that differ only in case are equal.
     pub ignore_case: bool,
-    /// The format of the files in a directory. Default: CSV if both sides are, else JSON Lines.
+    /// The format of the files in a directory. Default: CSV if both sides are CSV, else JSON Lines.
     pub format: Option<OutputFormat>,
-    /// Whether every kind of row shows source and line.
+    /// Whether every kind of row shows the source and the line of its records.
     pub positions: bool,
     /// Whether CSV cells that a spreadsheet would run as formulas get an apostrophe in front.
     pub escape_formulas: bool,
@@ -119,15 +122,15 @@ pub struct JoinJob {
     pub summary_file: Option<PathBuf>,
     /// A file to write a report to, as one page of HTML.
     pub report: Option<PathBuf>,
-    /// A key, as a value for each of its fields, whose [story](Summary::story) is wanted.
+    /// A key whose [story](crate::Summary::story) is wanted, given as one value for each field of the key.
     pub explain: Option<Vec<String>>,
-    /// Whether it follows its files, and what becomes of decisions by the wall clock.
+    /// Whether the job follows its files, and whether it logs or replays its decisions by the wall clock.
     pub live: Live,
     /// How long a live partition may be silent before it stops holding the clock. Default: for ever.
     pub idle: Option<Span>,
     /// Where to keep checkpoints, if anywhere.
     pub state: Option<State>,
-    /// What the job may use.
+    /// The threads, memory and temporary directory that the job may use.
     pub resources: Resources,
 }
 
@@ -159,7 +162,7 @@ impl Clone for JoinJob {
 }
 
 impl JoinJob {
-    /// A job with the default output and resources.
+    /// Creates a job with the default output and resources.
     pub fn new(left: JoinSide, right: JoinSide, rules: Rules) -> Self {
         JoinJob {
             sides: Sides::new(left, right),
@@ -183,9 +186,10 @@ impl JoinJob {
         }
     }
 
-    /// The kinds of rows that it can write.
-    pub(crate) fn kinds(&self) -> Vec<&'static str> {
-        let (rules, is_latest) = (&self.rules, self.rules.cardinality == Cardinality::Latest);
+    /// The names of the kinds of rows that can occur under the job's settings.
+    pub(crate) fn possible_row_kinds(&self) -> Vec<&'static str> {
+        let rules = &self.rules;
+        let is_latest = rules.cardinality == Cardinality::Latest;
         let can_occur = |kind: &&Kind| match kind {
             Kind::Mismatched => self.sides.iter().any(|side| !side.compare.is_empty()),
             Kind::Corrected => is_latest || rules.grace > Span::ZERO || rules.report_after.is_some(),

@@ -1,26 +1,25 @@
-//! A join's part in a [run](crate::runtime::run()): it checks its settings, sets its stages up, and sums up.
+//! A join's part in a [run](crate::runtime::run()): it checks the settings, sets up the stages, and makes the
+//! summary.
 
 use abreast_core::{Sides, Timestamp};
 
-use super::ahead::Ahead;
+use super::ahead::AheadStage;
 use super::checkpoint::SavedJoin;
 use super::feed::Feed;
 use super::feed::stamp::Stamper;
-use super::findings::observer;
+use super::findings::explained::ExplainedRecords;
 use super::findings::observer::JoinDetails;
-use super::findings::story;
 use super::findings::summary::Summary;
-use super::findings::warnings;
-use super::findings::witness::Witnesses;
+use super::findings::{story, warnings};
 use super::job::JoinJob;
-use super::output::outlet::Outlet;
+use super::output::files::file_names;
 use super::output::rejections::Rejections;
-use super::output::write::file_names;
-use super::output::{Output, check_format};
+use super::output::write_stage::WriteStage;
+use super::output::{OutputSetup, check_format};
 use super::pipeline::JoinPipeline;
-use super::plan::{JoinPlan, check_live, side_requests};
-use super::prepare::probe::{Probed, probe};
-use super::prepare::survey::{Floors, Questions, survey};
+use super::plan::{JoinPlan, check_live_settings, side_requests};
+use super::prepare::probe::{ProbeFindings, probe};
+use super::prepare::survey::{EarliestTimes, SurveyRequest, survey};
 use super::shards::Shards;
 use crate::base::error::Result;
 use crate::base::settings::Settings;
@@ -29,10 +28,11 @@ use crate::sink::{Destination, RowForm};
 use crate::source::{PartitionFormat, ReadStage, SideRequest, declared_columns, format_notes};
 use crate::state::{AtEnd, Recovery};
 
-/// A join's plan, with what the start of its inputs has shown.
+/// A join's plan, with what the probe has found at the start of its inputs.
 pub(crate) struct ProbedPlan {
     plan: JoinPlan,
-    probed: Probed,
+    probed: ProbeFindings,
+    /// `None` if the rows go only to a directory.
     row_form: Option<RowForm>,
 }
 
@@ -55,7 +55,7 @@ impl Job for JoinJob {
     }
 
     fn check(&self, destination: &Destination<'_>) -> Result<Sides<SideRequest>> {
-        check_live(self)?;
+        check_live_settings(self)?;
         check_format(self, destination.row_form())?;
         side_requests(self)
     }
@@ -66,8 +66,8 @@ impl Job for JoinJob {
 
     fn plan(&self, inputs: Inputs, destination: &Destination<'_>) -> Result<ProbedPlan> {
         let row_form = destination.row_form();
-        let plan =
-            JoinPlan { publishes: row_form == Some(RowForm::Messages), ..JoinPlan::new(self, inputs)? };
+        let mut plan = JoinPlan::new(self, inputs)?;
+        plan.publishes = row_form == Some(RowForm::Messages);
         let probed = probe(&plan)?;
         Ok(ProbedPlan { plan, probed, row_form })
     }
@@ -77,36 +77,37 @@ impl Job for JoinJob {
     }
 
     fn row_kinds(&self) -> Vec<&'static str> {
-        self.kinds()
+        self.possible_row_kinds()
     }
 
     fn start<'a>(&'a self, probed_plan: &'a ProbedPlan, start: Start<'a>) -> Result<JoinPipeline<'a>> {
         let ProbedPlan { plan, probed, row_form } = probed_plan;
         let saved = start.saved.map(|frames| SavedJoin::read(frames, plan, start.recovery)).transpose()?;
-        let mut output = Output::new(self, plan, *row_form);
+        let mut output = OutputSetup::new(self, plan, *row_form);
         let mut stampers = vec![Stamper::new(&plan.rules); plan.partitions.len()];
         let mut clock = Timestamp::START;
         if let Some(saved) = &saved {
-            saved.prepare(plan, &mut stampers, &mut output);
+            saved.restore_before_reading(plan, &mut stampers, &mut output);
             clock = saved.clock();
         }
-        look_ahead(plan, &probed.formats, &mut stampers, &mut output)?;
+        run_first_pass(plan, &probed.formats, &mut stampers, &mut output)?;
 
         let parse = |partition, block| plan.parse(partition, block);
-        let input = ReadStage::new(&plan.partitions, probed.formats.clone(), &plan.budget, parse);
+        let input = ReadStage::new(&plan.partitions, probed.formats.clone(), &plan.budget, parse)
+            .for_last_pass(plan.mode)?;
         let mut pipeline = JoinPipeline {
             plan,
             directive: Directive::Run,
-            feed: Feed::new(plan, input.for_last_pass(plan.mode)?, stampers, (&probed.first_times, clock))?,
-            ahead: Ahead::new(&plan.budget, clock),
+            feed: Feed::new(plan, input, stampers, &probed.first_times, clock)?,
+            ahead: AheadStage::new(&plan.budget, clock),
             shards: Shards::new(plan),
-            outlet: Outlet::new(&plan.budget, start.sink),
+            write_stage: WriteStage::new(&plan.budget, start.sink),
             rejections: Rejections::default(),
             output,
-            witnesses: Witnesses::default(),
+            explained: ExplainedRecords::default(),
         };
         if let Some(saved) = saved {
-            saved.restore(&mut pipeline)?;
+            saved.restore_stages(&mut pipeline)?;
         }
         Ok(pipeline)
     }
@@ -117,58 +118,75 @@ impl Job for JoinJob {
         ending: Ending,
         recovery: Recovery,
     ) -> Result<Conclusion<Summary, JoinDetails>> {
-        let plan = pipeline.plan;
-        let tally = pipeline.tally();
-        let feed = &pipeline.feed;
-        let is_stopped = ending == Ending::Stopped;
-        let has_left_records = feed.stop.as_ref().is_some_and(|stop| stop.has_left_records);
-        let explained = plan.explained.as_ref().filter(|_| !is_stopped);
-        let summary = Summary {
-            warnings: warnings::warnings(plan, &tally, feed, &pipeline.rejections),
-            notes: format_notes(&plan.partitions, &feed.input.formats),
-            story: explained.map(|key| story::tell(plan, key, pipeline.witnesses, feed.reached())),
-            columns: declared_columns(&plan.partitions, &feed.input.formats),
-            ..Summary::of_tally(self, tally, is_stopped || has_left_records)
+        let summary = summarize(self, &pipeline, ending);
+        // A side without a usable record is an error only if no more of its records can come.
+        let failure = if pipeline.feed.has_seen_all() && ending == Ending::At(AtEnd::Expire) {
+            let passed = pipeline.feed.passed_counts();
+            warnings::all_rejected(pipeline.plan, &summary.tally, passed, &pipeline.rejections)
+        } else {
+            None
         };
-        let has_seen_all = feed.has_seen_all() && ending == Ending::At(AtEnd::Expire);
-        let failure = warnings::all_rejected(plan, &summary.tally, feed.passed(), &pipeline.rejections);
-        let report_details = observer::details(
+        let is_resumed = recovery != Recovery::Fresh && !recovery.has_own_output();
+        let report_details = JoinDetails::new(
             pipeline.shards.take_observers(),
-            &pipeline.outlet.troubled_keys,
+            &pipeline.write_stage.unmatched_keys,
             pipeline.rejections.cards,
-            recovery != Recovery::Fresh && !recovery.has_own_output(),
+            is_resumed,
         );
-        let failure = failure.filter(|_| has_seen_all);
         Ok(Conclusion { summary: summary.to_json(), outcome: summary, report_details, failure })
     }
 }
 
-/// Makes a first pass over the partitions that need one: for the watermarks of an exact join, or for the columns of
-/// the output.
-fn look_ahead(
+/// Surveys the partitions that need a first pass, for the watermarks of an exact join or for the columns of the
+/// output. It also tells the job's progress how many bytes both passes will read.
+fn run_first_pass(
     plan: &JoinPlan,
     formats: &[Option<PartitionFormat>],
     stampers: &mut [Stamper],
-    output: &mut Output,
+    output: &mut OutputSetup,
 ) -> Result<()> {
     let is_exact = plan.rules.disorder.is_none();
-    let mut questions = Vec::new();
+    let mut requests = Vec::new();
     let mut total_bytes = Some(0);
-    for ((partition, format), stamper) in plan.partitions.iter().zip(formats).zip(&mut *stampers) {
-        stamper.floors = if is_exact { Floors::known_without_reading(partition) } else { None };
-        let asked = Questions {
-            floors: partition.can_preview() && is_exact && stamper.floors.is_none(),
-            field_names: partition.can_preview() && output.needs_members_of(format),
+    for (number, partition) in plan.partitions.iter().enumerate() {
+        let format = formats[number].as_ref();
+        let known_times = if is_exact { EarliestTimes::known_without_reading(partition) } else { None };
+        let request = SurveyRequest {
+            wants_earliest_times: partition.can_preview() && is_exact && known_times.is_none(),
+            wants_columns: partition.can_preview() && output.needs_member_names(format),
         };
-        let passes = if asked.any() { 2 } else { 1 };
-        let bytes = partition.bytes_to_read(format.as_ref());
-        total_bytes = total_bytes.zip(bytes).map(|(total, bytes)| total + passes * bytes);
-        questions.push(asked);
+        stampers[number].earliest_times = known_times;
+        requests.push(request);
+
+        let passes = if request.needs_reading() { 2 } else { 1 };
+        total_bytes = match (total_bytes, partition.bytes_to_read(format)) {
+            (Some(total), Some(bytes)) => Some(total + passes * bytes),
+            _ => None,
+        };
     }
     plan.budget.progress.start(total_bytes);
-    let surveyed = survey(plan, formats, &questions, &mut output.columns)?;
-    for (stamper, floors) in stampers.iter_mut().zip(surveyed) {
-        stamper.floors = floors.or(stamper.floors.take());
+    let surveyed_times = survey(plan, formats, &requests, &mut output.columns)?;
+    for (stamper, times) in stampers.iter_mut().zip(surveyed_times) {
+        if times.is_some() {
+            stamper.earliest_times = times;
+        }
     }
     Ok(())
+}
+
+fn summarize(job: &JoinJob, pipeline: &JoinPipeline<'_>, ending: Ending) -> Summary {
+    let JoinPipeline { plan, feed, .. } = pipeline;
+    let tally = pipeline.tally();
+    let is_stopped = ending == Ending::Stopped;
+    let story = match &plan.explained_key {
+        Some(key) if !is_stopped => Some(story::tell(plan, key, &pipeline.explained, feed.time_reached())),
+        _ => None,
+    };
+    Summary {
+        warnings: warnings::for_summary(plan, &tally, feed, &pipeline.rejections),
+        notes: format_notes(&plan.partitions, &feed.input.formats),
+        story,
+        columns: declared_columns(&plan.partitions, &feed.input.formats),
+        ..Summary::of_tally(job, tally, is_stopped || feed.has_stopped_before_end())
+    }
 }

@@ -1,13 +1,15 @@
-//! The join: over the caller's own types in [`typed`], and over a job's inputs in the rest.
+//! The join. [`typed`] joins the caller's own types, and the other modules join the inputs of a job.
 //!
 //! ```text
 //! read ─▶ parse ─▶ stamp ─▶ sort ─▶ hold ─▶ merge ─▶ match ─▶ collate ─▶ write
 //!              feed/                ahead/     shards/           output/
 //! ```
 //!
-//! Each row carries its turn, and rows are written in order of turns. So the output does not depend on how the work
-//! was split among threads. `prepare/` looks at the inputs before the stages start, `pipeline` decides which stage
-//! works next, and `findings/` has what the join tells people besides its rows.
+//! Each record and each row has a *turn*: an instant, and a rank within that instant. Rows are written in order
+//! of their turns, so the output does not depend on how the work was split among threads.
+//!
+//! `prepare/` looks at the inputs before the stages start, `pipeline` decides which stage works next, and
+//! `findings/` has what the join tells the user besides its rows.
 
 mod ahead;
 pub(crate) mod checkpoint;

@@ -1,22 +1,22 @@
-//! Decides which of the join's stages works next, and brings them to rest for a checkpoint or the end.
+//! Decides which of the join's stages works next, and brings the stages to rest for a checkpoint or the end.
 
 use std::time::Instant;
 
 use abreast_core::join::Tally;
 use abreast_core::reorder::Turn;
 use abreast_core::{Side, Sides, Timestamp};
-use abreast_format::join::Style;
+use abreast_format::join::OutputStyle;
 
-use super::ahead::Ahead;
+use super::ahead::AheadStage;
 use super::checkpoint;
-use super::feed::{Fed, Feed, Taken};
-use super::findings::witness::Witnesses;
-use super::output::Output;
-use super::output::outlet::Outlet;
+use super::feed::{Feed, FeedStep, PipelineActivity, Taken};
+use super::findings::explained::ExplainedRecords;
+use super::output::OutputSetup;
+use super::output::files::close_files;
 use super::output::rejections::Rejections;
-use super::output::write::close_files;
+use super::output::write_stage::WriteStage;
 use super::plan::JoinPlan;
-use super::shards::Shards;
+use super::shards::{EligibleShards, Shards};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::scheduler::{Task, Worker};
 use crate::base::status::{JoinStatus, PartitionStatus, Status};
@@ -25,86 +25,96 @@ use crate::sink::Sink;
 use crate::source::SavedPartition;
 use crate::state::FrameWriter;
 
-/// With this much ahead of the clock, a topic's partitions are paused until it is their turn.
-const MAX_READ_AHEAD: usize = 16 << 20;
+/// Once this many bytes are ahead of the clock, a topic's partitions are paused until it is their turn.
+const MAX_READ_AHEAD_BYTES: usize = 16 << 20;
 
-/// How many partitions a status lists: those furthest behind.
+/// A status lists at most this many partitions. They are the ones that are furthest behind.
 const MAX_STATUS_PARTITIONS: usize = 1_000;
 
 pub(crate) struct JoinPipeline<'a> {
     pub plan: &'a JoinPlan,
-    /// What the runtime wanted at the last step.
+    /// What the runtime asked for in its latest call of `step`.
     pub directive: Directive,
     pub feed: Feed<'a>,
-    pub ahead: Ahead<'a>,
+    pub ahead: AheadStage<'a>,
     pub shards: Shards<'a>,
-    pub outlet: Outlet<'a>,
+    pub write_stage: WriteStage<'a>,
     pub rejections: Rejections,
-    pub output: Output,
-    pub witnesses: Witnesses,
+    pub output: OutputSetup,
+    pub explained: ExplainedRecords,
 }
 
 impl<'a> Stages<'a> for JoinPipeline<'a> {
-    /// Later stages go first: they free memory, and keep the serial ones busy.
+    /// Later stages go first, because they free memory, and because that keeps the serial stages busy.
     fn step(&mut self, worker: Worker, directive: Directive, log: &mut ClockLog) -> Result<Step<'a, Self>> {
         self.directive = directive;
-        for piece in self.shards.take_pieces() {
-            self.outlet.push(piece);
+        for batch in self.shards.take_row_batches() {
+            self.write_stage.push(batch);
         }
         self.feed.input.hear_wakers();
         self.watch_live_inputs(log)?;
         loop {
-            self.take_in()?;
-            if let Some(task) = self.downstream_task(worker)? {
+            self.accept_feed_steps()?;
+            if let Some(task) = self.task_after_feed(worker)? {
                 return Ok(Step::Run(task));
             }
-            self.feed.may_read_ahead = self.ahead.bytes() < MAX_READ_AHEAD.min(self.plan.budget.memory / 16);
+            let read_ahead_limit = MAX_READ_AHEAD_BYTES.min(self.plan.budget.memory / 16);
+            self.feed.may_read_ahead = self.ahead.bytes_in_memory() < read_ahead_limit;
             match self.feed.take(directive == Directive::Run && self.has_room(), log)? {
                 Taken::Batch(sort) => {
                     return Ok(Step::Run(sort.within(|pipeline: &mut Self| &mut pipeline.feed)));
                 }
-                Taken::End => {}
-                Taken::Nothing if self.may_take_in() && self.feed.has_fed() => {}
-                Taken::Nothing if !self.is_at_rest() => break,
-                Taken::Nothing if self.has_finished() || directive == Directive::Stop => {
-                    return Ok(Step::Done);
-                }
-                Taken::Nothing if directive == Directive::Pause => return Ok(Step::Paused),
+                Taken::EndOfPartition => {}
+                Taken::Nothing if self.can_accept_feed_step() && self.feed.has_ready_step() => {}
                 Taken::Nothing => break,
+            }
+        }
+        if self.is_at_rest() {
+            if self.has_finished() || directive == Directive::Stop {
+                return Ok(Step::Done);
+            }
+            if directive == Directive::Pause {
+                return Ok(Step::Paused);
             }
         }
         if let Some(read) = self.feed.read_task() {
             return Ok(Step::Run(read.within(|pipeline: &mut Self| &mut pipeline.feed.input)));
         }
-        Ok(self.play(|_| true)?.map_or_else(|| Step::Wait(self.feed.deadline()), Step::Run))
+        // With nothing else to do, a thread also takes on the shards of other threads.
+        Ok(match self.match_task(|_| true)? {
+            Some(task) => Step::Run(task),
+            None => Step::Wait(self.feed.deadline()),
+        })
     }
 
     fn changes(&self) -> u64 {
-        // A publisher's rows may be seen only once a checkpoint has followed them.
-        let unseen_writes = if self.plan.publishes { self.outlet.writes } else { 0 };
-        self.feed.steps + self.shards.rounds_with_news + unseen_writes
+        // A publisher's rows may become visible only with the next checkpoint, so each write calls for one.
+        let published_writes = if self.plan.publishes { self.write_stage.writes } else { 0 };
+        self.feed.changes + self.shards.rounds_with_records + published_writes
     }
 
     fn status(&self) -> Option<Status> {
         let clock = &self.feed.clock;
-        let of_partition = |number: usize| PartitionStatus {
+        let partition_status = |number: usize| PartitionStatus {
             side: self.plan.partitions[number].side,
             name: self.plan.partitions[number].name.clone(),
             watermark: self.feed.stampers[number].watermark(),
             is_idle: clock.is_idle(number),
         };
-        let unfinished = clock.readers.furthest_behind().chain(clock.idle());
+        let unfinished = clock.active.furthest_behind().chain(clock.idle());
         Some(Status::Join(Box::new(JoinStatus {
             tally: self.tally(),
             open_bytes: self.shards.bytes(),
-            ahead_bytes: self.ahead.bytes(),
+            ahead_bytes: self.ahead.bytes_in_memory(),
             clock: clock.now(),
-            partitions: unfinished.take(MAX_STATUS_PARTITIONS).map(of_partition).collect(),
+            partitions: unfinished.take(MAX_STATUS_PARTITIONS).map(partition_status).collect(),
         })))
     }
 
     fn sink(&mut self) -> &mut Sink<'a> {
-        self.outlet.resting_sink().expect("the runtime asks for the sink only while the stages are at rest")
+        self.write_stage
+            .sink_at_rest()
+            .expect("the runtime asks for the sink only while the stages are at rest")
     }
 
     fn saved_partitions(&self) -> Vec<SavedPartition> {
@@ -131,19 +141,19 @@ impl<'a> Stages<'a> for JoinPipeline<'a> {
         if let Some(directory) = &mut self.sink().directory {
             directory.begin()?;
         }
-        // A run that will resume must not be held to columns that it has only guessed.
+        // Writing a header fixes its columns, and a run that will resume must not be held to a mere guess.
         let will_resume = ending == Ending::Stopped && self.plan.mode.keeps_state;
         if will_resume && self.output.encoding.is_none() {
             return Ok(());
         }
-        self.output.make_encoder(self.plan, &self.feed.input)?;
-        let (style, encoding) =
-            self.style().zip(self.output.encoding.clone()).expect("making the encoder settles the style");
-        let may_get_columns = will_resume
+        self.output.update_encoding(self.plan, &self.feed.input)?;
+        let style = self.output.settle_style(self.plan, &self.feed.input.formats);
+        let encoding = self.output.encoding.clone().expect("there is an encoding once it has been updated");
+        let may_get_more_columns = will_resume
             && self.feed.clock.now() != Timestamp::END
             && style.has_header()
-            && !encoding.columns.are_all_fixed();
-        close_files(self.sink(), &encoding, style, !may_get_columns)
+            && !encoding.columns.are_both_sides_fixed();
+        close_files(self.sink(), &encoding, style, !may_get_more_columns)
     }
 
     fn stop_decision(&self, ending: Ending) -> Option<Decision> {
@@ -152,145 +162,199 @@ impl<'a> Stages<'a> for JoinPipeline<'a> {
 }
 
 impl<'a> JoinPipeline<'a> {
-    /// Notices the partitions that have appeared or woken, and times those that are silent.
-    fn watch_live_inputs(&mut self, log: &mut ClockLog) -> Result<()> {
-        self.feed.look_for_signs_of_life(log)?;
-        if self.feed.silence.is_none() {
-            return Ok(());
-        }
-        let is_held_up = self.directive != Directive::Run || !self.has_room() || self.outlet.is_writing();
-        let is_still = self.feed.is_at_rest() && self.ahead.is_empty() && self.shards.is_idle();
-        let has_open = !is_still || self.shards.records() > 0;
-        self.feed.tick(Instant::now(), (is_held_up, has_open), log)
-    }
-
-    /// The totals, with the records ahead of the clock as open.
+    /// The totals of the job so far, in which the records ahead of the clock count as open.
     pub fn tally(&self) -> Tally {
         let mut tally = self.shards.tally();
         for side in Side::BOTH {
             let ledger = &mut tally.ledger[side];
-            let ahead = self.feed.admitted[side] - ledger.read;
-            (ledger.read, ledger.open) = (ledger.read + ahead, ledger.open.wrapping_add(ahead));
+            let ahead = self.feed.forwarded_records[side] - ledger.read;
+            ledger.read += ahead;
+            // Restored records are counted as open in the feed's tally, so this count may be below zero.
+            ledger.open = ledger.open.wrapping_add(ahead);
         }
+        // The feed's peak is that of earlier runs, so it must not be added to this run's.
         let peak_open = tally.peak_open.max(self.feed.tally.peak_open);
         tally += &self.feed.tally;
         tally.peak_open = peak_open;
         tally
     }
 
-    fn has_room(&self) -> bool {
-        self.ahead.has_room() && self.outlet.has_room() && !self.outlet.is_held_up()
+    /// Activates the partitions that have appeared or woken up, and times the silent ones.
+    fn watch_live_inputs(&mut self, log: &mut ClockLog) -> Result<()> {
+        self.feed.activate_new_and_woken_partitions(log)?;
+        if !self.feed.has_live_input() {
+            return Ok(());
+        }
+        let has_records_on_the_way =
+            !self.feed.is_at_rest() || !self.ahead.is_empty() || !self.shards.is_idle();
+        let activity = PipelineActivity {
+            is_blocked: self.directive != Directive::Run || !self.has_room() || self.write_stage.is_writing(),
+            has_waiting_records: has_records_on_the_way || self.shards.open_records() > 0,
+        };
+        self.feed.tick(Instant::now(), activity, log)
     }
 
-    /// Whether records that the clock has passed go on to take effect. Only a live run waits for them
-    /// when it is stopped: in any other, they can be most of the input.
-    fn releases(&self) -> bool {
-        let is_live = self.feed.silence.is_some() || self.plan.has_clock_log;
+    /// Whether the stages after the feed can take another batch.
+    fn has_room(&self) -> bool {
+        self.ahead.has_room() && self.write_stage.has_room() && !self.write_stage.has_too_many_unsettled()
+    }
+
+    /// Whether the records that the clock has passed are released to the shards now. When a job is stopped, only
+    /// a live run still releases them, because in any other run they can be most of the input.
+    fn is_releasing(&self) -> bool {
+        let is_live = self.feed.has_live_input() || self.plan.has_clock_log;
         self.directive == Directive::Run || (self.directive == Directive::Stop && is_live)
     }
 
-    fn awaits_steps(&self) -> bool {
-        self.ahead.is_gathering() && !self.is_closing() && self.ahead.has_room() && self.feed.is_flowing()
+    /// Whether the next release should wait, because steps are coming that will make it more efficient.
+    fn should_wait_for_more_steps(&self) -> bool {
+        self.ahead.wants_more_steps()
+            && !self.is_coming_to_rest()
+            && self.ahead.has_room()
+            && self.feed.expects_more_steps()
     }
 
-    fn may_take_in(&self) -> bool {
-        if self.releases() { self.ahead.has_room() } else { !self.ahead.is_evicting() }
+    /// Without releases no room is ever made, so the steps are then accepted regardless, to let the feed rest.
+    fn can_accept_feed_step(&self) -> bool {
+        if self.is_releasing() { self.ahead.has_room() } else { !self.ahead.is_evicting() }
     }
 
-    fn has_drained(&self) -> bool {
-        let is_ahead_still =
-            if self.releases() { self.ahead.has_caught_up() } else { self.ahead.is_at_rest() };
-        self.feed.is_at_rest() && is_ahead_still && self.shards.is_idle()
+    /// Whether the stages before the write stage have nothing left to do with the records taken so far.
+    fn has_finished_matching(&self) -> bool {
+        let is_ahead_done =
+            if self.is_releasing() { self.ahead.has_caught_up() } else { self.ahead.is_at_rest() };
+        self.feed.is_at_rest() && is_ahead_done && self.shards.is_idle()
     }
 
     fn is_at_rest(&mut self) -> bool {
-        self.has_drained() && self.outlet.resting_sink().is_some()
+        self.has_finished_matching() && self.write_stage.sink_at_rest().is_some()
     }
 
-    /// Whether the inputs have ended, and all that is due has been released.
-    pub fn has_finished(&self) -> bool {
+    /// Whether the inputs have ended, and every record that the clock has passed has been released.
+    fn has_finished(&self) -> bool {
         self.feed.has_ended() && self.ahead.has_caught_up()
     }
 
-    /// Whether the pipeline is to come to rest.
-    fn is_closing(&self) -> bool {
+    /// Whether the feed takes no more records, because of a pause, a stop or the end of the inputs.
+    fn is_coming_to_rest(&self) -> bool {
         self.directive != Directive::Run || self.feed.has_ended()
     }
 
-    pub fn style(&mut self) -> Option<Style> {
-        let must = self.is_closing() && self.rejections.waiting_bytes > 0;
-        self.output.style(self.plan, &self.feed.input.formats, must)
+    /// The output's style, once that is known. Rejected rows must be written before the pipeline can rest, so
+    /// for their sake the style is then settled from whatever is known.
+    fn output_style(&mut self) -> Option<OutputStyle> {
+        let formats = &self.feed.input.formats;
+        if self.is_coming_to_rest() && self.rejections.has_waiting() {
+            Some(self.output.settle_style(self.plan, formats))
+        } else {
+            self.output.style_if_known(self.plan, formats)
+        }
     }
 
-    /// Moves sorted batches to where they wait for the clock.
-    fn take_in(&mut self) -> Result<()> {
-        self.ahead.set_open_bytes(self.shards.bytes());
-        while self.may_take_in()
-            && let Some(Fed { records, rejected, witnesses, first_fields, clock }) = self.feed.pop()
+    /// Passes the feed's ready steps on to the later stages, as far as those have room.
+    fn accept_feed_steps(&mut self) -> Result<()> {
+        self.ahead.update_memory_limit(self.shards.bytes());
+        while self.can_accept_feed_step()
+            && let Some(step) = self.feed.pop_step()
         {
-            self.ahead.push(records, clock);
-            self.witnesses.add(witnesses);
-            if let Some(rejected) = rejected {
-                self.rejections.push(self.plan, rejected);
-            }
-            if let Some((partition, names)) = first_fields
-                .filter(|&(partition, _)| self.output.needs_members_of(&self.feed.input.formats[partition]))
-            {
-                self.output.add_members(&self.plan.partitions[partition], names)?;
-            }
+            self.accept_feed_step(step)?;
         }
-        // A file that does not fit the columns is refused before a checkpoint can have anything of it.
-        if self.output.encoding.is_some() || self.output.columns.is_any_fixed() {
-            self.output.make_encoder(self.plan, &self.feed.input)?;
+        // A file that does not fit the columns must be refused before a checkpoint can have any of its records.
+        if self.output.encoding.is_some() || self.output.columns.is_any_side_fixed() {
+            self.output.update_encoding(self.plan, &self.feed.input)?;
         }
-        match self.style() {
-            Some(style) if self.rejections.waiting_bytes > 0 => {
-                self.outlet.push(self.rejections.encode(self.plan, style))
-            }
-            None if self.rejections.waiting_bytes > self.plan.budget.memory / 4 => {
-                let problem =
-                    "rejected records have outgrown --memory while a pipe has yet to deliver its first line";
-                return Err(Error::new(ErrorKind::Memory, problem));
-            }
-            _ => {}
+        self.encode_rejected_rows()
+    }
+
+    fn accept_feed_step(&mut self, step: FeedStep) -> Result<()> {
+        self.ahead.push(step.records, step.clock);
+        self.explained.add(step.explained);
+        if let Some(rejected) = step.rejected {
+            self.rejections.push(self.plan, rejected);
+        }
+        if let Some(first) = step.first_record
+            && self.output.needs_member_names(self.feed.input.formats[first.partition].as_ref())
+        {
+            self.output.add_member_names(&self.plan.partitions[first.partition], first.member_names)?;
         }
         Ok(())
     }
 
-    fn play(&mut self, may_take: impl Fn(usize) -> bool) -> Result<Option<Task<'a, Self>>> {
-        let is_free = !self.shards.is_over_budget()? && self.outlet.has_room();
-        let ready = self.style().zip(self.output.encoding.as_ref()).filter(|_| is_free);
-        let Some((style, encoding)) = ready else { return Ok(None) };
-        let task = self.shards.play(encoding, style, self.outlet.is_held_up(), may_take);
-        Ok(task.map(|task| task.within(|pipeline: &mut Self| &mut pipeline.shards)))
+    /// Hands the rows of rejected records to the write stage. They wait in memory until the style is known.
+    fn encode_rejected_rows(&mut self) -> Result<()> {
+        if let Some(style) = self.output_style() {
+            if self.rejections.has_waiting() {
+                self.write_stage.push(self.rejections.encode_waiting(self.plan, style));
+            }
+        } else if self.rejections.waiting_bytes > self.plan.budget.memory / 4 {
+            let problem =
+                "rejected records have outgrown --memory while a pipe has yet to deliver its first line";
+            return Err(Error::new(ErrorKind::Memory, problem));
+        }
+        Ok(())
     }
 
-    fn downstream_task(&mut self, worker: Worker) -> Result<Option<Task<'a, Self>>> {
-        // Once the shards have drained, only rejected rows can be waiting for their turn.
-        let is_last = self.is_closing() && self.has_drained();
-        self.outlet.settle(if is_last {
+    /// The most urgent task of the stages after the feed. Of the shards, it considers only the worker's own.
+    fn task_after_feed(&mut self, worker: Worker) -> Result<Option<Task<'a, Self>>> {
+        self.settle_rows();
+        if let Some(task) = self.match_task(|shard| worker.owns(shard))? {
+            return Ok(Some(task));
+        }
+        if let Some(style) = self.output_style()
+            && let Some(task) = self.write_stage.task(self.output.encoding.as_ref(), style)
+        {
+            return Ok(Some(task.within(|pipeline: &mut Self| &mut pipeline.write_stage)));
+        }
+        if let Some(task) = self.merge_task()? {
+            return Ok(Some(task));
+        }
+        // While nothing is released, the stage only finishes the eviction that it has begun.
+        let task = if self.is_releasing() { self.ahead.task()? } else { self.ahead.eviction_task() };
+        Ok(task.map(|task| task.within(|pipeline: &mut Self| &mut pipeline.ahead)))
+    }
+
+    /// Lets the write stage go on with the rows before which no shard can write another.
+    fn settle_rows(&mut self) {
+        // Once matching has finished, only rejected rows can still wait for their turn, and all of them may go.
+        let bound = if self.is_coming_to_rest() && self.has_finished_matching() {
             Turn { rank: u64::MAX, ..Turn::END }
         } else {
             self.shards.progress()
-        });
-        if let Some(task) = self.play(|shard| worker.owns(shard))? {
-            return Ok(Some(task));
+        };
+        self.write_stage.settle(bound);
+    }
+
+    /// The task of one of the shards whose numbers `may_take` accepts, if there is room for its rows.
+    fn match_task(&mut self, may_take: impl Fn(usize) -> bool) -> Result<Option<Task<'a, Self>>> {
+        let has_room = !self.shards.is_over_budget()? && self.write_stage.has_room();
+        let Some(style) = self.output_style() else { return Ok(None) };
+        let Some(encoding) = &self.output.encoding else { return Ok(None) };
+        if !has_room {
+            return Ok(None);
         }
-        let (style, encoding) = (self.style(), self.output.encoding.as_ref());
-        if let Some(task) = style.and_then(|style| self.outlet.task(encoding, style)) {
-            return Ok(Some(task.within(|pipeline: &mut Self| &mut pipeline.outlet)));
+        let eligible = if self.write_stage.has_too_many_unsettled() {
+            EligibleShards::Slowest
+        } else {
+            EligibleShards::All
+        };
+        let task = self.shards.match_task(encoding, style, eligible, may_take);
+        Ok(task.map(|task| task.within(|pipeline: &mut Self| &mut pipeline.shards)))
+    }
+
+    /// The task that merges the next release into a round. A small release is made only for idle shards.
+    fn merge_task(&mut self) -> Result<Option<Task<'a, Self>>> {
+        if !self.is_releasing() || !self.shards.has_room() {
+            return Ok(None);
         }
-        if self.releases()
-            && self.shards.has_room()
-            && (self.ahead.has_backlog() || (self.shards.is_idle() && !self.awaits_steps()))
-            && let Some(release) = self.ahead.release()
-        {
-            self.output.make_encoder(self.plan, &self.feed.input)?;
-            let input_end = self.ahead.has_all().then(|| self.feed.reached());
-            let merge = self.shards.merge(release, input_end);
-            return Ok(Some(merge.within(|pipeline: &mut Self| &mut pipeline.shards)));
+        let is_release_due = self.ahead.has_enough_to_release()
+            || (self.shards.is_idle() && !self.should_wait_for_more_steps());
+        if !is_release_due {
+            return Ok(None);
         }
-        let task = self.ahead.task(self.releases())?;
-        Ok(task.map(|task| task.within(|pipeline: &mut Self| &mut pipeline.ahead)))
+        let Some(release) = self.ahead.release() else { return Ok(None) };
+        self.output.update_encoding(self.plan, &self.feed.input)?;
+        let input_end = self.ahead.has_input_ended().then(|| self.feed.time_reached());
+        let task = self.shards.merge_task(release, input_end);
+        Ok(Some(task.within(|pipeline: &mut Self| &mut pipeline.shards)))
     }
 }

@@ -14,7 +14,7 @@ impl JoinJob {
         Sides::from_fn(|side| self.sides[side].input.name())
     }
 
-    /// The settings that say what is read. A profile has these too.
+    /// The settings that say what is read. A profile has the same ones.
     pub(crate) fn reading_settings(&self) -> Settings {
         let mut settings = Settings::default();
         settings.for_each_side(|settings, side| {
@@ -31,7 +31,7 @@ impl JoinJob {
         settings
     }
 
-    /// The settings that decide which rows there are.
+    /// The [reading settings](Self::reading_settings), and the settings that decide which rows there are.
     pub(crate) fn matching_settings(&self) -> Settings {
         let rules = &self.rules;
         let defaults = Rules::new(rules.window, rules.cardinality);
@@ -51,7 +51,7 @@ impl JoinJob {
         settings
     }
 
-    /// Those, and the settings that decide how the rows are written.
+    /// The [matching settings](Self::matching_settings), and the settings that decide how rows are written.
     pub(crate) fn all_settings(&self) -> Settings {
         let mut settings = self.matching_settings();
         settings.text("format", self.format.map(|format| format.name()));

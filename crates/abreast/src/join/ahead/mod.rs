@@ -1,89 +1,104 @@
-//! The records that are ahead of the clock.
+//! Holds the records that are ahead of the clock, and releases them once the clock has passed them.
 //!
-//! They stay in the blocks that they were read in. When a few records pin many blocks, they are copied
-//! together; when they outgrow their share of memory, they go to disk in sorted chunks, and a chunk
-//! comes back when the clock reaches its first record.
+//! Records stay in the blocks that they were read in, and each block is one sorted run. An *eviction* moves
+//! them out of their blocks, for one of two reasons. If a few records keep many blocks alive, they are
+//! compacted into new runs. If the records outgrow their memory limit, they are spilled to disk in sorted
+//! chunks, and a chunk is loaded again when the clock passes its first record.
 
 mod spill;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use abreast_core::Timestamp;
 use abreast_core::reorder::{Release, Reorder, Run, Turn};
-use abreast_format::join::{Entry, Sorted};
+use abreast_format::join::{JoinEntry, SortedRun};
 
 use crate::base::error::Result;
 use crate::base::resources::Budget;
 use crate::base::scheduler::Task;
 use crate::state::{FrameWriter, Section};
-use spill::{Chunk, SpillFile};
+use spill::{SpillFile, SpilledChunk};
 
-/// Finding a release costs a little for every run, so it takes about this much from each.
+/// A release has a fixed cost for each run that is held. To be worth that, it may take this much per run.
 const RELEASE_BYTES_PER_RUN: usize = 8 << 10;
 
-/// With many partitions, a step moves the clock past only a few records of each run. So a release waits for a step
-/// for every so many runs.
+/// With many partitions, one step of the feed moves the clock past only a few records of each run. So a
+/// release waits for one step per this many runs, up to [`MAX_STEPS_PER_RELEASE`].
 const RUNS_PER_STEP: usize = 16;
 const MAX_STEPS_PER_RELEASE: usize = 16;
 
+/// One chunk of every eviction may be back in memory at once, so a chunk must be small. Its size is the job's
+/// memory divided by this number, within the two limits below.
+const CHUNKS_IN_MEMORY: usize = 1_024;
+const MIN_CHUNK_BYTES: usize = 8 << 10;
 const MAX_CHUNK_BYTES: usize = 32 << 20;
 
-/// A chunk of every eviction may be back in memory at once, so each is this small a part of it.
-const CHUNKS_IN_MEMORY: usize = 1_024;
+/// How many chunks may be written at once, or be loaded before they are needed.
+const MAX_CHUNKS_IN_FLIGHT: usize = 8;
 
-/// How many chunks may be loaded before they are needed.
-const MAX_LOADS: usize = 8;
-
-/// Records on their way out of their blocks. Nothing is taken in or released meanwhile.
+/// An eviction that is under way. Until it ends, no record is pushed or released.
 struct Eviction {
-    rest: Reorder<Sorted>,
-    /// `None` if they are only being copied together.
-    file: Option<Arc<SpillFile>>,
-    in_hand: usize,
+    /// The records that no task has taken yet.
+    remaining: Reorder<SortedRun>,
+    /// The file to spill to, or `None` if the records are only being compacted.
+    spill_file: Option<Arc<SpillFile>>,
+    running_tasks: usize,
 }
 
-pub(crate) struct Ahead<'a> {
+/// Where one task of an eviction has put its records.
+enum Evicted {
+    Compacted(SortedRun),
+    Spilled { first_turn: Turn, chunk: SpilledChunk },
+}
+
+pub(crate) struct AheadStage<'a> {
     budget: &'a Budget,
-    held: Reorder<Sorted>,
+    in_memory: Reorder<SortedRun>,
     eviction: Option<Eviction>,
-    /// By their first turns.
-    on_disk: BTreeMap<Turn, Chunk>,
+    /// The spilled chunks, keyed by the turn of their first record.
+    on_disk: BTreeMap<Turn, SpilledChunk>,
+    /// The first turns of the chunks that are being loaded.
     loading: BTreeSet<Turn>,
     clock: Timestamp,
-    /// How far releases have got.
-    released: Turn,
-    /// How many runs have come in since releases last caught up with the clock.
+    /// Every record before this turn has been released.
+    released_before: Turn,
+    /// How many steps and loaded chunks have come in since the releases last caught up with the clock.
     backlog: usize,
-    /// Evictions alternate with releases, so that even the largest records get through.
+    /// Whether a release has been tried since the last eviction. Evictions alternate with releases, so that
+    /// even records that are larger than the memory limit get through.
     may_evict: bool,
-    /// The memory for the held records.
-    share: usize,
+    /// How many bytes the records in memory may take.
+    memory_limit: usize,
 }
 
-impl<'a> Ahead<'a> {
-    /// `clock` is where an earlier run left that.
+impl<'a> AheadStage<'a> {
+    /// `clock` is the time at which an earlier run left the clock.
     pub fn new(budget: &'a Budget, clock: Timestamp) -> Self {
-        Ahead {
+        AheadStage {
             budget,
-            held: Reorder::default(),
+            in_memory: Reorder::default(),
             eviction: None,
             on_disk: BTreeMap::new(),
             loading: BTreeSet::new(),
             clock,
-            released: Turn::first_at(Timestamp::START),
+            released_before: Turn::first_at(Timestamp::START),
             backlog: 0,
             may_evict: false,
-            share: 0,
+            memory_limit: 0,
         }
     }
 
-    /// Says how much memory the state machines hold.
-    pub fn set_open_bytes(&mut self, open_bytes: usize) {
-        // An allocator never gives all of freed memory to the next taker, so a third is left over.
-        self.share = (self.budget.for_open().saturating_sub(open_bytes) / 3 * 2).max(self.budget.memory / 8);
+    /// Sets the memory limit from what the state machines leave free. They hold `open_bytes`.
+    pub fn update_memory_limit(&mut self, open_bytes: usize) {
+        let free_bytes = self.budget.for_open().saturating_sub(open_bytes);
+        // An allocator cannot reuse all the memory that is freed, so a third is kept in reserve.
+        self.memory_limit = (free_bytes / 3 * 2).max(self.budget.memory / 8);
     }
 
+    /// Whether another step may be [pushed](Self::push).
     pub fn has_room(&self) -> bool {
         self.eviction.is_none()
             && self.backlog < self.budget.depth.max(2 * self.steps_per_release())
@@ -91,44 +106,51 @@ impl<'a> Ahead<'a> {
     }
 
     fn should_evict(&self) -> bool {
-        let pinned = self.held.pinned_bytes();
-        // Once everything is in, blocks only empty, and nothing new needs their memory.
-        let is_sparse =
-            !self.has_all() && pinned > 4 * self.held.needed_bytes() + self.share.min(16 << 20) / 2;
-        self.may_evict && self.held.runs() > 1 && (is_sparse || pinned > self.share)
+        let pinned_bytes = self.in_memory.pinned_bytes();
+        let tolerated_bytes = 4 * self.in_memory.needed_bytes() + self.memory_limit.min(16 << 20) / 2;
+        // After the end of the input, blocks only empty and nothing needs their memory, so compacting is futile.
+        let is_sparse = !self.has_input_ended() && pinned_bytes > tolerated_bytes;
+        self.may_evict && self.in_memory.runs() > 1 && (is_sparse || pinned_bytes > self.memory_limit)
     }
 
-    /// Whether the input has no more records.
-    pub fn has_all(&self) -> bool {
+    /// Whether the last record of the input has been pushed.
+    pub fn has_input_ended(&self) -> bool {
         self.clock == Timestamp::END
     }
 
-    /// Whether a release would be of a good size.
-    pub fn has_backlog(&self) -> bool {
-        2 * self.backlog >= self.budget.depth.min(MAX_LOADS) && !self.is_gathering()
+    /// Whether enough has come in for a release of an efficient size.
+    pub fn has_enough_to_release(&self) -> bool {
+        2 * self.backlog >= self.max_chunks_in_flight() && !self.wants_more_steps()
     }
 
-    /// Whether so many runs are held that a release had better wait for more steps, if those are coming.
-    pub fn is_gathering(&self) -> bool {
+    /// Whether so many runs are held that a release should wait for more steps, if any are coming.
+    pub fn wants_more_steps(&self) -> bool {
         self.backlog < self.steps_per_release()
     }
 
     fn steps_per_release(&self) -> usize {
-        (self.held.runs() / RUNS_PER_STEP).min(MAX_STEPS_PER_RELEASE)
+        (self.in_memory.runs() / RUNS_PER_STEP).min(MAX_STEPS_PER_RELEASE)
     }
 
-    pub fn push(&mut self, records: Option<Sorted>, clock: Timestamp) {
-        records.into_iter().for_each(|run| self.held.push(run));
+    fn max_chunks_in_flight(&self) -> usize {
+        self.budget.depth.min(MAX_CHUNKS_IN_FLIGHT)
+    }
+
+    /// Adds one step of the feed: its records, if it has any, and the time on the clock after it.
+    pub fn push(&mut self, records: Option<SortedRun>, clock: Timestamp) {
+        if let Some(run) = records {
+            self.in_memory.push(run);
+        }
         self.clock = clock;
         self.backlog += 1;
     }
 
-    /// Whether all that the clock has passed has been released.
+    /// Whether every record that the clock has passed has been released.
     pub fn has_caught_up(&self) -> bool {
-        self.released == Turn::first_at(self.clock) && self.is_at_rest()
+        self.released_before == Turn::first_at(self.clock) && self.is_at_rest()
     }
 
-    /// Whether no record is on its way to or from the disk.
+    /// Whether no record is being evicted or loaded.
     pub fn is_at_rest(&self) -> bool {
         self.eviction.is_none() && self.loading.is_empty()
     }
@@ -138,66 +160,96 @@ impl<'a> Ahead<'a> {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.is_at_rest() && self.held.runs() == 0 && self.on_disk.is_empty()
+        self.is_at_rest() && self.in_memory.runs() == 0 && self.on_disk.is_empty()
     }
 
-    pub fn bytes(&self) -> usize {
-        self.held.pinned_bytes()
+    pub fn bytes_in_memory(&self) -> usize {
+        self.in_memory.pinned_bytes()
     }
 
-    /// Writes the records to a checkpoint. It must be at rest.
+    /// Writes the records to a checkpoint, with one frame for each run. The stage must be at rest.
     pub fn save(&self, frames: &mut FrameWriter) -> Result<()> {
-        let mut write = |section, run: &Sorted, entries: &[Entry]| {
-            entries.iter().try_for_each(|entry| frames.add(section, &run.record(entry).stored()))?;
+        let mut write_frame = |section, run: &SortedRun, entries: &[JoinEntry]| {
+            for entry in entries {
+                frames.add(section, &run.record(entry).stored())?;
+            }
             frames.close_frame()
         };
-        self.held.slices().try_for_each(|slice| write(Section::Ahead, &slice.run, slice.items()))?;
-        self.on_disk
-            .values()
-            .try_for_each(|chunk| chunk.read().and_then(|run| write(Section::Spilled, &run, run.items())))
-    }
-
-    /// Takes back the records of one frame.
-    pub fn restore(&mut self, run: Sorted, section: Section) -> Result<()> {
-        match run.items().first().filter(|_| section == Section::Spilled) {
-            Some(first) => drop(self.on_disk.insert(first.turn, self.spill_file()?.write(&run)?)),
-            None => self.held.push(run),
+        for slice in self.in_memory.slices() {
+            write_frame(Section::Ahead, &slice.run, slice.items())?;
+        }
+        for chunk in self.on_disk.values() {
+            let run = chunk.read()?;
+            write_frame(Section::Spilled, &run, run.items())?;
         }
         Ok(())
     }
 
-    /// Everything that the clock has passed, or a good part of it. `None` if nothing has changed.
-    pub fn release(&mut self) -> Option<Release<Sorted>> {
-        let not_in_memory = self.on_disk.keys().next().into_iter().chain(self.loading.first());
-        let limit = not_in_memory.fold(Turn::first_at(self.clock), |limit, &first| limit.min(first));
+    /// Takes back the records of one frame of a checkpoint. Records that were on disk are spilled again.
+    pub fn restore(&mut self, run: SortedRun, section: Section) -> Result<()> {
+        if section == Section::Spilled
+            && let Some(first) = run.items().first()
+        {
+            let chunk = self.spill_file()?.write(&run)?;
+            self.on_disk.insert(first.turn, chunk);
+        } else {
+            self.in_memory.push(run);
+        }
+        Ok(())
+    }
+
+    /// Removes the records that the clock has passed, or the earliest of them if there are many. A release
+    /// without records still tells the shards that the clock has moved. Returns `None` if there is no news.
+    pub fn release(&mut self) -> Option<Release<SortedRun>> {
         if self.eviction.is_some() {
             return None;
         }
-        let bytes =
-            (self.budget.depth * 2 * self.budget.block_bytes).max(self.held.runs() * RELEASE_BYTES_PER_RUN);
-        let release = self.held.release(limit, bytes);
+        let limit = self.release_limit();
+        let usual_bytes = self.budget.depth * 2 * self.budget.block_bytes;
+        let max_bytes = usual_bytes.max(self.in_memory.runs() * RELEASE_BYTES_PER_RUN);
+        let release = self.in_memory.release(limit, max_bytes);
         self.may_evict |= self.backlog > 0;
         if release.bound == limit {
             self.backlog = 0;
         }
-        (std::mem::replace(&mut self.released, release.bound) != release.bound).then_some(release)
+        if release.bound == self.released_before {
+            return None;
+        }
+        self.released_before = release.bound;
+        Some(release)
     }
 
-    /// Moves records to or from disk, or together, if that is called for. Without `may_begin`, it only goes on
-    /// with what has been begun.
-    pub fn task(&mut self, may_begin: bool) -> Result<Option<Task<'a, Self>>> {
-        if !may_begin {
-            return Ok(self.evict());
+    /// The turn at which a release must stop: the clock, or else the first record that is not in memory.
+    fn release_limit(&self) -> Turn {
+        let mut limit = Turn::first_at(self.clock);
+        if let Some(&first_on_disk) = self.on_disk.keys().next() {
+            limit = limit.min(first_on_disk);
         }
+        if let Some(&first_loading) = self.loading.first() {
+            limit = limit.min(first_loading);
+        }
+        limit
+    }
+
+    /// The next task that compacts, spills or loads records, if one is needed. It may begin an eviction.
+    pub fn task(&mut self) -> Result<Option<Task<'a, Self>>> {
         if self.eviction.is_none() && self.should_evict() {
-            let file = (self.held.needed_bytes() > self.share / 2).then(|| self.spill_file()).transpose()?;
-            self.eviction = Some(Eviction { rest: std::mem::take(&mut self.held), file, in_hand: 0 });
-            (self.may_evict, self.backlog) = (false, 0);
+            self.begin_eviction()?;
         }
-        Ok(if self.eviction.is_some() { self.evict() } else { self.load() })
+        Ok(if self.eviction.is_some() { self.eviction_task() } else { self.load_task() })
     }
 
-    /// A file is used for as long as it has chunks, and its space is given back with the last.
+    fn begin_eviction(&mut self) -> Result<()> {
+        let must_spill = self.in_memory.needed_bytes() > self.memory_limit / 2;
+        let spill_file = if must_spill { Some(self.spill_file()?) } else { None };
+        let remaining = std::mem::take(&mut self.in_memory);
+        self.eviction = Some(Eviction { remaining, spill_file, running_tasks: 0 });
+        self.may_evict = false;
+        self.backlog = 0;
+        Ok(())
+    }
+
+    /// The file to spill to. A file is reused while it has chunks, and its space is freed with the last one.
     fn spill_file(&self) -> Result<Arc<SpillFile>> {
         match self.on_disk.values().next_back() {
             Some(chunk) => Ok(Arc::clone(chunk.file())),
@@ -205,46 +257,61 @@ impl<'a> Ahead<'a> {
         }
     }
 
-    fn evict(&mut self) -> Option<Task<'a, Self>> {
-        let chunk_bytes = (self.budget.memory / CHUNKS_IN_MEMORY).clamp(8 << 10, MAX_CHUNK_BYTES);
-        let eviction =
-            self.eviction.as_mut().filter(|eviction| eviction.in_hand < self.budget.depth.min(MAX_LOADS))?;
-        eviction.rest.first()?;
-        eviction.in_hand += 1;
-        let (slices, file) = (eviction.rest.release(Turn::END, chunk_bytes).slices, eviction.file.clone());
-        let gather = move || {
-            let run = Sorted::gather(&slices);
-            match file {
-                Some(file) => Ok(Err((run.items()[0].turn, file.write(&run)?))),
-                None => Ok(Ok(run)),
+    /// The next task of the eviction that is under way, if there is one. It moves one chunk of records.
+    pub fn eviction_task(&mut self) -> Option<Task<'a, Self>> {
+        let chunk_bytes = (self.budget.memory / CHUNKS_IN_MEMORY).clamp(MIN_CHUNK_BYTES, MAX_CHUNK_BYTES);
+        let max_tasks = self.max_chunks_in_flight();
+        let eviction = self.eviction.as_mut()?;
+        if eviction.running_tasks >= max_tasks || eviction.remaining.first().is_none() {
+            return None;
+        }
+        eviction.running_tasks += 1;
+        let slices = eviction.remaining.release(Turn::END, chunk_bytes).slices;
+        let spill_file = eviction.spill_file.clone();
+        let evict = move || {
+            let run = SortedRun::gather(&slices);
+            match spill_file {
+                Some(file) => {
+                    Ok(Evicted::Spilled { first_turn: run.items()[0].turn, chunk: file.write(&run)? })
+                }
+                None => Ok(Evicted::Compacted(run)),
             }
         };
-        Some(Task::new("spill", gather, |ahead: &mut Self, moved: Result<_>| {
-            match moved? {
-                Ok(run) => ahead.held.push(run),
-                Err((first, chunk)) => drop(ahead.on_disk.insert(first, chunk)),
-            }
-            ahead.eviction.take_if(|eviction| {
-                eviction.in_hand -= 1;
-                eviction.in_hand == 0 && eviction.rest.first().is_none()
-            });
-            Ok(())
-        }))
+        Some(Task::new("spill", evict, Self::finish_eviction_task))
     }
 
-    fn load(&mut self) -> Option<Task<'a, Self>> {
-        let has_room = self.backlog + self.loading.len() < self.budget.depth.min(MAX_LOADS);
-        let entry = self.on_disk.first_entry().filter(|entry| has_room && entry.key().at < self.clock)?;
-        let (first, chunk) = entry.remove_entry();
-        self.loading.insert(first);
-        Some(Task::new(
-            "spill",
-            move || chunk.read(),
-            move |ahead: &mut Self, run| {
-                ahead.loading.remove(&first);
-                ahead.push(Some(run?), ahead.clock);
-                Ok(())
-            },
-        ))
+    fn finish_eviction_task(&mut self, evicted: Result<Evicted>) -> Result<()> {
+        match evicted? {
+            Evicted::Compacted(run) => self.in_memory.push(run),
+            Evicted::Spilled { first_turn, chunk } => {
+                self.on_disk.insert(first_turn, chunk);
+            }
+        }
+        if let Some(eviction) = &mut self.eviction {
+            eviction.running_tasks -= 1;
+            if eviction.running_tasks == 0 && eviction.remaining.first().is_none() {
+                self.eviction = None;
+            }
+        }
+        Ok(())
+    }
+
+    /// The task that loads the earliest spilled chunk, if the clock has passed that chunk's first record.
+    fn load_task(&mut self) -> Option<Task<'a, Self>> {
+        if self.backlog + self.loading.len() >= self.max_chunks_in_flight() {
+            return None;
+        }
+        let earliest = self.on_disk.first_entry()?;
+        if earliest.key().at >= self.clock {
+            return None;
+        }
+        let (first_turn, chunk) = earliest.remove_entry();
+        self.loading.insert(first_turn);
+        let store_run = move |stage: &mut Self, run: Result<SortedRun>| {
+            stage.loading.remove(&first_turn);
+            stage.push(Some(run?), stage.clock);
+            Ok(())
+        };
+        Some(Task::new("spill", move || chunk.read(), store_run))
     }
 }

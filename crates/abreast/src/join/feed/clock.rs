@@ -1,67 +1,86 @@
-//! The join's clock, and the ways in which a partition can hold it or not.
+//! The join's clock, and the states in which a partition does or does not hold it back.
+//!
+//! | The partition is | Which means that it | Holds the clock |
+//! | --- | --- | --- |
+//! | active | is being read | yes |
+//! | resting | has been read to its end, but the next run may continue it | yes |
+//! | idle | has been silent for longer than `--idle` | no |
+//! | finished | will have no more records | no |
 
 use std::collections::BTreeSet;
 
 use abreast_core::{Clock, Span, Timestamp};
 
 pub(crate) struct JoinClock {
-    /// The partitions that are being read, and are not idle.
-    pub readers: Clock,
-    /// Those that have been read to their end, and will go on in the next run.
+    /// The watermarks of the active partitions.
+    pub active: Clock,
+    /// The watermarks of the resting partitions.
     resting: Clock,
     idle: BTreeSet<usize>,
-    /// Whether partitions may still appear.
+    /// Whether the job follows its inputs, so that partitions may still appear.
     is_following: bool,
-    /// Whether a followed side has no partition as yet, and holds the clock where it is.
-    pub is_vacant: bool,
-    /// In a replay, where the live run stopped.
+    /// Whether the clock stands still because a side has no partition yet, and may get one.
+    pub waits_for_empty_side: bool,
+    /// The clock does not pass this time. In a replay, it is the time at which the live run stopped.
     pub limit: Timestamp,
     now: Timestamp,
 }
 
 impl JoinClock {
+    /// Creates a clock that no partition holds until it is [activated](Self::activate).
     pub fn new(now: Timestamp, partitions: usize, is_following: bool) -> Self {
-        let none_holds = || {
-            let mut clock = Clock::new(partitions);
-            (0..partitions).for_each(|partition| clock.finish(partition));
-            clock
-        };
-        let (readers, resting, idle) = (none_holds(), none_holds(), BTreeSet::new());
-        JoinClock { readers, resting, idle, is_following, is_vacant: false, limit: Timestamp::END, now }
+        let mut all_finished = Clock::new(partitions);
+        for partition in 0..partitions {
+            all_finished.finish(partition);
+        }
+        JoinClock {
+            active: all_finished.clone(),
+            resting: all_finished,
+            idle: BTreeSet::new(),
+            is_following,
+            waits_for_empty_side: false,
+            limit: Timestamp::END,
+            now,
+        }
     }
 
-    /// As of the last [`update`](Self::update). It never goes back.
+    /// The time on the clock as of the last [`update`](Self::update). It never goes back.
     pub fn now(&self) -> Timestamp {
         self.now
     }
 
+    /// Moves the clock up to the lowest watermark of the partitions that hold it.
     pub fn update(&mut self) {
-        if !self.is_vacant && !self.is_adrift() {
-            self.now = self.now.max(self.readers.now().min(self.resting.now()).min(self.limit));
+        if !self.waits_for_empty_side && !self.runs_on_wall_clock() {
+            let lowest_watermark = self.active.now().min(self.resting.now());
+            self.now = self.now.max(lowest_watermark.min(self.limit));
         }
     }
 
-    /// Whether nothing holds it, though more records may come.
-    pub fn is_adrift(&self) -> bool {
-        let is_held = self.is_vacant || self.readers.furthest_behind().chain(self.resting()).next().is_some();
+    /// Whether nothing holds the clock although more records may come. The clock must then not jump to the
+    /// end of time, so it advances with the wall clock instead.
+    pub fn runs_on_wall_clock(&self) -> bool {
+        let is_held = self.waits_for_empty_side
+            || self.active.furthest_behind().next().is_some()
+            || self.resting().next().is_some();
         !is_held && (self.is_following || !self.idle.is_empty())
     }
 
-    /// Moves it on with the wall clock, from the `highest` watermark if it is behind that.
-    pub fn drift(&mut self, highest: Timestamp, by: Span) {
-        let from = self.now.max(highest);
-        // With no record so far, there is no time to go on from.
-        self.now = if from == Timestamp::START { from } else { from + by };
+    /// Adds `elapsed` wall time to the clock, after moving the clock up to `highest_watermark`.
+    pub fn advance_by_wall_clock(&mut self, highest_watermark: Timestamp, elapsed: Span) {
+        let start = self.now.max(highest_watermark);
+        // Before the first record, there is no event time to count from.
+        self.now = if start == Timestamp::START { start } else { start + elapsed };
     }
 
-    /// Lets a partition hold it: one that is new, or was idle.
-    pub fn admit(&mut self, partition: usize, watermark: Timestamp) {
+    /// Makes a new or idle partition hold the clock.
+    pub fn activate(&mut self, partition: usize, watermark: Timestamp) {
         self.idle.remove(&partition);
-        self.readers.admit(partition, watermark.max(self.now));
+        self.active.admit(partition, watermark.max(self.now));
     }
 
     pub fn set_idle(&mut self, partition: usize) {
-        self.readers.finish(partition);
+        self.active.finish(partition);
         self.idle.insert(partition);
     }
 
@@ -73,19 +92,19 @@ impl JoinClock {
         self.idle.iter().copied()
     }
 
-    pub fn rest(&mut self, partition: usize, watermark: Timestamp) {
-        self.readers.finish(partition);
+    pub fn set_resting(&mut self, partition: usize, watermark: Timestamp) {
+        self.active.finish(partition);
         self.resting.admit(partition, watermark);
     }
 
-    /// Furthest behind first.
+    /// The resting partitions, furthest behind first.
     pub fn resting(&self) -> impl Iterator<Item = usize> + '_ {
         self.resting.furthest_behind()
     }
 
     pub fn finish(&mut self, partition: usize) {
         self.idle.remove(&partition);
-        self.readers.finish(partition);
+        self.active.finish(partition);
         self.resting.finish(partition);
     }
 }

@@ -1,5 +1,6 @@
-//! The feed's dealings with the wall clock: partitions that appear, fall silent and wake.
+//! The part of the feed that depends on the wall clock: partitions that appear, fall silent and wake up.
 
+use std::borrow::Cow;
 use std::time::{Duration, Instant};
 
 use abreast_core::{Side, Span, Timestamp};
@@ -10,122 +11,174 @@ use crate::base::error::Result;
 use crate::runtime::{ActiveTime, ClockLog, Decision, LoggedPartition};
 use crate::source::Readiness;
 
-/// Without `--idle`, people are told of a partition that has held the clock in silence for this long.
-const TELL_AFTER: Duration = Duration::from_secs(1);
+/// Without `--idle`, the user gets a notice once a silent partition has held the clock for this long.
+const SILENCE_BEFORE_NOTICE: Duration = Duration::from_secs(1);
 
-/// They are told again after so long: of another, and of the same one.
-const TELL_AGAIN: [Duration; 2] = [Duration::from_secs(10), Duration::from_secs(300)];
+/// The least time from one notice to the next, if they name different partitions.
+const GAP_BEFORE_OTHER_NOTICE: Duration = Duration::from_secs(10);
 
-pub(crate) struct Silence {
-    attention: ActiveTime,
-    /// For each partition that was silent at the last tick, and has been since: for how long.
-    pub so_far: Vec<Option<Duration>>,
-    told: Option<(String, Duration)>,
-    /// Whether anything can fall due by the wall clock.
-    is_urgent: bool,
+/// The least time from one notice to the next, if they name the same partition.
+const GAP_BEFORE_SAME_NOTICE: Duration = Duration::from_secs(300);
+
+/// Measures how long each partition has been silent.
+pub(crate) struct SilenceTimer {
+    active_time: ActiveTime,
+    /// For each partition, how long it has been silent. `None` unless the partition was silent at the last
+    /// tick and has delivered nothing since.
+    silent_for: Vec<Option<Duration>>,
+    last_notice: Option<Notice>,
+    /// Whether a row can fall due by the wall clock alone, so that ticks must come often.
+    needs_frequent_ticks: bool,
 }
 
-impl Silence {
+/// A message to the user that a silent input holds the clock.
+struct Notice {
+    input_name: String,
+    /// The active time that had elapsed when the notice was given.
+    given_at: Duration,
+}
+
+/// What the feed needs to know about the later stages in order to time silence.
+#[derive(Clone, Copy)]
+pub(crate) struct PipelineActivity {
+    /// Whether the job could not take a record now, for example because its output is slow. Such time does not
+    /// count as silence.
+    pub is_blocked: bool,
+    /// Whether any record is waiting for the clock to move.
+    pub has_waiting_records: bool,
+}
+
+/// The silent partition, or the side without partitions, that holds the clock.
+struct SilentInput<'a> {
+    side: Side,
+    name: Cow<'a, str>,
+    silent_for: Duration,
+}
+
+impl SilenceTimer {
     pub fn new(partitions: usize) -> Self {
-        Silence {
-            attention: ActiveTime::new(Instant::now()),
-            so_far: vec![None; partitions],
-            told: None,
-            is_urgent: false,
+        SilenceTimer {
+            active_time: ActiveTime::new(Instant::now()),
+            silent_for: vec![None; partitions],
+            last_notice: None,
+            needs_frequent_ticks: false,
         }
     }
 
+    /// When the next [tick](Feed::tick) is due.
     pub fn deadline(&self) -> Instant {
-        self.attention.deadline(if self.is_urgent { ActiveTime::OFTEN } else { ActiveTime::SELDOM })
+        let interval = if self.needs_frequent_ticks { ActiveTime::OFTEN } else { ActiveTime::SELDOM };
+        self.active_time.deadline(interval)
+    }
+
+    /// Ends the silence of a partition that has delivered something.
+    pub fn reset(&mut self, partition: usize) {
+        self.silent_for[partition] = None;
+    }
+
+    fn is_notice_due(&self, input: &SilentInput<'_>) -> bool {
+        let has_gap_passed = |last: &Notice| {
+            let gap =
+                if last.input_name == input.name { GAP_BEFORE_SAME_NOTICE } else { GAP_BEFORE_OTHER_NOTICE };
+            self.active_time.elapsed >= last.given_at + gap
+        };
+        input.silent_for >= SILENCE_BEFORE_NOTICE && self.last_notice.as_ref().is_none_or(has_gap_passed)
     }
 }
 
-impl Feed<'_> {
-    /// Takes on the partitions that have appeared, and wakes those that have delivered.
-    pub fn look_for_signs_of_life(&mut self, log: &mut ClockLog) -> Result<()> {
+impl<'a> Feed<'a> {
+    /// Activates the partitions that the read stage has just found, and the idle ones that have delivered.
+    pub fn activate_new_and_woken_partitions(&mut self, log: &mut ClockLog) -> Result<()> {
         for partition in self.stampers.len()..self.input.formats.len() {
             log.write(|| Decision::Found(LoggedPartition::of(&self.plan.partitions[partition])))?;
             self.stampers.push(Stamper::new(&self.plan.rules));
-            self.silence.iter_mut().for_each(|silence| silence.so_far.push(None));
-            self.unfinished[self.plan.partitions[partition].side] += 1;
-            self.clock.admit(partition, Timestamp::START);
+            if let Some(silence) = &mut self.silence {
+                silence.silent_for.push(None);
+            }
+            self.unfinished_partitions[self.plan.partitions[partition].side] += 1;
+            self.clock.activate(partition, Timestamp::START);
         }
         for partition in self.input.delivering() {
             if self.clock.is_idle(partition) {
-                self.clock.admit(partition, self.stampers[partition].watermark());
+                self.clock.activate(partition, self.stampers[partition].watermark());
             }
         }
         Ok(())
     }
 
-    /// Lets time pass on the wall. `has_open` is whether any record waits for the clock.
-    pub fn tick(
-        &mut self,
-        now: Instant,
-        (is_held_up, has_open): (bool, bool),
-        log: &mut ClockLog,
-    ) -> Result<()> {
+    /// Accounts for the wall time since the last tick. Partitions that have been silent for `--idle` become
+    /// idle, and a clock that nothing holds advances by that time.
+    pub fn tick(&mut self, now: Instant, activity: PipelineActivity, log: &mut ClockLog) -> Result<()> {
         let Some(silence) = &mut self.silence else { return Ok(()) };
-        silence.is_urgent = has_open && self.plan.idle.is_some();
-        let Some(passed) = silence.attention.tick(now, is_held_up, self.input.is_up_to_date(now)) else {
+        silence.needs_frequent_ticks = activity.has_waiting_records && self.plan.idle.is_some();
+        let is_up_to_date = self.input.is_up_to_date(now);
+        let Some(elapsed) = silence.active_time.tick(now, activity.is_blocked, is_up_to_date) else {
             return Ok(());
         };
-        let was_adrift = self.clock.is_adrift();
-        let is_too_long = |silent: Duration| self.plan.idle.is_some_and(|idle| Span::from(silent) >= idle);
-        for partition in Vec::from_iter(self.clock.readers.furthest_behind()) {
-            let (so_far, is_silent) =
-                (&mut silence.so_far[partition], self.input.readiness(partition) == Readiness::Silent);
-            *so_far = is_silent.then(|| so_far.map_or(Duration::ZERO, |so_far| so_far + passed));
-            if so_far.is_some_and(is_too_long) {
+        let ran_on_wall_clock = self.clock.runs_on_wall_clock();
+        let exceeds_idle = |silent: Duration| self.plan.idle.is_some_and(|idle| Span::from(silent) >= idle);
+        for partition in Vec::from_iter(self.clock.active.furthest_behind()) {
+            if self.input.readiness(partition) != Readiness::Silent {
+                silence.reset(partition);
+                continue;
+            }
+            let silent_for = silence.silent_for[partition].map_or(Duration::ZERO, |so_far| so_far + elapsed);
+            silence.silent_for[partition] = Some(silent_for);
+            if exceeds_idle(silent_for) {
                 log.write(|| Decision::Idle(LoggedPartition::of(&self.plan.partitions[partition])))?;
                 self.clock.set_idle(partition);
             }
         }
-        self.clock.is_vacant &=
-            self.unfinished.iter().any(|&count| count == 0) && !is_too_long(silence.attention.elapsed);
-        self.clock.update();
-        if self.clock.is_adrift() {
-            let highest = self.stampers.iter().map(Stamper::watermark).max().unwrap_or(Timestamp::START);
-            self.clock.drift(highest, if was_adrift { passed.into() } else { Span::ZERO });
+        // A side without partitions counts as silent since the start of the run.
+        let has_empty_side = self.unfinished_partitions.iter().any(|&count| count == 0);
+        if !has_empty_side || exceeds_idle(silence.active_time.elapsed) {
+            self.clock.waits_for_empty_side = false;
         }
-        if has_open {
-            self.pass_on_clock();
-            self.tell_who_holds_the_clock();
+        self.clock.update();
+        if self.clock.runs_on_wall_clock() {
+            let highest = self.stampers.iter().map(Stamper::watermark).max().unwrap_or(Timestamp::START);
+            let advance = if ran_on_wall_clock { elapsed.into() } else { Span::ZERO };
+            self.clock.advance_by_wall_clock(highest, advance);
+        }
+        if activity.has_waiting_records {
+            self.push_clock_step();
+            if self.plan.idle.is_none() {
+                self.notify_of_silent_input();
+            }
         }
         Ok(())
     }
 
-    fn tell_who_holds_the_clock(&mut self) {
-        let Some(Silence { attention, so_far, told, .. }) =
-            self.silence.as_mut().filter(|_| self.plan.idle.is_none())
-        else {
+    /// Tells the user which silent input holds the clock, if a notice is due.
+    fn notify_of_silent_input(&mut self) {
+        let Some(input) = self.silent_input_holding_clock() else { return };
+        let Some(silence) = &mut self.silence else { return };
+        if !silence.is_notice_due(&input) {
             return;
-        };
-        let vacant = Side::BOTH.into_iter().find(|&side| self.clock.is_vacant && self.unfinished[side] == 0);
-        let (side, name, silent) = match (vacant, self.clock.readers.furthest_behind().next()) {
-            (Some(side), _) => (
-                side,
-                self.plan.partitions.inputs[side].request.input.location.to_string_lossy(),
-                Some(attention.elapsed),
-            ),
-            (None, Some(number)) => (
-                self.plan.partitions[number].side,
-                self.plan.partitions[number].name.as_str().into(),
-                so_far[number],
-            ),
-            (None, None) => return,
-        };
-        let may_tell = |(last, at): &(String, Duration)| {
-            attention.elapsed >= *at + TELL_AGAIN[usize::from(*last == name)]
-        };
-        if let Some(silent) =
-            silent.filter(|&silent| silent >= TELL_AFTER && told.as_ref().is_none_or(may_tell))
-        {
-            self.plan.budget.progress.notify(format!(
-                "{side} side, {name} holds the clock, and has been silent for {}. Rows wait for it; with --idle they would not.",
-                Span::from_secs(silent.as_secs() as i64)
-            ));
-            *told = Some((name.into_owned(), attention.elapsed));
         }
+        let SilentInput { side, name, silent_for } = input;
+        self.plan.budget.progress.notify(format!(
+            "{side} side, {name} holds the clock, and has been silent for {}. Rows wait for it; with --idle they would not.",
+            Span::from_secs(silent_for.as_secs() as i64)
+        ));
+        silence.last_notice =
+            Some(Notice { input_name: name.into_owned(), given_at: silence.active_time.elapsed });
+    }
+
+    fn silent_input_holding_clock(&self) -> Option<SilentInput<'a>> {
+        let silence = self.silence.as_ref()?;
+        let partitions = &self.plan.partitions;
+        if self.clock.waits_for_empty_side
+            && let Some(side) = Side::BOTH.into_iter().find(|&side| self.unfinished_partitions[side] == 0)
+        {
+            let name = partitions.inputs[side].request.input.location.to_string_lossy();
+            return Some(SilentInput { side, name, silent_for: silence.active_time.elapsed });
+        }
+        let slowest = self.clock.active.furthest_behind().next()?;
+        Some(SilentInput {
+            side: partitions[slowest].side,
+            name: partitions[slowest].name.as_str().into(),
+            silent_for: silence.silent_for[slowest]?,
+        })
     }
 }

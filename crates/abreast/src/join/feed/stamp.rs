@@ -1,4 +1,4 @@
-//! Gives each record of a partition its turn.
+//! Gives each record of a partition its turn: its effective time, and its rank within that instant.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -6,48 +6,107 @@ use std::time::Duration;
 use abreast_core::join::Rules;
 use abreast_core::reorder::Turn;
 use abreast_core::{Timestamp, Watermark};
-use abreast_format::join::Entry;
+use abreast_format::join::JoinEntry;
 use serde::{Deserialize, Serialize};
 
 use crate::base::error::Result;
-
-use crate::join::prepare::survey::Floors;
+use crate::join::prepare::survey::EarliestTimes;
 use crate::runtime::TakenCounts;
 
-/// The record that came latest.
+/// A record that was late because its partition is more out of order than `--disorder` allows.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub(crate) struct Straggler {
+pub(crate) struct LateRecord {
     pub line: u64,
-    /// How far it was behind the high mark.
+    /// How far the record's time was behind the high mark.
     pub behind: Duration,
-    pub mark: Timestamp,
-    /// The line of the record that set that mark.
-    pub mark_line: u64,
+    #[serde(rename = "mark")]
+    pub high_mark: Timestamp,
+    /// The line of the record that set the high mark.
+    #[serde(rename = "mark_line")]
+    pub high_mark_line: u64,
 }
 
-/// A record has a time that the first pass did not see.
+/// The earliest and the latest of some times. A checkpoint stores it as a pair.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(from = "(Timestamp, Timestamp)", into = "(Timestamp, Timestamp)")]
+pub(crate) struct TimeRange {
+    pub earliest: Timestamp,
+    pub latest: Timestamp,
+}
+
+impl TimeRange {
+    pub const EMPTY: TimeRange = TimeRange { earliest: Timestamp::END, latest: Timestamp::START };
+
+    pub fn is_empty(self) -> bool {
+        self.earliest > self.latest
+    }
+
+    #[inline]
+    fn include(&mut self, time: Timestamp) {
+        self.include_range(TimeRange { earliest: time, latest: time });
+    }
+
+    #[inline]
+    pub fn include_range(&mut self, other: TimeRange) {
+        self.earliest = self.earliest.min(other.earliest);
+        self.latest = self.latest.max(other.latest);
+    }
+}
+
+impl From<(Timestamp, Timestamp)> for TimeRange {
+    fn from((earliest, latest): (Timestamp, Timestamp)) -> Self {
+        TimeRange { earliest, latest }
+    }
+}
+
+impl From<TimeRange> for (Timestamp, Timestamp) {
+    fn from(range: TimeRange) -> Self {
+        (range.earliest, range.latest)
+    }
+}
+
+/// A raise of a partition's watermark that a live run logged, and that its replay repeats.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct LoggedRaise {
+    /// How many of the partition's records with a usable time come before the raise.
+    pub after_timed_records: u64,
+    pub watermark: Timestamp,
+}
+
+/// The error for a record whose time is earlier than any that the first pass saw in the rest of the file.
 #[derive(Debug)]
 pub(crate) struct FileChanged;
 
-/// What is not stored is found out anew by each run.
+/// Stamps the records of one partition. A checkpoint stores it without the skipped fields, which each run
+/// works out again.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Stamper {
     pub watermark: Watermark,
     pub taken: TakenCounts,
-    /// The time of its first record.
-    pub first: Option<Timestamp>,
-    mark_line: u64,
-    latest: Timestamp,
-    pub straggler: Option<Straggler>,
-    /// The earliest and latest times of the records that take effect.
-    pub range: (Timestamp, Timestamp),
+    /// The time of the partition's first record.
+    #[serde(rename = "first")]
+    pub first_time: Option<Timestamp>,
+    /// The line of the record that set the high mark.
+    #[serde(rename = "mark_line")]
+    high_mark_line: u64,
+    /// The latest time of any record, even one that was filtered or rejected.
+    #[serde(rename = "latest")]
+    latest_time: Timestamp,
+    /// The late record that was furthest behind the high mark.
+    #[serde(rename = "straggler")]
+    pub worst_late_record: Option<LateRecord>,
+    /// The times of the records that take effect.
+    #[serde(rename = "range")]
+    pub time_range: TimeRange,
+    /// In an exact join, these give the watermark.
     #[serde(skip)]
-    pub floors: Option<Floors>,
+    pub earliest_times: Option<EarliestTimes>,
+    /// The number of the partition's next block in `earliest_times`.
     #[serde(skip)]
-    blocks: u64,
-    /// In a replay: after how many timed records the watermark is raised, and to what.
+    next_block: u64,
+    /// In a replay, the raises that have not been applied yet, in order.
     #[serde(skip)]
-    pub raises: VecDeque<(u64, Timestamp)>,
+    pub logged_raises: VecDeque<LoggedRaise>,
 }
 
 impl Stamper {
@@ -55,96 +114,114 @@ impl Stamper {
         Stamper {
             watermark: Watermark::new(rules.disorder, rules.max_jump),
             taken: TakenCounts::default(),
-            first: None,
-            mark_line: 0,
-            latest: Timestamp::START,
-            straggler: None,
-            range: (Timestamp::END, Timestamp::START),
-            floors: None,
-            blocks: 0,
-            raises: VecDeque::new(),
+            first_time: None,
+            high_mark_line: 0,
+            latest_time: Timestamp::START,
+            worst_late_record: None,
+            time_range: TimeRange::EMPTY,
+            earliest_times: None,
+            next_block: 0,
+            logged_raises: VecDeque::new(),
         }
     }
 
-    /// A copy of what is stored.
+    /// A copy that has only the fields that a checkpoint stores.
     pub fn saved(&self) -> Self {
         Stamper {
             watermark: self.watermark.clone(),
-            floors: None,
-            blocks: 0,
-            raises: VecDeque::new(),
+            earliest_times: None,
+            next_block: 0,
+            logged_raises: VecDeque::new(),
             ..*self
         }
     }
 
-    /// No record still to come takes effect before this.
+    /// The time before which no later record of the partition takes effect.
     pub fn watermark(&self) -> Timestamp {
-        self.floors.as_ref().map_or(self.watermark.get(), |floors| floors.earliest_from(self.blocks))
-    }
-
-    /// How far in time the partition has reached.
-    pub fn reached(&self, rules: &Rules) -> Timestamp {
-        if rules.disorder.is_none() { self.latest } else { self.watermark.high() }
-    }
-
-    /// Makes the raises that come before the next record.
-    pub fn raise_as_logged(&mut self) {
-        while let Some((_, floor)) = self.raises.pop_front_if(|raise| raise.0 <= self.taken.timed) {
-            self.watermark.raise(floor);
+        match &self.earliest_times {
+            Some(times) => times.earliest_from(self.next_block),
+            None => self.watermark.get(),
         }
     }
 
-    /// Stamps the entries of the partition's next block. Its first record ever has `first_rank`.
+    /// How far in time the partition has reached: its latest time in an exact join, and else its high mark.
+    pub fn time_reached(&self, rules: &Rules) -> Timestamp {
+        if rules.disorder.is_none() { self.latest_time } else { self.watermark.high() }
+    }
+
+    /// Applies the logged raises that come before the next record.
+    pub fn apply_due_raises(&mut self) {
+        let timed = self.taken.timed;
+        while let Some(raise) = self.logged_raises.pop_front_if(|raise| raise.after_timed_records <= timed) {
+            self.watermark.raise(raise.watermark);
+        }
+    }
+
+    /// Stamps the entries of the partition's next block. `first_rank` is the rank of the first record of the
+    /// whole partition.
     pub fn stamp(
         &mut self,
-        mut entries: &mut [Entry],
+        mut entries: &mut [JoinEntry],
         first_rank: u64,
         rules: &Rules,
     ) -> Result<(), FileChanged> {
-        let floor = self.floors.as_ref().map_or(Timestamp::START, |floors| floors.earliest_from(self.blocks));
-        self.first = self.first.or(entries.first().map(|entry| entry.time));
-        let last_line = entries.last().map(|entry| entry.line);
-        self.blocks = self.floors.as_ref().map_or(0, |floors| floors.block_after(self.blocks, last_line));
+        if self.first_time.is_none() {
+            self.first_time = entries.first().map(|entry| entry.time);
+        }
+        let mut earliest_expected = Timestamp::START;
+        if let Some(times) = &self.earliest_times {
+            earliest_expected = times.earliest_from(self.next_block);
+            let last_line = entries.last().map(|entry| entry.line);
+            self.next_block = times.block_after(self.next_block, last_line);
+        }
+        // In a replay, a logged raise may fall between any two records of the block.
         while !entries.is_empty() {
-            let until_raise = self.raises.front().map_or(u64::MAX, |raise| raise.0 - self.taken.timed);
-            let (these, rest) = entries.split_at_mut(until_raise.min(entries.len() as u64) as usize);
-            if self.stamp_each(these, first_rank, rules) < floor {
+            let until_raise = match self.logged_raises.front() {
+                Some(raise) => raise.after_timed_records - self.taken.timed,
+                None => u64::MAX,
+            };
+            let (before_raise, rest) = entries.split_at_mut(until_raise.min(entries.len() as u64) as usize);
+            if self.stamp_each(before_raise, first_rank, rules).earliest < earliest_expected {
                 return Err(FileChanged);
             }
-            self.raise_as_logged();
+            self.apply_due_raises();
             entries = rest;
         }
         Ok(())
     }
 
-    /// Returns the earliest time that takes effect.
-    fn stamp_each(&mut self, entries: &mut [Entry], first_rank: u64, rules: &Rules) -> Timestamp {
-        let (mut earliest, mut latest) = (Timestamp::END, Timestamp::START);
+    /// Stamps entries that have no raise between them. Returns the times of those that take effect.
+    fn stamp_each(&mut self, entries: &mut [JoinEntry], first_rank: u64, rules: &Rules) -> TimeRange {
+        let mut range = TimeRange::EMPTY;
         for (entry, rank) in entries.iter_mut().zip(first_rank + self.taken.timed..) {
-            let (time, mark) = (entry.time, self.watermark.high());
+            let time = entry.time;
+            let high_mark = self.watermark.high();
             entry.turn = Turn { at: self.watermark.stamp(time), rank };
-            if self.watermark.high() != mark {
-                self.mark_line = entry.line;
+            if self.watermark.high() != high_mark {
+                self.high_mark_line = entry.line;
             }
-            self.latest = self.latest.max(time);
+            self.latest_time = self.latest_time.max(time);
             if entry.is_wanted() {
-                (earliest, latest) = (earliest.min(time), latest.max(time));
+                range.include(time);
+                // The first comparison only spares most records the addition in the second.
                 if entry.turn.at > time && entry.turn.at > time + rules.grace {
-                    self.note_late(entry, mark, rules);
+                    self.note_late_record(entry, high_mark, rules);
                 }
             }
         }
         self.taken.timed += entries.len() as u64;
-        self.range = (self.range.0.min(earliest), self.range.1.max(latest));
-        earliest
+        self.time_range.include_range(range);
+        range
     }
 
-    fn note_late(&mut self, entry: &Entry, mark: Timestamp, rules: &Rules) {
-        let behind = mark.distance(entry.time);
-        // Otherwise it is behind the clock, which no --disorder would have helped.
-        let is_out_of_order = rules.disorder.is_some_and(|disorder| entry.turn.at == mark - disorder);
-        if is_out_of_order && self.straggler.is_none_or(|worst| behind > worst.behind) {
-            self.straggler = Some(Straggler { line: entry.line, behind, mark, mark_line: self.mark_line });
+    /// Remembers a late record if it is the worst so far, so that a warning can suggest a larger `--disorder`.
+    fn note_late_record(&mut self, entry: &JoinEntry, high_mark: Timestamp, rules: &Rules) {
+        let behind = high_mark.distance(entry.time);
+        // A record can also be late because the clock had passed its partition. No `--disorder` helps then.
+        let is_out_of_order = rules.disorder.is_some_and(|disorder| entry.turn.at == high_mark - disorder);
+        if is_out_of_order && self.worst_late_record.is_none_or(|worst| behind > worst.behind) {
+            self.worst_late_record =
+                Some(LateRecord { line: entry.line, behind, high_mark, high_mark_line: self.high_mark_line });
         }
     }
 }

@@ -1,7 +1,8 @@
-//! What a join tells people besides its rows: the summary, its warnings, the report's details and a key's story.
+//! What a join tells the user besides its rows: the summary, its warnings, the details of a report, and the
+//! story that `--explain` tells of one key.
 
+pub(crate) mod explained;
 pub(crate) mod observer;
 pub(crate) mod story;
 pub(crate) mod summary;
 pub(crate) mod warnings;
-pub(crate) mod witness;

@@ -1,9 +1,9 @@
-//! Tells what became of one key's records, and why.
+//! Tells the story of one key for `--explain`: what became of each of its records, and why.
 //!
-//! Keys never affect each other, so a state machine that gets those records alone writes the rows that
-//! the join wrote.
+//! Keys never affect each other. So a state machine that gets only this key's records writes the same rows for
+//! them as the join did. The story is a list of the events in that replay.
 
-use abreast_core::join::{Arrival, Cardinality, Incoming, Kind, Machine, Record, Row, Rows};
+use abreast_core::join::{Arrival, Cardinality, Incoming, Kind, Machine, Record, Row, RowSink};
 use abreast_core::reorder::Turn;
 use abreast_core::{Side, Sides, Span, Timestamp};
 use abreast_format::compare::FieldDifference;
@@ -11,184 +11,227 @@ use abreast_format::message::line_word;
 use abreast_format::time::display_time;
 use abreast_format::{display_key, excerpt};
 
-use super::witness::{Witness, Witnesses};
+use super::explained::{ExplainedRecord, ExplainedRecords};
 use crate::base::words::{at_difference, count, grouped};
 use crate::join::plan::JoinPlan;
 
 /// A story ends after this many rows.
 const MAX_ROWS: usize = 5_000;
 
-/// A witness, by its number.
-struct Numbered(usize, Option<String>);
+/// The position of a record in [`Story::records`].
+type RecordIndex = usize;
 
-impl Record for Numbered {
-    type View<'a> = usize;
+type StoryRow = Row<RecordIndex, RecordIndex>;
+
+/// What the story's state machine holds of a record. It needs no key, because all records have the same one.
+struct ReplayedRecord {
+    index: RecordIndex,
+    id: Option<String>,
+}
+
+impl Record for ReplayedRecord {
+    type View<'a> = RecordIndex;
     type Identity = ((), String);
 
-    fn view(&self) -> usize {
-        self.0
+    fn view(&self) -> RecordIndex {
+        self.index
     }
 }
 
-impl Incoming<Numbered> for Numbered {
-    fn view(&self) -> usize {
-        self.0
+impl Incoming<ReplayedRecord> for ReplayedRecord {
+    fn view(&self) -> RecordIndex {
+        self.index
     }
 
-    fn has_key_of(&self, _: &Numbered) -> bool {
+    fn has_key_of(&self, _: &ReplayedRecord) -> bool {
         true
     }
 
     fn identity(&mut self) -> Option<(u32, ((), String))> {
-        self.1.take().map(|id| (0, ((), id)))
+        self.id.take().map(|id| (0, ((), id)))
     }
 
-    fn hold<T>(self, put: impl FnOnce(Numbered) -> T) -> T {
+    fn hold<T>(self, put: impl FnOnce(ReplayedRecord) -> T) -> T {
         put(self)
     }
 }
 
-enum Event {
-    /// A record takes effect, and whether it had several candidates.
-    Arrival(usize, bool),
-    Row(Row<usize, usize>),
+/// One line of the story.
+struct StoryEvent {
+    at: Timestamp,
+    action: Action,
+}
+
+#[derive(Clone, Copy)]
+enum Action {
+    TakesEffect { record: RecordIndex, had_several_candidates: bool },
+    WritesRow(StoryRow),
 }
 
 struct Story<'a> {
     plan: &'a JoinPlan,
-    witnesses: &'a [Witness],
+    records: &'a [ExplainedRecord],
+    /// The latest time that the input reached.
     input_end: Timestamp,
-    events: Vec<(Timestamp, Event)>,
+    events: Vec<StoryEvent>,
+    /// Whether the events reach the key's last row, and were not cut short by a limit.
+    is_complete: bool,
 }
 
-impl Rows<Numbered> for Story<'_> {
-    fn write<'a>(&mut self, turn: Turn, row: Row<usize, usize>)
+impl RowSink<ReplayedRecord> for Story<'_> {
+    fn write<'a>(&mut self, turn: Turn, row: StoryRow)
     where
-        Numbered: 'a,
+        ReplayedRecord: 'a,
     {
-        self.events.push((turn.at, Event::Row(row)));
+        self.events.push(StoryEvent { at: turn.at, action: Action::WritesRow(row) });
     }
 
-    fn disagree<'a>(&mut self, left: usize, right: usize) -> bool
+    fn disagree<'a>(&mut self, left: RecordIndex, right: RecordIndex) -> bool
     where
-        Numbered: 'a,
+        ReplayedRecord: 'a,
     {
-        !self.differing(left, right).is_empty()
+        !self.differences(left, right).is_empty()
     }
 }
 
-/// The name of a side's partition, if it has only one.
-fn sole_source(plan: &JoinPlan, side: Side) -> Option<&str> {
-    let mut of_side = plan.partitions.of_side(side);
-    of_side.next().filter(|_| of_side.next().is_none()).map(|only| plan.partitions[only].name.as_str())
+/// Returns the story of a key as text. `input_end` is the latest time that the input reached.
+pub(crate) fn tell(
+    plan: &JoinPlan,
+    key: &[u8],
+    explained: &ExplainedRecords,
+    input_end: Timestamp,
+) -> String {
+    let mut story =
+        Story { plan, records: &explained.kept, input_end, events: Vec::new(), is_complete: false };
+    story.replay(explained.first_dropped_turn);
+
+    let mut text = introduction(plan, key, explained);
+    let times: Vec<String> = story.events.iter().map(|event| display_time(event.at)).collect();
+    let width = times.iter().map(String::len).max().unwrap_or(0);
+    for (event_index, time) in times.iter().enumerate() {
+        let repeats_time = event_index > 0 && times[event_index - 1] == *time;
+        let time = if repeats_time { "" } else { time };
+        text += &format!("  {time:width$}  {}.\n", story.describe_event(event_index));
+    }
+    if !story.is_complete {
+        text += "The story ends here, at its limit. The rows have the rest.\n";
+    }
+    text
 }
 
-/// `input_end` is how far in time the input reached.
-pub(crate) fn tell(plan: &JoinPlan, key: &[u8], witnesses: Witnesses, input_end: Timestamp) -> String {
+/// The lines before the events: how many records the key has, and which were rejected.
+fn introduction(plan: &JoinPlan, key: &[u8], explained: &ExplainedRecords) -> String {
     let [lefts, rights] = Side::BOTH.map(|side| {
-        let source = sole_source(plan, side).map(|name| format!(" in {name}")).unwrap_or_default();
-        count(witnesses.counts[side as usize], &format!("{side} record")) + &source
+        let records = count(explained.counts[side], &format!("{side} record"));
+        match only_partition_name(plan, side) {
+            Some(name) => format!("{records} in {name}"),
+            None => records,
+        }
     });
     let mut text = format!("Key '{}' has {lefts} and {rights}.\n", excerpt(display_key(key).as_bytes()));
-    for (partition, line, reason) in &witnesses.rejected {
-        let partition = &plan.partitions[*partition];
+    for rejection in &explained.rejected {
+        let partition = &plan.partitions[rejection.partition];
         text += &format!(
-            "Besides, {} {} {} {} was rejected: {reason}.\n",
+            "Besides, {} {} {} {} was rejected: {}.\n",
             partition.side,
             partition.name,
             line_word(&partition.name),
-            grouped(*line)
+            grouped(rejection.line),
+            rejection.reason
         );
     }
-    if witnesses.counts == [0, 0] && witnesses.rejected.is_empty() {
+    if explained.counts == Sides::new(0, 0) && explained.rejected.is_empty() {
         text += "A key is compared as text, and in case too without --ignore-case. Records that fail --where or cannot be read have none.\n";
     }
-    let mut story = Story { plan, witnesses: &witnesses.first, input_end, events: Vec::new() };
-    let is_whole = story.replay(witnesses.cut);
-    let times: Vec<String> = story.events.iter().map(|&(at, _)| display_time(at)).collect();
-    let width = times.iter().map(String::len).max().unwrap_or(0);
-    for (nth, time) in times.iter().enumerate() {
-        let time = if nth > 0 && times[nth - 1] == *time { "" } else { time };
-        text += &format!("  {time:width$}  {}.\n", story.describe(nth, is_whole));
+    text
+}
+
+/// The name of a side's partition, if the side has exactly one.
+fn only_partition_name(plan: &JoinPlan, side: Side) -> Option<&str> {
+    let mut numbers = plan.partitions.of_side(side);
+    match (numbers.next(), numbers.next()) {
+        (Some(only), None) => Some(&plan.partitions[only].name),
+        _ => None,
     }
-    text + if is_whole { "" } else { "The story ends here, at its limit. The rows have the rest.\n" }
+}
+
+/// The other record of a row that has `record`, if the row is a pair.
+fn partner_in(row: &StoryRow, record: RecordIndex) -> Option<RecordIndex> {
+    let (left, right) = row.left.zip(row.right)?;
+    Some(if left == record { right } else { left })
 }
 
 impl Story<'_> {
-    /// Returns whether it got to the end.
-    fn replay(&mut self, cut: Option<Turn>) -> bool {
-        let mut machine = Machine::<Numbered>::new(&self.plan.rules);
-        for (number, &Witness { turn: Turn { at, .. }, time, side, ref id, .. }) in
-            self.witnesses.iter().enumerate()
-        {
+    /// Runs the records through a state machine, and collects the events. If a record was dropped, nothing is
+    /// known from its turn on, so the replay stops there.
+    fn replay(&mut self, first_dropped_turn: Option<Turn>) {
+        let mut machine = Machine::<ReplayedRecord>::new(&self.plan.rules);
+        for (index, record) in self.records.iter().enumerate() {
+            let at = record.turn.at;
             machine.report_before(at, self);
-            if self.events.len() - number > MAX_ROWS {
-                return false;
+            let rows_so_far = self.events.len() - index;
+            if rows_so_far > MAX_ROWS {
+                return;
             }
-            let (nth, ambiguous) = (self.events.len(), machine.tally().ambiguous);
-            self.events.push((at, Event::Arrival(number, false)));
-            let record = Numbered(number, Some(id.clone()).filter(|id| !id.is_empty()));
-            machine.take(Arrival { side, time, at, order: number as u64, key_hash: 0 }, record, self);
-            self.events[nth].1 = Event::Arrival(number, machine.tally().ambiguous > ambiguous);
+            // A record's own event comes before the rows that it causes, though it is known only after them.
+            let event_index = self.events.len();
+            let ambiguous_before = machine.tally().ambiguous;
+            let arrival =
+                Arrival { side: record.side, time: record.time, at, order: index as u64, key_hash: 0 };
+            let id = (!record.id.is_empty()).then(|| record.id.clone());
+            machine.take(arrival, ReplayedRecord { index, id }, self);
+            let had_several_candidates = machine.tally().ambiguous > ambiguous_before;
+            let action = Action::TakesEffect { record: index, had_several_candidates };
+            self.events.insert(event_index, StoryEvent { at, action });
         }
-        machine.report_before(cut.map_or(Timestamp::END, |cut| cut.at), self);
-        cut.is_none()
+        machine.report_before(first_dropped_turn.map_or(Timestamp::END, |turn| turn.at), self);
+        self.is_complete = first_dropped_turn.is_none();
     }
 
-    fn differing(&self, left: usize, right: usize) -> Vec<FieldDifference> {
-        let records = Sides::new(self.witnesses[left].record(), self.witnesses[right].record());
-        self.plan.comparison.as_ref().map(|comparison| comparison.differences(records)).unwrap_or_default()
+    fn differences(&self, left: RecordIndex, right: RecordIndex) -> Vec<FieldDifference> {
+        let Some(comparison) = &self.plan.comparison else { return Vec::new() };
+        comparison.differences(Sides::new(
+            self.records[left].for_comparison(),
+            self.records[right].for_comparison(),
+        ))
     }
 
-    fn name(&self, number: usize) -> String {
-        let Witness { side, partition, line, .. } = self.witnesses[number];
+    /// What the story calls a record, such as `left line 7`.
+    fn name(&self, record: RecordIndex) -> String {
+        let ExplainedRecord { side, partition, line, .. } = self.records[record];
         let source = &self.plan.partitions[partition].name;
-        match sole_source(self.plan, side) {
+        match only_partition_name(self.plan, side) {
             Some(_) => format!("{side} {} {}", line_word(source), grouped(line)),
             None => format!("{side} {source} {} {}", line_word(source), grouped(line)),
         }
     }
 
-    /// The rows that a record is in, each with the number of its event.
-    fn rows_of(&self, number: usize) -> impl Iterator<Item = (usize, &Row<usize, usize>)> {
-        self.events.iter().enumerate().filter_map(move |(nth, (_, event))| match event {
-            Event::Row(row) if row.left == Some(number) || row.right == Some(number) => Some((nth, row)),
+    /// The rows that have a record, among the events from `first_event` on.
+    fn rows_with(&self, record: RecordIndex, first_event: usize) -> impl Iterator<Item = &StoryRow> {
+        self.events[first_event..].iter().filter_map(move |event| match &event.action {
+            Action::WritesRow(row) if row.left == Some(record) || row.right == Some(record) => Some(row),
             _ => None,
         })
     }
 
-    fn describe(&self, nth: usize, is_whole: bool) -> String {
-        let (at, row) = match self.events[nth] {
-            (at, Event::Arrival(number, is_ambiguous)) => return self.arrival(at, number, is_ambiguous),
-            (at, Event::Row(row)) => (at, row),
-        };
-        let withdraws = row.corrects.map_or(String::new(), |kind| match kind {
-            Kind::Matched => ". That withdraws the left's previous pair".to_owned(),
-            kind => format!(". That withdraws the {kind} row"),
-        });
-        let number = row.left.or(row.right).expect("a row has a record");
-        let what = match (row.left.zip(row.right), row.kind) {
-            (Some((left, right)), _) => self.pair(left, right),
-            (None, Kind::Superseded) => format!("{} is not the newest right of its left", self.name(number)),
-            (None, Kind::Duplicate) => self.duplicate(number),
-            (None, Kind::Late) => format!(
-                "{} was {} behind the watermark, which is more than --grace {}",
-                self.name(number),
-                Span::from(row.late_by.unwrap_or_default()),
-                self.plan.rules.grace
-            ),
-            (None, _) => format!(
-                "{} has no partner{}. {}",
-                self.name(number),
-                self.when(at, number),
-                self.why_alone(nth, number, is_whole)
-            ),
-        };
-        format!("{}: {what}{withdraws}", row.kind)
+    fn describe_event(&self, event_index: usize) -> String {
+        let StoryEvent { at, action } = self.events[event_index];
+        match action {
+            Action::TakesEffect { record, had_several_candidates } => {
+                self.describe_taking_effect(at, record, had_several_candidates)
+            }
+            Action::WritesRow(row) => self.describe_row(event_index, &row),
+        }
     }
 
-    fn arrival(&self, at: Timestamp, number: usize, is_ambiguous: bool) -> String {
-        let (time, mut text) = (self.witnesses[number].time, format!("{} takes effect", self.name(number)));
+    fn describe_taking_effect(
+        &self,
+        at: Timestamp,
+        record: RecordIndex,
+        had_several_candidates: bool,
+    ) -> String {
+        let time = self.records[record].time;
+        let mut text = format!("{} takes effect", self.name(record));
         if at > time {
             text += &format!(
                 ", {} after its own time, {}, which the watermark had passed",
@@ -196,7 +239,7 @@ impl Story<'_> {
                 display_time(time)
             );
         }
-        if is_ambiguous {
+        if had_several_candidates {
             let choice =
                 if self.plan.rules.cardinality == Cardinality::OneToOne { "oldest" } else { "newest" };
             text += &format!(". It has several candidates, and takes the {choice}");
@@ -204,91 +247,118 @@ impl Story<'_> {
         text
     }
 
-    fn pair(&self, left: usize, right: usize) -> String {
-        let delay = self.witnesses[right].time - self.witnesses[left].time;
-        let differing = self.differing(left, right);
-        let fields = differing.iter().map(|field| {
-            let [left, right] = at_difference([&field.left, &field.right].map(Option::as_deref), 60);
-            format!(
+    fn describe_row(&self, event_index: usize, row: &StoryRow) -> String {
+        let record = row.left.or(row.right).expect("every row has a left or a right record");
+        let description = match (row.left.zip(row.right), row.kind) {
+            (Some((left, right)), _) => self.describe_pair(left, right),
+            (None, Kind::Superseded) => format!("{} is not the newest right of its left", self.name(record)),
+            (None, Kind::Duplicate) => self.describe_duplicate(record),
+            (None, Kind::Late) => format!(
+                "{} was {} behind the watermark, which is more than --grace {}",
+                self.name(record),
+                Span::from(row.late_by.unwrap_or_default()),
+                self.plan.rules.grace
+            ),
+            (None, _) => format!(
+                "{} has no partner{}. {}",
+                self.name(record),
+                self.explain_report_time(self.events[event_index].at, record),
+                self.explain_missing_partner(event_index, record)
+            ),
+        };
+        let withdrawal = match row.corrects {
+            None => String::new(),
+            Some(Kind::Matched) => ". That withdraws the left's previous pair".to_owned(),
+            Some(kind) => format!(". That withdraws the {kind} row"),
+        };
+        format!("{}: {description}{withdrawal}", row.kind)
+    }
+
+    fn describe_pair(&self, left: RecordIndex, right: RecordIndex) -> String {
+        let delay = self.records[right].time - self.records[left].time;
+        let mut text = format!("{} pairs with {}, at a delay of {delay}", self.name(left), self.name(right));
+        for field in self.differences(left, right) {
+            let [left_value, right_value] =
+                at_difference([field.left.as_deref(), field.right.as_deref()], 60);
+            text += &format!(
                 "; {} is {} and {}",
                 field.name,
-                left.as_deref().unwrap_or("absent"),
-                right.as_deref().unwrap_or("absent")
-            )
-        });
-        format!(
-            "{} pairs with {}, at a delay of {delay}{}",
-            self.name(left),
-            self.name(right),
-            fields.collect::<String>()
-        )
+                left_value.as_deref().unwrap_or("absent"),
+                right_value.as_deref().unwrap_or("absent")
+            );
+        }
+        text
     }
 
-    fn duplicate(&self, number: usize) -> String {
-        let Witness { side, id, .. } = &self.witnesses[number];
-        let was_admitted = |earlier: usize| {
-            self.rows_of(earlier).all(|(_, row)| !matches!(row.kind, Kind::Duplicate | Kind::Late))
+    fn describe_duplicate(&self, record: RecordIndex) -> String {
+        let ExplainedRecord { side, id, .. } = &self.records[record];
+        let has_same_id =
+            |earlier: RecordIndex| self.records[earlier].side == *side && self.records[earlier].id == *id;
+        let was_admitted = |earlier: RecordIndex| {
+            self.rows_with(earlier, 0).all(|row| !matches!(row.kind, Kind::Duplicate | Kind::Late))
         };
-        let has_id =
-            |earlier: usize| self.witnesses[earlier].side == *side && self.witnesses[earlier].id == *id;
-        let original = (0..number).rfind(|&earlier| has_id(earlier) && was_admitted(earlier));
-        let original = original.map_or(String::new(), |original| format!(" of {}", self.name(original)));
-        format!("{} repeats the id '{}'{original}", self.name(number), excerpt(id.as_bytes()))
+        let mut text = format!("{} repeats the id '{}'", self.name(record), excerpt(id.as_bytes()));
+        if let Some(original) = (0..record).rfind(|&earlier| has_same_id(earlier) && was_admitted(earlier)) {
+            text += &format!(" of {}", self.name(original));
+        }
+        text
     }
 
-    /// Why a record is reported at this time.
-    fn when(&self, at: Timestamp, number: usize) -> String {
-        let (Witness { side, time, .. }, rules) = (&self.witnesses[number], &self.plan.rules);
-        match rules.report_after.filter(|_| at < *time + rules.window.reach(*side)) {
-            _ if at > self.input_end => {
-                format!(", and the input ended before this, at {}", display_time(self.input_end))
-            }
-            Some(after) => format!(" by --report-after {after}"),
-            None => String::new(),
+    /// Says why a record is reported as unmatched at the time `at`. It is empty for the usual reason, which is
+    /// that the record's window has closed.
+    fn explain_report_time(&self, at: Timestamp, record: RecordIndex) -> String {
+        if at > self.input_end {
+            return format!(", and the input ended before this, at {}", display_time(self.input_end));
+        }
+        let ExplainedRecord { side, time, .. } = self.records[record];
+        let rules = &self.plan.rules;
+        match rules.report_after {
+            Some(after) if at < time + rules.window.reach(side) => format!(" by --report-after {after}"),
+            _ => String::new(),
         }
     }
 
-    /// Why a record has no partner at its report, which is the nth event.
-    fn why_alone(&self, nth: usize, number: usize, is_whole: bool) -> String {
-        let (Witness { side, time, .. }, window) = (&self.witnesses[number], self.plan.rules.window);
-        let partner_in = |row: &Row<usize, usize>, of: usize| {
-            row.left.zip(row.right).map(|(left, right)| left + right - of)
-        };
-        if let Some(partner) = self
-            .rows_of(number)
-            .filter(|&(later, _)| later > nth)
-            .find_map(|(_, row)| partner_in(row, number))
+    /// Says why a record has no partner at the event that reports it as unmatched.
+    fn explain_missing_partner(&self, event_index: usize, record: RecordIndex) -> String {
+        if let Some(partner) = self.rows_with(record, event_index + 1).find_map(|row| partner_in(row, record))
         {
             return format!("Its partner, {}, is still to take effect", self.name(partner));
         }
-        let outside_by = |other: usize| {
-            let other = self.witnesses[other].time;
-            (other - (*time + window.reach(*side)))
-                .max((*time - window.reach(side.other())) - other)
-                .max(Span::ZERO)
+        let ExplainedRecord { side, time, .. } = self.records[record];
+        let caveat = if self.is_complete { "" } else { " before the story's limit" };
+        let others = (0..self.records.len()).filter(|&other| self.records[other].side != side);
+        let Some(nearest) = others.min_by_key(|&other| self.distance_outside_window(record, other)) else {
+            return format!("The key has no readable {} record{caveat}", side.other());
         };
-        let others = (0..self.witnesses.len()).filter(|&other| self.witnesses[other].side != *side);
-        let so_far = if is_whole { "" } else { " before the story's limit" };
-        let Some(nearest) = others.min_by_key(|&other| outside_by(other)) else {
-            return format!("The key has no readable {} record{so_far}", side.other());
-        };
-        let (name, gap) = (self.name(nearest), self.witnesses[nearest].time - *time);
-        if outside_by(nearest) > Span::ZERO {
-            let (gap, order) = if gap < Span::ZERO { (-gap, "before") } else { (gap, "after") };
+        let name = self.name(nearest);
+        let outside_by = self.distance_outside_window(record, nearest);
+        if outside_by > Span::ZERO {
+            let gap = self.records[nearest].time - time;
+            let (gap, direction) = if gap < Span::ZERO { (-gap, "before") } else { (gap, "after") };
             return format!(
-                "The nearest{so_far}, {name}, came {gap} {order} it, {} outside the window",
-                outside_by(nearest)
+                "The nearest{caveat}, {name}, came {gap} {direction} it, {outside_by} outside the window"
             );
         }
-        let fate = self.rows_of(nearest).find_map(|(_, row)| match row.kind {
+        format!("Within its window is {name}, but that {}", self.describe_outcome(nearest))
+    }
+
+    /// How far the time of `other` is outside the window of `record`. It is zero within the window.
+    fn distance_outside_window(&self, record: RecordIndex, other: RecordIndex) -> Span {
+        let ExplainedRecord { side, time, .. } = self.records[record];
+        let window_start = time - self.plan.rules.window.reach(side.other());
+        let window_end = time + self.plan.rules.window.reach(side);
+        let other_time = self.records[other].time;
+        (other_time - window_end).max(window_start - other_time).max(Span::ZERO)
+    }
+
+    /// Says what became of a record that could have been another's partner, such as "came late".
+    fn describe_outcome(&self, record: RecordIndex) -> String {
+        let outcome = self.rows_with(record, 0).find_map(|row| match row.kind {
             Kind::Duplicate => Some("is a duplicate".to_owned()),
             Kind::Late => Some("came late".to_owned()),
             Kind::Superseded => Some("was superseded".to_owned()),
-            _ => partner_in(row, nearest).map(|partner| format!("pairs with {}", self.name(partner))),
+            _ => partner_in(row, record).map(|partner| format!("pairs with {}", self.name(partner))),
         });
-        format!(
-            "Within its window is {name}, but that {}",
-            fate.unwrap_or("went to another record".to_owned())
-        )
+        outcome.unwrap_or_else(|| "went to another record".to_owned())
     }
 }

@@ -1,90 +1,103 @@
-//! The columns that each side has under a header: those of all its partitions, in order of appearance.
+//! Each side's columns in CSV or Parquet output: those of all its partitions, in order of first appearance.
 
 use std::collections::{BTreeMap, HashSet};
 
 use abreast_core::{Side, Sides};
-use abreast_format::join::survey::Shape;
-use abreast_format::join::{Content, SideColumns};
-use abreast_format::{MAX_FIELDS, Table, excerpt};
+use abreast_format::join::survey::InferredType;
+use abreast_format::join::{ColumnContent, SideColumns};
+use abreast_format::{CsvLayout, MAX_FIELDS, excerpt};
 use serde::{Deserialize, Serialize};
 
 use crate::base::convert::ColumnType;
 use crate::base::error::Result;
 use crate::source::Partition;
 
-/// What a column's values are. Partitions that disagree make it text.
+/// The type of a column's values.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) enum Values {
-    Seen(Shape),
+pub(crate) enum ValueType {
+    /// The type was inferred from the values.
+    #[serde(rename = "Seen")]
+    Inferred(InferredType),
+    /// The input's schema gives the type.
     Declared(ColumnType),
 }
 
-impl Values {
-    pub const TEXT: Values = Values::Seen(Shape::Text);
+impl ValueType {
+    pub const TEXT: ValueType = ValueType::Inferred(InferredType::Text);
 
-    fn with(&self, other: Values) -> Values {
+    /// The type of a column that has values of both types. It is text if the types disagree.
+    fn widened(&self, other: &ValueType) -> ValueType {
         match (self, other) {
-            (Values::Seen(shape), Values::Seen(other)) => Values::Seen(shape.with(other)),
-            (_, other) if *self == other => other,
-            _ => Values::TEXT,
+            (ValueType::Inferred(own), ValueType::Inferred(other)) => ValueType::Inferred(own.with(*other)),
+            _ if self == other => other.clone(),
+            _ => ValueType::TEXT,
         }
     }
 
     fn column_type(&self) -> ColumnType {
         match *self {
-            Values::Declared(ref declared) => declared.clone(),
-            Values::Seen(Shape::Bool) => ColumnType::boolean(),
-            Values::Seen(Shape::Number(whole, fraction)) => ColumnType::number(whole, fraction),
-            Values::Seen(Shape::Empty | Shape::Text) => ColumnType::text(),
+            ValueType::Declared(ref declared) => declared.clone(),
+            ValueType::Inferred(InferredType::Bool) => ColumnType::boolean(),
+            ValueType::Inferred(InferredType::Number(whole, fraction)) => ColumnType::number(whole, fraction),
+            ValueType::Inferred(InferredType::Empty | InferredType::Text) => ColumnType::text(),
         }
     }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Columns {
+pub(crate) struct OutputColumns {
     names: Sides<Vec<String>>,
-    values: Sides<BTreeMap<String, Values>>,
-    /// Whether a header may have been written, so that the side can have no more.
+    #[serde(rename = "values")]
+    types: Sides<BTreeMap<String, ValueType>>,
+    /// Whether a header may have been written already, so that the side's columns can no longer change.
     is_fixed: Sides<bool>,
 }
 
-impl Columns {
-    /// A column that the side has in another case is that column.
-    pub fn add_table(&mut self, partition: &Partition, table: &Table) -> Result<()> {
-        let known = &self.names[partition.side];
-        let numbers = table.numbers_among(known);
-        let placed: HashSet<usize> = numbers.iter().flatten().copied().collect();
-        let old = known.iter().zip(&numbers).filter_map(|(name, number)| number.map(|_| name));
-        let new = table
-            .columns
-            .iter()
-            .enumerate()
-            .filter(|(column, _)| !placed.contains(column))
-            .map(|(_, name)| name);
-        self.add(partition, old.chain(new).map(|name| (name.clone(), Values::TEXT)).collect::<Vec<_>>())
+impl OutputColumns {
+    /// Adds the columns of a partition's header, as text. A name that differs only in case from a known
+    /// column's, as `Amount` does from `amount`, stands for that column.
+    pub fn add_header(&mut self, partition: &Partition, header: &CsvLayout) -> Result<()> {
+        let known_names = &self.names[partition.side];
+        let mut columns = Vec::new();
+        let mut known_positions = HashSet::new();
+        for (name, position) in known_names.iter().zip(header.numbers_among(known_names)) {
+            if let Some(position) = position {
+                known_positions.insert(position);
+                columns.push((name.clone(), ValueType::TEXT));
+            }
+        }
+        for (position, name) in header.columns.iter().enumerate() {
+            if !known_positions.contains(&position) {
+                columns.push((name.clone(), ValueType::TEXT));
+            }
+        }
+        self.add(partition, columns)
     }
 
+    /// Adds a partition's new columns, and widens the types of known ones. Fails if that would change columns
+    /// that are fixed.
     pub fn add(
         &mut self,
         partition: &Partition,
-        columns: impl IntoIterator<Item = (String, Values)>,
+        columns: impl IntoIterator<Item = (String, ValueType)>,
     ) -> Result<()> {
         let side = partition.side;
-        for (name, values) in columns {
-            match self.values[side].get_mut(&name) {
-                Some(known) if self.is_fixed[side] && known.with(values.clone()) == *known => {}
-                _ if self.is_fixed[side] => {
+        for (name, value_type) in columns {
+            let known_type = self.types[side].get_mut(&name);
+            if self.is_fixed[side] {
+                let fits = known_type.is_some_and(|known| known.widened(&value_type) == *known);
+                if !fits {
                     let problem = format!(
                         "its field '{}' does not fit the columns that the output has begun with; --format jsonl takes any fields",
                         excerpt(name.as_bytes())
                     );
                     return Err(partition.error(None, problem));
                 }
-                Some(known) => *known = known.with(values),
-                None => {
-                    self.names[side].push(name.clone());
-                    self.values[side].insert(name, values);
-                }
+            } else if let Some(known) = known_type {
+                *known = known.widened(&value_type);
+            } else {
+                self.names[side].push(name.clone());
+                self.types[side].insert(name, value_type);
             }
         }
         if self.names[side].len() > MAX_FIELDS {
@@ -95,36 +108,43 @@ impl Columns {
         Ok(())
     }
 
-    /// Keeps the sides that have columns from getting more, or lets them again.
-    pub fn set_fixed(&mut self, is_fixed: bool) {
-        self.is_fixed = Sides::from_fn(|side| is_fixed && !self.names[side].is_empty());
+    /// Keeps each side that has columns from changing them. A side without any may still get some.
+    pub fn fix(&mut self) {
+        self.is_fixed = Sides::from_fn(|side| !self.names[side].is_empty());
     }
 
-    pub fn is_any_fixed(&self) -> bool {
-        self.is_fixed != Sides::default()
+    /// Lets the columns of both sides change again.
+    pub fn unfix(&mut self) {
+        self.is_fixed = Sides::new(false, false);
     }
 
-    pub fn are_all_fixed(&self) -> bool {
+    pub fn is_any_side_fixed(&self) -> bool {
+        self.is_fixed.iter().any(|&is_fixed| is_fixed)
+    }
+
+    pub fn are_both_sides_fixed(&self) -> bool {
         self.is_fixed.iter().all(|&is_fixed| is_fixed)
     }
 
-    /// Without `keeps_types`, every column is text.
+    /// A side's columns in the form that an encoder takes. Without `keeps_types`, every column is text.
     pub fn for_encoder(&self, side: Side, keeps_types: bool) -> SideColumns {
-        let is_typed =
-            |number| keeps_types && self.column_type(Content::Field(side, number)) != ColumnType::text();
+        let is_typed = |number| {
+            keeps_types && self.column_type(ColumnContent::Field(side, number)) != ColumnType::text()
+        };
         SideColumns {
             names: self.names[side].clone(),
             is_typed: (0..self.names[side].len()).map(is_typed).collect(),
         }
     }
 
-    pub fn column_type(&self, content: Content) -> ColumnType {
+    /// The type that a column with this content has in Parquet.
+    pub fn column_type(&self, content: ColumnContent) -> ColumnType {
         match content {
-            Content::Field(side, number) => self.values[side][&self.names[side][number]].column_type(),
-            Content::Text => ColumnType::text(),
-            Content::Line => ColumnType::number(18, 0),
-            // The range of times is 584 years, in nanoseconds.
-            Content::Seconds => ColumnType::number(11, 9),
+            ColumnContent::Field(side, number) => self.types[side][&self.names[side][number]].column_type(),
+            ColumnContent::Text => ColumnType::text(),
+            ColumnContent::Line => ColumnType::number(18, 0),
+            // Times span 584 years, which needs 11 digits of seconds, and nanoseconds need 9 more.
+            ColumnContent::Seconds => ColumnType::number(11, 9),
         }
     }
 }

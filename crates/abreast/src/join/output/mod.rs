@@ -1,17 +1,20 @@
-//! Settles the output's format and columns, which depend on the inputs, as soon as those are known.
+//! The join's output: its format and columns, the encoding of rows, and the stage that writes them.
+//!
+//! The default format and the columns depend on the inputs. [`OutputSetup`] settles them as soon as enough is
+//! known, which for a pipe is only after its first line.
 
 pub(crate) mod columns;
-mod labeller;
-pub(crate) mod outlet;
-pub(crate) mod piece;
+pub(crate) mod files;
+mod message_writer;
 pub(crate) mod rejections;
-pub(crate) mod write;
+pub(crate) mod row_batch;
+pub(crate) mod write_stage;
 
 use std::sync::Arc;
 
 use abreast_core::{Side, Sides};
-use abreast_format::join::{Batch, Encoder, OutputFormat, Style};
-use abreast_format::{Framing, Layout, Origin, Syntax, Types};
+use abreast_format::join::{JoinBatch, OutputFormat, OutputStyle, RowEncoder};
+use abreast_format::{Framing, Layout, Origin, SourceTypes, Syntax};
 
 use super::job::JoinJob;
 use super::plan::JoinPlan;
@@ -19,28 +22,31 @@ use crate::base::error::{Error, Result};
 use crate::sink::RowForm;
 use crate::source::{Container, Partition, PartitionFormat, ReadStage};
 use crate::state::Recovery;
-use columns::{Columns, Values};
+use columns::{OutputColumns, ValueType};
 
-pub(crate) struct Output {
-    /// By the user, or by settling.
-    stated_format: Option<OutputFormat>,
-    /// Its format counts only once it is settled.
-    style: Style,
-    is_settled: bool,
-    pub columns: Columns,
-    pub encoding: Option<Arc<Encoding>>,
-    /// The intake's discoveries when that was made, unless columns have been added since.
-    made_for: Option<usize>,
+/// What has been decided so far about how rows are written.
+pub(crate) struct OutputSetup {
+    /// The format, once the user, the destination, a checkpoint or the inputs have decided it.
+    chosen_format: Option<OutputFormat>,
+    /// The style's `format` is only a placeholder until the style is settled.
+    style: OutputStyle,
+    is_style_settled: bool,
+    pub columns: OutputColumns,
+    pub encoding: Option<Arc<RowEncoding>>,
+    /// The read stage's count of discoveries when `encoding` was made. It is `None` if there is no encoding
+    /// yet, or columns have been added since.
+    discoveries_at_encoding: Option<usize>,
 }
 
-/// It is made once the clock has moved, and anew when more is known of a live input.
-pub(crate) struct Encoding {
-    pub edition: usize,
-    pub encoder: Encoder,
-    pub columns: Columns,
+/// All that is needed to encode rows. The first version is made before any record is released, and another
+/// whenever more becomes known about a live input.
+pub(crate) struct RowEncoding {
+    pub version: usize,
+    pub encoder: RowEncoder,
+    pub columns: OutputColumns,
 }
 
-/// Fails if the job's format needs files, and its rows go to a stream of this form.
+/// Fails if the job's format needs files, but its rows go to a stream. `row_form` is that stream's form.
 pub(crate) fn check_format(job: &JoinJob, row_form: Option<RowForm>) -> Result<()> {
     if row_form.is_some() && job.format.is_some_and(|format| format != OutputFormat::JsonLines) {
         return Err(Error::settings(
@@ -50,11 +56,11 @@ pub(crate) fn check_format(job: &JoinJob, row_form: Option<RowForm>) -> Result<(
     Ok(())
 }
 
-impl Output {
-    /// `row_form` is `None` if the rows go to a directory.
+impl OutputSetup {
+    /// `row_form` is `None` if the rows go only to a directory.
     pub fn new(job: &JoinJob, plan: &JoinPlan, row_form: Option<RowForm>) -> Self {
         let needs_text = Sides::from_fn(|side| !plan.partitions.abilities(side).is_held_by_caller);
-        let style = Style {
+        let style = OutputStyle {
             format: OutputFormat::JsonLines,
             by_kind: row_form != Some(RowForm::JsonLines),
             positions: job.positions,
@@ -62,115 +68,134 @@ impl Output {
             compares: !job.sides[Side::Left].compare.is_empty(),
             numbered: (row_form == Some(RowForm::Numbered)).then_some(needs_text),
         };
-        Output {
-            stated_format: job.format.or(row_form.map(|_| OutputFormat::JsonLines)),
+        let stream_format = row_form.is_some().then_some(OutputFormat::JsonLines);
+        OutputSetup {
+            chosen_format: job.format.or(stream_format),
             style,
-            is_settled: false,
-            columns: Columns::default(),
+            is_style_settled: false,
+            columns: OutputColumns::default(),
             encoding: None,
-            made_for: None,
+            discoveries_at_encoding: None,
         }
     }
 
-    /// Whether a partition's columns are needed, and can be found only in its records.
-    pub fn needs_members_of(&self, formats: &Option<PartitionFormat>) -> bool {
-        let is_json = |formats: &PartitionFormat| {
-            formats.container.is_none() && formats.layout.syntax.table().is_none()
-        };
-        self.has_stated_header() && formats.as_ref().is_some_and(is_json)
+    /// Whether the output needs columns that only the records of a partition in this format can give. That is
+    /// so when JSON is read, and CSV or Parquet is written.
+    pub fn needs_member_names(&self, format: Option<&PartitionFormat>) -> bool {
+        let has_header = self.chosen_format.is_some_and(|chosen| chosen != OutputFormat::JsonLines);
+        let is_json =
+            |format: &PartitionFormat| format.container.is_none() && format.layout.syntax.table().is_none();
+        has_header && format.is_some_and(is_json)
     }
 
-    fn has_stated_header(&self) -> bool {
-        self.stated_format.is_some_and(|format| format != OutputFormat::JsonLines)
+    pub fn settled_format(&self) -> Option<OutputFormat> {
+        self.is_style_settled.then_some(self.style.format)
     }
 
-    /// The format, if it is settled.
-    pub fn format(&self) -> Option<OutputFormat> {
-        self.is_settled.then_some(self.style.format)
-    }
-
-    /// Goes on from a checkpoint. A next run has its own files, and so its own format and headers.
-    pub fn restore(&mut self, columns: Columns, format: Option<OutputFormat>, recovery: Recovery) {
+    /// Takes over a checkpoint's columns and format. A run with an output of its own starts new files, so it is
+    /// not held to the earlier format and headers.
+    pub fn restore(&mut self, columns: OutputColumns, format: Option<OutputFormat>, recovery: Recovery) {
         self.columns = columns;
-        match format.filter(|_| !recovery.has_own_output()) {
-            Some(format) => self.stated_format = Some(format),
-            None => self.columns.set_fixed(false),
+        if format.is_some() && !recovery.has_own_output() {
+            self.chosen_format = format;
+        } else {
+            self.columns.unfix();
         }
     }
 
-    /// Takes the members of a live JSON input's first record.
-    pub fn add_members(&mut self, partition: &Partition, names: Vec<String>) -> Result<()> {
-        self.made_for = None;
-        self.columns.add(partition, names.into_iter().map(|name| (name, Values::TEXT)))
+    /// Adds a column for each member of a live JSON input's first record.
+    pub fn add_member_names(&mut self, partition: &Partition, names: Vec<String>) -> Result<()> {
+        self.discoveries_at_encoding = None;
+        self.columns.add(partition, names.into_iter().map(|name| (name, ValueType::TEXT)))
     }
 
-    /// The style, once it can be told: when every partition has begun or has a name that tells. With `must`,
-    /// it goes by those that have.
-    pub fn style(
+    /// Settles and returns the style, unless the format depends on a partition about which nothing is known.
+    pub fn style_if_known(
         &mut self,
         plan: &JoinPlan,
         formats: &[Option<PartitionFormat>],
-        must: bool,
-    ) -> Option<Style> {
-        if !self.is_settled {
-            let is_table = |(partition, formats): (&Partition, &Option<PartitionFormat>)| match formats {
-                Some(formats) => Some(formats.layout.syntax.table().is_some()),
-                None if partition.is_spent => Some(true),
-                None => partition.has_header_by_name(),
-            };
-            let mut are_tables = plan.partitions.iter().zip(formats).map(is_table);
+    ) -> Option<OutputStyle> {
+        if self.chosen_format.is_none() {
             let has_both_sides =
                 Side::BOTH.into_iter().all(|side| plan.partitions.of_side(side).next().is_some());
-            if self.stated_format.is_none()
-                && !must
-                && !(has_both_sides && are_tables.clone().all(|each| each.is_some()))
-            {
+            if !has_both_sides || allows_csv_output(plan, formats).any(|allows| allows.is_none()) {
                 return None;
             }
-            let natural = if are_tables.any(|each| each == Some(false)) {
-                OutputFormat::JsonLines
-            } else {
-                OutputFormat::Csv
-            };
-            self.style.format = *self.stated_format.get_or_insert(natural);
-            self.is_settled = true;
         }
-        Some(self.style)
+        Some(self.settle_style(plan, formats))
     }
 
-    /// Brings the encoder up to date. Call it before records are released.
-    pub fn make_encoder(&mut self, plan: &JoinPlan, input: &ReadStage<'_, Batch>) -> Result<()> {
-        if self.made_for.replace(input.discoveries) == Some(input.discoveries) {
+    /// Settles and returns the style, going by the partitions that are known so far. Unless a format has been
+    /// chosen, it is CSV if all of those have headers, and else JSON Lines.
+    pub fn settle_style(&mut self, plan: &JoinPlan, formats: &[Option<PartitionFormat>]) -> OutputStyle {
+        if !self.is_style_settled {
+            let needs_json = allows_csv_output(plan, formats).any(|allows| allows == Some(false));
+            let default_format = if needs_json { OutputFormat::JsonLines } else { OutputFormat::Csv };
+            self.style.format = *self.chosen_format.get_or_insert(default_format);
+            self.is_style_settled = true;
+        }
+        self.style
+    }
+
+    /// Makes a new version of the encoding, if anything has been discovered about the inputs since the last.
+    /// It settles the style and fixes the columns, and must be called before records are released.
+    pub fn update_encoding(&mut self, plan: &JoinPlan, input: &ReadStage<'_, JoinBatch>) -> Result<()> {
+        if self.discoveries_at_encoding == Some(input.discoveries) {
             return Ok(());
         }
-        let style = self.style(plan, &input.formats, true).expect("it must");
-        // No record of a partition is written before its layout is known.
-        let unknown = Arc::new(Layout {
+        self.discoveries_at_encoding = Some(input.discoveries);
+        let style = self.settle_style(plan, &input.formats);
+        // No record is written before its partition's layout is known, so the placeholder is never used.
+        let placeholder = Arc::new(Layout {
             syntax: Syntax::Json(Framing::Lines),
             times: Default::default(),
-            types: Types::None,
+            types: SourceTypes::None,
         });
         let mut origins = Vec::new();
-        for (partition, formats) in plan.partitions.iter().zip(&input.formats) {
-            let layout = Arc::clone(formats.as_ref().map_or(&unknown, |formats| &formats.layout));
-            match (formats.as_ref().and_then(|formats| formats.container.as_ref()), layout.syntax.table()) {
-                _ if style.format == OutputFormat::JsonLines => {}
-                (Some(Container::Parquet(columns)), _) => {
-                    let declared =
-                        columns.iter().map(|(name, column)| (name.clone(), Values::Declared(column.clone())));
-                    self.columns.add(partition, declared)?;
-                }
-                (_, Some(table)) => self.columns.add_table(partition, table)?,
-                (_, None) => {}
+        for (partition, format) in plan.partitions.iter().zip(&input.formats) {
+            if style.has_header()
+                && let Some(format) = format
+            {
+                self.add_declared_columns(partition, format)?;
             }
+            let layout = Arc::clone(format.as_ref().map_or(&placeholder, |format| &format.layout));
             origins.push(Origin { name: partition.name.clone(), side: partition.side, layout });
         }
-        self.columns.set_fixed(true);
-        let sides =
-            Sides::from_fn(|side| self.columns.for_encoder(side, style.format == OutputFormat::Parquet));
-        let (encoder, columns) = (Encoder::new(style, &origins.into(), sides), self.columns.clone());
-        let edition = self.encoding.as_ref().map_or(0, |last| last.edition + 1);
-        self.encoding = Some(Arc::new(Encoding { edition, encoder, columns }));
+        self.columns.fix();
+        let keeps_types = style.format == OutputFormat::Parquet;
+        let side_columns = Sides::from_fn(|side| self.columns.for_encoder(side, keeps_types));
+        self.encoding = Some(Arc::new(RowEncoding {
+            version: self.encoding.as_ref().map_or(0, |last| last.version + 1),
+            encoder: RowEncoder::new(style, &origins.into(), side_columns),
+            columns: self.columns.clone(),
+        }));
         Ok(())
     }
+
+    /// Adds the columns of a partition's Parquet schema or header, if it has either.
+    fn add_declared_columns(&mut self, partition: &Partition, format: &PartitionFormat) -> Result<()> {
+        if let Some(Container::Parquet(schema)) = &format.container {
+            let columns = schema
+                .iter()
+                .map(|(name, column_type)| (name.clone(), ValueType::Declared(column_type.clone())));
+            self.columns.add(partition, columns)
+        } else if let Some(header) = format.layout.syntax.table() {
+            self.columns.add_header(partition, header)
+        } else {
+            Ok(())
+        }
+    }
+}
+
+/// For each partition, whether it lets the default format be CSV, or `None` if that is not known yet. A
+/// partition does so if it has a header, or has nothing left to read. Before it begins, its name may tell.
+fn allows_csv_output(
+    plan: &JoinPlan,
+    formats: &[Option<PartitionFormat>],
+) -> impl Iterator<Item = Option<bool>> {
+    plan.partitions.iter().zip(formats).map(|(partition, format)| match format {
+        Some(format) => Some(format.layout.syntax.table().is_some()),
+        None if partition.is_spent => Some(true),
+        None => partition.has_header_by_name(),
+    })
 }

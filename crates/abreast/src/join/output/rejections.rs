@@ -1,26 +1,28 @@
-//! Rejected records. They have no time to be ordered by, so their rows go at the time that the clock
-//! showed when their block was taken, ahead of that instant's other rows.
+//! Counts rejected records by cause, and encodes their rows.
+//!
+//! A rejected record has no time to be ordered by. Its row is placed at the time that the clock showed when
+//! its block was taken, before the other rows of that instant.
 
 use std::collections::BTreeMap;
 
 use abreast_core::join::Kind;
 use abreast_core::reorder::Turn;
 use abreast_core::{Sides, Timestamp};
-use abreast_format::join::{Batch, Fields, Numbered, NumberedRow, Style};
+use abreast_format::join::{JoinBatch, JoinFields, Numbered, NumberedRow, OutputStyle};
 use serde::{Deserialize, Serialize};
 
-use super::piece::Piece;
+use super::row_batch::RowBatch;
 use crate::join::plan::JoinPlan;
 use crate::sink::{CARDS_PER_KIND, Card, RowId, frame};
 use crate::source::Partition;
 
-/// How many different causes are counted for each side.
+/// How many different causes are counted for each side. Causes that first appear after that are not.
 const MAX_CAUSES: usize = 64;
 
-struct Rejected {
+struct RejectedRecord {
     line: u64,
     reason: String,
-    /// The reason, without what is particular to this record.
+    /// The reason without what is particular to this record, such as the value that could not be read.
     cause: String,
     text: Vec<u8>,
 }
@@ -28,37 +30,37 @@ struct Rejected {
 /// The rejected records of one block.
 pub(crate) struct RejectedBatch {
     partition: usize,
-    /// How many of its records were rejected before these.
-    earlier: u64,
-    at: Timestamp,
-    records: Vec<Rejected>,
+    /// How many of the partition's records were rejected before these.
+    rejected_before: u64,
+    /// The time on the clock when the block was taken.
+    taken_at: Timestamp,
+    records: Vec<RejectedRecord>,
 }
 
 impl RejectedBatch {
+    /// Copies the rejected records out of a batch. Returns `None` if there are none.
     pub fn new(
-        batch: &Batch,
-        fields: &Fields,
-        (partition, earlier): (usize, u64),
-        at: Timestamp,
+        batch: &JoinBatch,
+        fields: &JoinFields,
+        (partition, rejected_before): (usize, u64),
+        taken_at: Timestamp,
     ) -> Option<Self> {
-        let records = batch.rejections.iter().map(|rejection| Rejected {
+        if batch.rejections.is_empty() {
+            return None;
+        }
+        let records = batch.rejections.iter().map(|rejection| RejectedRecord {
             line: rejection.line,
             reason: batch.reason(rejection, fields, true),
             cause: batch.reason(rejection, fields, false),
             text: batch.text(rejection).to_vec(),
         });
-        (!batch.rejections.is_empty()).then(|| RejectedBatch {
-            partition,
-            earlier,
-            at,
-            records: records.collect(),
-        })
+        Some(RejectedBatch { partition, rejected_before, taken_at, records: records.collect() })
     }
 }
 
-/// The records that one cause rejected.
+/// How many records were rejected for one cause, and which was the first.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Cause {
+pub(crate) struct CauseCount {
     pub count: u64,
     pub first_partition: usize,
     pub first_line: u64,
@@ -67,64 +69,84 @@ pub(crate) struct Cause {
 
 #[derive(Default)]
 pub(crate) struct Rejections {
-    /// They wait here until every pipe has begun, since the output's format can depend on any.
+    /// The records whose rows are not encoded yet. They may have to wait until every pipe has delivered a line,
+    /// because the output's format can depend on any input.
     waiting: Vec<RejectedBatch>,
     pub waiting_bytes: usize,
-    written: u64,
-    pub causes: Sides<BTreeMap<String, Cause>>,
-    /// The first few, for a report.
+    /// How many rows have been encoded. It is the rank of the next row.
+    encoded_rows: u64,
+    /// Each side's counts, keyed by the text of the cause.
+    pub causes: Sides<BTreeMap<String, CauseCount>>,
+    /// The first few rejected records, for a report.
     pub cards: Vec<Card>,
 }
 
 impl Rejections {
     pub fn push(&mut self, plan: &JoinPlan, mut batch: RejectedBatch) {
         let Partition { side, ref name, .. } = plan.partitions[batch.partition];
-        let card = |record: &Rejected| Card::rejected(side, name, record.line, &record.reason, &record.text);
-        self.cards.extend(batch.records.iter().take(CARDS_PER_KIND - self.cards.len()).map(card));
         let causes = &mut self.causes[side];
         for record in &mut batch.records {
-            self.waiting_bytes += size_of::<Rejected>() + record.text.len() + record.reason.len();
+            if self.cards.len() < CARDS_PER_KIND {
+                self.cards.push(Card::rejected(side, name, record.line, &record.reason, &record.text));
+            }
+            self.waiting_bytes += size_of::<RejectedRecord>() + record.text.len() + record.reason.len();
             let cause = std::mem::take(&mut record.cause);
             if let Some(known) = causes.get_mut(&cause) {
                 known.count += 1;
             } else if causes.len() < MAX_CAUSES {
-                let (first_partition, first_line, first_reason) =
-                    (batch.partition, record.line, record.reason.clone());
-                causes.insert(cause, Cause { count: 1, first_partition, first_line, first_reason });
+                let first = CauseCount {
+                    count: 1,
+                    first_partition: batch.partition,
+                    first_line: record.line,
+                    first_reason: record.reason.clone(),
+                };
+                causes.insert(cause, first);
             }
         }
         self.waiting.push(batch);
     }
 
-    /// Keeps only the counts, for a caller that writes no rows.
-    pub fn discard_waiting(&mut self) {
-        (self.waiting, self.waiting_bytes) = (Vec::new(), 0);
+    pub fn has_waiting(&self) -> bool {
+        self.waiting_bytes > 0
     }
 
-    /// The rows of everything that is waiting.
-    pub(crate) fn encode(&mut self, plan: &JoinPlan, style: Style) -> Piece {
-        let mut piece = Piece::default();
-        for RejectedBatch { partition, earlier, at, records } in self.waiting.drain(..) {
-            let (Partition { side, name, .. }, number) = (&plan.partitions[partition], partition);
-            for (Rejected { line, reason, text, .. }, nth) in records.into_iter().zip(earlier..) {
-                let json = |out: &mut Vec<u8>| style.write_rejected(out, *side, name, line, &reason, &text);
-                let id = |out: &mut Vec<u8>| {
-                    let mut id = RowId::new(out, Kind::Rejected.name());
-                    id.record(*side, name, line, &text);
-                    id.finish(format_args!("{number}.{nth}"));
-                };
-                piece.add(Turn { at, rank: self.written }, style.rejected_stream(), |out| {
-                    let record = Numbered { partition: number as u32, line, text: &text };
-                    match style.numbered {
-                        Some(_) => NumberedRow::write_rejected(out, *side, record, &reason),
-                        None if plan.publishes => frame(out, None, id, json),
-                        None => json(out),
-                    }
-                });
-                self.written += 1;
+    /// Drops the waiting records and keeps their counts, for a caller that writes no rows.
+    pub fn discard_waiting(&mut self) {
+        self.waiting = Vec::new();
+        self.waiting_bytes = 0;
+    }
+
+    /// Encodes the rows of all the waiting records, which then no longer wait.
+    pub fn encode_waiting(&mut self, plan: &JoinPlan, style: OutputStyle) -> RowBatch {
+        let mut rows = RowBatch::default();
+        for batch in self.waiting.drain(..) {
+            for index in 0..batch.records.len() {
+                let turn = Turn { at: batch.taken_at, rank: self.encoded_rows };
+                rows.add(turn, style.rejected_stream(), |out| write_row(out, &batch, index, plan, style));
+                self.encoded_rows += 1;
             }
         }
         self.waiting_bytes = 0;
-        piece
+        rows
+    }
+}
+
+/// Appends the row of the batch's record with this index to `out`.
+fn write_row(out: &mut Vec<u8>, batch: &RejectedBatch, index: usize, plan: &JoinPlan, style: OutputStyle) {
+    let Partition { side, ref name, .. } = plan.partitions[batch.partition];
+    let RejectedRecord { line, ref reason, ref text, .. } = batch.records[index];
+    let write_plain_row = |out: &mut Vec<u8>| style.write_rejected(out, side, name, line, reason, text);
+    if style.numbered.is_some() {
+        let record = Numbered { partition: batch.partition as u32, line, text };
+        NumberedRow::write_rejected(out, side, record, reason);
+    } else if plan.publishes {
+        let write_id = |out: &mut Vec<u8>| {
+            let mut id = RowId::new(out, Kind::Rejected.name());
+            id.record(side, name, line, text);
+            id.finish(format_args!("{}.{}", batch.partition, batch.rejected_before + index as u64));
+        };
+        frame(out, None, write_id, write_plain_row);
+    } else {
+        write_plain_row(out);
     }
 }

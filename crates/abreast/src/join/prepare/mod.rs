@@ -1,4 +1,4 @@
-//! The looks that a join takes at its inputs before it streams them.
+//! What a join reads before its stages start: the start of each file, and sometimes whole files.
 
 pub(crate) mod probe;
 pub(crate) mod survey;

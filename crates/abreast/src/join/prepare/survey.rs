@@ -1,132 +1,181 @@
-//! A first pass over whole files, for what must be known before the join can stream them.
+//! A first pass over whole files. It finds the watermarks for an exact join, and the columns for writing JSON
+//! records as CSV or Parquet.
 
 use abreast_core::Timestamp;
 use abreast_format::Block;
-use abreast_format::join::survey::{self, Shape};
+use abreast_format::join::survey::{self, InferredType};
 
 use crate::base::error::Result;
-use crate::base::scheduler;
-use crate::base::scheduler::{Next, Pipeline, Signal, Worker};
-use crate::join::output::columns::{Columns, Values};
+use crate::base::scheduler::{self, Next, Pipeline, Signal, Worker};
+use crate::join::output::columns::{OutputColumns, ValueType};
 use crate::join::plan::JoinPlan;
-use crate::source::{Delivery, Partition, PartitionFormat, ReadStage, STRETCH_LINES, SideRequest};
+use crate::source::{Delivery, Partition, PartitionFormat, ReadStage, STRETCH_LINES};
 
-/// The earliest time that is still to come in a file, block by block. That is the exact watermark:
-/// an exact join holds no more records than the file's real disorder makes it.
+/// For each block of a file, the earliest time in that block and all later ones.
+///
+/// That time is the highest watermark that makes no record late, so an exact join holds only as many records
+/// as the file's real disorder requires. If the blocks' own earliest times are 1, 7, 5 and 9, the watermarks
+/// are 1, 5, 5 and 9.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Floors {
-    /// Rising times, each with the last block that has it or anything earlier.
-    steps: Vec<(u64, Timestamp)>,
-    blocks: u64,
-    /// Whether a table has given them, for stretches of its lines in place of blocks.
+pub(crate) struct EarliestTimes {
+    /// The distinct watermarks, in rising order.
+    levels: Vec<WatermarkLevel>,
+    block_count: u64,
+    /// Whether a table has given the times. A "block" is then [`STRETCH_LINES`] lines, however they are read.
     is_by_lines: bool,
 }
 
-impl Floors {
-    /// The floors of a partition that can tell its earliest times without being read.
-    pub fn known_without_reading(partition: &Partition) -> Option<Floors> {
-        let SideRequest { time_fields, time_style, .. } = &partition.input.request;
-        let ([field], None, None) = (&time_fields[..], &time_style.format, &time_style.zone) else {
+#[derive(Clone, Copy, Debug)]
+struct WatermarkLevel {
+    time: Timestamp,
+    /// The last block that has this time or an earlier one.
+    last_block: u64,
+}
+
+impl EarliestTimes {
+    /// The earliest times of a partition that can tell them without being read.
+    pub fn known_without_reading(partition: &Partition) -> Option<EarliestTimes> {
+        let request = &partition.input.request;
+        let [field] = &request.time_fields[..] else { return None };
+        // A stated format or zone could make the job read other times than those that the partition tells.
+        if request.time_style.format.is_some() || request.time_style.zone.is_some() {
             return None;
-        };
-        let mut floors = Floors { is_by_lines: true, ..Floors::default() };
-        partition.earliest_times(field)?.into_iter().for_each(|earliest| floors.push(earliest));
-        Some(floors)
+        }
+        let mut times = EarliestTimes { is_by_lines: true, ..EarliestTimes::default() };
+        for earliest in partition.earliest_times(field)? {
+            times.push_block(earliest);
+        }
+        Some(times)
     }
 
-    /// The block that follows one whose last record with a time is on this line.
-    pub fn block_after(&self, block: u64, line: Option<u64>) -> u64 {
-        if self.is_by_lines { line.map_or(block, |line| line / STRETCH_LINES as u64) } else { block + 1 }
+    /// The block that is next once a batch has been taken from `block`. `last_line` is the line of the batch's
+    /// last record with a usable time.
+    pub fn block_after(&self, block: u64, last_line: Option<u64>) -> u64 {
+        if !self.is_by_lines {
+            return block + 1;
+        }
+        last_line.map_or(block, |line| line / STRETCH_LINES as u64)
     }
 
-    fn push(&mut self, earliest: Timestamp) {
-        while self.steps.pop_if(|&mut (_, time)| time >= earliest).is_some() {}
-        self.steps.push((self.blocks, earliest));
-        self.blocks += 1;
+    /// Adds the next block, given its own earliest time.
+    fn push_block(&mut self, earliest: Timestamp) {
+        while self.levels.last().is_some_and(|level| level.time >= earliest) {
+            self.levels.pop();
+        }
+        self.levels.push(WatermarkLevel { time: earliest, last_block: self.block_count });
+        self.block_count += 1;
     }
 
     /// The earliest time in this block and those after it.
     pub fn earliest_from(&self, block: u64) -> Timestamp {
-        let step = self.steps.partition_point(|&(last, _)| last < block);
-        self.steps.get(step).map_or(Timestamp::END, |&(_, time)| time)
+        let index = self.levels.partition_point(|level| level.last_block < block);
+        self.levels.get(index).map_or(Timestamp::END, |level| level.time)
     }
 }
 
-/// What to find out about a file.
+/// What the survey is to find out about one partition.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Questions {
-    pub floors: bool,
-    pub field_names: bool,
+pub(crate) struct SurveyRequest {
+    pub wants_earliest_times: bool,
+    pub wants_columns: bool,
 }
 
-impl Questions {
-    pub fn any(self) -> bool {
-        self.floors || self.field_names
+impl SurveyRequest {
+    pub fn needs_reading(self) -> bool {
+        self.wants_earliest_times || self.wants_columns
     }
 }
 
-/// The floors of each partition that they were asked for. Field names go to `columns`.
+/// What the survey has found in one block.
+struct BlockFindings {
+    /// The end of time if the block has no usable time, or times are not wanted.
+    earliest_time: Timestamp,
+    /// The name and the type of each field.
+    columns: Vec<(String, InferredType)>,
+}
+
+impl BlockFindings {
+    fn of(block: &Block, partition: &Partition, request: SurveyRequest) -> Self {
+        let mut findings = BlockFindings { earliest_time: Timestamp::END, columns: Vec::new() };
+        if request.wants_earliest_times
+            && let Some((_, earliest)) =
+                survey::first_and_earliest(block, &partition.input.request.time_fields)
+        {
+            findings.earliest_time = earliest;
+        }
+        if request.wants_columns {
+            findings.columns = survey::field_shapes(block);
+        }
+        findings
+    }
+}
+
+/// Reads the partitions whose requests need it. Adds their fields to `columns`, and returns the earliest times
+/// of each partition for which those are wanted.
 pub(crate) fn survey(
     plan: &JoinPlan,
     formats: &[Option<PartitionFormat>],
-    questions: &[Questions],
-    columns: &mut Columns,
-) -> Result<Vec<Option<Floors>>> {
-    let look = |partition: usize, block: Block| {
-        let Questions { floors, field_names } = questions[partition];
-        let times = floors
-            .then(|| {
-                survey::first_and_earliest(&block, &plan.partitions[partition].input.request.time_fields)
-            })
-            .flatten();
-        let names = if field_names { survey::field_shapes(&block) } else { Vec::new() };
-        (times.map_or(Timestamp::END, |(_, earliest)| earliest), names)
-    };
-    let is_asked = |&partition: &usize| questions[partition].any();
+    requests: &[SurveyRequest],
+    columns: &mut OutputColumns,
+) -> Result<Vec<Option<EarliestTimes>>> {
+    let examine =
+        |number: usize, block: Block| BlockFindings::of(&block, &plan.partitions[number], requests[number]);
+    let no_times_yet = |request: &SurveyRequest| request.wants_earliest_times.then(EarliestTimes::default);
     let survey = Survey {
         plan,
-        input: ReadStage::new(&plan.partitions, formats.to_vec(), &plan.budget, look),
-        remaining: (0..questions.len()).rev().filter(is_asked).collect(),
-        floors: questions.iter().map(|asked| asked.floors.then(Floors::default)).collect(),
+        input: ReadStage::new(&plan.partitions, formats.to_vec(), &plan.budget, examine),
+        remaining: (0..requests.len()).rev().filter(|&number| requests[number].needs_reading()).collect(),
+        earliest_times: requests.iter().map(no_times_yet).collect(),
         columns,
     };
     if survey.remaining.is_empty() {
-        return Ok(survey.floors);
+        return Ok(survey.earliest_times);
     }
-    let Survey { floors, remaining, .. } =
-        scheduler::run(survey, plan.budget.threads, &plan.budget.progress, &Signal::default())?;
-    // A job that has been stopped takes no record, and without floors its clock stands still.
-    Ok(if remaining.is_empty() { floors } else { vec![None; floors.len()] })
+    let survey = scheduler::run(survey, plan.budget.threads, &plan.budget.progress, &Signal::default())?;
+    if !survey.remaining.is_empty() {
+        // The job was stopped during the survey. It will take no record, and without these times its clock
+        // stands still.
+        return Ok(vec![None; requests.len()]);
+    }
+    Ok(survey.earliest_times)
 }
 
 struct Survey<'a> {
     plan: &'a JoinPlan,
-    input: ReadStage<'a, (Timestamp, Vec<(String, Shape)>)>,
-    /// The partitions to go through, last first.
+    input: ReadStage<'a, BlockFindings>,
+    /// The partitions that are still to be read, in reverse order, so that the current one is the last.
     remaining: Vec<usize>,
-    floors: Vec<Option<Floors>>,
-    columns: &'a mut Columns,
+    earliest_times: Vec<Option<EarliestTimes>>,
+    columns: &'a mut OutputColumns,
+}
+
+impl Survey<'_> {
+    fn add_findings(&mut self, partition: usize, findings: BlockFindings) -> Result<()> {
+        if let Some(times) = &mut self.earliest_times[partition] {
+            times.push_block(findings.earliest_time);
+        }
+        let columns =
+            findings.columns.into_iter().map(|(name, inferred)| (name, ValueType::Inferred(inferred)));
+        self.columns.add(&self.plan.partitions[partition], columns)
+    }
 }
 
 impl<'a> Pipeline<'a> for Survey<'a> {
     fn next(&mut self, _: Worker) -> Result<Next<'a, Self>> {
-        while let Some(&partition) =
-            self.remaining.last().filter(|_| !self.plan.budget.progress.is_stopping())
+        while let Some(&partition) = self.remaining.last()
+            && !self.plan.budget.progress.is_stopping()
         {
             match self.input.take(partition) {
-                Some(Delivery::Batch((earliest, names), _)) => {
-                    self.floors[partition].iter_mut().for_each(|floors| floors.push(earliest));
-                    let columns = names.into_iter().map(|(name, shape)| (name, Values::Seen(shape)));
-                    self.columns.add(&self.plan.partitions[partition], columns)?;
+                Some(Delivery::Batch(findings, _)) => self.add_findings(partition, findings)?,
+                Some(Delivery::End) => {
+                    self.remaining.pop();
                 }
-                Some(Delivery::End) => drop(self.remaining.pop()),
                 Some(Delivery::Failure(error)) => return Err(error),
                 None => {
-                    let task = self
-                        .input
-                        .task(self.remaining.iter().rev().copied())
-                        .map(|task| task.within(|survey: &mut Self| &mut survey.input));
-                    return Ok(task.map_or(Next::Wait(None), Next::Run));
+                    return Ok(match self.input.task(self.remaining.iter().rev().copied()) {
+                        Some(task) => Next::Run(task.within(|survey: &mut Self| &mut survey.input)),
+                        None => Next::Wait(None),
+                    });
                 }
             }
         }

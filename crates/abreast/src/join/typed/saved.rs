@@ -1,103 +1,143 @@
-//! A [`Join`] in a snapshot: without hashes, which differ from process to process.
+//! Saves a [`Join`] for a snapshot, and restores it. Hashes are not saved, because they differ from process to
+//! process.
+//!
+//! The totals are stored as JSON, by the names of their fields. The records are stored with postcard, by the
+//! order of their fields.
 
-use std::hash::{BuildHasher, Hash};
+use std::hash::Hash;
 
 use abreast_core::join::{Saved, Tally};
 use abreast_core::{Side, Sides, Timestamp, Watermark};
 use serde::{Deserialize, Serialize};
 
-use super::{Either, Event, Join, Keyed, Place};
+use super::record::{Either, KeyedRecord};
+use super::{Event, Join, QueuePosition};
 
+/// All that a snapshot has of a [`Join`], apart from records and ids.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Totals {
+pub(crate) struct SavedTotals {
     tally: Tally,
-    pub partitions: Sides<usize>,
+    #[serde(rename = "partitions")]
+    pub partition_counts: Sides<usize>,
     watermarks: Vec<Watermark>,
-    /// For each partition.
-    clock: Vec<Timestamp>,
-    pushed: u64,
-    taken: u64,
+    /// Each partition's watermark as the clock has it, which is the end of time once the partition has ended.
+    #[serde(rename = "clock")]
+    clock_watermarks: Vec<Timestamp>,
+    #[serde(rename = "pushed")]
+    pushed_records: u64,
+    #[serde(rename = "taken")]
+    taken_records: u64,
     input_end: Timestamp,
     filtered: Sides<u64>,
 }
 
-/// A record ahead of the clock: its place, key, time and id, and itself.
-type Ahead<K, R> = (Place, K, Timestamp, String, R);
-
-/// `O` is an open record with its key, and `R` a record without.
+/// A record that is ahead of the clock.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Records<K, O, R> {
-    open: Vec<Saved<O>>,
-    ahead: Vec<Ahead<K, R>>,
-    ids: Vec<(Timestamp, Side, K, String)>,
+struct SavedAhead<K, R> {
+    position: QueuePosition,
+    key: K,
+    time: Timestamp,
+    id: String,
+    record: R,
 }
 
-pub(crate) type OwnedRecords<K, T> = Records<K, Keyed<K, T, T>, Either<T, T>>;
+/// A remembered id. Ids are sorted by when they expire.
+#[derive(PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+struct SavedId<K> {
+    remembered_through: Timestamp,
+    side: Side,
+    key: K,
+    id: String,
+}
+
+/// A join's records and ids. `K` is a key, `O` is an open record with its key, and `R` is a record without its
+/// key. All three are borrowed for saving, and owned for restoring.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct SavedRecords<K, O, R> {
+    open: Vec<Saved<O>>,
+    ahead: Vec<SavedAhead<K, R>>,
+    ids: Vec<SavedId<K>>,
+}
+
+pub(crate) type OwnedRecords<K, T> = SavedRecords<K, KeyedRecord<K, T, T>, Either<T, T>>;
 
 impl<K: Hash + Ord + Clone, T> Join<K, T, T> {
-    fn open_records(&self) -> impl Iterator<Item = Saved<&Keyed<K, T, T>>> {
+    /// The open records, in the order in which they took effect.
+    fn open_records(&self) -> impl Iterator<Item = Saved<&KeyedRecord<K, T, T>>> {
         let mut handles = Vec::from_iter(self.machine.handles());
         handles.sort_unstable();
         handles.into_iter().map(|handle| self.machine.saved(handle, |record| record))
     }
 
-    /// Every record that may yet be in a row.
-    pub(crate) fn records(&self) -> impl Iterator<Item = (Side, &T)> {
-        let open = self.open_records().flat_map(|saved| [saved.this].into_iter().chain(saved.newest));
-        let all = open.map(|open| &open.record.record).chain(self.ahead.values().map(|event| &event.record));
-        all.map(|either| match either {
-            Either::Left(record) => (Side::Left, record),
-            Either::Right(record) => (Side::Right, record),
-        })
+    /// Every record that may yet be in a row, with its side.
+    pub(crate) fn held_records(&self) -> impl Iterator<Item = (Side, &T)> {
+        let admitted = self.open_records().flat_map(|saved| [saved.this].into_iter().chain(saved.newest));
+        let open = admitted.map(|admitted| &admitted.record.record);
+        let ahead = self.ahead.values().map(|event| &event.record);
+        open.chain(ahead).map(Either::side_and_record)
     }
 
-    pub(crate) fn saved(&self) -> (Totals, impl Serialize)
+    pub(crate) fn saved_totals(&self) -> SavedTotals {
+        SavedTotals {
+            tally: self.machine.tally().clone(),
+            partition_counts: self.partition_counts,
+            watermarks: self.watermarks.clone(),
+            clock_watermarks: (0..self.watermarks.len()).map(|index| self.clock.watermark(index)).collect(),
+            pushed_records: self.pushed_records,
+            taken_records: self.taken_records,
+            input_end: self.input_end,
+            filtered: self.filtered,
+        }
+    }
+
+    /// The records and ids, in a form that deserializes as [`OwnedRecords`].
+    pub(crate) fn saved_records(&self) -> impl Serialize
     where
         K: Serialize,
         T: Serialize,
     {
-        let totals = Totals {
-            tally: self.machine.tally().clone(),
-            partitions: self.partitions,
-            watermarks: self.watermarks.clone(),
-            clock: (0..self.watermarks.len()).map(|partition| self.clock.watermark(partition)).collect(),
-            pushed: self.pushed,
-            taken: self.taken,
-            input_end: self.input_end,
-            filtered: self.filtered,
-        };
-        let ids_of =
-            |side| self.machine.ids(side).map(move |(through, (key, id))| (through, side, key, id.clone()));
-        let mut ids = Vec::from_iter(Side::BOTH.into_iter().flat_map(ids_of));
-        ids.sort_unstable();
-        let ahead = self
-            .ahead
-            .iter()
-            .map(|(&place, each)| (place, &each.key, each.time, each.id.clone(), &each.record));
-        (totals, Records { open: self.open_records().collect(), ahead: ahead.collect(), ids })
-    }
-
-    /// Takes over from a join with the same rules and partitions. It must have seen nothing itself.
-    pub(crate) fn restore(&mut self, totals: Totals, Records { open, ahead, ids }: OwnedRecords<K, T>) {
-        self.machine.restore_tally(totals.tally);
-        for (partition, watermark) in totals.clock.into_iter().enumerate() {
-            match watermark {
-                Timestamp::END => self.clock.finish(partition),
-                _ => self.clock.advance(partition, watermark),
+        let mut ids = Vec::new();
+        for side in Side::BOTH {
+            for (remembered_through, (key, id)) in self.machine.ids(side) {
+                ids.push(SavedId { remembered_through, side, key, id: id.clone() });
             }
         }
-        (self.watermarks, self.pushed, self.taken) = (totals.watermarks, totals.pushed, totals.taken);
-        (self.input_end, self.filtered) = (totals.input_end, totals.filtered);
-        for saved in open {
-            let key_hash = self.hasher.hash_one(&saved.this.record.key) as u32;
+        ids.sort_unstable();
+        let ahead = self.ahead.iter().map(|(&position, event)| SavedAhead {
+            position,
+            key: &event.key,
+            time: event.time,
+            id: event.id.clone(),
+            record: &event.record,
+        });
+        SavedRecords { open: self.open_records().collect(), ahead: ahead.collect(), ids }
+    }
+
+    /// Takes over from a join with the same rules and partitions. This join must not have been pushed anything.
+    pub(crate) fn restore(&mut self, totals: SavedTotals, records: OwnedRecords<K, T>) {
+        self.machine.restore_tally(totals.tally);
+        for (index, watermark) in totals.clock_watermarks.into_iter().enumerate() {
+            match watermark {
+                Timestamp::END => self.clock.finish(index),
+                _ => self.clock.advance(index, watermark),
+            }
+        }
+        self.watermarks = totals.watermarks;
+        self.pushed_records = totals.pushed_records;
+        self.taken_records = totals.taken_records;
+        self.input_end = totals.input_end;
+        self.filtered = totals.filtered;
+
+        for saved in records.open {
+            let key_hash = self.hash_key(&saved.this.record.key);
             self.machine.restore(saved, key_hash);
         }
-        for (through, side, key, id) in ids {
-            let hash = self.hash_identity(self.hasher.hash_one(&key) as u32, &id);
-            self.machine.restore_id(side, hash, (key, id), through);
+        for SavedId { remembered_through, side, key, id } in records.ids {
+            let hash = self.hash_identity(self.hash_key(&key), &id);
+            self.machine.restore_id(side, hash, (key, id), remembered_through);
         }
-        let event =
-            |(place, key, time, id, record): Ahead<K, _>| (place, Event::new(key, time, record).with_id(id));
-        self.ahead.extend(ahead.into_iter().map(event));
+        for SavedAhead { position, key, time, id, record } in records.ahead {
+            self.ahead.insert(position, Event::new(key, time, record).with_id(id));
+        }
     }
 }

@@ -1,0 +1,98 @@
+//! Hands a join's encoded rows to its sink, which has a file or a stream for each kind of row.
+
+use std::sync::Arc;
+
+use abreast_format::join::{OutputFormat, OutputStream, OutputStyle, RowEncoder};
+
+use super::RowEncoding;
+use super::columns::OutputColumns;
+use super::row_batch::RowBatch;
+use crate::base::convert::ColumnType;
+use crate::base::error::Result;
+use crate::sink::{RowDirectory, Sink};
+
+/// The name of every file of rows that a join can write, in any format.
+pub(crate) fn file_names() -> Vec<String> {
+    let styles = OutputFormat::ALL.iter().map(|&format| OutputStyle::by_kind(format));
+    styles.flat_map(OutputStyle::files).map(|(_, name)| name).collect()
+}
+
+/// Writes batches in order. `encoding` is `None` while there have been only rejected rows, which need none.
+pub(crate) fn write_batches(
+    sink: &mut Sink<'_>,
+    batches: &[Arc<RowBatch>],
+    encoding: Option<&RowEncoding>,
+    style: OutputStyle,
+) -> Result<()> {
+    for (stream, name) in style.files() {
+        let file = RowFile { stream, name: &name, encoding, style };
+        for batch in batches {
+            let rows = &batch.streams[stream.index()];
+            if rows.is_empty() {
+                continue;
+            }
+            if let Some(directory) = &mut sink.directory {
+                file.append(directory, rows)?;
+            }
+            if let Some(row_stream) = &mut sink.stream {
+                row_stream.write(stream.kind().name(), rows)?;
+            }
+        }
+    }
+    if let Some(row_stream) = &mut sink.stream {
+        row_stream.end_batch()?;
+    }
+    Ok(())
+}
+
+/// Closes the Parquet files. With `creates_empty_files`, it first creates the files that are to exist even
+/// without rows, such as `matched.csv`.
+pub(crate) fn close_files(
+    sink: &mut Sink<'_>,
+    encoding: &RowEncoding,
+    style: OutputStyle,
+    creates_empty_files: bool,
+) -> Result<()> {
+    let Some(directory) = &mut sink.directory else { return Ok(()) };
+    for (stream, name) in style.files() {
+        let file = RowFile { stream, name: &name, encoding: Some(encoding), style };
+        if stream.always_exists() && creates_empty_files {
+            file.append(directory, &[])?;
+        }
+        if style.format == OutputFormat::Parquet {
+            directory.close_parquet(&name, || file.parquet_columns())?;
+        }
+    }
+    Ok(())
+}
+
+/// The file for one kind of row.
+struct RowFile<'a> {
+    stream: OutputStream,
+    name: &'a str,
+    encoding: Option<&'a RowEncoding>,
+    style: OutputStyle,
+}
+
+impl RowFile<'_> {
+    fn encoder(&self) -> Option<&RowEncoder> {
+        self.encoding.map(|encoding| &encoding.encoder)
+    }
+
+    /// Appends rows to the file. A new file gets its header first.
+    fn append(&self, directory: &mut RowDirectory, rows: &[u8]) -> Result<()> {
+        let csv_header = || self.style.header_line(&RowEncoder::header(self.encoder(), self.stream));
+        match self.style.format {
+            OutputFormat::Parquet => directory.append_parquet(self.name, || self.parquet_columns(), rows),
+            OutputFormat::Csv => directory.append_text(self.name, csv_header, rows),
+            _ => directory.append_text(self.name, Vec::new, rows),
+        }
+    }
+
+    fn parquet_columns(&self) -> Vec<(String, ColumnType)> {
+        let no_columns = OutputColumns::default();
+        let columns = self.encoding.map_or(&no_columns, |encoding| &encoding.columns);
+        let header = RowEncoder::header(self.encoder(), self.stream);
+        header.into_iter().map(|(name, content)| (name, columns.column_type(content))).collect()
+    }
+}

@@ -1,0 +1,236 @@
+//! Batches of encoded rows, and the writer that fills them as a shard's state machine emits rows.
+
+use abreast_core::join::{Row, RowSink};
+use abreast_core::reorder::{Run, Slice, Turn, merge};
+use abreast_core::{Side, Sides, Timestamp};
+use abreast_format::compare::{Comparison, FieldDifference, fields_to_json};
+use abreast_format::join::{
+    HeldJoinRecord, OutputStream, OutputStyle, RecordView, RowEncoder, UnknownMember,
+};
+
+use super::RowEncoding;
+use super::message_writer::MessageWriter;
+use crate::base::error::Result;
+use crate::join::findings::observer::{RowObserver, UnmatchedKey};
+use crate::join::plan::JoinPlan;
+
+/// One row's turn, and where its bytes are in its batch.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct RowLocation {
+    turn: Turn,
+    start: usize,
+    length: u32,
+    stream: u32,
+}
+
+/// Encoded rows in order of their turns.
+#[derive(Debug, Default)]
+pub(crate) struct RowBatch {
+    /// The bytes of the rows, for each output stream.
+    pub streams: [Vec<u8>; OutputStream::COUNT],
+    rows: Vec<RowLocation>,
+    /// Empty unless a report is wanted.
+    pub unmatched_keys: Vec<UnmatchedKey>,
+}
+
+impl Run for RowBatch {
+    type Item = RowLocation;
+
+    fn items(&self) -> &[RowLocation] {
+        &self.rows
+    }
+
+    #[inline]
+    fn turn(row: &RowLocation) -> Turn {
+        row.turn
+    }
+
+    fn pinned_bytes(&self) -> usize {
+        self.streams.iter().map(Vec::capacity).sum::<usize>()
+            + self.rows.capacity() * size_of::<RowLocation>()
+    }
+}
+
+impl RowBatch {
+    /// Adds the row that `write` appends, and returns the row's length.
+    #[inline(always)]
+    pub fn add(&mut self, turn: Turn, stream: OutputStream, write: impl FnOnce(&mut Vec<u8>)) -> usize {
+        let bytes = &mut self.streams[stream.index()];
+        let start = bytes.len();
+        write(bytes);
+        let length = bytes.len() - start;
+        self.rows.push(RowLocation { turn, start, length: length as u32, stream: stream.index() as u32 });
+        length
+    }
+
+    /// Interleaves the slices' rows by turn. The result will only be written, so it does not locate its rows.
+    pub fn collate(slices: &[Slice<RowBatch>]) -> RowBatch {
+        let mut sizes = [0; OutputStream::COUNT];
+        for slice in slices {
+            for row in slice.items() {
+                sizes[row.stream as usize] += row.length as usize;
+            }
+        }
+        let mut streams = sizes.map(Vec::with_capacity);
+        for place in merge(slices) {
+            let slice = &slices[place.slice as usize];
+            let RowLocation { start, length, stream, .. } = slice.items()[place.item as usize];
+            let bytes = &slice.run.streams[stream as usize][start..start + length as usize];
+            streams[stream as usize].extend_from_slice(bytes);
+        }
+        RowBatch { streams, ..RowBatch::default() }
+    }
+}
+
+/// Encodes one shard's rows into batches.
+pub(crate) struct RowBatchWriter {
+    batch: RowBatch,
+    /// The size of the batch so far. Each row counts one byte extra, so this is zero only without rows.
+    batch_bytes: usize,
+    /// A batch of this size is full, and the shard pauses so that the batch can be passed on.
+    full_batch_bytes: usize,
+    /// The shard's own copy of the encoder, with the style that it was made for.
+    encoder: Option<(RowEncoder, OutputStyle)>,
+    /// The [version](RowEncoding::version) that `encoder` was copied from.
+    encoding_version: Option<usize>,
+    comparison: Option<Comparison>,
+    /// The fields in which the pair that is about to be written disagrees.
+    differences: Vec<FieldDifference>,
+    differences_json: String,
+    /// Set if a report is wanted.
+    pub observer: Option<Box<RowObserver>>,
+    /// Set if rows go to a publisher.
+    message_writer: Option<Box<MessageWriter>>,
+    /// The first member of a record for which the header had no column. It fails the batch.
+    unknown_member: Option<Box<UnknownMember>>,
+    /// The next batch will be about as large as the last one, so these two say how much to allocate for it.
+    last_stream_lengths: [usize; OutputStream::COUNT],
+    last_row_count: usize,
+}
+
+impl RowBatchWriter {
+    pub fn new(plan: &JoinPlan) -> Self {
+        RowBatchWriter {
+            batch: RowBatch::default(),
+            batch_bytes: 0,
+            full_batch_bytes: 4 * plan.budget.block_bytes,
+            encoder: None,
+            encoding_version: None,
+            comparison: plan.comparison.clone(),
+            differences: Vec::new(),
+            differences_json: String::new(),
+            observer: plan.wants_report.then(|| Box::new(RowObserver::new(&plan.fields))),
+            message_writer: plan.publishes.then(|| Box::new(MessageWriter::new(&plan.fields))),
+            unknown_member: None,
+            last_stream_lengths: [0; OutputStream::COUNT],
+            last_row_count: 0,
+        }
+    }
+
+    /// Copies the encoder of `encoding`, unless the writer has that version already.
+    pub fn update_encoder(&mut self, encoding: &RowEncoding, style: OutputStyle) {
+        if self.encoding_version != Some(encoding.version) {
+            self.encoding_version = Some(encoding.version);
+            self.encoder = Some((encoding.encoder.clone(), style));
+        }
+    }
+
+    #[inline]
+    pub fn is_batch_full(&self) -> bool {
+        self.batch_bytes >= self.full_batch_bytes
+    }
+
+    /// The turn of the last row of a full batch.
+    pub fn last_turn(&self) -> Turn {
+        self.batch.rows.last().expect("a shard pauses only for a full batch, which has rows").turn
+    }
+
+    /// Returns the batch, and begins another. Fails if one of its records did not fit the header.
+    pub fn take_batch(&mut self, plan: &JoinPlan) -> Result<RowBatch> {
+        if let Some(UnknownMember { partition, line, name }) = self.unknown_member.take().as_deref() {
+            let problem = format!(
+                "the record has a field '{name}' that the first record of a live input lacked, so the header \
+                 has no column for it; pass --format jsonl, or read a finished file"
+            );
+            return Err(plan.partitions[*partition].error(Some(*line), problem));
+        }
+        let mut batch = std::mem::take(&mut self.batch);
+        self.batch_bytes = 0;
+        if let Some(observer) = &mut self.observer {
+            batch.unmatched_keys = std::mem::take(&mut observer.unmatched_keys);
+        }
+        self.last_stream_lengths = batch.streams.each_ref().map(Vec::len);
+        self.last_row_count = batch.rows.len();
+        Ok(batch)
+    }
+
+    /// Compares a pair, and keeps any differences for its row. Returns whether there are any.
+    #[inline(never)]
+    fn find_differences(&mut self, left: RecordView<'_>, right: RecordView<'_>) -> bool {
+        let Some(comparison) = &self.comparison else { return false };
+        let Some((encoder, _)) = &self.encoder else { return false };
+        let differences = comparison.differences(Sides::new(encoder.record(left), encoder.record(right)));
+        if differences.is_empty() {
+            return false;
+        }
+        self.differences_json = fields_to_json(&differences);
+        self.differences = differences;
+        true
+    }
+
+    /// Allocates for a batch half as large again as the last one.
+    #[cold]
+    fn allocate_batch(&mut self) {
+        let capacity = |last_size: usize| {
+            let expected = last_size.min(self.full_batch_bytes);
+            expected + expected / 2
+        };
+        self.batch.streams = self.last_stream_lengths.map(|length| Vec::with_capacity(capacity(length)));
+        self.batch.rows = Vec::with_capacity(capacity(self.last_row_count));
+    }
+}
+
+impl<const N: usize> RowSink<HeldJoinRecord<N>> for RowBatchWriter {
+    #[inline(always)]
+    fn write<'a>(&mut self, turn: Turn, row: Row<RecordView<'a>, RecordView<'a>>)
+    where
+        HeldJoinRecord<N>: 'a,
+    {
+        if self.batch_bytes == 0 {
+            self.allocate_batch();
+        }
+        let (encoder, style) = self.encoder.as_mut().expect("a shard gets its encoder before each task");
+        if let Some(observer) = &mut self.observer {
+            observer.observe(turn, &row, encoder, &self.differences);
+        }
+        let stream = style.stream(row.kind, if row.left.is_some() { Side::Left } else { Side::Right });
+        let length = self.batch.add(turn, stream, |out| {
+            if let Some(message_writer) = &mut self.message_writer {
+                message_writer.write(out, turn, &row, encoder, &self.differences_json);
+            } else if let Err(unknown) = encoder.write(out, &row, &self.differences_json) {
+                self.unknown_member.get_or_insert(unknown);
+            }
+        });
+        self.batch_bytes += 1 + length;
+    }
+
+    #[inline(always)]
+    fn disagree<'a>(&mut self, left: RecordView<'a>, right: RecordView<'a>) -> bool
+    where
+        HeldJoinRecord<N>: 'a,
+    {
+        self.comparison.is_some() && self.find_differences(left, right)
+    }
+
+    #[inline(always)]
+    fn count_open(&mut self, at: Timestamp, change: i64) {
+        if let Some(observer) = &mut self.observer {
+            observer.count_open(at, change);
+        }
+    }
+
+    #[inline]
+    fn is_full(&self) -> bool {
+        self.is_batch_full()
+    }
+}
