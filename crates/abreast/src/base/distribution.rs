@@ -87,7 +87,7 @@ impl Default for Distribution {
 impl Distribution {
     /// Converts a join's delays. They are known only to within 1%, so a delay that is that close to a bound may be
     /// counted in the neighbouring bar.
-    pub(crate) fn of_delays(delays: &Delays) -> Self {
+    pub(crate) fn from_delays(delays: &Delays) -> Self {
         let mut distribution = Distribution { quantiles: delays.clone(), ..Self::default() };
         for (span, count) in delays.groups() {
             *distribution.counter_for(span) += count;
@@ -129,7 +129,7 @@ impl Distribution {
 
     /// Returns each round span, with the number of durations whose magnitude is greater. It counts the negative
     /// durations if `is_negative`, and otherwise the positive ones.
-    pub(crate) fn beyond(&self, is_negative: bool) -> Vec<(Span, u64)> {
+    pub(crate) fn counts_beyond(&self, is_negative: bool) -> Vec<(Span, u64)> {
         let counts = if is_negative { &self.negative } else { &self.positive };
         let count_beyond = |bucket: usize| self.apply_weight(counts[bucket + 1..].iter().sum());
         (0..counts.len()).map(|bucket| (BUCKET_BOUNDS[bucket], count_beyond(bucket))).collect()

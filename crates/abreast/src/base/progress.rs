@@ -165,7 +165,7 @@ impl Progress {
     }
 
     /// Calls `write`, and lets the health check see for how long it has been running.
-    pub(crate) fn writing<T>(&self, write: impl FnOnce() -> T) -> T {
+    pub(crate) fn track_write<T>(&self, write: impl FnOnce() -> T) -> T {
         locked(&self.0.published).writing_since = Some(Instant::now());
         let result = write();
         locked(&self.0.published).writing_since = None;

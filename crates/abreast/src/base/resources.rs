@@ -21,7 +21,7 @@ pub(crate) struct JobNeeds {
     /// How many partitions are read at once.
     pub partitions: usize,
     /// How many shards the job should have at least, provided that it has a thread for each.
-    pub least_shards: usize,
+    pub min_shards: usize,
     /// The largest size at which a block, and what is parsed from it, stay in a core's own cache.
     pub block_bytes: usize,
 }
@@ -89,7 +89,7 @@ pub(crate) struct Budget {
     pub memory: usize,
     pub block_bytes: usize,
     /// How many blocks, or similar units of work, a stage may have queued or in progress.
-    pub depth: usize,
+    pub queue_depth: usize,
     pub temp_dir: PathBuf,
     pub progress: Progress,
 }
@@ -112,17 +112,17 @@ impl Budget {
         Ok(Budget {
             threads,
             // Matching is about half of the work, so half of the threads get a shard.
-            shards: (threads / 2).max(needs.least_shards).min(threads).min(MAX_SHARDS),
+            shards: (threads / 2).max(needs.min_shards).min(threads).min(MAX_SHARDS),
             memory,
             block_bytes,
-            depth: (2 * threads).min(memory / 64 / block_bytes).max(2),
+            queue_depth: (2 * threads).min(memory / 64 / block_bytes).max(2),
             temp_dir: resources.temp_dir(),
             progress: resources.progress.clone(),
         })
     }
 
     /// The memory for the open records and the remembered ids. The rest is for the blocks and rows in the pipeline.
-    pub fn for_open(&self) -> usize {
+    pub fn memory_for_open_records(&self) -> usize {
         self.memory / 4 * 3
     }
 

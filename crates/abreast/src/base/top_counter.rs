@@ -15,7 +15,7 @@ const MAX_COUNTED: usize = 20_000;
 const MAX_NAME_BYTES: usize = 256;
 
 /// How many names a ranking has at most.
-pub(crate) const RANKED: usize = 10;
+pub(crate) const MAX_RANKED: usize = 10;
 
 /// The most frequent names.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -76,7 +76,7 @@ impl TopCounter {
     pub fn ranking(&self) -> Ranking {
         let mut all: Vec<_> = self.counts.iter().collect();
         all.sort_unstable_by_key(|&(name, &count)| (Reverse(count), name));
-        let top = all.into_iter().take(RANKED).map(|(name, &count)| (name.clone(), count)).collect();
+        let top = all.into_iter().take(MAX_RANKED).map(|(name, &count)| (name.clone(), count)).collect();
         Ranking { top, is_exact: !self.has_forgotten }
     }
 }
@@ -95,7 +95,7 @@ mod tests {
         }
         let Ranking { top, is_exact } = counter.ranking();
         assert_eq!(top[0], ("frequent".to_owned(), 1_000));
-        assert_eq!(top.len(), RANKED);
+        assert_eq!(top.len(), MAX_RANKED);
         assert!(!is_exact);
     }
 }

@@ -48,7 +48,7 @@ pub(crate) fn heaviest_keys<K>(
 
 /// Rounds a span for display, where more digits would only be noise. Days are rounded to hours, hours to minutes,
 /// minutes to seconds, and anything shorter to three significant digits.
-pub(crate) fn roughly(span: Span) -> Span {
+pub(crate) fn rounded_for_display(span: Span) -> Span {
     const SECOND: i64 = 1_000_000_000;
     const MINUTE: i64 = 60 * SECOND;
     const HOUR: i64 = 60 * MINUTE;
@@ -110,7 +110,10 @@ pub(crate) fn shortened(text: &str, max_characters: usize) -> String {
 
 /// [Shortens](shortened) two texts so that the first place in which they differ still shows. If that place is too far
 /// in, both texts start a little before it.
-pub(crate) fn at_difference(texts: [Option<&str>; 2], max_characters: usize) -> [Option<String>; 2] {
+pub(crate) fn shortened_at_difference(
+    texts: [Option<&str>; 2],
+    max_characters: usize,
+) -> [Option<String>; 2] {
     let [one, other] = texts.map(|text| text.unwrap_or_default().chars());
     let common_length = one.zip(other).take_while(|(one, other)| one == other).count();
     let shorten = |text: &str| {

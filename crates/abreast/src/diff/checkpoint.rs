@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::findings::evidence::Evidence;
 use super::findings::verdict::Verdict;
 use super::job::DiffJob;
-use super::listing::Listed;
+use super::listing::DifferenceSummary;
 use super::pipeline::DiffPipeline;
 use super::plan::{DiffPlan, needs_auditor};
 use super::shards::Shards;
@@ -35,7 +35,7 @@ pub(crate) struct DiffTotals {
     #[serde(rename = "shown")]
     seen_fields: Sides<SeenFields>,
     /// The differences in the output of the run that took the checkpoint.
-    listed: Listed,
+    listed: DifferenceSummary,
     /// How many differences earlier runs have written to their own outputs.
     earlier_differences: u64,
     /// The proof at which the diff has stopped. If there is one, no records are saved.
@@ -86,11 +86,11 @@ pub(crate) fn save(pipeline: &DiffPipeline<'_>, frames: &mut FrameWriter) -> Res
     };
     // After a proof some shards have run further than others, so what they hold means nothing.
     if proof.is_some() {
-        return frames.json(Section::Totals, &totals);
+        return frames.write_json(Section::Totals, &totals);
     }
     totals.open = shards.lag();
     (totals.matched, totals.doubts) = shards.matched_and_doubts().unwrap_or_default();
-    frames.json(Section::Totals, &totals)?;
+    frames.write_json(Section::Totals, &totals)?;
     save_shards(shards, frames)
 }
 
@@ -101,7 +101,7 @@ pub(crate) fn restore(
     recovery: Recovery,
 ) -> Result<()> {
     let plan = pipeline.plan;
-    let totals: DiffTotals = frames.json(Section::Totals)?;
+    let totals: DiffTotals = frames.read_json(Section::Totals)?;
     for side in Side::BOTH {
         let feed = &mut pipeline.feeds.sides[side];
         feed.taken = totals.counts.read[side];
@@ -112,7 +112,7 @@ pub(crate) fn restore(
     pipeline.feeds.is_rights_turn = totals.is_rights_turn;
     pipeline.proof = totals.proof;
     pipeline.earlier_differences = totals.earlier_differences;
-    if recovery.has_own_output() {
+    if recovery.starts_new_output() {
         pipeline.earlier_differences += totals.listed.total();
     } else {
         pipeline.listing.writer().summary = totals.listed;
@@ -124,7 +124,7 @@ pub(crate) fn restore(
 }
 
 /// The records and ids that the shards hold, in an order that does not depend on how the keys are divided.
-pub(crate) struct Waiting<'a> {
+pub(crate) struct ShardContents<'a> {
     /// Each key with the records that wait on it.
     pub keys: Vec<SavedKey<&'a DiffKey, &'a HeldDiffRecord>>,
     /// The records that are queued at a barrier.
@@ -132,7 +132,7 @@ pub(crate) struct Waiting<'a> {
     pub ids: Vec<StoredId<'a>>,
 }
 
-impl<'a> Waiting<'a> {
+impl<'a> ShardContents<'a> {
     pub fn of(shards: impl Iterator<Item = &'a Shard>) -> Self {
         let mut keys = Vec::new();
         let mut queued = Vec::new();
@@ -159,7 +159,7 @@ impl<'a> Waiting<'a> {
         // Every shard remembers the id of a barrier, but it is saved only once.
         ids.sort_unstable();
         ids.dedup();
-        Waiting { keys, queued, ids }
+        ShardContents { keys, queued, ids }
     }
 }
 
@@ -171,7 +171,7 @@ enum KeyOrder {
 }
 
 fn save_shards(shards: &Shards<'_>, frames: &mut FrameWriter) -> Result<()> {
-    let waiting = Waiting::of(shards.idle_shards());
+    let waiting = ShardContents::of(shards.idle_shards());
     for key in &waiting.keys {
         frames.add(Section::Keys, key)?;
     }
@@ -190,7 +190,7 @@ fn restore_shards(
     frames: &mut FrameReader,
     is_closed: Sides<bool>,
 ) -> Result<()> {
-    restore_ends(shards, is_closed);
+    restore_auditor_ends(shards, is_closed);
     while let Some(frame) = frames.next()? {
         let is_consistent = match frame.section {
             Section::Keys => frames.items(&frame)?.into_iter().all(|saved| restore_key(plan, shards, saved)),
@@ -209,7 +209,7 @@ fn restore_shards(
             return Err(frames.inconsistent());
         }
     }
-    if close(shards, is_closed) { Ok(()) } else { Err(frames.inconsistent()) }
+    if restore_machine_ends(shards, is_closed) { Ok(()) } else { Err(frames.inconsistent()) }
 }
 
 /// Each shard's number and its auditor. There are none if the job uses the plain machine.
@@ -230,7 +230,7 @@ fn has_known_format(plan: &DiffPlan, record: &HeldDiffRecord) -> bool {
 }
 
 /// Tells the auditors which feeds have ended. This is the first step of restoring, and [`close`] is the last.
-pub(crate) fn restore_ends(shards: &mut [Box<Shard>], is_closed: Sides<bool>) {
+pub(crate) fn restore_auditor_ends(shards: &mut [Box<Shard>], is_closed: Sides<bool>) {
     for (_, auditor) in auditors(shards) {
         for side in closed_sides(is_closed) {
             auditor.restore_end(side);
@@ -292,7 +292,7 @@ pub(crate) fn restore_id(plan: &DiffPlan, shards: &mut [Box<Shard>], id: &Stored
 
 /// Tells the plain machines which feeds have ended, as the last step of restoring. Returns false if that gives a
 /// proof, since a checkpoint with a proof would have had no records.
-pub(crate) fn close(shards: &mut [Box<Shard>], is_closed: Sides<bool>) -> bool {
+pub(crate) fn restore_machine_ends(shards: &mut [Box<Shard>], is_closed: Sides<bool>) -> bool {
     shards.iter_mut().all(|shard| match &mut shard.engine {
         Engine::Machine(machine) => closed_sides(is_closed).all(|side| machine.end(side).is_ok()),
         Engine::Auditor(_) => true,

@@ -27,20 +27,20 @@ pub(crate) fn file_name(kind: Reason) -> String {
 
 /// A summary of the differences so far, which a checkpoint stores.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub(crate) struct Listed {
+pub(crate) struct DifferenceSummary {
     by_kind: DifferenceCounts,
     by_field: TopCounter,
     by_key: TopCounter,
     first: Vec<Evidence>,
 }
 
-impl Listed {
+impl DifferenceSummary {
     pub fn total(&self) -> u64 {
         self.by_kind.total()
     }
 
     /// Counts the next difference, and returns how many there now are of its kind.
-    pub fn take(&mut self, difference: &Evidence) -> u64 {
+    pub fn add(&mut self, difference: &Evidence) -> u64 {
         for field in &difference.fields {
             self.by_field.add(&field.name, 1);
         }
@@ -53,7 +53,7 @@ impl Listed {
     }
 
     /// Adds the summary of a job that has compared other keys.
-    pub fn merge(&mut self, other: &Listed) {
+    pub fn merge(&mut self, other: &DifferenceSummary) {
         self.by_kind.merge(&other.by_kind);
         self.by_field.add_all(&other.by_field);
         self.by_key.add_all(&other.by_key);
@@ -118,7 +118,7 @@ fn encode_message(plan: &DiffPlan, finding: &Finding, json_line: &str) -> Vec<u8
 pub(crate) struct DifferenceWriter<'a> {
     pub sink: Sink<'a>,
     on_difference: Option<&'a (dyn Fn(&Evidence) + Sync)>,
-    pub summary: Listed,
+    pub summary: DifferenceSummary,
     /// The first differences of each kind, for the report.
     pub cards: Vec<(Reason, Card)>,
 }
@@ -131,7 +131,7 @@ impl DifferenceWriter<'_> {
             if let Some(on_difference) = self.on_difference {
                 on_difference(&evidence);
             }
-            let count_of_kind = self.summary.take(&evidence);
+            let count_of_kind = self.summary.add(&evidence);
             if count_of_kind <= CARDS_PER_KIND as u64 {
                 self.cards.push((evidence.reason, Card::of_difference(&evidence)));
             }
@@ -191,7 +191,12 @@ impl<'a> Listing<'a> {
             json_line: sink.directory.is_some() || sink.stream.is_some(),
             message: sink.stream.as_ref().is_some_and(|stream| stream.row_form() == RowForm::Messages),
         };
-        let writer = DifferenceWriter { sink, on_difference, summary: Listed::default(), cards: Vec::new() };
+        let writer = DifferenceWriter {
+            sink,
+            on_difference,
+            summary: DifferenceSummary::default(),
+            cards: Vec::new(),
+        };
         Listing {
             plan,
             wanted_encodings,
@@ -240,7 +245,7 @@ impl<'a> Listing<'a> {
         let mut writer = self.writer.take()?;
         let progress = &self.plan.budget.progress;
         let write = move || {
-            let result = progress.writing(|| writer.write(chunk));
+            let result = progress.track_write(|| writer.write(chunk));
             (writer, result)
         };
         Some(Task::new("write", write, |listing: &mut Self, (writer, result)| {
@@ -250,7 +255,7 @@ impl<'a> Listing<'a> {
     }
 
     fn describe_task(&mut self) -> Option<Task<'a, Self>> {
-        if self.undescribed.is_empty() || self.described.len() >= self.plan.budget.depth {
+        if self.undescribed.is_empty() || self.described.len() >= self.plan.budget.queue_depth {
             return None;
         }
         let plan = self.plan;
@@ -268,7 +273,7 @@ impl<'a> Listing<'a> {
     }
 
     /// The summary of the differences that have been written. The listing must be idle.
-    pub fn summary(&self) -> &Listed {
+    pub fn summary(&self) -> &DifferenceSummary {
         &self.writer.as_ref().expect("the listing is idle, so no task has its writer").summary
     }
 

@@ -44,11 +44,11 @@ impl DiffPlan {
     }
 
     /// A new check that a side has all the fields that the diff reads from it.
-    pub fn presence(&self, side: Side) -> FieldCheck {
+    pub fn new_field_check(&self, side: Side) -> FieldCheck {
         let named_field = |name: &String| NamedField {
             name: name.clone(),
             flag: flag_that_names(&self.job, side, name),
-            is_urgent: false,
+            must_appear_early: false,
         };
         FieldCheck::new(side, self.comparer.fields.names(side).iter().map(named_field).collect())
     }
@@ -108,7 +108,7 @@ fn job_needs(job: &DiffJob, partitions: &Partitions) -> JobNeeds {
     let has_costly_rules = has_ids_or_markers(job) || job.rules.mode != Mode::Ordered;
     JobNeeds {
         partitions: parallel_partitions.max(2),
-        least_shards: if has_costly_rules { 2 } else { 1 },
+        min_shards: if has_costly_rules { 2 } else { 1 },
         block_bytes: BLOCK_BYTES,
     }
 }

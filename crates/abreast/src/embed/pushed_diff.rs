@@ -13,10 +13,12 @@ use super::pushed::{
     side_ended_error,
 };
 use crate::base::error::Result;
-use crate::diff::checkpoint::{Waiting, close, restore_ends, restore_id, restore_key, restore_queued};
+use crate::diff::checkpoint::{
+    ShardContents, restore_auditor_ends, restore_id, restore_key, restore_machine_ends, restore_queued,
+};
 use crate::diff::feeds::Stretch;
-use crate::diff::feeds::fields::{doubts, unseen_fields};
-use crate::diff::listing::Listed;
+use crate::diff::feeds::fields::{unseen_field_warnings, unseen_fields};
+use crate::diff::listing::DifferenceSummary;
 use crate::diff::plan::{DiffPlan, side_requests};
 use crate::diff::settings::checked_comparison;
 use crate::diff::shards::counts::Counts;
@@ -41,7 +43,7 @@ struct PushedDiffTotals {
     #[serde(rename = "shown")]
     seen_fields: Sides<SeenFields>,
     /// The differences that have been found under `--all`.
-    listed: Listed,
+    listed: DifferenceSummary,
     /// The first difference, if only that is wanted.
     proof: Option<Evidence>,
 }
@@ -80,7 +82,7 @@ impl PushedDiff {
         Ok(PushedDiff {
             shards: [Box::new(Shard::new(&plan, 0))],
             totals: PushedDiffTotals::default(),
-            field_checks: Sides::from_fn(|side| plan.presence(side)),
+            field_checks: Sides::from_fn(|side| plan.new_field_check(side)),
             loaded: Sides::default(),
             is_share: false,
             plan,
@@ -171,7 +173,7 @@ impl PushedDiff {
             return Ok(Vec::new());
         }
         let (record_bytes, id_bytes) = self.shard().bytes();
-        if record_bytes + id_bytes > self.plan.budget.for_open() {
+        if record_bytes + id_bytes > self.plan.budget.memory_for_open_records() {
             return Err(out_of_memory(&self.plan, &[self.shard()]));
         }
         let mut records = Sides::new(None, None);
@@ -204,19 +206,19 @@ impl PushedDiff {
     /// Hands the shard some work, counts the outcome, and returns the differences that the shard has found.
     fn process(&mut self, work: &Work) -> Vec<Evidence> {
         let finds_all = self.plan.job.rules.all;
-        let mut outcome = self.shards[0].play(&self.plan, work);
-        let mut findings = std::mem::take(&mut outcome.entered.findings);
+        let mut outcome = self.shards[0].run_round(&self.plan, work);
+        let mut findings = std::mem::take(&mut outcome.events.findings);
         findings.sort_by_key(Finding::order);
         let mut proof_step = None;
         if !finds_all {
             findings.truncate(1);
             proof_step = findings.first().map(|proof| proof.step);
         }
-        self.totals.counts.add(work, &mut outcome, proof_step);
+        self.totals.counts.add_round(work, &mut outcome, proof_step);
         let differences = Vec::from_iter(findings.iter().map(|finding| Evidence::new(&self.plan, finding)));
         if finds_all {
             for difference in &differences {
-                self.totals.listed.take(difference);
+                self.totals.listed.add(difference);
             }
         } else {
             self.totals.proof = differences.first().cloned();
@@ -236,16 +238,16 @@ impl PushedDiff {
         let field_checks = Sides::from_fn(|side| &self.field_checks[side]);
         for (side, field, is_certain) in unseen_fields(field_checks, has_ended) {
             if is_certain {
-                return Err(self.field_checks[side].missing(field, true));
+                return Err(self.field_checks[side].missing_field_error(field, true));
             }
         }
         Ok(())
     }
 
     /// The records and ids that the shard holds. After a proof, none of them is needed any more.
-    fn waiting(&self) -> Waiting<'_> {
+    fn waiting(&self) -> ShardContents<'_> {
         let shard = self.totals.proof.is_none().then(|| self.shard());
-        Waiting::of(shard.into_iter())
+        ShardContents::of(shard.into_iter())
     }
 
     /// The lines of the records that may yet be in a difference. The caller need keep no other record.
@@ -264,7 +266,7 @@ impl PushedDiff {
     /// The count of matched pairs and the doubts, including those from before a snapshot. It is `None` unless
     /// the shard has an auditor.
     fn matched_and_doubts(&self) -> Option<(u64, Doubts)> {
-        let (own_matched, own_doubts) = self.shard().totals()?;
+        let (own_matched, own_doubts) = self.shard().matched_and_doubts()?;
         let (earlier_matched, mut doubts) = self.totals.earlier_matched_and_doubts;
         doubts += own_doubts;
         Some((earlier_matched + own_matched, doubts))
@@ -278,7 +280,7 @@ impl PushedDiff {
         let open = is_undecided.then(|| self.shard().lag());
         let totals = (counts, self.matched_and_doubts());
         let mut verdict = Verdict::new(&self.plan.job, totals, proof.clone(), differences, open);
-        verdict.warnings.extend(doubts(Sides::from_fn(|side| &self.field_checks[side])));
+        verdict.warnings.extend(unseen_field_warnings(Sides::from_fn(|side| &self.field_checks[side])));
         verdict
     }
 
@@ -289,7 +291,7 @@ impl PushedDiff {
             seen_fields: Sides::from_fn(|side| self.field_checks[side].saved()),
             ..self.totals.clone()
         };
-        let Waiting { keys, queued, ids } = self.waiting();
+        let ShardContents { keys, queued, ids } = self.waiting();
         // The order is that of the fields of `SnapshotRecords`.
         encode_snapshot(&totals, &(keys, queued, ids))
     }
@@ -305,10 +307,10 @@ impl PushedDiff {
             restored.field_checks[side].restore(&totals.seen_fields[side], &restored.plan.partitions);
         }
         let PushedDiff { plan, shards, .. } = &mut restored;
-        restore_ends(shards, totals.has_ended);
+        restore_auditor_ends(shards, totals.has_ended);
         let is_consistent = records.keys.into_iter().all(|saved| restore_key(plan, shards, saved))
             && records.queued.into_iter().all(|saved| restore_queued(plan, shards, saved))
-            && close(shards, totals.has_ended);
+            && restore_machine_ends(shards, totals.has_ended);
         if !is_consistent {
             return Err(damaged_snapshot_error());
         }

@@ -81,7 +81,7 @@ impl PushedJoin {
             layouts: PartitionLayouts::new(partitions),
             rejected: Sides::default(),
             filtered: Sides::default(),
-            field_checks: Sides::from_fn(|side| plan.presence(side)),
+            field_checks: Sides::from_fn(|side| plan.new_field_check(side)),
             is_share: false,
             job,
             plan,
@@ -146,7 +146,7 @@ impl PushedJoin {
         if self.coverage() == Coverage::Whole {
             let partitions = &self.plan.partitions;
             let no_formats = [None, None];
-            self.field_checks[side].take_join_batch(
+            self.field_checks[side].observe_join_batch(
                 &partitions[side as usize],
                 &batch,
                 partitions,

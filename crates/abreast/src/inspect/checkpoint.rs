@@ -90,10 +90,10 @@ impl Checkpoint {
         // Reading every frame checks it for damage.
         while frames.next()?.is_some() {}
         frames.rewind()?;
-        let manifest: Manifest = frames.json(Section::Manifest)?;
+        let manifest: Manifest = frames.read_json(Section::Manifest)?;
         let totals = match manifest.command.as_str() {
-            "join" => CommandTotals::Join(frames.json(Section::Totals)?),
-            _ => CommandTotals::Diff(frames.json(Section::Totals)?),
+            "join" => CommandTotals::Join(frames.read_json(Section::Totals)?),
+            _ => CommandTotals::Diff(frames.read_json(Section::Totals)?),
         };
         Ok(Some(Checkpoint { directory: state.to_owned(), manifest, totals, frames }))
     }

@@ -88,7 +88,7 @@ pub(crate) struct SavedJoin {
 impl SavedJoin {
     /// Reads the totals, and adapts them to this run.
     pub fn read(mut frames: FrameReader, plan: &JoinPlan, recovery: Recovery) -> Result<Self> {
-        let mut totals: JoinTotals = frames.json(Section::Totals)?;
+        let mut totals: JoinTotals = frames.read_json(Section::Totals)?;
         let current_numbers = &plan.mapping.numbers;
         if totals.stampers.len() != current_numbers.len() {
             return Err(frames.inconsistent());
@@ -97,7 +97,7 @@ impl SavedJoin {
             cause.first_partition =
                 *current_numbers.get(cause.first_partition).ok_or_else(|| frames.inconsistent())?;
         }
-        if recovery.has_own_output() {
+        if recovery.starts_new_output() {
             totals.tally = totals.tally.carried_forward();
         }
         Ok(SavedJoin { totals, frames, recovery })
@@ -172,7 +172,7 @@ impl SavedJoin {
             if let Some(newest) = &mut saved.newest {
                 self.renumber(&mut newest.record, pipeline)?;
             }
-            if self.recovery.has_own_output() {
+            if self.recovery.starts_new_output() {
                 saved.carry_forward();
             }
             let key_hash = pipeline.plan.hasher.hash(saved.this.record.key);
@@ -214,7 +214,7 @@ pub(crate) fn save(pipeline: &JoinPipeline<'_>, frames: &mut FrameWriter) -> Res
         columns: pipeline.output.columns.clone(),
         format: pipeline.output.settled_format().map(|format| format.name().to_owned()),
     };
-    frames.json(Section::Totals, &totals)?;
+    frames.write_json(Section::Totals, &totals)?;
     save_open_records(&pipeline.shards, frames)?;
     save_ids(&pipeline.shards, frames)?;
     pipeline.ahead.save(frames)

@@ -122,11 +122,11 @@ impl Job for JoinJob {
         // A side without a usable record is an error only if no more of its records can come.
         let failure = if pipeline.feed.has_seen_all() && ending == Ending::At(AtEnd::Expire) {
             let passed = pipeline.feed.passed_counts();
-            warnings::all_rejected(pipeline.plan, &summary.tally, passed, &pipeline.rejections)
+            warnings::unusable_side_error(pipeline.plan, &summary.tally, passed, &pipeline.rejections)
         } else {
             None
         };
-        let is_resumed = recovery != Recovery::Fresh && !recovery.has_own_output();
+        let is_resumed = recovery != Recovery::Fresh && !recovery.starts_new_output();
         let report_details = JoinDetails::new(
             pipeline.shards.take_observers(),
             &pipeline.write_stage.unmatched_keys,

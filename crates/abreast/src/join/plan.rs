@@ -49,7 +49,7 @@ impl JoinPlan {
         let needs = JobNeeds {
             partitions: partitions.iter().filter(|partition| !partition.is_spent).count(),
             // With ids or long-lived records, a single shard would keep the second of two threads waiting.
-            least_shards: 2,
+            min_shards: 2,
             block_bytes: 256 << 10,
         };
         let budget = Budget::new(&job.resources, needs)?;
@@ -79,7 +79,7 @@ impl JoinPlan {
     }
 
     /// Creates the check that a side has the fields that the job names.
-    pub fn presence(&self, side: Side) -> FieldCheck {
+    pub fn new_field_check(&self, side: Side) -> FieldCheck {
         let mut named_fields = Vec::new();
         for (index, name) in self.fields[side].names().iter().enumerate() {
             let role = self.fields[side].role(index);
@@ -91,8 +91,8 @@ impl JoinPlan {
                 FieldRole::Filter if side == Side::Left => "--left-where",
                 FieldRole::Filter => "--right-where",
             };
-            let is_urgent = matches!(role, FieldRole::Key | FieldRole::Time);
-            named_fields.push(NamedField { name: name.clone(), flag, is_urgent });
+            let must_appear_early = matches!(role, FieldRole::Key | FieldRole::Time);
+            named_fields.push(NamedField { name: name.clone(), flag, must_appear_early });
         }
         FieldCheck::new(side, named_fields)
     }

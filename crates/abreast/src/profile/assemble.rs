@@ -12,7 +12,7 @@ use super::ids::count_repeats;
 use super::pairs::{PairStats, Unpaired};
 use super::recommend::Recommender;
 use super::{ProfileJob, warnings};
-use crate::base::top_counter::{RANKED, Ranking};
+use crate::base::top_counter::{MAX_RANKED, Ranking};
 use crate::base::words::percent;
 use crate::join::plan::JoinPlan;
 
@@ -132,6 +132,6 @@ fn heaviest_keys(collected: &Collected, stats: &PairStats) -> Ranking {
     }
     let mut top = Vec::from_iter(records_by_key);
     top.sort_by_key(|&(_, records)| Reverse(records));
-    top.truncate(RANKED);
+    top.truncate(MAX_RANKED);
     Ranking { top, is_exact }
 }

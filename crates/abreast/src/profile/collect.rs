@@ -14,7 +14,7 @@ use super::scan::BatchConsumer;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::resources::ByteSize;
 use crate::base::top_counter::TopCounter;
-use crate::join::findings::warnings::all_rejected;
+use crate::join::findings::warnings::unusable_side_error;
 use crate::join::output::rejections::{RejectedBatch, Rejections};
 use crate::join::plan::JoinPlan;
 use crate::source::{FieldCheck, PartitionFormat};
@@ -110,13 +110,13 @@ impl<'a> Collector<'a> {
     pub(super) fn new(plan: &'a JoinPlan) -> Self {
         let any_side_has_ids = Side::BOTH.into_iter().any(|side| has_ids(plan, side));
         let available_bytes =
-            plan.budget.for_open().saturating_sub(OVERHEAD_BYTES).max(plan.budget.memory / 4);
+            plan.budget.memory_for_open_records().saturating_sub(OVERHEAD_BYTES).max(plan.budget.memory / 4);
         let sample_count = if any_side_has_ids { 2 } else { 1 };
         // A vector may have twice the capacity that it uses.
         let bytes_per_sample = available_bytes / 2 / sample_count;
         Collector {
             plan,
-            field_checks: Sides::from_fn(|side| plan.presence(side)),
+            field_checks: Sides::from_fn(|side| plan.new_field_check(side)),
             trackers: BTreeMap::new(),
             collected: Collected {
                 records: Sample::new(bytes_per_sample, any_side_has_ids),
@@ -141,7 +141,7 @@ impl<'a> Collector<'a> {
             tracker.finish(&mut collected.disorder[plan.partitions[partition].side]);
         }
         let passed = Sides::from_fn(|side| field_checks[side].passed());
-        if let Some(error) = all_rejected(plan, &collected.tally, passed, &collected.rejections) {
+        if let Some(error) = unusable_side_error(plan, &collected.tally, passed, &collected.rejections) {
             return Err(error);
         }
         if collected.records.len() == 0 && collected.records.share() < 1.0 {
@@ -208,15 +208,14 @@ impl BatchConsumer<HashedBatch> for Box<Collector<'_>> {
     ) -> Result<()> {
         let partitions = &self.plan.partitions;
         let partition = &partitions[partition];
-        self.field_checks[partition.side].take_join_batch(partition, &hashed.batch, partitions, formats)
+        self.field_checks[partition.side].observe_join_batch(partition, &hashed.batch, partitions, formats)
     }
 
     fn consume(&mut self, partition: usize, hashed: HashedBatch) -> Result<()> {
         let plan = self.plan;
         let side = plan.partitions[partition].side;
         let batch = &hashed.batch;
-        if let Some(rejected) =
-            RejectedBatch::new(batch, &plan.fields[side], (partition, 0), Timestamp::START)
+        if let Some(rejected) = RejectedBatch::new(batch, &plan.fields[side], partition, 0, Timestamp::START)
         {
             self.collected.rejections.push(plan, rejected);
             self.collected.rejections.discard_waiting();

@@ -47,7 +47,7 @@ impl Job for ProfileJob {
     type ReportDetails = ();
 
     fn options(&self) -> RunOptions<'_> {
-        RunOptions { report: self.report.as_deref(), ..RunOptions::plain(&self.resources) }
+        RunOptions { report: self.report.as_deref(), ..RunOptions::read_only(&self.resources) }
     }
 
     fn check(&self, _: &Destination<'_>) -> Result<Sides<SideRequest>> {
@@ -99,10 +99,10 @@ fn add_remarks_on_inputs(
 ) {
     for side in Side::BOTH {
         let ledger = &collected.tally.ledger[side];
-        profile.warnings.extend(warnings::rejected(plan, ledger, &collected.rejections, side));
+        profile.warnings.extend(warnings::rejected_records(plan, ledger, &collected.rejections, side));
         profile.warnings.extend(warnings::nothing_to_join(&collected.tally, side));
     }
-    profile.warnings.extend(warnings::time_spellings(plan, formats));
+    profile.warnings.extend(warnings::misread_times(plan, formats));
     if profile.recommended.is_some() && plan.partitions.iter().any(Partition::is_consumed_by_reading) {
         let note = "The pipes have been read to their ends, so the command needs new ones.";
         profile.notes.push(note.to_owned());

@@ -20,7 +20,7 @@ use super::windows::cardinality_of;
 use crate::base::distribution::Distribution;
 use crate::base::resources::Budget;
 use crate::base::scheduler::fold_in_parallel;
-use crate::base::top_counter::RANKED;
+use crate::base::top_counter::MAX_RANKED;
 
 /// A negative delay is taken to mean that a key was reused, and is no pair, if it is over this many times the key's
 /// longest positive delay and also over [`MAX_CLOCK_SKEW`].
@@ -100,7 +100,7 @@ pub(super) struct PairStats {
     pub has_pair_far_behind: bool,
     /// The longest time between the first record with an id and a repeat of it.
     pub longest_repeat_gap: Span,
-    /// Up to [`RANKED`] keys, in order of [rank](HeavyKey::rank).
+    /// Up to [`MAX_RANKED`] keys, in order of [rank](HeavyKey::rank).
     pub heaviest_keys: Vec<HeavyKey>,
     pub near_misses: NearMissCounts,
 }
@@ -126,7 +126,7 @@ impl PairStats {
     /// Adds a key to the heaviest if it belongs among them. Only then is its text copied.
     #[inline]
     fn offer_heavy_key(&mut self, key: &[u8], records: u64) {
-        if self.heaviest_keys.get(RANKED - 1).is_none_or(|last| (Reverse(records), key) < last.rank()) {
+        if self.heaviest_keys.get(MAX_RANKED - 1).is_none_or(|last| (Reverse(records), key) < last.rank()) {
             self.insert_heavy_key(HeavyKey { key: display_key(key), records });
         }
     }
@@ -134,7 +134,7 @@ impl PairStats {
     fn insert_heavy_key(&mut self, key: HeavyKey) {
         let index = self.heaviest_keys.partition_point(|other| other.rank() < key.rank());
         self.heaviest_keys.insert(index, key);
-        self.heaviest_keys.truncate(RANKED);
+        self.heaviest_keys.truncate(MAX_RANKED);
     }
 }
 

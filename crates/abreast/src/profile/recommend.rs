@@ -121,9 +121,9 @@ fn exact_width(window: &Window) -> u64 {
 /// The narrowest window that includes zero, has round bounds, and loses at most `allowed_losses` pairs. No bound is
 /// beyond the horizon.
 fn narrowest_window(delays: &Distribution, allowed_losses: u64, horizon: Span) -> Window {
-    let upper_bounds = delays.beyond(false);
+    let upper_bounds = delays.counts_beyond(false);
     let mut windows = Vec::new();
-    for (reach_back, lost_below) in delays.beyond(true) {
+    for (reach_back, lost_below) in delays.counts_beyond(true) {
         let is_wide_enough = |&&(_, lost_above): &&(Span, u64)| lost_below + lost_above <= allowed_losses;
         if let Some(&(upper, _)) = upper_bounds.iter().find(is_wide_enough) {
             let window = Window::new(-reach_back.min(horizon), upper.min(horizon));
@@ -139,7 +139,7 @@ fn lost_pairs(delays: &Distribution, window: Window, horizon: Span) -> u64 {
         if bound >= horizon {
             return 0;
         }
-        let round_bounds = delays.beyond(is_negative);
+        let round_bounds = delays.counts_beyond(is_negative);
         round_bounds.into_iter().find(|&(round_bound, _)| round_bound >= bound).map_or(0, |(_, lost)| lost)
     };
     lost_beyond(true, -window.lower()) + lost_beyond(false, window.upper())

@@ -8,7 +8,7 @@ use abreast_format::time::display_time;
 
 use super::findings::{Profile, Recommendation, RepeatedIds, TradeOff, WildTime};
 use crate::base::distribution::{Bar, Distribution};
-use crate::base::words::{Align, count, grouped, percent, roughly, shortened, table};
+use crate::base::words::{Align, count, grouped, percent, rounded_for_display, shortened, table};
 
 /// About how many bars the histogram of delays has.
 const DELAY_BARS: usize = 12;
@@ -29,12 +29,12 @@ const MAX_SHOWN_HEAVY_KEYS: usize = 5;
 
 impl Distribution {
     /// The quantiles, as in `min 2s, median 35s, …`. Returns `None` if the distribution is empty.
-    pub(crate) fn in_words(&self) -> Option<String> {
+    pub(crate) fn quantiles_in_words(&self) -> Option<String> {
         let quantiles =
             [("min", 0.0), ("median", 0.5), ("p90", 0.9), ("p99", 0.99), ("p99.9", 0.999), ("max", 1.0)];
         let mut parts = Vec::new();
         for (name, share) in quantiles {
-            parts.push(format!("{name} {}", roughly(self.quantile(share)?)));
+            parts.push(format!("{name} {}", rounded_for_display(self.quantile(share)?)));
         }
         Some(parts.join(", "))
     }
@@ -76,7 +76,7 @@ impl TradeOff {
 impl Profile {
     /// The rows of the table of records: a name, and a count for each side. The rarer kinds are left out if neither
     /// side has any.
-    pub(crate) fn places(&self) -> impl Iterator<Item = (String, [u64; 2])> {
+    pub(crate) fn record_count_rows(&self) -> impl Iterator<Item = (String, [u64; 2])> {
         let both_sides = self.sides[Side::Left].places().zip(self.sides[Side::Right].places());
         let mut rows = Vec::new();
         for (index, ((name, left), (_, right))) in both_sides.enumerate() {
@@ -132,7 +132,7 @@ impl Profile {
     fn write_record_counts(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let read = ("read".to_owned(), Side::BOTH.map(|side| self.sides[side].read));
         let mut rows = vec![["Records", "left", "right"].map(String::from)];
-        for (name, [left, right]) in self.places().chain([read]) {
+        for (name, [left, right]) in self.record_count_rows().chain([read]) {
             rows.push([format!("  {name}"), grouped(left), grouped(right)]);
         }
         // The table's first row is the section's heading, so its indentation is removed.
@@ -146,7 +146,7 @@ impl Profile {
     }
 
     fn write_delays(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let Some(quantiles) = self.delay.in_words() else { return Ok(()) };
+        let Some(quantiles) = self.delay.quantiles_in_words() else { return Ok(()) };
         let pairs = count(self.delay.count(), "pair");
         write!(f, "\nDelay of {pairs}: {quantiles}\n{}", histogram(&self.delay, DELAY_BARS))
     }
@@ -154,7 +154,7 @@ impl Profile {
     fn write_disorder(&self, f: &mut Formatter<'_>, side: Side) -> fmt::Result {
         let disorder = &self.sides[side].disorder;
         let has_disorder = disorder.quantile(1.0).is_some_and(|worst| worst > Span::ZERO);
-        if has_disorder && let Some(quantiles) = disorder.in_words() {
+        if has_disorder && let Some(quantiles) = disorder.quantiles_in_words() {
             write!(f, "\nDisorder, {side}: {quantiles}\n{}", histogram(disorder, DISORDER_BARS))?;
         } else {
             writeln!(f, "\nDisorder, {side}: none")?;

@@ -70,7 +70,7 @@ fn card_html(card: &Card) -> Markup {
                     }
                 }
             }
-            @if card.has_more { (note("It has more fields.")) }
+            @if card.has_more_fields { (note("It has more fields.")) }
         }
     }
 }

@@ -12,7 +12,7 @@ use super::charts::{Series, TIMELINE_COLUMNS, TimelineCharts, histogram};
 use super::page::{Headline, LedgerRow, Page, RESUMED_NOTE, Tile, ledger_table, note, panel, ranking_panel};
 use crate::base::distribution::Distribution;
 use crate::base::timeline::Chart;
-use crate::base::words::{count, grouped, percent, roughly};
+use crate::base::words::{count, grouped, percent, rounded_for_display};
 use crate::join::findings::observer::JoinDetails;
 use crate::join::{JoinJob, Summary};
 
@@ -23,7 +23,7 @@ const LEDGER_ROWS_ALWAYS_SHOWN: usize = 2;
 
 pub(crate) fn join_report(job: &JoinJob, summary: &Summary, details: JoinDetails) -> Markup {
     let tally = &summary.tally;
-    let delays = Distribution::of_delays(&tally.delays);
+    let delays = Distribution::from_delays(&tally.delays);
     let panels = html! {
         (panel("Ledger", html! {
             (ledger_table(&ledger_rows(tally), Sides::from_fn(|side| tally.ledger[side].read)))
@@ -39,7 +39,7 @@ pub(crate) fn join_report(job: &JoinJob, summary: &Summary, details: JoinDetails
         }))
         (panel("Delay", html! {
             (histogram("Pairs by delay", &delays, Some(job.rules.window)))
-            @if let Some(quantiles) = delays.in_words() { (note(&quantiles)) }
+            @if let Some(quantiles) = delays.quantiles_in_words() { (note(&quantiles)) }
         }))
         @if let Some(chart) = details.timeline.chart(TIMELINE_COLUMNS) { (timeline_panels(&chart)) }
         (ranking_panel("Keys with the most rows that are not matched", &details.keys))
@@ -129,7 +129,7 @@ fn timeline_panels(chart: &Chart) -> Markup {
             (charts.stacked_bars("Rows of each kind over event time", &series))
             (note(&format!(
                 "From {start}, in columns of {}. A row counts when it fell due.",
-                roughly(Span::from_nanos(chart.column_width))
+                rounded_for_display(Span::from_nanos(chart.column_width))
             )))
             @if chart.left_off > 0 {
                 (note(&format!("Left off, as far out in time: {}.", count(chart.left_off, "row"))))

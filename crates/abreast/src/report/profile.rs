@@ -8,7 +8,7 @@ use super::charts::histogram;
 use super::page::{
     Headline, LedgerRow, Page, Tile, ledger_table, note, panel, ranking_panel, untrusted, wide_panel,
 };
-use crate::base::words::{grouped, roughly};
+use crate::base::words::{grouped, rounded_for_display};
 use crate::profile::{Profile, ProfileJob, TradeOff};
 
 /// How many words of the recommended command are shown.
@@ -52,7 +52,7 @@ fn tiles(profile: &Profile) -> Vec<Tile> {
     let mut tiles = vec![Tile::plain(grouped(profile.delay.count()), "pairs")];
     for (label, quantile) in [("median delay", 0.5), ("99th percentile", 0.99), ("longest delay", 1.0)] {
         if let Some(delay) = profile.delay.quantile(quantile) {
-            tiles.push(Tile::plain(roughly(delay).to_string(), label));
+            tiles.push(Tile::plain(rounded_for_display(delay).to_string(), label));
         }
     }
     if profile.recommended.is_some() {
@@ -63,8 +63,10 @@ fn tiles(profile: &Profile) -> Vec<Tile> {
 
 fn panels(profile: &Profile) -> Markup {
     let window = recommended_window(profile);
-    let ledger_rows: Vec<_> =
-        profile.places().map(|(name, [left, right])| LedgerRow::new(name, Sides::new(left, right))).collect();
+    let ledger_rows: Vec<_> = profile
+        .record_count_rows()
+        .map(|(name, [left, right])| LedgerRow::new(name, Sides::new(left, right)))
+        .collect();
     let key_sentences = profile.keys_in_words();
     html! {
         @if let Some(recommended) = &profile.recommended {
@@ -76,7 +78,7 @@ fn panels(profile: &Profile) -> Markup {
         }))
         (panel("Delay", html! {
             (histogram("Pairs by delay", &profile.delay, window))
-            @if let Some(quantiles) = profile.delay.in_words() { (note(&quantiles)) }
+            @if let Some(quantiles) = profile.delay.quantiles_in_words() { (note(&quantiles)) }
         }))
         @if window.is_some() { (wide_panel("What each window would give", window_table(profile))) }
         @for side in Side::BOTH { (panel(&format!("Disorder, {side}"), disorder_chart(profile, side))) }
@@ -121,7 +123,7 @@ fn disorder_chart(profile: &Profile, side: Side) -> Markup {
     let disorder = &profile.sides[side].disorder;
     let has_disorder = disorder.quantile(1.0) > Some(Span::ZERO);
     html! {
-        @match disorder.in_words() {
+        @match disorder.quantiles_in_words() {
             Some(quantiles) if has_disorder => {
                 (histogram("Records by how far they are behind the high mark", disorder, None))
                 (note(&quantiles))

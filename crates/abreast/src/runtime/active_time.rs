@@ -13,7 +13,7 @@ const MAX_GAP: Duration = Duration::from_millis(400);
 
 /// The longest gap that counts if the job is known to have been held up in it. It is not zero, because a busy job is
 /// held up for moments all the time, and would then never see a second pass.
-const MAX_GAP_IF_HELD_UP: Duration = ActiveTime::OFTEN.saturating_mul(3);
+const MAX_GAP_IF_HELD_UP: Duration = ActiveTime::SHORT_INTERVAL.saturating_mul(3);
 
 #[derive(Debug)]
 pub(crate) struct ActiveTime {
@@ -29,9 +29,9 @@ pub(crate) struct ActiveTime {
 
 impl ActiveTime {
     /// The interval between ticks while something may fall due.
-    pub const OFTEN: Duration = Duration::from_millis(20);
+    pub const SHORT_INTERVAL: Duration = Duration::from_millis(20);
     /// The interval between ticks while nothing is about to fall due.
-    pub const SELDOM: Duration = Duration::from_millis(200);
+    pub const LONG_INTERVAL: Duration = Duration::from_millis(200);
 
     pub fn new(now: Instant) -> Self {
         ActiveTime { last_tick: now, last_call: now, was_held_up: false, elapsed: Duration::ZERO }

@@ -28,7 +28,7 @@ pub(crate) struct RunOptions<'a> {
 
 impl<'a> RunOptions<'a> {
     /// Returns the options of a job that is not live, has no state, and writes neither a summary nor a report.
-    pub fn plain(resources: &'a Resources) -> Self {
+    pub fn read_only(resources: &'a Resources) -> Self {
         static NOT_LIVE: Live = Live { follow: false, clock_log: None, replay_clock: None };
         RunOptions { live: &NOT_LIVE, state: None, resources, summary_file: None, report: None }
     }

@@ -82,7 +82,7 @@ impl Replay {
     }
 
     /// Returns the error for a log that the other command has written.
-    pub fn of_other_command() -> Error {
+    pub fn other_command_error() -> Error {
         Error::settings("--replay-clock: a join cannot replay the log of a diff, nor a diff that of a join")
     }
 }

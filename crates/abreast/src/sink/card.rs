@@ -7,7 +7,7 @@ use abreast_format::compare::FieldDifference;
 use abreast_format::json::member_texts;
 
 use super::located::Located;
-use crate::base::words::{at_difference, shortened};
+use crate::base::words::{shortened, shortened_at_difference};
 
 /// How many rows of each kind a report shows.
 pub(crate) const CARDS_PER_KIND: usize = 10;
@@ -38,7 +38,7 @@ pub(crate) struct Card {
     pub places: Sides<Option<(String, u64)>>,
     pub fields: Vec<CardField>,
     /// Whether the records have more fields than the card shows.
-    pub has_more: bool,
+    pub has_more_fields: bool,
 }
 
 impl CardField {
@@ -71,7 +71,7 @@ impl Card {
             remark,
             places: Sides::default(),
             fields: shown_differences.iter().map(CardField::from_difference).collect(),
-            has_more: differences.len() > MAX_FIELDS,
+            has_more_fields: differences.len() > MAX_FIELDS,
         };
         for side in Side::BOTH {
             if let Some(located) = &records[side] {
@@ -90,7 +90,7 @@ impl Card {
         for (name, text) in others.by_ref().take(MAX_FIELDS) {
             self.find_or_add_field(shorten(&name)).values[side] = Some(shorten(&text));
         }
-        self.has_more |= others.next().is_some();
+        self.has_more_fields |= others.next().is_some();
     }
 
     fn find_or_add_field(&mut self, name: String) -> &mut CardField {
@@ -108,7 +108,13 @@ impl Card {
         field.values[side] = Some(shorten(&String::from_utf8_lossy(start)));
         let mut places = Sides::default();
         places[side] = Some((shorten(source), line));
-        Card { key: String::new(), remark: shorten(reason), places, fields: vec![field], has_more: false }
+        Card {
+            key: String::new(),
+            remark: shorten(reason),
+            places,
+            fields: vec![field],
+            has_more_fields: false,
+        }
     }
 }
 
@@ -132,7 +138,7 @@ fn differing_values(field: &FieldDifference) -> Sides<Option<String>> {
     let right_text = field.right.as_deref().map(unquoted);
     let texts = [left_text.as_deref().map(str::trim), right_text.as_deref().map(str::trim)];
     let shown = if texts[0] == texts[1] { json } else { texts };
-    let [left, right] = at_difference(shown, MAX_CHARACTERS);
+    let [left, right] = shortened_at_difference(shown, MAX_CHARACTERS);
     Sides::new(left, right)
 }
 

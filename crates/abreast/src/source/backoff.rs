@@ -31,7 +31,7 @@ impl ReadAheadBackoff {
     }
 
     /// Whether to read out of turn now. If not, ask again at the [`deadline`](Self::deadline).
-    pub fn has_run_out(&mut self, now: Instant) -> bool {
+    pub fn may_read_out_of_turn(&mut self, now: Instant) -> bool {
         if self.allowance_bytes > 0 {
             return true;
         }
@@ -51,7 +51,7 @@ impl ReadAheadBackoff {
     }
 
     /// Counts bytes that have been read out of turn against the allowance.
-    pub fn read_out_of_turn(&mut self, bytes: usize) {
+    pub fn count_read_out_of_turn(&mut self, bytes: usize) {
         self.allowance_bytes = self.allowance_bytes.saturating_sub(bytes);
     }
 
@@ -74,17 +74,17 @@ mod tests {
     fn only_unbroken_silence_earns_an_allowance() {
         let mut backoff = ReadAheadBackoff::new();
         let start = Instant::now();
-        assert!(backoff.has_run_out(start));
-        backoff.read_out_of_turn(ALLOWANCE_BYTES);
+        assert!(backoff.may_read_out_of_turn(start));
+        backoff.count_read_out_of_turn(ALLOWANCE_BYTES);
         for tick in 0..100 {
-            assert!(!backoff.has_run_out(start + tick * FIRST_WAIT / 2));
+            assert!(!backoff.may_read_out_of_turn(start + tick * FIRST_WAIT / 2));
             backoff.stop_waiting();
         }
         let silence_start = start + 100 * FIRST_WAIT;
-        assert!(!backoff.has_run_out(silence_start));
-        assert!(backoff.has_run_out(silence_start + FIRST_WAIT));
-        backoff.read_out_of_turn(ALLOWANCE_BYTES);
-        assert!(!backoff.has_run_out(silence_start + FIRST_WAIT));
-        assert!(backoff.has_run_out(silence_start + FIRST_WAIT + LATER_WAIT));
+        assert!(!backoff.may_read_out_of_turn(silence_start));
+        assert!(backoff.may_read_out_of_turn(silence_start + FIRST_WAIT));
+        backoff.count_read_out_of_turn(ALLOWANCE_BYTES);
+        assert!(!backoff.may_read_out_of_turn(silence_start + FIRST_WAIT));
+        assert!(backoff.may_read_out_of_turn(silence_start + FIRST_WAIT + LATER_WAIT));
     }
 }

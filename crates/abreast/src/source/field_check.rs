@@ -34,12 +34,12 @@ pub(crate) struct NamedField {
     pub name: String,
     pub flag: &'static str,
     /// Whether the field must appear within the first [`EARLY_RECORDS`].
-    pub is_urgent: bool,
+    pub must_appear_early: bool,
 }
 
 impl NamedField {
     /// Whether both sides need the field. Its flag then has a `--left-` and a `--right-` form.
-    pub fn is_of_each_side(&self) -> bool {
+    pub fn is_needed_on_both_sides(&self) -> bool {
         matches!(self.flag, "--key" | "--time" | "--id" | "--compare")
     }
 }
@@ -134,7 +134,7 @@ impl FieldCheck {
 
     /// Notes the fields of the side's next batch in a join. Fails if the batch has a fault that stops the job, or if a
     /// field is known to be missing.
-    pub fn take_join_batch(
+    pub fn observe_join_batch(
         &mut self,
         partition: &Partition,
         batch: &Batch,
@@ -192,11 +192,11 @@ impl FieldCheck {
         if self.passed == 0 || !self.has_records() {
             return None;
         }
-        (0..self.wanted.len()).find(|&field| self.wanted[field].is_urgent && !self.seen_early[field])
+        (0..self.wanted.len()).find(|&field| self.wanted[field].must_appear_early && !self.seen_early[field])
     }
 
     /// Whether records have passed `--where`, and there is an urgent field that none of them had.
-    pub fn is_in_doubt(&self) -> bool {
+    pub fn lacks_early_field(&self) -> bool {
         self.unseen_urgent_field().is_some()
     }
 
@@ -243,19 +243,19 @@ impl FieldCheck {
         if self.is_complete(has_ended)
             && let Some(field) = (0..self.wanted.len()).find(|&field| self.lacks(field))
         {
-            return Err(self.missing(field, has_ended));
+            return Err(self.missing_field_error(field, has_ended));
         }
         if !self.has_all_headers
             && (has_ended || self.passed >= EARLY_RECORDS)
             && let Some(field) = self.unseen_urgent_field()
         {
-            return Err(self.missing(field, has_ended));
+            return Err(self.missing_field_error(field, has_ended));
         }
         Ok(())
     }
 
     /// The error for a field that the side lacks.
-    pub fn missing(&self, field: usize, has_ended: bool) -> Error {
+    pub fn missing_field_error(&self, field: usize, has_ended: bool) -> Error {
         let NamedField { name, flag, .. } = &self.wanted[field];
         let mut problem = if self.has_all_headers {
             format!("the header has no column '{name}'")
@@ -276,7 +276,7 @@ impl FieldCheck {
             let more = if self.known_names.len() > MAX_LISTED_NAMES { " and more" } else { "" };
             problem += &format!("\n  Its fields are {listed}{more}.");
         }
-        if self.wanted[field].is_of_each_side() {
+        if self.wanted[field].is_needed_on_both_sides() {
             let option = flag.trim_start_matches('-');
             problem +=
                 &format!("\n  If the sides name it differently, use --left-{option} and --right-{option}.");
@@ -287,7 +287,7 @@ impl FieldCheck {
 
     /// The likeliest fix for a missing field with this name.
     fn hint_for(&self, name: &str) -> Option<String> {
-        let similar_names = closest(name, &self.known_names);
+        let similar_names = most_similar(name, &self.known_names);
         if self.has_all_headers && self.known_names.iter().any(|known| known.starts_with("{\"")) {
             Some("if it is JSON Lines, pass --input-format jsonl".to_owned())
         } else if !similar_names.is_empty() {
@@ -305,7 +305,7 @@ fn quoted<'a>(names: impl IntoIterator<Item = &'a String>) -> Vec<String> {
 }
 
 /// The known names that `name` may be a misspelling of, the most similar first.
-pub(crate) fn closest<'a>(name: &str, known: &'a [String]) -> Vec<&'a String> {
+pub(crate) fn most_similar<'a>(name: &str, known: &'a [String]) -> Vec<&'a String> {
     let lowercase_name = name.to_lowercase();
     let mut scored: Vec<(f64, &String)> = Vec::new();
     for candidate in known {

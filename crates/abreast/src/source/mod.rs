@@ -38,7 +38,7 @@ mod times;
 mod topic;
 
 pub(crate) use backoff::ReadAheadBackoff;
-pub(crate) use field_check::{FieldCheck, NamedField, SeenFields, closest};
+pub(crate) use field_check::{FieldCheck, NamedField, SeenFields, most_similar};
 pub(crate) use format::{Container, PartitionFormat, declared_columns, format_notes};
 pub use input::Input;
 pub(crate) use input::{SideInput, SideRequest};

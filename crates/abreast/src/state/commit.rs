@@ -27,7 +27,7 @@ pub(super) fn write_draft(
     let write = || {
         let file = Appender::open(&state.storage, &state.directory.join(DRAFT), 0, true)?;
         let mut frames = FrameWriter::new(file)?;
-        frames.json(Section::Manifest, manifest)?;
+        frames.write_json(Section::Manifest, manifest)?;
         write_job(&mut frames)?;
         frames.finish()
     };

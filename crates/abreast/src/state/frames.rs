@@ -79,7 +79,7 @@ impl FrameWriter {
     }
 
     /// Writes a JSON document as a frame of its own.
-    pub fn json(&mut self, section: Section, document: &impl Serialize) -> Result<()> {
+    pub fn write_json(&mut self, section: Section, document: &impl Serialize) -> Result<()> {
         self.close_frame()?;
         self.section = section;
         self.payload =
@@ -231,7 +231,7 @@ impl FrameReader {
     }
 
     /// Reads the next frame as a JSON document. It fails unless the frame belongs to this section.
-    pub fn json<T: for<'a> Deserialize<'a>>(&mut self, section: Section) -> Result<T> {
+    pub fn read_json<T: for<'a> Deserialize<'a>>(&mut self, section: Section) -> Result<T> {
         match self.next()? {
             Some(frame) if frame.section == section => {
                 serde_json::from_slice(&frame.payload).map_err(|cause| self.damaged(&cause.to_string()))

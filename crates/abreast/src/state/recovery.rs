@@ -25,7 +25,7 @@ pub(crate) enum Recovery {
 
 impl Recovery {
     /// Whether the rows so far belong to an earlier run's output, so that this run counts its own from zero.
-    pub fn has_own_output(self) -> bool {
+    pub fn starts_new_output(self) -> bool {
         matches!(self, Recovery::NextRun | Recovery::NothingNew)
     }
 

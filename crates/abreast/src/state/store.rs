@@ -120,7 +120,7 @@ impl Store {
         let Some(mut frames) = FrameReader::open(directory, &directory.join(CHECKPOINT))? else {
             return Ok(());
         };
-        let manifest: Manifest = frames.json(Section::Manifest)?;
+        let manifest: Manifest = frames.read_json(Section::Manifest)?;
         let facts = self.compare_with(&manifest, clock_log).facts();
         self.recovery = recovery::decide(Some(facts), self.run)
             .map_err(|refusal| self.refusal_error(&manifest, clock_log, refusal))?;
@@ -219,7 +219,7 @@ impl Store {
     /// Returns the outputs that this run appends to. There are none unless it continues the checkpoint's own run.
     fn checkpointed_outputs(&self) -> Outputs {
         match &self.earlier {
-            Some(earlier) if !self.recovery.has_own_output() => earlier.manifest.outputs.clone(),
+            Some(earlier) if !self.recovery.starts_new_output() => earlier.manifest.outputs.clone(),
             _ => Outputs::default(),
         }
     }

@@ -25,7 +25,7 @@ pub(crate) fn unseen_fields(
             return None;
         }
         let wanted = &checks[side].wanted()[field];
-        let is_missing = if wanted.is_of_each_side() {
+        let is_missing = if wanted.is_needed_on_both_sides() {
             is_complete(side)
         } else if checks[side.other()].has(&wanted.name) {
             return None;
@@ -40,7 +40,7 @@ pub(crate) fn unseen_fields(
 }
 
 /// A warning for each named field that no record has had so far, although a later one still might.
-pub(crate) fn doubts(checks: Sides<&FieldCheck>) -> Vec<String> {
+pub(crate) fn unseen_field_warnings(checks: Sides<&FieldCheck>) -> Vec<String> {
     let mut warnings = Vec::new();
     for (side, field, _) in unseen_fields(checks, Sides::default()) {
         let wanted = &checks[side].wanted()[field];
@@ -63,13 +63,13 @@ impl Feeds<'_> {
     }
 
     pub fn unseen_field_warnings(&self) -> Vec<String> {
-        doubts(self.field_checks())
+        unseen_field_warnings(self.field_checks())
     }
 
     /// Fails if a named field is known to be missing.
     pub(super) fn check_fields(&self) -> Result<()> {
         match self.unseen_fields().find(|&(.., is_missing)| is_missing) {
-            Some((side, field, _)) => Err(self.sides[side].field_check.missing(field, true)),
+            Some((side, field, _)) => Err(self.sides[side].field_check.missing_field_error(field, true)),
             None => Ok(()),
         }
     }
@@ -81,7 +81,7 @@ impl Feeds<'_> {
             self.check_fields()?;
             let Some((lacking, field, _)) = self.unseen_fields().next() else { return Ok(true) };
             let sides_to_search: &[Side] =
-                if self.sides[lacking].field_check.wanted()[field].is_of_each_side() {
+                if self.sides[lacking].field_check.wanted()[field].is_needed_on_both_sides() {
                     &[lacking]
                 } else {
                     &[lacking, lacking.other()]

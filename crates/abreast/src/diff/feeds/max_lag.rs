@@ -88,9 +88,9 @@ impl MaxLagTimer {
     pub fn deadline(&self) -> Instant {
         let has_samples = self.samples.iter().any(|samples| !samples.is_empty());
         let interval = if has_samples {
-            ActiveTime::OFTEN
+            ActiveTime::SHORT_INTERVAL
         } else {
-            (self.limit / SAMPLES_PER_LIMIT).clamp(ActiveTime::OFTEN, ActiveTime::SELDOM)
+            (self.limit / SAMPLES_PER_LIMIT).clamp(ActiveTime::SHORT_INTERVAL, ActiveTime::LONG_INTERVAL)
         };
         self.active_time.deadline(interval)
     }

@@ -127,7 +127,7 @@ impl<'a> Feeds<'a> {
         let mut feeds = Feeds {
             plan,
             input,
-            sides: Sides::from_fn(|side| Feed::new(plan.presence(side))),
+            sides: Sides::from_fn(|side| Feed::new(plan.new_field_check(side))),
             to_skip: Vec::new(),
             header_check: HeaderCheck::default(),
             is_rights_turn: false,
@@ -198,7 +198,7 @@ impl<'a> Feeds<'a> {
             (0..left.len().max(right.len())).flat_map(|index| [left.get(index), right.get(index)]).flatten();
         // A silent partition must not keep the files after it from being read.
         let not_silent = alternating.filter(|&&number| self.input.readiness(number) != Readiness::Silent);
-        let wanted: Vec<usize> = not_silent.take(self.plan.budget.depth).copied().collect();
+        let wanted: Vec<usize> = not_silent.take(self.plan.budget.queue_depth).copied().collect();
         self.input.task(wanted.into_iter())
     }
 

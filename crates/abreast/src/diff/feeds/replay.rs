@@ -42,7 +42,7 @@ impl ClockReplay {
                     LoggedAction { reached, action: Action::Expire { side, before } }
                 }
                 Decision::StopDiff(reached) => LoggedAction { reached, action: Action::Stop },
-                _ => return Err(Replay::of_other_command()),
+                _ => return Err(Replay::other_command_error()),
             });
         }
         let has_several_partitions = |side| plan.partitions.of_side(side).count() > 1;

@@ -62,10 +62,10 @@ impl Feeds<'_> {
     /// Makes a round of all the ready records of one feed, once the backoff has waited long enough for the other.
     fn round_out_of_turn(&mut self, side: Side) -> Option<WorkOrFailure> {
         let stretch = self.sides[side].current.as_ref()?;
-        if !self.backoff.has_run_out(Instant::now()) {
+        if !self.backoff.may_read_out_of_turn(Instant::now()) {
             return None;
         }
-        self.backoff.read_out_of_turn(stretch.range.len() * stretch.record_bytes);
+        self.backoff.count_read_out_of_turn(stretch.range.len() * stretch.record_bytes);
         Some(self.one_sided_round(side, usize::MAX))
     }
 

@@ -62,15 +62,15 @@ impl Counts {
     }
 
     /// Counts a round up to its end or, if the diff stops at a proof, up to the step of that proof.
-    pub(crate) fn add(&mut self, work: &Work, outcome: &mut RoundOutcome, proof_step: Option<u64>) {
-        for &(step, side, reason, records) in &outcome.entered.asides {
+    pub(crate) fn add_round(&mut self, work: &Work, outcome: &mut RoundOutcome, proof_step: Option<u64>) {
+        for &(step, side, reason, records) in &outcome.events.asides {
             if proof_step.is_none_or(|proof_step| step <= proof_step) {
                 self.set_aside.add(reason, side, records);
             }
         }
         let steps = self.count_records_read(work, proof_step);
-        outcome.entered.drops.sort_unstable();
-        let later_drops = self.apply_lag_changes(steps, &outcome.lag_changes, &outcome.entered.drops);
+        outcome.events.drops.sort_unstable();
+        let later_drops = self.apply_lag_changes(steps, &outcome.lag_changes, &outcome.events.drops);
         // The end of a feed has no steps, so its drops have not been applied yet.
         if proof_step.is_none() {
             for &(_, decrease) in later_drops {

@@ -87,7 +87,7 @@ impl<'a> Shards<'a> {
 
     /// Whether another round may be pushed. None may follow a failure.
     pub fn has_room(&self) -> bool {
-        self.pending.len() < self.plan.budget.depth
+        self.pending.len() < self.plan.budget.queue_depth
             && self.pending.back().is_none_or(|round| round.work.is_ok())
     }
 
@@ -125,7 +125,7 @@ impl<'a> Shards<'a> {
         let mut matched = self.earlier_matched;
         let mut doubts = self.earlier_doubts;
         for shard in self.idle_shards() {
-            let (shard_matched, shard_doubts) = shard.totals()?;
+            let (shard_matched, shard_doubts) = shard.matched_and_doubts()?;
             matched += shard_matched;
             doubts += shard_doubts;
         }
@@ -150,7 +150,7 @@ impl<'a> Shards<'a> {
         self.collected_rounds += 1;
         let work = round.work?;
         let mut outcome = round.outcome;
-        let mut findings = std::mem::take(&mut outcome.entered.findings);
+        let mut findings = std::mem::take(&mut outcome.events.findings);
         findings.sort_by_key(Finding::order);
         // An overdue round that finds nothing changes no result, so a replay does not need it.
         if let Work::Overdue { side, before, reached } = *work
@@ -160,7 +160,7 @@ impl<'a> Shards<'a> {
         }
         let proof_step =
             if self.plan.job.rules.all { None } else { findings.first().map(|proof| proof.step) };
-        self.counts.add(&work, &mut outcome, proof_step);
+        self.counts.add_round(&work, &mut outcome, proof_step);
         if proof_step.is_none() {
             self.counts.add_to_timeline(&findings);
         }
@@ -173,7 +173,7 @@ impl<'a> Shards<'a> {
         let plan = self.plan;
         // Once one shard has found a proof, the others may exceed the memory to catch up, since the diff then ends.
         let has_proof = self.slots.iter().any(|slot| slot.next_round.is_none());
-        if !has_proof && self.bytes() > plan.budget.for_open() {
+        if !has_proof && self.bytes() > plan.budget.memory_for_open_records() {
             // The message describes every shard, so it has to wait until no task has one.
             if self.idle_shards().count() < self.slots.len() {
                 return Ok(None);
@@ -185,7 +185,7 @@ impl<'a> Shards<'a> {
         };
         let mut shard = self.slots[shard_number].shard.take().expect("only an idle shard gets an assignment");
         let run = move || {
-            let outcome = shard.play(plan, &work);
+            let outcome = shard.run_round(plan, &work);
             (shard, outcome)
         };
         Ok(Some(Task::new("match", run, move |shards: &mut Self, (shard, outcome)| {
@@ -214,7 +214,7 @@ impl<'a> Shards<'a> {
         shard: Box<Shard>,
         outcome: RoundOutcome,
     ) {
-        let has_proof = !self.plan.job.rules.all && !outcome.entered.findings.is_empty();
+        let has_proof = !self.plan.job.rules.all && !outcome.events.findings.is_empty();
         let next_round = if has_proof { None } else { Some(round_number + 1) };
         self.slots[shard_number] = ShardSlot::new(shard, next_round);
         let round = &mut self.pending[(round_number - self.collected_rounds) as usize];

@@ -37,7 +37,7 @@ pub(crate) const OVERDUE_STEP: u64 = u64::MAX;
 #[derive(Default)]
 pub(crate) struct RoundOutcome {
     /// The differences, the records that were set aside, and the large decreases of the lag.
-    pub entered: AuditEvents<DiffKey, HeldDiffRecord>,
+    pub events: AuditEvents<DiffKey, HeldDiffRecord>,
     /// How the lag changed, with one item for every 64 steps.
     pub lag_changes: Vec<LagChanges>,
 }
@@ -45,9 +45,9 @@ pub(crate) struct RoundOutcome {
 impl RoundOutcome {
     /// Adds the outcome of the same round in another shard.
     pub fn merge(&mut self, mut other: RoundOutcome) {
-        self.entered.findings.append(&mut other.entered.findings);
-        self.entered.asides.append(&mut other.entered.asides);
-        self.entered.drops.append(&mut other.entered.drops);
+        self.events.findings.append(&mut other.events.findings);
+        self.events.asides.append(&mut other.events.asides);
+        self.events.drops.append(&mut other.events.drops);
         self.lag_changes.resize(other.lag_changes.len(), LagChanges::default());
         for (merged, changes) in self.lag_changes.iter_mut().zip(other.lag_changes) {
             merged.rises |= changes.rises;
@@ -110,7 +110,7 @@ impl Shard {
     }
 
     /// The number of matched pairs and the doubts. Only an auditor counts these.
-    pub fn totals(&self) -> Option<(u64, Doubts)> {
+    pub fn matched_and_doubts(&self) -> Option<(u64, Doubts)> {
         match &self.engine {
             Engine::Machine(_) => None,
             Engine::Auditor(auditor) => Some((auditor.matched(), auditor.doubts())),
@@ -118,14 +118,14 @@ impl Shard {
     }
 
     /// Runs one round.
-    pub fn play(&mut self, plan: &DiffPlan, work: &Work) -> RoundOutcome {
+    pub fn run_round(&mut self, plan: &DiffPlan, work: &Work) -> RoundOutcome {
         let mut outcome = RoundOutcome::default();
         match (work, &mut self.engine) {
             (Work::Records(stretches), _) => self.push_records(plan, stretches, &mut outcome),
             (&Work::End(side), Engine::Auditor(auditor)) => auditor.end(0, side, &plan.comparer),
             (&Work::End(side), Engine::Machine(machine)) => {
                 if let Err(proof) = machine.end(side) {
-                    outcome.entered.findings.push(Finding { step: 0, difference: *proof });
+                    outcome.events.findings.push(Finding { step: 0, difference: *proof });
                 }
             }
             (&Work::Overdue { side, before, .. }, Engine::Auditor(auditor)) => {
@@ -133,12 +133,12 @@ impl Shard {
             }
             (&Work::Overdue { side, before, .. }, Engine::Machine(machine)) => {
                 if let Err(proof) = machine.expire(side, before) {
-                    outcome.entered.findings.push(Finding { step: OVERDUE_STEP, difference: *proof });
+                    outcome.events.findings.push(Finding { step: OVERDUE_STEP, difference: *proof });
                 }
             }
         }
         if let Engine::Auditor(auditor) = &mut self.engine {
-            outcome.entered = auditor.take_entered();
+            outcome.events = auditor.take_entered();
         }
         outcome
     }

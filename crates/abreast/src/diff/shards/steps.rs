@@ -55,7 +55,7 @@ impl StepGroup<'_> {
         match machine.push_steps(self.own_steps(), record_at, rises) {
             Ok(()) => ControlFlow::Continue(()),
             Err((step, proof)) => {
-                outcome.entered.findings.push(Finding { step: self.step_in_round(step), difference: *proof });
+                outcome.events.findings.push(Finding { step: self.step_in_round(step), difference: *proof });
                 ControlFlow::Break(())
             }
         }

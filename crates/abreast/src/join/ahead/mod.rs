@@ -93,7 +93,7 @@ impl<'a> AheadStage<'a> {
 
     /// Sets the memory limit from what the state machines leave free. They hold `open_bytes`.
     pub fn update_memory_limit(&mut self, open_bytes: usize) {
-        let free_bytes = self.budget.for_open().saturating_sub(open_bytes);
+        let free_bytes = self.budget.memory_for_open_records().saturating_sub(open_bytes);
         // An allocator cannot reuse all the memory that is freed, so a third is kept in reserve.
         self.memory_limit = (free_bytes / 3 * 2).max(self.budget.memory / 8);
     }
@@ -101,7 +101,7 @@ impl<'a> AheadStage<'a> {
     /// Whether another step may be [pushed](Self::push).
     pub fn has_room(&self) -> bool {
         self.eviction.is_none()
-            && self.backlog < self.budget.depth.max(2 * self.steps_per_release())
+            && self.backlog < self.budget.queue_depth.max(2 * self.steps_per_release())
             && !self.should_evict()
     }
 
@@ -133,7 +133,7 @@ impl<'a> AheadStage<'a> {
     }
 
     fn max_chunks_in_flight(&self) -> usize {
-        self.budget.depth.min(MAX_CHUNKS_IN_FLIGHT)
+        self.budget.queue_depth.min(MAX_CHUNKS_IN_FLIGHT)
     }
 
     /// Adds one step of the feed: its records, if it has any, and the time on the clock after it.
@@ -205,7 +205,7 @@ impl<'a> AheadStage<'a> {
             return None;
         }
         let limit = self.release_limit();
-        let usual_bytes = self.budget.depth * 2 * self.budget.block_bytes;
+        let usual_bytes = self.budget.queue_depth * 2 * self.budget.block_bytes;
         let max_bytes = usual_bytes.max(self.in_memory.runs() * RELEASE_BYTES_PER_RUN);
         let release = self.in_memory.release(limit, max_bytes);
         self.may_evict |= self.backlog > 0;

@@ -20,7 +20,7 @@ fn small_budget(temp_dir: &Path) -> Budget {
         temp_dir: Some(temp_dir.to_owned()),
         ..Resources::default()
     };
-    Budget::new(&resources, JobNeeds { partitions: 1, least_shards: 1, block_bytes: 4 << 10 }).unwrap()
+    Budget::new(&resources, JobNeeds { partitions: 1, min_shards: 1, block_bytes: 4 << 10 }).unwrap()
 }
 
 fn new_stage(budget: &Budget) -> AheadStage<'_> {

@@ -107,7 +107,7 @@ impl<'a> Feed<'a> {
             replay_stop,
             backoff: ReadAheadBackoff::new(),
             may_read_ahead: true,
-            field_checks: Sides::from_fn(|side| plan.presence(side)),
+            field_checks: Sides::from_fn(|side| plan.new_field_check(side)),
             unfinished_partitions: Sides::default(),
             steps: InOrder::default(),
             last_step_clock: start_clock,

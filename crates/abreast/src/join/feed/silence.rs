@@ -67,7 +67,8 @@ impl SilenceTimer {
 
     /// When the next [tick](Feed::tick) is due.
     pub fn deadline(&self) -> Instant {
-        let interval = if self.needs_frequent_ticks { ActiveTime::OFTEN } else { ActiveTime::SELDOM };
+        let interval =
+            if self.needs_frequent_ticks { ActiveTime::SHORT_INTERVAL } else { ActiveTime::LONG_INTERVAL };
         self.active_time.deadline(interval)
     }
 

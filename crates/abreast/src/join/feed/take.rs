@@ -27,7 +27,7 @@ impl<'a> Feed<'a> {
     /// Takes the next delivery if one is ready. `has_room` says whether the later stages can take more.
     pub fn take(&mut self, has_room: bool, log: &mut ClockLog) -> Result<Taken<'a>> {
         self.activate_new_and_woken_partitions(log)?;
-        let has_room = has_room && self.steps.len() < self.plan.budget.depth;
+        let has_room = has_room && self.steps.len() < self.plan.budget.queue_depth;
         let Some(partition) = self.choose_partition(has_room) else { return Ok(Taken::Nothing) };
         let is_out_of_turn = self.is_out_of_turn(partition);
         self.changes += 1;
@@ -42,7 +42,7 @@ impl<'a> Feed<'a> {
             }
             Delivery::Batch(batch, bytes) => {
                 if is_out_of_turn {
-                    self.backoff.read_out_of_turn(bytes);
+                    self.backoff.count_read_out_of_turn(bytes);
                 }
                 self.take_batch(partition, batch, log).map(Taken::Batch)
             }
@@ -62,7 +62,7 @@ impl<'a> Feed<'a> {
         if readiness == Some(Readiness::Silent)
             && let Some(other) = self.slowest_ready_live_partition()
         {
-            let may_take = !self.is_out_of_turn(other) || self.backoff.has_run_out(Instant::now());
+            let may_take = !self.is_out_of_turn(other) || self.backoff.may_read_out_of_turn(Instant::now());
             return may_take.then_some(other);
         }
         self.backoff.stop_waiting();
@@ -115,7 +115,12 @@ impl<'a> Feed<'a> {
         let clock_before = self.clock.now();
         let taken_before = self.stampers[number].taken;
 
-        self.field_checks[side].take_join_batch(partition, &batch, &plan.partitions, &self.input.formats)?;
+        self.field_checks[side].observe_join_batch(
+            partition,
+            &batch,
+            &plan.partitions,
+            &self.input.formats,
+        )?;
         let is_past_replay_stop = match &mut self.replay_stop {
             Some(stop) => stop.truncate_batch(number, taken_before, &mut batch),
             None => false,
@@ -140,7 +145,7 @@ impl<'a> Feed<'a> {
         let ticket = self.steps.reserve();
         let sort = move || {
             let rejected =
-                RejectedBatch::new(&batch, &plan.fields[side], (number, taken_before.rejected), clock_before);
+                RejectedBatch::new(&batch, &plan.fields[side], number, taken_before.rejected, clock_before);
             let explained = ExplainedRecords::in_batch(plan, number, &batch);
             FeedStep { records: Some(SortedRun::new(batch)), rejected, explained, first_record, clock }
         };

@@ -12,7 +12,7 @@ use abreast_format::time::display_time;
 use abreast_format::{display_key, excerpt};
 
 use super::explained::{ExplainedRecord, ExplainedRecords};
-use crate::base::words::{at_difference, count, grouped};
+use crate::base::words::{count, grouped, shortened_at_difference};
 use crate::join::plan::JoinPlan;
 
 /// A story ends after this many rows.
@@ -279,7 +279,7 @@ impl Story<'_> {
         let mut text = format!("{} pairs with {}, at a delay of {delay}", self.name(left), self.name(right));
         for field in self.differences(left, right) {
             let [left_value, right_value] =
-                at_difference([field.left.as_deref(), field.right.as_deref()], 60);
+                shortened_at_difference([field.left.as_deref(), field.right.as_deref()], 60);
             text += &format!(
                 "; {} is {} and {}",
                 field.name,

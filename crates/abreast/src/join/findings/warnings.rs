@@ -31,7 +31,7 @@ pub(crate) fn for_summary(
     let mut warnings = Vec::new();
     for side in Side::BOTH {
         warnings.extend(late_records(plan, tally, feed, side));
-        if let Some(warning) = rejected(plan, &tally.ledger[side], rejections, side) {
+        if let Some(warning) = rejected_records(plan, &tally.ledger[side], rejections, side) {
             warnings.push(warning + " The rejected rows have each one's text and reason.");
         }
         let may_get_more = plan.partitions.coverage() == Coverage::Part
@@ -44,7 +44,7 @@ pub(crate) fn for_summary(
     if feed.has_seen_all() {
         warnings.extend(disjoint_time_ranges(plan, feed));
     }
-    warnings.extend(time_spellings(plan, &feed.input.formats));
+    warnings.extend(misread_times(plan, &feed.input.formats));
     warnings
 }
 
@@ -93,7 +93,7 @@ fn rounded_up(duration: Duration) -> Span {
 }
 
 /// Warns that some of a side's records were rejected, and gives the commonest reason.
-pub(crate) fn rejected(
+pub(crate) fn rejected_records(
     plan: &JoinPlan,
     ledger: &Ledger,
     rejections: &Rejections,
@@ -124,7 +124,7 @@ pub(crate) fn unusable_side(tally: &Tally, passed: Sides<u64>) -> Option<Side> {
 }
 
 /// The error for an [unusable side](unusable_side), if there is one.
-pub(crate) fn all_rejected(
+pub(crate) fn unusable_side_error(
     plan: &JoinPlan,
     tally: &Tally,
     passed: Sides<u64>,
@@ -193,7 +193,7 @@ fn disjoint_time_ranges(plan: &JoinPlan, feed: &Feed<'_>) -> Option<String> {
 }
 
 /// Warns of signs that times were read in another way than they were meant.
-pub(crate) fn time_spellings(plan: &JoinPlan, formats: &[Option<PartitionFormat>]) -> Vec<String> {
+pub(crate) fn misread_times(plan: &JoinPlan, formats: &[Option<PartitionFormat>]) -> Vec<String> {
     let signs = Sides::from_fn(|side| FirstTimeSigns::of_side(plan, formats, side));
     let mut warnings = Vec::new();
     for side in Side::BOTH {

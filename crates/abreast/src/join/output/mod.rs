@@ -96,7 +96,7 @@ impl OutputSetup {
     /// not held to the earlier format and headers.
     pub fn restore(&mut self, columns: OutputColumns, format: Option<OutputFormat>, recovery: Recovery) {
         self.columns = columns;
-        if format.is_some() && !recovery.has_own_output() {
+        if format.is_some() && !recovery.starts_new_output() {
             self.chosen_format = format;
         } else {
             self.columns.unfix();

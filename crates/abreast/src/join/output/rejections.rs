@@ -42,7 +42,8 @@ impl RejectedBatch {
     pub fn new(
         batch: &JoinBatch,
         fields: &JoinFields,
-        (partition, rejected_before): (usize, u64),
+        partition: usize,
+        rejected_before: u64,
         taken_at: Timestamp,
     ) -> Option<Self> {
         if batch.rejections.is_empty() {

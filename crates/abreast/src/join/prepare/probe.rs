@@ -53,7 +53,7 @@ fn probe_side(
     side: Side,
     formats: &mut [Option<PartitionFormat>],
 ) -> Result<Vec<ProbedFile>> {
-    let mut field_check = plan.presence(side);
+    let mut field_check = plan.new_field_check(side);
     let mut files = Vec::new();
     let mut has_read_whole_side = true;
     for number in plan.partitions.of_side(side) {
@@ -96,7 +96,7 @@ fn read_until_settled(
         field_check.observe(partition, &batch.sightings, batch.passed);
         // A header shows all fields at once, whereas a JSON member may first appear in any record.
         let has_header = batch.layout.syntax.table().is_some();
-        if cannot_settle || (settler.is_settled() && (has_header || !field_check.is_in_doubt())) {
+        if cannot_settle || (settler.is_settled() && (has_header || !field_check.lacks_early_field())) {
             return Ok(false);
         }
         if !has_header {

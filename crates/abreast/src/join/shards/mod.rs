@@ -214,7 +214,7 @@ impl<'a> Shards<'a> {
     /// Whether the open records have outgrown their memory. That becomes an error once no task has a shard,
     /// because the message describes what every shard holds.
     pub fn is_over_budget(&self) -> Result<bool> {
-        let is_over = self.bytes() > self.plan.budget.for_open();
+        let is_over = self.bytes() > self.plan.budget.memory_for_open_records();
         if is_over && self.slots.iter().all(|slot| slot.shard.is_some()) {
             return Err(warnings::out_of_memory(self.plan, &Vec::from_iter(self.machines())));
         }

@@ -22,7 +22,7 @@ use crate::join::plan::side_request;
 use crate::runtime;
 use crate::runtime::{Conclusion, Ending, Inputs, Job, RunOptions, Start};
 use crate::sink::Destination;
-use crate::source::{Partitions, SideRequest, closest};
+use crate::source::{Partitions, SideRequest, most_similar};
 use crate::state::Recovery;
 
 /// How much of each side is read.
@@ -81,7 +81,7 @@ impl Job for SuggestJob<'_> {
     type ReportDetails = ();
 
     fn options(&self) -> RunOptions<'_> {
-        RunOptions::plain(&self.profile.resources)
+        RunOptions::read_only(&self.profile.resources)
     }
 
     fn check(&self, _: &Destination<'_>) -> Result<Sides<SideRequest>> {
@@ -98,7 +98,7 @@ impl Job for SuggestJob<'_> {
 
     fn plan(&self, inputs: Inputs, _: &Destination<'_>) -> Result<SuggestPlan> {
         let streams = inputs.partitions.iter().filter(|partition| partition.is_read_once()).count();
-        let needs = JobNeeds { partitions: streams.max(2), least_shards: 1, block_bytes: 256 << 10 };
+        let needs = JobNeeds { partitions: streams.max(2), min_shards: 1, block_bytes: 256 << 10 };
         Ok(SuggestPlan {
             partitions: inputs.partitions,
             budget: Budget::new(&self.profile.resources, needs)?,
@@ -171,7 +171,7 @@ fn check_named_fields(
     let Some(missing) = named.find(|name| !may_have_field(fields, name)) else { return Ok(()) };
     let mut problem = format!("no record has a value in the field '{missing}'");
     let known_names: Vec<String> = fields.keys().cloned().collect();
-    if let Some(similar) = closest(missing, &known_names).first() {
+    if let Some(similar) = most_similar(missing, &known_names).first() {
         problem += &format!("; did you mean '{}'?", excerpt(similar.as_bytes()));
     }
     let first_partition = partitions.of_side(side).next().expect("a side that has fields has a partition");

@@ -99,11 +99,15 @@ impl Reader for Follower {
 impl Follower {
     pub fn new(partition: &Partition, origin: &FollowedOrigin, request: OpenRequest) -> Result<Self> {
         let place = FilePlace::resumed(partition);
-        let rotation =
-            RotationTracker::new(&partition.path, &origin.known, request.may_stay_open, place.current_file());
+        let rotation = RotationTracker::new(
+            &partition.path,
+            &origin.known_files,
+            request.may_stay_open,
+            place.current_file(),
+        );
         let mut follower = Follower {
             partition: partition.clone(),
-            known: origin.known.clone(),
+            known: origin.known_files.clone(),
             progress: request.progress,
             block_bytes: request.block_bytes,
             files: VecDeque::new(),

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, VecDeque};
 use std::path::{Path, PathBuf};
 
-use super::rotation::bases;
+use super::rotation::rotation_bases;
 use crate::base::locks::Shared;
 use crate::source::file::{FileId, MAX_FORMER, SharedFingerprint};
 
@@ -45,7 +45,7 @@ impl KnownFiles {
 
     /// Whether a path has a rotated form of a partition's name, and begins as one of that partition's files does.
     fn is_rotated_copy(&self, path: &Path) -> bool {
-        for base in bases(path) {
+        for base in rotation_bases(path) {
             // A listing of the working directory has `./app.log.1`, where the partition may be `app.log`.
             let files =
                 self.by_partition.get(&base).or_else(|| self.by_partition.get(base.strip_prefix(".").ok()?));
@@ -72,7 +72,7 @@ impl KnownFiles {
     /// Whether a path, such as `app.log.1`, is a rotated form of a followed path whose follower has not noticed the
     /// latest rotation yet. That follower may still claim the file.
     pub(super) fn may_be_claimed_by_follower(&self, path: &Path) -> bool {
-        bases(path).any(|base| {
+        rotation_bases(path).any(|base| {
             self.followed_paths.get(&base).is_some_and(|last_seen| *last_seen != FileId::of(&base))
         })
     }

@@ -18,7 +18,7 @@ use std::path::PathBuf;
 
 use follower::Follower;
 pub(super) use known_files::SharedKnownFiles;
-pub(super) use rotation::{bases, is_rotated_from, neighbours};
+pub(super) use rotation::{is_rotated_from, rotation_bases, sibling_paths};
 pub(super) use watcher::DirectoryWatcher;
 
 use super::interface::{OpenRequest, Origin, PartitionAbilities, Polling, Reader};
@@ -29,14 +29,14 @@ use crate::base::error::Result;
 #[derive(Debug)]
 pub(super) struct FollowedOrigin {
     /// The files that the partition's side has read, or is about to read.
-    pub known: SharedKnownFiles,
+    pub known_files: SharedKnownFiles,
     /// The present path of the file that an earlier run was reading, if that file has been found.
     pub resumed_file: Option<PathBuf>,
 }
 
 impl FollowedOrigin {
-    pub fn new(known: &SharedKnownFiles) -> Self {
-        FollowedOrigin { known: known.clone(), resumed_file: None }
+    pub fn new(known_files: &SharedKnownFiles) -> Self {
+        FollowedOrigin { known_files: known_files.clone(), resumed_file: None }
     }
 }
 

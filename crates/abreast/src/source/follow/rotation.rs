@@ -21,7 +21,7 @@ const REMEMBERED_FILES: usize = 16;
 
 /// The paths of which `path` could be a rotated form. A rotated name is the whole original name, then a separator,
 /// then a number or a date. For example, `app.log.1` and `app.log-20260301` both have the base `app.log`.
-pub(crate) fn bases(path: &Path) -> impl Iterator<Item = PathBuf> {
+pub(crate) fn rotation_bases(path: &Path) -> impl Iterator<Item = PathBuf> {
     let name = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
     name.match_indices(['.', '-', '_'])
         .filter(move |&(separator, _)| separator > 0 && is_number_or_date(&name[separator + 1..]))
@@ -35,11 +35,11 @@ fn is_number_or_date(suffix: &str) -> bool {
 
 /// Whether the file name of `path` is a rotated form of the file name of `base`.
 pub(crate) fn is_rotated_from(path: &Path, base: &Path) -> bool {
-    bases(path).any(|candidate| candidate.file_name() == base.file_name())
+    rotation_bases(path).any(|candidate| candidate.file_name() == base.file_name())
 }
 
 /// The entries of the directory that contains `path`. Those that cannot be read are left out.
-pub(crate) fn neighbours(path: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+pub(crate) fn sibling_paths(path: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     let entries = parent(path).read_dir().into_iter().flatten();
     entries.filter_map(|entry| Some(entry.ok()?.path()))
 }
@@ -107,7 +107,7 @@ impl RotationTracker {
     /// arrives here later has already been read there.
     pub fn is_archive(&self) -> bool {
         let known = self.known.lock();
-        bases(&self.path).any(|base| known.is_followed(&base))
+        rotation_bases(&self.path).any(|base| known.is_followed(&base))
     }
 
     /// Returns the files that are new since the last check, oldest first.
@@ -188,7 +188,7 @@ impl RotationTracker {
     /// file that is at the path now.
     fn open_missed_files(&self, current: Option<&Tail>) -> io::Result<Vec<Tail>> {
         let mut tails = Vec::new();
-        for path in neighbours(&self.path) {
+        for path in sibling_paths(&self.path) {
             if is_rotated_from(&path, &self.path) && self.is_missed_file(&path, current) {
                 tails.extend(self.open_if_present(&path)?);
             }

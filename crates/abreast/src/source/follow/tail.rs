@@ -8,7 +8,7 @@ use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use super::rotation::{is_rotated_from, neighbours};
+use super::rotation::{is_rotated_from, sibling_paths};
 use crate::base::locks::Shared;
 use crate::source::file::{FileId, FileStamp};
 
@@ -122,7 +122,7 @@ impl Tail {
         if self.position == 0 {
             return false;
         }
-        for path in neighbours(&self.path) {
+        for path in sibling_paths(&self.path) {
             if is_rotated_from(&path, &self.path)
                 && let Ok(copy) = Tail::open(&path, self.position, self.stays_open)
                 && copy.samples == self.samples
@@ -151,7 +151,7 @@ impl Tail {
     /// Opens the file at its last path, or else under another name in the same directory.
     fn reopen(&mut self) -> io::Result<Option<File>> {
         if !self.is_at(&self.path) {
-            let Some(path) = neighbours(&self.path).find(|path| self.is_at(path)) else {
+            let Some(path) = sibling_paths(&self.path).find(|path| self.is_at(path)) else {
                 self.state = TailState::Gone;
                 return Ok(None);
             };

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use crate::base::storage::{absolute, parent};
 use crate::source::checksum::MIN_BYTES_TO_RECOGNISE;
 use crate::source::file::{FileId, Fingerprint};
-use crate::source::follow::{is_rotated_from, neighbours};
+use crate::source::follow::{is_rotated_from, sibling_paths};
 use crate::source::partition::Partition;
 use crate::source::resume::SavedPartition;
 
@@ -90,7 +90,8 @@ impl CandidateFiles {
         if has_content(path) {
             return Some(path.to_owned());
         }
-        let list = || neighbours(path).filter_map(|each| Some((each.clone(), FileId::of(&each)?))).collect();
+        let list =
+            || sibling_paths(path).filter_map(|each| Some((each.clone(), FileId::of(&each)?))).collect();
         let directory = self.directories.entry(parent(path).to_owned()).or_insert_with(list);
         let mut renamed = directory.iter().filter(|(_, identity)| *identity == read.identity);
         let mut found = renamed.find(|(each, _)| has_content(each));

@@ -12,7 +12,7 @@ use super::candidates::{CandidateFiles, length_of};
 use super::listing::is_one_path;
 use crate::base::error::Result;
 use crate::source::file::{FilePlace, Fingerprint};
-use crate::source::follow::{FollowedOrigin, bases};
+use crate::source::follow::{FollowedOrigin, rotation_bases};
 use crate::source::input::SideInput;
 use crate::source::partition::Partition;
 use crate::source::position::{Place, Position};
@@ -52,7 +52,7 @@ impl Matching<'_> {
             .filter(|each| each.is_live())
             .map(|each| &each.path)
             .collect();
-        new.retain(|each| !bases(&each.path).any(|base| followed.contains(&base)));
+        new.retain(|each| !rotation_bases(&each.path).any(|base| followed.contains(&base)));
 
         for (KnownPartition { partition, .. }, saved) in known.iter().zip(all_saved) {
             if partition.can_preview() && saved.position.has_ended {
@@ -160,8 +160,10 @@ impl Matching<'_> {
             || file.is_none_or(|file| length > file.bytes_read() || is_other_file(file));
         let is_listed = listed.is_some();
         let followed = |partition: Partition| {
-            let origin =
-                FollowedOrigin { known: self.source.known_files.clone(), resumed_file: current_path.clone() };
+            let origin = FollowedOrigin {
+                known_files: self.source.known_files.clone(),
+                resumed_file: current_path.clone(),
+            };
             Partition { origin: Arc::new(origin), ..partition }
         };
         let partition = match listed {

@@ -246,7 +246,7 @@ impl<'a, B: Send + 'a> ReadStage<'a, B> {
 
     /// Of the first few wanted partitions, the one with the fewest blocks at hand.
     fn choose_to_read(&self, wanted: impl Iterator<Item = usize>) -> Option<usize> {
-        let depth = (self.budget.depth / self.open_readers.max(1)).max(1);
+        let depth = (self.budget.queue_depth / self.open_readers.max(1)).max(1);
         let can_read = |partition: &usize| {
             let lane = &self.lanes[*partition];
             lane.deliveries.len() < depth
@@ -257,7 +257,7 @@ impl<'a, B: Send + 'a> ReadStage<'a, B> {
         let has_no_block =
             |partition: &usize| self.lanes[*partition].deliveries.is_empty() && can_read(partition);
         let unserved = self.worth_polling.iter().copied().find(has_no_block);
-        let candidates = wanted.take(self.budget.depth).filter(can_read).chain(unserved);
+        let candidates = wanted.take(self.budget.queue_depth).filter(can_read).chain(unserved);
         candidates.min_by_key(|&partition| self.lanes[partition].deliveries.len())
     }
 }

@@ -88,7 +88,7 @@ impl<'a, B: Send + 'a> ReadStage<'a, B> {
     pub(crate) fn poll_inline(&mut self, partition: usize) {
         loop {
             let lane = &mut self.lanes[partition];
-            let has_room = lane.deliveries.len() < self.budget.depth;
+            let has_room = lane.deliveries.len() < self.budget.queue_depth;
             if lane.polling != Polling::Inline || !has_room || !matches!(lane.reader, ReaderSlot::Idle(_)) {
                 return;
             }

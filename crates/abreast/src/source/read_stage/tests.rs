@@ -122,7 +122,7 @@ fn with_stage(origins: &[&Scripted], test: impl FnOnce(&mut ReadStage<'_, String
     let partitions = Partitions::new(inputs, all).unwrap();
     let resources = Resources { threads: Some(2), ..Resources::default() };
     let budget =
-        Budget::new(&resources, JobNeeds { partitions: 1, least_shards: 1, block_bytes: 4 << 10 }).unwrap();
+        Budget::new(&resources, JobNeeds { partitions: 1, min_shards: 1, block_bytes: 4 << 10 }).unwrap();
     let parse = |_, block: Block| String::from_utf8(block.bytes).unwrap();
     let stage = ReadStage::new(&partitions, vec![None; origins.len()], &budget, parse);
     test(&mut stage.for_last_pass(RunMode { keeps_state: true, ..RunMode::default() }).unwrap());

@@ -42,7 +42,7 @@ impl TimeSettler {
     }
 
     /// Whether the blocks so far cannot be read until a later one proves the order of day and month.
-    pub fn is_in_doubt(&self) -> bool {
+    pub fn has_unresolved_date(&self) -> bool {
         self.first_ambiguous_date.is_some() && self.proven_order.is_none()
     }
 

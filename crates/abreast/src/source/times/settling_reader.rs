@@ -120,7 +120,7 @@ impl<R: Reader + 'static> SettlingReader<R> {
             side_order.add_proof(order);
         }
         self.search = None;
-        if self.settler.is_in_doubt() && self.borrowed_order.is_none() {
+        if self.settler.has_unresolved_date() && self.borrowed_order.is_none() {
             match side_order.agreed(&self.waker) {
                 task::Poll::Pending => return Ok(Some(Poll::Behind)),
                 task::Poll::Ready(None) if is_silent && self.when_silent == WhenSilent::Wait => {

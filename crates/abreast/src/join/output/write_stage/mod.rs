@@ -55,7 +55,7 @@ impl<'a> WriteStage<'a> {
 
     /// Whether the sink is keeping up, so that more rows may be made.
     pub fn has_room(&self) -> bool {
-        self.settled.len() < self.budget.depth
+        self.settled.len() < self.budget.queue_depth
     }
 
     pub fn is_writing(&self) -> bool {
@@ -64,7 +64,7 @@ impl<'a> WriteStage<'a> {
 
     /// Whether too many rows are waiting for the slowest shard.
     pub fn has_too_many_unsettled(&self) -> bool {
-        self.unsettled.pinned_bytes() > 8 * self.budget.depth * self.budget.block_bytes
+        self.unsettled.pinned_bytes() > 8 * self.budget.queue_depth * self.budget.block_bytes
     }
 
     /// The sink, if every row so far has been written.
@@ -111,7 +111,8 @@ impl<'a> WriteStage<'a> {
         let encoding = encoding.cloned();
         let progress = &self.budget.progress;
         let write = move || {
-            let outcome = progress.writing(|| write_batches(&mut sink, &batches, encoding.as_deref(), style));
+            let outcome =
+                progress.track_write(|| write_batches(&mut sink, &batches, encoding.as_deref(), style));
             (sink, outcome)
         };
         let put_sink_back = |stage: &mut Self, (sink, outcome)| {

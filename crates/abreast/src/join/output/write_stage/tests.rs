@@ -39,7 +39,7 @@ impl RowStream for RecordingStream {
 fn with_stage(test: impl FnOnce(&mut WriteStage<'_>, &Writes)) {
     let resources = Resources { threads: Some(1), ..Resources::default() };
     let budget =
-        Budget::new(&resources, JobNeeds { partitions: 1, least_shards: 1, block_bytes: 4 << 10 }).unwrap();
+        Budget::new(&resources, JobNeeds { partitions: 1, min_shards: 1, block_bytes: 4 << 10 }).unwrap();
     let writes = Writes::default();
     let mut stream = RecordingStream(writes.clone());
     let mut stage = WriteStage::new(&budget, Sink { directory: None, stream: Some(&mut stream) });
