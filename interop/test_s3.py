@@ -116,7 +116,7 @@ def test_an_object_that_is_replaced_during_the_run_is_an_error(abreast, s3):
             with pytest.raises(BrokenPipeError):
                 pipe.writelines(records(range(4_000_000)).splitlines(keepends=True))
         assert run.wait(timeout=60) == 2
-        assert "l.csv: the object was changed during the run" in run.stderr.read()
+        assert "l.csv: the object was changed or deleted during the run" in run.stderr.read()
 
 
 def test_what_is_missing_or_refused_is_named(abreast, s3, monkeypatch):

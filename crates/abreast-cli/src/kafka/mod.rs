@@ -5,7 +5,7 @@ mod disabled;
 #[cfg(feature = "kafka")]
 mod enabled;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use abreast::Side;
 use clap::parser::ValueSource;
@@ -88,7 +88,23 @@ pub fn uses_kafka_or_s3(matches: &ArgMatches) -> Result<bool, Failure> {
              pass --out kafka://HOST:PORT/PREFIX, or leave --out out for standard output",
         ));
     }
+    check_state_is_outside_inputs(matches)?;
     Ok(reads_kafka || writes_kafka || state_is_in_s3)
+}
+
+/// The library makes this check for a local state. Of a state in S3 it sees only a local copy.
+fn check_state_is_outside_inputs(matches: &ArgMatches) -> Result<(), Failure> {
+    let Some(state) = url_with_scheme(matches, "state", "s3") else { return Ok(()) };
+    for side in Side::BOTH {
+        if let Some(input) = url_with_scheme(matches, location_id(side), "s3")
+            && Path::new(state).starts_with(input)
+        {
+            return Err(Failure::new(format!(
+                "--state lies below the input {input}, so its files would be read as input; keep it elsewhere"
+            )));
+        }
+    }
+    Ok(())
 }
 
 /// Fails if a flag's value looks like a URL but does not begin with `SCHEME://`, as in `--out s3://bucket` or

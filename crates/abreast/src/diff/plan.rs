@@ -79,6 +79,7 @@ pub(crate) fn side_requests(job: &DiffJob) -> Sides<SideRequest> {
             time_fields: Vec::new(),
             time_style: side.time_style(),
             temp_dir: job.resources.temp_dir(),
+            progress: job.resources.progress.clone(),
         }
     })
 }

@@ -262,5 +262,6 @@ pub(crate) fn side_request(side: &JoinSide, fields: &[String], resources: &Resou
         time_style: side.time_style(),
         envelope: Envelope::of_join(fields),
         temp_dir: resources.temp_dir(),
+        progress: resources.progress.clone(),
     }
 }

@@ -19,6 +19,7 @@ use super::text::Encoding;
 use super::times::SideDateOrder;
 use super::topic::{Topic, TopicSource};
 use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::progress::Progress;
 use crate::base::resources::ByteSize;
 use crate::base::settings::{MayChange, Settings};
 
@@ -133,6 +134,8 @@ pub(crate) struct SideRequest {
     /// What the job needs of a message besides its value.
     pub envelope: Envelope,
     pub temp_dir: PathBuf,
+    /// The job's progress, by which a source that waits for a server gives notices and learns of a stop.
+    pub progress: Progress,
 }
 
 /// One side of a run: what the job wants of it, and the source that has it. All its partitions share this.

@@ -49,12 +49,7 @@ pub(crate) trait Source: Debug + Send + Sync {
     }
 
     /// What finds new partitions while the side is followed, unless there can be none. `known` has those so far.
-    fn watcher(
-        &self,
-        _input: &Arc<SideInput>,
-        _known: &[&Partition],
-        _progress: &Progress,
-    ) -> Option<Box<dyn Watcher>> {
+    fn watcher(&self, _input: &Arc<SideInput>, _known: &[&Partition]) -> Option<Box<dyn Watcher>> {
         None
     }
 

@@ -199,13 +199,13 @@ impl EarlierRun<'_> {
 
     /// Tells the user that a listed partition is left out, since it begins as a known one does and has other records
     /// after that.
-    pub(super) fn note_same_start(&self, other: &Partition, original: &SavedPartition) {
-        if other.name != original.name {
-            self.note(other, format!("it begins as {} does, which is read in its place", original.name));
+    pub(super) fn note_same_start(&self, other: &Partition, name_read: &str) {
+        if other.name != name_read {
+            self.note(other, format!("it begins as {name_read} does, which is read in its place"));
         }
     }
 
-    fn note(&self, partition: &Partition, notice: impl Display) {
+    pub(super) fn note(&self, partition: &Partition, notice: impl Display) {
         self.progress.notify(format!("{} side, {}: {notice}", partition.side, partition.name));
     }
 }

@@ -51,14 +51,30 @@ fn a_server_that_cannot_be_reached_is_named() {
 fn an_object_that_changes_while_it_is_read_is_an_error() {
     let text = records(0..50_000);
     let changed = text.replace("49999,", "99994,").into_bytes();
-    for (replacement, ignores_if_match, message) in [
-        (Some(changed.clone()), false, "the object was changed during the run"),
-        (Some(changed), true, "the object was changed during the run"),
-        (None, false, "the object was deleted during the run"),
-    ] {
+    for (replacement, ignores_if_match) in
+        [(Some(changed.clone()), false), (Some(changed), true), (None, false)]
+    {
         let s3 = S3Shell::with(&[("a.csv", &text)]);
         s3.server.contents().after_next_download = Some(replacement);
         s3.server.contents().ignores_if_match = ignores_if_match;
-        s3.join("s3://data/a.csv none.csv").fails_with(&["left side, s3://data/a.csv", message]);
+        s3.join("s3://data/a.csv none.csv")
+            .fails_with(&["left side, s3://data/a.csv: the object was changed or deleted during the run"]);
     }
+}
+
+#[test]
+fn a_run_that_waits_for_the_server_says_so_and_can_be_stopped() {
+    let s3 = S3Shell::with(&[("a.csv", "k,t\nA,1\n")]);
+    s3.server.contents().unavailable_key = Some("a.csv");
+    let running = s3.start_join("s3://data/ none.csv");
+    running.until_it_says("SlowDown: Please wait; trying again");
+    running.stop().fails_with(&["left side, s3://data/a.csv", "status 503"]);
+}
+
+#[cfg(feature = "kafka")]
+#[test]
+fn a_state_below_an_input_prefix_is_refused() {
+    let s3 = S3Shell::with(&[("in/a.csv", "k,t\n")]);
+    s3.join("s3://data/in/ none.csv --state s3://data/in/state")
+        .fails_with(&["lies below the input s3://data/in/"]);
 }

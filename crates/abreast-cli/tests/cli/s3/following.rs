@@ -80,3 +80,41 @@ fn replacing_a_followed_object_is_an_error_unless_it_was_empty() {
     s3.server.put("l/1.csv", "k,t\nA,100\nB,200\n");
     running.wait().fails_with(&["s3://data/l/1.csv was changed during the run", "need a new key"]);
 }
+
+#[test]
+fn a_copy_is_left_out_even_if_it_is_first_listed_with_its_original() {
+    let s3 = S3Shell::with(&[("l/1.csv", "k,t\nA,100\n"), ("l/2.csv", "k,t\nA,100\n")]);
+    let follow = format!("{SIDES} --follow --state kept --metrics 0");
+    let running = s3.start_join(&follow);
+    running.until_it_says("s3://data/l/2.csv: it is a copy of s3://data/l/1.csv");
+    running.until_it_has_read([1, 0]);
+    running.stop().exits(3);
+
+    s3.server.put("l/3.csv", "k,t\nB,200\n");
+    s3.server.put("l/4.csv", "k,t\nB,200\n");
+    let running = s3.start_join(&follow);
+    running.until_it_says("s3://data/l/4.csv: it is a copy of s3://data/l/3.csv");
+    running.until_it_has_read([2, 0]);
+}
+
+#[test]
+fn an_object_may_be_renamed_or_deleted_between_its_listing_and_a_restart() {
+    for (new_key, read, note) in
+        [("l/3.csv", 2, "/metrics"), ("other/3.csv", 1, "deleted before it was read")]
+    {
+        let s3 = S3Shell::with(&[("l/1.csv", "k,t\nA,100\n")]);
+        let follow = format!("{SIDES} --follow --state kept --metrics 0");
+        let running = s3.start_join(&follow);
+        running.until_it_has_read([1, 0]);
+        s3.server.contents().unavailable_key = Some("l/2.csv");
+        s3.server.put("l/2.csv", "k,t\nB,200\n");
+        running.until_it_says("trying again");
+        running.stop().exits(3);
+
+        s3.server.contents().objects.remove("l/2.csv");
+        s3.server.put(new_key, "k,t\nB,200\n");
+        let running = s3.start_join(&follow);
+        running.until_it_says(note);
+        running.until_it_has_read([read, 0]);
+    }
+}

@@ -1,7 +1,7 @@
 //! `--state` and `--at-end keep` with objects.
 
 use super::{S3Shell, records};
-use crate::shell::Finished;
+use crate::shell::{Finished, repository};
 
 /// Joins the prefix `in` with nothing, as the run with this number.
 fn daily_run(s3: &S3Shell, number: u32) -> Finished {
@@ -93,4 +93,42 @@ fn a_diff_goes_on_within_a_block() {
     s3.run(&format!("{diff} --at-end keep")).exits(3);
     s3.server.put("r/2.csv", records(60..100));
     s3.run(diff).exits(0).says(&["equivalent. Records on each side: 100."]);
+}
+
+#[test]
+fn the_marker_of_a_folder_does_not_hold_the_clock() {
+    let s3 = S3Shell::with(&[("in/2026.03/", ""), ("in/2026.03/1.csv", &records(0..100))]);
+    s3.join("s3://data/in s3://data/in --disorder 0 --state kept --at-end keep --out rows")
+        .exits(0)
+        .says(&["99 matched"]);
+}
+
+#[test]
+fn what_a_daily_run_left_out_stays_out_when_the_side_is_followed() {
+    let s3 = S3Shell::with(&[("in/1.csv", &records(0..300))]);
+    daily_run(&s3, 1).exits(0);
+    s3.server.put("in/2.csv", records(0..400));
+    s3.server.put("in/3.csv", records(0..500));
+    daily_run(&s3, 2).exits(0).says(&["in/2.csv: it begins as s3://data/in/3.csv does"]);
+    s3.server.contents().etag_seed += 1;
+    s3.server.put("in/copy.csv", records(0..500));
+    for read in [501, 502] {
+        s3.server.put(&format!("in/new-{read}.csv"), records(read..read + 1));
+        let running = s3
+            .start_join("s3://data/in none.csv --disorder 1d --state kept --follow --out run-3 --metrics 0");
+        running.until_it_has_read([read.into(), 0]);
+        running.stop().exits(3);
+        assert_eq!(records_read(&s3), u64::from(read));
+    }
+}
+
+/// The fixture is the state after a daily run on `in/1.csv` with `records(0..300)`. It is never made again.
+#[test]
+fn a_state_of_format_3_with_objects_is_resumed() {
+    let s3 = S3Shell::with(&[("in/1.csv", &records(0..400))]);
+    let fixture = repository().join("crates/abreast-cli/tests/fixtures/state-3/objects/state");
+    s3.run(&format!("cp -r {} kept", fixture.display())).exits(0);
+    assert_eq!(records_read(&s3), 300);
+    daily_run(&s3, 2).exits(0);
+    assert_eq!(records_read(&s3), 400);
 }

@@ -29,6 +29,8 @@ pub struct Contents {
     pub drops_after: Option<usize>,
     /// This many more requests get status 503.
     pub unavailable_for: usize,
+    /// Every request for this object gets status 503.
+    pub unavailable_key: Option<&'static str>,
     /// The next object that is downloaded is then replaced by these bytes, or deleted if they are `None`.
     pub after_next_download: Option<Option<Vec<u8>>>,
     pub ignores_if_match: bool,
@@ -149,6 +151,7 @@ impl Contents {
             _ if bucket != BUCKET => error(404, "NoSuchBucket", "No such bucket."),
             "" if self.refuses_listing => error(403, "AccessDenied", "Access denied."),
             "" => self.list(request),
+            key if self.unavailable_key == Some(key) => error(503, "SlowDown", "Please wait."),
             key => self.get(key, request),
         }
     }

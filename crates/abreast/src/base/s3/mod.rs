@@ -27,6 +27,9 @@ const FIRST_CONTACT_LIMIT: Duration = Duration::from_secs(5);
 /// For how long a server that has answered before may be out of reach.
 pub(crate) const OUTAGE_LIMIT: Duration = Duration::from_secs(120);
 
+/// People are told of a request that has failed for this long.
+const NOTICE_AFTER: Duration = Duration::from_secs(1);
+
 /// The pause between two attempts doubles from the first of these to the second.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
@@ -40,6 +43,8 @@ pub struct S3Client {
     server: String,
     credential_origin: CredentialOrigin,
     has_been_answered: AtomicBool,
+    /// Gets a notice of each outage, and says when to give up retrying.
+    progress: Progress,
 }
 
 impl S3Client {
@@ -60,6 +65,7 @@ impl S3Client {
             server: settings.server,
             credential_origin: settings.credential_origin,
             has_been_answered: AtomicBool::new(false),
+            progress: Progress::default(),
         };
         // Otherwise a machine without credentials would seem to have an unreachable server.
         match client.current_credential() {
@@ -68,9 +74,14 @@ impl S3Client {
         }
     }
 
+    pub(crate) fn with_progress(mut self, progress: &Progress) -> Self {
+        self.progress = progress.clone();
+        self
+    }
+
     /// Sends a request, and sends it again for up to two minutes while its failure may pass.
     pub fn request<T>(&self, mut send: impl AsyncFnMut(&Arc<AmazonS3>) -> io::Result<T>) -> io::Result<T> {
-        Ok(self.retry(&Progress::default(), || self.attempt(send(&self.store)))?)
+        Ok(self.retry(|| self.attempt(send(&self.store)))?)
     }
 
     pub(crate) fn store(&self) -> &AmazonS3 {
@@ -93,21 +104,23 @@ impl S3Client {
     }
 
     /// Repeats an attempt while its failure is transient. It gives up early when the job is asked to stop.
-    pub(crate) fn retry<T>(
-        &self,
-        progress: &Progress,
-        mut attempt: impl FnMut() -> Result<T, Failure>,
-    ) -> Result<T, Failure> {
+    pub(crate) fn retry<T>(&self, mut attempt: impl FnMut() -> Result<T, Failure>) -> Result<T, Failure> {
         let mut first_failure = None;
         let mut pause = SHORTEST_PAUSE;
+        let mut has_notified = false;
         loop {
             let failure = match attempt() {
-                Err(failure) if failure.is_transient() && !progress.is_stopping() => failure,
+                Err(failure) if failure.is_transient() && !self.progress.is_stopping() => failure,
                 outcome => return outcome,
             };
             let limit = if self.has_been_answered.load(Relaxed) { OUTAGE_LIMIT } else { FIRST_CONTACT_LIMIT };
-            if first_failure.get_or_insert_with(Instant::now).elapsed() >= limit {
+            let failing_for = first_failure.get_or_insert_with(Instant::now).elapsed();
+            if failing_for >= limit {
                 return Err(failure.after_retrying_for(limit));
+            }
+            if failing_for >= NOTICE_AFTER && !has_notified {
+                self.progress.notify(format!("{failure}; trying again"));
+                has_notified = true;
             }
             thread::sleep(pause);
             pause = LONGEST_PAUSE.min(2 * pause);

@@ -15,7 +15,6 @@ use tokio::sync::OwnedSemaphorePermit;
 
 use super::listing::{Object, version_of};
 use crate::base::convert::ByteRanges;
-use crate::base::progress::Progress;
 use crate::base::s3::{Failure, FailureKind};
 
 const FIRST_REQUEST_BYTES: u64 = 64 << 10;
@@ -36,7 +35,6 @@ struct Download {
 
 pub(super) struct ObjectBytes {
     object: Object,
-    progress: Progress,
     /// The bytes that have not been received yet.
     remaining: Range<u64>,
     next_request_bytes: u64,
@@ -46,11 +44,10 @@ pub(super) struct ObjectBytes {
 }
 
 impl ObjectBytes {
-    /// Nothing is requested before the first read. `progress` says whether to give up retrying.
-    pub fn new(object: &Object, range: Range<u64>, progress: &Progress) -> Self {
+    /// Nothing is requested before the first read.
+    pub fn new(object: &Object, range: Range<u64>) -> Self {
         ObjectBytes {
             object: object.clone(),
-            progress: progress.clone(),
             remaining: range,
             next_request_bytes: FIRST_REQUEST_BYTES,
             download: None,
@@ -114,12 +111,13 @@ impl Read for ObjectBytes {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         while self.must_receive_more() {
             let bucket = Arc::clone(&self.object.bucket);
-            let progress = self.progress.clone();
             // Each chunk is retried by itself, so a download that advances is never given up.
-            bucket.client.retry(&progress, || self.receive_chunk()).map_err(|failure| {
+            bucket.client.retry(|| self.receive_chunk()).map_err(|failure| {
                 match failure.kind {
-                    FailureKind::Changed => io::Error::other("the object was changed during the run"),
-                    FailureKind::NoSuchObject => io::Error::other("the object was deleted during the run"),
+                    // Servers differ in which of the two they answer for a deleted object.
+                    FailureKind::Changed | FailureKind::NoSuchObject => {
+                        io::Error::other("the object was changed or deleted during the run")
+                    }
                     _ => failure.into(),
                 }
             })?;
@@ -134,20 +132,14 @@ impl Read for ObjectBytes {
     }
 }
 
-/// An object as the Parquet reader sees it.
-pub(super) struct ObjectRanges {
-    pub object: Object,
-    pub progress: Progress,
-}
-
-impl ByteRanges for ObjectRanges {
+impl ByteRanges for Object {
     fn length(&self) -> u64 {
-        self.object.version.size
+        self.version.size
     }
 
     fn fetch(&self, range: Range<u64>) -> io::Result<Vec<u8>> {
         let length = range.end - range.start;
-        let mut bytes = ObjectBytes::new(&self.object, range, &self.progress);
+        let mut bytes = ObjectBytes::new(self, range);
         // All of the range is needed, so there is no reason to start small.
         bytes.next_request_bytes = length;
         let mut fetched = Vec::with_capacity(length as usize);

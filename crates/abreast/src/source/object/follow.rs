@@ -13,7 +13,6 @@ use super::position::Version;
 use super::reader::ObjectReader;
 use crate::base::error::{ErrorKind, Result};
 use crate::base::locks::Shared;
-use crate::base::progress::Progress;
 use crate::base::s3::OUTAGE_LIMIT;
 use crate::source::format::PartitionFormat;
 use crate::source::input::SideInput;
@@ -141,7 +140,6 @@ pub(super) struct ObjectWatcher {
     pub input: Arc<SideInput>,
     pub location: Arc<Location>,
     pub newest: Shared<NewestObject>,
-    pub progress: Progress,
     /// The objects of the last listing, by their URLs.
     pub listed: HashMap<String, Version>,
     /// Every content that has become a partition, with the name of that partition.
@@ -152,6 +150,13 @@ pub(super) struct ObjectWatcher {
 }
 
 impl ObjectWatcher {
+    /// Notes that a partition has this content, unless an earlier one has it too.
+    pub fn note_taken(&mut self, version: &Version, partition_name: String) {
+        if version.identifies_content() {
+            self.taken.entry(version.clone()).or_insert(partition_name);
+        }
+    }
+
     /// `None` during an outage. It does not retry, so that the job goes on with its other work meanwhile.
     fn list(&mut self) -> Result<Option<Vec<Object>>> {
         let failure = match self.location.objects(OnOutage::Fail) {
@@ -165,8 +170,10 @@ impl ObjectWatcher {
         match self.failing_since {
             None => {
                 self.failing_since = Some(Instant::now());
-                let notice = self.input.error(ErrorKind::Input, format!("{failure}; trying again"));
-                self.progress.notify(notice.to_string());
+                let SideInput { side, request, .. } = &*self.input;
+                request
+                    .progress
+                    .notify(format!("{side} side, {}: {failure}; trying again", request.input.name()));
             }
             Some(since) if since.elapsed() >= OUTAGE_LIMIT => {
                 return Err(self.input.error(ErrorKind::Input, failure.after_retrying_for(OUTAGE_LIMIT)));
@@ -191,11 +198,11 @@ impl ObjectWatcher {
             }
             _ => {}
         }
-        // S3 renames an object by copying it, so a copy must not count again.
+        // A rename in S3 is a copy and a deletion, so a copy must not count again.
         let Some(original) = self.taken.get(&object.version) else { return Ok(true) };
         if *original != url {
-            self.progress
-                .notify(format!("{side} side, {url}: it is a copy of {original}, and is not counted again"));
+            let notice = format!("{side} side, {url}: it is a copy of {original}, and is not counted again");
+            self.input.request.progress.notify(notice);
         }
         Ok(false)
     }
@@ -207,21 +214,15 @@ impl Watcher for ObjectWatcher {
         if let Some(objects) = self.list()? {
             for object in &objects {
                 if self.is_new(object)? {
-                    found.push(object.clone());
+                    self.note_taken(&object.version, object.url());
+                    let origin = FollowedObject { object: object.clone(), newest: self.newest.clone() };
+                    found.push(origin.into_partition(&self.input));
                 }
             }
             self.listed = objects.into_iter().map(|object| (object.url(), object.version)).collect();
         }
         self.listed_at = Instant::now();
-        let mut partitions = Vec::new();
-        for object in found {
-            if object.version.identifies_content() {
-                self.taken.insert(object.version.clone(), object.url());
-            }
-            partitions
-                .push(FollowedObject { object, newest: self.newest.clone() }.into_partition(&self.input));
-        }
-        Ok(partitions)
+        Ok(found)
     }
 
     fn due(&self) -> Instant {

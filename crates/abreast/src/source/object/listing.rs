@@ -82,9 +82,12 @@ impl Selection {
     }
 }
 
-/// Consoles and Hadoop show a folder by an empty object with its name. The library drops the slash that would tell.
-fn is_folder_marker(metadata: &ObjectMeta) -> bool {
-    metadata.size == 0 && metadata.location.extension().is_none()
+/// Consoles and Hadoop show a folder by an empty object with the folder's name. Such a marker cannot be told from an
+/// empty export, since the library drops the slash at its end. Both are left out, so that neither holds a join's clock.
+fn leave_out_empty(objects: &mut Vec<Object>) {
+    // If all are empty, those that are named like files stay, so that the side is empty rather than missing.
+    let are_all_empty = objects.iter().all(|object| object.version.size == 0);
+    objects.retain(|object| object.version.size > 0 || (are_all_empty && object.key.extension().is_some()));
 }
 
 /// What to do when a request fails in a way that may pass.
@@ -105,11 +108,11 @@ pub(super) struct Location {
 }
 
 impl Location {
-    pub fn connect(bucket_and_key: &str) -> std::io::Result<Self> {
+    pub fn connect(bucket_and_key: &str, progress: &Progress) -> std::io::Result<Self> {
         let (name, key) = bucket_and_key.split_once('/').unwrap_or((bucket_and_key, ""));
         let bucket = Bucket {
             name: name.to_owned(),
-            client: S3Client::connect(name)?,
+            client: S3Client::connect(name)?.with_progress(progress),
             open_downloads: Arc::new(Semaphore::new(MAX_OPEN_DOWNLOADS)),
         };
         Ok(Location { bucket: Arc::new(bucket), key: key.to_owned(), selection: OnceLock::new() })
@@ -143,7 +146,7 @@ impl Location {
             },
             _ => Ok(None),
         };
-        if matches!(&named, Ok(Some(metadata)) if !is_folder_marker(metadata)) {
+        if matches!(&named, Ok(Some(metadata)) if metadata.size > 0) {
             return Ok(self.decide_on_one(named?));
         }
         for selection in self.selections_of_several()? {
@@ -188,7 +191,7 @@ impl Location {
             let page = self
                 .send(on_outage, || client.attempt(client.store().list_paginated(prefix, options.clone())))?;
             for metadata in page.result.objects {
-                if selection.has(&metadata.location) && !is_folder_marker(&metadata) {
+                if selection.has(&metadata.location) {
                     objects.push(self.object(metadata));
                 }
             }
@@ -197,7 +200,7 @@ impl Location {
                 return Err(Failure::of_kind(FailureKind::Other, problem));
             }
             match page.page_token.filter(|token| !token.is_empty()) {
-                None => return Ok(objects),
+                None => break,
                 same if same == options.page_token => {
                     let problem = "the server gave the same page of its listing twice";
                     return Err(Failure::of_kind(FailureKind::Other, problem));
@@ -205,6 +208,8 @@ impl Location {
                 next => options.page_token = next,
             }
         }
+        leave_out_empty(&mut objects);
+        Ok(objects)
     }
 
     /// `None` if there is no such object.
@@ -218,7 +223,7 @@ impl Location {
 
     fn send<T>(&self, on_outage: OnOutage, attempt: impl Fn() -> Result<T, Failure>) -> Result<T, Failure> {
         match on_outage {
-            OnOutage::Retry => self.bucket.client.retry(&Progress::default(), attempt),
+            OnOutage::Retry => self.bucket.client.retry(attempt),
             OnOutage::Fail => attempt(),
         }
     }

@@ -35,13 +35,13 @@ pub(crate) struct ReadSoFar {
     pub has_records: bool,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct ObjectPlace {
-    /// Both are `None` until the first block, or the end, has been taken.
-    pub read: Option<ReadSoFar>,
+    pub read: ReadSoFar,
+    /// `None` until the first block, or the end, has been taken.
     pub offset: Option<TextOffset>,
-    /// The shorter exports that the partition was in before a longer one continued them.
-    pub former: Arc<VecDeque<ReadSoFar>>,
+    /// The other objects whose records the partition has: its copies, and the shorter exports that it continues.
+    pub copies: Arc<VecDeque<ReadSoFar>>,
     /// Where the last block began.
     #[serde(skip)]
     pub block_start: Option<TextOffset>,
@@ -56,20 +56,24 @@ impl ObjectPlace {
         }
     }
 
-    /// Everything with records that the partition has been read from, the oldest first.
-    pub fn contents(&self) -> impl Iterator<Item = &ReadSoFar> {
-        self.former.iter().chain(&self.read).filter(|read| read.has_records)
+    pub fn before_first_block(read: ReadSoFar) -> Self {
+        ObjectPlace { read, offset: None, copies: Arc::default(), block_start: None }
     }
 
-    /// Remembers the current object, before the partition goes on in a longer one.
-    pub fn remember_as_former(&mut self) {
-        if self.former.back() == self.read.as_ref() {
+    /// Every object whose records the partition has.
+    pub fn contents(&self) -> impl Iterator<Item = &ReadSoFar> {
+        self.copies.iter().chain([&self.read]).filter(|read| read.has_records)
+    }
+
+    /// Beyond [`MAX_FORMER`] copies, the oldest is forgotten.
+    pub fn remember_copy(&mut self, copy: ReadSoFar) {
+        if self.copies.iter().any(|known| known.version == copy.version) {
             return;
         }
-        let former = Arc::make_mut(&mut self.former);
-        former.extend(self.read.clone());
-        if former.len() > MAX_FORMER {
-            former.pop_front();
+        let copies = Arc::make_mut(&mut self.copies);
+        copies.push_back(copy);
+        if copies.len() > MAX_FORMER {
+            copies.pop_front();
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::bytes::{ObjectBytes, ObjectRanges};
+use super::bytes::ObjectBytes;
 use super::listing::Object;
 use super::position::{ObjectPlace, ReadSoFar, Version};
 use crate::base::error::Result;
@@ -14,9 +14,10 @@ use crate::source::partition::Partition;
 use crate::source::position::Place;
 use crate::source::text::{Arrival, BlockReader, ByteInput, Bytes, RandomAccess, Storage, TextOffset};
 
-/// Where an earlier run left off in a partition, or else the start.
-pub(super) fn resumed_place(partition: &Partition) -> ObjectPlace {
-    ObjectPlace::of(&partition.first_position()).cloned().unwrap_or_default()
+/// Where an earlier run left off in an object, or else its start.
+fn resumed_place(partition: &Partition) -> ObjectPlace {
+    let position = partition.first_position();
+    ObjectPlace::of(&position).expect("the position of an object is in an object").clone()
 }
 
 /// An object of a side that is not followed.
@@ -38,7 +39,13 @@ impl Origin for Object {
     }
 
     fn first_place(&self) -> Place {
-        Place::Object { object: ObjectPlace::default() }
+        // With its version, an object is recognised even if it is renamed before it is read.
+        let read = ReadSoFar {
+            version: self.version.clone(),
+            checksum: PrefixChecksum::default(),
+            has_records: false,
+        };
+        Place::Object { object: ObjectPlace::before_first_block(read) }
     }
 
     fn bytes_to_read(&self, partition: &Partition) -> Option<u64> {
@@ -59,19 +66,16 @@ impl ObjectReader {
     pub fn open(object: &Object, partition: &Partition, request: OpenRequest) -> Result<Self> {
         let place = resumed_place(partition);
         let start = TextOffset::first_stored_byte(place.offset);
-        let mut bytes: Bytes =
-            Box::new(ObjectBytes::new(object, start..object.version.size, &request.progress));
-        let checksum_so_far = place.read.as_ref().map(|read| read.checksum).unwrap_or_default();
-        let checksum = request.needs_places.then(|| Shared::new(checksum_so_far));
+        let mut bytes: Bytes = Box::new(ObjectBytes::new(object, start..object.version.size));
+        let checksum = request.needs_places.then(|| Shared::new(place.read.checksum));
         if let Some(checksum) = checksum.clone() {
             bytes = Box::new(ChecksumReader { bytes, position: start, checksum });
         }
-        let ranges = ObjectRanges { object: object.clone(), progress: request.progress.clone() };
         let input = ByteInput {
             bytes,
             arrival: Arrival::Stored,
             random_access: Some(RandomAccess {
-                storage: Storage::Ranges(Arc::new(ranges)),
+                storage: Storage::Ranges(Arc::new(object.clone())),
                 is_checksummed: checksum.is_some(),
             }),
             format: request.format,
@@ -87,12 +91,11 @@ impl Reader for ObjectReader {
         let start = self.blocks.offset();
         let block = self.blocks.next_block()?;
         if let Some(checksum) = &self.checksum {
-            let had_records = self.place.read.as_ref().is_some_and(|read| read.has_records);
-            self.place.read = Some(ReadSoFar {
+            self.place.read = ReadSoFar {
                 version: self.version.clone(),
                 checksum: *checksum.lock(),
-                has_records: had_records || block.is_some(),
-            });
+                has_records: self.place.read.has_records || block.is_some(),
+            };
             self.place.offset = Some(self.blocks.offset());
             self.place.block_start = Some(start);
         }

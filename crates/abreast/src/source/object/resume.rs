@@ -1,23 +1,24 @@
 //! Matches the objects that a side has now with those that an earlier run knew.
 //!
-//! An object whose name and version are unchanged costs no request. Any other is recognised as a file is, by the
-//! checksum of the bytes that were read. So it may have been uploaded again, copied, or replaced by a longer export,
-//! and none of its records is counted twice.
+//! An object whose version the state knows costs no request. Any other is recognised as a file is, by the checksum of
+//! the bytes that were read. So it may have been uploaded again, copied, or replaced by a longer export, and none of
+//! its records is counted twice.
 
 use std::collections::HashMap;
-use std::io::Read;
+use std::io::{self, Read};
 use std::sync::Arc;
 
 use super::bytes::ObjectBytes;
 use super::listing::Object;
 use super::position::{ObjectPlace, ReadSoFar};
-use crate::base::error::Result;
-use crate::base::progress::Progress;
+use crate::base::error::{Error, Result};
 use crate::source::checksum::{HEAD_BYTES, MIN_BYTES_TO_RECOGNISE};
 use crate::source::input::SideInput;
 use crate::source::partition::Partition;
 use crate::source::position::{Place, Position};
-use crate::source::resume::{EarlierRun, KnownPartition, Resume, ResumedSide, SavedPartition};
+use crate::source::resume::{
+    EarlierRun, KnownPartition, Relation, Resume, ResumedSide, SavedPartition, refusal,
+};
 
 /// A listed object that has not been matched with a known partition yet.
 pub(super) struct Candidate {
@@ -36,16 +37,20 @@ impl Candidate {
         self.object.version.size
     }
 
+    fn has_version_of(&self, read: &ReadSoFar) -> bool {
+        self.object.version == read.version && read.version.identifies_content()
+    }
+
     /// Whether the object begins with all that was read, and is no shorter than the one that was read.
-    fn continues(&mut self, read: &ReadSoFar, progress: &Progress) -> Result<bool> {
+    fn continues(&mut self, read: &ReadSoFar) -> Result<bool> {
         if self.size() < read.version.size {
             return Ok(false);
         }
-        self.begins_with(read, progress).map_err(|cause| self.partition.error(None, cause))
+        self.begins_with(read).map_err(|cause| self.partition.error(None, cause))
     }
 
-    fn begins_with(&mut self, read: &ReadSoFar, progress: &Progress) -> std::io::Result<bool> {
-        let first_bytes = |length: u64| ObjectBytes::new(&self.object, 0..length, progress);
+    fn begins_with(&mut self, read: &ReadSoFar) -> io::Result<bool> {
+        let first_bytes = |length: u64| ObjectBytes::new(&self.object, 0..length);
         let head = match &mut self.head {
             Some(head) => head,
             unfetched => {
@@ -60,13 +65,14 @@ impl Candidate {
     }
 }
 
-fn place_of(saved: &SavedPartition) -> &ObjectPlace {
-    ObjectPlace::of(&saved.position).expect("a source is given only places that it can resume at")
-}
-
-/// What a known partition can be recognised by. `None` if no record of it has been read.
-fn content_of(saved: &SavedPartition) -> Option<&ReadSoFar> {
-    place_of(saved).read.as_ref().filter(|read| read.has_records)
+/// A known partition, and what has been found of it so far.
+struct Match<'a> {
+    saved: &'a SavedPartition,
+    place: ObjectPlace,
+    /// The object in which the partition goes on.
+    continuation: Option<Candidate>,
+    /// The other objects that begin with the partition's records, each with what it was recognised by.
+    copies: Vec<(Candidate, ReadSoFar)>,
 }
 
 pub(super) fn match_objects(
@@ -76,28 +82,32 @@ pub(super) fn match_objects(
 ) -> Result<ResumedSide> {
     let names = candidates.iter().enumerate().map(|(index, each)| (each.partition.name.clone(), index));
     let index_by_name: HashMap<String, usize> = names.collect();
-    let mut unmatched: Vec<Option<Candidate>> = candidates.into_iter().map(Some).collect();
+    let mut slots: Vec<Option<Candidate>> = candidates.into_iter().map(Some).collect();
 
     // Names go first, so that no partition takes another's object for a copy of its own. Of several partitions with
     // one name, the latest has the first claim.
-    let mut same_named = Vec::new();
-    for saved in earlier.partitions.iter().rev() {
-        same_named.push(match index_by_name.get(&saved.name) {
-            Some(&index) => take_if_same(&mut unmatched[index], saved, earlier.progress)?,
+    let mut matches = Vec::new();
+    for &saved in earlier.partitions.iter().rev() {
+        let place =
+            ObjectPlace::of(&saved.position).expect("a source is given only places that it can resume at");
+        let continuation = match index_by_name.get(&saved.name) {
+            Some(&index) => take_unless_replaced(&mut slots[index], &place.read)?,
             None => None,
-        });
+        };
+        matches.push(Match { saved, place: place.clone(), continuation, copies: Vec::new() });
     }
-    same_named.reverse();
+    matches.reverse();
 
-    let mut matcher = Matcher { input, earlier, unmatched: unmatched.into_iter().flatten().collect() };
-    let mut known = Vec::new();
-    for (saved, same_named) in earlier.partitions.iter().zip(same_named) {
-        known.push(match matcher.find_continuation(saved, same_named)? {
-            Some(candidate) => matcher.resume_in(candidate, saved)?,
-            None => matcher.do_without(saved, index_by_name.contains_key(&saved.name))?,
-        });
+    let mut matcher = Matcher { input, earlier, unmatched: slots.into_iter().flatten().collect() };
+    for found in &mut matches {
+        matcher.find_longest_continuation(found)?;
     }
-    matcher.drop_copies()?;
+    let mut known = Vec::new();
+    for mut found in matches {
+        matcher.find_copies(&mut found)?;
+        let is_name_listed = index_by_name.contains_key(&found.saved.name);
+        known.push(matcher.resume(found, is_name_listed)?);
+    }
 
     let new: Vec<Partition> = matcher.unmatched.into_iter().map(|candidate| candidate.partition).collect();
     for partition in &new {
@@ -106,18 +116,10 @@ pub(super) fn match_objects(
     Ok(ResumedSide { known, new })
 }
 
-/// Takes the object that has a known partition's name, unless it has other content.
-fn take_if_same(
-    slot: &mut Option<Candidate>,
-    saved: &SavedPartition,
-    progress: &Progress,
-) -> Result<Option<Candidate>> {
-    let is_same = match (slot.as_mut(), content_of(saved)) {
-        (Some(candidate), Some(read)) => {
-            candidate.object.version == read.version || candidate.continues(read, progress)?
-        }
-        _ => true,
-    };
+/// Takes the object that has a known partition's name, unless it lacks records that were read under that name.
+fn take_unless_replaced(slot: &mut Option<Candidate>, read: &ReadSoFar) -> Result<Option<Candidate>> {
+    let Some(candidate) = slot else { return Ok(None) };
+    let is_same = !read.has_records || candidate.has_version_of(read) || candidate.continues(read)?;
     Ok(slot.take_if(|_| is_same))
 }
 
@@ -130,81 +132,98 @@ struct Matcher<'a> {
 impl Matcher<'_> {
     /// Takes an object of at least `min_size` bytes that has what was read, whatever its name.
     fn take_alike(&mut self, read: &ReadSoFar, min_size: u64) -> Result<Option<Candidate>> {
+        // The watcher of a followed side goes by versions alone, and a restart must not change what is counted.
+        let restarts_following = self.earlier.is_following && self.earlier.relation == Relation::Unfinished;
         for (index, candidate) in self.unmatched.iter_mut().enumerate() {
             if candidate.size() < min_size {
                 continue;
             }
-            let is_same_version =
-                candidate.object.version == read.version && read.version.identifies_content();
-            // The watcher of a followed side goes by versions alone, and a restart must not change what is counted.
-            let may_match_by_content = !self.earlier.is_following
+            let may_match_by_content = read.has_records
+                && !restarts_following
                 && (candidate.size() == read.version.size || read.checksum.length >= MIN_BYTES_TO_RECOGNISE);
-            if is_same_version
-                || (may_match_by_content && candidate.continues(read, self.earlier.progress)?)
-            {
+            if candidate.has_version_of(read) || (may_match_by_content && candidate.continues(read)?) {
                 return Ok(Some(self.unmatched.remove(index)));
             }
         }
         Ok(None)
     }
 
-    /// The object in which a known partition goes on: the longest that has what was read.
-    fn find_continuation(
-        &mut self,
-        saved: &SavedPartition,
-        same_named: Option<Candidate>,
-    ) -> Result<Option<Candidate>> {
-        let Some(read) = content_of(saved) else { return Ok(same_named) };
-        let mut longest = same_named;
-        while let Some(longer) = self.take_alike(read, longest.as_ref().map_or(0, |each| each.size() + 1))? {
-            if let Some(shorter) = longest.replace(longer) {
-                self.note_left_out(&shorter, read, saved);
+    fn find_longest_continuation(&mut self, found: &mut Match<'_>) -> Result<()> {
+        let read = &found.place.read;
+        loop {
+            let min_size = found.continuation.as_ref().map_or(0, |longest| longest.size() + 1);
+            let Some(longer) = self.take_alike(read, min_size)? else { return Ok(()) };
+            if let Some(shorter) = found.continuation.replace(longer) {
+                found.copies.push((shorter, read.clone()));
             }
         }
-        Ok(longest)
     }
 
-    /// Leaves out the remaining objects that begin with what has been read under another name.
-    fn drop_copies(&mut self) -> Result<()> {
-        for saved in &self.earlier.partitions {
-            for read in place_of(saved).contents() {
-                while let Some(copy) = self.take_alike(read, 0)? {
-                    self.note_left_out(&copy, read, saved);
-                }
+    fn find_copies(&mut self, found: &mut Match<'_>) -> Result<()> {
+        for read in found.place.contents() {
+            while let Some(copy) = self.take_alike(read, 0)? {
+                found.copies.push((copy, read.clone()));
             }
         }
         Ok(())
     }
 
-    fn note_left_out(&self, candidate: &Candidate, read: &ReadSoFar, saved: &SavedPartition) {
-        if candidate.size() == read.version.size {
-            self.earlier.note_copy(&candidate.partition, saved);
-        } else {
-            self.earlier.note_same_start(&candidate.partition, saved);
+    /// A known partition as it goes on.
+    fn resume(&self, found: Match<'_>, is_name_listed: bool) -> Result<KnownPartition> {
+        let Match { saved, mut place, continuation, copies } = found;
+        let name_read = continuation.as_ref().map_or(&saved.name, |each| &each.partition.name);
+        for (copy, read) in copies {
+            if copy.size() == read.version.size {
+                self.earlier.note_copy(&copy.partition, saved);
+            } else {
+                self.earlier.note_same_start(&copy.partition, name_read);
+            }
+            // Later runs then know the copy by its version, which is all that a followed run goes by.
+            place.remember_copy(ReadSoFar { version: copy.object.version, ..read });
+        }
+        match continuation {
+            Some(candidate) => self.resume_in(candidate, saved, place),
+            None => self.do_without(saved, place, is_name_listed),
         }
     }
 
     /// A known partition whose content is in none of the objects.
-    fn do_without(&self, saved: &SavedPartition, is_name_listed: bool) -> Result<KnownPartition> {
-        if is_name_listed {
-            self.earlier.check_name_may_be_reused(saved)?;
+    fn do_without(
+        &self,
+        saved: &SavedPartition,
+        place: ObjectPlace,
+        is_name_listed: bool,
+    ) -> Result<KnownPartition> {
+        let earlier = self.earlier;
+        if is_name_listed && let Err(error) = earlier.check_name_may_be_reused(saved) {
+            return Err(if earlier.is_following { replaced_while_following(saved) } else { error });
         }
-        self.earlier.check_can_do_without(saved)?;
-        Ok(KnownPartition { partition: Partition::gone(self.input, saved), is_listed: false })
+        // Such an object could as well have come and gone between two listings, and may be impossible to put back.
+        let is_given_up = earlier.is_following && !saved.position.has_begun() && !saved.position.is_drained;
+        let mut gone = saved.clone();
+        gone.position.place = Place::Object { object: place };
+        gone.position.is_drained |= is_given_up;
+        earlier.check_can_do_without(&gone)?;
+        let partition = Partition::gone(self.input, &gone);
+        if is_given_up {
+            earlier.note(&partition, "it was deleted before it was read");
+        }
+        Ok(KnownPartition { partition, is_listed: false })
     }
 
     /// A known partition that goes on in this object.
-    fn resume_in(&self, candidate: Candidate, saved: &SavedPartition) -> Result<KnownPartition> {
+    fn resume_in(
+        &self,
+        candidate: Candidate,
+        saved: &SavedPartition,
+        mut place: ObjectPlace,
+    ) -> Result<KnownPartition> {
         let Candidate { mut partition, object, .. } = candidate;
-        let mut place = place_of(saved).clone();
-        let mut resume = saved.to_resume(self.input);
-        let has_other_content = match &mut place.read {
-            Some(read) if read.has_records && read.version.size == object.version.size => {
-                // With the new ETag, the next run need not download the object to recognise it.
-                read.version = object.version;
-                false
-            }
-            read => read.as_ref().is_none_or(|read| read.version != object.version),
+        let has_records = place.read.has_records;
+        let has_other_content = if has_records {
+            object.version.size > place.read.version.size
+        } else {
+            object.version != place.read.version
         };
         let has_ended = saved.position.has_ended;
         partition.is_spent = has_ended && !has_other_content;
@@ -214,14 +233,19 @@ impl Matcher<'_> {
             self.earlier.check_takes_more(&partition)?;
         }
 
-        if content_of(saved).is_none() && !partition.is_spent {
-            // An object that had no records has shown nothing of its format, so it is read from its start.
-            resume = Resume { format: None, position: Position::at(partition.origin.first_place()) };
-        } else {
-            if has_other_content {
-                place.remember_as_former();
+        let mut resume = saved.to_resume(self.input);
+        if has_records || partition.is_spent {
+            if object.version != place.read.version {
+                place.remember_copy(place.read.clone());
+            }
+            if !has_other_content {
+                // With the new ETag, the next run need not download the object to recognise it.
+                place.read.version = object.version;
             }
             resume.position.place = Place::Object { object: place };
+        } else {
+            // An object that had no records has shown nothing of its format, so it is read from its start.
+            resume = Resume { format: None, position: Position::at(partition.origin.first_place()) };
         }
         // Rows name their partition, so the name changes only when new records come from another object.
         if !(has_ended && has_other_content) {
@@ -230,4 +254,12 @@ impl Matcher<'_> {
         partition.resume = Some(Arc::new(resume));
         Ok(KnownPartition { partition, is_listed: true })
     }
+}
+
+fn replaced_while_following(saved: &SavedPartition) -> Error {
+    let SavedPartition { side, name, .. } = saved;
+    refusal(format!(
+        "the {side} side's {name} was replaced since it was read.\n  \
+         --follow reads each object once, so move the new records to a new key."
+    ))
 }

@@ -23,7 +23,6 @@ use super::pipe::OpenPipes;
 use super::position::Place;
 use super::resume::{EarlierRun, KnownPartition, ResumedSide};
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::progress::Progress;
 use crate::base::storage::absolute;
 
 #[derive(Debug)]
@@ -129,12 +128,7 @@ impl Source for PathSource {
         Ok(resumed)
     }
 
-    fn watcher(
-        &self,
-        input: &Arc<SideInput>,
-        known: &[&Partition],
-        _: &Progress,
-    ) -> Option<Box<dyn Watcher>> {
+    fn watcher(&self, input: &Arc<SideInput>, known: &[&Partition]) -> Option<Box<dyn Watcher>> {
         if is_one_path(&self.location) {
             return None;
         }

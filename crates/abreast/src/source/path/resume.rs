@@ -83,7 +83,7 @@ impl Matching<'_> {
                     if length_of(&copy.path) <= file.known_length() {
                         self.earlier.note_copy(&copy, saved);
                     } else {
-                        self.earlier.note_same_start(&copy, saved);
+                        self.earlier.note_same_start(&copy, &saved.name);
                     }
                 }
             }

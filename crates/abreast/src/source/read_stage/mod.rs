@@ -107,7 +107,7 @@ impl<'a, B: Send + 'a> ReadStage<'a, B> {
                 let input = &self.partitions.inputs[side];
                 let known: Vec<&Partition> =
                     self.partitions.iter().filter(|each| each.side == side).collect();
-                self.watchers.extend(input.source.watcher(input, &known, &self.budget.progress));
+                self.watchers.extend(input.source.watcher(input, &known));
             }
         }
         for number in 0..self.partitions.len() {

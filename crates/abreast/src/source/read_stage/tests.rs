@@ -112,6 +112,7 @@ fn with_stage(origins: &[&Scripted], test: impl FnOnce(&mut ReadStage<'_, String
         time_style: TimeStyle::default(),
         envelope: Envelope::of_join(&[]),
         temp_dir: PathBuf::new(),
+        progress: Default::default(),
     };
     let inputs = SideInput::for_both(Sides::new(request.clone(), request)).unwrap();
     let left = Arc::clone(&inputs[Side::Left]);

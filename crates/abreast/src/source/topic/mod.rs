@@ -27,7 +27,6 @@ use super::position::{Coordinate, Place};
 use super::resume::{EarlierRun, ResumedSide};
 use super::times::{SettlingReader, WhenSilent};
 use crate::base::error::{ErrorKind, Result};
-use crate::base::progress::Progress;
 use crate::base::settings::{MayChange, Settings};
 
 /// How often a followed topic is asked for new partitions.
@@ -142,12 +141,7 @@ impl Source for TopicSource {
         resume::match_partitions(self, input, listed, earlier)
     }
 
-    fn watcher(
-        &self,
-        input: &Arc<SideInput>,
-        known: &[&Partition],
-        _: &Progress,
-    ) -> Option<Box<dyn Watcher>> {
+    fn watcher(&self, input: &Arc<SideInput>, known: &[&Partition]) -> Option<Box<dyn Watcher>> {
         Some(Box::new(TopicWatcher {
             source: self.clone(),
             input: Arc::clone(input),
