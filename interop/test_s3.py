@@ -134,7 +134,9 @@ def test_what_is_missing_or_refused_is_named(abreast, s3, monkeypatch):
 def test_a_profile_gives_the_credentials(abreast, s3, monkeypatch):
     s3.put("a.csv", records([1]))
     names = ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"]
-    Path("credentials").write_text("[work]\n" + "".join(f"{name.lower()} = {os.environ[name]}\n" for name in names))
+    Path("credentials").write_text(
+        "[work]\n" + "".join(f"{name.lower()} = {os.environ[name]}\n" for name in names)
+    )
     for name in names:
         monkeypatch.delenv(name)
     monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", "credentials")

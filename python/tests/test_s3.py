@@ -34,7 +34,9 @@ def url():
 
 
 def test_a_side_in_s3_keeps_its_types(url):
-    result = abreast.join(url, [{"k": "A", "t": 3}], key="k", time="t", within="10s", cardinality="one-to-one")
+    result = abreast.join(
+        url, [{"k": "A", "t": 3}], key="k", time="t", within="10s", cardinality="one-to-one"
+    )
     assert len(result.matched) == 1
     assert result.pending.to_pylist() == PAYMENTS[1:]
 
