@@ -135,6 +135,7 @@ pub(crate) struct SideRequest {
     pub envelope: Envelope,
     pub temp_dir: PathBuf,
     /// The job's progress, by which a source that waits for a server gives notices and learns of a stop.
+    #[cfg_attr(not(feature = "s3"), expect(dead_code, reason = "only objects wait for a server"))]
     pub progress: Progress,
 }
 
