@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 use tempfile::NamedTempFile;
 
-use crate::shell::{Finished, TIMEOUT};
+use crate::shell::{Finished, INHERITING_CHILDREN, TIMEOUT};
 
 pub struct Running {
     pub command: String,
@@ -84,6 +84,7 @@ impl Running {
 
     /// Sends a signal, such as `TERM`, to the command's process group.
     pub fn signal(&self, name: &str) {
+        let _inheriting = INHERITING_CHILDREN.read().unwrap();
         Command::new("bash").args(["-c", &format!("kill -{name} -- -{}", self.child.id())]).output().unwrap();
     }
 

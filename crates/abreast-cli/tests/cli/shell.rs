@@ -3,10 +3,11 @@
 //! The Kafka tests include this file too.
 
 use std::fs::{self, File};
-use std::io::Write;
+use std::io::{self, Write};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Command;
+use std::sync::RwLock;
 use std::time::Duration;
 
 use serde_json::Value;
@@ -23,6 +24,10 @@ pub const FLAGS: &str = "--key k --time t --within 10s --cardinality one-to-one"
 /// Closes every inherited file descriptor above 2. A child would otherwise inherit the connections of the
 /// mock Kafka cluster, and keep them open when a test takes a broker down.
 const CLOSE_INHERITED: &str = r#"for fd in /dev/fd/*; do fd=${fd##*/}; ((fd < 3)) || exec {fd}>&-; done"#;
+
+/// Held for reading while a child may still have the descriptors that it inherited. Taking a mock broker down binds
+/// its port anew, which aborts the tests if a child has the old socket, so that holds the lock for writing.
+pub static INHERITING_CHILDREN: RwLock<()> = RwLock::new(());
 
 /// Commands run in the subdirectory `work`. Their captured output is kept beside that, out of their sight.
 pub struct Shell(TempDir);
@@ -100,16 +105,20 @@ impl Shell {
     pub fn spawn(&self, command: &str) -> Running {
         let binaries = Path::new(env!("CARGO_BIN_EXE_abreast")).parent().unwrap();
         let outputs = [(); 2].map(|()| NamedTempFile::new_in(self.0.path()).unwrap());
+        // The child's standard input is this pipe at first, so its end shows that the descriptors have been closed.
+        let (started, still_starting) = io::pipe().unwrap();
+        let _inheriting = INHERITING_CHILDREN.read().unwrap();
         let child = Command::new("bash")
-            .args(["-o", "pipefail", "-c", &format!("{CLOSE_INHERITED}\n{command}")])
+            .args(["-o", "pipefail", "-c", &format!("{CLOSE_INHERITED}; exec </dev/null\n{command}")])
             .env("PATH", format!("{}:{}", binaries.display(), std::env::var("PATH").unwrap()))
             .current_dir(self.path(""))
-            .stdin(Stdio::null())
+            .stdin(still_starting)
             .stdout(outputs[0].reopen().unwrap())
             .stderr(outputs[1].reopen().unwrap())
             .process_group(0)
             .spawn()
             .unwrap();
+        io::read_to_string(started).unwrap();
         Running { command: command.to_owned(), child, outputs }
     }
 

@@ -17,7 +17,7 @@ use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
 use serde_json::Value;
 
 use crate::running::pause;
-use crate::shell::TIMEOUT;
+use crate::shell::{INHERITING_CHILDREN, TIMEOUT};
 
 /// The id of the mock cluster's only broker.
 const MOCK_BROKER_ID: i32 = 1;
@@ -98,6 +98,7 @@ impl TestCluster {
     }
 
     pub fn take_broker_down(&self) {
+        let _no_child_is_starting = INHERITING_CHILDREN.write().unwrap();
         self.mock_controls().broker_down(MOCK_BROKER_ID).unwrap();
     }
 
