@@ -100,17 +100,18 @@ impl CsvLayout {
     /// `ID` and `id` give `None` and `Some(0)`.
     pub fn numbers_among(&self, names: &[String]) -> Vec<Option<usize>> {
         let mut is_taken = vec![false; self.columns.len()];
-        let column_for = |name: &String| {
-            let column = self.column(name)?;
+        let all_names: foldhash::HashSet<&String> = names.iter().collect();
+        let column_for = |(name, column): (&String, Option<usize>)| {
+            let column = column?;
             let exact_name = &self.columns[column];
-            let belongs_to_another_name = name != exact_name && names.contains(exact_name);
+            let belongs_to_another_name = name != exact_name && all_names.contains(exact_name);
             if belongs_to_another_name || is_taken[column] {
                 return None;
             }
             is_taken[column] = true;
             Some(column)
         };
-        names.iter().map(column_for).collect()
+        names.iter().zip(self.columns_named(names.iter())).map(column_for).collect()
     }
 }
 
@@ -118,7 +119,10 @@ impl Syntax {
     /// Whether `name`, as the user gave it, refers to the field that the data calls `path`.
     pub(crate) fn refers_to(&self, name: &str, path: &[u8]) -> bool {
         let in_another_case = |table: &CsvLayout| {
-            let may_be = name.as_bytes().eq_ignore_ascii_case(path) || !name.is_ascii();
+            // This is asked of every column, so the search through all columns is kept for the few that may match.
+            let lower_case = |text: &str| text.trim().to_lowercase();
+            let may_be = name.as_bytes().eq_ignore_ascii_case(path)
+                || (!name.is_ascii() && lower_case(name) == lower_case(&String::from_utf8_lossy(path)));
             may_be
                 && table
                     .column(name)

@@ -9,6 +9,7 @@
 
 mod byte_range;
 mod cell;
+mod column_index;
 pub mod compare;
 mod csv;
 mod cut;

@@ -199,7 +199,7 @@ fn common_columns(comparison: &Comparison, known: &[(Side, Option<&Syntax>)]) ->
         let compared: Vec<usize> = (0..table.columns.len()).filter(is_compared).collect();
         let names = common
             .get_or_insert_with(|| compared.iter().map(|&column| table.columns[column].clone()).collect());
-        let mut found = names.iter().map(|name| table.column(name)).collect::<Option<Vec<usize>>>()?;
+        let mut found = table.columns_named(names.iter()).into_iter().collect::<Option<Vec<usize>>>()?;
         found.sort_unstable();
         if found != compared {
             return None;

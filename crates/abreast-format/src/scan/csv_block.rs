@@ -12,7 +12,7 @@ use crate::{Block, CsvLayout};
 pub(super) fn scan(block: &Block, table: &CsvLayout, names: &[String], visitor: &mut impl RecordVisitor) {
     let bytes = &block.bytes[..];
     let is_ascii = bytes.is_ascii();
-    let columns: Vec<Option<usize>> = names.iter().map(|name| table.column(name)).collect();
+    let columns = table.columns_named(names.iter());
     let mut general = GeneralCsvScanner {
         bytes,
         table,

@@ -141,10 +141,8 @@ pub(crate) fn named_fields(syntax: &Syntax, record: &[u8], names: &[String]) -> 
         Syntax::Csv(table) => {
             let mut rows = csv::RowReader::of(record, table);
             rows.next_row();
-            names
-                .iter()
-                .map(|name| table.column(name).map_or_else(Cell::default, |column| rows.cell(column)))
-                .collect()
+            let columns = table.columns_named(names.iter()).into_iter();
+            columns.map(|column| column.map_or_else(Cell::default, |column| rows.cell(column))).collect()
         }
         Syntax::Json(_) => {
             let members = json::members_of(record, 0);

@@ -169,8 +169,9 @@ impl FieldCheck {
         self.has_all_headers = true;
         for table in tables {
             self.remember_names(&table.columns);
-            for (field, seen) in self.wanted.iter().zip(&mut self.seen) {
-                *seen |= table.column(&field.name).is_some();
+            let columns = table.columns_named(self.wanted.iter().map(|field| &field.name));
+            for (column, seen) in columns.into_iter().zip(&mut self.seen) {
+                *seen |= column.is_some();
             }
         }
     }

@@ -1,5 +1,7 @@
 //! Checks that all the tables of a diff have the same columns to compare.
 
+use std::collections::HashSet;
+
 use abreast_format::compare::ComparedFields;
 use abreast_format::diff::DiffBatch;
 use abreast_format::{CsvLayout, Syntax, excerpt};
@@ -104,11 +106,9 @@ fn describe_extra_columns(plan: &DiffPlan, this: Header<'_>, other: Header<'_>) 
         return String::new();
     }
     let mut extra = Vec::new();
-    for name in columns {
-        let is_in_other = other
-            .table
-            .column(name)
-            .is_some_and(|index| other_columns.contains(&&other.table.columns[index]));
+    let other_columns: HashSet<&String> = other_columns.into_iter().collect();
+    for (name, index) in columns.iter().zip(other.table.columns_named(columns.iter().copied())) {
+        let is_in_other = index.is_some_and(|index| other_columns.contains(&other.table.columns[index]));
         if !is_in_other {
             extra.push(format!("'{}'", excerpt(name.as_bytes())));
         }
