@@ -5,6 +5,7 @@
 
 mod difference;
 mod fingerprint;
+mod pairs;
 mod settings;
 mod tolerance;
 mod walk;
@@ -19,6 +20,7 @@ use walk::FieldWalk;
 
 pub use difference::{FieldDifference, field_to_json, fields_to_json};
 
+pub use pairs::PairComparer;
 pub use settings::is_within;
 pub use tolerance::Tolerance;
 

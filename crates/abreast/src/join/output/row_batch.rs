@@ -3,7 +3,7 @@
 use abreast_core::join::{Row, RowSink};
 use abreast_core::reorder::{Run, Slice, Turn, merge};
 use abreast_core::{Side, Sides, Timestamp};
-use abreast_format::compare::{Comparison, FieldDifference, fields_to_json};
+use abreast_format::compare::{FieldDifference, PairComparer, fields_to_json};
 use abreast_format::join::{
     HeldJoinRecord, OutputStream, OutputStyle, RecordView, RowEncoder, UnknownMember,
 };
@@ -93,7 +93,7 @@ pub(crate) struct RowBatchWriter {
     encoder: Option<(RowEncoder, OutputStyle)>,
     /// The [version](RowEncoding::version) that `encoder` was copied from.
     encoding_version: Option<usize>,
-    comparison: Option<Comparison>,
+    comparer: Option<PairComparer>,
     /// The fields in which the pair that is about to be written disagrees.
     differences: Vec<FieldDifference>,
     differences_json: String,
@@ -116,7 +116,7 @@ impl RowBatchWriter {
             full_batch_bytes: 4 * plan.budget.block_bytes,
             encoder: None,
             encoding_version: None,
-            comparison: plan.comparison.clone(),
+            comparer: plan.comparison.clone().map(PairComparer::new),
             differences: Vec::new(),
             differences_json: String::new(),
             observer: plan.wants_report.then(|| Box::new(RowObserver::new(&plan.fields))),
@@ -167,9 +167,9 @@ impl RowBatchWriter {
     /// Compares a pair, and keeps any differences for its row. Returns whether there are any.
     #[inline(never)]
     fn find_differences(&mut self, left: RecordView<'_>, right: RecordView<'_>) -> bool {
-        let Some(comparison) = &self.comparison else { return false };
+        let Some(comparer) = &mut self.comparer else { return false };
         let Some((encoder, _)) = &self.encoder else { return false };
-        let differences = comparison.differences(Sides::new(encoder.record(left), encoder.record(right)));
+        let differences = comparer.differences(Sides::new(encoder.record(left), encoder.record(right)));
         if differences.is_empty() {
             return false;
         }
@@ -219,7 +219,7 @@ impl<const N: usize> RowSink<HeldJoinRecord<N>> for RowBatchWriter {
     where
         HeldJoinRecord<N>: 'a,
     {
-        self.comparison.is_some() && self.find_differences(left, right)
+        self.comparer.is_some() && self.find_differences(left, right)
     }
 
     #[inline(always)]
