@@ -72,9 +72,9 @@ pub struct Auditor<K, H, I> {
     pub(super) has_ended: Sides<bool>,
     /// Which sides have reached a barrier or the end of their feed. [`WaitingRecords`] treats them as ended.
     pub(super) is_segment_ended: Sides<bool>,
-    /// The fast path for the keys that are in step, when all differences in order are wanted. It is retired
+    /// The fast path for the keys that are in step, if records are compared in order. It is retired
     /// when a feed ends, when one of its records expires, or when a record comes through
-    /// [`push`](Self::push), as one with an id or a role must.
+    /// [`push`](Self::push), as one with a role must.
     pub(super) machine: Option<Machine<K, H>>,
     pub(super) waiting: WaitingRecords<K, H>,
     pub(super) ledger: DiffLedger<K, H>,
@@ -88,14 +88,14 @@ impl<K: Clone + PartialEq, H: Record, I: Identity> Auditor<K, H, I> {
             queued: Sides::default(),
             has_ended: Sides::default(),
             is_segment_ended: Sides::default(),
-            machine: (rules.all && rules.mode == Mode::Ordered).then(Machine::default),
+            machine: (rules.mode == Mode::Ordered).then(Machine::default),
             waiting: WaitingRecords::new(rules.mode),
             ledger: DiffLedger::new(rules),
         }
     }
 
     /// Takes the record of each step whose bit is set in `steps`, and stops early if it [has a
-    /// proof](Self::has_proof). None of the records may have an id or a role.
+    /// proof](Self::has_proof). None of the records may have a role, or be a duplicate.
     ///
     /// `first` is the caller's number for bit 0, from which the steps of [`AuditEvents`] are counted.
     #[inline(always)]
@@ -139,6 +139,29 @@ impl<K: Clone + PartialEq, H: Record, I: Identity> Auditor<K, H, I> {
             }
         }
         changes
+    }
+
+    /// Remembers the identities of the records of `steps`, and sets aside the records that are duplicates. Returns
+    /// the steps of those. The other steps can then go through [`push_steps`](Self::push_steps), if they have no role.
+    ///
+    /// `identity` gives a step's position in its feed, its hash and its identity, if its record has an id.
+    #[inline(always)]
+    pub fn set_aside_duplicates(
+        &mut self,
+        (first, steps): (u64, u64),
+        identity: impl Fn(usize) -> Option<(u64, u32, I)>,
+    ) -> u64 {
+        let mut duplicates = 0;
+        for step in bits(steps) {
+            let side = side_of(step);
+            if let Some((position, hash, identity)) = identity(step)
+                && self.is_duplicate(side, (hash, identity), position)
+            {
+                duplicates |= 1 << step;
+                self.ledger.events.asides.push((first + step as u64, side, SetAsideReason::Duplicate, 1));
+            }
+        }
+        duplicates
     }
 
     /// Gives a key back to the machine, if it is in step again.

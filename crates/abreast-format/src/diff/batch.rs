@@ -133,6 +133,11 @@ impl DiffBatchBuilder<'_> {
         let id = self.texts.case_sensitive_key(id_cells, sameness);
         // If every field of the id is empty, only the separators remain, and the record has no id.
         let id = if id.len() >= id_cells.len() { id } else { ByteRange::default() };
+        self.push_id_and_marker(key, id, is_marked);
+    }
+
+    #[inline(always)]
+    fn push_id_and_marker(&mut self, key: ByteRange, id: ByteRange, is_marked: bool) {
         let key_hash = self.batch.entries.last().map_or(0, |entry| entry.key_hash);
         let id_hash = self.hasher.hash_identity(key_hash, self.texts.get(id));
         self.batch.ids_and_markers.push(IdAndMarker { is_marked, key, id, id_hash });
@@ -165,12 +170,20 @@ impl RecordVisitor for DiffBatchBuilder<'_> {
     }
 
     fn fast_path_fields(&self) -> Option<[usize; 3]> {
-        match (self.key_fields, self.digest) {
-            _ if self.has_id_or_marker || !self.fields.comparison().sameness.is_plain() => None,
-            (1, DigestMethod::WholeText) => Some([0; 3]),
-            (1, DigestMethod::Listed(1)) if !self.fields.comparison().exact => Some([0, 1, 1]),
-            _ => None,
-        }
+        let comparison = self.fields.comparison();
+        let digest = match self.digest {
+            DigestMethod::WholeText => 0,
+            DigestMethod::Listed(1) if !comparison.exact => 1,
+            _ => return None,
+        };
+        let side_fields = &self.fields.ids_and_markers[self.side];
+        let id = match side_fields.id_fields {
+            _ if !side_fields.marker.names.is_empty() => return None,
+            0 => digest,
+            1 => side_fields.start,
+            _ => return None,
+        };
+        (self.key_fields == 1 && comparison.sameness.is_plain()).then_some([0, digest, id])
     }
 
     fn is_ready_for_fast_path(&self) -> bool {
@@ -187,7 +200,13 @@ impl RecordVisitor for DiffBatchBuilder<'_> {
         let digest = if let DigestMethod::WholeText = self.digest { Some(text) } else { plain(1) };
         let key = plain(0).filter(|&key| self.texts.is_ascii(key));
         let (Some(key), Some(digest)) = (key, digest) else { return false };
-        self.add(text, line, key, digest);
+        if self.has_id_or_marker {
+            let Some(id) = plain(2).filter(|&id| self.texts.is_ascii(id)) else { return false };
+            self.add(text, line, key, digest);
+            self.push_id_and_marker(key, id, false);
+        } else {
+            self.add(text, line, key, digest);
+        }
         true
     }
 

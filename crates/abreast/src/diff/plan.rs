@@ -57,12 +57,16 @@ impl DiffPlan {
 /// Whether the job asks for more than the first proof that the feeds differ in order. That is all that the plain
 /// machine can find, but it is faster than the auditor.
 pub(crate) fn needs_auditor(job: &DiffJob) -> bool {
-    job.rules.all || job.rules.mode != Mode::Ordered || has_ids_or_markers(job)
+    job.rules.all || job.rules.mode != Mode::Ordered || has_ids(job) || has_markers(job)
 }
 
-/// Whether records may have ids, or be marked as barriers or deletions.
-pub(crate) fn has_ids_or_markers(job: &DiffJob) -> bool {
-    job.sides.iter().any(|side| !side.id.is_empty() || !side.barrier.is_empty() || !side.deleted.is_empty())
+pub(crate) fn has_ids(job: &DiffJob) -> bool {
+    job.sides.iter().any(|side| !side.id.is_empty())
+}
+
+/// Whether records may be marked as barriers or deletions.
+pub(crate) fn has_markers(job: &DiffJob) -> bool {
+    job.sides.iter().any(|side| !side.barrier.is_empty() || !side.deleted.is_empty())
 }
 
 /// What a diff wants to read from each side.
@@ -106,7 +110,7 @@ fn check_inputs(job: &DiffJob, partitions: &Partitions) -> Result<()> {
 fn job_needs(job: &DiffJob, partitions: &Partitions) -> JobNeeds {
     let parallel_partitions =
         partitions.iter().filter(|partition| partition.input.abilities().has_parallel_partitions).count();
-    let has_costly_rules = has_ids_or_markers(job) || job.rules.mode != Mode::Ordered;
+    let has_costly_rules = has_ids(job) || has_markers(job) || job.rules.mode != Mode::Ordered;
     JobNeeds {
         partitions: parallel_partitions.max(2),
         min_shards: if has_costly_rules { 2 } else { 1 },

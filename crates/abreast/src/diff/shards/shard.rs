@@ -7,7 +7,7 @@ use abreast_format::diff::{BatchCursor, DiffKey, GROUP_SIZE, HeldDiffRecord};
 
 use super::steps::StepGroup;
 use crate::diff::feeds::Stretch;
-use crate::diff::plan::{DiffPlan, has_ids_or_markers, needs_auditor};
+use crate::diff::plan::{DiffPlan, has_markers, needs_auditor};
 use crate::runtime::FeedProgress;
 
 pub(crate) type Finding = diff::Finding<DiffKey, HeldDiffRecord>;
@@ -169,7 +169,7 @@ impl Shard {
         let side_mask: u64 =
             Side::BOTH.into_iter().filter(|&side| stretches[side].is_some()).map(steps_of).sum();
         let length = stretch_of(Side::Left).range.len();
-        let has_ids_or_markers = has_ids_or_markers(&plan.job);
+        let has_markers = has_markers(&plan.job);
         // A group that reaches past the end of its batch is built in one of these.
         let mut left_padding = None;
         let mut right_padding = None;
@@ -190,7 +190,7 @@ impl Shard {
             };
             let flow = match &mut self.engine {
                 Engine::Machine(machine) => group.push_to_machine(machine, outcome),
-                Engine::Auditor(auditor) if has_ids_or_markers => group.push_one_by_one(auditor, outcome),
+                Engine::Auditor(auditor) if has_markers => group.push_one_by_one(auditor, outcome),
                 Engine::Auditor(auditor) => group.push_to_auditor(auditor, outcome),
             };
             if flow.is_break() {

@@ -7,7 +7,7 @@ use abreast_core::{Side, Sides};
 use abreast_format::diff::{BatchCursor, DiffEntry, GROUP_SIZE, RecordGroup};
 
 use super::shard::{Finding, RoundOutcome, ShardAuditor, ShardMachine};
-use crate::diff::plan::DiffPlan;
+use crate::diff::plan::{DiffPlan, has_ids};
 
 /// Up to 64 consecutive steps of a round, numbered from 0. A set of steps is a bit mask.
 ///
@@ -47,6 +47,12 @@ impl StepGroup<'_> {
         (2 * self.first_record + step) as u64
     }
 
+    /// How many records of a step's side come before the step's own in the whole round.
+    #[inline(always)]
+    fn index_in_round(self, step: usize) -> usize {
+        self.first_record + step / 2
+    }
+
     #[inline(always)]
     pub fn push_to_machine(self, machine: &mut ShardMachine, outcome: &mut RoundOutcome) -> ControlFlow<()> {
         let records = self.records;
@@ -61,27 +67,51 @@ impl StepGroup<'_> {
         }
     }
 
-    /// Pushes records that have neither ids nor markers.
+    /// Pushes records that have no markers.
     #[inline(never)]
     pub fn push_to_auditor(self, auditor: &mut ShardAuditor, outcome: &mut RoundOutcome) -> ControlFlow<()> {
         let records = self.records;
         let record_at = move |step: usize| records[side_of(step)].record(step / 2);
-        outcome.lag_changes[self.first_record / GROUP_SIZE] =
-            auditor.push_steps((self.step_in_round(0), self.own_steps()), record_at, &self.plan.comparer);
+        let steps = self.own_steps();
+        let duplicates = if has_ids(&self.plan.job) { self.set_aside_duplicates(auditor, steps) } else { 0 };
+        let mut changes =
+            auditor.push_steps((self.step_in_round(0), steps & !duplicates), record_at, &self.plan.comparer);
+        changes.level |= duplicates;
+        outcome.lag_changes[self.first_record / GROUP_SIZE] = changes;
         if auditor.has_proof() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     }
 
-    /// Pushes records that may have an id, or be marked as a barrier or a deletion.
+    /// Returns the steps that are duplicates.
     #[inline(never)]
-    pub fn push_one_by_one(self, auditor: &mut ShardAuditor, outcome: &mut RoundOutcome) -> ControlFlow<()> {
-        let index_in_round = |step: usize| self.first_record + step / 2;
-        let is_marked = |step: usize| self.cursors[side_of(step)].is_marked(index_in_round(step));
-        let mut steps = self.own_steps();
+    fn set_aside_duplicates(self, auditor: &mut ShardAuditor, steps: u64) -> u64 {
+        self.prefetch_identities(auditor, steps);
+        auditor.set_aside_duplicates(
+            (self.step_in_round(0), steps),
+            #[inline(always)]
+            |step| {
+                let cursor = &self.cursors[side_of(step)];
+                let index = self.index_in_round(step);
+                let (hash, identity) = cursor.identity(index)?;
+                Some((cursor.position + index as u64, hash, identity))
+            },
+        )
+    }
+
+    #[inline(always)]
+    fn prefetch_identities(self, auditor: &ShardAuditor, steps: u64) {
         for step in bits(steps) {
-            if let Some(hash) = self.cursors[side_of(step)].identity_hash(index_in_round(step)) {
+            if let Some(hash) = self.cursors[side_of(step)].identity_hash(self.index_in_round(step)) {
                 auditor.prefetch_identity(side_of(step), hash);
             }
         }
+    }
+
+    /// Pushes records that may be marked as a barrier or a deletion, and may have an id.
+    #[inline(never)]
+    pub fn push_one_by_one(self, auditor: &mut ShardAuditor, outcome: &mut RoundOutcome) -> ControlFlow<()> {
+        let is_marked = |step: usize| self.cursors[side_of(step)].is_marked(self.index_in_round(step));
+        let mut steps = self.own_steps();
+        self.prefetch_identities(auditor, steps);
         // Every shard has to stop at a barrier, whichever shard the barrier's key belongs to.
         let has_barriers = self.plan.job.has_barriers();
         if has_barriers {
@@ -100,7 +130,7 @@ impl StepGroup<'_> {
             let arrival = Arrival {
                 side,
                 mark: if is_marked(step) { role_if_marked } else { RecordRole::None },
-                identity: self.cursors[side].identity(index_in_round(step)),
+                identity: self.cursors[side].identity(self.index_in_round(step)),
             };
             let lag_changes = &mut outcome.lag_changes[self.first_record / GROUP_SIZE];
             auditor.push(
