@@ -13,9 +13,14 @@ import polars as pl
 SIDES = {"matched": ("left", "right"), "pending": ("left",), "orphaned": ("right",)}
 
 
+def scan(path: Path) -> pl.LazyFrame:
+    if path.suffix == ".parquet":
+        return pl.scan_parquet(path)
+    return pl.scan_csv(path, infer_schema=False) if path.suffix == ".csv" else pl.scan_ndjson(path)
+
+
 def event_ids(out: Path, kind: str) -> pl.LazyFrame:
-    csv = out / f"{kind}.csv"
-    frame = pl.scan_csv(csv, infer_schema=False) if csv.exists() else pl.scan_ndjson(out / f"{kind}.jsonl")
+    frame = scan(next(out.glob(f"{kind}.*")))
     names = frame.collect_schema().names()
 
     def event_id(side: str) -> pl.Expr:

@@ -28,8 +28,8 @@ from harness import (
     workload,
 )
 
-RECEIPTS, TRADES = 5_000_000, 20_000_000
-PEERS = ("duckdb", "polars")
+RECEIPTS, TRADES, TABLE_ROWS = 5_000_000, 20_000_000, 2_000_000
+PEERS = ("duckdb", "polars", "clickhouse")
 JOIN = "--key receipt_id --time ts --within 10m"
 STREAMING = f"{JOIN} --disorder 30s --cardinality"
 
@@ -39,11 +39,25 @@ JOIN_CASES = {
         "the same, `many-to-many`": f"{STREAMING} many-to-many",
         "the same, `latest`": f"{STREAMING} latest",
         "the same, `--id event_id`": f"{STREAMING} one-to-one --id event_id",
-        "the same, without `--disorder`": f"{JOIN} --cardinality one-to-one",
+        "the same, exact (no `--disorder`)": f"{JOIN} --cardinality one-to-one",
     },
     "receipts-jsonl": {"receipts, JSON Lines": f"{STREAMING} one-to-one"},
     "receipts-quoted": {"receipts, every field quoted": f"{STREAMING} one-to-one"},
+    "receipts-gzip": {"receipts, CSV in gzip": f"{STREAMING} one-to-one"},
+    "receipts-zstd": {"receipts, CSV in zstd": f"{STREAMING} one-to-one"},
+    "receipts-parquet": {
+        "receipts, Parquet to Parquet, exact": f"{JOIN} --cardinality one-to-one --format parquet"
+    },
 }
+TRADE_CASES = {"trades": "trades, CSV", "trades-parquet": "trades, Parquet"}
+TABLE_CASES = {
+    "table-csv": "table, CSV",
+    "table-csv-shuffled": "table, CSV, shuffled",
+    "table-parquet": "table, Parquet",
+    "table-parquet-shuffled": "table, Parquet, shuffled",
+    "table-csv-and-parquet": "table, CSV against Parquet",
+}
+CHANGED_ROW = '{"kind":"changed"'
 
 
 @dataclass(frozen=True)
@@ -74,34 +88,74 @@ def ratio_row(name: str, results: dict[str, list[Run]]) -> None:
     row(name, *(cell(results[each]) for each in (name, *PEERS)), f"{ratio:.1f}×")
 
 
+def peer_commands(job: str, inputs: list[Path], settings: Settings) -> dict[str, Command]:
+    return {peer: script("peer.py", peer, job, *inputs, OUT, str(settings.threads)) for peer in PEERS}
+
+
+def own_command(command: str, inputs: list[Path], flags: str, settings: Settings) -> Command:
+    return [ABREAST, command, *inputs, *flags.split(), "--threads", str(settings.threads), "--timings"]
+
+
 def against_peers(settings: Settings) -> None:
-    threads = str(settings.threads)
-    ours = ["--threads", threads, "--timings"]
-    timed: dict[str, list[Run]] = {}
-    heading("Case", "abreast", "DuckDB", "Polars", "Faster peer ÷ abreast")
+    heading("Case", "abreast", "DuckDB", "Polars", "ClickHouse", "Fastest peer ÷ abreast")
+    stage_shares(joins_of_receipts(settings) | diffs_of_trades(settings) | diffs_of_tables(settings))
+
+
+def joins_of_receipts(settings: Settings) -> dict[str, list[Run]]:
+    """Prints a row for each case, and returns our runs of each workload's first case."""
+    own_runs = {}
     for name, cases in JOIN_CASES.items():
         with workload(name, int(RECEIPTS * settings.scale)) as folder:
             inputs = sides(folder)
-            commands = {peer: script("peers.py", peer, "join", *inputs, OUT, threads) for peer in PEERS}
+            commands = peer_commands("join", inputs, settings)
             for case, flags in cases.items():
-                commands[case] = [ABREAST, "join", *inputs, *flags.split(), "--out", OUT, *ours]
+                commands[case] = [*own_command("join", inputs, flags, settings), "--out", OUT]
             results = take_turns(commands, inputs, settings.runs, is_join=True)
         for case in cases:
             ratio_row(case, results)
         first = next(iter(cases))
-        timed[first] = results[first]
-    with workload("trades", int(TRADES * settings.scale)) as folder:
-        inputs, case = sides(folder), "trades, equivalent"
-        commands = {peer: script("peers.py", peer, "diff", *inputs, "-", threads) for peer in PEERS}
-        commands[case] = [ABREAST, "diff", *inputs, "--key", "company", *ours]
-        results = take_turns(commands, inputs, settings.runs, is_join=False)
+        own_runs[first] = results[first]
+    return own_runs
+
+
+def diffs_of_trades(settings: Settings) -> dict[str, list[Run]]:
+    own_runs = {}
+    for name, case in TRADE_CASES.items():
+        with workload(name, int(TRADES * settings.scale)) as folder:
+            inputs = sides(folder)
+            commands = peer_commands("diff", inputs, settings)
+            commands[case] = own_command("diff", inputs, "--key company", settings)
+            results = take_turns(commands, inputs, settings.runs, is_join=False)
+            ratio_row(case, results)
+            own_runs[case] = results[case]
+            if name == "trades":
+                inputs[1] = folder / "wrong.csv"
+                wrong = own_command("diff", inputs, "--key company", settings)
+                runs = [expect(measure(wrong, inputs), 1) for _ in range(settings.runs)]
+                row("the same, wrong at row 1,000", cell(runs), "", "", "", "")
+    return own_runs
+
+
+def diffs_of_tables(settings: Settings) -> dict[str, list[Run]]:
+    own_runs = {}
+    for name, case in TABLE_CASES.items():
+        results: dict[str, list[Run]] = defaultdict(list)
+        with workload(name, int(TABLE_ROWS * settings.scale)) as folder:
+            inputs = sides(folder)
+            for _ in range(settings.runs):
+                own = expect(
+                    measure(own_command("diff", inputs, "--key id --all --json", settings), inputs), 1
+                )
+                results[case].append(own)
+                answer = f"differences: {own.output.count(CHANGED_ROW)}\n"
+                for peer, command in peer_commands("table", inputs, settings).items():
+                    run = expect(measure(command, inputs))
+                    if answer not in run.output:
+                        sys.exit(f"abreast found {answer}and {peer} {run.output}")
+                    results[peer].append(run)
         ratio_row(case, results)
-        timed[case] = results[case]
-        inputs[1] = folder / "wrong.csv"
-        wrong: Command = [ABREAST, "diff", *inputs, "--key", "company", *ours]
-        runs = [expect(measure(wrong, inputs), 1) for _ in range(settings.runs)]
-        row("trades, wrong at row 1,000", cell(runs), "", "", "")
-    stage_shares(timed)
+        own_runs[case] = results[case]
+    return own_runs
 
 
 def beside_plain(cases: dict[str, tuple[Command, int]], inputs: list[Path], runs: int) -> None:
@@ -141,6 +195,15 @@ def options(settings: Settings) -> None:
             "`profile`": ([ABREAST, "profile", *inputs, "--key", "receipt_id", "--time", "ts", *threads], 0),
         }
         beside_plain(cases, inputs, settings.runs)
+    wide_rows(settings)
+
+
+def wide_rows(settings: Settings) -> None:
+    with workload("wide-rows", 16_000) as folder:
+        cases: dict[str, tuple[Command, int]] = {}
+        for case, columns in (("a diff of one row with 1,600 columns", 1_600), ("with 16,000", 16_000)):
+            cases[case] = (own_command("diff", sides(folder / str(columns)), "--key field_0", settings), 1)
+        beside_plain(cases, [], settings.runs)
 
 
 def stage_shares(timed: dict[str, list[Run]]) -> None:

@@ -5,6 +5,7 @@ workloads.py NAME ROWS FOLDER
 
 from __future__ import annotations
 
+import subprocess
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -162,10 +163,88 @@ def orders(rows: int, folder: Path) -> None:
     )
 
 
+def converted(
+    workload: Callable[[int, Path], None], convert: Callable[[Path], None], rows: int, folder: Path
+) -> None:
+    """A CSV workload with both its sides in another form."""
+    workload(rows, folder)
+    for path in list(folder.glob("*.csv")):
+        if path.stem in ("left", "right"):
+            convert(path)
+        path.unlink(missing_ok=True)
+
+
+def to_parquet(path: Path) -> None:
+    """With Polars' defaults, and the types that it infers."""
+    pl.read_csv(path, try_parse_dates=True).write_parquet(path.with_suffix(".parquet"))
+
+
+def to_gzip(path: Path) -> None:
+    subprocess.run(["gzip", "--no-name", path], check=True)
+
+
+def to_zstd(path: Path) -> None:
+    frame = pl.read_csv(path, infer_schema=False)
+    frame.write_csv(path.with_suffix(".csv.zst"), compression="zstd")
+
+
+def mixed_columns(rows: int) -> pl.DataFrame:
+    """A primary key and 19 more columns: integers, amounts, floats, texts, dates, timestamps and booleans."""
+    rng = np.random.default_rng(1)
+
+    def numbers(limit: int) -> pl.Expr:
+        return pl.lit(pl.Series(rng.integers(0, limit, rows)))
+
+    columns = {"id": pl.int_range(rows, dtype=pl.Int64)}
+    for nth, limit in enumerate((10, 1_000, 1_000_000, 10**12)):
+        columns[f"count_{nth}"] = numbers(limit)
+    for nth in range(3):
+        columns[f"amount_{nth}"] = (numbers(10**7) / 100).cast(pl.Decimal(12, 2))
+    for nth in range(2):
+        columns[f"ratio_{nth}"] = (numbers(10**6) + 0.5) / 1_024
+        columns[f"category_{nth}"] = "category-" + numbers(20).cast(pl.String)
+        columns[f"reference_{nth}"] = "R" + scattered(numbers(10**9), 2_654_435_761)
+        columns[f"time_{nth}"] = (numbers(1_000 * HOUR) + START).cast(pl.Datetime("ms"))
+    columns["note"] = pl.when(numbers(10) < 7).then("a note about order " + numbers(10**6).cast(pl.String))
+    columns["customer"] = "customer" + numbers(200_000).cast(pl.String) + "@example.com"
+    columns["day"] = (numbers(3_000) + 18_000).cast(pl.Date)
+    columns["is_active"] = numbers(2) == 1
+    return pl.select(**columns)
+
+
+def table(rows: int, folder: Path, suffixes: tuple[str, str], is_shuffled: bool = False) -> None:
+    """A table and its copy, in which one row in 10,000 has another value in one column."""
+    left = mixed_columns(rows)
+    right = left.with_columns(count_2=pl.col("count_2") + (pl.col("id") % 10_000 == 5_000))
+    if is_shuffled:
+        right = right[np.random.default_rng(2).permutation(rows)]
+    for name, frame, suffix in zip(("left", "right"), (left, right), suffixes, strict=True):
+        write = frame.write_csv if suffix == "csv" else frame.write_parquet
+        write(folder / f"{name}.{suffix}")
+
+
+def wide_row(columns: int, folder: Path) -> None:
+    """One row, which differs in its last column. The right has its columns in reverse order."""
+    left = {f"field_{number}": str(number) for number in range(columns)}
+    right = dict(reversed(left.items())) | {f"field_{columns - 1}": "other"}
+    for name, record in (("left", left), ("right", right)):
+        (folder / f"{name}.csv").write_text(f"{','.join(record)}\n{','.join(record.values())}\n")
+
+
+def wide_rows(columns: int, folder: Path) -> None:
+    """A folder for this many columns, and one for a tenth as many. Each is named by its number."""
+    for count in (columns // 10, columns):
+        (folder / str(count)).mkdir()
+        wide_row(count, folder / str(count))
+
+
 WORKLOADS: dict[str, Callable[[int, Path], None]] = {
     "receipts": receipts,
     "receipts-jsonl": partial(receipts, form="jsonl"),
     "receipts-quoted": partial(receipts, form="quoted"),
+    "receipts-parquet": partial(converted, receipts, to_parquet),
+    "receipts-gzip": partial(converted, receipts, to_gzip),
+    "receipts-zstd": partial(converted, receipts, to_zstd),
     "receipts-shuffled": partial(receipts, order="shuffled"),
     "receipts-newest-first": partial(receipts, order="newest-first"),
     "receipts-by-key": partial(receipts, order="by-key"),
@@ -175,7 +254,14 @@ WORKLOADS: dict[str, Callable[[int, Path], None]] = {
     "late-start": late_start,
     "hourly-files": hourly_files,
     "trades": trades,
+    "trades-parquet": partial(converted, trades, to_parquet),
     "orders": orders,
+    "table-csv": partial(table, suffixes=("csv", "csv")),
+    "table-csv-shuffled": partial(table, suffixes=("csv", "csv"), is_shuffled=True),
+    "table-parquet": partial(table, suffixes=("parquet", "parquet")),
+    "table-parquet-shuffled": partial(table, suffixes=("parquet", "parquet"), is_shuffled=True),
+    "table-csv-and-parquet": partial(table, suffixes=("csv", "parquet")),
+    "wide-rows": wide_rows,
 }
 
 if __name__ == "__main__":
