@@ -209,7 +209,7 @@ def mixed_columns(rows: int) -> pl.DataFrame:
     columns["customer"] = "customer" + numbers(200_000).cast(pl.String) + "@example.com"
     columns["day"] = (numbers(3_000) + 18_000).cast(pl.Date)
     columns["is_active"] = numbers(2) == 1
-    return pl.select(**columns)
+    return pl.select(values.alias(name) for name, values in columns.items())
 
 
 def table(rows: int, folder: Path, suffixes: tuple[str, str], is_shuffled: bool = False) -> None:
