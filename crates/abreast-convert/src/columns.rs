@@ -3,12 +3,14 @@
 use std::io;
 use std::sync::Arc;
 
+use abreast_format::typed::ValueKind;
 use arrow_array::RecordBatch;
 use arrow_json::reader::{Decoder, ReaderBuilder};
 use arrow_schema::{DataType, Field, FieldRef, Schema, SchemaRef};
 use serde::{Deserialize, Serialize};
 
 use crate::encoders::has_text_keys;
+use crate::kinds::kind_of;
 
 /// The type of a column. Any column may have nulls.
 #[derive(Clone, Debug)]
@@ -51,6 +53,15 @@ impl ColumnType {
             digits @ ..=38 => Self::new(DataType::Decimal128(digits as u8, fraction_digits as i8)),
             _ => Self::text(),
         }
+    }
+
+    pub(crate) fn data_type(&self) -> &DataType {
+        self.0.data_type()
+    }
+
+    /// Returns the kind that values of this type are packed as.
+    pub fn kind(&self) -> ValueKind {
+        kind_of(self.data_type())
     }
 
     /// Whether the column's values are dates or timestamps.

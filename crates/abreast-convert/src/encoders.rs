@@ -1,8 +1,8 @@
 //! JSON encoders for the values that Arrow's own encoders would lose, refuse, or write slowly.
 
-use std::fmt::Debug;
 use std::io::Write;
 
+use abreast_format::typed::write_float;
 use arrow_array::cast::AsArray;
 use arrow_array::types::{
     Date32Type, Date64Type, Float32Type, Float64Type, TimestampMicrosecondType, TimestampMillisecondType,
@@ -42,16 +42,6 @@ impl<F: FnMut(usize, &mut Vec<u8>)> Encoder for FnEncoder<F> {
     fn encode(&mut self, index: usize, out: &mut Vec<u8>) {
         self.0(index, out);
     }
-}
-
-/// Appends a float as JSON.
-///
-/// NaN and the infinities become strings, where Arrow would write null. A whole number is written without
-/// `.0`, so that as a key it equals the same integer.
-pub fn write_float(value: impl Into<f64> + Copy + Debug, out: &mut Vec<u8>) {
-    let quote = if value.into().is_finite() { "" } else { "\"" };
-    write!(out, "{quote}{value:?}{quote}").expect("writing to a `Vec` cannot fail");
-    out.truncate(out.strip_suffix(b".0").unwrap_or(out).len());
 }
 
 fn float_encoder<T: ArrowPrimitiveType<Native: Into<f64>>>(array: &dyn Array) -> Box<dyn Encoder + '_> {

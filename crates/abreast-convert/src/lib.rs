@@ -1,29 +1,37 @@
-//! Converts Arrow, Parquet and xlsx to and from the text formats that the rest of abreast reads and writes.
+//! Converts Arrow, Parquet and xlsx to and from the records that the rest of abreast reads and writes.
 //!
-//! Arrow and Parquet are converted to and from JSON Lines, and a sheet is converted to CSV. No value is
-//! rounded on the way. Converting to text means that every rule about fields is implemented only once, and
-//! this crate keeps the dependencies on Arrow and the spreadsheet reader out of the other crates.
+//! The rows of Arrow and Parquet become [packed rows](abreast_format::typed) or JSON Lines, and a sheet becomes CSV.
+//! No value is rounded on the way. This crate has no rule about fields, and keeps the dependencies on Arrow and the
+//! spreadsheet reader out of the other crates.
 //!
 //! This crate is a part of [`abreast`](https://docs.rs/abreast). Depend on that crate instead.
 
 mod columns;
 mod encoders;
+mod kinds;
 mod lines;
+mod packing;
+mod parquet_file;
 mod parquet_in;
 mod parquet_out;
 mod parquet_ranges;
+mod row_groups;
 mod times;
+mod unpacking;
 mod xlsx;
 
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+pub use abreast_format::typed::write_float;
 pub use columns::{ColumnType, schema_of};
-pub use encoders::write_float;
 pub use lines::{BatchLines, JsonLinesEncoder};
-pub use parquet_in::{Opener, ParquetLines};
+pub use packing::BatchRows;
+pub use parquet_file::{FilePart, Opener, ParquetFile};
+pub use parquet_in::ParquetLines;
 pub use parquet_out::ParquetWriter;
 pub use parquet_ranges::ByteRanges;
+pub use row_groups::{RowGroup, RowGroupEncoder, RowGroupWriter};
 pub use xlsx::write_sheet;
 
 // This alias is part of the released interface.

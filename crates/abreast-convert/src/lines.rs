@@ -3,9 +3,10 @@
 use std::io::{self, Cursor, Read};
 use std::sync::Arc;
 
-use arrow_array::{RecordBatch, StructArray};
+use arrow_array::builder::LargeBinaryBuilder;
+use arrow_array::{Array, ArrayRef, LargeStringArray, RecordBatch, StructArray};
 use arrow_json::writer::{EncoderOptions, make_encoder};
-use arrow_schema::{ArrowError, Field, Schema};
+use arrow_schema::{ArrowError, Field, FieldRef, Schema};
 
 use crate::ColumnType;
 use crate::encoders::CustomEncoders;
@@ -35,9 +36,7 @@ impl JsonLinesEncoder {
 
     /// Appends a line for each row.
     pub fn write(&self, batch: &RecordBatch, out: &mut Vec<u8>) -> Result<(), ArrowError> {
-        let options = EncoderOptions::default()
-            .with_explicit_nulls(true)
-            .with_encoder_factory(Arc::clone(&self.0) as _);
+        let options = self.options();
         let rows = StructArray::from(batch.clone());
         let field = Arc::new(Field::new_struct("", rows.fields().clone(), false));
         let mut encoder = make_encoder(&field, &rows, &options)?;
@@ -46,6 +45,26 @@ impl JsonLinesEncoder {
             out.push(b'\n');
         }
         Ok(())
+    }
+
+    /// Returns an array with the JSON of each of a column's values, and null where the value is.
+    pub(crate) fn write_column(&self, field: &FieldRef, array: &dyn Array) -> Result<ArrayRef, ArrowError> {
+        let options = self.options();
+        let mut encoder = make_encoder(field, array, &options)?;
+        let mut strings = LargeBinaryBuilder::with_capacity(array.len(), 0);
+        let mut json = Vec::new();
+        for row in 0..array.len() {
+            json.clear();
+            if !encoder.is_null(row) {
+                encoder.encode(row, &mut json);
+            }
+            strings.append_option(Some(&json).filter(|json| !json.is_empty() && *json != b"null"));
+        }
+        Ok(Arc::new(LargeStringArray::try_from_binary(strings.finish())?))
+    }
+
+    fn options(&self) -> EncoderOptions {
+        EncoderOptions::default().with_explicit_nulls(true).with_encoder_factory(Arc::clone(&self.0) as _)
     }
 }
 

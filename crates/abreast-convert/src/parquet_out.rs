@@ -14,6 +14,17 @@ use crate::columns::{ColumnType, RowDecoder};
 /// in memory, and a join can have nine files open.
 const ROW_GROUP_BYTES: usize = 16 << 20;
 
+/// A column whose dictionary outgrows this is written plainly. With the library's own limit, a column of distinct
+/// values would be hashed in vain for most of each row group.
+const MAX_DICTIONARY_BYTES: usize = 32 << 10;
+
+pub(crate) fn writer_properties() -> WriterProperties {
+    WriterProperties::builder()
+        .set_compression(Compression::SNAPPY)
+        .set_dictionary_page_size_limit(MAX_DICTIONARY_BYTES)
+        .build()
+}
+
 /// Writes one Parquet file. The file is not valid until [`finish`](Self::finish) is called.
 pub struct ParquetWriter {
     decoder: RowDecoder,
@@ -24,8 +35,7 @@ impl ParquetWriter {
     /// Starts a file with these columns.
     pub fn new(file: File, columns: &[(String, ColumnType)]) -> io::Result<Self> {
         let decoder = RowDecoder::new(columns)?;
-        let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
-        let writer = ArrowWriter::try_new(file, decoder.schema(), Some(properties));
+        let writer = ArrowWriter::try_new(file, decoder.schema(), Some(writer_properties()));
         Ok(ParquetWriter { decoder, writer: writer.map_err(io::Error::other)? })
     }
 

@@ -84,6 +84,14 @@ impl<'a> Decimal<'a> {
         let size = digits.fold(0, |value, digit| value * 10 + i128::from(digit));
         Some(if self.is_negative { -size } else { size })
     }
+
+    /// Returns the number times `10^power`, or `None` if that is not an integer or does not fit.
+    pub fn scaled_exactly(self, power: u32) -> Option<i128> {
+        let zeros = u32::try_from(self.places().start + i128::from(power)).ok()?;
+        let add_digit = |value: i128, digit| value.checked_mul(10)?.checked_add(i128::from(digit));
+        let size = self.digits().try_fold(0, add_digit)?.checked_mul(10_i128.checked_pow(zeros)?)?;
+        Some(if self.is_negative { -size } else { size })
+    }
 }
 
 /// The most digits with which a number or a difference is written out in full.

@@ -6,6 +6,7 @@
 use crate::Syntax;
 use crate::cell::{Cell, CellForm};
 use crate::scan::{all_fields, nested_fields};
+use crate::typed::record_text;
 
 /// The most field names that are collected for suggestions.
 const MAX_NAMES: usize = 200;
@@ -70,6 +71,7 @@ impl FieldPresence {
         }
         if self.sampled < SAMPLED_RECORDS && cells.iter().any(|cell| cell.form == CellForm::Absent) {
             self.sampled += 1;
+            let record = &*record_text(record);
             for (name, cell) in all_fields(syntax, record) {
                 self.collect_names(String::from_utf8_lossy(&name).into_owned(), cell, record);
             }

@@ -157,20 +157,25 @@ impl Syntax {
 /// A run of whole records from one partition.
 #[derive(Clone, Debug)]
 pub struct Block {
-    /// The records. JSON records have only white space between them.
+    /// The records, as text or [packed](crate::typed). JSON records have only white space between them.
     pub bytes: Vec<u8>,
     /// The physical line, from 1, on which the block starts.
     pub first_line: u64,
-    /// The number of line feeds in the block.
+    /// The number of line feeds in the block, or of packed rows.
     pub lines: u64,
     /// How the partition is written.
     pub layout: Arc<Layout>,
 }
 
 impl Block {
-    /// Creates a block that starts on `first_line`.
+    /// Creates a block of text that starts on `first_line`.
     pub fn new(bytes: Vec<u8>, first_line: u64, layout: Arc<Layout>) -> Self {
-        Block { lines: count_lines(&bytes), bytes, first_line, layout }
+        let mut block = Block { lines: count_lines(&bytes), bytes, first_line, layout };
+        // Damaged JSON may start with any byte. White space in front of it changes no record.
+        if block.is_packed() {
+            block.bytes.insert(0, b' ');
+        }
+        block
     }
 
     /// Returns the block's bytes with the texts derived during parsing appended, so that one buffer serves

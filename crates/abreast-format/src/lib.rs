@@ -2,7 +2,8 @@
 //!
 //! An input's format is [detected](detect) once. The input is then [cut](Cutter) into [`Block`]s of whole
 //! records. Each block is parsed independently, on any thread, into a batch for the [`join`] or the [`diff`].
-//! A record keeps its original bytes throughout, and only the fields that the job names are extracted.
+//! A record keeps its original bytes throughout, and only the fields that the job names are extracted. The rows of a
+//! [`typed`] source have no text to keep, and are packed instead.
 //!
 //! This crate is a part of [`abreast`](https://docs.rs/abreast). Depend on that crate instead: only the items
 //! that it re-exports are kept compatible between releases.
@@ -29,6 +30,7 @@ mod scan;
 mod small_bytes;
 mod text;
 pub mod time;
+pub mod typed;
 
 pub use cut::{Cutter, CutterState, FramingError};
 pub use field_presence::FieldPresence;

@@ -15,6 +15,7 @@ use crate::json::is_container;
 use crate::scan::{NamedCell, all_fields, last_of_each_name, named_fields, nested_fields};
 use crate::text::trim;
 use crate::time::calendar_instant;
+use crate::typed::record_text;
 use crate::{KeyHasher, SourceTypes};
 
 /// The multiplier of the 64-bit FNV-1a hash, with which field names are hashed.
@@ -31,7 +32,7 @@ impl Comparison {
         may_have_types: bool,
     ) -> Fingerprint {
         let syntax = &record.layout.syntax;
-        let text = record.text;
+        let text = &*record_text(record.text);
         let mut builder = FingerprintBuilder {
             comparison: self,
             side,
@@ -126,7 +127,7 @@ impl FingerprintBuilder<'_> {
             None => calendar_instant(text),
         };
         match (instant, number) {
-            (Some(instant), _) => self.add_hash(path_hash, instant.as_nanosecond()),
+            (Some(instant), _) => self.add_hash(path_hash, instant),
             (None, Some(number)) => self.add_hash(path_hash, number),
             (None, None) => self.add_hash(path_hash, text),
         }

@@ -15,6 +15,7 @@ use std::sync::Arc;
 use abreast_core::{Side, Sides};
 
 use crate::json::RecordWriter;
+use crate::typed::record_text;
 use crate::{Layout, Syntax, TextEquality};
 use walk::FieldWalk;
 
@@ -61,7 +62,7 @@ pub struct Comparison {
 pub struct RecordRef<'a> {
     /// How the record is written.
     pub layout: &'a Layout,
-    /// The record's bytes.
+    /// The record's bytes, which may be [packed](crate::typed).
     pub text: &'a [u8],
 }
 
@@ -94,11 +95,18 @@ impl Comparison {
 
     /// Returns the fields in which two records differ. The list is empty if the records are equal.
     pub fn differences(&self, records: Sides<RecordRef<'_>>) -> Vec<FieldDifference> {
-        FieldWalk::run(self, records, Some(Vec::new())).differences.unwrap_or_default()
+        with_texts(records, |records| FieldWalk::run(self, records, Some(Vec::new())).differences)
+            .unwrap_or_default()
     }
 
     /// Whether two records are equal.
     pub fn are_equal(&self, records: Sides<RecordRef<'_>>) -> bool {
-        FieldWalk::run(self, records, None).are_equal
+        with_texts(records, |records| FieldWalk::run(self, records, None).are_equal)
     }
+}
+
+/// Calls `compare` with the records, after writing any that is packed as text.
+fn with_texts<T>(records: Sides<RecordRef<'_>>, compare: impl FnOnce(Sides<RecordRef<'_>>) -> T) -> T {
+    let texts = Sides::from_fn(|side| record_text(records[side].text));
+    compare(Sides::from_fn(|side| RecordRef { layout: records[side].layout, text: &texts[side] }))
 }

@@ -10,6 +10,7 @@ use crate::cell::Cell;
 use crate::csv::RowReader;
 use crate::json::{self, Member, Parser};
 use crate::text::bytes_equal;
+use crate::typed::{PackedRow, RowSchema, record_text};
 use crate::{CsvLayout, Syntax};
 
 /// A [`Comparison`] with buffers that it reuses from pair to pair.
@@ -19,13 +20,19 @@ pub struct PairComparer {
     /// If false, the same text may be two times, as when the sides have different zones.
     is_same_text_equal: bool,
     finders: Sides<FieldFinder>,
+    packed_columns: PackedColumns,
 }
 
 impl PairComparer {
     /// Creates a comparer that gives the results of `comparison`.
     pub fn new(comparison: Comparison) -> Self {
         let is_same_text_equal = comparison.time_fields().next().is_none();
-        PairComparer { comparison, is_same_text_equal, finders: Sides::default() }
+        PairComparer {
+            comparison,
+            is_same_text_equal,
+            finders: Sides::default(),
+            packed_columns: PackedColumns::default(),
+        }
     }
 
     /// As [`Comparison::differences`].
@@ -38,18 +45,51 @@ impl PairComparer {
 
     fn have_same_texts(&mut self, records: Sides<RecordRef<'_>>) -> bool {
         let ComparedFields::Listed(names) = &self.comparison.values else { return false };
+        if let [Some(left), Some(right)] = Side::BOTH.map(|side| PackedRow::of(records[side].text))
+            && self.packed_columns.have_same_values(Sides::new(left, right), names)
+        {
+            return true;
+        }
+        let texts = Sides::from_fn(|side| record_text(records[side].text));
+        let texts = Sides::from_fn(|side| &*texts[side]);
         for side in Side::BOTH {
-            self.finders[side].find(records[side], &names[side]);
+            self.finders[side].find(RecordRef { text: texts[side], ..records[side] }, &names[side]);
         }
         let is_same = |(left, right): (&Cell, &Cell)| {
             let may_differ_in_form = !self.comparison.exact && !left.is_escaped() && !right.is_escaped();
             (left.form == right.form || may_differ_in_form)
-                && bytes_equal(
-                    left.range.slice(records[Side::Left].text),
-                    right.range.slice(records[Side::Right].text),
-                )
+                && bytes_equal(left.range.slice(texts[Side::Left]), right.range.slice(texts[Side::Right]))
         };
         self.finders[Side::Left].cells.iter().zip(&self.finders[Side::Right].cells).all(is_same)
+    }
+}
+
+/// Compares the listed fields of two packed rows, without writing them as text.
+#[derive(Clone, Debug, Default)]
+struct PackedColumns {
+    /// The schemas of the latest pair.
+    schemas: Option<Sides<&'static RowSchema>>,
+    /// Each field's column in those schemas, if every field is a column of the same kind in both.
+    columns: Option<Vec<Sides<usize>>>,
+}
+
+impl PackedColumns {
+    fn have_same_values(&mut self, rows: Sides<PackedRow<'_>>, names: &Sides<Vec<String>>) -> bool {
+        let schemas = Sides::from_fn(|side| rows[side].schema);
+        if self.schemas != Some(schemas) {
+            let columns_of = |nth: usize| {
+                let [left, right] = Side::BOTH.map(|side| schemas[side].column(&names[side][nth]));
+                let columns = Sides::new(left?, right?);
+                let [left, right] = Side::BOTH.map(|side| schemas[side].columns[columns[side]].kind);
+                (left == right).then_some(columns)
+            };
+            self.columns = (0..names[Side::Left].len()).map(columns_of).collect();
+            self.schemas = Some(schemas);
+        }
+        let is_same = |columns: &Sides<usize>| {
+            rows[Side::Left].value(columns[Side::Left]) == rows[Side::Right].value(columns[Side::Right])
+        };
+        self.columns.as_ref().is_some_and(|columns| columns.iter().all(is_same))
     }
 }
 

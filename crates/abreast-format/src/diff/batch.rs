@@ -7,10 +7,12 @@ use abreast_core::Side;
 use super::DiffFields;
 use super::digest::{DigestMethod, unmatchable};
 use super::key::PackedKey;
+use super::typed_digest::TypedDigest;
 use crate::byte_range::ByteRange;
 use crate::cell::Cell;
 use crate::scan::{RecordVisitor, scan};
 use crate::text::TextArena;
+use crate::typed::{PackedBlock, TypedCells, ValueParser};
 use crate::{Block, FieldPresence, KeyHasher, Layout, RecordFault, Syntax};
 
 /// One readable record of a batch.
@@ -55,7 +57,11 @@ pub struct DiffBatch {
 impl DiffBatch {
     /// Parses a block of one side.
     pub fn parse(block: Block, side: Side, fields: &DiffFields, hasher: &KeyHasher) -> DiffBatch {
+        let mut block = if fields.takes_packed_rows() { block } else { block.into_text() };
         let names = fields.names(side);
+        let digest = fields.digest_for(&block.layout.syntax);
+        let packed =
+            PackedBlock::of(&block).map(|rows| PackedFields::new(rows, &mut block, side, fields, digest));
         let syntax = &block.layout.syntax;
         let batch = DiffBatch {
             bytes: Vec::new(),
@@ -67,7 +73,6 @@ impl DiffBatch {
             sightings: FieldPresence::new(names.len()),
         };
         let key_fields = fields.comparison().key[side].len();
-        let digest = fields.digest_for(syntax);
         let mut builder = DiffBatchBuilder {
             batch,
             side,
@@ -76,10 +81,15 @@ impl DiffBatch {
             key_fields,
             has_id_or_marker: names.len() > fields.ids_and_markers[side].start,
             digest,
+            ready_digests: packed.as_ref().and_then(|packed| packed.digests.as_deref()),
+            values: ValueParser::default(),
             hasher,
             texts: TextArena::new(&block.bytes),
         };
-        scan(&block, names, &mut builder);
+        match &packed {
+            Some(packed) => packed.rows.scan(&block, &packed.cells, &mut builder),
+            None => scan(&block, names, &mut builder),
+        }
         let DiffBatchBuilder { batch, texts: TextArena { derived, .. }, .. } = builder;
         DiffBatch { bytes: block.into_bytes_with(&derived), ..batch }
     }
@@ -92,6 +102,43 @@ impl DiffBatch {
     }
 }
 
+/// The job's fields in a block of packed rows.
+struct PackedFields {
+    rows: PackedBlock,
+    /// Each row's digest, if those could be made from the packed values.
+    digests: Option<Vec<ByteRange>>,
+    cells: Vec<TypedCells>,
+}
+
+impl PackedFields {
+    fn new(
+        rows: PackedBlock,
+        block: &mut Block,
+        side: Side,
+        fields: &DiffFields,
+        method: DigestMethod<'_>,
+    ) -> Self {
+        let bytes = &mut block.bytes;
+        let digests = match method {
+            DigestMethod::Typed(typed) => typed.append_packed(side, &rows, bytes),
+            _ => None,
+        };
+        // The fields after these only have to exist, up to those of the id and the marker.
+        let read_fields = fields.comparison().key[side].len()
+            + match method {
+                DigestMethod::Listed(count) => count,
+                DigestMethod::Typed(typed) if digests.is_none() => typed.names[side].len(),
+                _ => 0,
+            };
+        let unread = read_fields..fields.ids_and_markers[side].start;
+        let cells_of = |(index, name): (usize, &String)| {
+            if unread.contains(&index) { rows.presence(bytes, name) } else { rows.cells(bytes, name) }
+        };
+        let cells = fields.names(side).iter().enumerate().map(cells_of).collect();
+        PackedFields { rows, digests, cells }
+    }
+}
+
 /// Fills a batch from the records of a block.
 struct DiffBatchBuilder<'a> {
     batch: DiffBatch,
@@ -101,7 +148,10 @@ struct DiffBatchBuilder<'a> {
     /// The number of fields in the key.
     key_fields: usize,
     has_id_or_marker: bool,
-    digest: DigestMethod,
+    digest: DigestMethod<'a>,
+    /// The [digests of packed rows](PackedFields::digests).
+    ready_digests: Option<&'a [ByteRange]>,
+    values: ValueParser,
     hasher: &'a KeyHasher,
     texts: TextArena<'a>,
 }
@@ -121,6 +171,20 @@ impl DiffBatchBuilder<'_> {
             key_hash,
             line: (line - self.batch.first_line) as u32,
         });
+    }
+
+    /// Returns the digest of the record that will be added next.
+    fn typed_digest(&mut self, typed: &TypedDigest, cells: &[Cell]) -> ByteRange {
+        if let Some(digests) = self.ready_digests {
+            return digests[self.batch.entries.len()];
+        }
+        let sameness = &self.fields.comparison().sameness;
+        let block = self.texts.block;
+        let mut fits = false;
+        let digest = self.texts.add_derived(|digest| {
+            fits = typed.append_cells(digest, (cells, block), sameness, &mut self.values).is_some();
+        });
+        if fits { digest } else { unmatchable(&mut self.texts, self.side) }
     }
 
     /// Notes the id and the marker of the entry that was just added.
@@ -159,6 +223,7 @@ impl RecordVisitor for DiffBatchBuilder<'_> {
             DigestMethod::WholeText => text,
             DigestMethod::Unmatchable => unmatchable(&mut self.texts, self.side),
             DigestMethod::Listed(count) => self.fields.digest_listed(&mut self.texts, &other_cells[..count]),
+            DigestMethod::Typed(typed) => self.typed_digest(typed, other_cells),
             DigestMethod::ByName => {
                 self.fields.digest_by_name(&mut self.texts, self.side, self.syntax, text.slice(block))
             }
@@ -173,6 +238,7 @@ impl RecordVisitor for DiffBatchBuilder<'_> {
         let comparison = self.fields.comparison();
         let digest = match self.digest {
             DigestMethod::WholeText => 0,
+            DigestMethod::Typed(_) if self.ready_digests.is_some() => 0,
             DigestMethod::Listed(1) if !comparison.exact => 1,
             _ => return None,
         };
@@ -197,7 +263,11 @@ impl RecordVisitor for DiffBatchBuilder<'_> {
         line: u64,
         plain: impl Fn(usize) -> Option<ByteRange>,
     ) -> bool {
-        let digest = if let DigestMethod::WholeText = self.digest { Some(text) } else { plain(1) };
+        let digest = match (self.digest, self.ready_digests) {
+            (DigestMethod::WholeText, _) => Some(text),
+            (_, Some(digests)) => Some(digests[self.batch.entries.len()]),
+            _ => plain(1),
+        };
         let key = plain(0).filter(|&key| self.texts.is_ascii(key));
         let (Some(key), Some(digest)) = (key, digest) else { return false };
         if self.has_id_or_marker {

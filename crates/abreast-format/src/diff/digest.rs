@@ -8,6 +8,8 @@ use std::sync::OnceLock;
 
 use abreast_core::{Side, Sides};
 
+use super::KnownPartition;
+use super::typed_digest::TypedDigest;
 use crate::Syntax;
 use crate::byte_range::ByteRange;
 use crate::cell::Cell;
@@ -28,11 +30,7 @@ pub struct DiffFields {
     /// to exist, the id, and the marker.
     names: Sides<Vec<String>>,
     pub(super) ids_and_markers: Sides<IdAndMarkerFields>,
-    /// The number of fields in the digest, if the digest is computed from a list of fields.
-    listed: Option<usize>,
-    /// The syntax whose records serve as their own digests. The first block to be parsed sets it. `None` if
-    /// the settings or the partitions rule that out.
-    whole_text_syntax: Option<OnceLock<Syntax>>,
+    plan: DigestPlan,
     /// Whether equal texts can be different values on the two sides, as a time without an offset is when the
     /// sides have different zones. If so, digests are not used.
     pub distrusts_text: bool,
@@ -49,13 +47,60 @@ pub(super) struct IdAndMarkerFields {
     pub marker: RecordFilter,
 }
 
+/// How a job's digests are computed.
+#[derive(Debug)]
+enum DigestPlan {
+    /// All partitions have the same typed columns, so a record's own bytes are its digest, packed or not.
+    WholeRow,
+    /// A record's text is its digest, if it has this syntax. The first block to be parsed sets that.
+    WholeText(OnceLock<Syntax>),
+    Listed(Sides<Vec<String>>),
+    Typed(TypedDigest),
+    ByName,
+}
+
+impl DigestPlan {
+    fn new(comparison: &Comparison, known: &[KnownPartition<'_>]) -> Self {
+        let compares_whole_records = comparison.key[Side::Left] == comparison.key[Side::Right]
+            && matches!(&comparison.values, ComparedFields::AllBut(ignored) if ignored.is_empty());
+        let first_columns = known.first().and_then(|first| first.typed_columns.as_ref());
+        let have_same_types =
+            first_columns.is_some() && known.iter().all(|each| each.typed_columns.as_ref() == first_columns);
+        let syntaxes = || known.iter().filter_map(|partition| partition.syntax);
+        let are_alike = syntaxes().zip(syntaxes().skip(1)).all(|(one, next)| one.parses_same_as(next));
+        if compares_whole_records && have_same_types {
+            DigestPlan::WholeRow
+        } else if let Some(typed) = TypedDigest::plan(comparison, known) {
+            DigestPlan::Typed(typed)
+        } else if compares_whole_records && are_alike {
+            DigestPlan::WholeText(OnceLock::new())
+        } else if let ComparedFields::Listed(names) = &comparison.values {
+            DigestPlan::Listed(names.clone())
+        } else if let Some(columns) = common_csv_columns(comparison, known) {
+            DigestPlan::Listed(Sides::new(columns.clone(), columns))
+        } else {
+            DigestPlan::ByName
+        }
+    }
+
+    /// Returns the fields that the digest is made from, if it has a list of them.
+    fn digested_names(&self, side: Side) -> &[String] {
+        match self {
+            DigestPlan::Listed(names) | DigestPlan::Typed(TypedDigest { names, .. }) => &names[side],
+            _ => &[],
+        }
+    }
+}
+
 /// How the digests of one block's records are computed.
 #[derive(Clone, Copy, Debug)]
-pub(super) enum DigestMethod {
+pub(super) enum DigestMethod<'a> {
     /// The record's own bytes are the digest.
     WholeText,
     /// The digest joins the values of this many fields, which follow the key's.
     Listed(usize),
+    /// The digest has the typed values of the fields that follow the key's.
+    Typed(&'a TypedDigest),
     /// The digest has the name and value of each compared field, sorted by name.
     ByName,
     /// The digest equals none from the other side, so every pair is compared field by field.
@@ -68,41 +113,25 @@ impl DiffFields {
     ///
     /// The CSV partitions among them must have the same columns, apart from columns that are not compared.
     pub fn new(comparison: Comparison, known: &[(Side, Option<&Syntax>)]) -> Self {
-        let syntaxes = || known.iter().filter_map(|&(_, syntax)| syntax);
-        let are_alike = syntaxes().zip(syntaxes().skip(1)).all(|(one, next)| one.parses_same_as(next));
+        let known = Vec::from_iter(known.iter().map(|&(side, syntax)| KnownPartition::new(side, syntax)));
+        Self::for_partitions(comparison, &known)
+    }
+
+    /// As [`new`](Self::new), for partitions that may have typed columns.
+    pub fn for_partitions(comparison: Comparison, known: &[KnownPartition<'_>]) -> Self {
+        let plan = DigestPlan::new(&comparison, known);
         let mut must_exist = Vec::from_iter(comparison.special_fields().cloned());
-        let mut whole_text_syntax = None;
-        let listed = match &comparison.values {
-            ComparedFields::Listed(names) => Some(names.clone()),
-            ComparedFields::AllBut(ignored)
-                if are_alike
-                    && ignored.is_empty()
-                    && comparison.key[Side::Left] == comparison.key[Side::Right] =>
-            {
-                whole_text_syntax = Some(OnceLock::new());
-                None
-            }
-            ComparedFields::AllBut(ignored) => {
-                must_exist.extend(ignored.iter().cloned());
-                common_columns(&comparison, known).map(|columns| Sides::new(columns.clone(), columns))
-            }
-        };
+        if let ComparedFields::AllBut(ignored) = &comparison.values {
+            must_exist.extend(ignored.iter().cloned());
+        }
         let names = Sides::from_fn(|side| {
-            let digested = listed.as_ref().map_or(&[][..], |listed| &listed[side]);
-            [&comparison.key[side][..], digested, &must_exist].concat()
+            [&comparison.key[side][..], plan.digested_names(side), &must_exist].concat()
         });
         let ids_and_markers = Sides::from_fn(|side| IdAndMarkerFields {
             start: names[side].len(),
             ..IdAndMarkerFields::default()
         });
-        DiffFields {
-            comparison,
-            names,
-            ids_and_markers,
-            listed: listed.map(|listed| listed[Side::Left].len()),
-            whole_text_syntax,
-            distrusts_text: false,
-        }
+        DiffFields { comparison, names, ids_and_markers, plan, distrusts_text: false }
     }
 
     /// Adds the fields of a side's id, and the fields and values that mark a barrier or a deletion. Call this
@@ -124,13 +153,21 @@ impl DiffFields {
         &self.names[side]
     }
 
-    pub(super) fn digest_for(&self, syntax: &Syntax) -> DigestMethod {
-        let is_plain = |plain: &OnceLock<Syntax>| plain.get_or_init(|| syntax.clone()).parses_same_as(syntax);
-        match self.listed {
+    /// Whether packed rows can be digested as they are. If not, they have to be written as text first.
+    pub(super) fn takes_packed_rows(&self) -> bool {
+        matches!(self.plan, DigestPlan::WholeRow | DigestPlan::Typed(_) | DigestPlan::Listed(_))
+    }
+
+    pub(super) fn digest_for(&self, syntax: &Syntax) -> DigestMethod<'_> {
+        match &self.plan {
             _ if self.distrusts_text => DigestMethod::Unmatchable,
-            Some(count) => DigestMethod::Listed(count),
-            None if self.whole_text_syntax.as_ref().is_some_and(is_plain) => DigestMethod::WholeText,
-            None => DigestMethod::ByName,
+            DigestPlan::WholeRow => DigestMethod::WholeText,
+            DigestPlan::WholeText(first) if first.get_or_init(|| syntax.clone()).parses_same_as(syntax) => {
+                DigestMethod::WholeText
+            }
+            DigestPlan::WholeText(_) | DigestPlan::ByName => DigestMethod::ByName,
+            DigestPlan::Listed(names) => DigestMethod::Listed(names[Side::Left].len()),
+            DigestPlan::Typed(typed) => DigestMethod::Typed(typed),
         }
     }
 
@@ -189,21 +226,10 @@ pub(super) fn unmatchable(texts: &mut TextArena<'_>, side: Side) -> ByteRange {
 }
 
 /// Returns the compared columns, if every partition is known to be CSV and all have the same ones.
-fn common_columns(comparison: &Comparison, known: &[(Side, Option<&Syntax>)]) -> Option<Vec<String>> {
-    let mut common: Option<Vec<String>> = None;
-    for &(side, syntax) in known {
-        let syntax = syntax?;
-        let table = syntax.table()?;
-        let is_compared =
-            |&column: &usize| !comparison.leaves_out(side, syntax, table.columns[column].as_bytes());
-        let compared: Vec<usize> = (0..table.columns.len()).filter(is_compared).collect();
-        let names = common
-            .get_or_insert_with(|| compared.iter().map(|&column| table.columns[column].clone()).collect());
-        let mut found = table.columns_named(names.iter()).into_iter().collect::<Option<Vec<usize>>>()?;
-        found.sort_unstable();
-        if found != compared {
-            return None;
-        }
-    }
-    common
+fn common_csv_columns(comparison: &Comparison, known: &[KnownPartition<'_>]) -> Option<Vec<String>> {
+    let names = known.first()?.compared_columns(comparison)?;
+    let has_them = |partition: &KnownPartition<'_>| {
+        partition.typed_columns.is_none() && partition.has_compared_columns(comparison, &names)
+    };
+    known.iter().all(has_them).then_some(names)
 }

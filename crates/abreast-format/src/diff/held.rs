@@ -11,6 +11,7 @@ use crate::byte_range::ByteRange;
 use crate::compare::{RecordRef, record_to_json};
 use crate::small_bytes::SmallBytes;
 use crate::text::{FIELD_SEPARATOR, bytes_equal};
+use crate::typed::record_text;
 use crate::{KeyHasher, Layout};
 
 /// A record of up to this many bytes, including a separate digest, is stored without an allocation.
@@ -45,7 +46,7 @@ struct StoredDiffRecord<'a> {
 impl Serialize for HeldDiffRecord {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let HeldDiffRecord { partition, line, position, .. } = *self;
-        StoredDiffRecord { partition, line, position, text: self.text() }.serialize(serializer)
+        StoredDiffRecord { partition, line, position, text: &record_text(self.text()) }.serialize(serializer)
     }
 }
 
@@ -64,7 +65,7 @@ impl<'de> Deserialize<'de> for HeldDiffRecord {
 }
 
 impl HeldDiffRecord {
-    /// Returns the record's bytes.
+    /// Returns the record's bytes, which may be [packed](crate::typed).
     pub fn text(&self) -> &[u8] {
         &self.bytes[..self.text_length as usize]
     }

@@ -5,12 +5,15 @@ mod digest;
 mod held;
 mod incoming;
 mod key;
+mod known;
+mod typed_digest;
 
 pub use batch::{DiffBatch, DiffEntry};
 pub use digest::DiffFields;
 pub use held::{Comparer, HeldDiffRecord};
 pub use incoming::{BatchCursor, GROUP_SIZE, RecordGroup};
 pub use key::DiffKey;
+pub use known::KnownPartition;
 
 // These aliases are part of the released interface.
 /// An alias of [`BatchCursor`].

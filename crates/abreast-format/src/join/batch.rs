@@ -8,12 +8,13 @@ use std::sync::Arc;
 use abreast_core::Timestamp;
 use abreast_core::reorder::Turn;
 
-use super::JoinFields;
+use super::{FieldRole, JoinFields};
 use crate::byte_range::ByteRange;
 use crate::cell::{Cell, CellForm};
 use crate::scan::{RecordVisitor, nested_fields, scan};
 use crate::text::{FIELD_SEPARATOR, TextArena, excerpt};
 use crate::time::{TimeFault, TimeParser};
+use crate::typed::{PackedBlock, PackedRow, TypedCells, record_text};
 use crate::{Block, FieldPresence, KeyHasher, Layout, RecordFault};
 
 /// A record with a usable time.
@@ -96,7 +97,7 @@ pub struct JoinBatch {
 
 impl JoinBatch {
     /// Parses a block.
-    pub fn parse(block: Block, fields: &JoinFields, hasher: &KeyHasher) -> JoinBatch {
+    pub fn parse(mut block: Block, fields: &JoinFields, hasher: &KeyHasher) -> JoinBatch {
         let batch = JoinBatch {
             bytes: Vec::new(),
             layout: Arc::clone(&block.layout),
@@ -106,10 +107,20 @@ impl JoinBatch {
             passed: 0,
             sightings: FieldPresence::new(fields.names.len()),
         };
-        let texts = TextArena::new(&block.bytes);
-        let times = TimeParser::new(&block.layout.times);
-        let mut builder = JoinBatchBuilder { batch, fields, hasher, texts, times };
-        scan(&block, &fields.names, &mut builder);
+        let packed = PackedBlock::of(&block).map(|rows| PackedFields::new(rows, &mut block, fields));
+        let mut builder = JoinBatchBuilder {
+            batch,
+            fields,
+            hasher,
+            texts: TextArena::new(&block.bytes),
+            times: TimeParser::new(&block.layout.times),
+            typed_times: packed.as_ref().map_or(&[], |packed| &packed.times),
+            first_line: block.first_line,
+        };
+        match &packed {
+            Some(packed) => packed.rows.scan(&block, &packed.cells, &mut builder),
+            None => scan(&block, &fields.names, &mut builder),
+        }
         let JoinBatchBuilder { batch, texts: TextArena { derived, .. }, .. } = builder;
         JoinBatch { bytes: block.into_bytes_with(&derived), ..batch }
     }
@@ -151,13 +162,13 @@ impl JoinBatch {
         entry.id.slice(&self.bytes)
     }
 
-    /// Returns a record's bytes.
+    /// Returns a record's bytes, which may be [packed](crate::typed).
     #[inline]
     pub fn record(&self, entry: &JoinEntry) -> &[u8] {
         entry.text.slice(&self.bytes)
     }
 
-    /// Returns a rejected record's bytes.
+    /// Returns a rejected record's bytes, which are never packed.
     pub fn text(&self, rejection: &Rejection) -> &[u8] {
         rejection.text.slice(&self.bytes)
     }
@@ -168,7 +179,8 @@ impl JoinBatch {
         if self.layout.syntax.table().is_some() {
             return None;
         }
-        let members = nested_fields(self.record(self.entries.first()?), 0);
+        let record = record_text(self.record(self.entries.first()?));
+        let members = nested_fields(&record, 0);
         Some(members.iter().map(|(name, _)| String::from_utf8_lossy(name).into_owned()).collect())
     }
 
@@ -182,6 +194,32 @@ impl JoinBatch {
     }
 }
 
+/// The job's fields in a block of packed rows.
+struct PackedFields {
+    rows: PackedBlock,
+    /// Each row's time, or `None` where that has to be parsed from its cell. Empty if all of them have to be.
+    times: Vec<Option<Timestamp>>,
+    cells: Vec<TypedCells>,
+}
+
+impl PackedFields {
+    fn new(rows: PackedBlock, block: &mut Block, fields: &JoinFields) -> Self {
+        let bytes = &mut block.bytes;
+        let times = rows.times(bytes, fields.time(), &block.layout.times).unwrap_or_default();
+        let has_all_times = !times.is_empty() && times.iter().all(Option::is_some);
+        let cells_of = |(index, name): (usize, &String)| match fields.role(index) {
+            FieldRole::Compare => rows.presence(bytes, name),
+            FieldRole::Time if has_all_times => rows.presence(bytes, name),
+            FieldRole::Time => {
+                rows.cells_where(bytes, name, |row| times.get(row).is_none_or(Option::is_none))
+            }
+            _ => rows.cells(bytes, name),
+        };
+        let cells = fields.names.iter().enumerate().map(cells_of).collect();
+        PackedFields { rows, times, cells }
+    }
+}
+
 /// Fills a batch from the records of a block.
 struct JoinBatchBuilder<'a> {
     batch: JoinBatch,
@@ -189,9 +227,17 @@ struct JoinBatchBuilder<'a> {
     hasher: &'a KeyHasher,
     texts: TextArena<'a>,
     times: TimeParser<'a>,
+    /// The [times of packed rows](PackedFields::times), from the one on `first_line`.
+    typed_times: &'a [Option<Timestamp>],
+    first_line: u64,
 }
 
 impl JoinBatchBuilder<'_> {
+    #[inline(always)]
+    fn typed_time(&self, line: u64) -> Option<Timestamp> {
+        *self.typed_times.get(line.wrapping_sub(self.first_line) as usize)?
+    }
+
     /// Returns the normalized key, or as an error the index of the first key field that is empty.
     #[inline(always)]
     fn key(&mut self, cells: &[Cell]) -> Result<ByteRange, usize> {
@@ -214,6 +260,10 @@ impl JoinBatchBuilder<'_> {
     fn reject(&mut self, text: ByteRange, line: u64, cells: &[Cell], field: usize, cause: RejectionCause) {
         let cause =
             if cells[field].form == CellForm::Absent { RejectionCause::Missing { field } } else { cause };
+        let text = match PackedRow::of(text.slice(self.texts.block)) {
+            Some(row) => self.texts.add_derived(|derived| row.write_json(derived)),
+            None => text,
+        };
         self.batch.rejections.push(Rejection { line, text, cause });
     }
 }
@@ -235,7 +285,7 @@ impl RecordVisitor for JoinBatchBuilder<'_> {
         *count += 1;
 
         let value = self.texts.joined(&cells[fields.time.clone()], b' ');
-        let time = match self.times.parse(self.texts.get(value)) {
+        let time = match self.typed_time(line).map_or_else(|| self.times.parse(self.texts.get(value)), Ok) {
             Ok(time) => time,
             Err(_) if !passes => return,
             Err(fault) => {
@@ -298,8 +348,15 @@ impl RecordVisitor for JoinBatchBuilder<'_> {
     ) -> bool {
         let block = self.texts.block;
         let key = plain(0).filter(|&key| self.texts.is_ascii(key));
-        let (Some(key), Some(time)) = (key, plain(1)) else { return false };
-        let Ok(time) = self.times.parse(time.slice(block)) else { return false };
+        let Some(key) = key else { return false };
+        let time = match self.typed_time(line) {
+            Some(time) => time,
+            None => {
+                let Some(time) = plain(1) else { return false };
+                let Ok(time) = self.times.parse(time.slice(block)) else { return false };
+                time
+            }
+        };
         let key_hash = self.hasher.hash(key.slice(block));
         let (mut id, mut id_hash) = (ByteRange::default(), 0);
         if !self.fields.id.is_empty() {

@@ -1,71 +1,104 @@
-//! Writes the cells of one output row, either as CSV or as the JSON Lines from which Parquet is made.
-//!
-//! In the JSON, each member is named by its column's index, as in `{"0":"a","1":2.5}`.
+//! Writes the cells of one output row in a format that has columns.
 
+use super::binary_rows::{LENGTH_BYTES, Tag};
+use super::{OutputFormat, OutputStyle};
 use crate::csv::write_field;
 use crate::decimal::Decimal;
 use crate::json::{write_compact, write_seconds, write_string};
 use crate::text::trim;
+use crate::typed::push_with_length;
 
-use super::{OutputFormat, OutputStyle};
+/// How cells are written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum CellFormat {
+    Csv {
+        escapes_formulas: bool,
+    },
+    /// For Parquet that is staged on disk. Each member is named by its column's index, as in `{"0":"a","1":2.5}`.
+    Json,
+    /// For Parquet, as [binary rows](super::binary_rows).
+    Binary,
+}
+
+impl CellFormat {
+    /// Returns the format that a style has unless binary rows are asked for.
+    pub fn of(style: OutputStyle) -> Self {
+        match style.format {
+            OutputFormat::Csv => CellFormat::Csv { escapes_formulas: style.escape_formulas },
+            _ => CellFormat::Json,
+        }
+    }
+}
 
 pub(super) struct CellWriter<'a> {
     out: &'a mut Vec<u8>,
-    is_csv: bool,
-    escapes_formulas: bool,
+    format: CellFormat,
+    row_start: usize,
     /// The number of cells written so far.
     count: usize,
 }
 
 impl<'a> CellWriter<'a> {
     #[inline(always)]
-    pub fn new(out: &'a mut Vec<u8>, style: OutputStyle) -> Self {
-        CellWriter {
-            out,
-            is_csv: style.format == OutputFormat::Csv,
-            escapes_formulas: style.escape_formulas,
-            count: 0,
-        }
+    pub fn new(out: &'a mut Vec<u8>, format: CellFormat) -> Self {
+        CellWriter { row_start: out.len(), out, format, count: 0 }
     }
 
-    /// Writes the delimiter or member name that comes before a cell, and returns the buffer for its value.
+    /// Writes what comes before a cell, and returns the buffer for the cell itself.
     #[inline(always)]
     fn start_cell(&mut self) -> &mut Vec<u8> {
-        if !self.is_csv {
-            self.out.extend_from_slice(if self.count == 0 { b"{\"" } else { b",\"" });
-            self.out.extend_from_slice(itoa::Buffer::new().format(self.count).as_bytes());
-            self.out.extend_from_slice(b"\":");
-        } else if self.count > 0 {
-            self.out.push(b',');
+        match self.format {
+            CellFormat::Csv { .. } if self.count > 0 => self.out.push(b','),
+            CellFormat::Json => {
+                self.out.extend_from_slice(if self.count == 0 { b"{\"" } else { b",\"" });
+                self.out.extend_from_slice(itoa::Buffer::new().format(self.count).as_bytes());
+                self.out.extend_from_slice(b"\":");
+            }
+            CellFormat::Binary if self.count == 0 => self.out.extend_from_slice(&[0; LENGTH_BYTES]),
+            _ => {}
         }
         self.count += 1;
         self.out
     }
 
-    /// Writes one or more cells that are already valid CSV.
     #[inline(always)]
-    pub fn verbatim(&mut self, csv: &[u8]) {
-        self.start_cell().extend_from_slice(csv);
+    fn start_binary_cell(&mut self, tag: u8) -> &mut Vec<u8> {
+        self.start_cell().push(tag);
+        self.out
+    }
+
+    /// Writes one or more cells that are in the format already: a row of CSV, or a packed record among binary cells.
+    #[inline(always)]
+    pub fn verbatim(&mut self, cells: &[u8]) {
+        self.start_cell().extend_from_slice(cells);
     }
 
     pub fn text(&mut self, text: &[u8]) {
-        if !self.is_csv {
-            write_string(self.start_cell(), &String::from_utf8_lossy(text));
-        } else if self.escapes_formulas && is_formula(text) {
-            write_field(self.start_cell(), &[b"'", text].concat());
-        } else {
-            write_field(self.start_cell(), text);
+        match self.format {
+            CellFormat::Csv { escapes_formulas: true } if is_formula(text) => {
+                write_field(self.start_cell(), &[b"'", text].concat());
+            }
+            CellFormat::Csv { .. } => write_field(self.start_cell(), text),
+            CellFormat::Json => write_string(self.start_cell(), &String::from_utf8_lossy(text)),
+            CellFormat::Binary => push_with_length(self.start_binary_cell(Tag::TEXT), text),
         }
     }
 
     /// Writes a JSON value, for a Parquet column whose type is not text.
     pub fn typed(&mut self, json: &[u8]) {
-        write_compact(self.start_cell(), json);
+        match self.format {
+            CellFormat::Binary => push_with_length(self.start_binary_cell(Tag::JSON), json),
+            _ => write_compact(self.start_cell(), json),
+        }
     }
 
     pub fn null(&mut self) {
-        let text: &[u8] = if self.is_csv { b"" } else { b"null" };
-        self.start_cell().extend_from_slice(text);
+        let cell: &[u8] = match self.format {
+            CellFormat::Csv { .. } => b"",
+            CellFormat::Json => b"null",
+            CellFormat::Binary => &[Tag::NULL],
+        };
+        self.start_cell().extend_from_slice(cell);
     }
 
     pub fn optional_text(&mut self, text: Option<&str>) {
@@ -76,22 +109,35 @@ impl<'a> CellWriter<'a> {
     }
 
     pub fn integer(&mut self, number: u64) {
-        self.start_cell().extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
+        match self.format {
+            CellFormat::Binary => {
+                self.start_binary_cell(Tag::INTEGER).extend_from_slice(&number.to_le_bytes())
+            }
+            _ => self.start_cell().extend_from_slice(itoa::Buffer::new().format(number).as_bytes()),
+        }
     }
 
     #[inline(always)]
     pub fn seconds(&mut self, nanos: i128) {
-        write_seconds(self.start_cell(), nanos);
+        match self.format {
+            CellFormat::Binary => {
+                self.start_binary_cell(Tag::SECONDS).extend_from_slice(&nanos.to_le_bytes())
+            }
+            _ => write_seconds(self.start_cell(), nanos),
+        }
     }
 
     /// Ends the row. A row without cells writes nothing.
     #[inline(always)]
     pub fn end(self) {
-        if self.count > 0 {
-            if !self.is_csv {
-                self.out.push(b'}');
+        match self.format {
+            _ if self.count == 0 => {}
+            CellFormat::Csv { .. } => self.out.push(b'\n'),
+            CellFormat::Json => self.out.extend_from_slice(b"}\n"),
+            CellFormat::Binary => {
+                let (length, cells) = self.out[self.row_start..].split_at_mut(LENGTH_BYTES);
+                length.copy_from_slice(&(cells.len() as u32).to_le_bytes());
             }
-            self.out.push(b'\n');
         }
     }
 }

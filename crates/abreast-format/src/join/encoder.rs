@@ -5,7 +5,7 @@ use std::sync::Arc;
 use abreast_core::join::{Kind, Row};
 use abreast_core::{Side, Sides};
 
-use super::cell_writer::CellWriter;
+use super::cell_writer::{CellFormat, CellWriter};
 use super::json_rows::{self, JsonRowWriter};
 use super::numbered::NumberedRowWriter;
 use super::table_rows::{self, Header, SideColumns, TableRowWriter};
@@ -17,7 +17,7 @@ impl OutputStyle {
     /// Returns the first line of a CSV file.
     pub fn header_line(self, header: &Header) -> Vec<u8> {
         let mut line = Vec::new();
-        let mut cells = CellWriter::new(&mut line, self);
+        let mut cells = CellWriter::new(&mut line, CellFormat::of(self));
         for (name, _) in header {
             cells.text(name.as_bytes());
         }
@@ -41,7 +41,7 @@ impl OutputStyle {
         let rejected = RejectedRow { side, source, line, reason, text: &lossy, hex: hex.as_deref() };
         match self.format {
             OutputFormat::JsonLines => json_rows::write_rejected(out, &rejected),
-            _ => table_rows::write_rejected(CellWriter::new(out, self), &rejected),
+            _ => table_rows::write_rejected(CellWriter::new(out, CellFormat::of(self)), &rejected),
         }
     }
 }
@@ -92,6 +92,15 @@ impl RowEncoder {
             _ => FormatWriter::Columns(TableRowWriter::new(style, origins, columns)),
         };
         RowEncoder { writer, origins: Arc::clone(origins) }
+    }
+
+    /// Makes an encoder for Parquet write the binary rows that a [`ColumnSplitter`](super::ColumnSplitter) takes,
+    /// instead of JSON. Rejected rows are not written by an encoder, and stay JSON.
+    pub fn with_binary_rows(mut self) -> Self {
+        if let FormatWriter::Columns(rows) = &mut self.writer {
+            rows.format = CellFormat::Binary;
+        }
+        self
     }
 
     /// Returns a record's source, its line, and the record as JSON.

@@ -8,6 +8,7 @@ use crate::compare::RecordRef;
 use crate::filter::RecordFilter;
 use crate::scan::named_fields;
 use crate::text::TextArena;
+use crate::typed::record_text;
 
 /// The purpose for which a field is read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -73,8 +74,9 @@ impl JoinFields {
 
     /// Returns the normalized key of one readable record.
     pub fn key_of(&self, record: RecordRef<'_>) -> Vec<u8> {
-        let cells = named_fields(&record.layout.syntax, record.text, &self.names[self.key.clone()]);
-        self.normalized_key(record.text, &cells)
+        let text = record_text(record.text);
+        let cells = named_fields(&record.layout.syntax, &text, &self.names[self.key.clone()]);
+        self.normalized_key(&text, &cells)
     }
 
     /// Returns the normalized key whose fields have these values.

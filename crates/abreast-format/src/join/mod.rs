@@ -1,6 +1,7 @@
 //! Parses and stores records for the join, and encodes the join's rows.
 
 mod batch;
+mod binary_rows;
 mod cell_writer;
 mod encoder;
 mod fields;
@@ -14,6 +15,7 @@ pub mod survey;
 mod table_rows;
 
 pub use batch::{JoinBatch, JoinEntry, Rejection};
+pub use binary_rows::{ColumnSplitter, ColumnValues, UnfitValue, first_binary_row_size};
 pub use encoder::{RowEncoder, UnknownMember};
 pub use fields::{FieldRole, JoinFields};
 pub use numbered::{Numbered, NumberedRow};

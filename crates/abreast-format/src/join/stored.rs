@@ -11,6 +11,7 @@ use super::{HeldJoinRecord, IncomingJoinRecord, JoinEntry, RecordView, SortedRun
 use crate::byte_range::ByteRange;
 use crate::small_bytes::SmallBytes;
 use crate::text::bytes_equal;
+use crate::typed::record_text;
 use crate::{Identity, KeyHasher};
 
 /// A stored record with its key.
@@ -20,12 +21,16 @@ pub struct StoredJoinRecord<'a> {
     pub partition: u32,
     /// The physical line on which the record starts.
     pub line: u64,
-    /// The record's bytes.
-    #[serde(with = "serde_bytes")]
+    /// The record's bytes. A packed record is stored as its text.
+    #[serde(serialize_with = "serialize_as_text", deserialize_with = "serde_bytes::deserialize")]
     pub text: &'a [u8],
     /// The record's normalized key.
     #[serde(with = "serde_bytes")]
     pub key: &'a [u8],
+}
+
+fn serialize_as_text<S: serde::Serializer>(record: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_bytes(&record_text(record))
 }
 
 /// A stored record that is ahead of the clock, and so has not taken effect yet.

@@ -11,6 +11,7 @@ use crate::filter::RecordFilter;
 use crate::scan::{RecordVisitor, all_fields, nested_fields, scan};
 use crate::text::{TextArena, trim};
 use crate::time::{TimeEvidence, TimeParser};
+use crate::typed::PackedBlock;
 use crate::{Block, RecordFault, TextEquality};
 
 // This alias is part of the released interface.
@@ -66,21 +67,49 @@ impl<F: FnMut(u64, &[u8])> RecordVisitor for TimeTextVisitor<'_, F> {
 }
 
 fn each_time_text(block: &Block, time: &[String], take: impl FnMut(u64, &[u8])) {
+    let block = &*block.as_text();
     scan(block, time, &mut TimeTextVisitor { texts: TextArena::new(&block.bytes), fields: time.len(), take });
 }
 
-/// Returns the first and the earliest usable time of a block. `time` names the fields that make up the time.
-pub fn first_and_earliest(block: &Block, time: &[String]) -> Option<(Timestamp, Timestamp)> {
-    let mut parser = TimeParser::new(&block.layout.times);
+/// The usable times of a block that has some.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct UsableTimes {
+    /// The time of the first record that has one.
+    pub first: Timestamp,
+    /// The earliest of the times.
+    pub earliest: Timestamp,
+    /// How many records have one.
+    pub count: u64,
+}
+
+/// Sums up the usable times of a block. `time` names the fields that make up the time.
+pub fn usable_times(block: &Block, time: &[String]) -> Option<UsableTimes> {
     let mut first = None;
     let mut earliest = Timestamp::END;
-    each_time_text(block, time, |_, text| {
-        if let Ok(time) = parser.parse(text) {
-            first.get_or_insert(time);
-            earliest = earliest.min(time);
-        }
-    });
-    Some((first?, earliest))
+    let mut count = 0;
+    let mut add = |time: Timestamp| {
+        first.get_or_insert(time);
+        earliest = earliest.min(time);
+        count += 1;
+    };
+    let style = &block.layout.times;
+    if let Some(times) = PackedBlock::of(block).and_then(|rows| rows.times(&block.bytes, time, style)) {
+        times.into_iter().flatten().for_each(add);
+    } else {
+        let mut parser = TimeParser::new(style);
+        each_time_text(block, time, |_, text| {
+            if let Ok(time) = parser.parse(text) {
+                add(time);
+            }
+        });
+    }
+    Some(UsableTimes { first: first?, earliest, count })
+}
+
+/// Returns the first and the earliest of the [usable times](usable_times) of a block.
+pub fn first_and_earliest(block: &Block, time: &[String]) -> Option<(Timestamp, Timestamp)> {
+    usable_times(block, time).map(|times| (times.first, times.earliest))
 }
 
 /// Calls `take` with what each time shows about the partition's time format, and with the time's line and
@@ -96,6 +125,7 @@ pub fn evidence(block: &Block, time: &[String], mut take: impl FnMut(TimeEvidenc
 
 /// Calls `take` with the normalized key of each record that has a key and passes the filters.
 pub fn keys(block: &Block, fields: &JoinFields, mut take: impl FnMut(&[u8])) {
+    let block = &*block.as_text();
     let mut texts = TextArena::new(&block.bytes);
     let mut visitor = ReadableRecordVisitor(|_, _, cells: &[Cell]| {
         let key = texts.key(&cells[fields.key.clone()], &fields.sameness);
@@ -152,6 +182,7 @@ impl InferredType {
 
 /// Returns the name and the inferred type of each field of the records, in order of first appearance.
 pub fn field_shapes(block: &Block) -> Vec<(String, InferredType)> {
+    let block = &*block.as_text();
     let mut fields = Vec::new();
     let mut index_by_name = foldhash::HashMap::default();
     let mut visitor = ReadableRecordVisitor(|text: ByteRange, _, _: &[Cell]| {
@@ -189,6 +220,7 @@ pub fn values(
             _ => take(path, trim(&cell.text(record))),
         }
     }
+    let block = &*block.as_text();
     let filter = RecordFilter::new(filters, sameness);
     let mut texts = TextArena::new(&block.bytes);
     let mut visitor = ReadableRecordVisitor(|text: ByteRange, _, cells: &[Cell]| {

@@ -1,6 +1,7 @@
 //! Writes a join's rows with fixed columns, for CSV and Parquet.
 //!
-//! A CSV record whose columns are exactly those of the output is copied without being parsed again.
+//! A record whose columns are exactly those of the output is copied without being parsed again, if it is CSV and so
+//! is the output, or if it is packed and the output is binary.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -8,13 +9,17 @@ use std::sync::Arc;
 use abreast_core::join::{Kind, Row};
 use abreast_core::{Side, Sides};
 
-use super::cell_writer::CellWriter;
+use super::cell_writer::{CellFormat, CellWriter};
 use super::encoder::{RejectedRow, records};
 use super::{OutputFormat, OutputStream, OutputStyle, RecordView, UnknownMember};
+use crate::byte_range::ByteRange;
 use crate::cell::{Cell, CellForm};
 use crate::csv::RowReader;
 use crate::json::write_compact;
 use crate::scan::nested_fields;
+use crate::typed::{
+    PackedRow, RowSchema, ValueKind, json_cell, record_text, write_fixed, write_fixed_as_json,
+};
 use crate::{Origin, Syntax};
 
 /// One side's columns in the output.
@@ -49,21 +54,26 @@ enum Projection {
     Verbatim,
     /// The record is CSV. For each output column, this has the index of the partition's column, if any.
     Columns(Vec<Option<usize>>),
-    /// The record is JSON, and its members are matched to the columns by name.
+    /// The record is JSON or packed, and its members are matched to the columns by name.
     Members,
 }
 
 #[derive(Clone, Debug)]
 pub(super) struct TableRowWriter {
     style: OutputStyle,
+    pub format: CellFormat,
     origins: Arc<[Origin]>,
     /// One projection for each partition.
     projections: Arc<[Projection]>,
     columns: Arc<Sides<SideColumns>>,
     /// The index of each side's output columns by name.
     column_numbers: Arc<Sides<HashMap<String, usize>>>,
+    /// For each side, the latest schema that had exactly the output's columns.
+    fitting_schemas: Sides<Option<&'static RowSchema>>,
     /// A buffer for the offsets of CSV fields, reused from row to row.
     scratch: Vec<u32>,
+    /// A buffer for the text of a packed value.
+    value_text: Vec<u8>,
 }
 
 impl TableRowWriter {
@@ -80,6 +90,8 @@ impl TableRowWriter {
         };
         TableRowWriter {
             style,
+            format: CellFormat::of(style),
+            fitting_schemas: Sides::default(),
             origins: Arc::clone(origins),
             projections: origins.iter().map(project).collect(),
             column_numbers: Arc::new(Sides::from_fn(|side| {
@@ -87,6 +99,7 @@ impl TableRowWriter {
             })),
             columns: Arc::new(columns),
             scratch: Vec::new(),
+            value_text: Vec::new(),
         }
     }
 
@@ -139,11 +152,16 @@ impl TableRowWriter {
         row: &Row<RecordView<'_>, RecordView<'_>>,
         fields: &str,
     ) -> Result<(), Box<UnknownMember>> {
-        let mut cells = CellWriter::new(out, self.style);
-        for (_, record) in records(row) {
-            match self.projections[record.partition as usize] {
-                Projection::Verbatim => cells.verbatim(record.text),
-                _ => self.write_projected(&mut cells, record)?,
+        let mut cells = CellWriter::new(out, self.format);
+        for (side, record) in records(row) {
+            if let Projection::Verbatim = self.projections[record.partition as usize] {
+                cells.verbatim(record.text);
+            } else if let Some(packed) = PackedRow::of(record.text)
+                && self.fits_columns(side, packed.schema)
+            {
+                self.write_packed(&mut cells, side, packed);
+            } else {
+                self.write_projected(&mut cells, record)?;
             }
         }
         if let Some(delay) = row.delay {
@@ -173,13 +191,54 @@ impl TableRowWriter {
         self.style.compares && matches!(kind, Kind::Mismatched | Kind::Corrected)
     }
 
+    /// Whether a schema has exactly the side's columns in the output, and at least one.
+    #[inline(always)]
+    fn fits_columns(&mut self, side: Side, schema: &'static RowSchema) -> bool {
+        if self.fitting_schemas[side] != Some(schema) {
+            let names = &self.columns[side].names;
+            if names.is_empty() || !schema.columns.iter().map(|column| &column.name).eq(names) {
+                return false;
+            }
+            self.fitting_schemas[side] = Some(schema);
+        }
+        true
+    }
+
+    /// Writes a record that [fits the columns](Self::fits_columns).
+    #[inline]
+    fn write_packed(&mut self, cells: &mut CellWriter<'_>, side: Side, record: PackedRow<'_>) {
+        if self.format == CellFormat::Binary {
+            return cells.verbatim(record.bytes);
+        }
+        let text = &mut self.value_text;
+        let columns = record.schema.kinds().zip(&self.columns[side].is_typed);
+        for (value, (kind, &is_typed)) in record.values().zip(columns) {
+            text.clear();
+            match (value, kind) {
+                (None, _) => cells.null(),
+                (Some(value), ValueKind::Text) => cells.text(value),
+                (Some(json), ValueKind::Json) => {
+                    write_cell(cells, json_cell(json, Some(ByteRange::new(0, json.len()))), json, is_typed);
+                }
+                (Some(value), _) if is_typed => {
+                    write_fixed_as_json(text, kind, value);
+                    cells.typed(text);
+                }
+                (Some(value), _) => {
+                    write_fixed(text, kind, value);
+                    cells.text(text);
+                }
+            }
+        }
+    }
+
     fn write_projected(
         &mut self,
         cells: &mut CellWriter<'_>,
         record: RecordView<'_>,
     ) -> Result<(), Box<UnknownMember>> {
         let partition = record.partition as usize;
-        let text = record.text;
+        let text = &*record_text(record.text);
         let Origin { side, layout, .. } = &self.origins[partition];
         if let (Projection::Columns(columns), Syntax::Csv(table)) =
             (&self.projections[partition], &layout.syntax)

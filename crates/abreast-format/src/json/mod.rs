@@ -13,7 +13,9 @@ pub(crate) use frame::{Framer, value_end};
 pub(crate) use members::{Member, MemberName, find, members_of};
 pub(crate) use parser::{JsonError, Parser, is_container};
 pub(crate) use records::RecordWriter;
-pub(crate) use strings::{unescape, write_compact, write_seconds, write_string_bytes};
+pub(crate) use strings::{
+    unescape, write_compact, write_seconds, write_string_as_arrow_does, write_string_bytes,
+};
 pub(crate) use template::Template;
 
 pub use members::member_texts;

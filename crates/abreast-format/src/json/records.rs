@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::parser::unescaped_length;
 use super::{write_compact, write_string, write_string_bytes};
 use crate::csv::RowReader;
+use crate::typed::PackedRow;
 use crate::{Layout, Syntax};
 
 /// Writes one partition's records as JSON. A JSON record is kept as written, and a CSV record becomes an
@@ -34,7 +35,12 @@ impl RecordWriter {
     /// Appends one record. `scratch` is a buffer that the caller keeps between calls, to avoid allocations.
     #[inline]
     pub fn write(&self, out: &mut Vec<u8>, record: &[u8], scratch: &mut Vec<u32>) {
-        let Syntax::Csv(table) = &self.layout.syntax else { return write_compact(out, record) };
+        let Syntax::Csv(table) = &self.layout.syntax else {
+            return match PackedRow::of(record) {
+                Some(row) => row.write_json(out),
+                None => write_compact(out, record),
+            };
+        };
         let is_plain = unescaped_length(record) == record.len();
         let mut rows = RowReader::reuse(std::mem::take(scratch), record, table);
         rows.next_row();

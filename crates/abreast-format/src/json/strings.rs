@@ -47,7 +47,18 @@ pub fn write_string(out: &mut Vec<u8>, text: &str) {
 
 /// Appends bytes that are known to be UTF-8 as a JSON string.
 #[inline]
-pub(crate) fn write_string_bytes(out: &mut Vec<u8>, mut text: &[u8]) {
+pub(crate) fn write_string_bytes(out: &mut Vec<u8>, text: &[u8]) {
+    write_escaped::<false>(out, text);
+}
+
+/// As [`write_string_bytes`], but a backspace and a form feed are written as `\b` and `\f`.
+#[inline]
+pub(crate) fn write_string_as_arrow_does(out: &mut Vec<u8>, text: &[u8]) {
+    write_escaped::<true>(out, text);
+}
+
+#[inline]
+fn write_escaped<const USES_ALL_SHORT_ESCAPES: bool>(out: &mut Vec<u8>, mut text: &[u8]) {
     out.push(b'"');
     loop {
         let (plain, rest) = text.split_at(unescaped_length(text));
@@ -58,6 +69,8 @@ pub(crate) fn write_string_bytes(out: &mut Vec<u8>, mut text: &[u8]) {
             b'\n' => out.extend(b"\\n"),
             b'\r' => out.extend(b"\\r"),
             b'\t' => out.extend(b"\\t"),
+            0x08 if USES_ALL_SHORT_ESCAPES => out.extend(b"\\b"),
+            0x0C if USES_ALL_SHORT_ESCAPES => out.extend(b"\\f"),
             control => out.extend(format!("\\u{control:04x}").bytes()),
         }
         text = rest;

@@ -93,9 +93,10 @@ pub(crate) trait RecordVisitor {
     ) -> bool;
 }
 
-/// Passes each record of a block to `visitor`, with the values of the fields in `names`.
+/// Passes each record of a block of text to `visitor`, with the values of the fields in `names`.
 #[inline]
 pub(crate) fn scan(block: &Block, names: &[String], visitor: &mut impl RecordVisitor) {
+    assert!(!block.is_packed(), "packed rows are scanned by `PackedBlock`, or written as text first");
     match &block.layout.syntax {
         Syntax::Csv(table) => csv_block::scan(block, table, names, visitor),
         Syntax::Json(framing) => json_block::scan(block, *framing, names, visitor),

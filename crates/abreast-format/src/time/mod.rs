@@ -11,7 +11,7 @@ mod style;
 use abreast_core::Timestamp;
 use jiff::civil::DateTime;
 use jiff::fmt::strtime;
-use jiff::tz::{Offset, TimeZone};
+use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
 
 pub use style::{DateOrder, TimeFormat, TimeStyle, Zone};
 
@@ -50,9 +50,14 @@ const SECONDS_IN_RANGE: std::ops::Range<i64> = -9_214_560_000..9_214_646_400;
 const SECOND: i64 = 1_000_000_000;
 
 fn in_range(nanos: i128) -> Result<Timestamp, TimeFault> {
+    i64::try_from(nanos).ok().and_then(usable_time).ok_or(TimeFault::OutOfRange)
+}
+
+/// Returns the time that is this many nanoseconds after 1970, if it is within the years that a join can use.
+#[inline(always)]
+pub(crate) fn usable_time(nanos: i64) -> Option<Timestamp> {
     let range = SECONDS_IN_RANGE.start * SECOND..SECONDS_IN_RANGE.end * SECOND;
-    let nanos = i64::try_from(nanos).ok().filter(|nanos| range.contains(nanos));
-    nanos.map(Timestamp::from_nanos).ok_or(TimeFault::OutOfRange)
+    range.contains(&nanos).then(|| Timestamp::from_nanos(nanos))
 }
 
 /// Formats a time as RFC 3339, in UTC.
@@ -68,10 +73,37 @@ pub fn parse_time(text: &str) -> Option<Timestamp> {
     TimeParser::new(&TimeStyle { has_compact_dates, ..TimeStyle::default() }).parse(text.as_bytes()).ok()
 }
 
-/// Parses a date with an optional time of day. A time without an offset is taken to be in UTC.
-pub(crate) fn calendar_instant(text: &[u8]) -> Option<jiff::Timestamp> {
+/// Parses a date with an optional time of day, into nanoseconds since 1970. A time without an offset is taken to be
+/// in UTC.
+pub(crate) fn calendar_instant(text: &[u8]) -> Option<i128> {
     let WrittenTime { time, zone } = general::parse(text, None).ok()?;
-    zone.unwrap_or(TimeZone::UTC).to_timestamp(time).ok()
+    // jiff's instants end a day before its dates do, and tables often use that last day, 9999-12-31, for "never".
+    let (AmbiguousOffset::Unambiguous { offset }
+    | AmbiguousOffset::Gap { before: offset, .. }
+    | AmbiguousOffset::Fold { before: offset, .. }) =
+        zone.unwrap_or(TimeZone::UTC).to_ambiguous_timestamp(time).offset();
+    let since_1970 = time.duration_since(DateTime::constant(1970, 1, 1, 0, 0, 0, 0));
+    Some(since_1970.as_nanos() - i128::from(offset.seconds()) * i128::from(SECOND))
+}
+
+/// Gives the results of [`calendar_instant`], and is faster for the common forms.
+pub(crate) struct CalendarParser(rfc3339::Rfc3339Parser);
+
+impl Default for CalendarParser {
+    fn default() -> Self {
+        CalendarParser(rfc3339::Rfc3339Parser::new(true))
+    }
+}
+
+impl CalendarParser {
+    #[inline]
+    pub fn nanos(&mut self, text: &[u8]) -> Option<i128> {
+        let quickly = match text.try_into() {
+            Ok(date) => rfc3339::midnight(date).map(|seconds| i128::from(seconds) * i128::from(SECOND)),
+            Err(_) => self.0.parse(text).map(|time| time.as_nanos().into()),
+        };
+        quickly.or_else(|| calendar_instant(text))
+    }
 }
 
 /// Returns the second time minus the first, in nanoseconds, for the values of a compared field.

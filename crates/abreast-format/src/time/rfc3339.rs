@@ -74,8 +74,9 @@ fn seconds_of_day(clock: [u8; 8]) -> Option<i64> {
     (hours < 24).then_some(hours * 3_600 + minutes * 60 + seconds)
 }
 
+/// Returns the start of a date such as `2026-03-01` in UTC, in seconds since 1970.
 #[inline(never)]
-fn midnight(date: &[u8; 10]) -> Option<i64> {
+pub(super) fn midnight(date: &[u8; 10]) -> Option<i64> {
     let [_, _, _, _, b'-', _, _, b'-', _, _] = date else { return None };
     let date = Date::new(
         digits_value(&date[..4])? as i16,

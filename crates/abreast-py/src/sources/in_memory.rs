@@ -1,16 +1,17 @@
 //! A side that is an Arrow table in memory, which the engine can read as often as it needs to.
 
 use std::io;
+use std::sync::Arc;
 
 use abreast::Timestamp;
-use abreast::embed::{Opened, STRETCH_LINES, Table};
-use abreast_convert::{BatchLines, Spellings};
-use arrow_array::ArrayRef;
+use abreast::embed::{Opened, RowSupply, STRETCH_LINES, Table};
+use abreast_convert::{BatchLines, BatchRows, Spellings};
 use arrow_array::cast::AsArray;
 use arrow_array::types::{
     ArrowTimestampType, TimestampMicrosecondType, TimestampMillisecondType, TimestampNanosecondType,
     TimestampSecondType,
 };
+use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::{DataType, TimeUnit};
 
 use super::columns_and_time_fields;
@@ -23,12 +24,23 @@ pub struct InMemoryTable {
     pub fields: UsedFields,
 }
 
+impl InMemoryTable {
+    fn used_batches(&self) -> impl Iterator<Item = io::Result<RecordBatch>> + use<> {
+        let (batches, fields) = (Arc::clone(&self.columns.batches), self.fields.clone());
+        (0..batches.len()).map(move |index| Ok(fields.project(&batches[index])))
+    }
+}
+
 impl Table for InMemoryTable {
     fn open(&self, _is_last: bool) -> io::Result<Opened> {
         let (columns, time_fields) = columns_and_time_fields(&self.columns.schema);
-        let batches = Vec::from_iter(self.columns.batches.iter().map(|batch| Ok(self.fields.project(batch))));
-        let text = Box::new(BatchLines::new(batches.into_iter(), Spellings::default()));
+        let text = Box::new(BatchLines::new(self.used_batches(), Spellings::default()));
         Ok(Opened { text, columns: Some(columns), time_fields })
+    }
+
+    fn packed_rows(&self) -> Option<RowSupply> {
+        let mut rows = BatchRows::new(self.used_batches(), Spellings::default());
+        Some(Box::new(move |max_bytes| rows.next_rows(max_bytes)))
     }
 
     fn earliest_times(&self, field: &str) -> Option<Vec<Timestamp>> {

@@ -4,17 +4,21 @@
 #[cfg(feature = "binary-formats")]
 pub use abreast_convert::ColumnType;
 #[cfg(feature = "binary-formats")]
-pub(crate) use abreast_convert::{ByteRanges, Opener, ParquetLines, ParquetWriter, write_sheet};
+pub(crate) use abreast_convert::{
+    BatchRows, ByteRanges, FilePart, Opener, ParquetFile, ParquetWriter, RowGroup, RowGroupEncoder,
+    RowGroupWriter, write_sheet,
+};
 #[cfg(not(feature = "binary-formats"))]
 pub use stubs::*;
 
 #[cfg(not(feature = "binary-formats"))]
 mod stubs {
     use std::fs::File;
-    use std::io::{self, Read, Write};
+    use std::io::{self, Write};
     use std::ops::Range;
     use std::sync::Arc;
 
+    use abreast_format::typed::{PackedRows, ValueKind};
     use serde::{Deserialize, Serialize};
 
     fn unsupported<T>() -> io::Result<T> {
@@ -39,6 +43,10 @@ mod stubs {
             Self::text()
         }
 
+        pub(crate) fn kind(&self) -> ValueKind {
+            ValueKind::Text
+        }
+
         pub(crate) fn is_time(&self) -> bool {
             false
         }
@@ -53,9 +61,11 @@ mod stubs {
         fn fetch(&self, range: Range<u64>) -> io::Result<Vec<u8>>;
     }
 
-    pub(crate) enum ParquetLines {}
+    pub(crate) enum FilePart {}
 
-    impl ParquetLines {
+    pub(crate) enum ParquetFile {}
+
+    impl ParquetFile {
         pub fn open(_: Opener) -> io::Result<Self> {
             unsupported()
         }
@@ -67,10 +77,28 @@ mod stubs {
         pub fn columns(&self) -> &[(String, ColumnType)] {
             match *self {}
         }
+
+        pub fn retain_columns(&mut self, _: impl Fn(&str) -> bool) {
+            match *self {}
+        }
+
+        pub fn has_parallel_parts(&self) -> bool {
+            match *self {}
+        }
+
+        pub fn parts(&self, _skipped_rows: u64) -> Vec<FilePart> {
+            match *self {}
+        }
+
+        pub fn rows(&self, _: &FilePart) -> io::Result<BatchRows> {
+            match *self {}
+        }
     }
 
-    impl Read for ParquetLines {
-        fn read(&mut self, _: &mut [u8]) -> io::Result<usize> {
+    pub(crate) enum BatchRows {}
+
+    impl BatchRows {
+        pub fn next_rows(&mut self, _max_bytes: usize) -> io::Result<Option<PackedRows>> {
             match *self {}
         }
     }
@@ -83,6 +111,36 @@ mod stubs {
         }
 
         pub fn write(&mut self, _: &[u8]) -> io::Result<()> {
+            match *self {}
+        }
+
+        pub fn finish(self) -> io::Result<()> {
+            match self {}
+        }
+    }
+
+    pub(crate) enum RowGroup {}
+
+    pub(crate) enum RowGroupEncoder {}
+
+    impl RowGroupEncoder {
+        pub fn new(_: &[(String, ColumnType)]) -> io::Result<Self> {
+            unsupported()
+        }
+
+        pub fn encode<'a>(&self, _: impl Iterator<Item = &'a [u8]>) -> io::Result<RowGroup> {
+            match *self {}
+        }
+    }
+
+    pub(crate) enum RowGroupWriter {}
+
+    impl RowGroupWriter {
+        pub fn new(_: File, _: &[(String, ColumnType)]) -> io::Result<Self> {
+            unsupported()
+        }
+
+        pub fn append(&mut self, _: RowGroup) -> io::Result<()> {
             match *self {}
         }
 

@@ -14,6 +14,8 @@ const MAX_THREADS: usize = 256;
 const MAX_SHARDS: usize = 16;
 const MIN_MEMORY: ByteSize = ByteSize(1 << 20);
 const MIN_BLOCK_BYTES: usize = 4 << 10;
+/// This is about what a usual row group of Parquet takes once it is decoded.
+const READ_AHEAD_BYTES_PER_THREAD: usize = 32 << 20;
 
 /// What a job tells its [`Budget`] about the way it works.
 #[derive(Clone, Copy, Debug)]
@@ -124,6 +126,12 @@ impl Budget {
     /// The memory for the open records and the remembered ids. The rest is for the blocks and rows in the pipeline.
     pub fn memory_for_open_records(&self) -> usize {
         self.memory / 4 * 3
+    }
+
+    /// The memory for blocks that spare threads prepare long before their turn. Two threads have none to spare, since
+    /// each side has a reader.
+    pub fn memory_for_reading_ahead(&self) -> usize {
+        (self.threads.saturating_sub(2) * READ_AHEAD_BYTES_PER_THREAD).min(self.memory / 16)
     }
 
     /// Returns the shard of a key. Hash tables use the low bits of the hash, so the shard is chosen by the high ones.

@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use abreast_core::Side;
 use abreast_core::diff::{Difference, Reason};
 use abreast_format::message_key;
+use abreast_format::typed::record_text;
 use serde::{Deserialize, Serialize};
 
 use super::findings::evidence::Evidence;
@@ -103,7 +104,12 @@ fn encode_message(plan: &DiffPlan, finding: &Finding, json_line: &str) -> Vec<u8
         let mut position = 0;
         for side in Side::BOTH {
             let Some(record) = &records[side] else { continue };
-            id.record(side, &plan.partitions[record.partition as usize].name, record.line, record.text());
+            id.record(
+                side,
+                &plan.partitions[record.partition as usize].name,
+                record.line,
+                &record_text(record.text()),
+            );
             position = record.position;
         }
         id.finish(position);

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use abreast_core::diff::Mode;
 use abreast_core::{Side, Sides};
 use abreast_format::compare::Comparison;
-use abreast_format::diff::{Comparer, DiffBatch, DiffFields};
+use abreast_format::diff::{Comparer, DiffBatch, DiffFields, KnownPartition};
 use abreast_format::message::Envelope;
 use abreast_format::{Block, KeyHasher, SourceTypes, Syntax};
 
@@ -13,7 +13,9 @@ use super::job::{DiffJob, DiffSide};
 use crate::base::error::{Error, Result};
 use crate::base::resources::{Budget, JobNeeds};
 use crate::runtime::{Inputs, Replay};
-use crate::source::{FieldCheck, NamedField, Partition, PartitionFormat, Partitions, RunMode, SideRequest};
+use crate::source::{
+    Container, FieldCheck, NamedField, Partition, PartitionFormat, Partitions, RunMode, SideRequest,
+};
 
 /// The size of a block. Larger blocks would push the waiting records out of the cache.
 const BLOCK_BYTES: usize = 64 << 10;
@@ -124,7 +126,7 @@ fn new_comparer(
     partitions: &Partitions,
     formats: &[Option<PartitionFormat>],
 ) -> Comparer {
-    let mut fields = DiffFields::new(comparison, &expected_syntaxes(job, partitions, formats));
+    let mut fields = DiffFields::for_partitions(comparison, &known_partitions(job, partitions, formats));
     // If the sides write times differently, as in two zones, then equal texts can be different times.
     let time_styles = Sides::from_fn(|side| &partitions.inputs[side].request.time_style);
     let compares_times = fields.comparison().time_fields().next().is_some();
@@ -148,24 +150,32 @@ fn new_comparer(
     }
 }
 
-/// The side and the syntax of each partition that may have records. A syntax that is not known yet is `None`.
-fn expected_syntaxes<'a>(
+/// What is known of each partition that may have records.
+fn known_partitions<'a>(
     job: &DiffJob,
     partitions: &Partitions,
     formats: &'a [Option<PartitionFormat>],
-) -> Vec<(Side, Option<&'a Syntax>)> {
-    let mut syntaxes = Vec::new();
+) -> Vec<KnownPartition<'a>> {
+    let mut known = Vec::new();
     for (partition, format) in partitions.iter().zip(formats) {
         let syntax = format.as_ref().map(|format| &format.layout.syntax);
-        if !syntax.is_some_and(Syntax::is_blank) {
-            syntaxes.push((partition.side, syntax));
+        if syntax.is_some_and(Syntax::is_blank) {
+            continue;
         }
+        let untyped = KnownPartition::new(partition.side, syntax);
+        known.push(match format.as_ref().and_then(|format| format.container.as_ref()) {
+            Some(Container::Parquet(columns)) => {
+                let kinds = columns.iter().map(|(name, column_type)| (name.clone(), column_type.kind()));
+                untyped.with_typed_columns(kinds.collect())
+            }
+            _ => untyped,
+        });
     }
     // A followed side may get more files, in any syntax.
     if job.live.follow {
-        syntaxes.extend(Side::BOTH.map(|side| (side, None)));
+        known.extend(Side::BOTH.map(|side| KnownPartition::new(side, None)));
     }
-    syntaxes
+    known
 }
 
 /// The flag that names a side's field, for the message if the field is missing.

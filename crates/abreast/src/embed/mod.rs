@@ -20,7 +20,7 @@ pub use pushed::{Lines, MAX_TIME_FIELDS};
 pub use pushed_diff::PushedDiff;
 pub use pushed_join::{PushedJoin, add_up};
 
-pub use crate::source::{Columns, Opened, STRETCH_LINES, Table};
+pub use crate::source::{Columns, Opened, RowSupply, STRETCH_LINES, Table};
 
 use crate::base::error::{Error, Result};
 use crate::diff::DiffJob;

@@ -3,7 +3,6 @@
 use std::time::Instant;
 
 use abreast_core::join::Tally;
-use abreast_core::reorder::Turn;
 use abreast_core::{Side, Sides, Timestamp};
 use abreast_format::join::OutputStyle;
 
@@ -316,12 +315,11 @@ impl<'a> JoinPipeline<'a> {
     /// Lets the write stage go on with the rows before which no shard can write another.
     fn settle_rows(&mut self) {
         // Once matching has finished, only rejected rows can still wait for their turn, and all of them may go.
-        let bound = if self.is_coming_to_rest() && self.has_finished_matching() {
-            Turn { rank: u64::MAX, ..Turn::END }
+        if self.is_coming_to_rest() && self.has_finished_matching() {
+            self.write_stage.settle_all();
         } else {
-            self.shards.progress()
-        };
-        self.write_stage.settle(bound);
+            self.write_stage.settle(self.shards.progress());
+        }
     }
 
     /// The task of one of the shards whose numbers `may_take` accepts, if there is room for its rows.

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use abreast_core::join::Tally;
 use abreast_core::{Side, Sides, Timestamp};
 use abreast_format::join::{Batch, Role};
+use abreast_format::typed::record_text;
 use abreast_format::{Block, display_key, excerpt};
 
 use super::disorder::{DisorderTracker, SideDisorder, TimeOnLine};
@@ -78,8 +79,10 @@ impl HashedBatch {
         let key_hashes =
             batch.entries.iter().map(|entry| loose_hash(batch.key(entry), &mut scratch)).collect();
         let id_hashes = if has_ids(plan, plan.partitions[partition].side) {
-            let hashes_of =
-                |entry| IdHashes { id: hash_id(batch.id(entry)), text: fixed_hash(batch.record(entry)) };
+            let hashes_of = |entry| IdHashes {
+                id: hash_id(batch.id(entry)),
+                text: fixed_hash(&record_text(batch.record(entry))),
+            };
             batch.entries.iter().map(hashes_of).collect()
         } else {
             Vec::new()

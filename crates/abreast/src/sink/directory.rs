@@ -4,13 +4,14 @@
 //! stages such rows in the state's directory, and converts them when it ends.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::fs::File;
-use std::io::Read;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::files::{FileLengths, RowFiles};
-use crate::base::convert::{ColumnType, ParquetWriter};
+use crate::base::convert::{ColumnType, ParquetWriter, RowGroup, RowGroupWriter};
 use crate::base::error::Result;
 use crate::base::storage::{Storage, Unsynced, with_path_context};
 use crate::source::{Columns, Partitions};
@@ -39,7 +40,10 @@ pub(crate) struct RowDirectory {
     files: RowFiles,
     /// The rows that will become Parquet. A run without checkpoints stages nothing, and has `None`.
     staged: Option<RowFiles>,
+    /// The open Parquet files that are written from JSON Lines, by name.
     parquet_writers: BTreeMap<String, ParquetWriter>,
+    /// The open Parquet files that are written from encoded row groups, by name.
+    row_group_writers: BTreeMap<String, RowGroupWriter>,
 }
 
 impl RowDirectory {
@@ -58,7 +62,12 @@ impl RowDirectory {
         let staged = durability.map(|Durability { staging_directory, checkpointed }| {
             RowFiles::new(storage, &staging_directory, file_names, Some(checkpointed.staged))
         });
-        Ok(RowDirectory { files, staged, parquet_writers: BTreeMap::new() })
+        Ok(RowDirectory {
+            files,
+            staged,
+            parquet_writers: BTreeMap::new(),
+            row_group_writers: BTreeMap::new(),
+        })
     }
 
     /// Creates the directory, and removes any rows from it that are not this run's. The first write does that too.
@@ -81,8 +90,27 @@ impl RowDirectory {
     ) -> Result<()> {
         match &mut self.staged {
             Some(staged) => staged.file(name, Vec::new)?.append(rows),
+            None if rows.is_empty() && self.row_group_writers.contains_key(name) => Ok(()),
             None => self.write_parquet(name, columns, rows),
         }
+    }
+
+    /// Appends a row group to a Parquet file that gets no rows as JSON Lines, or reports why it could not be encoded.
+    pub fn append_row_group(
+        &mut self,
+        name: &str,
+        columns: &Columns,
+        group: io::Result<RowGroup>,
+    ) -> Result<()> {
+        let path = self.files.directory.join(name);
+        let writer = match self.row_group_writers.entry(name.to_owned()) {
+            Entry::Occupied(open) => open.into_mut(),
+            Entry::Vacant(missing) => {
+                let file = self.files.file(name, Vec::new)?.clone_handle()?;
+                missing.insert(with_path_context(&path, RowGroupWriter::new(file, columns))?)
+            }
+        };
+        with_path_context(&path, group.and_then(|group| writer.append(group)))
     }
 
     fn write_parquet(&mut self, name: &str, columns: impl FnOnce() -> Columns, rows: &[u8]) -> Result<()> {
@@ -104,8 +132,12 @@ impl RowDirectory {
     /// Converts a Parquet file's staged rows, and closes it. It does nothing if nothing was appended to the file.
     pub fn close_parquet(&mut self, name: &str, columns: impl Fn() -> Columns) -> Result<()> {
         self.convert_staged_rows(name, columns)?;
-        let Some(writer) = self.parquet_writers.remove(name) else { return Ok(()) };
-        with_path_context(&self.files.directory.join(name), writer.finish())?;
+        let finished = match (self.parquet_writers.remove(name), self.row_group_writers.remove(name)) {
+            (Some(writer), _) => writer.finish(),
+            (_, Some(writer)) => writer.finish(),
+            (None, None) => return Ok(()),
+        };
+        with_path_context(&self.files.directory.join(name), finished)?;
         self.files.file(name, Vec::new)?.refresh_length()
     }
 

@@ -178,6 +178,8 @@ pub(crate) struct OpenRequest {
     pub waker: Waker,
     /// Whether the job takes checkpoints, and so needs the place after each block.
     pub needs_places: bool,
+    /// Whether only the records' times will be looked at, so that a reader may leave out their other fields.
+    pub needs_only_times: bool,
     /// Whether the job will not open the partition again.
     pub is_last_pass: bool,
     /// Whether the partitions are few enough for each to keep a descriptor or a connection between polls.
@@ -206,7 +208,21 @@ pub(crate) trait Reader: Send {
     fn last_written(&self) -> Option<Timestamp> {
         None
     }
+
+    /// What lets other threads do some of the reader's work, if any of it can be done out of order.
+    fn read_ahead(&self) -> Option<Arc<dyn ReadAhead>> {
+        None
+    }
 }
+
+/// Prepares blocks that a reader will give later, while another thread has the reader.
+pub(crate) trait ReadAhead: Send + Sync {
+    /// Takes some of that work, unless there is none or the prepared blocks would then take more than
+    /// `max_waiting_bytes`. The work must be done at once, because the reader may wait for it.
+    fn claim(self: Arc<Self>, max_waiting_bytes: usize) -> Option<ReadAheadWork>;
+}
+
+pub(crate) type ReadAheadWork = Box<dyn FnOnce() + Send>;
 
 pub(crate) enum Poll {
     Block(Block),

@@ -14,10 +14,11 @@
 //! | `topic` | A log of messages, through a connector such as `abreast-kafka` |
 //! | `table` | Records that the calling program holds |
 //!
-//! `text` turns any stream of bytes into blocks of whole records, and `times` settles how a partition writes its
-//! times. `read_stage` drives the readers for a job.
+//! `blocks` turns any stream of bytes into blocks of whole records, by way of `text`, or of `packed` if the records
+//! have types. `times` settles how a partition writes its times, and `read_stage` drives the readers for a job.
 
 mod backoff;
+mod blocks;
 mod checksum;
 mod field_check;
 mod file;
@@ -26,6 +27,7 @@ mod format;
 mod input;
 mod interface;
 mod object;
+mod packed;
 mod partition;
 mod path;
 mod pipe;
@@ -43,6 +45,7 @@ pub(crate) use format::{Container, PartitionFormat, declared_columns, format_not
 pub use input::Input;
 pub(crate) use input::{SideInput, SideRequest};
 pub(crate) use interface::{Coverage, RunMode};
+pub use packed::RowSupply;
 pub(crate) use partition::{MAX_PARTITIONS, Partition, Partitions, Preview};
 pub(crate) use read_stage::{Delivery, ReadStage, Readiness};
 pub(crate) use resume::{EarlierRun, KnownPartition, Relation, SavedPartition};

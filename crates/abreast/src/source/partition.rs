@@ -154,11 +154,12 @@ impl Partition {
         InputFormat::from_extension(extension)
     }
 
-    /// The names in directories such as `region=eu` below the side's location, which data lakes use as columns.
-    pub(super) fn fields_in_path(&self) -> impl Iterator<Item = &str> {
+    /// A note for each directory such as `region=eu` below the side's location, which data lakes use as a column.
+    pub(super) fn notes_on_path(&self) -> impl Iterator<Item = String> {
         let below = self.path.strip_prefix(&self.input.request.input.location).unwrap_or(&self.path);
         let directories = below.parent().into_iter().flatten();
-        directories.filter_map(|directory| Some(directory.to_str()?.split_once('=')?.0))
+        let names = directories.filter_map(|directory| Some(directory.to_str()?.split_once('=')?.0));
+        names.map(|name| format!("no field from the directories named '{name}=…'"))
     }
 
     /// Opens a partition that [can be previewed](Self::can_preview), to look at its first blocks. That does not
@@ -170,6 +171,7 @@ impl Partition {
             progress: Progress::default(),
             waker: Waker::noop().clone(),
             needs_places: false,
+            needs_only_times: false,
             is_last_pass: false,
             may_stay_open: true,
         };

@@ -101,9 +101,9 @@ pub(crate) struct Stamper {
     /// In an exact join, these give the watermark.
     #[serde(skip)]
     pub earliest_times: Option<EarliestTimes>,
-    /// The number of the partition's next block in `earliest_times`.
+    /// The position of the partition's next record in `earliest_times`.
     #[serde(skip)]
-    next_block: u64,
+    position: u64,
     /// In a replay, the raises that have not been applied yet, in order.
     #[serde(skip)]
     pub logged_raises: VecDeque<LoggedRaise>,
@@ -120,7 +120,7 @@ impl Stamper {
             worst_late_record: None,
             time_range: TimeRange::EMPTY,
             earliest_times: None,
-            next_block: 0,
+            position: 0,
             logged_raises: VecDeque::new(),
         }
     }
@@ -130,7 +130,7 @@ impl Stamper {
         Stamper {
             watermark: self.watermark.clone(),
             earliest_times: None,
-            next_block: 0,
+            position: 0,
             logged_raises: VecDeque::new(),
             ..*self
         }
@@ -139,7 +139,7 @@ impl Stamper {
     /// The time before which no later record of the partition takes effect.
     pub fn watermark(&self) -> Timestamp {
         match &self.earliest_times {
-            Some(times) => times.earliest_from(self.next_block),
+            Some(times) => times.earliest_from(self.position),
             None => self.watermark.get(),
         }
     }
@@ -170,9 +170,8 @@ impl Stamper {
         }
         let mut earliest_expected = Timestamp::START;
         if let Some(times) = &self.earliest_times {
-            earliest_expected = times.earliest_from(self.next_block);
-            let last_line = entries.last().map(|entry| entry.line);
-            self.next_block = times.block_after(self.next_block, last_line);
+            earliest_expected = times.earliest_from(self.position);
+            self.position = times.position_after(self.position, entries);
         }
         // In a replay, a logged raise may fall between any two records of the block.
         while !entries.is_empty() {

@@ -14,7 +14,7 @@ use crate::base::top_counter::{Ranking, TopCounter};
 use crate::sink::{CARDS_PER_KIND, Card, Located};
 
 /// The key of a row of any kind other than `matched`.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct UnmatchedKey {
     turn: Turn,
     key: String,

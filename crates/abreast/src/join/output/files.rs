@@ -7,9 +7,10 @@ use abreast_format::join::{OutputFormat, OutputStream, OutputStyle, RowEncoder};
 use super::RowEncoding;
 use super::columns::OutputColumns;
 use super::row_batch::RowBatch;
-use crate::base::convert::ColumnType;
+use super::row_groups::EncodedGroup;
 use crate::base::error::Result;
 use crate::sink::{RowDirectory, Sink};
+use crate::source::Columns;
 
 /// The name of every file of rows that a join can write, in any format.
 pub(crate) fn file_names() -> Vec<String> {
@@ -45,6 +46,15 @@ pub(crate) fn write_batches(
     Ok(())
 }
 
+/// Appends row groups to their Parquet files, in order.
+pub(super) fn write_row_groups(sink: &mut Sink<'_>, groups: Vec<EncodedGroup>) -> Result<()> {
+    let Some(directory) = &mut sink.directory else { return Ok(()) };
+    for EncodedGroup { target, group } in groups {
+        directory.append_row_group(&target.name, &target.columns, group)?;
+    }
+    Ok(())
+}
+
 /// Closes the Parquet files. With `creates_empty_files`, it first creates the files that are to exist even
 /// without rows, such as `matched.csv`.
 pub(crate) fn close_files(
@@ -60,7 +70,7 @@ pub(crate) fn close_files(
             file.append(directory, &[])?;
         }
         if style.format == OutputFormat::Parquet {
-            directory.close_parquet(&name, || file.parquet_columns())?;
+            directory.close_parquet(&name, || parquet_columns(Some(encoding), stream))?;
         }
     }
     Ok(())
@@ -83,16 +93,19 @@ impl RowFile<'_> {
     fn append(&self, directory: &mut RowDirectory, rows: &[u8]) -> Result<()> {
         let csv_header = || self.style.header_line(&RowEncoder::header(self.encoder(), self.stream));
         match self.style.format {
-            OutputFormat::Parquet => directory.append_parquet(self.name, || self.parquet_columns(), rows),
+            OutputFormat::Parquet => {
+                directory.append_parquet(self.name, || parquet_columns(self.encoding, self.stream), rows)
+            }
             OutputFormat::Csv => directory.append_text(self.name, csv_header, rows),
             _ => directory.append_text(self.name, Vec::new, rows),
         }
     }
+}
 
-    fn parquet_columns(&self) -> Vec<(String, ColumnType)> {
-        let no_columns = OutputColumns::default();
-        let columns = self.encoding.map_or(&no_columns, |encoding| &encoding.columns);
-        let header = RowEncoder::header(self.encoder(), self.stream);
-        header.into_iter().map(|(name, content)| (name, columns.column_type(content))).collect()
-    }
+/// The names and types of the columns of a stream's Parquet file.
+pub(super) fn parquet_columns(encoding: Option<&RowEncoding>, stream: OutputStream) -> Columns {
+    let no_columns = OutputColumns::default();
+    let columns = encoding.map_or(&no_columns, |encoding| &encoding.columns);
+    let header = RowEncoder::header(encoding.map(|encoding| &encoding.encoder), stream);
+    header.into_iter().map(|(name, content)| (name, columns.column_type(content))).collect()
 }

@@ -8,6 +8,7 @@ pub(crate) mod files;
 mod message_writer;
 pub(crate) mod rejections;
 pub(crate) mod row_batch;
+mod row_groups;
 pub(crate) mod write_stage;
 
 use std::sync::Arc;
@@ -44,6 +45,8 @@ pub(crate) struct RowEncoding {
     pub version: usize,
     pub encoder: RowEncoder,
     pub columns: OutputColumns,
+    /// Whether the encoder writes binary rows, which become Parquet without being staged.
+    pub has_binary_rows: bool,
 }
 
 /// Fails if the job's format needs files, but its rows go to a stream. `row_form` is that stream's form.
@@ -164,10 +167,14 @@ impl OutputSetup {
         self.columns.fix();
         let keeps_types = style.format == OutputFormat::Parquet;
         let side_columns = Sides::from_fn(|side| self.columns.for_encoder(side, keeps_types));
+        let encoder = RowEncoder::new(style, &origins.into(), side_columns);
+        // A run with a state stages its rows on disk, and binary rows mean nothing to a later process.
+        let has_binary_rows = keeps_types && !plan.mode.keeps_state;
         self.encoding = Some(Arc::new(RowEncoding {
             version: self.encoding.as_ref().map_or(0, |last| last.version + 1),
-            encoder: RowEncoder::new(style, &origins.into(), side_columns),
+            encoder: if has_binary_rows { encoder.with_binary_rows() } else { encoder },
             columns: self.columns.clone(),
+            has_binary_rows,
         }));
         Ok(())
     }

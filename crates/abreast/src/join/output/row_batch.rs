@@ -24,7 +24,7 @@ pub(crate) struct RowLocation {
 }
 
 /// Encoded rows in order of their turns.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct RowBatch {
     /// The bytes of the rows, for each output stream.
     pub streams: [Vec<u8>; OutputStream::COUNT],

@@ -3,7 +3,8 @@
 
 use abreast_core::Timestamp;
 use abreast_format::Block;
-use abreast_format::join::survey::{self, InferredType};
+use abreast_format::join::JoinEntry;
+use abreast_format::join::survey::{self, InferredType, UsableTimes};
 
 use crate::base::error::Result;
 use crate::base::scheduler::{self, Next, Pipeline, Signal, Worker};
@@ -16,20 +17,23 @@ use crate::source::{Delivery, Partition, PartitionFormat, ReadStage, STRETCH_LIN
 /// That time is the highest watermark that makes no record late, so an exact join holds only as many records
 /// as the file's real disorder requires. If the blocks' own earliest times are 1, 7, 5 and 9, the watermarks
 /// are 1, 5, 5 and 9.
+///
+/// A *position* counts the records that have a usable time, so the second pass may cut its blocks elsewhere.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct EarliestTimes {
     /// The distinct watermarks, in rising order.
     levels: Vec<WatermarkLevel>,
-    block_count: u64,
-    /// Whether a table has given the times. A "block" is then [`STRETCH_LINES`] lines, however they are read.
+    /// Whether a table has given the times. A position is then the number of a stretch of [`STRETCH_LINES`] lines.
     is_by_lines: bool,
+    /// The position that follows the blocks so far.
+    end: u64,
 }
 
 #[derive(Clone, Copy, Debug)]
 struct WatermarkLevel {
     time: Timestamp,
-    /// The last block that has this time or an earlier one.
-    last_block: u64,
+    /// The position that follows the last block with this time or an earlier one.
+    end: u64,
 }
 
 impl EarliestTimes {
@@ -43,32 +47,31 @@ impl EarliestTimes {
         }
         let mut times = EarliestTimes { is_by_lines: true, ..EarliestTimes::default() };
         for earliest in partition.earliest_times(field)? {
-            times.push_block(earliest);
+            times.push_block(earliest, 1);
         }
         Some(times)
     }
 
-    /// The block that is next once a batch has been taken from `block`. `last_line` is the line of the batch's
-    /// last record with a usable time.
-    pub fn block_after(&self, block: u64, last_line: Option<u64>) -> u64 {
-        if !self.is_by_lines {
-            return block + 1;
+    /// The position that follows these entries, which were taken from `position` on.
+    pub fn position_after(&self, position: u64, entries: &[JoinEntry]) -> u64 {
+        match entries.last() {
+            Some(last) if self.is_by_lines => last.line / STRETCH_LINES as u64,
+            _ => position + entries.len() as u64,
         }
-        last_line.map_or(block, |line| line / STRETCH_LINES as u64)
     }
 
-    /// Adds the next block, given its own earliest time.
-    fn push_block(&mut self, earliest: Timestamp) {
+    /// Adds the next block, given its own earliest time and how many positions it has.
+    fn push_block(&mut self, earliest: Timestamp, length: u64) {
         while self.levels.last().is_some_and(|level| level.time >= earliest) {
             self.levels.pop();
         }
-        self.levels.push(WatermarkLevel { time: earliest, last_block: self.block_count });
-        self.block_count += 1;
+        self.end += length;
+        self.levels.push(WatermarkLevel { time: earliest, end: self.end });
     }
 
-    /// The earliest time in this block and those after it.
-    pub fn earliest_from(&self, block: u64) -> Timestamp {
-        let index = self.levels.partition_point(|level| level.last_block < block);
+    /// The earliest time in the block that has this position, and in those after it.
+    pub fn earliest_from(&self, position: u64) -> Timestamp {
+        let index = self.levels.partition_point(|level| level.end <= position);
         self.levels.get(index).map_or(Timestamp::END, |level| level.time)
     }
 }
@@ -88,20 +91,17 @@ impl SurveyRequest {
 
 /// What the survey has found in one block.
 struct BlockFindings {
-    /// The end of time if the block has no usable time, or times are not wanted.
-    earliest_time: Timestamp,
+    /// `None` if the block has no usable time, or times are not wanted.
+    times: Option<UsableTimes>,
     /// The name and the type of each field.
     columns: Vec<(String, InferredType)>,
 }
 
 impl BlockFindings {
     fn of(block: &Block, partition: &Partition, request: SurveyRequest) -> Self {
-        let mut findings = BlockFindings { earliest_time: Timestamp::END, columns: Vec::new() };
-        if request.wants_earliest_times
-            && let Some((_, earliest)) =
-                survey::first_and_earliest(block, &partition.input.request.time_fields)
-        {
-            findings.earliest_time = earliest;
+        let mut findings = BlockFindings { times: None, columns: Vec::new() };
+        if request.wants_earliest_times {
+            findings.times = survey::usable_times(block, &partition.input.request.time_fields);
         }
         if request.wants_columns {
             findings.columns = survey::field_shapes(block);
@@ -123,7 +123,7 @@ pub(crate) fn survey(
     let no_times_yet = |request: &SurveyRequest| request.wants_earliest_times.then(EarliestTimes::default);
     let survey = Survey {
         plan,
-        input: ReadStage::new(&plan.partitions, formats.to_vec(), &plan.budget, examine),
+        input: ReadStage::new(&plan.partitions, formats.to_vec(), &plan.budget, examine).for_times_only(),
         remaining: (0..requests.len()).rev().filter(|&number| requests[number].needs_reading()).collect(),
         earliest_times: requests.iter().map(no_times_yet).collect(),
         columns,
@@ -151,8 +151,10 @@ struct Survey<'a> {
 
 impl Survey<'_> {
     fn add_findings(&mut self, partition: usize, findings: BlockFindings) -> Result<()> {
-        if let Some(times) = &mut self.earliest_times[partition] {
-            times.push_block(findings.earliest_time);
+        if let Some(times) = &mut self.earliest_times[partition]
+            && let Some(UsableTimes { earliest, count, .. }) = findings.times
+        {
+            times.push_block(earliest, count);
         }
         let columns =
             findings.columns.into_iter().map(|(name, inferred)| (name, ValueType::Inferred(inferred)));

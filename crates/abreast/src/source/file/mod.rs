@@ -4,17 +4,20 @@ mod bytes;
 mod fingerprint;
 mod position;
 
+use std::sync::Arc;
+
 use bytes::FileBytes;
 pub(super) use bytes::FileId;
 pub(super) use fingerprint::{FileStamp, Fingerprint, SharedFingerprint};
 pub(super) use position::{Bookmark, FilePlace, MAX_FORMER};
 
+use super::blocks::{BlockReader, ByteInput};
 use super::checksum::ChecksumReader;
 use super::format::PartitionFormat;
-use super::interface::{OpenRequest, Origin, PartitionAbilities, Poll, Polling, Reader};
+use super::interface::{OpenRequest, Origin, PartitionAbilities, Poll, Polling, ReadAhead, Reader};
 use super::partition::Partition;
 use super::position::Place;
-use super::text::{Arrival, BlockReader, ByteInput, Bytes, RandomAccess, Storage, TextOffset};
+use super::text::{Arrival, Bytes, RandomAccess, Storage, TextOffset};
 use crate::base::convert::Opener;
 use crate::base::error::Result;
 
@@ -68,6 +71,7 @@ impl Origin for FileOrigin {
             }),
             format: request.format,
             offset: place.offset(),
+            needs_only_times: request.needs_only_times,
         };
         let blocks = BlockReader::open_complete(partition, input, request.block_bytes, &request.progress)?;
         Ok(Box::new(FileReader { blocks, fingerprint, place }))
@@ -104,5 +108,9 @@ impl Reader for FileReader {
 
     fn place(&self) -> Option<Place> {
         self.fingerprint.is_some().then(|| Place::File(self.place.clone()))
+    }
+
+    fn read_ahead(&self) -> Option<Arc<dyn ReadAhead>> {
+        self.blocks.read_ahead()
     }
 }

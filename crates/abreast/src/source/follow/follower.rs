@@ -13,13 +13,14 @@ use super::tail::{SharedTail, Tail, TailState};
 use crate::base::error::Result;
 use crate::base::progress::Progress;
 use crate::base::words::count;
+use crate::source::blocks::{BlockReader, ByteInput};
 use crate::source::checksum::ChecksumReader;
 use crate::source::file::{Bookmark, FilePlace, Fingerprint, SharedFingerprint};
 use crate::source::format::PartitionFormat;
 use crate::source::interface::{OpenRequest, Poll, Reader};
 use crate::source::partition::Partition;
 use crate::source::position::Place;
-use crate::source::text::{Arrival, BlockReader, ByteInput, TextOffset};
+use crate::source::text::{Arrival, TextOffset};
 
 /// A writer may go on appending to a file that has been renamed. So the file counts as complete only when it has been
 /// unchanged for this long, and its replacement has been known for this long.
@@ -297,6 +298,7 @@ impl Follower {
             // A later file has the format of the first. It may repeat the header, as any line may.
             format: self.format.as_ref().map(PartitionFormat::without_header),
             offset: file.resume_offset,
+            needs_only_times: false,
         };
         file.reader = BlockReader::open(&self.partition, input, self.block_bytes, &self.progress)?;
         // A file that ended with nothing in it says nothing about the format of the next one.

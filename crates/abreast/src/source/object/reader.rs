@@ -7,12 +7,13 @@ use super::listing::Object;
 use super::position::{ObjectPlace, ReadSoFar, Version};
 use crate::base::error::Result;
 use crate::base::locks::Shared;
+use crate::source::blocks::{BlockReader, ByteInput};
 use crate::source::checksum::{ChecksumReader, PrefixChecksum};
 use crate::source::format::PartitionFormat;
 use crate::source::interface::{OpenRequest, Origin, PartitionAbilities, Poll, Polling, Reader};
 use crate::source::partition::Partition;
 use crate::source::position::Place;
-use crate::source::text::{Arrival, BlockReader, ByteInput, Bytes, RandomAccess, Storage, TextOffset};
+use crate::source::text::{Arrival, Bytes, RandomAccess, Storage, TextOffset};
 
 /// Where an earlier run left off in an object, or else its start.
 fn resumed_place(partition: &Partition) -> ObjectPlace {
@@ -80,6 +81,7 @@ impl ObjectReader {
             }),
             format: request.format,
             offset: place.offset,
+            needs_only_times: request.needs_only_times,
         };
         let blocks = BlockReader::open_complete(partition, input, request.block_bytes, &request.progress)?;
         Ok(ObjectReader { blocks, version: object.version.clone(), checksum, place })

@@ -11,10 +11,11 @@ use super::PIPE_BYTES;
 use super::PipeOpener;
 use crate::base::error::{Error, Result};
 use crate::base::progress::Progress;
+use crate::source::blocks::{BlockReader, ByteInput};
 use crate::source::format::PartitionFormat;
 use crate::source::interface::{OpenRequest, Poll, Reader};
 use crate::source::partition::Partition;
-use crate::source::text::{Arrival, BlockReader, ByteInput};
+use crate::source::text::Arrival;
 
 /// How many messages may wait in the queue before the pipe is held back.
 const QUEUE_LENGTH: usize = 4;
@@ -80,8 +81,14 @@ impl PipeThread {
 
     fn read_to_end(&self, open: PipeOpener, block_bytes: usize, progress: &Progress) -> Result<()> {
         let bytes = open().map_err(|error| self.partition.error(None, error))?;
-        let input =
-            ByteInput { bytes, arrival: Arrival::Blocking, random_access: None, format: None, offset: None };
+        let input = ByteInput {
+            bytes,
+            arrival: Arrival::Blocking,
+            random_access: None,
+            format: None,
+            offset: None,
+            needs_only_times: false,
+        };
         let mut blocks = BlockReader::open_complete(&self.partition, input, block_bytes, progress)?;
         let mut notes_sent = blocks.format().notes.len();
         self.send(Message::Format(blocks.format().clone()));

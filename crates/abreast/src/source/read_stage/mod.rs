@@ -1,7 +1,7 @@
 //! The first stage of every job: reads ahead, and parses.
 //!
-//! Each partition is read by one thread at a time. Its blocks are parsed by any number of threads, and are delivered
-//! in order. The stage treats all readers alike, except for when it [polls](Polling) them.
+//! Each partition's reader is with one thread at a time, though others may [read ahead](ReadAhead) for it. Its blocks
+//! are parsed by any number of threads, and are delivered in order. The stage treats all readers alike, except for when it [polls](Polling) them.
 
 mod lane;
 mod poll_timer;
@@ -9,7 +9,7 @@ mod polling;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -21,7 +21,7 @@ use lane::{Lane, ReaderSlot};
 use poll_timer::PollTimer;
 
 use super::format::PartitionFormat;
-use super::interface::{Pace, Polling, RunMode, Watcher};
+use super::interface::{Pace, Polling, ReadAhead, RunMode, Watcher};
 use super::partition::{Partition, Partitions};
 use super::position::Position;
 use super::resume::SavedPartition;
@@ -46,7 +46,10 @@ pub(crate) struct ReadStage<'a, B> {
     pub discoveries: usize,
     /// How far each partition has been taken, if the job takes checkpoints.
     positions: Option<Vec<Position>>,
+    needs_only_times: bool,
     is_last_pass: bool,
+    /// By partition, for the open readers that other threads can work for.
+    read_aheads: BTreeMap<usize, Arc<dyn ReadAhead>>,
     /// How many partitions [share the read-ahead](Lane::shares_read_ahead) now.
     open_readers: usize,
     /// The partitions whose readers have called their wakers, until the stage takes note.
@@ -80,7 +83,9 @@ impl<'a, B: Send + 'a> ReadStage<'a, B> {
             formats,
             discoveries: 0,
             positions: None,
+            needs_only_times: false,
             is_last_pass: false,
+            read_aheads: BTreeMap::new(),
             open_readers: 0,
             woken: Shared::default(),
             worth_polling: BTreeSet::new(),
@@ -90,6 +95,11 @@ impl<'a, B: Send + 'a> ReadStage<'a, B> {
             delivering: BTreeSet::new(),
             unreachable: BTreeSet::new(),
         }
+    }
+
+    /// Lets the readers of typed columns leave out all but the times.
+    pub fn for_times_only(self) -> Self {
+        ReadStage { needs_only_times: true, ..self }
     }
 
     /// Makes it the stage of the job's last pass, which also reads what can be read only once.
@@ -205,8 +215,27 @@ impl<'a, B: Send + 'a> ReadStage<'a, B> {
         if let Some(task) = self.watch_task(now) {
             return Some(task);
         }
-        let partition = self.choose_to_read(wanted)?;
-        Some(self.read_task(partition))
+        match self.choose_to_read(wanted) {
+            Some(partition) => Some(self.read_task(partition)),
+            None => self.read_ahead_task(),
+        }
+    }
+
+    /// A task that helps a reader which is not keeping up.
+    fn read_ahead_task(&self) -> Option<Task<'a, Self>> {
+        let max_waiting_bytes = self.budget.memory_for_reading_ahead() / self.read_aheads.len().max(1);
+        let is_behind = |partition: usize| {
+            let lane = &self.lanes[partition];
+            matches!(lane.reader, ReaderSlot::InUse) && lane.deliveries.len() < self.depth_of_each_lane()
+        };
+        let mut behind = self.read_aheads.iter().filter(|&(&partition, _)| is_behind(partition));
+        let work = behind.find_map(|(_, read_ahead)| Arc::clone(read_ahead).claim(max_waiting_bytes))?;
+        Some(Task::new("read", work, |_, ()| Ok(())))
+    }
+
+    /// How many blocks a partition may have at hand.
+    fn depth_of_each_lane(&self) -> usize {
+        (self.budget.queue_depth / self.open_readers.max(1)).max(1)
     }
 
     fn parse_task(&mut self) -> Option<Task<'a, Self>> {
@@ -246,7 +275,7 @@ impl<'a, B: Send + 'a> ReadStage<'a, B> {
 
     /// Of the first few wanted partitions, the one with the fewest blocks at hand.
     fn choose_to_read(&self, wanted: impl Iterator<Item = usize>) -> Option<usize> {
-        let depth = (self.budget.queue_depth / self.open_readers.max(1)).max(1);
+        let depth = self.depth_of_each_lane();
         let can_read = |partition: &usize| {
             let lane = &self.lanes[*partition];
             lane.deliveries.len() < depth

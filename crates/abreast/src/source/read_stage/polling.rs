@@ -46,6 +46,7 @@ impl<'a, B: Send + 'a> ReadStage<'a, B> {
             progress,
             waker: Waker::from(Arc::new(waker)),
             needs_places: self.positions.is_some(),
+            needs_only_times: self.needs_only_times,
             is_last_pass: self.is_last_pass,
             may_stay_open: self.partitions.len() <= MAX_KEPT_OPEN,
         }
@@ -143,6 +144,9 @@ impl<'a, B: Send + 'a> ReadStage<'a, B> {
         if let Some(format) = reader.format() {
             self.note_format(partition, format);
         }
+        if let Some(read_ahead) = reader.read_ahead() {
+            self.read_aheads.insert(partition, read_ahead);
+        }
         let place = if self.positions.is_some() { reader.place() } else { None };
         let milestone = Milestone { place, pace: reader.pace() };
         if matches!(polled, Poll::Unreachable) {
@@ -199,6 +203,7 @@ impl<'a, B: Send + 'a> ReadStage<'a, B> {
         lane.reader = ReaderSlot::Closed;
         self.open_readers -= usize::from(lane.shares_read_ahead());
         self.worth_polling.remove(&partition);
+        self.read_aheads.remove(&partition);
         self.update_delivering(partition);
     }
 

@@ -8,13 +8,15 @@ use abreast_core::Timestamp;
 use abreast_format::time::TimeStyle;
 use abreast_format::{Framing, Layout, Syntax, Types};
 
+use super::blocks::BlockReader;
 use super::format::{Container, PartitionFormat};
 use super::input::SideInput;
 use super::interface::{
     OpenRequest, Origin, PartitionAbilities, Poll, Polling, Reader, RunMode, Source, SourceAbilities,
 };
+use super::packed::{PackedReader, RowSupply};
 use super::partition::Partition;
-use super::text::BlockReader;
+use super::text::TextReader;
 use crate::base::convert::ColumnType;
 use crate::base::error::{Error, Result};
 
@@ -25,6 +27,11 @@ pub type Columns = Vec<(String, ColumnType)>;
 pub trait Table: Debug + Send + Sync {
     /// Begins a reading. With `is_last` there will be no other.
     fn open(&self, is_last: bool) -> io::Result<Opened>;
+
+    /// Begins a reading of packed rows, if the table has typed columns. They then take the place of [`Opened::text`].
+    fn packed_rows(&self) -> Option<RowSupply> {
+        None
+    }
 
     /// For each [`STRETCH_LINES`] in turn, a time that none in this field is before, if it can tell without
     /// a reading. Times with no zone count as UTC.
@@ -113,8 +120,15 @@ impl Origin for TableSource {
                 ..PartitionFormat::of_layout(layout)
             }
         });
-        let blocks = BlockReader::of_generated_text(partition, opened.text, format, request.block_bytes);
-        Ok(Box::new(TableReader(blocks)))
+        let OpenRequest { block_bytes, progress, .. } = request;
+        Ok(Box::new(TableReader(match self.0.packed_rows() {
+            Some(rows) => {
+                BlockReader::Packed(PackedReader::new(partition, rows, format, block_bytes, &progress))
+            }
+            None => {
+                BlockReader::Text(TextReader::of_generated_text(partition, opened.text, format, block_bytes))
+            }
+        })))
     }
 
     fn earliest_times(&self, field: &str) -> Option<Vec<Timestamp>> {

@@ -1,4 +1,4 @@
-//! Converts Parquet and xlsx to text. Both keep their index at the end, so they cannot be read as a stream.
+//! Opens Parquet, and converts xlsx to text. Both keep their index at the end, so they cannot be read as a stream.
 
 use std::fs::File;
 use std::io::{self, BufWriter, Read, Seek, SeekFrom};
@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::sync::mpsc::channel;
 
 use super::byte_channel::byte_channel;
-use super::decode::{Bytes, Decoded, peek};
-use crate::base::convert::{ByteRanges, Opener, ParquetLines, write_sheet};
+use super::decode::{Bytes, DecodedText, peek};
+use crate::base::convert::{ByteRanges, Opener, ParquetFile, write_sheet};
 use crate::source::format::Container;
 use crate::source::partition::Partition;
 
@@ -62,18 +62,15 @@ fn has_footer(file: &mut File) -> io::Result<bool> {
     Ok(length > ZIP_END_BYTES && (end.ends_with(b"PAR1") || end.starts_with(b"PK\x05\x06")))
 }
 
-/// Gives the rows as JSON Lines.
-pub(super) fn decode_parquet(
+pub(super) fn open_parquet(
     partition: &Partition,
     bytes: Bytes,
     random_access: Option<RandomAccess>,
-) -> io::Result<Decoded> {
-    let lines = match storage_of(partition, bytes, random_access)? {
-        Storage::File(open) => ParquetLines::open(open)?,
-        Storage::Ranges(ranges) => ParquetLines::open_ranges(ranges)?,
-    };
-    let container = Some(Container::Parquet(lines.columns().to_vec()));
-    Ok(Decoded { text: Box::new(lines), container, is_utf8: true, is_verbatim: false, notes: Vec::new() })
+) -> io::Result<Box<ParquetFile>> {
+    Ok(Box::new(match storage_of(partition, bytes, random_access)? {
+        Storage::File(open) => ParquetFile::open(open)?,
+        Storage::Ranges(ranges) => ParquetFile::open_ranges(ranges)?,
+    }))
 }
 
 /// Gives one sheet as CSV.
@@ -81,7 +78,7 @@ pub(super) fn decode_workbook(
     partition: &Partition,
     mut bytes: Bytes,
     random_access: Option<RandomAccess>,
-) -> io::Result<Decoded> {
+) -> io::Result<DecodedText> {
     let file = match random_access {
         Some(RandomAccess { storage: Storage::File(open), is_checksummed }) => {
             if is_checksummed {
@@ -108,7 +105,7 @@ pub(super) fn decode_workbook(
     })?;
     // The sheet is chosen before the first byte is written, so after that byte the note has been sent.
     let (_, text) = peek(Box::new(text))?;
-    Ok(Decoded {
+    Ok(DecodedText {
         text,
         container: Some(Container::Workbook),
         is_utf8: true,

@@ -1,18 +1,24 @@
-//! Turns a partition's bytes into text. Compression, Parquet, xlsx and UTF-16 are each recognised by their first bytes.
+//! Finds what a partition's bytes hold. Compression, Parquet, xlsx and UTF-16 are each recognised by their first bytes.
 
 use std::io::{self, Cursor, Read};
 
 use abreast_format::detect::InputFormat;
 
 use super::compression::{Compression, is_unsupported_compression};
-use super::container::{RandomAccess, decode_parquet, decode_workbook};
+use super::container::{RandomAccess, decode_workbook, open_parquet};
 use super::encoding::Encoding;
+use crate::base::convert::ParquetFile;
 use crate::source::format::Container;
 use crate::source::partition::Partition;
 
 pub(crate) type Bytes = Box<dyn Read + Send>;
 
-pub(super) struct Decoded {
+pub(crate) enum Decoded {
+    Text(DecodedText),
+    Parquet(Box<ParquetFile>),
+}
+
+pub(crate) struct DecodedText {
     pub text: Bytes,
     pub container: Option<Container>,
     /// Whether the text is known to be UTF-8, so that any other byte in it is a fault.
@@ -20,6 +26,13 @@ pub(super) struct Decoded {
     /// Whether the text is the stored bytes themselves.
     pub is_verbatim: bool,
     pub notes: Vec<String>,
+}
+
+impl DecodedText {
+    /// Text that is the stored bytes themselves, in an encoding that is not known yet.
+    pub fn verbatim(text: Bytes) -> Self {
+        DecodedText { text, container: None, is_utf8: false, is_verbatim: true, notes: Vec::new() }
+    }
 }
 
 /// Returns the first bytes, and a stream that still begins with them. It takes as few as it can, since a live input
@@ -34,7 +47,7 @@ pub(super) fn peek(mut bytes: Bytes) -> io::Result<(Vec<u8>, Bytes)> {
     Ok((start.clone(), Box::new(Cursor::new(start).chain(bytes))))
 }
 
-pub(super) fn decode(
+pub(crate) fn decode(
     partition: &Partition,
     bytes: Bytes,
     random_access: Option<RandomAccess>,
@@ -44,8 +57,10 @@ pub(super) fn decode(
         return decode_uncompressed(partition, &start, bytes, random_access);
     };
     let (start, bytes) = peek(compression.decompress(bytes)?)?;
-    let decoded = decode_uncompressed(partition, &start, bytes, None)?;
-    Ok(Decoded { is_verbatim: false, ..decoded })
+    Ok(match decode_uncompressed(partition, &start, bytes, None)? {
+        Decoded::Text(text) => Decoded::Text(DecodedText { is_verbatim: false, ..text }),
+        parquet => parquet,
+    })
 }
 
 fn decode_uncompressed(
@@ -69,13 +84,13 @@ fn decode_uncompressed(
         (stated, _) => stated.or_else(|| partition.format_by_extension()),
     };
     match format {
-        Some(InputFormat::Parquet) => decode_parquet(partition, bytes, random_access),
-        Some(InputFormat::Xlsx) => decode_workbook(partition, bytes, random_access),
-        _ => decode_text(input.encoding, start, bytes),
+        Some(InputFormat::Parquet) => open_parquet(partition, bytes, random_access).map(Decoded::Parquet),
+        Some(InputFormat::Xlsx) => decode_workbook(partition, bytes, random_access).map(Decoded::Text),
+        _ => decode_text(input.encoding, start, bytes).map(Decoded::Text),
     }
 }
 
-fn decode_text(stated: Option<Encoding>, start: &[u8], bytes: Bytes) -> io::Result<Decoded> {
+fn decode_text(stated: Option<Encoding>, start: &[u8], bytes: Bytes) -> io::Result<DecodedText> {
     let detected = if stated.is_none() { Encoding::by_first_bytes(start)? } else { None };
     let notes = detected.iter().map(|encoding| format!("{encoding} text")).collect();
     let encoding = detected.or(stated);
@@ -83,5 +98,5 @@ fn decode_text(stated: Option<Encoding>, start: &[u8], bytes: Bytes) -> io::Resu
         None => (bytes, true),
         Some(encoding) => (encoding.decode(bytes), false),
     };
-    Ok(Decoded { text, container: None, is_utf8: encoding.is_some(), is_verbatim, notes })
+    Ok(DecodedText { text, container: None, is_utf8: encoding.is_some(), is_verbatim, notes })
 }

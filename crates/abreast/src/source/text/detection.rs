@@ -5,8 +5,8 @@ use std::sync::Arc;
 use abreast_format::detect::{self, BOM, Detected, Hints, InputFormat, Sample};
 use abreast_format::{Layout, Types};
 
-use super::blocks::record_too_long;
 use super::buffer::TextBuffer;
+use super::reader::record_too_long;
 use crate::base::error::Result;
 use crate::source::format::{Container, PartitionFormat};
 use crate::source::partition::Partition;
@@ -24,21 +24,20 @@ pub(super) fn detect(
     container: Option<Container>,
     mut notes: Vec<String>,
 ) -> Result<Option<PartitionFormat>> {
-    let hints = hints(partition, container.as_ref());
-    let Some(detected) = detect_syntax(partition, buffer, &hints, container.is_some())? else {
+    let is_sheet = container == Some(Container::Workbook);
+    let Some(detected) = detect_syntax(partition, buffer, &hints(partition, is_sheet), is_sheet)? else {
         return Ok(None);
     };
     if buffer.has_cr_endings {
         notes.push("carriage returns as line ends".to_owned());
     }
     notes.extend(detected.notes);
-    for name in partition.fields_in_path() {
-        notes.push(format!("no field from the directories named '{name}=…'"));
-    }
+    notes.extend(partition.notes_on_path());
     let times = partition.input.request.time_style.clone();
     let bom_bytes = if buffer.bytes.starts_with(BOM) { BOM.len() } else { 0 };
+    let types = if is_sheet { Types::Unquoted } else { Types::None };
     Ok(Some(PartitionFormat {
-        layout: Arc::new(Layout { syntax: detected.syntax, times, types: value_types(container.as_ref()) }),
+        layout: Arc::new(Layout { syntax: detected.syntax, times, types }),
         notes,
         first_time: None,
         container,
@@ -48,40 +47,26 @@ pub(super) fn detect(
 }
 
 /// What is known of the text before any of it is seen.
-fn hints(partition: &Partition, container: Option<&Container>) -> Hints {
+fn hints(partition: &Partition, is_sheet: bool) -> Hints {
     let request = &partition.input.request;
-    let (format, delimiter) = match container {
-        Some(Container::Workbook) => (Some(InputFormat::Csv), Some(b',')),
-        Some(Container::Parquet(_)) => (Some(InputFormat::JsonLines), None),
-        None => {
-            let by_extension = match partition.format_by_extension() {
-                // Files named .jsonl often hold one array, so only `--input-format` rules that out.
-                Some(InputFormat::JsonLines) => Some(InputFormat::Json),
-                other => other,
-            };
-            (request.input.format.or(by_extension), request.input.delimiter)
-        }
+    let by_extension = match partition.format_by_extension() {
+        // Files named .jsonl often hold one array, so only `--input-format` rules that out.
+        Some(InputFormat::JsonLines) => Some(InputFormat::Json),
+        other => other,
+    };
+    let (format, delimiter) = if is_sheet {
+        (Some(InputFormat::Csv), Some(b','))
+    } else {
+        (request.input.format.or(by_extension), request.input.delimiter)
     };
     Hints { format, delimiter, no_header: request.input.no_header, fields: request.fields.clone() }
-}
-
-/// What the text that is made from a container says about the types of its values.
-fn value_types(container: Option<&Container>) -> Types {
-    match container {
-        None => Types::None,
-        Some(Container::Workbook) => Types::Unquoted,
-        Some(Container::Parquet(columns)) => {
-            let times = columns.iter().filter(|(_, column_type)| column_type.is_time());
-            Types::Times(times.map(|(name, _)| name.clone()).collect())
-        }
-    }
 }
 
 fn detect_syntax(
     partition: &Partition,
     buffer: &mut TextBuffer,
     hints: &Hints,
-    is_from_container: bool,
+    is_sheet: bool,
 ) -> Result<Option<Detected>> {
     let sample_limit = partition.input.request.input.max_record_size.as_usize().max(MIN_SAMPLE_LIMIT);
     loop {
@@ -90,7 +75,7 @@ fn detect_syntax(
             return Ok(None);
         }
         let may_be_within_bom = !buffer.has_ended && BOM.starts_with(&buffer.bytes);
-        if may_be_within_bom || (!is_from_container && !buffer.detect_line_endings()) {
+        if may_be_within_bom || (!is_sheet && !buffer.detect_line_endings()) {
             continue;
         }
         let looks_like_json = matches!(buffer.bytes.trim_ascii_start(), [b'{' | b'[', ..]);

@@ -1,9 +1,8 @@
-//! From a stream of bytes to blocks of whole records, for every source that has such a stream.
+//! From a stream of bytes to text, and from text to blocks of whole records.
 //!
-//! `decode` turns the bytes into text, by way of `compression`, `container` and `encoding`. `detection` finds out how
-//! the text is written, and `blocks` cuts it between records.
+//! `decode` turns the bytes into text, by way of `compression`, `container` and `encoding`, or finds that they are
+//! Parquet. `detection` finds out how the text is written, and `reader` cuts it between records.
 
-mod blocks;
 mod buffer;
 mod byte_channel;
 mod compression;
@@ -12,11 +11,12 @@ mod decode;
 mod detection;
 mod encoding;
 mod offset;
+mod reader;
 
-pub(super) use blocks::{BlockReader, ByteInput};
 pub(super) use buffer::Arrival;
 pub(super) use byte_channel::byte_channel;
 pub(super) use container::{RandomAccess, Storage};
-pub(super) use decode::Bytes;
+pub(super) use decode::{Bytes, Decoded, DecodedText, decode};
 pub use encoding::Encoding;
 pub(super) use offset::TextOffset;
+pub(super) use reader::{TextReader, record_too_long};

@@ -9,7 +9,7 @@ use crate::source::position::Coordinate;
 /// It has all that is needed to go on cutting the text from there.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) struct TextOffset {
-    /// How many bytes of the decoded text come before.
+    /// How many bytes of the decoded text, or of packed rows, come before.
     #[serde(rename = "offset")]
     pub(crate) bytes: u64,
     pub(crate) line: u64,
@@ -20,6 +20,11 @@ pub(crate) struct TextOffset {
 }
 
 impl TextOffset {
+    /// The start of records that abreast makes from the stored bytes.
+    pub fn start_of_generated(cutter: CutterState) -> Self {
+        TextOffset { bytes: 0, line: 1, is_verbatim: false, cutter, encoding: EncodingSoFar::Utf8 }
+    }
+
     /// The stored byte at which reading has to start. Text that is not verbatim is decoded again from its start.
     pub fn first_stored_byte(offset: Option<TextOffset>) -> u64 {
         offset.filter(|offset| offset.is_verbatim).map_or(0, |offset| offset.bytes)

@@ -1,35 +1,21 @@
-//! Cuts a partition's bytes into blocks of whole records.
+//! Cuts a partition's text into blocks of whole records.
 
-use std::io::{self, Read};
+use std::io;
 use std::sync::Arc;
 
 use abreast_format::detect::BOM;
 use abreast_format::{Block, Cutter, Syntax, count_lines};
 
 use super::buffer::{Arrival, SKIP_BYTES, TextBuffer};
-use super::container::RandomAccess;
-use super::decode::{Bytes, Decoded, decode};
+use super::decode::{Bytes, DecodedText};
 use super::detection::detect;
 use super::encoding::EncodingSoFar;
 use super::offset::TextOffset;
 use crate::base::error::{Error, Result};
-use crate::base::progress::Progress;
 use crate::source::format::PartitionFormat;
 use crate::source::partition::Partition;
 
-/// A partition's stored bytes, and what is known of them.
-pub(crate) struct ByteInput {
-    /// They begin at the [first stored byte](TextOffset::first_stored_byte) of `offset`.
-    pub bytes: Bytes,
-    pub arrival: Arrival,
-    pub random_access: Option<RandomAccess>,
-    /// With a format, nothing is detected.
-    pub format: Option<PartitionFormat>,
-    /// Where an earlier run left off.
-    pub offset: Option<TextOffset>,
-}
-
-pub(crate) struct BlockReader {
+pub(crate) struct TextReader {
     partition: Partition,
     buffer: TextBuffer,
     cutter: Cutter,
@@ -41,46 +27,22 @@ pub(crate) struct BlockReader {
     is_verbatim: bool,
 }
 
-/// Adds the bytes that it reads to a job's progress.
-struct CountingReader(Bytes, Progress);
-
-impl Read for CountingReader {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.0.read(buffer).inspect(|&read| self.1.add_bytes(read))
-    }
-}
-
-impl BlockReader {
-    /// Reads until it knows how the partition is written. Returns `None` if the bytes are
-    /// [growing](Arrival::Growing), and are still too few to tell.
+impl TextReader {
+    /// Reads until it knows how the text is written, unless that is given as `format`. Returns `None` if the text is
+    /// [growing](Arrival::Growing), and is still too short to tell. `offset` is where an earlier run left off.
     pub fn open(
         partition: &Partition,
-        input: ByteInput,
+        decoded: DecodedText,
+        arrival: Arrival,
+        format: Option<PartitionFormat>,
+        offset: Option<TextOffset>,
         block_bytes: usize,
-        progress: &Progress,
-    ) -> Result<Option<BlockReader>> {
+    ) -> Result<Option<TextReader>> {
         let unreadable = |error| partition.error(None, error);
-        let bytes: Bytes = Box::new(CountingReader(input.bytes, progress.clone()));
-        let decoded = if input.offset.is_some_and(|offset| offset.is_verbatim) {
-            Decoded { text: bytes, container: None, is_utf8: false, is_verbatim: true, notes: Vec::new() }
-        } else {
-            match decode(partition, bytes, input.random_access) {
-                Err(error)
-                    if error.kind() == io::ErrorKind::WouldBlock && input.arrival == Arrival::Growing =>
-                {
-                    return Ok(None);
-                }
-                decoded => decoded.map_err(unreadable)?,
-            }
-        };
-        let Decoded { mut text, container, is_utf8, is_verbatim, notes } = decoded;
-        if container.is_some() {
-            // A container is read out of order and not through `bytes`, so its text is counted instead.
-            text = Box::new(CountingReader(text, progress.clone()));
-        }
+        let DecodedText { text, container, is_utf8, is_verbatim, notes } = decoded;
         let encoding = if is_utf8 { EncodingSoFar::Utf8 } else { EncodingSoFar::Ascii };
-        let mut buffer = TextBuffer::new(text, input.arrival, encoding);
-        let format = match input.format {
+        let mut buffer = TextBuffer::new(text, arrival, encoding);
+        let format = match format {
             Some(known) => Some(known),
             None => detect(partition, &mut buffer, container, notes)?,
         };
@@ -90,24 +52,12 @@ impl BlockReader {
         if format.layout.syntax.table().is_none() {
             buffer.encoding = EncodingSoFar::Utf8;
         }
-        let mut reader =
-            BlockReader { is_verbatim, ..Self::at_start(partition, buffer, format, block_bytes) };
-        match input.offset {
+        let mut reader = TextReader { is_verbatim, ..Self::at_start(partition, buffer, format, block_bytes) };
+        match offset {
             Some(offset) => reader.skip_to(offset).map_err(unreadable)?,
             None => reader.skip_header().map_err(unreadable)?,
         }
         Ok(Some(reader))
-    }
-
-    /// Like [`open`](Self::open), for bytes that are not growing.
-    pub fn open_complete(
-        partition: &Partition,
-        input: ByteInput,
-        block_bytes: usize,
-        progress: &Progress,
-    ) -> Result<BlockReader> {
-        let reader = Self::open(partition, input, block_bytes, progress)?;
-        Ok(reader.expect("only growing bytes can be too few to detect their format"))
     }
 
     /// A reader for UTF-8 text that needs neither decoding nor detection.
@@ -128,7 +78,7 @@ impl BlockReader {
         block_bytes: usize,
     ) -> Self {
         let cutter = Cutter::new(&format.layout.syntax);
-        BlockReader {
+        TextReader {
             partition: partition.clone(),
             buffer,
             cutter,
@@ -249,7 +199,7 @@ impl BlockReader {
     }
 }
 
-pub(super) fn record_too_long(partition: &Partition, line: u64, reader: Option<&BlockReader>) -> Error {
+pub(crate) fn record_too_long(partition: &Partition, line: u64, reader: Option<&TextReader>) -> Error {
     let limit = partition.input.request.input.max_record_size;
     // A line end within a record of CSV must be in quotes.
     let is_in_quotes = reader.is_some_and(|reader| {

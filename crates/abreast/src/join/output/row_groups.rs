@@ -1,0 +1,127 @@
+//! Cuts the rows of each Parquet file into row groups, which any thread then encodes.
+//!
+//! A group ends with the first row that brings it to [`GROUP_BYTES`]. So the files do not depend on how the rows were
+//! batched, or on the number of threads.
+
+use std::collections::VecDeque;
+use std::io;
+use std::sync::Arc;
+
+use abreast_format::join::{OutputStream, first_binary_row_size};
+
+use super::RowEncoding;
+use super::files::parquet_columns;
+use crate::base::convert::{RowGroup, RowGroupEncoder};
+use crate::base::resources::Budget;
+use crate::base::scheduler::{InOrder, Task, Ticket};
+use crate::source::Columns;
+
+/// The size of a row group before it is encoded. It is small because each open file holds its current group in memory,
+/// and a join can have nine files open.
+const GROUP_BYTES: usize = 16 << 20;
+
+/// The name and the columns of a Parquet file.
+pub(crate) struct ParquetTarget {
+    pub name: String,
+    pub columns: Columns,
+}
+
+/// A row group that is ready to be appended to its file.
+pub(crate) struct EncodedGroup {
+    pub target: Arc<ParquetTarget>,
+    pub group: io::Result<RowGroup>,
+}
+
+/// The binary rows of one row group.
+struct GroupRows {
+    target: Arc<ParquetTarget>,
+    stretches: Vec<Vec<u8>>,
+    bytes: usize,
+}
+
+impl GroupRows {
+    fn new(target: Arc<ParquetTarget>) -> Self {
+        GroupRows { target, stretches: Vec::new(), bytes: 0 }
+    }
+
+    /// Takes rows until the group is full, and returns the rest.
+    fn fill(&mut self, mut rows: Vec<u8>) -> Vec<u8> {
+        let room = GROUP_BYTES - self.bytes;
+        let mut taken = if rows.len() <= room { rows.len() } else { 0 };
+        while taken < room
+            && let Some(size) = first_binary_row_size(&rows[taken..])
+        {
+            taken += size;
+        }
+        let rest = rows.split_off(taken);
+        self.bytes += taken;
+        self.stretches.push(rows);
+        rest
+    }
+
+    fn encode(self) -> EncodedGroup {
+        let stretches = self.stretches.iter().map(Vec::as_slice);
+        let group = RowGroupEncoder::new(&self.target.columns).and_then(|encoder| encoder.encode(stretches));
+        EncodedGroup { target: self.target, group }
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct RowGroups {
+    /// The group that each stream's rows are added to.
+    filling: [Option<GroupRows>; OutputStream::COUNT],
+    /// The full groups that no task has yet, each with its place in `encoded`.
+    full: VecDeque<(Ticket, GroupRows)>,
+    encoded: InOrder<EncodedGroup>,
+}
+
+impl RowGroups {
+    /// Adds the next binary rows of the stream whose file has this name.
+    pub fn add(&mut self, (stream, name): (OutputStream, &str), mut rows: Vec<u8>, encoding: &RowEncoding) {
+        while !rows.is_empty() {
+            let group = self.filling[stream.index()].get_or_insert_with(|| {
+                let columns = parquet_columns(Some(encoding), stream);
+                GroupRows::new(Arc::new(ParquetTarget { name: name.to_owned(), columns }))
+            });
+            rows = group.fill(rows);
+            if let Some(group) = self.filling[stream.index()].take_if(|group| group.bytes >= GROUP_BYTES) {
+                self.full.push_back((self.encoded.reserve(), group));
+            }
+        }
+    }
+
+    /// Ends the groups that are not full, because no more rows will come.
+    pub fn end_all(&mut self) {
+        for group in self.filling.iter_mut().filter_map(Option::take) {
+            self.full.push_back((self.encoded.reserve(), group));
+        }
+    }
+
+    /// Whether the encoding is keeping up, so that more rows may be made.
+    pub fn has_room(&self, budget: &Budget) -> bool {
+        self.encoded.len() <= (budget.threads - 1).min(budget.memory / 8 / GROUP_BYTES)
+    }
+
+    /// Whether every row so far has been taken in an encoded group.
+    pub fn is_empty(&self) -> bool {
+        self.encoded.is_empty() && self.filling.iter().all(Option::is_none)
+    }
+
+    pub fn has_encoded(&self) -> bool {
+        self.encoded.peek().is_some()
+    }
+
+    /// Takes the groups that are next to be written.
+    pub fn take_encoded(&mut self) -> Vec<EncodedGroup> {
+        std::iter::from_fn(|| self.encoded.pop()).collect()
+    }
+
+    pub fn encode_task<'a>(&mut self) -> Option<Task<'a, Self>> {
+        let (ticket, rows) = self.full.pop_front()?;
+        let store_group = |groups: &mut Self, group| {
+            groups.encoded.fill(ticket, group);
+            Ok(())
+        };
+        Some(Task::new("encode", move || rows.encode(), store_group))
+    }
+}

@@ -1,0 +1,137 @@
+//! From typed rows, such as those of Parquet, to blocks of [packed rows](abreast_format::typed).
+
+mod parts;
+
+use std::io;
+use std::sync::Arc;
+
+use abreast_format::typed::PackedRows;
+use abreast_format::{Block, Cutter, Framing, Syntax};
+
+use super::format::{Container, PartitionFormat};
+use super::interface::ReadAhead;
+use super::partition::Partition;
+use super::table::table_layout;
+use super::text::{TextOffset, record_too_long};
+use crate::base::convert::ParquetFile;
+use crate::base::error::Result;
+use crate::base::progress::Progress;
+use parts::Parts;
+
+/// Gives the next rows each time that it is called, and `None` at the end. The rows take at most as many bytes as its
+/// argument says, unless there is only one.
+pub type RowSupply = Box<dyn FnMut(usize) -> io::Result<Option<PackedRows>> + Send>;
+
+/// How a Parquet file is to be read.
+pub(super) struct ParquetRequest {
+    /// With a format, none is made from the file's schema.
+    pub format: Option<PartitionFormat>,
+    /// Where an earlier run left off.
+    pub offset: Option<TextOffset>,
+    pub needs_only_times: bool,
+}
+
+/// Row `n` of the partition counts as its line `n`.
+pub(super) struct PackedReader {
+    partition: Partition,
+    supply: RowSupply,
+    read_ahead: Option<Arc<dyn ReadAhead>>,
+    format: PartitionFormat,
+    block_bytes: usize,
+    progress: Progress,
+    /// Where the next block begins. Only its line is needed to go on from there.
+    offset: TextOffset,
+    has_ended: bool,
+}
+
+impl PackedReader {
+    pub fn new(
+        partition: &Partition,
+        supply: RowSupply,
+        format: PartitionFormat,
+        block_bytes: usize,
+        progress: &Progress,
+    ) -> Self {
+        PackedReader {
+            partition: partition.clone(),
+            supply,
+            read_ahead: None,
+            offset: TextOffset::start_of_generated(Cutter::new(&format.layout.syntax).state()),
+            format,
+            // A block that is over the limit on records then has only one row.
+            block_bytes: block_bytes.min(partition.input.request.input.max_record_size.as_usize()),
+            progress: progress.clone(),
+            has_ended: false,
+        }
+    }
+
+    pub fn of_parquet(
+        partition: &Partition,
+        mut file: ParquetFile,
+        request: ParquetRequest,
+        block_bytes: usize,
+        progress: &Progress,
+    ) -> Result<Self> {
+        let format = request.format.unwrap_or_else(|| parquet_format(partition, &file));
+        if format.layout.syntax != Syntax::Json(Framing::Lines) {
+            return Err(partition.error(None, "it is now Parquet, but it began in another format"));
+        }
+        if request.needs_only_times {
+            let times = &partition.input.request.time_fields;
+            file.retain_columns(|column| times.iter().any(|path| is_within(path, column)));
+        }
+        let has_parallel_parts = file.has_parallel_parts();
+        let parts = Arc::new(Parts::new(file, request.offset.map_or(0, |offset| offset.line - 1)));
+        let read_ahead = has_parallel_parts.then(|| Arc::clone(&parts) as Arc<dyn ReadAhead>);
+        let supply = Box::new(move |max_bytes| parts.next_rows(max_bytes));
+        let reader = Self::new(partition, supply, format, block_bytes, progress);
+        Ok(PackedReader { read_ahead, offset: request.offset.unwrap_or(reader.offset), ..reader })
+    }
+
+    pub fn next_block(&mut self) -> Result<Option<Block>> {
+        let rows = (self.supply)(self.block_bytes).map_err(|error| self.partition.error(None, error))?;
+        let Some(rows) = rows else {
+            self.has_ended = true;
+            return Ok(None);
+        };
+        let first_line = self.offset.line;
+        if rows.size() > self.partition.input.request.input.max_record_size.as_usize() {
+            return Err(record_too_long(&self.partition, first_line, None));
+        }
+        self.progress.add_bytes(rows.size());
+        self.offset.bytes += rows.size() as u64;
+        self.offset.line += rows.count() as u64;
+        Ok(Some(rows.into_block(first_line, Arc::clone(&self.format.layout))))
+    }
+
+    pub fn offset(&self) -> TextOffset {
+        self.offset
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.has_ended
+    }
+
+    pub fn format(&self) -> &PartitionFormat {
+        &self.format
+    }
+
+    pub fn read_ahead(&self) -> Option<Arc<dyn ReadAhead>> {
+        self.read_ahead.clone()
+    }
+}
+
+/// Whether `path` is the column's name, or leads into the column, as `order.id` does into `order`.
+fn is_within(path: &str, column: &str) -> bool {
+    path.strip_prefix(column).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+}
+
+fn parquet_format(partition: &Partition, file: &ParquetFile) -> PartitionFormat {
+    let times = file.columns().iter().filter(|(_, column_type)| column_type.is_time());
+    let time_fields = times.map(|(name, _)| name.clone()).collect();
+    PartitionFormat {
+        container: Some(Container::Parquet(file.columns().to_vec())),
+        notes: partition.notes_on_path().collect(),
+        ..PartitionFormat::of_layout(table_layout(partition.input.request.time_style.clone(), time_fields))
+    }
+}
