@@ -9,6 +9,7 @@ use abreast_format::typed::{PackedRows, RowPacker, RowSchema, ValueKind};
 use arrow_array::cast::AsArray;
 use arrow_array::types::*;
 use arrow_array::{Array, ArrayRef, ArrowPrimitiveType, RecordBatch, StringArrayType};
+use arrow_buffer::NullBuffer;
 use arrow_schema::{DataType, SchemaRef, TimeUnit};
 
 use crate::JsonLinesEncoder;
@@ -103,9 +104,16 @@ impl MeasuredBatch {
                 *array = encoder.write_column(field, array).map_err(io::Error::other)?;
             }
             match array.data_type() {
-                DataType::Utf8 => add_text_sizes(&mut row_sizes, array.as_string::<i32>()),
-                DataType::LargeUtf8 => add_text_sizes(&mut row_sizes, array.as_string::<i64>()),
-                DataType::Utf8View => add_text_sizes(&mut row_sizes, array.as_string_view()),
+                DataType::Utf8 => {
+                    add_text_sizes(&mut row_sizes, array, array.as_string::<i32>().offsets().lengths())
+                }
+                DataType::LargeUtf8 => {
+                    add_text_sizes(&mut row_sizes, array, array.as_string::<i64>().offsets().lengths())
+                }
+                DataType::Utf8View => {
+                    let lengths = array.as_string_view().lengths().map(|length| length as usize);
+                    add_text_sizes(&mut row_sizes, array, lengths);
+                }
                 _ => {}
             }
         }
@@ -129,21 +137,24 @@ impl MeasuredBatch {
     }
 }
 
-/// Returns the texts in these rows. A null is given as an empty text, whatever the array has in its place.
-#[inline(always)]
-fn texts<'a>(array: impl StringArrayType<'a>, rows: Range<usize>) -> impl Iterator<Item = &'a [u8]> {
-    let nulls = array.nulls().filter(|nulls| nulls.null_count() > 0).cloned();
-    rows.map(move |row| match &nulls {
-        Some(nulls) if nulls.is_null(row) => &[],
-        _ => array.value(row).as_bytes(),
-    })
+/// Adds the size of each text to its row. A null counts as an empty text, whatever the array has in its place.
+fn add_text_sizes(row_sizes: &mut [usize], array: &dyn Array, lengths: impl Iterator<Item = usize>) {
+    match nulls_of(array) {
+        None => {
+            for (size, length) in row_sizes.iter_mut().zip(lengths) {
+                *size += RowPacker::text_size(length);
+            }
+        }
+        Some(nulls) => {
+            for ((size, length), is_valid) in row_sizes.iter_mut().zip(lengths).zip(nulls) {
+                *size += RowPacker::text_size(length * usize::from(is_valid));
+            }
+        }
+    }
 }
 
-fn add_text_sizes<'a>(row_sizes: &mut [usize], array: impl StringArrayType<'a>) {
-    let rows = 0..row_sizes.len();
-    for (size, text) in row_sizes.iter_mut().zip(texts(array, rows)) {
-        *size += RowPacker::text_size(text.len());
-    }
+fn nulls_of(array: &dyn Array) -> Option<&NullBuffer> {
+    array.nulls().filter(|nulls| nulls.null_count() > 0)
 }
 
 /// Packs some rows of one column.
@@ -180,14 +191,26 @@ impl ColumnPacker<'_> {
             DataType::Timestamp(TimeUnit::Millisecond, _) => self.pack_integers::<TimestampMillisecondType>(),
             DataType::Timestamp(TimeUnit::Microsecond, _) => self.pack_integers::<TimestampMicrosecondType>(),
             DataType::Timestamp(TimeUnit::Nanosecond, _) => self.pack_integers::<TimestampNanosecondType>(),
-            DataType::Utf8 => self.packer.add_texts(texts(array.as_string::<i32>(), rows)),
-            DataType::LargeUtf8 => self.packer.add_texts(texts(array.as_string::<i64>(), rows)),
-            DataType::Utf8View => self.packer.add_texts(texts(array.as_string_view(), rows)),
+            DataType::Utf8 => self.pack_texts(array.as_string::<i32>()),
+            DataType::LargeUtf8 => self.pack_texts(array.as_string::<i64>()),
+            DataType::Utf8View => self.pack_texts(array.as_string_view()),
             other => unreachable!("a column of the type {other} has been written as JSON"),
         }
-        if let Some(nulls) = array.nulls().filter(|nulls| nulls.null_count() > 0) {
+        if let Some(nulls) = nulls_of(array) {
             let is_null = !&nulls.inner().slice(self.rows.start, self.rows.len());
             self.packer.set_nulls(self.column, is_null.set_indices());
+        }
+    }
+
+    #[inline(never)]
+    fn pack_texts<'a>(&mut self, texts: impl StringArrayType<'a>) {
+        let rows = self.rows.clone();
+        match nulls_of(self.array) {
+            None => self.packer.add_texts(rows.map(|row| texts.value(row).as_bytes())),
+            Some(nulls) => {
+                let text = |row| if nulls.is_null(row) { "" } else { texts.value(row) };
+                self.packer.add_texts(rows.map(|row| text(row).as_bytes()));
+            }
         }
     }
 

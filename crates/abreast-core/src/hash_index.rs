@@ -40,7 +40,14 @@ impl HashIndex {
         HashIndex { buckets: vec![EMPTY; (4 * values).next_power_of_two().max(MIN_BUCKETS)], len: 0 }
     }
 
+    /// Removes every value, and keeps the buckets.
+    pub fn clear(&mut self) {
+        self.buckets.fill(EMPTY);
+        self.len = 0;
+    }
+
     /// Adds a value whose key is known not to be in the table.
+    #[inline]
     pub fn insert_new(&mut self, hash: u32, value: u32) {
         let free = self.find(hash, |_| false).expect_err("a search that accepts no value cannot succeed");
         self.insert(free, hash, value);

@@ -1,7 +1,6 @@
-//! The ids that one side has seen recently, by which duplicates are detected.
+//! The ids that one side of a join has seen recently, by which duplicates are detected.
 //!
-//! A join remembers an id until a time. A diff remembers it for a number of records, and passes record
-//! positions in place of times. Expired ids are removed in batches, so a look-up checks the expiry itself.
+//! Each id is remembered until a time. Expired ids are removed in batches, so a look-up checks the expiry itself.
 
 use crate::Timestamp;
 use crate::deadlines::{Deadline, DeadlineQueue};

@@ -54,7 +54,17 @@ impl TextArena<'_> {
     /// Whether a range of the block is ASCII, and therefore needs no Unicode normalization.
     #[inline(always)]
     pub fn is_ascii(&self, range: ByteRange) -> bool {
-        self.block_is_ascii || range.slice(self.block).is_ascii()
+        const HIGH_BITS: u128 = u128::from_le_bytes([0x80; 16]);
+        if self.block_is_ascii {
+            return true;
+        }
+        // A short text is tested as one number, which saves a loop whose end would often be mispredicted.
+        match self.block[range.start as usize..].first_chunk() {
+            Some(&chunk) if range.len() <= 16 => {
+                (u128::from_le_bytes(chunk) & HIGH_BITS).trailing_zeros() as usize >= 8 * range.len()
+            }
+            _ => range.slice(self.block).is_ascii(),
+        }
     }
 
     /// Returns the normalized text of a key, which honours `ignore_case`.

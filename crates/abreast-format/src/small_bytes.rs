@@ -34,23 +34,30 @@ impl<const N: usize> SmallBytes<N> {
     /// Copies two ranges of `block`, with the byte `between` separating them.
     #[inline(always)]
     pub(crate) fn pair(block: &[u8], first: ByteRange, between: u8, second: ByteRange) -> Self {
+        let mut pair = Self::default();
+        pair.set_to_pair(block, first, between, second);
+        pair
+    }
+
+    /// Overwrites the bytes with those of a [`pair`](Self::pair).
+    #[inline(always)]
+    pub(crate) fn set_to_pair(&mut self, block: &[u8], first: ByteRange, between: u8, second: ByteRange) {
         // Short parts are copied at this fixed size, which is faster than a copy of variable size.
         const SHORT: usize = 23;
         let short = |part: ByteRange| {
             block[part.start as usize..].first_chunk::<SHORT>().filter(|_| part.len() <= SHORT)
         };
-        let fits_inline = 2 * SHORT < N;
-        let (Some(head), Some(tail), true) = (short(first), short(second), fits_inline) else {
-            return Self::concat(&[first.slice(block), &[between], second.slice(block)]);
-        };
-        let mut bytes = [0; N];
-        bytes[..SHORT].copy_from_slice(head);
-        bytes[first.len()] = between;
-        bytes[first.len() + 1..][..SHORT].copy_from_slice(tail);
-        SmallBytes(Storage::Inline {
-            len: (first.len() + 1 + second.len()) as u8,
-            bytes: AlignedBytes(bytes),
-        })
+        match (&mut self.0, short(first), short(second)) {
+            (Storage::Inline { len, bytes: AlignedBytes(bytes) }, Some(head), Some(tail))
+                if 2 * SHORT < N =>
+            {
+                bytes[..SHORT].copy_from_slice(head);
+                bytes[first.len()] = between;
+                bytes[first.len() + 1..][..SHORT].copy_from_slice(tail);
+                *len = (first.len() + 1 + second.len()) as u8;
+            }
+            _ => *self = Self::concat(&[first.slice(block), &[between], second.slice(block)]),
+        }
     }
 
     /// Starts loading the heap allocation, if there is one, into the cache.
@@ -141,6 +148,13 @@ impl<const N: usize> SmallBytes<N> {
             Storage::Inline { .. } => 0,
             Storage::Heap(bytes) => bytes.len() + ALLOCATION_OVERHEAD,
         }
+    }
+}
+
+impl<const N: usize> Default for SmallBytes<N> {
+    #[inline(always)]
+    fn default() -> Self {
+        SmallBytes(Storage::Inline { len: 0, bytes: AlignedBytes([0; N]) })
     }
 }
 

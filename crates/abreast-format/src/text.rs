@@ -13,6 +13,7 @@ pub(crate) fn is_space(byte: u8) -> bool {
     byte == b' ' || byte == b'\t'
 }
 
+#[inline]
 pub(crate) fn trim(text: &[u8]) -> &[u8] {
     ByteRange::new(0, text.len()).trimmed(text).slice(text)
 }
@@ -32,6 +33,42 @@ pub(crate) fn bytes_equal(a: &[u8], b: &[u8]) -> bool {
         17..=32 => ends_agree::<16>(a, b),
         1 => a[0] == b[0],
         _ => a == b,
+    }
+}
+
+/// The same as `copy_from_slice`, but faster for short texts, for which a call to `memcpy` costs more than the copy.
+#[inline(always)]
+pub(crate) fn copy_bytes(to: &mut [u8], from: &[u8]) {
+    #[inline(always)]
+    fn copy_ends<const N: usize>(to: &mut [u8], from: &[u8]) {
+        let last = from.len() - N;
+        to[..N].copy_from_slice(&from[..N]);
+        to[last..last + N].copy_from_slice(&from[last..last + N]);
+    }
+    match from.len() {
+        4..8 => copy_ends::<4>(to, from),
+        8..16 => copy_ends::<8>(to, from),
+        16..=32 => copy_ends::<16>(to, from),
+        _ => to.copy_from_slice(from),
+    }
+}
+
+/// The same as `extend_from_slice`, but faster for short texts, for the same reason.
+#[inline(always)]
+pub(crate) fn append_bytes(out: &mut Vec<u8>, text: &[u8]) {
+    #[inline(always)]
+    fn append_ends<const N: usize>(out: &mut Vec<u8>, text: &[u8]) {
+        let (last, start) = (text.len() - N, out.len());
+        out.extend_from_slice(&text[..N]);
+        out.truncate(start + last);
+        out.extend_from_slice(&text[last..last + N]);
+    }
+    match text.len() {
+        1 => out.push(text[0]),
+        4..8 => append_ends::<4>(out, text),
+        8..16 => append_ends::<8>(out, text),
+        16..=32 => append_ends::<16>(out, text),
+        _ => out.extend_from_slice(text),
     }
 }
 
@@ -121,6 +158,18 @@ pub fn message_key(mut key: Vec<u8>) -> Vec<u8> {
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn texts_of_every_length_are_copied_whole() {
+        for length in 0..40 {
+            let text = Vec::from_iter(1..=length);
+            let mut copy = vec![0; text.len()];
+            super::copy_bytes(&mut copy, &text);
+            assert_eq!(copy, text);
+            super::append_bytes(&mut copy, &text);
+            assert_eq!(copy, text.repeat(2));
+        }
+    }
+
     #[test]
     fn bytes_equal_sees_a_difference_at_every_position() {
         for length in 0..40 {

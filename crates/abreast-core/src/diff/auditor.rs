@@ -12,13 +12,17 @@ use serde::{Deserialize, Serialize};
 use super::ledger::DiffLedger;
 use super::machine::HandedOffRecord;
 use super::owned::{OwnedKey, OwnedRecord};
+use super::recent_ids::RecentIds;
 use super::waiting::{KeyedRecord, WaitingRecords};
 use super::{
     AuditEvents, DiffRules, Doubts, Incoming, IncomingKey, Machine, Mode, Record, SetAsideReason,
     ValueComparer, bits, side_of,
 };
-use crate::ids::RememberedIds;
-use crate::{Identity, Side, Sides, Timestamp};
+use crate::{Identity, Side, Sides};
+
+/// In the unordered mode a key never goes back to the machine, which keeps an entry for it. So the machine is retired
+/// once it has handed off more keys than this.
+const MAX_UNORDERED_HANDOFFS: usize = 10_000;
 
 /// The special role that a record has in its feed, if any.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -65,16 +69,16 @@ pub struct LagChanges {
 
 /// Compares two feeds under any [`DiffRules`], and accounts for every record.
 pub struct Auditor<K, H, I> {
-    pub(super) ids: Sides<RememberedIds<I>>,
+    pub(super) ids: Sides<RecentIds<I>>,
     /// For a side that is at a barrier: that barrier, and every record that has come since.
     pub(super) queued: Sides<VecDeque<QueuedRecord<K, H>>>,
     /// Which feeds have ended.
     pub(super) has_ended: Sides<bool>,
     /// Which sides have reached a barrier or the end of their feed. [`WaitingRecords`] treats them as ended.
     pub(super) is_segment_ended: Sides<bool>,
-    /// The fast path for the keys that are in step, if records are compared in order. It is retired
-    /// when a feed ends, when one of its records expires, or when a record comes through
-    /// [`push`](Self::push), as one with a role must.
+    /// The fast path for the keys that are in step. It serves the unordered mode too, where a key's oldest waiting
+    /// record is also the first choice. It is retired when a feed ends, when one of its records expires, or when a
+    /// record comes through [`push`](Self::push), as one with a role must.
     pub(super) machine: Option<Machine<K, H>>,
     pub(super) waiting: WaitingRecords<K, H>,
     pub(super) ledger: DiffLedger<K, H>,
@@ -88,7 +92,7 @@ impl<K: Clone + PartialEq, H: Record, I: Identity> Auditor<K, H, I> {
             queued: Sides::default(),
             has_ended: Sides::default(),
             is_segment_ended: Sides::default(),
-            machine: (rules.mode == Mode::Ordered).then(Machine::default),
+            machine: matches!(rules.mode, Mode::Ordered | Mode::Unordered).then(Machine::default),
             waiting: WaitingRecords::new(rules.mode),
             ledger: DiffLedger::new(rules),
         }
@@ -106,9 +110,14 @@ impl<K: Clone + PartialEq, H: Record, I: Identity> Auditor<K, H, I> {
         comparer: &impl ValueComparer<H>,
     ) -> LagChanges {
         let mut changes = LagChanges::default();
+        if self.ledger.rules.mode == Mode::Unordered
+            && self.machine.as_ref().is_some_and(|machine| machine.handed_off_keys() > MAX_UNORDERED_HANDOFFS)
+        {
+            self.retire_machine(comparer);
+        }
         if let Some(machine) = &mut self.machine {
             let outcomes = machine.push_steps_or_hand_off(steps, record, |record| {
-                adopt(record, &mut self.waiting, &mut self.ledger)
+                adopt(record, &mut self.waiting, comparer, &mut self.ledger)
             });
             self.ledger.matched += u64::from(outcomes.matched.count_ones());
             changes.rises = outcomes.waited;
@@ -144,18 +153,28 @@ impl<K: Clone + PartialEq, H: Record, I: Identity> Auditor<K, H, I> {
     /// Remembers the identities of the records of `steps`, and sets aside the records that are duplicates. Returns
     /// the steps of those. The other steps can then go through [`push_steps`](Self::push_steps), if they have no role.
     ///
-    /// `identity` gives a step's position in its feed, its hash and its identity, if its record has an id.
+    /// If a step's record has an id, `locate` gives its position in its feed and the hash of its identity, and
+    /// `write_identity` overwrites an identity with the record's.
     #[inline(always)]
     pub fn set_aside_duplicates(
         &mut self,
         (first, steps): (u64, u64),
-        identity: impl Fn(usize) -> Option<(u64, u32, I)>,
-    ) -> u64 {
+        locate: impl Fn(usize) -> Option<(u64, u32)>,
+        write_identity: impl Fn(usize, &mut I),
+    ) -> u64
+    where
+        I: Default,
+    {
         let mut duplicates = 0;
         for step in bits(steps) {
             let side = side_of(step);
-            if let Some((position, hash, identity)) = identity(step)
-                && self.is_duplicate(side, (hash, identity), position)
+            if let Some((position, hash)) = locate(step)
+                && self.is_duplicate(
+                    side,
+                    (hash, I::default()),
+                    |identity| write_identity(step, identity),
+                    position,
+                )
             {
                 duplicates |= 1 << step;
                 self.ledger.events.asides.push((first + step as u64, side, SetAsideReason::Duplicate, 1));
@@ -182,9 +201,9 @@ impl<K: Clone + PartialEq, H: Record, I: Identity> Auditor<K, H, I> {
     }
 
     /// Takes over all the machine's keys and drops the machine, which is never used again.
-    fn retire_machine(&mut self) {
+    fn retire_machine(&mut self, comparer: &impl ValueComparer<H>) {
         if let Some(machine) = self.machine.take() {
-            machine.hand_off_all(|record| adopt(record, &mut self.waiting, &mut self.ledger));
+            machine.hand_off_all(|record| adopt(record, &mut self.waiting, comparer, &mut self.ledger));
         }
     }
 
@@ -199,7 +218,7 @@ impl<K: Clone + PartialEq, H: Record, I: Identity> Auditor<K, H, I> {
         record: H,
         comparer: &impl ValueComparer<H>,
     ) {
-        self.retire_machine();
+        self.retire_machine(comparer);
         let lag = self.ledger.lag();
         let is_counted_here = arrival.mark != RecordRole::OthersBarrier;
         self.ledger.step = step;
@@ -220,7 +239,7 @@ impl<K: Clone + PartialEq, H: Record, I: Identity> Auditor<K, H, I> {
         if is_counted_here {
             self.ledger.add_held(side, &record);
         }
-        if identity.is_some_and(|identity| self.is_duplicate(side, identity, record.position())) {
+        if identity.is_some_and(|identity| self.is_duplicate(side, identity, |_| {}, record.position())) {
             if is_counted_here {
                 self.ledger.set_aside(side, SetAsideReason::Duplicate, record);
             }
@@ -253,17 +272,22 @@ impl<K: Clone + PartialEq, H: Record, I: Identity> Auditor<K, H, I> {
         self.ids[side].prefetch(hash);
     }
 
-    /// Returns whether an identity is remembered, and remembers it if it is not. [`RememberedIds`] works with
-    /// times, so a record's position is used as its time.
-    fn is_duplicate(&mut self, side: Side, (hash, identity): (u32, I), position: u64) -> bool {
-        let instant = |position: u64| Timestamp::from_nanos(i64::try_from(position).unwrap_or(i64::MAX));
-        let through = instant(position.saturating_add(self.ledger.rules.id_for));
-        self.ids[side].check_and_remember(hash, identity, instant(position), Some(through))
+    /// As [`RecentIds::check_and_remember`].
+    #[inline(always)]
+    fn is_duplicate(
+        &mut self,
+        side: Side,
+        identity: (u32, I),
+        complete: impl FnOnce(&mut I),
+        position: u64,
+    ) -> bool {
+        let through = position.saturating_add(self.ledger.rules.id_for);
+        self.ids[side].check_and_remember(identity, complete, position, through)
     }
 
     /// Tells the auditor that a side's feed has ended.
     pub fn end(&mut self, step: u64, side: Side, comparer: &impl ValueComparer<H>) {
-        self.retire_machine();
+        self.retire_machine(comparer);
         let lag = self.ledger.lag();
         self.ledger.step = step;
         self.has_ended[side] = true;
@@ -276,7 +300,7 @@ impl<K: Clone + PartialEq, H: Record, I: Identity> Auditor<K, H, I> {
     pub fn expire(&mut self, step: u64, side: Side, before: u64, comparer: &impl ValueComparer<H>) {
         let oldest_in_machine = self.machine.as_ref().and_then(|machine| machine.oldest(side));
         if oldest_in_machine.is_some_and(|(position, _)| position < before) {
-            self.retire_machine();
+            self.retire_machine(comparer);
         }
         let lag = self.ledger.lag();
         self.ledger.step = step;
@@ -396,7 +420,7 @@ impl<K: Clone + PartialEq, H: Record, I: Identity> Auditor<K, H, I> {
         let machine_bytes = self.machine.as_ref().map_or(0, Machine::bytes);
         let record_bytes =
             self.waiting.bytes(in_waiting) + queued_bytes + self.ledger.heap_bytes + machine_bytes;
-        let id_bytes = self.ids.iter().map(RememberedIds::bytes).sum();
+        let id_bytes = self.ids.iter().map(RecentIds::bytes).sum();
         (record_bytes, id_bytes)
     }
 
@@ -411,9 +435,15 @@ impl<K: Clone + PartialEq, H: Record, I: Identity> Auditor<K, H, I> {
 fn adopt<K: Clone + PartialEq, H: Record>(
     HandedOffRecord { key, hash, side, record }: HandedOffRecord<'_, K, H>,
     waiting: &mut WaitingRecords<K, H>,
+    comparer: &impl ValueComparer<H>,
     ledger: &mut DiffLedger<K, H>,
 ) {
     ledger.add_held(side, &record);
     let key = OwnedKey { hash, heap_bytes: 0, key: key.clone() };
-    waiting.sequence_mut(key, &ledger.rules).adopt(side, record);
+    match waiting {
+        WaitingRecords::Unordered(unordered) => {
+            unordered.push(side, key, record, Sides::default(), comparer, ledger)
+        }
+        _ => waiting.sequence_mut(key, &ledger.rules).adopt(side, record),
+    }
 }

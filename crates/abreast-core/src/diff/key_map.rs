@@ -6,6 +6,7 @@
 
 use super::IncomingKey;
 use crate::hash_index::HashIndex;
+use crate::prefetch;
 
 /// An eviction is due when the map has this many entries more than twice what the last eviction kept.
 const EVICTION_SLACK: usize = 7_000;
@@ -68,6 +69,20 @@ impl<K, S> KeyMap<K, S> {
     #[inline(always)]
     pub fn lookup(&mut self) -> KeyLookup<'_, K, S> {
         KeyLookup { entries: &mut self.entries, index: &self.index }
+    }
+
+    #[inline(always)]
+    pub fn prefetch_bucket(&self, hash: u32) {
+        self.index.prefetch(hash);
+    }
+
+    /// Starts loading the entry that a key with this hash probably has. It reads the key's bucket.
+    #[inline(always)]
+    pub fn prefetch_likely_entry(&self, hash: u32) {
+        let number = (self.index.likely_value(hash) as usize).min(self.entries.len());
+        let size = size_of::<KeyEntry<K, S>>();
+        prefetch(&self.entries[..], number * size);
+        prefetch(&self.entries[..], number * size + size - 1);
     }
 
     /// The number of a key's entry. If the key has none, one is inserted with the given `state`.

@@ -25,6 +25,7 @@ mod machine;
 mod overlap;
 mod owned;
 mod queue_pool;
+mod recent_ids;
 mod record;
 mod rolling_hash;
 mod rules;

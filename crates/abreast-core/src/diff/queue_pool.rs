@@ -4,6 +4,7 @@
 //! for an empty queue. The slot that was freed last is reused first, because it is probably still in the
 //! cache.
 
+use crate::prefetch;
 use crate::slab::{NO_SLOT, PAGE_SLOTS, Slot, new_page};
 
 /// The two ends of a queue whose values are in a [`QueuePool`].
@@ -77,6 +78,14 @@ impl<T> QueuePool<T> {
 
     pub fn front(&self, queue: Queue) -> Option<&T> {
         self.pages[queue.front as usize / PAGE_SLOTS][queue.front as usize % PAGE_SLOTS].as_ref()
+    }
+
+    /// Starts loading what removing a queue's front value will read.
+    #[inline(always)]
+    pub fn prefetch_front(&self, queue: Queue) {
+        let slot = queue.front as usize;
+        prefetch(&self.pages[slot / PAGE_SLOTS][slot % PAGE_SLOTS], 0);
+        prefetch(&self.next[slot], 0);
     }
 
     pub fn iter(&self, queue: Queue) -> impl Iterator<Item = &T> {

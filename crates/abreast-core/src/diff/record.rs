@@ -29,6 +29,15 @@ pub trait Incoming<H> {
     /// Converts the record to its owned form and passes that to `put`. The callback lets a large record be
     /// built where it will be stored.
     fn hold<T>(self, put: impl FnOnce(H) -> T) -> T;
+
+    /// Whether this record and an arriving one of the other side have the same key and the same value. It is only a
+    /// shortcut, so it may return false whenever finding out is not cheap.
+    fn is_surely_same_as(&self, _other: &Self) -> bool
+    where
+        Self: Sized,
+    {
+        false
+    }
 }
 
 /// The owned form of a record, in which it is held while it waits.
@@ -40,6 +49,9 @@ pub trait Record {
     fn heap_bytes(&self) -> usize {
         0
     }
+
+    /// Starts loading the heap memory that a comparison will read.
+    fn prefetch(&self) {}
 }
 
 /// Hashes of a record's value.

@@ -100,7 +100,8 @@ impl<K: Clone + PartialEq, H: Record, I: Identity> Auditor<K, H, I> {
     /// Each identity of a side with the last position at which it is remembered, in no particular order. The
     /// position is given as a [`Timestamp`] of that many nanoseconds.
     pub fn ids(&self, side: Side) -> impl Iterator<Item = (Timestamp, &I)> {
-        self.ids[side].iter()
+        let as_instant = |position: u64| Timestamp::from_nanos(i64::try_from(position).unwrap_or(i64::MAX));
+        self.ids[side].iter().map(move |(through, identity)| (as_instant(through), identity))
     }
 
     /// Restores a key's records.
@@ -124,7 +125,7 @@ impl<K: Clone + PartialEq, H: Record, I: Identity> Auditor<K, H, I> {
 
     /// Restores an entry of [`ids`](Self::ids).
     pub fn restore_id(&mut self, side: Side, hash: u32, identity: I, through: Timestamp) {
-        self.ids[side].restore(hash, identity, through);
+        self.ids[side].restore(hash, identity, through.as_nanos().max(0) as u64);
     }
 
     /// Restores the fact that a feed has ended, without reporting anything: the saved state already reflects

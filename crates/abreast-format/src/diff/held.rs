@@ -86,6 +86,16 @@ impl diff::Record for HeldDiffRecord {
     fn heap_bytes(&self) -> usize {
         self.bytes.heap_bytes()
     }
+
+    #[inline(always)]
+    fn prefetch(&self) {
+        // Beyond this length the processor sees for itself that the bytes are read in order.
+        const MAX_PREFETCHED_BYTES: u32 = 512;
+        let ByteRange { start, end } = self.digest;
+        for offset in (start..end.min(start + MAX_PREFETCHED_BYTES) + 63).step_by(64) {
+            abreast_core::prefetch(&self.bytes[..], offset as usize);
+        }
+    }
 }
 
 /// Everything that is needed to compare held records.

@@ -97,6 +97,19 @@ impl BatchCursor<'_> {
         Some((entry.id_hash, SmallBytes::pair(&self.batch.bytes, entry.key, FIELD_SEPARATOR, entry.id)))
     }
 
+    /// Whether the nth record has an id.
+    #[inline(always)]
+    pub fn has_id(&self, nth: usize) -> bool {
+        self.batch.ids_and_markers.get(self.first + nth).is_some_and(|entry| !entry.id.is_empty())
+    }
+
+    /// Overwrites `identity` with that of the nth record, which must [have an id](Self::has_id).
+    #[inline(always)]
+    pub fn write_identity(&self, nth: usize, identity: &mut Identity) {
+        let entry = &self.batch.ids_and_markers[self.first + nth];
+        identity.set_to_pair(&self.batch.bytes, entry.key, FIELD_SEPARATOR, entry.id);
+    }
+
     #[cold]
     #[inline(never)]
     fn has_equal_fields(&self, entry: &DiffEntry, waiting: &HeldDiffRecord) -> bool {
@@ -186,6 +199,13 @@ impl Incoming<HeldDiffRecord> for IncomingDiffRecord<'_> {
     fn equals(&self, waiting: &HeldDiffRecord) -> bool {
         bytes_equal(self.entry().digest.slice(self.group.bytes), waiting.digest())
             || self.group.cursor.has_equal_fields(self.entry(), waiting)
+    }
+
+    #[inline(always)]
+    fn is_surely_same_as(&self, other: &Self) -> bool {
+        let [digest, other_digest] =
+            [self, other].map(|record| record.entry().digest.slice(record.group.bytes));
+        self.key().is_same_as(other.key()) && bytes_equal(digest, other_digest)
     }
 
     #[inline(always)]

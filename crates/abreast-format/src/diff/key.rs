@@ -115,6 +115,16 @@ pub(super) struct KeyInBatch<'a> {
     pub entry: &'a DiffEntry,
 }
 
+impl KeyInBatch<'_> {
+    #[inline(always)]
+    pub fn is_same_as(self, other: KeyInBatch<'_>) -> bool {
+        match (self.entry.key.range(), other.entry.key.range()) {
+            (Some(own), Some(others)) => bytes_equal(own.slice(self.bytes), others.slice(other.bytes)),
+            _ => self.entry.key.0 == other.entry.key.0,
+        }
+    }
+}
+
 impl IncomingKey<DiffKey> for KeyInBatch<'_> {
     #[inline(always)]
     fn hash(&self) -> u32 {

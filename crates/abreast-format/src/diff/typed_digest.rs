@@ -12,7 +12,7 @@ use crate::TextEquality;
 use crate::byte_range::ByteRange;
 use crate::cell::Cell;
 use crate::compare::{ComparedFields, Comparison};
-use crate::text::trim;
+use crate::text::{append_bytes, trim};
 use crate::typed::{PackedBlock, ValueKind, ValueParser, push_with_length};
 
 /// The first byte of these digests. No record and no other digest starts with it.
@@ -122,7 +122,7 @@ impl TypedDigest {
                     Some(text) if kind == ValueKind::Text => push_with_length(&mut digests, trim(text)),
                     Some(value) => {
                         digests.push(HAS_VALUE);
-                        digests.extend_from_slice(value);
+                        append_bytes(&mut digests, value);
                     }
                 }
             }

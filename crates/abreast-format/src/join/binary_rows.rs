@@ -8,6 +8,7 @@ use crate::byte_range::ByteRange;
 use crate::cell::CellForm;
 use crate::excerpt;
 use crate::json::write_string_bytes;
+use crate::text::append_bytes;
 use crate::typed::{
     PackedRow, ValueKind, ValueParser, json_cell, split_after_length, write_fixed, write_fixed_as_json,
 };
@@ -64,11 +65,7 @@ pub struct ColumnValues {
 impl ColumnValues {
     #[inline(always)]
     fn push_own_kind(&mut self, value: &[u8]) {
-        // A copy of a known size needs no call.
-        match value.first_chunk::<8>() {
-            Some(word) if value.len() == word.len() => self.bytes.extend_from_slice(word),
-            _ => self.bytes.extend_from_slice(value),
-        }
+        append_bytes(&mut self.bytes, value);
         self.end_value();
     }
 

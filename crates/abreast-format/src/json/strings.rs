@@ -2,6 +2,7 @@
 
 use super::is_white_space;
 use super::parser::unescaped_length;
+use crate::text::append_bytes;
 
 /// Unescapes the contents of a valid string. An unpaired surrogate is encoded as if it were a character, as
 /// in WTF-8, so that different strings stay different.
@@ -61,8 +62,12 @@ pub(crate) fn write_string_as_arrow_does(out: &mut Vec<u8>, text: &[u8]) {
 fn write_escaped<const USES_ALL_SHORT_ESCAPES: bool>(out: &mut Vec<u8>, mut text: &[u8]) {
     out.push(b'"');
     loop {
-        let (plain, rest) = text.split_at(unescaped_length(text));
-        out.extend_from_slice(plain);
+        // A text that is shorter than a vector would have to be padded for the search.
+        let is_short_and_plain =
+            text.len() < 16 && text.iter().all(|&byte| byte >= b' ' && byte != b'"' && byte != b'\\');
+        let (plain, rest) =
+            text.split_at(if is_short_and_plain { text.len() } else { unescaped_length(text) });
+        append_bytes(out, plain);
         let [special, rest @ ..] = rest else { break };
         match special {
             b'"' | b'\\' => out.extend([b'\\', *special]),

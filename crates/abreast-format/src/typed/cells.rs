@@ -2,7 +2,7 @@
 
 use abreast_core::Timestamp;
 
-use super::schema::{RowSchema, ValueKind};
+use super::schema::{Column, Place, RowSchema, ValueKind};
 use super::write::sized;
 use super::{PackedRow, write_fixed};
 use crate::Block;
@@ -23,15 +23,26 @@ pub(crate) struct PackedBlock {
 /// One field's cell in each row of a block.
 pub(crate) enum TypedCells {
     Same(Cell),
+    /// The cells are those of a column of texts, which are read from the rows as they are needed.
+    Texts {
+        column: usize,
+        texts_before: usize,
+    },
     Each(Vec<Cell>),
 }
 
 impl TypedCells {
+    /// Returns the cell of the row with this `index`, which is at `start` in its block.
     #[inline(always)]
-    pub fn get(&self, row: usize) -> Cell {
-        match self {
-            TypedCells::Same(cell) => *cell,
-            TypedCells::Each(cells) => cells[row],
+    fn get(&self, index: usize, row: PackedRow<'_>, start: usize) -> Cell {
+        match *self {
+            TypedCells::Same(cell) => cell,
+            TypedCells::Texts { column, .. } if row.is_null(column) => NULL,
+            TypedCells::Texts { texts_before, .. } => Cell {
+                range: row.range_at(Place::Text { texts_before }).relocated(0, start),
+                form: CellForm::Text,
+            },
+            TypedCells::Each(ref cells) => cells[index],
         }
     }
 }
@@ -40,13 +51,14 @@ impl PackedBlock {
     /// Returns `None` if the block is text.
     pub fn of(block: &Block) -> Option<Self> {
         let schema = RowSchema::of_record(&block.bytes).filter(|_| block.is_packed())?;
-        let mut end = 0;
-        let next_row = |_| {
-            let start = end;
-            end += PackedRow { schema, bytes: &block.bytes[start..] }.size();
-            ByteRange::new(start, end)
-        };
-        Some(PackedBlock { schema, ranges: (0..block.lines as usize).map(next_row).collect() })
+        let mut ranges = vec![ByteRange::default(); block.lines as usize];
+        let mut start = 0;
+        for range in &mut ranges {
+            let end = PackedRow::end_of(schema, &block.bytes, start);
+            *range = ByteRange::new(start, end);
+            start = end;
+        }
+        Some(PackedBlock { schema, ranges })
     }
 
     /// `bytes` are those of the block.
@@ -76,36 +88,43 @@ impl PackedBlock {
         is_wanted: impl Fn(usize) -> bool,
     ) -> TypedCells {
         let Some(column) = self.schema.column(name) else { return self.nested_cells(bytes, name) };
-        let values = self.value_ranges(bytes, column);
-        TypedCells::Each(match self.schema.columns[column].kind {
-            ValueKind::Text => {
-                values.map(|value| value.map_or(NULL, |range| Cell { range, form: CellForm::Text })).collect()
+        let Column { kind, place, .. } = self.schema.columns[column];
+        let mut cells = Vec::new();
+        match place {
+            Place::Text { texts_before } if kind == ValueKind::Text => {
+                return TypedCells::Texts { column, texts_before };
             }
-            ValueKind::Json => values.map(|value| json_cell(bytes, value)).collect(),
-            kind => {
-                let mut texts = Vec::new();
-                let write_cell = |(row, value): (usize, Option<ByteRange>)| {
-                    let Some(value) = value.filter(|_| is_wanted(row)) else { return NULL };
+            Place::Text { .. } => {
+                cells.extend(self.value_ranges(bytes, column).map(|value| json_cell(bytes, value)))
+            }
+            Place::Fixed { .. } => {
+                let mut texts = Vec::with_capacity(16 * self.ranges.len());
+                cells.resize(self.ranges.len(), NULL);
+                for (row, (cell, value)) in cells.iter_mut().zip(self.value_ranges(bytes, column)).enumerate()
+                {
+                    let Some(value) = value.filter(|_| is_wanted(row)) else { continue };
                     let start = bytes.len() + texts.len();
                     let form = write_fixed(&mut texts, kind, value.slice(bytes));
-                    Cell::new(start, bytes.len() + texts.len(), form)
-                };
-                let cells = values.enumerate().map(write_cell).collect();
+                    *cell = Cell::new(start, bytes.len() + texts.len(), form);
+                }
                 bytes.reserve_exact(texts.len());
                 bytes.extend_from_slice(&texts);
-                cells
             }
-        })
+        }
+        TypedCells::Each(cells)
     }
 
     /// Returns where in the block each row's value is, unless it is null.
     #[inline(always)]
     fn value_ranges(&self, bytes: &[u8], column: usize) -> impl Iterator<Item = Option<ByteRange>> {
         let (schema, place) = (self.schema, self.schema.columns[column].place);
-        self.ranges.iter().map(move |range| {
-            let row = PackedRow { schema, bytes: range.slice(bytes) };
-            (!row.is_null(column)).then(|| row.range_at(place).relocated(0, range.start as usize))
-        })
+        self.ranges.iter().map(
+            #[inline(always)]
+            move |range| {
+                let row = PackedRow { schema, bytes: &bytes[range.start as usize..] };
+                (!row.is_null(column)).then(|| row.range_at(place).relocated(0, range.start as usize))
+            },
+        )
     }
 
     /// Follows a dotted path into the nested columns. As in JSON, the last dot is tried first.
@@ -155,24 +174,46 @@ impl PackedBlock {
     pub fn scan(&self, block: &Block, fields: &[TypedCells], visitor: &mut impl RecordVisitor) {
         let fast_path_fields = visitor.fast_path_fields().map(|indices| indices.map(|index| &fields[index]));
         let mut cells = vec![Cell::default(); fields.len()];
-        for (row, &range) in self.ranges.iter().enumerate() {
-            let line = block.first_line + row as u64;
-            if let Some(fast_path_fields) = fast_path_fields
-                && visitor.is_ready_for_fast_path()
-                && visitor.try_fast_path(
-                    range,
-                    line,
-                    #[inline(always)]
-                    |nth| fast_path_fields[nth].get(row).plain(&block.bytes),
-                )
-            {
-                continue;
+        let mut index = 0;
+        loop {
+            if let Some(fast_path_fields) = fast_path_fields.filter(|_| visitor.is_ready_for_fast_path()) {
+                index = self.scan_fast_path(block, index, fast_path_fields, visitor);
             }
+            let Some(&range) = self.ranges.get(index) else { return };
+            let row = PackedRow { schema: self.schema, bytes: range.slice(&block.bytes) };
             for (cell, field) in cells.iter_mut().zip(fields) {
-                *cell = field.get(row);
+                *cell = field.get(index, row, range.start as usize);
             }
-            visitor.record(range, line, &cells);
+            visitor.record(range, block.first_line + index as u64, &cells);
+            index += 1;
         }
+    }
+
+    /// Passes the rows from `first` on to the visitor's fast path, and returns the index of the first that needs the
+    /// general path. The function is not inlined, so that its loop has the registers to itself.
+    #[inline(never)]
+    fn scan_fast_path(
+        &self,
+        block: &Block,
+        first: usize,
+        fields: [&TypedCells; 3],
+        visitor: &mut impl RecordVisitor,
+    ) -> usize {
+        let (schema, bytes, first_line) = (self.schema, &block.bytes[..], block.first_line);
+        for (&range, index) in self.ranges[first..].iter().zip(first..) {
+            let start = range.start as usize;
+            let row = PackedRow { schema, bytes: &bytes[start..] };
+            let is_taken = visitor.try_fast_path(
+                range,
+                first_line + index as u64,
+                #[inline(always)]
+                |nth| fields[nth].get(index, row, start).plain(bytes),
+            );
+            if !is_taken {
+                return index;
+            }
+        }
+        self.ranges.len()
     }
 }
 

@@ -3,6 +3,7 @@
 use super::PackedRows;
 use super::row::LONG_LENGTH;
 use super::schema::{HEADER_BYTES, Place, RowSchema};
+use crate::text::copy_bytes;
 
 /// Fills in rows whose sizes are known.
 ///
@@ -91,22 +92,5 @@ impl RowPacker {
         let ends = self.starts.iter().skip(1).copied().chain([self.bytes.len() as u32]);
         debug_assert!(ends.zip(&self.text_positions).all(|(end, &reached)| end == reached));
         PackedRows { bytes: self.bytes, count: self.starts.len() }
-    }
-}
-
-/// The same as `copy_from_slice`, but faster for short texts, for which a call to `memcpy` costs more than the copy.
-#[inline(always)]
-fn copy_bytes(to: &mut [u8], from: &[u8]) {
-    #[inline(always)]
-    fn copy_ends<const N: usize>(to: &mut [u8], from: &[u8]) {
-        let last = from.len() - N;
-        to[..N].copy_from_slice(&from[..N]);
-        to[last..last + N].copy_from_slice(&from[last..last + N]);
-    }
-    match from.len() {
-        4..8 => copy_ends::<4>(to, from),
-        8..16 => copy_ends::<8>(to, from),
-        16..=32 => copy_ends::<16>(to, from),
-        _ => to.copy_from_slice(from),
     }
 }

@@ -4,6 +4,7 @@ use super::schema::{HEADER_BYTES, Place, RowSchema, ValueKind};
 use super::write::write_fixed_as_json;
 use crate::byte_range::ByteRange;
 use crate::json::write_string_as_arrow_does;
+use crate::text::append_bytes;
 
 /// A length that is this or more is written as this byte, followed by the length as a `u32`.
 pub(super) const LONG_LENGTH: u8 = 0xFF;
@@ -29,7 +30,7 @@ pub(crate) fn push_with_length(out: &mut Vec<u8>, text: &[u8]) {
         out.push(LONG_LENGTH);
         out.extend_from_slice(&(text.len() as u32).to_le_bytes());
     }
-    out.extend_from_slice(text);
+    append_bytes(out, text);
 }
 
 /// Returns the text that [`push_with_length`] has put at the start of `bytes`, and the bytes after it.
@@ -59,10 +60,17 @@ impl<'a> PackedRow<'a> {
         (0..count).fold(self.schema.fixed_size, |position, _| text_at(self.bytes, position).end as usize)
     }
 
+    /// Returns where the row ends that is at `start` in `bytes`.
+    #[inline(always)]
+    pub fn end_of(schema: &RowSchema, bytes: &[u8], start: usize) -> usize {
+        (0..schema.text_count)
+            .fold(start + schema.fixed_size, |position, _| text_at(bytes, position).end as usize)
+    }
+
     /// Returns the size of the row in bytes.
     #[inline(always)]
     pub fn size(self) -> usize {
-        self.skip_texts(self.schema.text_count)
+        Self::end_of(self.schema, self.bytes, 0)
     }
 
     #[inline(always)]
@@ -110,7 +118,7 @@ impl<'a> PackedRow<'a> {
     pub fn write_json(self, out: &mut Vec<u8>) {
         out.push(b'{');
         for (column, value) in self.schema.columns.iter().zip(self.values()) {
-            out.extend_from_slice(&column.json_opening);
+            append_bytes(out, &column.json_opening);
             match (value, column.kind) {
                 (None, _) => out.extend_from_slice(b"null"),
                 (Some(text), ValueKind::Text) => write_string_as_arrow_does(out, text),

@@ -6,6 +6,7 @@ use std::ops::RangeInclusive;
 
 use super::ValueKind;
 use crate::cell::CellForm;
+use crate::text::append_bytes;
 
 const SECONDS_PER_DAY: i64 = 86_400;
 
@@ -30,6 +31,17 @@ pub fn write_float(value: impl Into<f64> + Copy + Debug, out: &mut Vec<u8>) {
 }
 
 fn write_bare_float(value: impl Into<f64> + Copy + Debug, out: &mut Vec<u8>) -> CellForm {
+    // Many floats are amounts. No two numbers of at most 15 digits round to the same `f64`, so if some such number
+    // rounds to this one, it is the shortest that does.
+    let cents = (value.into() * 100.0 + 0.5_f64.copysign(value.into())) as i64;
+    let is_f64 = size_of_val(&value) == size_of::<f64>();
+    if is_f64 && (1..10_u64.pow(15)).contains(&cents.unsigned_abs()) && cents as f64 / 100.0 == value.into() {
+        return match cents {
+            _ if cents % 100 == 0 => write_integer(out, cents / 100),
+            _ if cents % 10 == 0 => write_decimal(out, (cents / 10).into(), 1),
+            _ => write_decimal(out, cents.into(), 2),
+        };
+    }
     write!(out, "{value:?}").expect("writing to a `Vec` cannot fail");
     out.truncate(out.strip_suffix(b".0").unwrap_or(out).len());
     if value.into().is_finite() { CellForm::Number } else { CellForm::Text }
@@ -81,7 +93,7 @@ pub(crate) fn write_fixed(out: &mut Vec<u8>, kind: ValueKind, value: &[u8]) -> C
 
 #[inline(always)]
 fn write_integer(out: &mut Vec<u8>, number: impl itoa::Integer) -> CellForm {
-    out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
+    append_bytes(out, itoa::Buffer::new().format(number).as_bytes());
     CellForm::Number
 }
 
@@ -90,7 +102,10 @@ fn write_decimal(out: &mut Vec<u8>, unscaled: i128, scale: usize) -> CellForm {
         out.push(b'-');
     }
     let mut buffer = itoa::Buffer::new();
-    let digits = buffer.format(unscaled.unsigned_abs()).as_bytes();
+    let digits = match u64::try_from(unscaled.unsigned_abs()) {
+        Ok(short) => buffer.format(short).as_bytes(),
+        Err(_) => buffer.format(unscaled.unsigned_abs()).as_bytes(),
+    };
     let (whole, fraction) = digits.split_at(digits.len().saturating_sub(scale));
     out.extend_from_slice(if whole.is_empty() { b"0" } else { whole });
     if scale > 0 {

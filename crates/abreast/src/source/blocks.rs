@@ -1,6 +1,6 @@
 //! From a partition's stored bytes to blocks of whole records, for every source that has such bytes.
 
-use std::io::{self, Read};
+use std::io;
 use std::sync::Arc;
 
 use abreast_format::Block;
@@ -9,7 +9,9 @@ use super::format::PartitionFormat;
 use super::interface::ReadAhead;
 use super::packed::{PackedReader, ParquetRequest};
 use super::partition::Partition;
-use super::text::{Arrival, Bytes, Decoded, DecodedText, RandomAccess, TextOffset, TextReader, decode};
+use super::text::{
+    Arrival, Bytes, Decoded, DecodedText, RandomAccess, TextOffset, TextReader, counted, decode,
+};
 use crate::base::error::Result;
 use crate::base::progress::Progress;
 
@@ -32,15 +34,6 @@ pub(super) enum BlockReader {
     Packed(PackedReader),
 }
 
-/// Adds the bytes that it reads to a job's progress.
-struct CountingReader(Bytes, Progress);
-
-impl Read for CountingReader {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.0.read(buffer).inspect(|&read| self.1.add_bytes(read))
-    }
-}
-
 impl BlockReader {
     /// Reads until it knows how the partition is written. Returns `None` if the bytes are
     /// [growing](Arrival::Growing), and are still too few to tell.
@@ -51,7 +44,7 @@ impl BlockReader {
         progress: &Progress,
     ) -> Result<Option<BlockReader>> {
         let ByteInput { bytes, arrival, random_access, format, offset, needs_only_times } = input;
-        let bytes: Bytes = Box::new(CountingReader(bytes, progress.clone()));
+        let bytes = counted(bytes, progress);
         let decoded = if offset.is_some_and(|offset| offset.is_verbatim) {
             Ok(Decoded::Text(DecodedText::verbatim(bytes)))
         } else {
@@ -70,7 +63,7 @@ impl BlockReader {
             Ok(Decoded::Text(mut decoded)) => {
                 if decoded.container.is_some() {
                     // A container is read out of order and not through `bytes`, so its text is counted instead.
-                    decoded.text = Box::new(CountingReader(decoded.text, progress.clone()));
+                    decoded.text = counted(decoded.text, progress);
                 }
                 let reader = TextReader::open(partition, decoded, arrival, format, offset, block_bytes)?;
                 Ok(reader.map(BlockReader::Text))
@@ -131,7 +124,7 @@ impl BlockReader {
     /// As [`Reader::read_ahead`](super::interface::Reader::read_ahead).
     pub fn read_ahead(&self) -> Option<Arc<dyn ReadAhead>> {
         match self {
-            BlockReader::Text(_) => None,
+            BlockReader::Text(reader) => reader.read_ahead(),
             BlockReader::Packed(reader) => reader.read_ahead(),
         }
     }

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use abreast::{ByteSize, Input, JoinJob, JoinSide, Kind};
+use abreast::{ByteSize, Cardinality, Input, JoinJob, JoinSide, Kind, Rules};
 use fastrand::Rng;
 use serde_json::{Value, json};
 
@@ -88,5 +88,41 @@ fn any_threads_and_blocks_give_the_models_rows_and_the_same_bytes() {
             output
         });
         assert!(outputs[0] == outputs[1], "seed {seed}: the bytes depend on the threads");
+    }
+}
+
+#[test]
+fn threads_that_read_a_file_ahead_change_no_byte_and_count_each_byte_once() {
+    // Line feeds in quotes make the threads guess wrongly where blocks start, and a late byte changes the encoding.
+    for (seed, late_text) in [(1, &b"plain"[..]), (2, "caf\u{e9}".as_bytes()), (3, b"caf\xE9")] {
+        let mut rng = Rng::with_seed(seed);
+        let long_note = "x".repeat(3_000);
+        let mut text = b"key,ts,note\n".to_vec();
+        for row in 0..20_000 {
+            let note = match rng.u8(..100) {
+                0..5 => b"\"two\n1,1,lines\"",
+                5 => &b"ragged,row"[..],
+                6 if row % 20 == 0 => long_note.as_bytes(),
+                _ if row > 15_000 => late_text,
+                _ => b"note",
+            };
+            text.extend([format!("{row},{},", 1_700_000_000 + row).as_bytes(), note, b"\n"].concat());
+        }
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("events.csv");
+        fs::write(&path, &text).unwrap();
+        let [one, many] = [1, 8].map(|threads| {
+            let side = JoinSide::new(Input::new(&path), ["key"], "ts");
+            let rules = Rules::new("0s..1s".parse().unwrap(), Cardinality::OneToOne);
+            let mut job = JoinJob::new(side.clone(), side, rules);
+            job.positions = true;
+            job.resources.block_size = Some(ByteSize(2_000));
+            job.resources.threads = Some(threads);
+            let mut output = Vec::new();
+            job.run_to_writer(&mut output).unwrap();
+            assert_eq!(job.resources.progress.bytes_read(), 4 * text.len() as u64, "seed {seed}");
+            output
+        });
+        assert!(one == many, "seed {seed}: the bytes depend on the threads");
     }
 }

@@ -22,3 +22,5 @@ mod profile;
 mod pushed;
 mod stopping;
 mod topics;
+#[cfg(feature = "binary-formats")]
+mod typed_rows;

@@ -6,7 +6,7 @@
 //! back. The entry of a key that is handed off has [`Queue::NONE`] as its queue, and its surplus is
 //! meaningless.
 
-use super::{ClassifiedSteps, Machine, STEPS, bits, enqueue_record, side_of};
+use super::{ClassifiedSteps, Machine, STEPS, bits, enqueue_record, side_of, steps_of};
 use crate::Side;
 use crate::diff::queue_pool::Queue;
 use crate::diff::{Incoming, IncomingKey, Record};
@@ -38,6 +38,10 @@ impl<K, H: Record> Machine<K, H> {
         record: impl Fn(usize) -> I + Copy,
         mut receive: impl FnMut(HandedOffRecord<'_, K, H>),
     ) -> StepOutcomes {
+        if self.are_pairs_in_step(steps, record) {
+            let waited = steps & steps_of(Side::Left);
+            return StepOutcomes { waited, matched: steps & !waited, left_to_auditor: 0 };
+        }
         let ClassifiedSteps { ref entry_numbers, waits } = self.classify(steps, record);
         let is_handed_off =
             |step: usize| self.keys.entries[entry_numbers[step] as usize].state.queue.is_none();
@@ -106,10 +110,16 @@ impl<K, H: Record> Machine<K, H> {
         }
     }
 
-    /// Marks a key that the machine has not seen as handed off.
+    /// Makes sure that a key on which no record waits here is handed off.
     pub(in crate::diff) fn hand_off_new_key(&mut self, key: impl IncomingKey<K>) {
         let entry = self.entry_number(key);
-        self.hand_off(entry, Side::Left, 0, &mut |_| {});
+        if !self.keys.entries[entry].state.queue.is_none() {
+            self.hand_off(entry, Side::Left, 0, &mut |_| {});
+        }
+    }
+
+    pub(in crate::diff) fn handed_off_keys(&self) -> usize {
+        self.handed_off_keys
     }
 
     /// Takes a key back from the auditor, with the records of `side` that wait on it. Does nothing if the key

@@ -5,6 +5,7 @@
 //! one hash look-up.
 
 mod handoff;
+mod shortcuts;
 
 pub(super) use handoff::HandedOffRecord;
 
@@ -41,6 +42,12 @@ struct KeyQueue {
 impl KeyQueue {
     fn len(&self) -> usize {
         if self.queue.is_none() { 0 } else { self.surplus.unsigned_abs() as usize }
+    }
+
+    /// Whether nothing waits on the key, and it is not handed off.
+    #[inline(always)]
+    fn is_idle(&self) -> bool {
+        self.surplus == 0 && !self.queue.is_none()
     }
 
     /// The side whose records wait. It is meaningless if none do.
@@ -178,6 +185,10 @@ impl<K, H: Record> Machine<K, H> {
         record: impl Fn(usize) -> I + Copy,
         waited: &mut u64,
     ) -> Result<(), (usize, Box<Difference<K, H>>)> {
+        if self.are_pairs_in_step(steps, record) {
+            *waited = steps & steps_of(Side::Left);
+            return Ok(());
+        }
         let ClassifiedSteps { ref entry_numbers, waits } = self.classify(steps, record);
         *waited = waits;
         self.count_surplus(steps);
@@ -200,6 +211,9 @@ impl<K, H: Record> Machine<K, H> {
         record: impl Fn(usize) -> I + Copy,
     ) -> ClassifiedSteps {
         self.evict_idle_if_due();
+        if self.has_outgrown_cache() {
+            self.prefetch_keys(steps, record);
+        }
         let mut classified = ClassifiedSteps { entry_numbers: [0; STEPS], waits: 0 };
         let already_classified =
             if steps == u64::MAX { self.classify_until_new_key(record, &mut classified) } else { 0 };
@@ -277,6 +291,9 @@ impl<K, H: Record> Machine<K, H> {
         entry_numbers: &[u32; STEPS],
         record: impl Fn(usize) -> I,
     ) -> Option<usize> {
+        if self.has_outgrown_cache() {
+            self.prefetch_oldest_records(steps, entry_numbers);
+        }
         let entries = &mut self.keys.entries[..];
         let heap_bytes = &mut self.heap_bytes;
         self.queues.with_free_slots(0, |pool| {
@@ -307,7 +324,7 @@ impl<K, H: Record> Machine<K, H> {
     #[inline(always)]
     fn evict_idle_if_due(&mut self) {
         self.keys.evict_idle_if_due(|entry| {
-            let is_idle = entry.state.surplus == 0 && !entry.state.queue.is_none();
+            let is_idle = entry.state.is_idle();
             if is_idle {
                 self.queues.with_free_slots(0, |pool| pool.free_queue(entry.state.queue));
             }

@@ -91,9 +91,11 @@ impl StepGroup<'_> {
             |step| {
                 let cursor = &self.cursors[side_of(step)];
                 let index = self.index_in_round(step);
-                let (hash, identity) = cursor.identity(index)?;
-                Some((cursor.position + index as u64, hash, identity))
+                let hash = cursor.identity_hash(index).filter(|_| cursor.has_id(index))?;
+                Some((cursor.position + index as u64, hash))
             },
+            #[inline(always)]
+            |step, identity| self.cursors[side_of(step)].write_identity(self.index_in_round(step), identity),
         )
     }
 

@@ -17,7 +17,7 @@ use super::format::PartitionFormat;
 use super::interface::{OpenRequest, Origin, PartitionAbilities, Poll, Polling, ReadAhead, Reader};
 use super::partition::Partition;
 use super::position::Place;
-use super::text::{Arrival, Bytes, RandomAccess, Storage, TextOffset};
+use super::text::{Arrival, Bytes, OpenAt, RandomAccess, Storage, TextOffset};
 use crate::base::convert::Opener;
 use crate::base::error::Result;
 
@@ -33,6 +33,11 @@ impl FileOrigin {
         let path = partition.path.clone();
         let id = self.id.clone();
         Box::new(move || id.open(&path))
+    }
+
+    fn open_at(&self, partition: &Partition) -> OpenAt {
+        let (path, id, length) = (partition.path.clone(), self.id.clone(), self.stamp.length);
+        Arc::new(move |start| Box::new(FileBytes::new(&path, &id, start..length, true)))
     }
 }
 
@@ -73,7 +78,15 @@ impl Origin for FileOrigin {
             offset: place.offset(),
             needs_only_times: request.needs_only_times,
         };
-        let blocks = BlockReader::open_complete(partition, input, request.block_bytes, &request.progress)?;
+        let mut blocks =
+            BlockReader::open_complete(partition, input, request.block_bytes, &request.progress)?;
+        // A checksum has to see the bytes in order.
+        if let BlockReader::Text(text) = &mut blocks
+            && fingerprint.is_none()
+            && request.may_stay_open
+        {
+            text.allow_read_ahead(self.open_at(partition), &request.progress);
+        }
         Ok(Box::new(FileReader { blocks, fingerprint, place }))
     }
 

@@ -80,8 +80,9 @@ impl PackedReader {
             let times = &partition.input.request.time_fields;
             file.retain_columns(|column| times.iter().any(|path| is_within(path, column)));
         }
-        let has_parallel_parts = file.has_parallel_parts();
-        let parts = Arc::new(Parts::new(file, request.offset.map_or(0, |offset| offset.line - 1)));
+        let parts = file.parts(request.offset.map_or(0, |offset| offset.line - 1));
+        let has_parallel_parts = file.has_parallel_parts() && parts.len() > 1;
+        let parts = Arc::new(Parts::new(file, parts));
         let read_ahead = has_parallel_parts.then(|| Arc::clone(&parts) as Arc<dyn ReadAhead>);
         let supply = Box::new(move |max_bytes| parts.next_rows(max_bytes));
         let reader = Self::new(partition, supply, format, block_bytes, progress);

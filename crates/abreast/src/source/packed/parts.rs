@@ -58,10 +58,10 @@ pub(super) struct Parts {
 }
 
 impl Parts {
-    pub fn new(file: ParquetFile, skipped_rows: u64) -> Self {
+    pub fn new(file: ParquetFile, parts: Vec<FilePart>) -> Self {
         let state = State {
             begun: VecDeque::new(),
-            unbegun: file.parts(skipped_rows).into_iter(),
+            unbegun: parts.into_iter(),
             finished_count: 0,
             waiting_bytes: 0,
             block_bytes: None,

@@ -230,7 +230,7 @@ impl<'a, B: Send + 'a> ReadStage<'a, B> {
         };
         let mut behind = self.read_aheads.iter().filter(|&(&partition, _)| is_behind(partition));
         let work = behind.find_map(|(_, read_ahead)| Arc::clone(read_ahead).claim(max_waiting_bytes))?;
-        Some(Task::new("read", work, |_, ()| Ok(())))
+        Some(Task::new("read_ahead", work, |_, ()| Ok(())))
     }
 
     /// How many blocks a partition may have at hand.

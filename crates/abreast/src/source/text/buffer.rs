@@ -164,6 +164,14 @@ impl TextBuffer {
         Ok(())
     }
 
+    /// Drops the buffered bytes, and goes on at a later offset, whose text is given.
+    pub fn jump_to(&mut self, offset: u64, text: Bytes) {
+        self.bytes = Vec::new();
+        self.transcoded_length = 0;
+        self.offset = offset;
+        self.text = text;
+    }
+
     /// Removes and returns the first `length` bytes.
     pub fn take(&mut self, length: usize) -> Vec<u8> {
         self.transcoded_length = self.transcoded_length.saturating_sub(length);

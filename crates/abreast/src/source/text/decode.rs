@@ -8,10 +8,24 @@ use super::compression::{Compression, is_unsupported_compression};
 use super::container::{RandomAccess, decode_workbook, open_parquet};
 use super::encoding::Encoding;
 use crate::base::convert::ParquetFile;
+use crate::base::progress::Progress;
 use crate::source::format::Container;
 use crate::source::partition::Partition;
 
 pub(crate) type Bytes = Box<dyn Read + Send>;
+
+/// Makes a stream add the bytes that are read from it to a job's progress.
+pub(crate) fn counted(bytes: Bytes, progress: &Progress) -> Bytes {
+    struct CountingReader(Bytes, Progress);
+
+    impl Read for CountingReader {
+        fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+            self.0.read(buffer).inspect(|&read| self.1.add_bytes(read))
+        }
+    }
+
+    Box::new(CountingReader(bytes, progress.clone()))
+}
 
 pub(crate) enum Decoded {
     Text(DecodedText),

@@ -1,8 +1,10 @@
 //! From a stream of bytes to text, and from text to blocks of whole records.
 //!
 //! `decode` turns the bytes into text, by way of `compression`, `container` and `encoding`, or finds that they are
-//! Parquet. `detection` finds out how the text is written, and `reader` cuts it between records.
+//! Parquet. `detection` finds out how the text is written, and `reader` cuts it between records, with
+//! help from the threads that read `ahead`.
 
+mod ahead;
 mod buffer;
 mod byte_channel;
 mod compression;
@@ -13,10 +15,11 @@ mod encoding;
 mod offset;
 mod reader;
 
+pub(super) use ahead::OpenAt;
 pub(super) use buffer::Arrival;
 pub(super) use byte_channel::byte_channel;
 pub(super) use container::{RandomAccess, Storage};
-pub(super) use decode::{Bytes, Decoded, DecodedText, decode};
+pub(super) use decode::{Bytes, Decoded, DecodedText, counted, decode};
 pub use encoding::Encoding;
 pub(super) use offset::TextOffset;
 pub(super) use reader::{TextReader, record_too_long};

@@ -4,15 +4,18 @@ use std::io;
 use std::sync::Arc;
 
 use abreast_format::detect::BOM;
-use abreast_format::{Block, Cutter, Syntax, count_lines};
+use abreast_format::{Block, Cutter, Framing, Syntax, count_lines};
 
+use super::ahead::{BlocksAhead, EarlyBlock, OpenAt};
 use super::buffer::{Arrival, SKIP_BYTES, TextBuffer};
-use super::decode::{Bytes, DecodedText};
+use super::decode::{Bytes, DecodedText, counted};
 use super::detection::detect;
 use super::encoding::EncodingSoFar;
 use super::offset::TextOffset;
 use crate::base::error::{Error, Result};
+use crate::base::progress::Progress;
 use crate::source::format::PartitionFormat;
+use crate::source::interface::ReadAhead;
 use crate::source::partition::Partition;
 
 pub(crate) struct TextReader {
@@ -25,6 +28,8 @@ pub(crate) struct TextReader {
     line: u64,
     /// Whether the text is the stored bytes themselves.
     is_verbatim: bool,
+    /// Set if other threads may read ahead, with the progress that their blocks are counted in.
+    ahead: Option<(Arc<BlocksAhead>, Progress)>,
 }
 
 impl TextReader {
@@ -86,6 +91,7 @@ impl TextReader {
             block_bytes,
             line: 1,
             is_verbatim: false,
+            ahead: None,
         }
     }
 
@@ -126,6 +132,40 @@ impl TextReader {
         self.buffer.skip_to(offset.bytes)
     }
 
+    /// Lets other threads read later blocks, if those can be found without reading all that comes before them.
+    /// `open_at` must give the same stored bytes that this reader reads.
+    pub fn allow_read_ahead(&mut self, open_at: OpenAt, progress: &Progress) {
+        let layout = &self.format.layout;
+        let ends_with_lines = matches!(layout.syntax, Syntax::Csv(_) | Syntax::Json(Framing::Lines));
+        let fits_limit = self.block_bytes <= self.partition.input.request.input.max_record_size.as_usize();
+        if self.is_verbatim && ends_with_lines && fits_limit && !self.format.has_cr_endings {
+            let ahead = BlocksAhead::new(open_at, Arc::clone(layout), self.block_bytes, self.buffer.offset);
+            self.ahead = Some((Arc::new(ahead), progress.clone()));
+        }
+    }
+
+    pub fn read_ahead(&self) -> Option<Arc<dyn ReadAhead>> {
+        let (ahead, _) = self.ahead.as_ref()?;
+        Some(ahead.clone())
+    }
+
+    /// Takes the next block, if another thread has read it and it needs no conversion.
+    fn take_early_block(&mut self) -> Option<Block> {
+        let buffer = &mut self.buffer;
+        let (ahead, progress) =
+            self.ahead.as_ref().filter(|_| buffer.encoding != EncodingSoFar::Windows1252)?;
+        let EarlyBlock { block, is_ascii, length } = ahead.take(buffer.offset)?;
+        if buffer.has_ended || !(is_ascii || buffer.encoding == EncodingSoFar::Utf8) {
+            return None;
+        }
+        progress.add_bytes(length.checked_sub(buffer.bytes.len())?);
+        let end = buffer.offset + length as u64;
+        buffer.jump_to(end, counted((ahead.open_at)(end), progress));
+        let block = Block { first_line: self.line, ..block };
+        self.line += block.lines;
+        Some(block)
+    }
+
     /// Where the next block will begin.
     pub fn offset(&self) -> TextOffset {
         let encoding = self.buffer.encoding;
@@ -154,6 +194,9 @@ impl TextReader {
 
     /// The next block, which has about the wanted size unless a record is longer or a live input has less.
     pub fn next_block(&mut self) -> Result<Option<Block>> {
+        if let Some(block) = self.take_early_block() {
+            return Ok(Some(block));
+        }
         let block = self.cut_block()?;
         // Detection sees only the start of the text, and the first byte that is not ASCII may come later.
         if self.buffer.encoding == EncodingSoFar::Windows1252 {
