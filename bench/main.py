@@ -6,6 +6,7 @@ import argparse
 import os
 
 from compare import Settings, against_flink, against_peers, in_memory, options
+from components import against_libraries
 from durability import checkpoints
 from kafka import kafka
 from package import in_python, in_spark
@@ -16,6 +17,7 @@ from soak import soak
 PARTS = {
     "peers": against_peers,
     "library": in_memory,
+    "components": against_libraries,
     "python": in_python,
     "spark": in_spark,
     "options": options,
