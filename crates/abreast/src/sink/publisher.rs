@@ -1,5 +1,6 @@
 //! Rows as messages: their ids, and how they travel from the thread that encodes them to the publisher.
 
+use std::ffi::OsStr;
 use std::io::Write;
 use std::path::Path;
 
@@ -90,15 +91,26 @@ impl<'a> RowId<'a> {
 
     /// Adds the location of one of the row's records.
     pub fn record(&mut self, side: Side, source: &str, line: u64, text: &[u8]) {
-        let written = match topic_and_partition(source) {
-            Some((topic, partition)) => write!(self.out, " {side}={topic}/{partition}@{line}"),
+        let mut digits = itoa::Buffer::new();
+        let line = digits.format(line);
+        match topic_and_partition(source) {
+            Some((topic, partition)) => {
+                self.append([" ", side.name(), "=", topic, "/", partition, "@", line])
+            }
             None => {
                 self.has_record_from_file = true;
-                let name = Path::new(source).file_name().unwrap_or_default();
-                write!(self.out, " {side}={}:{line}:{:08x}", name.display(), crc32fast::hash(text))
+                self.append([" ", side.name(), "=", file_name(source), ":", line, ":"]);
+                self.out.extend(hex_digits(crc32fast::hash(text)));
             }
-        };
-        written.expect("writing to a vector cannot fail");
+        }
+    }
+
+    /// Appends texts. This runs for every record of every row, and `write!` is much slower.
+    #[inline(always)]
+    fn append<const N: usize>(&mut self, texts: [&str; N]) {
+        for text in texts {
+            self.out.extend_from_slice(text.as_bytes());
+        }
     }
 
     /// Ends the id. `number` must distinguish the row from any other of its kind that has the same lines.
@@ -107,6 +119,15 @@ impl<'a> RowId<'a> {
             write!(self.out, " #{number}").expect("writing to a vector cannot fail");
         }
     }
+}
+
+fn file_name(source: &str) -> &str {
+    Path::new(source).file_name().and_then(OsStr::to_str).unwrap_or_default()
+}
+
+/// Returns a number in lower-case hexadecimal, with leading zeros.
+fn hex_digits(number: u32) -> [u8; 8] {
+    std::array::from_fn(|nth| b"0123456789abcdef"[(number >> (28 - 4 * nth)) as usize & 0xf])
 }
 
 /// Returns the last two parts of a source such as `kafka://host/topic/3`, or `None` if the source is not a topic's
@@ -160,4 +181,31 @@ fn send_frames(publisher: &dyn Publisher, kind: &'static str, mut frames: &[u8])
         publisher.send(Publication { kind, key, id, json: json.trim_ascii_end() })?;
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn row_id(records: &[(Side, &str, u64, &str)]) -> String {
+        let mut out = Vec::new();
+        let mut id = RowId::new(&mut out, "matched");
+        for &(side, source, line, text) in records {
+            id.record(side, source, line, text.as_bytes());
+        }
+        id.finish(7);
+        String::from_utf8(out).unwrap()
+    }
+
+    /// Consumers remove repeated rows by their ids, so an id must stay the same from one release to the next.
+    #[test]
+    fn ids_keep_their_form() {
+        let from_topic = (Side::Left, "kafka://127.0.0.1:9092/orders/3", 1024, "{}");
+        assert_eq!(row_id(&[from_topic]), "matched left=orders/3@1024");
+        assert_eq!(
+            row_id(&[from_topic, (Side::Right, "in/reçus.csv", 2, "123456789")]),
+            "matched left=orders/3@1024 right=reçus.csv:2:cbf43926 #7"
+        );
+        assert_eq!(row_id(&[(Side::Left, "in/3", 0, "")]), "matched left=3:0:00000000 #7");
+    }
 }
