@@ -40,6 +40,7 @@ pub struct TestCluster {
 /// A row as a consumer reads it from an output topic.
 #[derive(Clone, Debug)]
 pub struct PublishedRow {
+    pub partition: i32,
     pub key: Option<String>,
     pub id: String,
     pub row: Value,
@@ -53,7 +54,12 @@ impl PublishedRow {
         let header = message.headers().unwrap().get(0);
         assert_eq!(header.key, "abreast-row-id");
         assert_eq!(message.topic(), format!("{topic_prefix}{}", row["kind"].as_str().unwrap()));
-        PublishedRow { key: message.key().map(text), id: text(header.value.unwrap()), row }
+        PublishedRow {
+            partition: message.partition(),
+            key: message.key().map(text),
+            id: text(header.value.unwrap()),
+            row,
+        }
     }
 }
 

@@ -69,6 +69,35 @@ pub fn rows_from_files_have_unique_ids_even_if_records_share_a_line() {
     assert_eq!(rows_with_ids(&first), rows_with_ids(&second));
 }
 
+pub fn a_partition_has_its_rows_in_order_under_any_partitioner() {
+    let records = String::from_iter((0..3_000).map(|number| format!("K{number},{number}\n")));
+    let shell = Shell::with(&[("a.csv", &format!("k,t\n{records}"))]);
+    let cluster = TestCluster::external_or_mock();
+    for (prefix, flags) in [("default", ""), ("other", "--out-kafka partitioner=fnv1a")] {
+        cluster.create_topic(&format!("{prefix}.matched"), 5);
+        shell
+            .run(&format!("abreast join a.csv a.csv {FLAGS} --out {} {flags}", cluster.url(prefix)))
+            .exits(0);
+        let published = cluster.published_rows(prefix);
+        assert_eq!(published.len(), 3_000);
+        for partition in 0..5 {
+            let rows = published.iter().filter(|row| row.partition == partition);
+            let numbers =
+                Vec::from_iter(rows.map(|row| row.key.as_ref().unwrap()[1..].parse::<u32>().unwrap()));
+            assert!(!numbers.is_empty() && numbers.is_sorted(), "{prefix}, partition {partition}");
+        }
+    }
+}
+
+pub fn a_row_that_is_larger_than_the_queue_fails_the_job() {
+    let shell = Shell::with(&[("a.csv", &format!("k,t,note\nA,1,\nB,2,{}\n", "x".repeat(2_000)))]);
+    let cluster = TestCluster::external_or_mock();
+    let out = format!("--out {} --out-kafka queue.buffering.max.kbytes=1", cluster.url("out"));
+    shell
+        .run(&format!("abreast join a.csv a.csv {FLAGS} {out}"))
+        .fails_with(&["does not fit the producer's queue", "queue.buffering.max.kbytes"]);
+}
+
 pub fn a_crash_at_any_step_loses_and_repeats_nothing() {
     let shell = Shell::with(&[]);
     let cluster = TestCluster::external_or_mock();

@@ -85,6 +85,8 @@ fn main() -> std::process::ExitCode {
         AnyCluster delivery::at_least_once_repeats_rows_with_the_same_ids,
         AnyCluster delivery::each_kind_has_its_topic_and_each_row_its_key_and_id,
         AnyCluster delivery::rows_from_files_have_unique_ids_even_if_records_share_a_line,
+        AnyCluster delivery::a_partition_has_its_rows_in_order_under_any_partitioner,
+        AnyCluster delivery::a_row_that_is_larger_than_the_queue_fails_the_job,
         AnyCluster delivery::rows_wait_for_a_broker_that_is_down,
         AnyCluster following::an_outage_does_not_count_as_silence,
         AnyCluster following::a_live_run_can_be_replayed,

@@ -1,6 +1,7 @@
 //! Writes a job's rows to Kafka, with one topic for each kind of row.
 
 mod broker_wait;
+mod partitions;
 mod producer;
 mod topics;
 mod transactions;

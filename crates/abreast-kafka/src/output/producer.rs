@@ -1,6 +1,7 @@
 //! Sends a job's rows to their topics, and works out what a failure to do so means for the job.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::num::NonZeroU32;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -13,17 +14,21 @@ use rdkafka::producer::{BaseProducer, BaseRecord, Producer, ProducerContext, Pur
 use rdkafka::{ClientContext, Message};
 
 use super::broker_wait::BrokerWait;
+use super::partitions::{PARTITIONER, sort_by_partition};
 use super::{Delivery, TransactionSettings, topics};
 use crate::client::{Endpoint, ErrorRecorder};
 use crate::{Result, locked};
 
 const ROW_ID_HEADER: &str = "abreast-row-id";
 
-/// The producer is polled for failed deliveries once in this many rows.
+/// The producer is polled for delivery reports once in this many rows.
 const ROWS_PER_POLL: u64 = 256;
 
 /// How long one poll lasts when the producer has to wait anyway.
 const POLL_TIMEOUT: Duration = Duration::from_millis(2);
+
+/// Takes the place of a message's predicted partition if there is none.
+const NO_PREDICTION: usize = usize::MAX;
 
 /// A failure after which the job can go on from its last checkpoint, in this process or in another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,10 +46,21 @@ struct UndeliveredRow {
     error: KafkaError,
 }
 
-/// The producer's context, which records the first failed delivery besides the client's errors.
+/// The topic for one kind of row.
+struct OutputTopic {
+    kind: &'static str,
+    name: String,
+    /// The number of partitions at the start, if it is known.
+    partition_count: Option<NonZeroU32>,
+}
+
+/// The producer's context, which records what the delivery reports show, besides the client's errors.
 pub(super) struct DeliveryRecorder {
     errors: ErrorRecorder,
     first_undelivered: OnceLock<UndeliveredRow>,
+    /// False if the user has chosen another partitioner, or once a row has gone to another partition than was
+    /// predicted, as rows do after a topic has been given more partitions.
+    can_predict_partitions: AtomicBool,
 }
 
 impl ClientContext for DeliveryRecorder {
@@ -58,15 +74,24 @@ impl ClientContext for DeliveryRecorder {
 }
 
 impl ProducerContext for DeliveryRecorder {
-    type DeliveryOpaque = ();
+    /// The predicted partition, or [`NO_PREDICTION`].
+    type DeliveryOpaque = usize;
 
-    fn delivery(&self, outcome: &DeliveryResult<'_>, (): ()) {
-        if let Err((error, message)) = outcome {
-            self.first_undelivered.get_or_init(|| UndeliveredRow {
-                topic: message.topic().to_owned(),
-                bytes: message.payload_len(),
-                error: error.clone(),
-            });
+    fn delivery(&self, outcome: &DeliveryResult<'_>, predicted_partition: usize) {
+        match outcome {
+            Ok(message) => {
+                if predicted_partition != NO_PREDICTION && predicted_partition != message.partition() as usize
+                {
+                    self.can_predict_partitions.store(false, Relaxed);
+                }
+            }
+            Err((error, message)) => {
+                self.first_undelivered.get_or_init(|| UndeliveredRow {
+                    topic: message.topic().to_owned(),
+                    bytes: message.payload_len(),
+                    error: error.clone(),
+                });
+            }
         }
     }
 }
@@ -74,8 +99,8 @@ impl ProducerContext for DeliveryRecorder {
 /// The Kafka producer of one attempt of a job or of a task.
 pub(crate) struct RowProducer {
     pub(super) inner: BaseProducer<DeliveryRecorder>,
-    /// Each kind of row with the name of its topic. It is set by [`Publisher::prepare`].
-    topics_by_kind: OnceLock<Vec<(&'static str, String)>>,
+    /// It is set by [`Publisher::prepare`].
+    topics: OnceLock<Vec<OutputTopic>>,
     /// Set if the producer writes in transactions.
     transaction_timeout: Option<Duration>,
     /// When the open transaction began, if there is one.
@@ -90,8 +115,7 @@ impl RowProducer {
         let transaction_timeout = transactions.map(|transactions| transactions.timeout);
         let timeout_millis = transaction_timeout.map(|timeout| timeout.as_millis().to_string());
         let defaults = [
-            // This is the partitioner of Java's producer, so the rows are partitioned like most other topics.
-            ("partitioner", "murmur2_random"),
+            ("partitioner", PARTITIONER),
             ("queue.buffering.max.kbytes", "16384"),
             // If a producer returns to the bootstrap brokers in an outage, it never finds its transaction
             // coordinator again.
@@ -106,14 +130,22 @@ impl RowProducer {
         ];
         let required = [
             ("enable.idempotence", Some("true")),
-            ("delivery.report.only.error", Some("true")),
+            // A message is freed by the thread that takes its report. Without a report, librdkafka's own thread frees
+            // it, and contends with the sending thread for the allocator's lock.
+            ("delivery.report.only.error", Some("false")),
             ("transactional.id", transactions.map(|transactions| transactions.id.as_str())),
         ];
-        let context =
-            DeliveryRecorder { errors: endpoint.error_recorder(), first_undelivered: OnceLock::new() };
+        let has_default_partitioner = ["partitioner", "topic.partitioner"]
+            .into_iter()
+            .all(|name| endpoint.properties.get(name).is_none_or(|value| value == PARTITIONER));
+        let context = DeliveryRecorder {
+            errors: endpoint.error_recorder(),
+            first_undelivered: OnceLock::new(),
+            can_predict_partitions: AtomicBool::new(has_default_partitioner),
+        };
         Ok(RowProducer {
             inner: endpoint.create_client(&endpoint.config(&defaults, &required), context)?,
-            topics_by_kind: OnceLock::new(),
+            topics: OnceLock::new(),
             transaction_timeout,
             transaction_began_at: Mutex::default(),
             rows_sent: AtomicU64::new(0),
@@ -177,7 +209,7 @@ impl RowProducer {
     /// A call often fails only because of an earlier problem. So a fatal error of the producer, or else the error of
     /// an undelivered row, takes precedence over `error`.
     pub(super) fn diagnose(&self, action: &str, error: &KafkaError) -> Error {
-        self.inner.poll(POLL_TIMEOUT);
+        self.take_reports(POLL_TIMEOUT);
         let endpoint = self.endpoint();
         let fatal_error = self.inner.client().fatal_error();
         let undelivered = self.inner.context().first_undelivered.get();
@@ -210,13 +242,77 @@ impl RowProducer {
         }
     }
 
-    /// Polls the producer for up to `timeout`, and fails if any row so far could not be delivered.
+    /// Polls the producer for `timeout`, and then until no delivery report is waiting. A delivered row takes up room in
+    /// the queue until its report is taken.
+    fn take_reports(&self, mut timeout: Duration) {
+        loop {
+            // Without a timeout, one poll takes the reports of only one request.
+            let count_before = self.inner.in_flight_count();
+            self.inner.poll(std::mem::take(&mut timeout));
+            if self.inner.in_flight_count() >= count_before {
+                return;
+            }
+        }
+    }
+
+    /// Polls the producer for `timeout`, and fails if any row so far could not be delivered.
     fn check_deliveries(&self, timeout: Duration) -> Result<()> {
-        self.inner.poll(timeout);
+        self.take_reports(timeout);
         match self.inner.context().first_undelivered.get() {
             Some(row) => Err(self.diagnose("write", &row.error)),
             None => Ok(()),
         }
+    }
+
+    /// Sends one or more rows of the same kind. If their partitions can be predicted, it sends one partition's rows
+    /// after another's, which is faster.
+    fn send_one_kind(&self, rows: &[Publication<'_>]) -> Result<()> {
+        let topic = self
+            .topics
+            .get()
+            .and_then(|topics| topics.iter().find(|topic| topic.kind == rows[0].kind))
+            .expect("the job passes every kind of row to `prepare` before it sends one");
+        self.ensure_transaction_is_open()?;
+        // The reports that have come since the last rows may show that the predictions have gone wrong.
+        self.check_deliveries(Duration::ZERO)?;
+        let can_predict = self.inner.context().can_predict_partitions.load(Relaxed);
+        match topic.partition_count.filter(|_| can_predict).and_then(|count| sort_by_partition(rows, count)) {
+            Some(order) => order.into_iter().try_for_each(|(partition, index)| {
+                self.enqueue(&topic.name, &rows[index], partition as usize)
+            }),
+            None => rows.iter().try_for_each(|row| self.enqueue(&topic.name, row, NO_PREDICTION)),
+        }
+    }
+
+    /// Puts a row in librdkafka's queue, and waits for room if that is full.
+    fn enqueue(&self, topic: &str, row: &Publication<'_>, predicted_partition: usize) -> Result<()> {
+        let headers =
+            OwnedHeaders::new_with_capacity(1).insert(Header { key: ROW_ID_HEADER, value: Some(row.id) });
+        let mut record = BaseRecord {
+            key: row.key,
+            ..BaseRecord::with_opaque_to(topic, predicted_partition).payload(row.json).headers(headers)
+        };
+        let mut wait = None;
+        while let Err((error, unsent)) = self.inner.send(record) {
+            if error.rdkafka_error_code() != Some(Code::QueueFull) {
+                return Err(self.diagnose(&format!("write to {topic}"), &error));
+            }
+            // Only taking reports empties the queue, so it was already empty when it refused the row.
+            if self.inner.in_flight_count() == 0 {
+                return Err(self.endpoint().error(format!(
+                    "a row of {} bytes does not fit the producer's queue; raise queue.buffering.max.kbytes with \
+                     --out-kafka",
+                    row.json.len()
+                )));
+            }
+            self.check_deliveries(POLL_TIMEOUT)?;
+            wait.get_or_insert_with(|| self.begin_wait("take rows", None)).keep_waiting()?;
+            record = unsent;
+        }
+        if self.rows_sent.fetch_add(1, Relaxed).is_multiple_of(ROWS_PER_POLL) {
+            self.check_deliveries(Duration::ZERO)?;
+        }
+        Ok(())
     }
 }
 
@@ -231,38 +327,24 @@ impl Publisher for RowProducer {
     }
 
     fn prepare(&self, kinds: &[&'static str]) -> Result<()> {
-        let topics_by_kind = self
-            .topics_by_kind
-            .get_or_init(|| kinds.iter().map(|&kind| (kind, self.topic_for(kind))).collect());
-        let names = Vec::from_iter(topics_by_kind.iter().map(|(_, topic)| topic.as_str()));
-        topics::ensure_exist(self.endpoint(), self.inner.client(), &names)
+        let names = Vec::from_iter(kinds.iter().map(|kind| self.topic_for(kind)));
+        let borrowed_names = Vec::from_iter(names.iter().map(String::as_str));
+        let partition_counts = topics::ensure_exist(self.endpoint(), self.inner.client(), &borrowed_names)?;
+        let topics = kinds.iter().zip(names).zip(partition_counts);
+        self.topics.get_or_init(|| {
+            topics
+                .map(|((&kind, name), partition_count)| OutputTopic { kind, name, partition_count })
+                .collect()
+        });
+        Ok(())
     }
 
     fn send(&self, row: Publication<'_>) -> Result<()> {
-        let (_, topic) = self
-            .topics_by_kind
-            .get()
-            .and_then(|topics| topics.iter().find(|(kind, _)| *kind == row.kind))
-            .expect("the job passes every kind of row to `prepare` before it sends one");
-        let headers =
-            OwnedHeaders::new_with_capacity(1).insert(Header { key: ROW_ID_HEADER, value: Some(row.id) });
-        let mut record =
-            BaseRecord { key: row.key, ..BaseRecord::to(topic).payload(row.json).headers(headers) };
-        self.ensure_transaction_is_open()?;
+        self.send_all(&[row])
+    }
 
-        let mut wait = None;
-        while let Err((error, unsent)) = self.inner.send(record) {
-            if error.rdkafka_error_code() != Some(Code::QueueFull) {
-                return Err(self.diagnose(&format!("write to {topic}"), &error));
-            }
-            self.check_deliveries(POLL_TIMEOUT)?;
-            wait.get_or_insert_with(|| self.begin_wait("take rows", None)).keep_waiting()?;
-            record = unsent;
-        }
-        if self.rows_sent.fetch_add(1, Relaxed).is_multiple_of(ROWS_PER_POLL) {
-            self.check_deliveries(Duration::ZERO)?;
-        }
-        Ok(())
+    fn send_all(&self, rows: &[Publication<'_>]) -> Result<()> {
+        rows.chunk_by(|one, other| one.kind == other.kind).try_for_each(|rows| self.send_one_kind(rows))
     }
 
     fn flush(&self) -> Result<()> {
@@ -284,8 +366,10 @@ impl Drop for RowProducer {
         } else if locked(&self.transaction_began_at).is_some() && self.inner.client().fatal_error().is_none()
         {
             self.inner.purge(PurgeConfig::default().queue());
-            drop(self.inner.flush(Duration::from_secs(1)));
-            drop(self.inner.abort_transaction(Duration::from_secs(2)));
+            // An abort waits for the reports of the rows in flight, but only a flush takes them.
+            if self.inner.flush(Duration::from_secs(3)).is_ok() {
+                drop(self.inner.abort_transaction(Duration::from_secs(2)));
+            }
         }
     }
 }

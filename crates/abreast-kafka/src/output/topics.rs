@@ -1,5 +1,6 @@
 //! Creates the output topics that do not exist yet, before the job sends its first row.
 
+use std::num::NonZeroU32;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -15,7 +16,8 @@ use crate::client::{Endpoint, PartitionCount, STARTUP_TIMEOUT, drop_in_backgroun
 /// As a number of partitions or of replicas, this asks for the brokers' default.
 const BROKER_DEFAULT: i32 = -1;
 
-/// Returns once all these topics exist, and fails if one cannot be created.
+/// Returns once all these topics exist, and fails if one cannot be created. The result has each topic's number of
+/// partitions, if the brokers have told it.
 ///
 /// On brokers that create topics automatically, the producer's request for a topic's metadata creates the topic.
 /// Topics that are still missing after that request are created through the admin interface.
@@ -23,7 +25,7 @@ pub(super) fn ensure_exist<C: ClientContext>(
     endpoint: &Endpoint,
     producer: &Client<C>,
     names: &[&str],
-) -> Result<()> {
+) -> Result<Vec<Option<NonZeroU32>>> {
     if let Some(name) = names.iter().find(|name| !is_valid_name(name)) {
         return Err(endpoint.error(format!("the prefix is too long for the topic '{name}'")));
     }
@@ -31,11 +33,13 @@ pub(super) fn ensure_exist<C: ClientContext>(
         fetch_partition_count(producer, name, STARTUP_TIMEOUT)
             .map_err(|error| endpoint.call_error("ask for its topics", &error))
     };
+    let mut counts = vec![None; names.len()];
     let mut missing = Vec::new();
-    for &name in names {
+    for (index, &name) in names.iter().enumerate() {
         match partition_count(name)? {
+            PartitionCount::Known(count) => counts[index] = NonZeroU32::new(count),
             // A topic that has just been created has no leader for a moment.
-            PartitionCount::Known(_) | PartitionCount::Unavailable(Code::LeaderNotAvailable) => {}
+            PartitionCount::Unavailable(Code::LeaderNotAvailable) => {}
             PartitionCount::Unavailable(Code::UnknownTopicOrPartition | Code::UnknownTopic) => {
                 missing.push(name)
             }
@@ -46,7 +50,7 @@ pub(super) fn ensure_exist<C: ClientContext>(
         }
     }
     if missing.is_empty() {
-        return Ok(());
+        return Ok(counts);
     }
 
     // A new topic takes a moment to appear. After a refusal it is unlikely to, so the wait is shorter.
@@ -54,7 +58,10 @@ pub(super) fn ensure_exist<C: ClientContext>(
     let timeout = if refusal.is_some() { STARTUP_TIMEOUT / 8 } else { STARTUP_TIMEOUT };
     let started = Instant::now();
     while let Some(&name) = missing.first() {
-        if let PartitionCount::Known(_) = partition_count(name)? {
+        if let PartitionCount::Known(count) = partition_count(name)? {
+            let index =
+                names.iter().position(|&other| other == name).expect("`missing` is a part of `names`");
+            counts[index] = NonZeroU32::new(count);
             missing.remove(0);
         } else if started.elapsed() > timeout {
             let reason = refusal.map(|reason| format!(" ({reason})")).unwrap_or_default();
@@ -66,7 +73,7 @@ pub(super) fn ensure_exist<C: ClientContext>(
             thread::sleep(Duration::from_millis(100));
         }
     }
-    Ok(())
+    Ok(counts)
 }
 
 /// Asks the brokers to create topics. Returns the reason if they refuse any, and `None` if they accept all.

@@ -38,6 +38,11 @@ pub trait Publisher: Sync {
     /// Takes the next row.
     fn send(&self, row: Publication<'_>) -> Result<(), Error>;
 
+    /// Takes the next rows. A job hands over its rows in this way, so that a publisher can work on many at once.
+    fn send_all(&self, rows: &[Publication<'_>]) -> Result<(), Error> {
+        rows.iter().try_for_each(|&row| self.send(row))
+    }
+
     /// Waits until none of the rows that have been sent can be lost.
     fn flush(&self) -> Result<(), Error>;
 }
@@ -174,13 +179,14 @@ fn take_length_prefixed<'a>(frames: &mut &'a [u8]) -> Option<&'a [u8]> {
 
 /// Sends rows that have been [framed](frame).
 fn send_frames(publisher: &dyn Publisher, kind: &'static str, mut frames: &[u8]) -> Result<()> {
+    let mut rows = Vec::new();
     while !frames.is_empty() {
         let key = take_length_prefixed(&mut frames);
         let id = take_length_prefixed(&mut frames).expect("`frame` writes an id for every row");
         let json = take_length_prefixed(&mut frames).expect("`frame` writes the JSON of every row");
-        publisher.send(Publication { kind, key, id, json: json.trim_ascii_end() })?;
+        rows.push(Publication { kind, key, id, json: json.trim_ascii_end() });
     }
-    Ok(())
+    publisher.send_all(&rows)
 }
 
 #[cfg(test)]
