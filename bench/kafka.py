@@ -46,12 +46,20 @@ ANY_SIZE = ["receive.message.max.bytes=2000000000"]
 TUNED = [*ANY_SIZE, "fetch.queue.backoff.ms=2", "fetch.wait.max.ms=50"]
 
 
+def build_examples() -> None:
+    # With just these packages, the dependencies keep the main build's features and are not compiled again.
+    packages = ["-p", "abreast-kafka", "-p", "abreast-cli"]
+    subprocess.run(
+        ["cargo", "build", "--release", "--locked", "--quiet", *packages, "--examples"], check=True
+    )
+
+
 @contextmanager
-def cluster(topics: list[str]) -> Iterator[str]:
+def cluster(topics: list[str], partitions: int = PARTITIONS) -> Iterator[str]:
     """The brokers of one that has these topics: that of ABREAST_TEST_KAFKA, or else librdkafka's mock."""
     if brokers := os.environ.get("ABREAST_TEST_KAFKA"):
         admin = AdminClient({"bootstrap.servers": brokers})
-        for made in admin.create_topics([NewTopic(name, PARTITIONS) for name in topics]).values():
+        for made in admin.create_topics([NewTopic(name, partitions) for name in topics]).values():
             made.result()
         try:
             yield brokers
@@ -59,7 +67,7 @@ def cluster(topics: list[str]) -> Iterator[str]:
             for deleted in admin.delete_topics(topics).values():
                 deleted.result()
     else:
-        command: Command = [EXAMPLES / "mock_cluster", str(PARTITIONS), *topics]
+        command: Command = [EXAMPLES / "mock_cluster", str(partitions), *topics]
         with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as mock:
             assert mock.stdout
             yield mock.stdout.readline().strip()
@@ -77,7 +85,7 @@ def produce(brokers: str, topic: str, file: Path) -> None:
 
 
 def kafka(settings: Settings) -> None:
-    subprocess.run(["cargo", "build", "--release", "--locked", "--quiet", "--examples"], check=True)
+    build_examples()
     flags = [*STREAMING.split(), "one-to-one", "--out", str(OUT), "--threads", str(settings.threads)]
     names = [f"abreast-bench-{uuid.uuid4().hex[:8]}-{side}" for side in ("left", "right")]
     with workload("receipts-jsonl", int(RECEIPTS * settings.scale)) as folder, cluster(names) as brokers:

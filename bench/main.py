@@ -9,6 +9,7 @@ from compare import Settings, against_flink, against_peers, in_memory, options
 from components import against_libraries
 from durability import checkpoints
 from kafka import kafka
+from kafka_output import kafka_output
 from package import in_python, in_spark
 from predictions import predictions
 from scaling import growth
@@ -24,6 +25,7 @@ PARTS = {
     "predictions": predictions,
     "checkpoints": checkpoints,
     "kafka": kafka,
+    "kafka-output": kafka_output,
     "soak": soak,
     "scaling": growth,
     "flink": against_flink,
