@@ -184,6 +184,8 @@ def options(settings: Settings) -> None:
         }
         for flags in ("--unordered", "--last", "--align", "--id trade_id"):
             cases[f"`{flags}`"] = (diff(right, flags), 0)
+        without_key: Command = [ABREAST, "diff", left, right, "--unordered", *threads]
+        cases["`--unordered` without a key, so that the order does differ"] = (without_key, 0)
         beside_plain(cases, [left, right, faulty], settings.runs)
     with workload("receipts", int(RECEIPTS * settings.scale)) as folder:
         inputs = sides(folder)
@@ -207,8 +209,8 @@ def wide_rows(settings: Settings) -> None:
 
 
 def stage_shares(timed: dict[str, list[Run]]) -> None:
-    stages = ("read", "parse", "sort", "merge", "match", "collate", "write", "schedule")
-    heading("Share of the threads' time", *stages)
+    stages = ("read", "parse", "sort", "merge", "match", "collate", "encode", "write", "schedule")
+    heading("Share of the threads' time", *stages, "Serial")
     for case, runs in timed.items():
         seconds: dict[str, float] = defaultdict(float)
         for stage, spent in re.findall(
@@ -216,7 +218,12 @@ def stage_shares(timed: dict[str, list[Run]]) -> None:
         ):
             seconds[stage] += float(spent)
         total = sum(seconds.values())
-        row(case, *(f"{seconds[stage] / total:.0%}" if stage in seconds else "" for stage in stages))
+        seconds["read"] += seconds.pop("read_ahead", 0)
+        # Spare threads share the reading of a file, unless it is compressed as one stream.
+        serial_read = seconds["read"] if case.endswith(("gzip", "zstd")) else 0
+        serial = serial_read + seconds.get("write", 0) + seconds["schedule"]
+        shares = (f"{seconds[stage] / total:.0%}" if stage in seconds else "" for stage in stages)
+        row(case, *shares, f"{serial / total:.0%}")
 
 
 def in_memory(settings: Settings) -> None:

@@ -26,6 +26,7 @@ pub mod json;
 mod keys;
 mod layout;
 pub mod message;
+mod recycled_bytes;
 mod scan;
 mod small_bytes;
 mod text;

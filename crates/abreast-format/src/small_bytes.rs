@@ -6,6 +6,7 @@
 use std::ops::Deref;
 
 use crate::byte_range::ByteRange;
+use crate::recycled_bytes::RecycledBytes;
 
 /// Stores up to `N` bytes inline, and a longer string on the heap.
 #[derive(Clone, Debug)]
@@ -14,7 +15,7 @@ pub struct SmallBytes<const N: usize>(Storage<N>);
 #[derive(Clone, Debug)]
 enum Storage<const N: usize> {
     Inline { len: u8, bytes: AlignedBytes<N> },
-    Heap(Box<[u8]>),
+    Heap(RecycledBytes),
 }
 
 /// Inline bytes, aligned to a word. The alignment makes the compiler copy them in whole words, so that the
@@ -73,7 +74,7 @@ impl<const N: usize> SmallBytes<N> {
     #[inline(never)]
     pub(crate) fn concat(parts: &[&[u8]]) -> Self {
         if parts.iter().map(|part| part.len()).sum::<usize>() > N {
-            return SmallBytes(Storage::Heap(parts.concat().into()));
+            return SmallBytes(Storage::Heap(RecycledBytes::concat(parts)));
         }
         let mut bytes = [0; N];
         let mut len = 0;
@@ -130,9 +131,10 @@ impl<const N: usize> SmallBytes<N> {
         put: impl FnOnce(Self, ByteRange) -> T,
     ) -> T {
         match text.contains(part) {
-            true if text.len() > N => {
-                put(SmallBytes(Storage::Heap(text.slice(block).into())), part.relocated(text.start, 0))
-            }
+            true if text.len() > N => put(
+                SmallBytes(Storage::Heap(RecycledBytes::concat(&[text.slice(block)]))),
+                part.relocated(text.start, 0),
+            ),
             true => put(Self::copy(block, text), part.relocated(text.start, 0)),
             false => put(
                 Self::concat(&[text.slice(block), part.slice(block)]),

@@ -33,6 +33,8 @@ pub struct HeldDiffRecord {
     pub position: u64,
 }
 
+const _: () = assert!(size_of::<Option<HeldDiffRecord>>() == 64);
+
 /// A held record in the form that a checkpoint stores.
 #[derive(Serialize, Deserialize)]
 struct StoredDiffRecord<'a> {

@@ -3,6 +3,9 @@
 //! A check takes arbitrary input, and panics if the two disagree. Both the property tests and the fuzz
 //! targets call these functions: the fuzz package uses this file as its library.
 
+#[path = "typed_values.rs"]
+mod typed_values;
+
 use std::sync::Arc;
 
 use abreast_core::diff::IncomingKey;
@@ -16,6 +19,7 @@ use abreast_format::{
     Block, CsvLayout, Cutter, Framing, FramingError, KeyHasher, Layout, SourceTypes, Syntax, TextEquality,
 };
 use serde_json::Value;
+pub use typed_values::check_typed_value;
 use unicode_normalization::UnicodeNormalization;
 
 /// One record as this crate's parsers read it.

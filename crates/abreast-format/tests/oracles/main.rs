@@ -151,3 +151,37 @@ fn numbers_and_durations_agree_with_the_libraries() {
     }
     assert!(equal > 100, "only {equal} pairs were spellings of one number");
 }
+
+#[test]
+fn a_text_has_the_digest_of_a_typed_value_only_if_they_are_equal() {
+    // The text, and how many of the kinds hold it exactly.
+    for (text, kinds) in [
+        ("007", 5),
+        ("-7.50", 3),
+        ("1e2", 5),
+        ("0.1000000000000000001", 0),
+        ("0.30000000000000004", 1),
+        ("16777217", 4),
+        ("1e-400", 0),
+        ("NaN", 2),
+        ("true", 1),
+        ("2026-03-01", 2),
+        ("2026-03-01 01:00:00+01:00", 2),
+        ("2026-03-01T14:05:09.120", 1),
+        ("2026-03-01T14:05:09.1201", 0),
+        ("9999-12-31 00:00:00", 2),
+    ] {
+        assert_eq!(checks::check_typed_value(text), kinds, "{text}");
+    }
+    let mut rng = Rng::with_seed(1);
+    for _ in 0..5_000 {
+        checks::check_typed_value(&random_text(
+            &mut rng,
+            &["0", "0", "1", "37", "99999999", ".", "e", "-"],
+            7,
+        ));
+        let date = pick(&mut rng, &["0000-01-01", "0001-01-01", "1677-12-31", "2024-02-29", "9999-12-31"]);
+        let time = pick(&mut rng, &["", "T00:00", " 23:59:59", "T23:59:60", "T12:00:00.5", "T12:00:00.0001"]);
+        checks::check_typed_value(&format!("{date}{time}{}", pick(&mut rng, &["", "Z", "+01:00", "-05:30"])));
+    }
+}

@@ -20,6 +20,10 @@ use crate::source::{
 /// The size of a block. Larger blocks would push the waiting records out of the cache.
 const BLOCK_BYTES: usize = 64 << 10;
 
+/// Every shard looks at the key of every record. For rows with this many columns, that costs little beside copying and
+/// comparing them, so even two threads share that work.
+const WIDE_ROW_COLUMNS: usize = 8;
+
 pub(crate) struct DiffPlan {
     pub job: DiffJob,
     pub partitions: Arc<Partitions>,
@@ -35,8 +39,8 @@ impl DiffPlan {
     pub fn new(job: &DiffJob, comparison: Comparison, inputs: Inputs) -> Result<DiffPlan> {
         let Inputs { partitions, mode, replay, .. } = inputs;
         check_inputs(job, &partitions)?;
-        let budget = Budget::new(&job.resources, job_needs(job, &partitions))?;
         let formats = partitions.detect_formats()?;
+        let budget = Budget::new(&job.resources, job_needs(job, &partitions, &formats))?;
         let comparer = new_comparer(job, comparison, &partitions, &formats);
         Ok(DiffPlan { job: job.clone(), partitions, mode, replay, formats, comparer, budget })
     }
@@ -109,13 +113,14 @@ fn check_inputs(job: &DiffJob, partitions: &Partitions) -> Result<()> {
     Ok(())
 }
 
-fn job_needs(job: &DiffJob, partitions: &Partitions) -> JobNeeds {
+fn job_needs(job: &DiffJob, partitions: &Partitions, formats: &[Option<PartitionFormat>]) -> JobNeeds {
     let parallel_partitions =
         partitions.iter().filter(|partition| partition.input.abilities().has_parallel_partitions).count();
     let has_costly_rules = has_ids(job) || has_markers(job) || job.rules.mode != Mode::Ordered;
+    let is_wide = formats.iter().flatten().any(|format| format.column_count() >= Some(WIDE_ROW_COLUMNS));
     JobNeeds {
         partitions: parallel_partitions.max(2),
-        min_shards: if has_costly_rules { 2 } else { 1 },
+        min_shards: if has_costly_rules || is_wide { 2 } else { 1 },
         block_bytes: BLOCK_BYTES,
     }
 }

@@ -83,6 +83,14 @@ impl PartitionFormat {
             && self.first_time == known.first_time
     }
 
+    /// How many columns the partition's schema or header declares, if it has either.
+    pub fn column_count(&self) -> Option<usize> {
+        match &self.container {
+            Some(Container::Parquet(columns)) => Some(columns.len()),
+            _ => Some(self.layout.syntax.table()?.columns.len()),
+        }
+    }
+
     /// The columns that the partition's schema or header declares. Those of a header are all text.
     fn columns(&self) -> Option<Columns> {
         if let Some(Container::Parquet(columns)) = &self.container {

@@ -29,7 +29,13 @@ fn run(job: &JoinJob, out: &Path) -> Result<BTreeMap<String, String>, String> {
             "parquet" => format!("{:?}\n{}", open_as_lines(&path).columns(), read_as_lines(&path)),
             _ => fs::read_to_string(&path).unwrap(),
         };
-        files.insert(path.file_name().unwrap().to_string_lossy().into_owned(), text);
+        let name = path.file_name().unwrap().to_string_lossy().into_owned();
+        let mut lines = Vec::from_iter(text.lines());
+        // How the two sides' rejected rows alternate depends on where blocks end, and packed rows are shorter.
+        if name.starts_with("rejected") {
+            lines.sort_unstable();
+        }
+        files.insert(name, lines.join("\n"));
     }
     Ok(files)
 }
