@@ -2,6 +2,7 @@
 
 use std::io;
 use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use abreast_format::MAX_FIELDS;
 use abreast_format::json::MAX_DEPTH;
@@ -18,7 +19,10 @@ use crate::kinds::{kind_of, nesting_depth};
 /// The most rows that are prepared for packing at a time.
 pub(crate) const MAX_BATCH_ROWS: usize = 4_096;
 
-/// Reads the rows of record batches as packed rows. They are packed on demand, so a dictionary of long texts is never
+/// Roughly how much JSON is written at a time. The size of the previous rows decides how many rows that is.
+const JSON_BYTES: usize = 1 << 20;
+
+/// Reads the rows of record batches as packed rows. They are packed on demand, so a dictionary of long values is not
 /// expanded for a whole batch.
 pub struct BatchRows {
     batches: Box<dyn Iterator<Item = io::Result<RecordBatch>> + Send>,
@@ -28,6 +32,8 @@ pub struct BatchRows {
     current: Option<MeasuredBatch>,
     /// The rows after the current ones, if those are only the start of a large batch.
     rest: Option<RecordBatch>,
+    /// How many rows to write at a time, if some of their values are packed as JSON.
+    json_rows_at_a_time: usize,
 }
 
 impl BatchRows {
@@ -37,31 +43,55 @@ impl BatchRows {
         batches: impl Iterator<Item = io::Result<RecordBatch>> + Send + 'static,
         encoder: JsonLinesEncoder,
     ) -> Self {
-        BatchRows { batches: Box::new(batches), encoder, schemas: None, current: None, rest: None }
+        BatchRows {
+            batches: Box::new(batches),
+            encoder,
+            schemas: None,
+            current: None,
+            rest: None,
+            json_rows_at_a_time: 1,
+        }
     }
 
     /// Returns the next rows, or `None` at the end. They take at most `max_bytes`, unless there is only one.
     pub fn next_rows(&mut self, max_bytes: usize) -> io::Result<Option<PackedRows>> {
+        // Arrow panics at some values that it cannot write, such as the last instant of its calendar in another zone.
+        catch_unwind(AssertUnwindSafe(|| self.pack_next(max_bytes))).unwrap_or_else(|_panic| {
+            Err(io::Error::other("it has a value that is beyond the range of its type"))
+        })
+    }
+
+    fn pack_next(&mut self, max_bytes: usize) -> io::Result<Option<PackedRows>> {
         loop {
             if let Some(rows) = self.current.as_mut().and_then(|batch| batch.pack_next(max_bytes)) {
                 return Ok(Some(rows));
             }
             self.current = None;
-            let Some(batch) = self.next_batch()? else { return Ok(None) };
-            let schema = self.row_schema(batch.schema_ref())?;
-            self.current = Some(MeasuredBatch::new(&batch, schema, &self.encoder)?);
+            let Some(batch) = self.rest.take().map(Ok).or_else(|| self.batches.next()).transpose()? else {
+                return Ok(None);
+            };
+            self.current = Some(self.measure_start(&batch)?);
         }
     }
 
-    fn next_batch(&mut self) -> io::Result<Option<RecordBatch>> {
-        let batch = self.rest.take().map(Ok).or_else(|| self.batches.next()).transpose()?;
-        match batch {
-            Some(batch) if batch.num_rows() > MAX_BATCH_ROWS => {
-                self.rest = Some(batch.slice(MAX_BATCH_ROWS, batch.num_rows() - MAX_BATCH_ROWS));
-                Ok(Some(batch.slice(0, MAX_BATCH_ROWS)))
-            }
-            other => Ok(other),
+    /// Prepares the first rows of a batch for packing, and keeps the rest for later.
+    fn measure_start(&mut self, batch: &RecordBatch) -> io::Result<MeasuredBatch> {
+        let schema = self.row_schema(batch.schema_ref())?;
+        let has_json = schema.kinds().any(|kind| kind == ValueKind::Json);
+        let rows = batch.num_rows().min(if has_json { self.json_rows_at_a_time } else { MAX_BATCH_ROWS });
+        let measured = if rows < batch.num_rows() {
+            self.rest = Some(batch.slice(rows, batch.num_rows() - rows));
+            MeasuredBatch::new(&batch.slice(0, rows), schema, &self.encoder)?
+        } else {
+            MeasuredBatch::new(batch, schema, &self.encoder)?
+        };
+        if has_json {
+            let bytes: usize = measured.row_sizes.iter().sum();
+            // The number only doubles, because the first few rows say little about the later ones.
+            let most = (2 * self.json_rows_at_a_time).min(MAX_BATCH_ROWS);
+            self.json_rows_at_a_time = (rows * JSON_BYTES / bytes.max(1)).clamp(1, most);
         }
+        Ok(measured)
     }
 
     fn row_schema(&mut self, schema: &SchemaRef) -> io::Result<&'static RowSchema> {

@@ -47,15 +47,15 @@ impl RowGroupEncoder {
         Ok(RowGroupEncoder { columns: columns.to_vec(), schema, writers })
     }
 
-    /// Encodes one row group. Each of `stretches` is some whole binary rows. How the rows are divided among them does
+    /// Encodes one row group. Each of `chunks` is some whole binary rows. How the rows are divided among them does
     /// not affect the row group.
-    pub fn encode<'a>(&self, stretches: impl Iterator<Item = &'a [u8]>) -> io::Result<RowGroup> {
+    pub fn encode<'a>(&self, chunks: impl Iterator<Item = &'a [u8]>) -> io::Result<RowGroup> {
         // The row group's index matters only to encryption.
         let mut writers = self.writers.create_column_writers(0)?;
         let mut splitter =
             ColumnSplitter::new(self.columns.iter().map(|(_, column_type)| column_type.kind()));
         let mut split_bytes = 0;
-        for mut rows in stretches {
+        for mut rows in chunks {
             while let Some(size) = first_binary_row_size(rows) {
                 splitter.push(&rows[..size]).map_err(|unfit| {
                     io::Error::other(format!("column '{}': {unfit}", self.columns[unfit.column].0))

@@ -82,8 +82,8 @@ impl<I: Identity> RecentIds<I> {
     /// Returns whether the identity of the record at `position` is a duplicate. If it is not, it is remembered up to
     /// and including the position `through`. Positions must not decrease from call to call.
     ///
-    /// `complete` finishes the identity once it is where it will stay. Moving one that has just been written would stall
-    /// the processor for longer than all the rest takes.
+    /// `complete` finishes the identity once it is where it will stay. Moving one that has just been written in parts
+    /// defeats the processor's store forwarding, and takes longer than all the rest.
     #[inline(always)]
     pub fn check_and_remember(
         &mut self,

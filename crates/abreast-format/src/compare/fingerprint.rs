@@ -94,7 +94,13 @@ impl FingerprintBuilder<'_> {
                 let path_hash = lower_case(&name).fold(!path_hash, |path_hash, byte| {
                     (path_hash ^ u64::from(byte)).wrapping_mul(FNV_PRIME)
                 });
+                let value_hash = self.fingerprint.value;
                 self.add_value(path_hash, path, cell, bytes);
+                // Objects with the same text are equal, even if each side's key is another of their members.
+                let syntax = &self.record.layout.syntax;
+                if parent.is_some() && self.comparison.leaves_out(self.side.other(), syntax, path) {
+                    self.fingerprint.value = value_hash;
+                }
             }
         }
     }
@@ -118,11 +124,11 @@ impl FingerprintBuilder<'_> {
             return self.add_members(path_hash, Some(path), last_of_each_name(nested_fields(text, 0)), text);
         }
         let number = Decimal::parse(text);
-        // A number with 8 or 14 digits before the point may be a compact date such as `20260301`, even if it
+        // A number with 8, 12 or 14 digits before the point may be a compact date such as `20260301`, even if it
         // is written as `2.0260301e7`.
         let instant = match number {
             _ if !self.may_have_types => None,
-            Some(number) if !matches!(number.magnitude(), 8 | 14) => None,
+            Some(number) if !matches!(number.magnitude(), 8 | 12 | 14) => None,
             Some(number) => number.to_plain_string().and_then(|plain| calendar_instant(plain.as_bytes())),
             None => calendar_instant(text),
         };

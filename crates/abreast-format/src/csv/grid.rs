@@ -172,12 +172,17 @@ impl GridRow<'_> {
         ByteRange { start: self.text.start, end: self.starts[self.starts.len() - 1] }
     }
 
+    /// Returns a field as written, including any quotes.
+    #[inline(always)]
+    pub fn field(self, column: usize) -> ByteRange {
+        ByteRange { start: self.starts[column], end: (self.starts[column + 1] - 1).min(self.text.end) }
+    }
+
     /// Returns a field's text without its quotes, if the text is not empty and has nothing to trim or
     /// unescape.
     #[inline(always)]
     pub fn plain(self, column: usize) -> Option<ByteRange> {
-        let field =
-            ByteRange { start: self.starts[column], end: (self.starts[column + 1] - 1).min(self.text.end) };
+        let field = self.field(column);
         if field.is_plain(self.bytes) {
             return Some(field);
         }

@@ -9,7 +9,7 @@ mod masks;
 mod rows;
 mod write;
 
-pub(crate) use grid::{Grid, GridRows};
+pub(crate) use grid::{Grid, GridRow, GridRows};
 pub(crate) use rows::{CsvRow, RowReader, last_row_end};
 pub(crate) use write::write_field;
 

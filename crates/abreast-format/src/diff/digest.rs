@@ -34,6 +34,9 @@ pub struct DiffFields {
     /// Whether equal texts can be different values on the two sides, as a time without an offset is when the
     /// sides have different zones. If so, digests are not used.
     pub distrusts_text: bool,
+    /// Whether an arriving record equals a waiting one only if their fingerprints agree too. An unordered diff finds
+    /// most partners by fingerprint, and its result must not depend on which ones it finds in another way.
+    pub requires_equal_fingerprints: bool,
 }
 
 /// The fields of one side that make up a record's id and its marker.
@@ -131,7 +134,14 @@ impl DiffFields {
             start: names[side].len(),
             ..IdAndMarkerFields::default()
         });
-        DiffFields { comparison, names, ids_and_markers, plan, distrusts_text: false }
+        DiffFields {
+            comparison,
+            names,
+            ids_and_markers,
+            plan,
+            distrusts_text: false,
+            requires_equal_fingerprints: false,
+        }
     }
 
     /// Adds the fields of a side's id, and the fields and values that mark a barrier or a deletion. Call this

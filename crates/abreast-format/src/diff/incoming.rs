@@ -115,7 +115,12 @@ impl BatchCursor<'_> {
     fn has_equal_fields(&self, entry: &DiffEntry, waiting: &HeldDiffRecord) -> bool {
         let this = RecordRef { layout: &self.batch.layout, text: entry.text.slice(&self.batch.bytes) };
         let (left, right) = self.side.order(this, self.comparer.record(waiting));
-        self.comparer.fields.comparison().are_equal(Sides::new(left, right))
+        let records = Sides::new(left, right);
+        let Comparer { fields, hasher, may_have_types, .. } = self.comparer;
+        let fingerprint =
+            |side| fields.comparison().fingerprint(side, records[side], hasher, *may_have_types).value;
+        fields.comparison().are_equal(records)
+            && (!fields.requires_equal_fingerprints || fingerprint(Side::Left) == fingerprint(Side::Right))
     }
 }
 

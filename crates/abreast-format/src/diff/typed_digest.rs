@@ -4,6 +4,9 @@
 //! types, so it gets the same digest however it spells them: `7.50` for the decimal 7.5, or `2026-03-01 14:00:00` for
 //! a timestamp. That is sound only because every pair has a record of the typed side. Two texts such as `7.50` and
 //! `7.5` would not be equal to each other.
+//!
+//! A digest has the values of fixed size, and then the texts, each after its length. An empty text is the same as a
+//! null, as it is in a comparison. If any value of fixed size is null, a byte follows for each, which says whether it is.
 
 use abreast_core::{Side, Sides};
 
@@ -12,15 +15,11 @@ use crate::TextEquality;
 use crate::byte_range::ByteRange;
 use crate::cell::Cell;
 use crate::compare::{ComparedFields, Comparison};
-use crate::text::{append_bytes, trim};
-use crate::typed::{PackedBlock, ValueKind, ValueParser, push_with_length};
+use crate::text::trim;
+use crate::typed::{FixedColumns, PackedBlock, TextColumns, ValueKind, ValueParser, push_with_length};
 
 /// The first byte of these digests. No record and no other digest starts with it.
 const TYPED_DIGEST_MARK: u8 = 0xFD;
-
-/// Stands for a value that is null or empty, which a comparison does not tell apart.
-const NO_VALUE: u8 = 0;
-const HAS_VALUE: u8 = 1;
 
 /// The fields of a typed digest.
 #[derive(Debug)]
@@ -67,6 +66,15 @@ impl TypedDigest {
         do_all_agree.then_some(TypedDigest { names, kinds })
     }
 
+    /// The fields of fixed size, or else the texts, each with its index and its kind.
+    fn fields(&self, are_texts: bool) -> impl Iterator<Item = (usize, ValueKind)> {
+        self.kinds
+            .iter()
+            .copied()
+            .enumerate()
+            .filter(move |&(_, kind)| (kind == ValueKind::Text) == are_texts)
+    }
+
     /// Appends the digest of a record whose fields are these cells of `bytes`. Returns `None` if a field is not a
     /// value of its kind, and what has been appended is then of no use.
     #[inline]
@@ -77,18 +85,29 @@ impl TypedDigest {
         sameness: &TextEquality,
         parser: &mut ValueParser,
     ) -> Option<()> {
+        let is_null = |text: &[u8]| text.is_empty() || sameness.is_null(text);
+        let mut has_nulls = false;
         digest.push(TYPED_DIGEST_MARK);
-        for (cell, &kind) in cells.iter().zip(&self.kinds) {
-            let untrimmed = cell.text(bytes);
-            let text = trim(&untrimmed);
-            if text.is_empty() || sameness.is_null(text) {
-                digest.push(NO_VALUE);
-            } else if kind == ValueKind::Text {
-                push_with_length(digest, text);
+        for (field, kind) in self.fields(false) {
+            // A number or a time has no escapes unless its writer chose to add some, which is too rare to serve.
+            let text = cells[field].range.trimmed(bytes).slice(bytes);
+            if cells[field].is_escaped() {
+                return None;
+            } else if is_null(text) {
+                digest.resize(digest.len() + kind.fixed_size()?, 0);
+                has_nulls = true;
             } else {
-                digest.push(HAS_VALUE);
                 parser.parse(kind, text, digest)?;
             }
+        }
+        for (field, _) in self.fields(true) {
+            let untrimmed = cells[field].text(bytes);
+            let text = trim(&untrimmed);
+            push_with_length(digest, if is_null(text) { b"" } else { text });
+        }
+        if has_nulls {
+            let nulls = self.fields(false).map(|(field, _)| is_null(trim(cells[field].range.slice(bytes))));
+            digest.extend(nulls.map(u8::from));
         }
         Some(())
     }
@@ -101,30 +120,31 @@ impl TypedDigest {
         block: &PackedBlock,
         bytes: &mut Vec<u8>,
     ) -> Option<Vec<ByteRange>> {
-        let schema = block.schema;
-        let column_of = |(name, &kind): (&String, &ValueKind)| {
-            schema.column(name).filter(|&column| schema.columns[column].kind == kind)
+        let columns_of = |are_texts: bool| {
+            let column_of = |(field, kind): (usize, ValueKind)| {
+                block
+                    .schema
+                    .column(&self.names[side][field])
+                    .filter(|&column| block.schema.columns[column].kind == kind)
+            };
+            self.fields(are_texts).map(column_of).collect::<Option<Vec<usize>>>()
         };
-        let columns: Vec<usize> =
-            self.names[side].iter().zip(&self.kinds).map(column_of).collect::<Option<_>>()?;
+        let (fixed_columns, text_columns) = (columns_of(false)?, columns_of(true)?);
+        let fixed = FixedColumns::new(block.schema, &fixed_columns);
+        let mut texts = TextColumns::new(block.schema, &text_columns);
         let mut digests = Vec::with_capacity(bytes.len());
         let mut ranges = Vec::with_capacity(block.rows(bytes).len());
-        let mut values = Vec::with_capacity(schema.columns.len());
         for row in block.rows(bytes) {
             let start = bytes.len() + digests.len();
-            values.clear();
-            values.extend(row.values());
             digests.push(TYPED_DIGEST_MARK);
-            for (&column, &kind) in columns.iter().zip(&self.kinds) {
-                match values[column] {
-                    None => digests.push(NO_VALUE),
-                    // The length of an empty text is the same byte as `NO_VALUE`.
-                    Some(text) if kind == ValueKind::Text => push_with_length(&mut digests, trim(text)),
-                    Some(value) => {
-                        digests.push(HAS_VALUE);
-                        append_bytes(&mut digests, value);
-                    }
-                }
+            for values in fixed.adjacent_values(row) {
+                digests.extend_from_slice(values);
+            }
+            for text in texts.of(row) {
+                push_with_length(&mut digests, trim(text));
+            }
+            if fixed.is_any_null(row) {
+                digests.extend(fixed_columns.iter().map(|&column| u8::from(row.is_null(column))));
             }
             ranges.push(ByteRange::new(start, bytes.len() + digests.len()));
         }

@@ -94,7 +94,7 @@ impl ColumnValues {
             (ValueKind::Text, ValueKind::Json) => write_string_bytes(&mut self.bytes, value),
             (_, ValueKind::Json) => write_fixed_as_json(&mut self.bytes, kind, value),
             (ValueKind::Text, _) => {
-                parser.parse(self.kind, value, &mut self.bytes).ok_or_else(|| excerpt(value))?
+                parser.parse_written(self.kind, value, &mut self.bytes).ok_or_else(|| excerpt(value))?
             }
             (ValueKind::Json, _) => {
                 let cell = json_cell(value, Some(ByteRange::new(0, value.len())));

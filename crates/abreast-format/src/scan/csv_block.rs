@@ -3,7 +3,7 @@
 use super::{RecordFault, RecordVisitor, is_utf8};
 use crate::byte_range::ByteRange;
 use crate::cell::Cell;
-use crate::csv::{self, Grid, GridRows};
+use crate::csv::{self, Grid, GridRow, GridRows};
 use crate::detect::BOM;
 use crate::text::{is_space, trim};
 use crate::{Block, CsvLayout};
@@ -28,21 +28,21 @@ pub(super) fn scan(block: &Block, table: &CsvLayout, names: &[String], visitor: 
             let [first, second, third] = fields.map(|field| general.columns[field]);
             Some([first?, second?, third?])
         });
-    let grid = fast_path_columns.and_then(|_| Grid::new(bytes, table, block.lines));
-    let (Some(columns), Some(grid)) = (fast_path_columns, grid) else {
+    let grid = if table.columns.is_empty() { None } else { Grid::new(bytes, table, block.lines) };
+    let Some(grid) = grid else {
         return general.scan(ByteRange::new(0, bytes.len()), block.first_line, visitor);
     };
     let header = RepeatedHeaderTest::new(table);
     let mut rows = grid.rows();
     let mut line = block.first_line;
     loop {
-        if visitor.is_ready_for_fast_path() {
+        if let Some(columns) = fast_path_columns.filter(|_| visitor.is_ready_for_fast_path()) {
             let taken = scan_fast_path(rows, line, columns, &header, visitor);
             rows.skip(taken);
             line += taken as u64;
         }
         let Some(row) = rows.next() else { return };
-        general.scan(row.with_ending(), line, visitor);
+        general.scan_grid_row(row, line, visitor);
         line += 1;
     }
 }
@@ -106,6 +106,29 @@ struct GeneralCsvScanner<'a> {
 }
 
 impl GeneralCsvScanner<'_> {
+    /// Whether a row with the right number of fields is surely a record, and neither blank nor a repeated header.
+    #[inline(always)]
+    fn is_surely_record(&self, text: ByteRange) -> bool {
+        let starts_plainly = |&byte: &u8| byte != self.table.delimiter && !is_space(byte) && byte != BOM[0];
+        self.is_all_utf8
+            && text.len() != self.table.header.len()
+            && text.slice(self.bytes).first().is_some_and(starts_plainly)
+    }
+
+    /// As [`scan`](Self::scan), for one row whose fields have been found already.
+    #[inline(never)]
+    fn scan_grid_row(&mut self, row: GridRow<'_>, line: u64, visitor: &mut impl RecordVisitor) {
+        if !self.is_surely_record(row.text) {
+            return self.scan(row.with_ending(), line, visitor);
+        }
+        for (cell, column) in self.cells.iter_mut().zip(&self.columns) {
+            if let Some(column) = *column {
+                *cell = csv::cell(self.bytes, row.field(column));
+            }
+        }
+        visitor.record(row.text, line, &self.cells);
+    }
+
     #[inline(never)]
     fn scan(&mut self, range: ByteRange, mut next_line: u64, visitor: &mut impl RecordVisitor) {
         let table = self.table;
@@ -114,12 +137,8 @@ impl GeneralCsvScanner<'_> {
         while let Some(mut row) = rows.next_row() {
             let line = next_line;
             next_line += 1 + u64::from(row.inner_lines);
-            let starts_plainly = |&byte: &u8| byte != table.delimiter && !is_space(byte) && byte != BOM[0];
-            let is_plain = rows.len() == table.columns.len()
-                && self.is_all_utf8
-                && !row.has_open_quote
-                && row.text.len() != table.header.len()
-                && row.text.slice(self.bytes).first().is_some_and(starts_plainly);
+            let is_plain =
+                rows.len() == table.columns.len() && !row.has_open_quote && self.is_surely_record(row.text);
             if !is_plain {
                 match self.examine(&rows, row, table) {
                     Ok(Some(text)) => row.text = text,

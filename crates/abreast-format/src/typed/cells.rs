@@ -3,7 +3,7 @@
 use abreast_core::Timestamp;
 
 use super::schema::{Column, Place, RowSchema, ValueKind};
-use super::write::sized;
+use super::write::as_array;
 use super::{PackedRow, write_fixed};
 use crate::Block;
 use crate::byte_range::ByteRange;
@@ -159,10 +159,10 @@ impl PackedBlock {
         match self.schema.columns[column].kind {
             ValueKind::Timestamp { places, is_utc } if is_utc || style.zone.is_none() => {
                 let unit_nanos = 10_i64.pow(9 - u32::from(places));
-                Some(values.map(|value| time(i64::from_le_bytes(sized(value?)), unit_nanos)).collect())
+                Some(values.map(|value| time(i64::from_le_bytes(as_array(value?)), unit_nanos)).collect())
             }
             ValueKind::Date if style.zone.is_none() => {
-                let day = |value: &[u8]| time(i32::from_le_bytes(sized(value)).into(), 86_400_000_000_000);
+                let day = |value: &[u8]| time(i32::from_le_bytes(as_array(value)).into(), 86_400_000_000_000);
                 Some(values.map(|value| day(value?)).collect())
             }
             _ => None,

@@ -11,7 +11,8 @@
 //! | Texts | Each after its length, which is one byte, or else `0xFF` and four bytes |
 //!
 //! A packed row *means* exactly what its JSON does, and [`record_text`] gives that JSON. Every rule about fields is
-//! defined on text alone. Code that looks at a packed row directly is a shortcut, which tests hold against the text.
+//! defined on text alone. Code that looks at a packed row directly is a shortcut, and tests check that it agrees with
+//! the text.
 //!
 //! No readable record starts with `0xFE`, because that byte does not occur in UTF-8. So a record shows by itself
 //! whether it is packed. A schema's number means nothing to another process, so a packed row is never stored.
@@ -21,6 +22,7 @@ mod pack;
 mod parse;
 mod row;
 mod schema;
+mod selection;
 mod write;
 
 use std::borrow::Cow;
@@ -31,6 +33,7 @@ pub use pack::RowPacker;
 pub(crate) use parse::ValueParser;
 pub(crate) use row::{PackedRow, push_with_length, split_after_length};
 pub use schema::{RowSchema, TooManySchemas, ValueKind};
+pub(crate) use selection::{FixedColumns, TextColumns};
 pub use write::write_float;
 pub(crate) use write::{write_fixed, write_fixed_as_json};
 

@@ -4,6 +4,7 @@ use std::fmt::Debug;
 use std::ops::Range;
 use std::str::FromStr;
 
+use super::write::DAYS_IN_400_YEARS;
 use super::{ValueKind, write_fixed};
 use crate::decimal::Decimal;
 use crate::time::CalendarParser;
@@ -48,8 +49,49 @@ impl ValueParser {
         Some(())
     }
 
+    /// As [`parse`](Self::parse), but it also takes every date and timestamp that [`write_fixed`] can give.
+    pub fn parse_written(&mut self, kind: ValueKind, text: &[u8], out: &mut Vec<u8>) -> Option<()> {
+        match kind {
+            ValueKind::Date => {
+                let days = self.written_count(text, NANOS_PER_DAY as i64, i32::MAX.into())?;
+                out.extend_from_slice(&i32::try_from(days).ok()?.to_le_bytes());
+            }
+            ValueKind::Timestamp { places, .. } => {
+                let count = self.written_count(text, 10_i64.pow(9 - u32::from(places)), i64::MAX)?;
+                out.extend_from_slice(&count.to_le_bytes());
+            }
+            _ => self.parse(kind, text, out)?,
+        }
+        Some(())
+    }
+
+    fn written_count(&mut self, text: &[u8], unit_nanos: i64, max_count: i64) -> Option<i64> {
+        if let Some(count) = self.count_since_1970(text, unit_nanos) {
+            return Some(count);
+        }
+        match str::from_utf8(text).ok()? {
+            "infinity" => Some(max_count),
+            "-infinity" => Some(-max_count),
+            text if text.ends_with(" from 1970") => text.split(' ').next()?.parse().ok(),
+            text => {
+                // The calendar repeats every 400 years, so the date is read in a year that has the same days.
+                let (year, rest) = text.split_at(1 + text.get(1..)?.find('-')?);
+                let since_2000 = i128::from(year.parse::<i32>().ok()?) - 2000;
+                let moved = format!("{}{rest}", 2000 + since_2000.rem_euclid(400));
+                let days_moved = since_2000.div_euclid(400) * i128::from(DAYS_IN_400_YEARS);
+                let nanos = self.times.nanos(moved.as_bytes())? + days_moved * NANOS_PER_DAY;
+                let unit_nanos = i128::from(unit_nanos);
+                i64::try_from(nanos / unit_nanos).ok().filter(|_| nanos % unit_nanos == 0)
+            }
+        }
+    }
+
     /// Returns `None` unless the time is a whole number of units since 1970.
     fn count_since_1970(&mut self, text: &[u8], unit_nanos: i64) -> Option<i64> {
+        // A compact date such as `00010101` is a number too, and its fingerprint may be that of the number.
+        if text.iter().all(u8::is_ascii_digit) {
+            return None;
+        }
         let nanos = self.times.nanos(text)?;
         // Nearly all times fit 64 bits, in which division is much faster.
         if let Ok(nanos) = i64::try_from(nanos) {

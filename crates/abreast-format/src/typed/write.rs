@@ -9,13 +9,14 @@ use crate::cell::CellForm;
 use crate::text::append_bytes;
 
 const SECONDS_PER_DAY: i64 = 86_400;
+pub(super) const DAYS_IN_400_YEARS: i64 = 146_097;
 
 /// The years that Arrow's calendar has.
 const CALENDAR_YEARS: RangeInclusive<i64> = -262_143..=262_142;
 
 /// Returns the bytes of a value whose kind has the fixed size `N`.
 #[inline(always)]
-pub(crate) fn sized<const N: usize>(value: &[u8]) -> [u8; N] {
+pub(crate) fn as_array<const N: usize>(value: &[u8]) -> [u8; N] {
     value.try_into().expect("a packed value has the size of its kind")
 }
 
@@ -50,8 +51,8 @@ fn write_bare_float(value: impl Into<f64> + Copy + Debug, out: &mut Vec<u8>) -> 
 /// Appends a value of fixed size as JSON.
 pub(crate) fn write_fixed_as_json(out: &mut Vec<u8>, kind: ValueKind, value: &[u8]) {
     match kind {
-        ValueKind::Float32 => write_float(f32::from_le_bytes(sized(value)), out),
-        ValueKind::Float64 => write_float(f64::from_le_bytes(sized(value)), out),
+        ValueKind::Float32 => write_float(f32::from_le_bytes(as_array(value)), out),
+        ValueKind::Float64 => write_float(f64::from_le_bytes(as_array(value)), out),
         ValueKind::Date | ValueKind::Timestamp { .. } => {
             out.push(b'"');
             write_fixed(out, kind, value);
@@ -71,20 +72,22 @@ pub(crate) fn write_fixed(out: &mut Vec<u8>, kind: ValueKind, value: &[u8]) -> C
             out.extend_from_slice(if value == [0] { b"false" } else { b"true" });
             CellForm::Bool
         }
-        ValueKind::Int => write_integer(out, i64::from_le_bytes(sized(value))),
-        ValueKind::UInt => write_integer(out, u64::from_le_bytes(sized(value))),
-        ValueKind::Float32 => write_bare_float(f32::from_le_bytes(sized(value)), out),
-        ValueKind::Float64 => write_bare_float(f64::from_le_bytes(sized(value)), out),
-        ValueKind::Decimal { scale } => write_decimal(out, i128::from_le_bytes(sized(value)), scale.into()),
+        ValueKind::Int => write_integer(out, i64::from_le_bytes(as_array(value))),
+        ValueKind::UInt => write_integer(out, u64::from_le_bytes(as_array(value))),
+        ValueKind::Float32 => write_bare_float(f32::from_le_bytes(as_array(value)), out),
+        ValueKind::Float64 => write_bare_float(f64::from_le_bytes(as_array(value)), out),
+        ValueKind::Decimal { scale } => {
+            write_decimal(out, i128::from_le_bytes(as_array(value)), scale.into())
+        }
         ValueKind::Date => {
-            let days = i32::from_le_bytes(sized(value)).into();
+            let days = i32::from_le_bytes(as_array(value)).into();
             if !write_date(out, days) {
                 write_outside_calendar(out, days, i32::MAX.into(), "days");
             }
             CellForm::Text
         }
         ValueKind::Timestamp { places, is_utc } => {
-            write_timestamp(out, i64::from_le_bytes(sized(value)), places, is_utc);
+            write_timestamp(out, i64::from_le_bytes(as_array(value)), places, is_utc);
             CellForm::Text
         }
         ValueKind::Text | ValueKind::Json => unreachable!("a text has no fixed size"),
@@ -127,10 +130,9 @@ fn digits<const N: usize>(mut number: i64) -> [u8; N] {
     digits
 }
 
-/// Returns the year, month and day of a count of days since 1970, in the Gregorian calendar. Date libraries for
-/// Rust without Arrow end at the year 9999.
+/// Returns the year, month and day of a count of days since 1970, in the Gregorian calendar. jiff cannot do that,
+/// because its dates end with the year 9999.
 fn calendar_date(days: i64) -> (i64, i64, i64) {
-    const DAYS_IN_400_YEARS: i64 = 146_097;
     // Years are counted from March, so that a leap day is the last day of its year.
     let since_march_of_year_0 = days + 719_468;
     let cycle = since_march_of_year_0.div_euclid(DAYS_IN_400_YEARS);

@@ -128,7 +128,7 @@ impl Budget {
         self.memory / 4 * 3
     }
 
-    /// The memory for blocks that spare threads prepare long before their turn. Two threads have none to spare, since
+    /// The memory for blocks that spare threads prepare long before their turn. Of two threads neither is spare, since
     /// each side has a reader.
     pub fn memory_for_reading_ahead(&self) -> usize {
         (self.threads.saturating_sub(2) * READ_AHEAD_BYTES_PER_THREAD).min(self.memory / 16)

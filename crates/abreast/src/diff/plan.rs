@@ -136,6 +136,7 @@ fn new_comparer(
     let time_styles = Sides::from_fn(|side| &partitions.inputs[side].request.time_style);
     let compares_times = fields.comparison().time_fields().next().is_some();
     fields.distrusts_text = compares_times && time_styles[Side::Left] != time_styles[Side::Right];
+    fields.requires_equal_fingerprints = job.rules.mode == Mode::Unordered;
     for side in Side::BOTH {
         let DiffSide { id, barrier, deleted, .. } = &job.sides[side];
         fields.label(side, id, &[&barrier[..], deleted].concat());

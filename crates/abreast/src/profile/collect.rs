@@ -81,7 +81,7 @@ impl HashedBatch {
         let id_hashes = if has_ids(plan, plan.partitions[partition].side) {
             let hashes_of = |entry| IdHashes {
                 id: hash_id(batch.id(entry)),
-                text: fixed_hash(&record_text(batch.record(entry))),
+                text: fixed_hash(record_text(batch.record(entry))),
             };
             batch.entries.iter().map(hashes_of).collect()
         } else {

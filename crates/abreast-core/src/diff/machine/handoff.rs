@@ -38,7 +38,7 @@ impl<K, H: Record> Machine<K, H> {
         record: impl Fn(usize) -> I + Copy,
         mut receive: impl FnMut(HandedOffRecord<'_, K, H>),
     ) -> StepOutcomes {
-        if self.are_pairs_in_step(steps, record) {
+        if self.are_equal_pairs(steps, record) {
             let waited = steps & steps_of(Side::Left);
             return StepOutcomes { waited, matched: steps & !waited, left_to_auditor: 0 };
         }

@@ -185,7 +185,7 @@ impl<K, H: Record> Machine<K, H> {
         record: impl Fn(usize) -> I + Copy,
         waited: &mut u64,
     ) -> Result<(), (usize, Box<Difference<K, H>>)> {
-        if self.are_pairs_in_step(steps, record) {
+        if self.are_equal_pairs(steps, record) {
             *waited = steps & steps_of(Side::Left);
             return Ok(());
         }

@@ -13,7 +13,7 @@ impl<K, H: Record> Machine<K, H> {
     /// Each left would then wait only for the next step, and leave no trace. That is the usual case for two copies of a
     /// table in the same order.
     #[inline(always)]
-    pub(super) fn are_pairs_in_step<I: IncomingKey<K> + Incoming<H>>(
+    pub(super) fn are_equal_pairs<I: IncomingKey<K> + Incoming<H>>(
         &mut self,
         steps: u64,
         record: impl Fn(usize) -> I,

@@ -35,13 +35,13 @@ pub(crate) struct EncodedGroup {
 /// The binary rows of one row group.
 struct GroupRows {
     target: Arc<ParquetTarget>,
-    stretches: Vec<Vec<u8>>,
+    chunks: Vec<Vec<u8>>,
     bytes: usize,
 }
 
 impl GroupRows {
     fn new(target: Arc<ParquetTarget>) -> Self {
-        GroupRows { target, stretches: Vec::new(), bytes: 0 }
+        GroupRows { target, chunks: Vec::new(), bytes: 0 }
     }
 
     /// Takes rows until the group is full, and returns the rest.
@@ -55,13 +55,13 @@ impl GroupRows {
         }
         let rest = rows.split_off(taken);
         self.bytes += taken;
-        self.stretches.push(rows);
+        self.chunks.push(rows);
         rest
     }
 
     fn encode(self) -> EncodedGroup {
-        let stretches = self.stretches.iter().map(Vec::as_slice);
-        let group = RowGroupEncoder::new(&self.target.columns).and_then(|encoder| encoder.encode(stretches));
+        let chunks = self.chunks.iter().map(Vec::as_slice);
+        let group = RowGroupEncoder::new(&self.target.columns).and_then(|encoder| encoder.encode(chunks));
         EncodedGroup { target: self.target, group }
     }
 }
@@ -99,7 +99,9 @@ impl RowGroups {
 
     /// Whether the encoding is keeping up, so that more rows may be made.
     pub fn has_room(&self, budget: &Budget) -> bool {
-        self.encoded.len() <= (budget.threads - 1).min(budget.memory / 8 / GROUP_BYTES)
+        // The groups may take an eighth of the memory, which leaves most of it to the open records.
+        let groups_in_memory = budget.memory / 8 / GROUP_BYTES;
+        self.encoded.len() < budget.threads.min(groups_in_memory).max(1)
     }
 
     /// Whether every row so far has been taken in an encoded group.

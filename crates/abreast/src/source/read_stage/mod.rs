@@ -1,7 +1,8 @@
 //! The first stage of every job: reads ahead, and parses.
 //!
 //! Each partition's reader is with one thread at a time, though others may [read ahead](ReadAhead) for it. Its blocks
-//! are parsed by any number of threads, and are delivered in order. The stage treats all readers alike, except for when it [polls](Polling) them.
+//! are parsed by any number of threads, and are delivered in order. The stage treats all readers alike, except for
+//! when it [polls](Polling) them.
 
 mod lane;
 mod poll_timer;
@@ -226,7 +227,7 @@ impl<'a, B: Send + 'a> ReadStage<'a, B> {
         let max_waiting_bytes = self.budget.memory_for_reading_ahead() / self.read_aheads.len().max(1);
         let is_behind = |partition: usize| {
             let lane = &self.lanes[partition];
-            matches!(lane.reader, ReaderSlot::InUse) && lane.deliveries.len() < self.depth_of_each_lane()
+            matches!(lane.reader, ReaderSlot::InUse) && lane.deliveries.len() < self.depth_of_each_lane() / 2
         };
         let mut behind = self.read_aheads.iter().filter(|&(&partition, _)| is_behind(partition));
         let work = behind.find_map(|(_, read_ahead)| Arc::clone(read_ahead).claim(max_waiting_bytes))?;

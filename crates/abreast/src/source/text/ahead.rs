@@ -21,7 +21,7 @@ const BLOCKS_PER_TASK: usize = 4;
 /// How far before a block's greatest possible end its last line feed is looked for.
 const TAIL_BYTES: usize = 4 << 10;
 
-/// The most blocks that may be ahead of the reader. More would only have left the cache by their turn.
+/// The most blocks that may be ahead of the reader. More would be evicted from the processor's cache before use.
 const MAX_BLOCKS_AHEAD: usize = 64;
 
 /// Opens a file's bytes from an offset on.

@@ -127,3 +127,36 @@ fn threads_that_read_ahead_keep_the_rows_in_order() {
     assert_eq!(found.matches("\"kind\":\"changed\"").count(), 1, "{found}");
     assert_eq!(found.matches("\"line\":333334").count(), 2, "{found}");
 }
+
+#[test]
+fn an_unordered_diff_pairs_the_same_records_whether_or_not_they_are_the_first_to_wait() {
+    let folder = tempfile::tempdir().unwrap();
+    let [parquet, csv] = ["table.parquet", "export.csv"].map(|name| folder.path().join(name));
+    let are_all_paired = |time: i64, rows: String| {
+        let keys = Arc::new(arrow_array::StringArray::from(vec!["k"; 2]));
+        let times = Arc::new(TimestampMicrosecondArray::from(vec![time, 0]));
+        write_parquet(&parquet, numbered_columns(vec![keys, times]), 10);
+        fs::write(&csv, format!("c0,c1\n{rows}")).unwrap();
+        let mut job = job_of(&parquet, &csv, "c0");
+        job.rules.mode = Mode::Unordered;
+        !differences(&job).unwrap().contains("only-left")
+    };
+    let in_both_orders = |time, text| {
+        [format!("k,{text}\nk,1970-01-01\n"), format!("k,1970-01-01\nk,{text}\n")]
+            .map(|rows| are_all_paired(time, rows))
+    };
+    assert_eq!(in_both_orders(1_772_366_400_000_000, "202603011200"), [true, true]);
+    let [in_order, out_of_order] = in_both_orders(-62_135_596_800_000_000, "00010101");
+    assert_eq!(in_order, out_of_order);
+}
+
+#[test]
+fn a_value_that_arrow_panics_at_is_an_error_that_names_the_file() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("table.parquet");
+    let times =
+        arrow_array::TimestampMillisecondArray::from(vec![8_210_266_876_799_000]).with_timezone("+14:00");
+    write_parquet(&path, with_ids(vec![Arc::new(times)]), 10);
+    let error = differences(&job_of(&path, &path, "id")).unwrap_err();
+    assert!(error.ends_with("table.parquet: it has a value that is beyond the range of its type"), "{error}");
+}

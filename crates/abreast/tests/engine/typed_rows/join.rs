@@ -134,6 +134,10 @@ fn dates_that_no_calendar_has_are_written_to_parquet_unchanged() {
     let input = read_as_lines(&left);
     assert!(input.contains("\"infinity\"") && input.contains(" from 1970"));
     assert_eq!(read_as_lines(&out.join("pending.parquet")), input);
+    // Rows take the way through text if the files of their side differ in their columns.
+    read_as_text(&mut job.sides[abreast::Side::Left].input, true);
+    run(&job, &out).unwrap();
+    assert_eq!(read_as_lines(&out.join("pending.parquet")), input);
 }
 
 #[test]
