@@ -20,7 +20,10 @@ fn job_of(left: &Path, right: &Path, key: &str, time: &str) -> JoinJob {
 
 /// The text of each file of rows that a job writes, or the job's error. Parquet is given as its types and its JSON.
 fn run(job: &JoinJob, out: &Path) -> Result<BTreeMap<String, String>, String> {
-    job.run_to_directory(out).map_err(|error| error.to_string())?;
+    // The names that an error suggests come from the first records of each block, and packed rows are cut elsewhere.
+    let without_suggestions =
+        |error: abreast::Error| error.to_string().split("; did you mean").next().unwrap().to_owned();
+    job.run_to_directory(out).map_err(without_suggestions)?;
     let mut files = BTreeMap::new();
     for entry in fs::read_dir(out).unwrap() {
         let path = entry.unwrap().path();
