@@ -12,6 +12,8 @@ Size: TypeAlias = str | int | None
 Duration: TypeAlias = str | timedelta | Literal[0] | None
 Fields: TypeAlias = str | int | Sequence[str | int] | None
 FieldValues: TypeAlias = str | Sequence[str] | Mapping[str, object] | None
+Texts: TypeAlias = str | Sequence[str] | None
+Derived: TypeAlias = str | Sequence[str] | Mapping[str, str] | None
 Zone: TypeAlias = str | tzinfo | None
 
 
@@ -35,6 +37,15 @@ class _CommonOptions(TypedDict, total=False):
     date_order: Text
     left_date_order: Text
     right_date_order: Text
+    decimal: Text
+    left_decimal: Text
+    right_decimal: Text
+    derive: Derived
+    left_derive: Derived
+    right_derive: Derived
+    filter: Texts
+    left_filter: Texts
+    right_filter: Texts
 
 
 class _FileOptions(TypedDict, total=False):
@@ -53,6 +64,18 @@ class _FileOptions(TypedDict, total=False):
     no_header: bool
     left_no_header: bool
     right_no_header: bool
+    short_rows: bool
+    left_short_rows: bool
+    right_short_rows: bool
+    dialect: Text
+    left_dialect: Text
+    right_dialect: Text
+    skip: Texts
+    left_skip: Texts
+    right_skip: Texts
+    records: Text
+    left_records: Text
+    right_records: Text
     report: Path
     threads: int | None
     temp_dir: Path
@@ -86,6 +109,9 @@ class _JoinSideOptions(_CommonOptions, total=False):
     where: FieldValues
     left_where: FieldValues
     right_where: FieldValues
+    valid_times: Text
+    left_valid_times: Text
+    right_valid_times: Text
 
 
 class JoinRules(_JoinSideOptions, _CompareOptions, total=False):

@@ -8,8 +8,8 @@ from typing import Any
 from abreast._errors import StateError
 
 _MAGIC = b"abreast snapshot"
-# Format 2 stores counts by name. The engine reads either form, so format 1 needs no migration here.
-_VERSION = 2
+# The engine reads its part of every format, so none needs a migration here.
+_VERSION = 3
 _HEADER = struct.Struct("<16sII")
 
 

@@ -9,7 +9,7 @@ use clap::{Arg, ArgMatches, Command, value_parser};
 use crate::flags::{
     self, SideFlags, field_list_flag, field_value_flag, flag, parsed_as, path_flag, switch, with_side_forms,
 };
-use crate::{ExitStatus, Failure, comparing, kafka, live, progress, terminal};
+use crate::{ExitStatus, Failure, comparing, expressions, kafka, live, progress, terminal};
 
 /// The flags that choose a mode other than the default, each with its mode and its help text.
 const MODES: [(&str, Mode, &str); 3] = [
@@ -110,6 +110,7 @@ pub fn command() -> Command {
                 "DURATION",
                 "A record of a live feed that is still unanswered after this is a difference",
             ))),
+            expressions::flags(),
             flags::input_flags(),
             flags::time_flags(),
             kafka::flags(),
@@ -122,8 +123,9 @@ fn diff_side(flags: SideFlags<'_>) -> DiffSide {
     let mut side = DiffSide::new(flags.input(), flags.list("key"));
     side.compare = comparing::compared_fields(flags);
     side.id = flags.list("id");
-    side.barrier = flags.field_values("barrier");
-    side.deleted = flags.field_values("deleted");
+    side.barrier = flags.all_values("barrier");
+    side.deleted = flags.all_values("deleted");
+    (side.derived, side.conditions) = expressions::of_side(flags);
     side.time_format = flags.value("time-format");
     side.timezone = flags.value("timezone");
     side.date_order = flags.value("date-order");

@@ -7,7 +7,8 @@ use std::path::PathBuf;
 use std::str::FromStr;
 
 use abreast::{
-    ByteSize, DateOrder, Encoding, Input, InputFormat, InvalidValue, Resources, Side, TimeFormat, Zone,
+    ByteSize, DateOrder, DecimalMark, Dialect, Encoding, Input, InputFormat, InvalidValue, LinePattern,
+    Resources, Side, TimeFormat, Zone,
 };
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Arg, ArgAction, ArgMatches, ValueHint, value_parser};
@@ -121,8 +122,8 @@ impl<'a> SideFlags<'a> {
         listed_fields(self.matches, &self.effective_id(name))
     }
 
-    /// The entries of a [`field_value_flag`]. This side's form adds to the form for both sides.
-    pub fn field_values(self, name: &str) -> Vec<(String, String)> {
+    /// The values of a flag that may be repeated. This side's form adds to the form for both sides.
+    pub fn all_values<T: Clone + Send + Sync + 'static>(self, name: &str) -> Vec<T> {
         let ids = [name.to_owned(), self.side_form(name)];
         ids.iter().flat_map(|id| self.matches.get_many(id)).flatten().cloned().collect()
     }
@@ -143,6 +144,11 @@ impl<'a> SideFlags<'a> {
         input.sheet = self.value("sheet");
         input.delimiter = self.value("delimiter");
         input.no_header = self.is_set("no-header");
+        input.short_rows = self.is_set("short-rows");
+        input.dialect = self.value("dialect");
+        input.skip = self.all_values("skip");
+        input.records = self.value("records");
+        input.decimal_mark = self.value("decimal");
         input.max_record_size =
             self.matches.get_one("max-record-size").copied().unwrap_or(input.max_record_size);
         input
@@ -189,16 +195,29 @@ pub fn input_flags() -> Vec<Arg> {
     let format =
         flag("input-format", "FORMAT", "How the input is written [default: by extension, else by content]");
     let per_side = [
-        one_of::<InputFormat>(format, ["csv", "jsonl", "json", "parquet", "xlsx"]),
-        parsed_as::<Encoding>(flag(
-            "encoding",
-            "NAME",
-            "The encoding of text [default: UTF-8, UTF-16 or Windows-1252, as detected]",
-        )),
+        one_of::<InputFormat>(format, ["csv", "jsonl", "json", "parquet", "xlsx", "fix"]),
+        parsed_as::<Encoding>(flag("encoding", "NAME", "The encoding of text [default: detected]")),
         flag("sheet", "NAME", "The sheet of a workbook, by name or number [default: the first]"),
         flag("delimiter", "CHAR", "What stands between CSV fields, or 'tab' [default: detected]")
             .value_parser(parse_delimiter),
         switch("no-header", "The first CSV row is a record; fields are then named 1, 2, …"),
+        switch("short-rows", "A CSV row may lack its last fields, which are then empty"),
+        one_of::<Dialect>(
+            flag("dialect", "NAME", "The input is this database's text dump"),
+            ["postgres", "mysql"],
+        ),
+        parsed_as::<LinePattern>(flag(
+            "skip",
+            "REGEX",
+            "Leave out the lines that match, such as ^Total. It may be repeated",
+        ))
+        .action(ArgAction::Append)
+        .allow_hyphen_values(true),
+        flag("records", "PATH", "The array that has the records in a JSON document, such as result.items"),
+        one_of::<DecimalMark>(
+            flag("decimal", "MARK", "The decimal mark of numbers in text [default: what the data proves]"),
+            ["point", "comma"],
+        ),
     ];
     let for_both_sides = [
         flag("null", "TEXT[,…]", "Texts that mean no value, such as NA,-")
@@ -224,7 +243,7 @@ pub fn time_flags() -> Vec<Arg> {
         parsed_as::<TimeFormat>(flag(
             "time-format",
             "FORMAT",
-            "A strftime pattern, epoch-s, epoch-ms, epoch-us, epoch-ns or excel [default: detected]",
+            "A strftime pattern, epoch-s, epoch-ms, epoch-us, epoch-ns, epoch-d, excel or time-of-day [default: detected]",
         )),
         parsed_as::<Zone>(flag(
             "timezone",

@@ -7,7 +7,9 @@ use clap::builder::PossibleValue;
 use clap::{Arg, ArgAction, ArgMatches, Command};
 
 use crate::flags::{self, SideFlags, flag, one_of, parsed_as, path_flag, switch};
-use crate::{ExitStatus, Failure, comparing, join_sides, kafka, live, progress, summary, terminal};
+use crate::{
+    ExitStatus, Failure, comparing, expressions, join_sides, kafka, live, progress, summary, terminal,
+};
 
 /// The values of `--cardinality`, each with its help text.
 const CARDINALITIES: [(Cardinality, &str); 5] = [
@@ -151,8 +153,9 @@ pub fn command() -> Command {
                 "idle",
                 "How long a live partition may be silent before it stops holding the clock",
             )),
+            expressions::flags(),
             flags::input_flags(),
-            flags::time_flags(),
+            join_sides::time_flags(),
             kafka::flags(),
             flags::resource_flags().into(),
         ]))
@@ -270,7 +273,7 @@ pub fn run(matches: &ArgMatches) -> Result<ExitStatus, Failure> {
         terminal::print_to_stderr(&format!("{story}{}", if is_quiet { "" } else { "\n" }));
     }
     if !is_quiet {
-        terminal::print_to_stderr(&summary::describe(&summary.tally, out));
+        terminal::print_to_stderr(&summary::describe(&summary.tally, &summary.mismatched_fields, out));
     }
     terminal::print_notes_and_warnings(if is_quiet { &[] } else { &summary.notes }, &summary.warnings);
     progress::print_timings_if_wanted(matches, &job.resources.progress);

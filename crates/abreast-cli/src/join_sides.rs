@@ -1,9 +1,10 @@
 //! The flags that tell `join` and `profile` how to read their two sides.
 
-use abreast::JoinSide;
+use abreast::{JoinSide, ValidTimes};
 use clap::Arg;
 
-use crate::flags::{self, SideFlags, field_list_flag, with_side_forms};
+use crate::expressions;
+use crate::flags::{self, SideFlags, field_list_flag, flag, parsed_as, with_side_forms};
 
 pub const HEADING: &str = "Matching";
 
@@ -33,12 +34,21 @@ pub fn filter_and_id_flags() -> Vec<Arg> {
     under_heading_with_side_forms([filters, id])
 }
 
+/// The flags that say how times are written, and which ones are valid.
+pub fn time_flags() -> Vec<Arg> {
+    let help = "Reject records whose time is outside this, such as 2026-01-01..2026-12-31";
+    let valid_times = parsed_as::<ValidTimes>(flag("valid-times", "[FROM]..[TO]", help));
+    [flags::time_flags(), with_side_forms(valid_times.help_heading(flags::INPUT_HEADING)).into()].concat()
+}
+
 /// One side's settings, apart from `--compare`, which `profile` does not have.
 pub fn side(flags: SideFlags<'_>) -> JoinSide {
     let mut side = JoinSide::new(flags.input(), flags.list("key"), "");
     side.time = flags.list("time");
     side.id = flags.list("id");
-    side.filters = flags.field_values("where");
+    side.filters = flags.all_values("where");
+    (side.derived, side.conditions) = expressions::of_side(flags);
+    side.valid_times = flags.value("valid-times");
     side.time_format = flags.value("time-format");
     side.timezone = flags.value("timezone");
     side.date_order = flags.value("date-order");

@@ -4,6 +4,7 @@
 mod comparing;
 mod config;
 mod diff;
+mod expressions;
 mod flags;
 pub mod jobs;
 mod join;

@@ -4,7 +4,7 @@ use abreast::{ProfileJob, Side, Span, Target};
 use clap::{ArgMatches, Command};
 
 use crate::flags::{self, SideFlags, flag, parsed_as, switch};
-use crate::{ExitStatus, Failure, join_sides, kafka, progress, terminal};
+use crate::{ExitStatus, Failure, expressions, join_sides, kafka, progress, terminal};
 
 const AFTER_HELP: &str = "\
 Without --key or --time, it lists the fields that look right, and stops.
@@ -41,8 +41,9 @@ pub fn command() -> Command {
             join_sides::filter_and_id_flags(),
             measuring.map(|arg| arg.help_heading("Measuring")).into(),
             output.map(|arg| arg.help_heading("Output")).into(),
+            expressions::flags(),
             flags::input_flags(),
-            flags::time_flags(),
+            join_sides::time_flags(),
             kafka::source_flags(),
             flags::resource_flags().into(),
         ]))

@@ -51,7 +51,7 @@ pub fn show(
 ) -> Result<ExitStatus, Failure> {
     let mut text = overview;
     if !is_json && let Some(tally) = tally {
-        text += &format!("\n{}", summary::describe(tally, None));
+        text += &format!("\n{}", summary::describe(tally, &[], None));
     }
     // The heading goes before the first record, so a state without records has none.
     let mut heading = (!is_json).then_some("\nThe records that it holds:\n");

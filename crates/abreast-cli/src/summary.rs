@@ -23,7 +23,7 @@ pub fn failure(tally: &Tally, kinds: impl IntoIterator<Item = Kind>) -> Option<S
 }
 
 /// A join's summary: where its records stand, its rows, and its delays. `directory` is where the rows went.
-pub fn describe(tally: &Tally, directory: Option<&PathBuf>) -> String {
+pub fn describe(tally: &Tally, mismatched_fields: &[(String, u64)], directory: Option<&PathBuf>) -> String {
     let mut text = ledger_table(tally) + "\n";
     let is_shown = |&(kind, rows): &(Kind, u64)| {
         rows > 0 || matches!(kind, Kind::Matched | Kind::Pending | Kind::Orphaned)
@@ -34,6 +34,11 @@ pub fn describe(tally: &Tally, directory: Option<&PathBuf>) -> String {
     if tally.corrected_mismatches > 0 {
         text +=
             &format!("       {} of the corrected pairs disagree\n", HumanCount(tally.corrected_mismatches));
+    }
+    if !mismatched_fields.is_empty() {
+        let counts =
+            mismatched_fields.iter().map(|(name, pairs)| format!("{} in {name}", HumanCount(*pairs)));
+        text += &format!("differ {}\n", Vec::from_iter(counts).join(", "));
     }
     let quantiles = [("min", 0.0), ("median", 0.5), ("p90", 0.9), ("p99", 0.99), ("max", 1.0)];
     let delays =

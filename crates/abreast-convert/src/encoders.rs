@@ -5,8 +5,8 @@ use std::io::Write;
 use abreast_format::typed::write_float;
 use arrow_array::cast::AsArray;
 use arrow_array::types::{
-    Date32Type, Date64Type, Float32Type, Float64Type, TimestampMicrosecondType, TimestampMillisecondType,
-    TimestampNanosecondType, TimestampSecondType,
+    Date32Type, Date64Type, Float16Type, Float32Type, Float64Type, TimestampMicrosecondType,
+    TimestampMillisecondType, TimestampNanosecondType, TimestampSecondType,
 };
 use arrow_array::{Array, ArrowPrimitiveType};
 use arrow_json::writer::{Encoder, EncoderFactory, EncoderOptions, NullableEncoder, make_encoder};
@@ -66,6 +66,12 @@ impl EncoderFactory for CustomEncoders {
         options: &'a EncoderOptions,
     ) -> Result<Option<NullableEncoder<'a>>, ArrowError> {
         let encoder: Box<dyn Encoder> = match array.data_type() {
+            DataType::Float16 => {
+                let array = array.as_primitive::<Float16Type>();
+                Box::new(FnEncoder(move |index, out: &mut Vec<u8>| {
+                    write_float(array.value(index).to_f32(), out)
+                }))
+            }
             DataType::Float32 => float_encoder::<Float32Type>(array),
             DataType::Float64 => float_encoder::<Float64Type>(array),
             DataType::Date32 => calendar_encoder::<Date32Type>(array, "days")?,

@@ -6,12 +6,15 @@
 //!
 //! This crate is a part of [`abreast`](https://docs.rs/abreast). Depend on that crate instead.
 
+mod archive;
 mod columns;
 mod encoders;
 mod kinds;
 mod lines;
 mod packing;
+mod panics;
 mod parquet_file;
+mod parquet_footer;
 mod parquet_in;
 mod parquet_out;
 mod parquet_ranges;
@@ -21,9 +24,9 @@ mod unpacking;
 mod xlsx;
 
 use std::io;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 
 pub use abreast_format::typed::write_float;
+pub use archive::{only_file_in_zip, unzip_file};
 pub use columns::{ColumnType, schema_of};
 pub use lines::{BatchLines, JsonLinesEncoder};
 pub use packing::BatchRows;
@@ -44,10 +47,10 @@ fn catch_read_errors<T, E: std::fmt::Display>(
     format: &str,
     read: impl FnOnce() -> Result<T, E>,
 ) -> io::Result<T> {
-    let problem = match catch_unwind(AssertUnwindSafe(read)) {
-        Ok(Ok(value)) => return Ok(value),
-        Ok(Err(error)) => error.to_string(),
-        Err(_panic) => "it is damaged".to_owned(),
+    let problem = match panics::catch_quietly(read) {
+        Some(Ok(value)) => return Ok(value),
+        Some(Err(error)) => error.to_string(),
+        None => "it is damaged".to_owned(),
     };
     Err(io::Error::other(format!("cannot read it as {format}: {problem}")))
 }

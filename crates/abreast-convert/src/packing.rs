@@ -2,7 +2,6 @@
 
 use std::io;
 use std::ops::Range;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use abreast_format::MAX_FIELDS;
 use abreast_format::json::MAX_DEPTH;
@@ -15,6 +14,7 @@ use arrow_schema::{DataType, SchemaRef, TimeUnit};
 
 use crate::JsonLinesEncoder;
 use crate::kinds::{kind_of, nesting_depth};
+use crate::panics::catch_quietly;
 
 /// The most rows that are prepared for packing at a time.
 pub(crate) const MAX_BATCH_ROWS: usize = 4_096;
@@ -56,9 +56,8 @@ impl BatchRows {
     /// Returns the next rows, or `None` at the end. They take at most `max_bytes`, unless there is only one.
     pub fn next_rows(&mut self, max_bytes: usize) -> io::Result<Option<PackedRows>> {
         // Arrow panics at some values that it cannot write, such as the last instant of its calendar in another zone.
-        catch_unwind(AssertUnwindSafe(|| self.pack_next(max_bytes))).unwrap_or_else(|_panic| {
-            Err(io::Error::other("it has a value that is beyond the range of its type"))
-        })
+        catch_quietly(|| self.pack_next(max_bytes))
+            .unwrap_or_else(|| Err(io::Error::other("it has a value that is beyond the range of its type")))
     }
 
     fn pack_next(&mut self, max_bytes: usize) -> io::Result<Option<PackedRows>> {

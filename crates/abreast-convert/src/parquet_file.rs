@@ -5,17 +5,19 @@ use std::io::{self, BufReader, Read};
 use std::ops::Range;
 use std::sync::Arc;
 
+use abreast_format::detect::distinct_names;
 use arrow_array::RecordBatch;
-use arrow_schema::{DataType, Field, Schema, TimeUnit};
+use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder,
 };
-use parquet::basic::{LogicalType, Type};
+use parquet::basic::LogicalType;
 use parquet::errors::ParquetError;
 use parquet::file::reader::{ChunkReader, Length};
 
 use crate::packing::MAX_BATCH_ROWS;
+use crate::parquet_footer::{declared_fields, with_true_row_count};
 use crate::parquet_ranges::{ByteRanges, RangedFile};
 use crate::{ColumnType, JsonLinesEncoder, catch_read_errors};
 
@@ -109,6 +111,8 @@ pub struct ParquetFile {
     selected: Vec<usize>,
     pub(crate) encoder: JsonLinesEncoder,
     columns: Vec<(String, ColumnType)>,
+    /// A note on each of the first columns that repeat a name, and so have got another.
+    notes: Vec<String>,
 }
 
 impl ParquetFile {
@@ -137,18 +141,36 @@ impl ParquetFile {
                 .filter(|field| field.get_basic_info().logical_type_ref() == Some(&LogicalType::Uuid));
             let encoder = JsonLinesEncoder::with_uuids(uuids.map(|field| field.name().to_owned()).collect());
             let fields = declared_fields(&stored);
-            let columns = encoder.columns(&Schema::new(fields.clone()));
+            let mut columns = encoder.columns(&Schema::new(fields.clone()));
+            let mut notes = Vec::new();
+            let names =
+                distinct_names(&Vec::from_iter(columns.iter().map(|(name, _)| name.clone())), &mut notes);
+            for ((name, _), distinct) in columns.iter_mut().zip(names).filter(|_| !notes.is_empty()) {
+                *name = distinct;
+            }
             let to_read = Schema::new(Vec::from_iter(fields.into_iter().map(with_string_views)));
             let options = ArrowReaderOptions::new().with_schema(Arc::new(to_read));
-            let metadata = ArrowReaderMetadata::try_new(Arc::clone(stored.metadata()), options)?;
+            let metadata = ArrowReaderMetadata::try_new(with_true_row_count(stored.metadata()), options)?;
             let selected = Vec::from_iter(0..columns.len());
-            Ok::<_, ParquetError>(ParquetFile { bytes: bytes.clone(), metadata, selected, encoder, columns })
+            Ok::<_, ParquetError>(ParquetFile {
+                bytes: bytes.clone(),
+                metadata,
+                selected,
+                encoder,
+                columns,
+                notes,
+            })
         })
     }
 
     /// Returns the names and types of all the file's columns.
     pub fn columns(&self) -> &[(String, ColumnType)] {
         &self.columns
+    }
+
+    /// Returns what is unusual about the file. Each note completes the phrase "read with …".
+    pub fn notes(&self) -> &[String] {
+        &self.notes
     }
 
     /// Leaves out the columns whose names `is_wanted` refuses, so that they are never decoded.
@@ -192,7 +214,11 @@ impl ParquetFile {
             StoredBytes::Local(file) => self.build_reader(file.clone(), part),
             StoredBytes::Ranged(file) => self.build_reader(file.clone(), part),
         })?;
-        Ok(ParquetBatches { reader, bytes: self.bytes.clone() })
+        let renamed =
+            |&index: &usize| self.metadata.schema().field(index).clone().with_name(&self.columns[index].0);
+        let renamed_schema = (!self.notes.is_empty())
+            .then(|| Arc::new(Schema::new(Vec::from_iter(self.selected.iter().map(renamed)))));
+        Ok(ParquetBatches { reader, bytes: self.bytes.clone(), renamed_schema })
     }
 
     fn build_reader(
@@ -217,32 +243,22 @@ impl ParquetFile {
 pub(crate) struct ParquetBatches {
     reader: ParquetRecordBatchReader,
     bytes: StoredBytes,
+    /// Set if some column has another name than in the file.
+    renamed_schema: Option<SchemaRef>,
 }
 
 impl Iterator for ParquetBatches {
     type Item = io::Result<RecordBatch>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        self.bytes.catch_errors(|| self.reader.next().transpose()).transpose()
-    }
-}
-
-/// Returns the file's fields, changed so that Spark's 96-bit timestamps are read in microseconds. In
-/// nanoseconds, a date in the year 9999 would overflow.
-fn declared_fields(stored: &ArrowReaderMetadata) -> Vec<Field> {
-    let parquet_fields = stored.parquet_schema().root_schema().get_fields();
-    let fields =
-        stored.schema().fields().iter().zip(parquet_fields).map(|(field, parquet_field)| {
-            match field.data_type() {
-                DataType::Timestamp(_, zone)
-                    if parquet_field.is_primitive() && parquet_field.get_physical_type() == Type::INT96 =>
-                {
-                    (**field).clone().with_data_type(DataType::Timestamp(TimeUnit::Microsecond, zone.clone()))
-                }
-                _ => (**field).clone(),
+        let rename = |batch: RecordBatch| match &self.renamed_schema {
+            Some(schema) if batch.num_columns() > 0 => {
+                RecordBatch::try_new(Arc::clone(schema), batch.columns().to_vec())
             }
-        });
-    fields.collect()
+            _ => Ok(batch),
+        };
+        self.bytes.catch_errors(|| self.reader.next().map(|batch| rename(batch?)).transpose()).transpose()
+    }
 }
 
 /// Makes a column of strings be read as views into the file's pages and dictionaries, which saves copying them.

@@ -76,6 +76,29 @@ impl<'a> Decimal<'a> {
         self.exponent
     }
 
+    /// Returns the number of digits after the point, not counting zeros at the end.
+    pub fn fraction_digits(self) -> i128 {
+        (-self.places().start).max(0)
+    }
+
+    /// Returns the number rounded to the 15 digits that a spreadsheet shows, or `None` if that changes nothing or
+    /// would change its whole part.
+    pub fn as_spreadsheets_show_it(self) -> Option<String> {
+        const SHOWN_DIGITS: usize = 15;
+        if self.whole.len() + self.fraction.len() <= SHOWN_DIGITS
+            || self.fraction_digits() == 0
+            || self.exponent > SHOWN_DIGITS as i128
+        {
+            return None;
+        }
+        let mut digits = self.digits().map(u64::from);
+        let shown = digits.by_ref().take(SHOWN_DIGITS).fold(0, |value, digit| value * 10 + digit);
+        let rounded = shown + u64::from(digits.next() >= Some(5));
+        let sign = if self.is_negative { "-" } else { "" };
+        let text = format!("{sign}{rounded}e{}", self.exponent - SHOWN_DIGITS as i128);
+        Some(Decimal::parse(text.as_bytes())?.to_plain_string().unwrap_or(text.clone()))
+    }
+
     /// Returns the number times `10^power`, truncated to an integer, or `None` if that has more than 30
     /// digits.
     pub fn scaled(self, power: u32) -> Option<i128> {
@@ -185,9 +208,10 @@ impl Decimal<'_> {
     }
 }
 
+/// Numbers that differ by a factor of 1,000 have the same hash, so that of `1.250` does not depend on the decimal mark.
 impl Hash for Decimal<'_> {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        (self.is_negative, self.exponent as i64).hash(state);
+        (self.is_negative, self.exponent.rem_euclid(3) as u8).hash(state);
         for digit in self.digits() {
             state.write_u8(digit);
         }

@@ -40,6 +40,14 @@ impl FieldPresence {
         }
     }
 
+    /// Adds further fields after these.
+    pub(crate) fn append(&mut self, other: FieldPresence) {
+        self.seen.extend(other.seen);
+        self.passed_before.extend(other.passed_before);
+        self.names.extend(other.names);
+        self.missing += other.missing;
+    }
+
     /// Whether every field has been seen in a passing record, so that later records need not be observed.
     #[inline(always)]
     pub(crate) fn has_seen_all(&self) -> bool {

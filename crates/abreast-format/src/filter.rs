@@ -1,5 +1,7 @@
 //! Selects records by the values of their fields, as `--where` does.
 
+use std::borrow::Cow;
+
 use crate::TextEquality;
 use crate::cell::Cell;
 use crate::keys::normalized;
@@ -23,9 +25,7 @@ impl RecordFilter {
                 filter.allowed.push(Vec::new());
                 filter.names.len() - 1
             });
-            let trimmed = trim(value.as_bytes());
-            let value = if sameness.is_null(trimmed) { &[] } else { trimmed };
-            filter.allowed[field].push(normalized(value, false).into_owned());
+            filter.allowed[field].push(comparable(value.as_bytes(), sameness).into_owned());
         }
         filter
     }
@@ -39,4 +39,17 @@ impl RecordFilter {
             allowed.iter().any(|allowed| bytes_equal(allowed, texts.get(value)))
         })
     }
+
+    /// As [`passes`](Self::passes), for the unescaped texts of the filter's fields.
+    pub fn accepts<'a>(&self, values: impl Iterator<Item = Cow<'a, [u8]>>, sameness: &TextEquality) -> bool {
+        let is_allowed = |(allowed, value): (&Vec<Vec<u8>>, Cow<'_, [u8]>)| {
+            allowed.contains(&comparable(&value, sameness).into_owned())
+        };
+        self.allowed.iter().zip(values).all(is_allowed)
+    }
+}
+
+fn comparable<'a>(text: &'a [u8], sameness: &TextEquality) -> Cow<'a, [u8]> {
+    let trimmed = trim(text);
+    normalized(if sameness.is_null(trimmed) { &[] } else { trimmed }, false)
 }

@@ -5,6 +5,8 @@ use std::sync::Arc;
 use abreast_core::Side;
 use serde::{Deserialize, Serialize};
 
+use crate::cell::{Cell, CellForm};
+use crate::decimal::Decimal;
 use crate::time::TimeStyle;
 
 /// The detected format of a partition.
@@ -16,6 +18,22 @@ pub struct Layout {
     pub times: TimeStyle,
     /// Which values had a type before they were turned into text.
     pub types: SourceTypes,
+}
+
+impl Layout {
+    /// Whether the fields are columns of a table, whose names match in any case. The members of JSON are not.
+    pub(crate) fn has_columns(&self) -> bool {
+        self.syntax.table().is_some() || self.types != SourceTypes::None
+    }
+
+    /// Whether a cell of `bytes` is a number by its type, and not just a text that may be read as one.
+    #[inline]
+    pub(crate) fn is_typed_number(&self, cell: Cell, bytes: &[u8]) -> bool {
+        cell.form == CellForm::Number
+            || (matches!(self.types, SourceTypes::Unquoted)
+                && !bytes[..cell.range.start as usize].ends_with(b"\"")
+                && Decimal::parse(cell.range.slice(bytes)).is_some())
+    }
 }
 
 /// Which values of a partition were typed in the source, such as Parquet or xlsx, before the source was

@@ -1,13 +1,15 @@
 //! Parses bytes into records, and encodes rows as bytes.
 //!
 //! An input's format is [detected](detect) once. The input is then [cut](Cutter) into [`Block`]s of whole
-//! records. Each block is parsed independently, on any thread, into a batch for the [`join`] or the [`diff`].
+//! records, and those of an unusual text are [rewritten](rewrite). Each block is [prepared](prepare) and parsed
+//! independently, on any thread, into a batch for the [`join`] or the [`diff`].
 //! A record keeps its original bytes throughout, and only the fields that the job names are extracted. The rows of a
 //! [`typed`] source have no text to keep, and are packed instead.
 //!
 //! This crate is a part of [`abreast`](https://docs.rs/abreast). Depend on that crate instead: only the items
 //! that it re-exports are kept compatible between releases.
 
+mod annotated;
 mod byte_range;
 mod cell;
 mod column_index;
@@ -17,6 +19,7 @@ mod cut;
 mod decimal;
 pub mod detect;
 pub mod diff;
+mod expression;
 mod field_presence;
 mod filter;
 mod hash;
@@ -26,19 +29,26 @@ pub mod json;
 mod keys;
 mod layout;
 pub mod message;
+mod number;
+pub mod prepare;
+mod record_fields;
 mod recycled_bytes;
+pub mod rewrite;
 mod scan;
 mod small_bytes;
 mod text;
 pub mod time;
 pub mod typed;
 
+pub use annotated::added_fields;
 pub use cut::{Cutter, CutterState, FramingError};
+pub use expression::Expression;
 pub use field_presence::FieldPresence;
 pub use hash::KeyHasher;
 pub use identity::{Identity, StoredId};
 pub use keys::TextEquality;
 pub use layout::{Block, CsvLayout, Framing, Layout, Origin, SourceTypes, Syntax, count_lines};
+pub use number::DecimalMark;
 pub use scan::RecordFault;
 pub use text::{display_key, excerpt, key_fields, message_key};
 

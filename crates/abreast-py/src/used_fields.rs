@@ -1,5 +1,6 @@
 //! The fields of a side that a job reads. Other fields need not be converted for the engine.
 
+use abreast::embed::source_fields;
 use abreast::{DiffJob, JoinSide, Side};
 use arrow_array::RecordBatch;
 
@@ -16,24 +17,27 @@ fn path_is_within(path: &str, name: &str) -> bool {
 }
 
 /// The fields in some lists of names, and in some lists of `FIELD=VALUE` conditions.
-fn only<'a>(name_lists: &[&'a [String]], condition_lists: &[&'a [(String, String)]]) -> UsedFields {
+fn named(name_lists: &[&[String]], condition_lists: &[&[(String, String)]]) -> Vec<String> {
     let in_conditions = condition_lists.iter().copied().flatten().map(|(name, _)| name);
-    UsedFields::Only(name_lists.iter().copied().flatten().chain(in_conditions).cloned().collect())
+    name_lists.iter().copied().flatten().chain(in_conditions).cloned().collect()
 }
 
 impl UsedFields {
     pub const ALL: UsedFields = UsedFields::AllBut(Vec::new());
 
-    pub fn of_join(JoinSide { key, time, id, filters, compare, .. }: &JoinSide) -> Self {
-        only(&[key, time, id, compare], &[filters])
+    pub fn of_join(JoinSide { key, time, id, filters, compare, derived, conditions, .. }: &JoinSide) -> Self {
+        UsedFields::Only(source_fields(&named(&[key, time, id, compare], &[filters]), derived, conditions))
     }
 
     pub fn of_diff(job: &DiffJob, side: Side) -> Self {
         let side = &job.sides[side];
         if side.compare.is_empty() {
-            UsedFields::AllBut(job.ignore.clone())
+            let inputs = source_fields(&[], &side.derived, &side.conditions);
+            let is_unused = |name: &&String| !inputs.iter().any(|path| path_is_within(path, name));
+            UsedFields::AllBut(job.ignore.iter().filter(is_unused).cloned().collect())
         } else {
-            only(&[&side.key, &side.compare, &side.id], &[&side.barrier, &side.deleted])
+            let names = named(&[&side.key, &side.compare, &side.id], &[&side.barrier, &side.deleted]);
+            UsedFields::Only(source_fields(&names, &side.derived, &side.conditions))
         }
     }
 

@@ -55,7 +55,9 @@ pub use abreast_core::{InvalidValue, Side, Sides, Span, Timestamp};
 pub use abreast_format::compare::{FieldDifference, Tolerance};
 pub use abreast_format::detect::InputFormat;
 pub use abreast_format::join::OutputFormat;
-pub use abreast_format::time::{DateOrder, TimeFormat, Zone};
+pub use abreast_format::rewrite::{Dialect, LinePattern};
+pub use abreast_format::time::{DateOrder, TimeFormat, ValidTimes, Zone};
+pub use abreast_format::{DecimalMark, Expression};
 
 pub use base::distribution::{Bar, Distribution};
 pub use base::error::{Error, ErrorKind};

@@ -12,10 +12,11 @@ use super::{ComparedFields, Comparison, RecordRef, is_within};
 use crate::cell::{Cell, CellForm};
 use crate::decimal::Decimal;
 use crate::json::is_container;
-use crate::scan::{NamedCell, all_fields, last_of_each_name, named_fields, nested_fields};
+use crate::number::{DecimalMark, WrittenNumber, non_finite};
+use crate::record_fields::RecordFields;
+use crate::scan::{NamedCell, last_of_each_name, nested_fields};
 use crate::text::trim;
 use crate::time::calendar_instant;
-use crate::typed::record_text;
 use crate::{KeyHasher, SourceTypes};
 
 /// The multiplier of the 64-bit FNV-1a hash, with which field names are hashed.
@@ -32,18 +33,19 @@ impl Comparison {
         may_have_types: bool,
     ) -> Fingerprint {
         let syntax = &record.layout.syntax;
-        let text = &*record_text(record.text);
+        let fields = &RecordFields::of(record);
+        let text = &*fields.bytes;
         let mut builder = FingerprintBuilder {
             comparison: self,
             side,
-            record,
+            record: fields,
             hasher,
             may_have_types,
             fingerprint: Fingerprint::default(),
         };
         match &self.values {
             ComparedFields::Listed(names) => {
-                for (nth, cell) in named_fields(syntax, text, &names[side]).into_iter().enumerate() {
+                for (nth, cell) in fields.named(&names[side]).into_iter().enumerate() {
                     let has_tolerance = |names: &Vec<String>| {
                         self.tolerances.iter().any(|(name, _)| is_within(name, &names[nth]))
                     };
@@ -53,11 +55,9 @@ impl Comparison {
                 }
             }
             ComparedFields::AllBut(_) if syntax.table().is_some() => {
-                builder.add_members(0, None, all_fields(syntax, text), text)
+                builder.add_members(0, None, fields.all(), text)
             }
-            ComparedFields::AllBut(_) => {
-                builder.add_members(0, None, last_of_each_name(all_fields(syntax, text)), text)
-            }
+            ComparedFields::AllBut(_) => builder.add_members(0, None, last_of_each_name(fields.all()), text),
         }
         builder.fingerprint
     }
@@ -68,7 +68,7 @@ impl Comparison {
 struct FingerprintBuilder<'a> {
     comparison: &'a Comparison,
     side: Side,
-    record: RecordRef<'a>,
+    record: &'a RecordFields<'a>,
     hasher: &'a KeyHasher,
     may_have_types: bool,
     fingerprint: Fingerprint,
@@ -113,8 +113,9 @@ impl FingerprintBuilder<'_> {
         let written = if self.comparison.exact { &untrimmed[..] } else { text };
         // The second hash covers the type and the exact text, and so tells `1.0` from `1`.
         if cell.form != CellForm::Absent && !cell.is_nested() {
+            let is_untyped = self.record.layout.types == SourceTypes::None;
             let spelling =
-                (path_hash, cell.kind() as u8, self.record.layout.types == SourceTypes::None, written);
+                (path_hash, cell.kind() as u8, is_untyped, self.record.spelling.to_byte(), written);
             self.fingerprint.spelling = self.fingerprint.spelling.wrapping_add(self.hasher.hash_64(spelling));
         }
         if text.is_empty() || self.comparison.sameness.is_null(text) {
@@ -123,7 +124,15 @@ impl FingerprintBuilder<'_> {
         if matches!(text[0], b'{' | b'[') && is_container(text) {
             return self.add_members(path_hash, Some(path), last_of_each_name(nested_fields(text, 0)), text);
         }
-        let number = Decimal::parse(text);
+        self.add_scalar(path_hash, text);
+    }
+
+    /// Adds a trimmed text by what it may mean. A number's hash is the same under either decimal mark.
+    fn add_scalar(&mut self, path_hash: u64, text: &[u8]) {
+        let plain = WrittenNumber::parse(text).map(|number| number.plain(DecimalMark::Point));
+        let number = plain.as_deref().and_then(Decimal::parse);
+        let shown = number.filter(|_| self.may_have_types).and_then(Decimal::as_spreadsheets_show_it);
+        let number = shown.as_ref().map_or(number, |shown| Decimal::parse(shown.as_bytes()));
         // A number with 8, 12 or 14 digits before the point may be a compact date such as `20260301`, even if it
         // is written as `2.0260301e7`.
         let instant = match number {
@@ -135,12 +144,22 @@ impl FingerprintBuilder<'_> {
         match (instant, number) {
             (Some(instant), _) => self.add_hash(path_hash, instant),
             (None, Some(number)) => self.add_hash(path_hash, number),
-            (None, None) => self.add_hash(path_hash, text),
+            (None, None) => self.add_hash(path_hash, shortest_spelling(text)),
         }
     }
 
     fn add_hash(&mut self, path_hash: u64, value: impl Hash) {
         self.fingerprint.value = self.fingerprint.value.wrapping_add(self.hasher.hash_64((path_hash, value)));
+    }
+}
+
+/// Gives one text for all the spellings of true, of false, and of each number that is not finite.
+fn shortest_spelling(text: &[u8]) -> &[u8] {
+    match non_finite(text) {
+        Some(value) => value.as_bytes(),
+        None if text.eq_ignore_ascii_case(b"true") => b"t",
+        None if text.eq_ignore_ascii_case(b"false") => b"f",
+        None => text,
     }
 }
 

@@ -5,6 +5,7 @@
 
 mod difference;
 mod fingerprint;
+mod meaning;
 mod pairs;
 mod settings;
 mod tolerance;
@@ -15,7 +16,6 @@ use std::sync::Arc;
 use abreast_core::{Side, Sides};
 
 use crate::json::RecordWriter;
-use crate::typed::record_text;
 use crate::{Layout, Syntax, TextEquality};
 use walk::FieldWalk;
 
@@ -95,18 +95,11 @@ impl Comparison {
 
     /// Returns the fields in which two records differ. The list is empty if the records are equal.
     pub fn differences(&self, records: Sides<RecordRef<'_>>) -> Vec<FieldDifference> {
-        with_texts(records, |records| FieldWalk::run(self, records, Some(Vec::new())).differences)
-            .unwrap_or_default()
+        FieldWalk::run(self, records, Some(Vec::new())).1
     }
 
     /// Whether two records are equal.
     pub fn are_equal(&self, records: Sides<RecordRef<'_>>) -> bool {
-        with_texts(records, |records| FieldWalk::run(self, records, None).are_equal)
+        FieldWalk::run(self, records, None).0
     }
-}
-
-/// Calls `compare` with the records, after writing any that is packed as text.
-fn with_texts<T>(records: Sides<RecordRef<'_>>, compare: impl FnOnce(Sides<RecordRef<'_>>) -> T) -> T {
-    let texts = Sides::from_fn(|side| record_text(records[side].text));
-    compare(Sides::from_fn(|side| RecordRef { layout: records[side].layout, text: &texts[side] }))
 }

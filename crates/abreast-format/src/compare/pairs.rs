@@ -1,17 +1,17 @@
 //! Compares the listed fields of one pair after another, as a join does.
 //!
-//! Nearly all pairs have the same text in every listed field. Seeing that needs no allocation, so the full comparison
-//! runs only for the others.
+//! Nearly all pairs have the same text or the same plain number in every listed field. Seeing that needs no
+//! allocation, so the full comparison runs only for the others.
 
 use abreast_core::{Side, Sides};
 
 use super::{ComparedFields, Comparison, FieldDifference, RecordRef};
-use crate::cell::Cell;
-use crate::csv::RowReader;
-use crate::json::{self, Member, Parser};
+use crate::cell::{Cell, CellForm};
+use crate::decimal::Decimal;
+use crate::number::DecimalMark;
+use crate::record_fields::{FieldFinder, RecordFields};
 use crate::text::bytes_equal;
-use crate::typed::{PackedRow, RowSchema, record_text};
-use crate::{CsvLayout, Syntax};
+use crate::typed::{PackedRow, RowSchema};
 
 /// A [`Comparison`] with buffers that it reuses from pair to pair.
 #[derive(Clone, Debug)]
@@ -35,32 +35,48 @@ impl PairComparer {
         }
     }
 
+    /// Returns the settings that it compares by.
+    pub fn comparison(&self) -> &Comparison {
+        &self.comparison
+    }
+
     /// As [`Comparison::differences`].
     pub fn differences(&mut self, records: Sides<RecordRef<'_>>) -> Vec<FieldDifference> {
-        if self.is_same_text_equal && self.have_same_texts(records) {
+        if self.is_same_text_equal && self.are_plainly_equal(records) {
             return Vec::new();
         }
         self.comparison.differences(records)
     }
 
-    fn have_same_texts(&mut self, records: Sides<RecordRef<'_>>) -> bool {
+    fn are_plainly_equal(&mut self, records: Sides<RecordRef<'_>>) -> bool {
         let ComparedFields::Listed(names) = &self.comparison.values else { return false };
         if let [Some(left), Some(right)] = Side::BOTH.map(|side| PackedRow::of(records[side].text))
             && self.packed_columns.have_same_values(Sides::new(left, right), names)
         {
             return true;
         }
-        let texts = Sides::from_fn(|side| record_text(records[side].text));
-        let texts = Sides::from_fn(|side| &*texts[side]);
-        for side in Side::BOTH {
-            self.finders[side].find(RecordRef { text: texts[side], ..records[side] }, &names[side]);
+        let records = records.map(RecordFields::of);
+        // Under the decimal comma, a text such as `1.250` is not the number that it is elsewhere.
+        if records.iter().any(|record| record.spelling.decimal_mark != DecimalMark::Point) {
+            return false;
         }
-        let is_same = |(left, right): (&Cell, &Cell)| {
-            let may_differ_in_form = !self.comparison.exact && !left.is_escaped() && !right.is_escaped();
-            (left.form == right.form || may_differ_in_form)
-                && bytes_equal(left.range.slice(texts[Side::Left]), right.range.slice(texts[Side::Right]))
+        for side in Side::BOTH {
+            self.finders[side].find(&records[side], &names[side]);
+        }
+        let Comparison { exact, numeric, sameness, .. } = &self.comparison;
+        let is_same = |((left, right), name): ((&Cell, &Cell), &String)| {
+            let left_text = left.range.slice(&records[Side::Left].bytes);
+            let right_text = right.range.slice(&records[Side::Right].bytes);
+            let may_differ_in_form = !exact && !left.is_escaped() && !right.is_escaped();
+            let is_number =
+                || left.form == CellForm::Number || right.form == CellForm::Number || numeric.contains(name);
+            let is_same_number =
+                || Decimal::parse(left_text).is_some_and(|number| Some(number) == Decimal::parse(right_text));
+            ((left.form == right.form || may_differ_in_form) && bytes_equal(left_text, right_text))
+                || (may_differ_in_form && sameness.nulls.is_empty() && is_number() && is_same_number())
         };
-        self.finders[Side::Left].cells.iter().zip(&self.finders[Side::Right].cells).all(is_same)
+        let cells = self.finders[Side::Left].cells.iter().zip(&self.finders[Side::Right].cells);
+        cells.zip(&names[Side::Left]).all(is_same)
     }
 }
 
@@ -93,56 +109,11 @@ impl PackedColumns {
     }
 }
 
-/// Finds the same named fields in one record after another.
-#[derive(Clone, Debug, Default)]
-struct FieldFinder {
-    /// The value of each name in the latest record.
-    cells: Vec<Cell>,
-    /// The column of each name in the latest CSV record.
-    last_columns: Vec<usize>,
-    field_starts: Vec<u32>,
-    members: Vec<Member>,
-}
-
-impl FieldFinder {
-    fn find(&mut self, record: RecordRef<'_>, names: &[String]) {
-        self.cells.clear();
-        match &record.layout.syntax {
-            Syntax::Csv(table) => self.find_in_csv(record.text, table, names),
-            Syntax::Json(_) => self.find_in_json(record.text, names),
-        }
-    }
-
-    fn find_in_csv(&mut self, text: &[u8], table: &CsvLayout, names: &[String]) {
-        let mut rows = RowReader::reuse(std::mem::take(&mut self.field_starts), text, table);
-        rows.next_row();
-        self.last_columns.resize(names.len(), 0);
-        for (name, last_column) in names.iter().zip(&mut self.last_columns) {
-            // The records of a side nearly always have the same header, but they need not.
-            let is_in_place = table
-                .columns
-                .get(*last_column)
-                .is_some_and(|column| bytes_equal(column.as_bytes(), name.as_bytes()));
-            let column = if is_in_place { Some(*last_column) } else { table.column(name) };
-            *last_column = column.unwrap_or(0);
-            self.cells.push(column.map_or_else(Cell::default, |column| rows.cell(column)));
-        }
-        self.field_starts = rows.into_buffer();
-    }
-
-    fn find_in_json(&mut self, text: &[u8], names: &[String]) {
-        self.members.clear();
-        let parsed = Parser::new(text, 0, true).nested(|member| self.members.push(member));
-        debug_assert!(parsed.is_ok(), "the record was checked when it was read");
-        self.cells.extend(names.iter().map(|name| json::find(text, &self.members, name.as_bytes())));
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::time::TimeStyle;
-    use crate::{Framing, Layout, SourceTypes};
+    use crate::{CsvLayout, Framing, Layout, SourceTypes, Syntax};
 
     fn layout(syntax: Syntax) -> Layout {
         Layout { syntax, times: TimeStyle::default(), types: SourceTypes::None }
@@ -185,7 +156,7 @@ mod tests {
                 let records =
                     Sides::from_fn(|side| RecordRef { layout: pair[side].0, text: pair[side].1.as_bytes() });
                 assert_eq!(comparer.differences(records), comparison.differences(records), "{pair:?}");
-                shortcuts += usize::from(comparer.have_same_texts(records));
+                shortcuts += usize::from(comparer.are_plainly_equal(records));
             }
             assert!(shortcuts > 100, "only {shortcuts} pairs took the shortcut");
         }

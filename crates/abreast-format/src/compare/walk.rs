@@ -1,48 +1,46 @@
-//! Walks the fields of two records side by side, and applies the rules for equal values to each pair.
+//! Walks the fields of two records side by side, and compares each pair of values by their texts. Where those do not
+//! decide, the values are compared by their [meaning](super::meaning).
 
 use std::collections::HashMap;
 
 use abreast_core::{Side, Sides};
 
 use super::{ComparedFields, Comparison, FieldDifference, RecordRef};
-use crate::SourceTypes;
 use crate::cell::{Cell, CellForm};
-use crate::decimal::Decimal;
-use crate::json::{is_container, write_compact, write_seconds, write_string};
-use crate::scan::{NamedCell, all_fields, named_fields, nested_fields};
+use crate::json::is_container;
+use crate::record_fields::RecordFields;
+use crate::scan::{NamedCell, nested_fields};
 use crate::text::trim;
-use crate::time::{calendar_instant, nanos_between};
 
 /// A cell, together with the bytes that it points into.
 #[derive(Clone, Copy)]
-struct FieldValue<'a> {
-    cell: Cell,
-    bytes: &'a [u8],
+pub(super) struct FieldValue<'a> {
+    pub cell: Cell,
+    pub bytes: &'a [u8],
 }
 
 /// One comparison of two records, and its result so far.
 pub(super) struct FieldWalk<'a> {
-    comparison: &'a Comparison,
-    records: Sides<RecordRef<'a>>,
+    pub comparison: &'a Comparison,
+    pub records: &'a Sides<RecordFields<'a>>,
     pub are_equal: bool,
     /// The differing fields, or `None` if the caller only asks whether the records are equal.
     pub differences: Option<Vec<FieldDifference>>,
 }
 
-impl<'a> FieldWalk<'a> {
-    /// Compares two records. If `differences` is given, the differing fields are added to it.
+impl FieldWalk<'_> {
+    /// Returns whether two records are equal. If `differences` is given, it is returned with the differing fields.
     pub fn run(
-        comparison: &'a Comparison,
-        records: Sides<RecordRef<'a>>,
+        comparison: &Comparison,
+        records: Sides<RecordRef<'_>>,
         differences: Option<Vec<FieldDifference>>,
-    ) -> Self {
+    ) -> (bool, Vec<FieldDifference>) {
+        let records = &records.map(RecordFields::of);
         let mut walk = FieldWalk { comparison, records, are_equal: true, differences };
-        let bytes = Sides::from_fn(|side| records[side].text);
+        let bytes = Sides::from_fn(|side| &*records[side].bytes);
         match &comparison.values {
             ComparedFields::Listed(names) => {
-                let cells = Sides::from_fn(|side| {
-                    named_fields(&records[side].layout.syntax, bytes[side], &names[side])
-                });
+                let cells = Sides::from_fn(|side| records[side].named(&names[side]));
                 for nth in 0..names[Side::Left].len() {
                     let values =
                         Sides::from_fn(|side| FieldValue { cell: cells[side][nth], bytes: bytes[side] });
@@ -50,13 +48,12 @@ impl<'a> FieldWalk<'a> {
                 }
             }
             ComparedFields::AllBut(_) => {
-                let fields = Sides::from_fn(|side| all_fields(&records[side].layout.syntax, bytes[side]));
-                // The names of CSV columns match in any case, and those of JSON members only exactly.
-                let either_is_csv = records.iter().any(|record| record.layout.syntax.table().is_some());
-                walk.compare_members(None, bytes, &fields, either_is_csv);
+                let fields = Sides::from_fn(|side| records[side].all());
+                let ignore_name_case = records.iter().any(|record| record.layout.has_columns());
+                walk.compare_members(None, bytes, &fields, ignore_name_case);
             }
         }
-        walk
+        (walk.are_equal, walk.differences.unwrap_or_default())
     }
 
     /// Pairs the fields by name and compares each pair. For nested fields, `parent` is the path of the object
@@ -103,7 +100,7 @@ impl<'a> FieldWalk<'a> {
         let is_same_kind = kinds[Side::Left] == kinds[Side::Right];
         let is_same_text =
             if *exact { is_same_kind && texts[Side::Left] == texts[Side::Right] } else { left == right };
-        if is_same_text && !self.means_different_times(paths, left) {
+        if is_same_text && !self.has_two_meanings(paths, values, left) {
             return;
         }
         if values.iter().any(|value| value.cell.is_nested()) && (is_same_kind || !exact) {
@@ -119,87 +116,6 @@ impl<'a> FieldWalk<'a> {
             }
         }
         self.compare_by_meaning(paths, values, Sides::new(left, right));
-    }
-
-    /// Whether `name`, as the user gave it, refers to the field at `paths` on either side.
-    fn refers_to_field(&self, name: &str, paths: Sides<&str>) -> bool {
-        Side::BOTH
-            .into_iter()
-            .any(|side| self.records[side].layout.syntax.refers_to(name, paths[side].as_bytes()))
-    }
-
-    /// Returns right − left in nanoseconds, if both texts are times.
-    fn nanos_apart(&self, texts: Sides<&[u8]>) -> Option<i128> {
-        nanos_between(Side::BOTH.map(|side| (texts[side], &self.records[side].layout.times)))
-    }
-
-    /// Whether a text that both records have is a different time on each side. That can happen in a field
-    /// whose tolerance is a duration, for example when the sides have different time zones.
-    #[inline]
-    fn means_different_times(&self, paths: Sides<&str>, text: &[u8]) -> bool {
-        self.comparison.time_fields().any(|name| self.refers_to_field(name, paths))
-            && self.records[Side::Left].layout.times != self.records[Side::Right].layout.times
-            && self.nanos_apart(Sides::new(text, text)).is_some_and(|nanos| nanos != 0)
-    }
-
-    /// Compares values that their trimmed `texts` do not show to be equal. They may still be the same date,
-    /// be the same number, or lie within a tolerance. Otherwise the difference is recorded.
-    fn compare_by_meaning(&mut self, paths: Sides<&str>, values: Sides<FieldValue<'_>>, texts: Sides<&[u8]>) {
-        let Comparison { exact, numeric, tolerances, .. } = self.comparison;
-        let (left, right) = (texts[Side::Left], texts[Side::Right]);
-        let refers_to_field = |name: &String| self.refers_to_field(name, paths);
-
-        let was_typed_on = |side: Side| values[side].was_typed(&self.records[side].layout.types, paths[side]);
-        let was_typed = !exact && Side::BOTH.into_iter().any(was_typed_on);
-        if was_typed
-            && left != right
-            && calendar_instant(left).is_some_and(|instant| Some(instant) == calendar_instant(right))
-        {
-            return;
-        }
-
-        let numbers = Decimal::parse(left).zip(Decimal::parse(right));
-        let equal_as_numbers = numbers.is_some_and(|(left, right)| left == right);
-        let is_typed =
-            was_typed || (!exact && values.iter().any(|value| value.cell.kind() == CellForm::Number));
-        if equal_as_numbers && (is_typed || numeric.iter().any(refers_to_field)) {
-            return;
-        }
-
-        let mut nanos_apart = None;
-        for (_, tolerance) in tolerances.iter().filter(|(name, _)| refers_to_field(name)) {
-            let is_tolerated = match (tolerance.as_span(), numbers) {
-                (Some(span), _) => {
-                    nanos_apart = self.nanos_apart(texts);
-                    nanos_apart.is_some_and(|nanos| nanos.abs() <= span.as_nanos().into())
-                }
-                (None, Some((left, right))) => tolerance.covers(left, right),
-                (None, None) => texts.iter().all(|text| text.eq_ignore_ascii_case(b"nan")),
-            };
-            if is_tolerated {
-                return;
-            }
-        }
-
-        self.are_equal = false;
-        let Some(differences) = &mut self.differences else { return };
-        let seconds = nanos_apart.map(|nanos| {
-            let mut seconds = Vec::new();
-            write_seconds(&mut seconds, nanos);
-            String::from_utf8_lossy(&seconds).into_owned()
-        });
-        let (left_path, right_path) = (paths[Side::Left], paths[Side::Right]);
-        differences.push(FieldDifference {
-            name: if left_path == right_path {
-                left_path.to_owned()
-            } else {
-                format!("{left_path}={right_path}")
-            },
-            left: values[Side::Left].to_json(),
-            right: values[Side::Right].to_json(),
-            equal_as_numbers,
-            difference: seconds.or_else(|| numbers.and_then(|(left, right)| right.minus(left))),
-        });
     }
 }
 
@@ -251,27 +167,4 @@ fn pair_remaining_ignoring_case(pairs: &mut Vec<FieldPair<'_, '_>>) {
         }
     }
     pairs.retain(|pair| pair.iter().any(Option::is_some));
-}
-
-impl FieldValue<'_> {
-    /// Whether the value of the field at `path` was typed in its source, before the conversion to text.
-    fn was_typed(self, types: &SourceTypes, path: &str) -> bool {
-        match types {
-            SourceTypes::None => false,
-            SourceTypes::Times(names) => names.iter().any(|name| name == path),
-            SourceTypes::Unquoted => !self.bytes[..self.cell.range.start as usize].ends_with(b"\""),
-        }
-    }
-
-    /// Formats the value as JSON, or returns `None` if the record lacks the field.
-    fn to_json(self) -> Option<String> {
-        let mut json = Vec::new();
-        match self.cell.kind() {
-            CellForm::Absent => return None,
-            CellForm::Null => json.extend(b"null"),
-            CellForm::Text => write_string(&mut json, &String::from_utf8_lossy(&self.cell.text(self.bytes))),
-            _ => write_compact(&mut json, self.cell.range.slice(self.bytes)),
-        }
-        Some(String::from_utf8_lossy(&json).into_owned())
-    }
 }

@@ -3,13 +3,17 @@
 //! A quote opens a quoted field only if it is at the start of the field, and is closed right before a
 //! delimiter or the end of a row. Spaces around the quotes are ignored. Any other quote is an ordinary
 //! character, as in `5" disk`, so a stray quote never swallows the rows after it.
+//!
+//! Exports write `="00417"` so that a spreadsheet keeps the zeros. Such a field has the value `00417`.
 
 mod grid;
+mod line_correction;
 mod masks;
 mod rows;
 mod write;
 
 pub(crate) use grid::{Grid, GridRow, GridRows};
+pub(crate) use line_correction::{read_line_correction, write_line_correction};
 pub(crate) use rows::{CsvRow, RowReader, last_row_end};
 pub(crate) use write::write_field;
 
@@ -22,8 +26,18 @@ use crate::text::is_space;
 pub(crate) fn cell(bytes: &[u8], range: ByteRange) -> Cell {
     match range.slice(bytes) {
         [first, ..] if *first == b'"' || is_space(*first) => quoted_cell(bytes, range),
+        [b'=', b'"', ..] => text_of_formula(bytes, range, 1).unwrap_or(Cell { range, form: CellForm::Text }),
         _ => Cell { range, form: CellForm::Text },
     }
+}
+
+/// Returns the text of a formula such as `="00417"`, in which each quote is written `quotes` times.
+#[cold]
+fn text_of_formula(bytes: &[u8], range: ByteRange, quotes: usize) -> Option<Cell> {
+    let quote = &b"\"\""[..quotes];
+    let text = range.slice(bytes).strip_prefix(b"=")?.strip_prefix(quote)?.strip_suffix(quote)?;
+    let start = range.start as usize + 1 + quotes;
+    (!has_quote(text)).then(|| Cell::new(start, start + text.len(), CellForm::Text))
 }
 
 /// Handles a field that may be quoted. If its quotes are not well formed, they are part of the value.
@@ -38,7 +52,7 @@ fn quoted_cell(bytes: &[u8], range: ByteRange) -> Cell {
     }
     let mut runs_of_quotes = inner.split(|&byte| byte != b'"');
     if runs_of_quotes.all(|run| run.len() % 2 == 0) {
-        Cell { range, form: CellForm::CsvEscaped }
+        text_of_formula(bytes, range, 2).unwrap_or(Cell { range, form: CellForm::CsvEscaped })
     } else {
         literal
     }

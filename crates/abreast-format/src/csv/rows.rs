@@ -113,12 +113,15 @@ impl<'a> RowReader<'a> {
         RowReader { is_whole: false, ..self }
     }
 
-    pub fn starting_at(self, next_row: usize) -> Self {
-        RowReader {
-            structural: StructuralChars::new(self.structural.bytes, self.structural.delimiter, next_row),
-            next_row,
-            ..self
-        }
+    pub fn starting_at(mut self, next_row: usize) -> Self {
+        self.move_to(next_row);
+        self
+    }
+
+    /// Makes the next row start at this offset. The fields of the latest row stay available.
+    pub fn move_to(&mut self, next_row: usize) {
+        self.structural = StructuralChars::new(self.structural.bytes, self.structural.delimiter, next_row);
+        self.next_row = next_row;
     }
 
     /// Returns the offset at which the next row starts.

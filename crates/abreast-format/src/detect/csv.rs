@@ -2,16 +2,19 @@
 //!
 //! The start of the input is split once with each possible delimiter. The header is the row with the most of
 //! the job's fields, or failing that the first row whose width fits the rows below it. Any rows above the
-//! header are titles, such as spreadsheet exports have.
+//! header are titles, such as spreadsheet exports have. If the chosen row [looks like a record](super::first_row), the
+//! table has no header.
 
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 
 use abreast_core::InvalidValue;
 
-use super::{Detected, Hints, Sample};
+use super::first_row::looks_like_record;
+use super::{Detected, Hints, NO_HEADER_NOTE, Sample};
 use crate::byte_range::ByteRange;
 use crate::csv::RowReader;
+use crate::rewrite::is_decoration;
 use crate::text::{is_space, trim};
 use crate::{CsvLayout, MAX_FIELDS, Syntax};
 
@@ -91,15 +94,16 @@ fn detect_from_sample(
     // Most files start with a header that has every named field, and then one row is enough.
     let mut splits: Vec<SplitSample> = split_all(1);
     let is_plain_header =
-        |row: &SampleRow| row.has_all_fields(hints) && row.width == row.cells.len() && !hints.no_header;
+        |row: &SampleRow| row.is_surely_header(hints) && row.width == row.cells.len() && !hints.no_header;
     if !splits.iter().flat_map(|split| &split.rows).any(is_plain_header) {
         splits = split_all(SAMPLE_ROWS);
         if !is_enough(&splits) {
             return Ok(None);
         }
     }
-    let HeaderChoice { split, index: first } = choose_header(&splits, hints);
-    let mut detected = build_layout(bytes, split.delimiter, &split.rows[first..], hints)?;
+    let choice @ HeaderChoice { split, index: first } = choose_header(&splits, hints);
+    let has_header = !hints.no_header && !choice.is_record(hints);
+    let mut detected = build_layout(bytes, split.delimiter, &split.rows[first..], hints, has_header)?;
     detected.skip += start;
     if let Syntax::Csv(table) = &mut detected.syntax
         && split.rows.get(first).is_some_and(|header| header.count_named_fields(hints) == 0)
@@ -109,7 +113,8 @@ fn detect_from_sample(
     }
     if first > 0 {
         let plural = if first == 1 { "" } else { "s" };
-        detected.notes.push(format!("{first} title line{plural} above the header"));
+        let below = if has_header { "the header" } else { "the first record" };
+        detected.notes.push(format!("{first} title line{plural} above {below}"));
     }
     Ok(Some(detected))
 }
@@ -129,7 +134,7 @@ fn parse_sep_line(bytes: &[u8]) -> Option<(usize, u8)> {
         .then_some((line.len(), *delimiter))
 }
 
-/// Splits up to `most_rows` rows with one delimiter, and skips blank rows.
+/// Splits up to `most_rows` rows with one delimiter, and skips blank rows and rules of dashes.
 fn split_rows(bytes: &[u8], delimiter: u8, most_rows: usize, is_whole: bool) -> SplitSample {
     let mut rows = RowReader::new(bytes, delimiter, false);
     if !is_whole {
@@ -139,7 +144,7 @@ fn split_rows(bytes: &[u8], delimiter: u8, most_rows: usize, is_whole: bool) -> 
     while split.rows.len() < most_rows
         && let Some(row) = rows.next_row()
     {
-        if rows.is_blank_from(0) {
+        if rows.is_blank_from(0) || is_decoration(row.text.slice(bytes), delimiter) {
             continue;
         }
         let fields = 0..rows.len().min(MAX_FIELDS + 1);
@@ -170,14 +175,23 @@ fn has_too_many_cells(split: &SplitSample) -> bool {
 impl SampleRow {
     /// Counts the job's fields that occur among the cells, ignoring case.
     fn count_named_fields(&self, hints: &Hints) -> usize {
-        let has = |field: &&String| {
-            self.cells.iter().any(|cell| cell.to_lowercase() == field.trim().to_lowercase())
-        };
-        hints.fields.iter().filter(has).count()
+        hints.fields.iter().filter(|field| self.has_cell(field)).count()
     }
 
-    fn has_all_fields(&self, hints: &Hints) -> bool {
-        !hints.fields.is_empty() && self.count_named_fields(hints) == hints.fields.len()
+    /// Whether the row has all the job's fields, and not just by chance: `--key 1` may mean the first column of a
+    /// table without a header, and some record there may well have the value 1.
+    fn is_surely_header(&self, hints: &Hints) -> bool {
+        self.count_named_fields(hints) == hints.fields.len()
+            && !hints.fields.iter().all(|name| is_position(name))
+    }
+
+    /// Whether the row has a field of the job whose name cannot be a column's position.
+    fn has_worded_field(&self, hints: &Hints) -> bool {
+        hints.fields.iter().any(|field| !is_position(field) && self.has_cell(field))
+    }
+
+    fn has_cell(&self, name: &str) -> bool {
+        self.cells.iter().any(|cell| cell.to_lowercase() == name.trim().to_lowercase())
     }
 
     fn could_be_title(&self) -> bool {
@@ -197,6 +211,11 @@ impl SampleRow {
     }
 }
 
+/// Whether a field's name may be the number of a column. A year such as `2024` is more likely a name.
+fn is_position(name: &str) -> bool {
+    name.parse::<u16>().is_ok_and(|position| (1..1_000).contains(&position))
+}
+
 /// Whether the lines that a pipe has delivered are enough to decide. They are if the last row has all the
 /// job's fields, or if the last few rows have one width and so form a table.
 fn has_enough_pipe_rows(splits: &[SplitSample], hints: &Hints) -> bool {
@@ -211,7 +230,7 @@ fn has_enough_pipe_rows(splits: &[SplitSample], hints: &Hints) -> bool {
     splits.iter().any(|SplitSample { rows, .. }| {
         let last_rows = &rows[rows.len().saturating_sub(rows_needed)..];
         let is_table = last_rows.len() == rows_needed && last_rows.iter().all(|row| row.fits(&last_rows[0]));
-        rows.last().is_some_and(|row| row.has_all_fields(hints))
+        rows.last().is_some_and(|row| row.is_surely_header(hints))
             || (is_table && (!last_rows[0].has_one_text() || !has_columns))
     })
 }
@@ -229,6 +248,18 @@ impl<'a> HeaderChoice<'a> {
         &self.split.rows[self.index]
     }
 
+    fn follows_only_titles(self) -> bool {
+        self.split.rows[..self.index].iter().all(SampleRow::could_be_title)
+    }
+
+    /// Whether the row is the first record of a table that has no header.
+    fn is_record(self, hints: &Hints) -> bool {
+        let Some((row, below)) = self.split.rows[self.index..].split_first() else { return false };
+        let below = Vec::from_iter(below.iter().filter(|each| each.fits(row)).map(|each| &each.cells[..]));
+        let is_named = row.count_named_fields(hints) > 0;
+        !row.has_worded_field(hints) && looks_like_record(&row.cells, &below, is_named)
+    }
+
     /// Whether the row has several texts, follows only titles, and fits most of the rows below it.
     fn has_shape_of_header(self) -> bool {
         let header = self.row();
@@ -236,9 +267,7 @@ impl<'a> HeaderChoice<'a> {
         let below = &self.split.rows[self.index + 1..];
         let fitting = below.iter().filter(|row| row.fits(header)).count();
         let is_only_row = above.is_empty() && below.is_empty();
-        !header.has_one_text()
-            && above.iter().all(SampleRow::could_be_title)
-            && (2 * fitting > below.len() || is_only_row)
+        !header.has_one_text() && self.follows_only_titles() && (2 * fitting > below.len() || is_only_row)
     }
 }
 
@@ -254,7 +283,8 @@ fn choose_header<'a>(splits: &'a [SplitSample], hints: &Hints) -> HeaderChoice<'
     };
     let by_names = choices()
         .map(|choice| (choice.row().count_named_fields(hints), choice))
-        .filter(|&(named, _)| named > 0 && !hints.no_header)
+        .filter(|&(named, choice)| named > 0 && !hints.no_header && !choice.is_record(hints))
+        .filter(|&(_, choice)| choice.row().has_worded_field(hints) || choice.follows_only_titles())
         .max_by_key(|&(named, choice)| {
             (named, Reverse(choice.row().text.start), choice.row().width, Reverse(choice.index))
         })
@@ -278,6 +308,7 @@ fn build_layout(
     delimiter: u8,
     rows: &[SampleRow],
     hints: &Hints,
+    has_header: bool,
 ) -> Result<Detected, InvalidValue> {
     let mut table = CsvLayout {
         delimiter,
@@ -297,9 +328,10 @@ fn build_layout(
     let unusual = DELIMITERS[1..].iter().find(|&&(each, _)| each == delimiter && hints.delimiter.is_none());
     let mut notes = Vec::from_iter(unusual.map(|(_, name)| format!("{name} between fields")));
     table.padded = first.is_padded;
-    if hints.no_header {
+    if !has_header {
         table.columns = (1..=first.cells.len()).map(|position| position.to_string()).collect();
-        return Ok(Detected { syntax: Syntax::Csv(table), skip: 0, notes });
+        notes.extend((!hints.no_header).then(|| NO_HEADER_NOTE.to_owned()));
+        return Ok(Detected { syntax: Syntax::Csv(table), skip: first.text.start as usize, notes });
     }
     // Trailing delimiters in the header add no columns, unless some row has a value under them.
     let width = rows.iter().map(|row| row.width).filter(|&width| width <= first.cells.len()).max();
@@ -308,9 +340,9 @@ fn build_layout(
     Ok(Detected { syntax: Syntax::Csv(table), skip: first.next_row_start, notes })
 }
 
-/// Makes the header's cells into distinct column names. An empty cell is named by its position, as in
+/// Makes a header's cells into distinct column names, and adds notes on that. An empty cell is named by its position, as in
 /// `column_3`, and a repeated name gets a number, as in `id_2`.
-fn distinct_names(cells: &[String], notes: &mut Vec<String>) -> Vec<String> {
+pub fn distinct_names(cells: &[String], notes: &mut Vec<String>) -> Vec<String> {
     let written: HashSet<&String> = cells.iter().collect();
     let mut taken = HashSet::new();
     let mut repeats = HashMap::new();

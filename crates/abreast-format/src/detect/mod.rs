@@ -1,16 +1,25 @@
 //! Detects how a partition is written from its first bytes.
 
 mod csv;
+mod first_row;
+mod unread_formats;
 
 use std::str::FromStr;
 
 use abreast_core::InvalidValue;
 
 use crate::json::{self, Parser};
+use crate::rewrite::quote_non_finite;
 use crate::{Framing, Syntax};
+
+pub use csv::distinct_names;
+pub use unread_formats::unread_format;
 
 /// The byte order mark of UTF-8.
 pub const BOM: &[u8] = b"\xEF\xBB\xBF";
+
+/// The note for a table whose first row was taken for a record.
+pub const NO_HEADER_NOTE: &str = "no header, since the first row looks like a record";
 
 /// How an input's records are written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,6 +35,8 @@ pub enum InputFormat {
     Parquet,
     /// One sheet of an Excel workbook.
     Xlsx,
+    /// A log of FIX messages.
+    Fix,
 }
 
 impl InputFormat {
@@ -37,6 +48,7 @@ impl InputFormat {
             Self::Json => "json",
             Self::Parquet => "parquet",
             Self::Xlsx => "xlsx",
+            Self::Fix => "fix",
         }
     }
 
@@ -49,6 +61,7 @@ impl InputFormat {
             "json" => Some(Self::Json),
             "parquet" => Some(Self::Parquet),
             "xlsx" | "xlsm" => Some(Self::Xlsx),
+            "fix" => Some(Self::Fix),
             _ => None,
         }
     }
@@ -60,7 +73,7 @@ impl FromStr for InputFormat {
     fn from_str(text: &str) -> Result<Self, InvalidValue> {
         Self::from_extension(text).ok_or_else(|| {
             InvalidValue::new(format!(
-                "'{text}' is not an input format: choose from csv, jsonl, json, parquet, xlsx"
+                "'{text}' is not an input format: choose from csv, jsonl, json, parquet, xlsx, fix"
             ))
         })
     }
@@ -131,7 +144,8 @@ pub fn detect(bytes: &[u8], sample: Sample, hints: &Hints) -> Result<Option<Dete
 /// The framing is [`Framing::Sequence`] if the first record is valid and either spans lines or shares a line
 /// with the next record. Otherwise it is [`Framing::Lines`].
 fn framing_of_records(bytes: &[u8], is_whole: bool) -> Option<Framing> {
-    let bytes = bytes.trim_ascii_start();
+    let quoted = quote_non_finite(bytes);
+    let bytes = quoted.as_deref().unwrap_or(bytes).trim_ascii_start();
     let mut parser = Parser::new(bytes, 0, true);
     let is_valid = parser.record(|_| {}).is_ok();
     let (first, rest) = bytes.split_at(parser.position);

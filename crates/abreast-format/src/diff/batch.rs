@@ -10,10 +10,13 @@ use super::key::PackedKey;
 use super::typed_digest::TypedDigest;
 use crate::byte_range::ByteRange;
 use crate::cell::Cell;
+use crate::compare::RecordRef;
+use crate::number::DecimalMark;
+use crate::prepare::{Doubt, DoubtfulValue, Preparation, PreparedBlock};
 use crate::scan::{RecordVisitor, scan};
 use crate::text::TextArena;
 use crate::typed::{PackedBlock, TypedCells, ValueParser};
-use crate::{Block, FieldPresence, KeyHasher, Layout, RecordFault, Syntax};
+use crate::{Block, FieldPresence, KeyHasher, Layout, RecordFault};
 
 /// One readable record of a batch.
 #[derive(Clone, Copy, Debug)]
@@ -50,19 +53,42 @@ pub struct DiffBatch {
     pub(super) ids_and_markers: Vec<IdAndMarker>,
     /// The line and the fault of the unreadable record that ended the batch, if there was one.
     pub failure: Option<(u64, RecordFault)>,
-    /// Which of the job's fields the records had.
+    /// Which of the job's fields the records had, and then which of those that its expressions read.
     pub sightings: FieldPresence,
+    /// For each record that failed `--filter`, how many entries come before it.
+    pub filtered: Vec<usize>,
+    /// The values that may have been misread, in the order of their records.
+    pub doubts: Vec<DoubtfulValue>,
 }
 
 impl DiffBatch {
     /// Parses a block of one side.
     pub fn parse(block: Block, side: Side, fields: &DiffFields, hasher: &KeyHasher) -> DiffBatch {
-        let mut block = if fields.takes_packed_rows() { block } else { block.into_text() };
+        Self::prepare_and_parse(block, &Preparation::default(), side, fields, hasher)
+    }
+
+    /// Prepares the records of one side's block, and parses them.
+    pub fn prepare_and_parse(
+        mut block: Block,
+        preparation: &Preparation,
+        side: Side,
+        fields: &DiffFields,
+        hasher: &KeyHasher,
+    ) -> DiffBatch {
         let names = fields.names(side);
-        let digest = fields.digest_for(&block.layout.syntax);
-        let packed =
-            PackedBlock::of(&block).map(|rows| PackedFields::new(rows, &mut block, side, fields, digest));
-        let syntax = &block.layout.syntax;
+        let PreparedBlock { records, doubts, input_presence } = preparation.prepare(&mut block, names);
+        let mut digest = fields.digest_for(&block.layout.syntax);
+        // Under the decimal comma, equal texts can be different numbers. Only a whole record shows its mark.
+        let has_comma = preparation.spelling().decimal_mark == DecimalMark::Comma;
+        if has_comma && !matches!(digest, DigestMethod::WholeText) {
+            digest = DigestMethod::Unmatchable;
+        }
+        let mut packed = None;
+        if records.is_none() {
+            block = if fields.takes_packed_rows() { block } else { block.into_text() };
+            packed =
+                PackedBlock::of(&block).map(|rows| PackedFields::new(rows, &mut block, side, fields, digest));
+        }
         let batch = DiffBatch {
             bytes: Vec::new(),
             first_line: block.first_line,
@@ -71,12 +97,14 @@ impl DiffBatch {
             ids_and_markers: Vec::new(),
             failure: None,
             sightings: FieldPresence::new(names.len()),
+            filtered: Vec::new(),
+            doubts,
         };
         let key_fields = fields.comparison().key[side].len();
         let mut builder = DiffBatchBuilder {
             batch,
             side,
-            syntax,
+            layout: &block.layout,
             fields,
             key_fields,
             has_id_or_marker: names.len() > fields.ids_and_markers[side].start,
@@ -86,11 +114,14 @@ impl DiffBatch {
             hasher,
             texts: TextArena::new(&block.bytes),
         };
-        match &packed {
-            Some(packed) => packed.rows.scan(&block, &packed.cells, &mut builder),
-            None => scan(&block, names, &mut builder),
+        match (records, &packed) {
+            (Some(records), _) => records.scan(&mut builder),
+            (None, Some(packed)) => packed.rows.scan(&block, &packed.cells, &mut builder),
+            (None, None) => scan(&block, names, &mut builder),
         }
-        let DiffBatchBuilder { batch, texts: TextArena { derived, .. }, .. } = builder;
+        let DiffBatchBuilder { mut batch, texts: TextArena { derived, .. }, .. } = builder;
+        batch.sightings.append(input_presence);
+        batch.doubts.sort_by_key(|value| value.records_before);
         DiffBatch { bytes: block.into_bytes_with(&derived), ..batch }
     }
 
@@ -143,7 +174,7 @@ impl PackedFields {
 struct DiffBatchBuilder<'a> {
     batch: DiffBatch,
     side: Side,
-    syntax: &'a Syntax,
+    layout: &'a Layout,
     fields: &'a DiffFields,
     /// The number of fields in the key.
     key_fields: usize,
@@ -216,7 +247,7 @@ impl RecordVisitor for DiffBatchBuilder<'_> {
         if batch.failure.is_some() {
             return;
         }
-        batch.sightings.observe(self.syntax, || text.slice(block), cells, Some(0));
+        batch.sightings.observe(&self.layout.syntax, || text.slice(block), cells, Some(0));
         let (key_cells, other_cells) = cells.split_at(self.key_fields);
         let key = self.texts.key(key_cells, &self.fields.comparison().sameness);
         let digest = match self.digest {
@@ -225,13 +256,30 @@ impl RecordVisitor for DiffBatchBuilder<'_> {
             DigestMethod::Listed(count) => self.fields.digest_listed(&mut self.texts, &other_cells[..count]),
             DigestMethod::Typed(typed) => self.typed_digest(typed, other_cells),
             DigestMethod::ByName => {
-                self.fields.digest_by_name(&mut self.texts, self.side, self.syntax, text.slice(block))
+                let record = RecordRef { layout: self.layout, text: text.slice(block) };
+                self.fields.digest_by_name(&mut self.texts, self.side, record)
             }
         };
         self.add(text, line, key, digest);
         if self.has_id_or_marker {
             self.add_id_and_marker(key, cells);
         }
+    }
+
+    fn filtered(&mut self, text: ByteRange, _: u64, cells: &[Cell]) {
+        if self.batch.failure.is_none() {
+            self.batch.sightings.observe(&self.layout.syntax, || text.slice(self.texts.block), cells, None);
+            self.batch.filtered.push(self.batch.entries.len());
+        }
+    }
+
+    fn swallowed_rows(&mut self, text: &[u8], line: u64) {
+        self.batch.doubts.push(DoubtfulValue::new(
+            Doubt::SwallowedRows,
+            text,
+            line,
+            self.batch.entries.len(),
+        ));
     }
 
     fn fast_path_fields(&self) -> Option<[usize; 3]> {

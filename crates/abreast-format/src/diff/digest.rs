@@ -13,9 +13,10 @@ use super::typed_digest::TypedDigest;
 use crate::Syntax;
 use crate::byte_range::ByteRange;
 use crate::cell::Cell;
-use crate::compare::{ComparedFields, Comparison};
+use crate::compare::{ComparedFields, Comparison, RecordRef};
 use crate::filter::RecordFilter;
-use crate::scan::{all_fields, last_of_each_name};
+use crate::record_fields::RecordFields;
+use crate::scan::last_of_each_name;
 use crate::text::{FIELD_SEPARATOR, TextArena, trim};
 
 /// Limits the memory of one block's digests, which repeat the column names and so can be far longer than the
@@ -71,6 +72,8 @@ impl DigestPlan {
             first_columns.is_some() && known.iter().all(|each| each.typed_columns.as_ref() == first_columns);
         let syntaxes = || known.iter().filter_map(|partition| partition.syntax);
         let are_alike = syntaxes().zip(syntaxes().skip(1)).all(|(one, next)| one.parses_same_as(next));
+        let compares_whole_records =
+            compares_whole_records && known.iter().all(|each| each.added_fields.is_empty());
         if compares_whole_records && have_same_types {
             DigestPlan::WholeRow
         } else if let Some(typed) = TypedDigest::plan(comparison, known) {
@@ -198,13 +201,14 @@ impl DiffFields {
         &self,
         texts: &mut TextArena<'_>,
         side: Side,
-        syntax: &Syntax,
-        record: &[u8],
+        record: RecordRef<'_>,
     ) -> ByteRange {
         if texts.derived.len() > MAX_DIGEST_BYTES {
             return unmatchable(texts, side);
         }
-        let fields = last_of_each_name(all_fields(syntax, record));
+        let syntax = &record.layout.syntax;
+        let record = RecordFields::of(record);
+        let fields = last_of_each_name(record.all());
         texts.add_derived(|digest| {
             // No record starts with this byte, so the digest cannot equal a whole-text digest.
             digest.push(FIELD_SEPARATOR);
@@ -213,7 +217,7 @@ impl DiffFields {
                 if has_value && !self.comparison.leaves_out(side, syntax, &name) {
                     digest.extend_from_slice(&name);
                     digest.push(FIELD_SEPARATOR);
-                    self.append(digest, cell, record);
+                    self.append(digest, cell, &record.bytes);
                 }
             }
         })

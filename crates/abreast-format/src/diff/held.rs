@@ -7,11 +7,11 @@ use abreast_core::{Side, Sides};
 use serde::{Deserialize, Serialize};
 
 use super::DiffFields;
+use crate::annotated::unpacked;
 use crate::byte_range::ByteRange;
 use crate::compare::{RecordRef, record_to_json};
 use crate::small_bytes::SmallBytes;
 use crate::text::{FIELD_SEPARATOR, bytes_equal};
-use crate::typed::record_text;
 use crate::{KeyHasher, Layout};
 
 /// A record of up to this many bytes, including a separate digest, is stored without an allocation.
@@ -48,7 +48,7 @@ struct StoredDiffRecord<'a> {
 impl Serialize for HeldDiffRecord {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let HeldDiffRecord { partition, line, position, .. } = *self;
-        StoredDiffRecord { partition, line, position, text: &record_text(self.text()) }.serialize(serializer)
+        StoredDiffRecord { partition, line, position, text: &unpacked(self.text()) }.serialize(serializer)
     }
 }
 

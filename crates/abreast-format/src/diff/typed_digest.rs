@@ -43,6 +43,10 @@ impl TypedDigest {
     fn with_typed_side(comparison: &Comparison, known: &[KnownPartition<'_>], side: Side) -> Option<Self> {
         let mut of_side = known.iter().filter(|partition| partition.side == side);
         let first = of_side.next()?;
+        // An added field may hide a column, and its values need not have that column's type.
+        if known.iter().any(|partition| partition.side == side && !partition.added_fields.is_empty()) {
+            return None;
+        }
         let columns = first.typed_columns.as_ref()?;
         let others: Vec<_> =
             of_side.map(|partition| partition.typed_columns.as_ref()).collect::<Option<_>>()?;

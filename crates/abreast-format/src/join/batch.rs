@@ -1,4 +1,4 @@
-//! Parses a block for the join.
+//! The records of one block, as the join takes them.
 //!
 //! Every record with a usable time gets an entry, even if it is filtered or has an empty key, because its
 //! time still moves the partition's high mark. A record that cannot take part in the join gets a rejection.
@@ -8,14 +8,15 @@ use std::sync::Arc;
 use abreast_core::Timestamp;
 use abreast_core::reorder::Turn;
 
-use super::{FieldRole, JoinFields};
+use super::JoinFields;
+use crate::annotated::RecordParts;
 use crate::byte_range::ByteRange;
-use crate::cell::{Cell, CellForm};
-use crate::scan::{RecordVisitor, nested_fields, scan};
-use crate::text::{FIELD_SEPARATOR, TextArena, excerpt};
-use crate::time::{TimeFault, TimeParser};
-use crate::typed::{PackedBlock, PackedRow, TypedCells, record_text};
-use crate::{Block, FieldPresence, KeyHasher, Layout, RecordFault};
+use crate::prepare::DoubtfulValue;
+use crate::scan::nested_fields;
+use crate::text::excerpt;
+use crate::time::TimeFault;
+use crate::typed::record_text;
+use crate::{FieldPresence, Layout, RecordFault};
 
 /// A record with a usable time.
 #[derive(Clone, Copy, Debug, bytemuck::Pod, bytemuck::Zeroable)]
@@ -58,16 +59,17 @@ pub struct Rejection {
     /// The physical line on which the record starts.
     pub line: u64,
     pub(super) text: ByteRange,
-    cause: RejectionCause,
+    pub(super) cause: RejectionCause,
 }
 
 /// Why a record was rejected. A `field` is an index into the side's field names.
 #[derive(Clone, Debug)]
-enum RejectionCause {
+pub(super) enum RejectionCause {
     Unreadable(RecordFault),
     Missing { field: usize },
     EmptyKey { field: usize },
     Time { fault: TimeFault, value: ByteRange },
+    InvalidTime { value: ByteRange },
 }
 
 impl Rejection {
@@ -87,44 +89,17 @@ pub struct JoinBatch {
     pub entries: Vec<JoinEntry>,
     /// The records that cannot take part, in order.
     pub rejections: Vec<Rejection>,
-    /// The number of records that failed the `where` filter.
+    /// The number of records that failed `--where` or `--filter`.
     pub filtered: u64,
-    /// The number of records that passed the `where` filter.
+    /// The number of records that passed both.
     pub passed: u64,
-    /// Which of the job's fields the records had.
+    /// Which of the job's fields the records had, and then which of those that its expressions read.
     pub sightings: FieldPresence,
+    /// The values that may have been misread.
+    pub doubts: Vec<DoubtfulValue>,
 }
 
 impl JoinBatch {
-    /// Parses a block.
-    pub fn parse(mut block: Block, fields: &JoinFields, hasher: &KeyHasher) -> JoinBatch {
-        let batch = JoinBatch {
-            bytes: Vec::new(),
-            layout: Arc::clone(&block.layout),
-            entries: Vec::with_capacity(block.lines as usize + 1),
-            rejections: Vec::new(),
-            filtered: 0,
-            passed: 0,
-            sightings: FieldPresence::new(fields.names.len()),
-        };
-        let packed = PackedBlock::of(&block).map(|rows| PackedFields::new(rows, &mut block, fields));
-        let mut builder = JoinBatchBuilder {
-            batch,
-            fields,
-            hasher,
-            texts: TextArena::new(&block.bytes),
-            times: TimeParser::new(&block.layout.times),
-            typed_times: packed.as_ref().map_or(&[], |packed| &packed.times),
-            first_line: block.first_line,
-        };
-        match &packed {
-            Some(packed) => packed.rows.scan(&block, &packed.cells, &mut builder),
-            None => scan(&block, &fields.names, &mut builder),
-        }
-        let JoinBatchBuilder { batch, texts: TextArena { derived, .. }, .. } = builder;
-        JoinBatch { bytes: block.into_bytes_with(&derived), ..batch }
-    }
-
     /// Says why a record was rejected. Without `with_value`, the text leaves out what is particular to the
     /// record, so that rejections with the same cause can be counted together.
     pub fn reason(&self, rejection: &Rejection, fields: &JoinFields, with_value: bool) -> String {
@@ -143,6 +118,13 @@ impl JoinBatch {
                     excerpt(value.slice(&self.bytes)),
                     fields.time().join(",")
                 )
+            }
+            RejectionCause::InvalidTime { value } if with_value && !value.is_empty() => {
+                let value = excerpt(value.slice(&self.bytes));
+                format!("'{value}' in the time field '{}' is outside --valid-times", fields.time().join(","))
+            }
+            RejectionCause::InvalidTime { .. } => {
+                format!("the time field '{}' is outside --valid-times", fields.time().join(","))
             }
             RejectionCause::Time { fault, .. } => {
                 format!("the time field '{}' {fault}", fields.time().join(","))
@@ -168,9 +150,15 @@ impl JoinBatch {
         entry.text.slice(&self.bytes)
     }
 
-    /// Returns a rejected record's bytes, which are never packed.
+    /// Returns a rejected record's bytes as they came, which are never packed.
     pub fn text(&self, rejection: &Rejection) -> &[u8] {
-        rejection.text.slice(&self.bytes)
+        let record = rejection.text.slice(&self.bytes);
+        if rejection.is_readable() { RecordParts::of(record).own() } else { record }
+    }
+
+    /// Returns a rejected record with any fields that were added to it, unless it is unreadable.
+    pub fn readable_record(&self, rejection: &Rejection) -> Option<&[u8]> {
+        rejection.is_readable().then(|| rejection.text.slice(&self.bytes))
     }
 
     /// Returns the member names of the first record that has a usable time. Returns `None` for CSV, or if
@@ -191,193 +179,5 @@ impl JoinBatch {
             RejectionCause::Unreadable(fault @ RecordFault::HeaderChanged) => Some((rejection.line, fault)),
             _ => None,
         })
-    }
-}
-
-/// The job's fields in a block of packed rows.
-struct PackedFields {
-    rows: PackedBlock,
-    /// Each row's time, or `None` where that has to be parsed from its cell. Empty if all of them have to be.
-    times: Vec<Option<Timestamp>>,
-    cells: Vec<TypedCells>,
-}
-
-impl PackedFields {
-    fn new(rows: PackedBlock, block: &mut Block, fields: &JoinFields) -> Self {
-        let bytes = &mut block.bytes;
-        let times = rows.times(bytes, fields.time(), &block.layout.times).unwrap_or_default();
-        let has_all_times = !times.is_empty() && times.iter().all(Option::is_some);
-        let cells_of = |(index, name): (usize, &String)| match fields.role(index) {
-            FieldRole::Compare => rows.presence(bytes, name),
-            FieldRole::Time if has_all_times => rows.presence(bytes, name),
-            FieldRole::Time => {
-                rows.cells_where(bytes, name, |row| times.get(row).is_none_or(Option::is_none))
-            }
-            _ => rows.cells(bytes, name),
-        };
-        let cells = fields.names.iter().enumerate().map(cells_of).collect();
-        PackedFields { rows, times, cells }
-    }
-}
-
-/// Fills a batch from the records of a block.
-struct JoinBatchBuilder<'a> {
-    batch: JoinBatch,
-    fields: &'a JoinFields,
-    hasher: &'a KeyHasher,
-    texts: TextArena<'a>,
-    times: TimeParser<'a>,
-    /// The [times of packed rows](PackedFields::times), from the one on `first_line`.
-    typed_times: &'a [Option<Timestamp>],
-    first_line: u64,
-}
-
-impl JoinBatchBuilder<'_> {
-    #[inline(always)]
-    fn typed_time(&self, line: u64) -> Option<Timestamp> {
-        *self.typed_times.get(line.wrapping_sub(self.first_line) as usize)?
-    }
-
-    /// Returns the normalized key, or as an error the index of the first key field that is empty.
-    #[inline(always)]
-    fn key(&mut self, cells: &[Cell]) -> Result<ByteRange, usize> {
-        let key = self.texts.key(cells, &self.fields.sameness);
-        let empty = match cells {
-            [_] => key.is_empty().then_some(0),
-            _ => self.texts.get(key).split(|&byte| byte == FIELD_SEPARATOR).position(<[u8]>::is_empty),
-        };
-        empty.map_or(Ok(key), Err)
-    }
-
-    #[inline(always)]
-    fn hash_id(&self, key_hash: u32, id: ByteRange) -> u32 {
-        self.hasher.hash_identity(key_hash, self.texts.get(id))
-    }
-
-    /// Rejects a record for `cause`, unless the record lacks `field` altogether, which is then the cause
-    /// given.
-    #[cold]
-    fn reject(&mut self, text: ByteRange, line: u64, cells: &[Cell], field: usize, cause: RejectionCause) {
-        let cause =
-            if cells[field].form == CellForm::Absent { RejectionCause::Missing { field } } else { cause };
-        let text = match PackedRow::of(text.slice(self.texts.block)) {
-            Some(row) => self.texts.add_derived(|derived| row.write_json(derived)),
-            None => text,
-        };
-        self.batch.rejections.push(Rejection { line, text, cause });
-    }
-}
-
-impl RecordVisitor for JoinBatchBuilder<'_> {
-    #[inline(always)]
-    fn record(&mut self, text: ByteRange, line: u64, cells: &[Cell]) {
-        let fields = self.fields;
-        let passes = fields.filter.passes(&mut self.texts, &cells[fields.id.end..], &fields.sameness);
-        let batch = &mut self.batch;
-        let block = self.texts.block;
-        batch.sightings.observe(
-            &batch.layout.syntax,
-            || text.slice(block),
-            cells,
-            passes.then_some(batch.passed),
-        );
-        let count = if passes { &mut batch.passed } else { &mut batch.filtered };
-        *count += 1;
-
-        let value = self.texts.joined(&cells[fields.time.clone()], b' ');
-        let time = match self.typed_time(line).map_or_else(|| self.times.parse(self.texts.get(value)), Ok) {
-            Ok(time) => time,
-            Err(_) if !passes => return,
-            Err(fault) => {
-                return self.reject(
-                    text,
-                    line,
-                    cells,
-                    fields.time.start,
-                    RejectionCause::Time { fault, value },
-                );
-            }
-        };
-        let (mut key, mut key_hash) = (ByteRange::default(), 0);
-        let (mut id, mut id_hash) = (ByteRange::default(), 0);
-        if passes {
-            match self.key(&cells[fields.key.clone()]) {
-                Ok(found) => (key, key_hash) = (found, self.hasher.hash(self.texts.get(found))),
-                Err(field) => self.reject(text, line, cells, field, RejectionCause::EmptyKey { field }),
-            }
-            if !fields.id.is_empty() {
-                let found = self.texts.case_sensitive_key(&cells[fields.id.clone()], &fields.sameness);
-                // If every field of the id is empty, only the separators remain, and the record has no id.
-                if found.len() >= fields.id.len() {
-                    (id, id_hash) = (found, self.hash_id(key_hash, found));
-                }
-            }
-        }
-        self.batch.entries.push(JoinEntry {
-            turn: Turn::first_at(time),
-            time,
-            line,
-            key_hash,
-            id_hash,
-            text,
-            key,
-            id,
-        });
-    }
-
-    fn fast_path_fields(&self) -> Option<[usize; 3]> {
-        let JoinFields { key, time, id, filter, sameness, .. } = self.fields;
-        let is_simple = key.len() == 1
-            && time.len() == 1
-            && id.len() <= 1
-            && filter.names.is_empty()
-            && sameness.is_plain();
-        is_simple.then_some([key.start, time.start, if id.is_empty() { key.start } else { id.start }])
-    }
-
-    fn is_ready_for_fast_path(&self) -> bool {
-        self.batch.sightings.has_seen_all()
-    }
-
-    #[inline(always)]
-    fn try_fast_path(
-        &mut self,
-        text: ByteRange,
-        line: u64,
-        plain: impl Fn(usize) -> Option<ByteRange>,
-    ) -> bool {
-        let block = self.texts.block;
-        let key = plain(0).filter(|&key| self.texts.is_ascii(key));
-        let Some(key) = key else { return false };
-        let time = match self.typed_time(line) {
-            Some(time) => time,
-            None => {
-                let Some(time) = plain(1) else { return false };
-                let Ok(time) = self.times.parse(time.slice(block)) else { return false };
-                time
-            }
-        };
-        let key_hash = self.hasher.hash(key.slice(block));
-        let (mut id, mut id_hash) = (ByteRange::default(), 0);
-        if !self.fields.id.is_empty() {
-            let Some(found) = plain(2).filter(|&id| self.texts.is_ascii(id)) else { return false };
-            (id, id_hash) = (found, self.hash_id(key_hash, found));
-        }
-        self.batch.passed += 1;
-        self.batch.entries.push(JoinEntry {
-            turn: Turn::first_at(time),
-            time,
-            line,
-            key_hash,
-            id_hash,
-            text,
-            key,
-            id,
-        });
-        true
-    }
-
-    fn unreadable(&mut self, text: ByteRange, line: u64, fault: RecordFault) {
-        self.batch.rejections.push(Rejection { line, text, cause: RejectionCause::Unreadable(fault) });
     }
 }

@@ -6,9 +6,8 @@ use crate::TextEquality;
 use crate::cell::{Cell, CellForm};
 use crate::compare::RecordRef;
 use crate::filter::RecordFilter;
-use crate::scan::named_fields;
+use crate::record_fields::RecordFields;
 use crate::text::TextArena;
-use crate::typed::record_text;
 
 /// The purpose for which a field is read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -74,9 +73,8 @@ impl JoinFields {
 
     /// Returns the normalized key of one readable record.
     pub fn key_of(&self, record: RecordRef<'_>) -> Vec<u8> {
-        let text = record_text(record.text);
-        let cells = named_fields(&record.layout.syntax, &text, &self.names[self.key.clone()]);
-        self.normalized_key(&text, &cells)
+        let fields = RecordFields::of(record);
+        self.normalized_key(&fields.bytes, &fields.named(&self.names[self.key.clone()]))
     }
 
     /// Returns the normalized key whose fields have these values.

@@ -7,6 +7,7 @@ mod encoder;
 mod fields;
 mod json_rows;
 mod numbered;
+mod parse;
 mod record;
 mod sorted;
 mod stored;

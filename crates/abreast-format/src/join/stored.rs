@@ -8,10 +8,10 @@ use serde::{Deserialize, Serialize};
 
 use super::record::POSITION_BITS;
 use super::{HeldJoinRecord, IncomingJoinRecord, JoinEntry, RecordView, SortedRun, first_rank, side_of};
+use crate::annotated::unpacked;
 use crate::byte_range::ByteRange;
 use crate::small_bytes::SmallBytes;
 use crate::text::bytes_equal;
-use crate::typed::record_text;
 use crate::{Identity, KeyHasher};
 
 /// A stored record with its key.
@@ -30,7 +30,7 @@ pub struct StoredJoinRecord<'a> {
 }
 
 fn serialize_as_text<S: serde::Serializer>(record: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.serialize_bytes(&record_text(record))
+    serializer.serialize_bytes(&unpacked(record))
 }
 
 /// A stored record that is ahead of the clock, and so has not taken effect yet.

@@ -7,8 +7,11 @@ use serde::{Deserialize, Serialize};
 use super::JoinFields;
 use crate::byte_range::ByteRange;
 use crate::cell::{Cell, CellForm};
+use crate::compare::RecordRef;
 use crate::filter::RecordFilter;
-use crate::scan::{RecordVisitor, all_fields, nested_fields, scan};
+use crate::prepare::Preparation;
+use crate::record_fields::RecordFields;
+use crate::scan::{RecordVisitor, all_fields, for_each_record, nested_fields, scan};
 use crate::text::{TextArena, trim};
 use crate::time::{TimeEvidence, TimeParser};
 use crate::typed::PackedBlock;
@@ -17,26 +20,6 @@ use crate::{Block, RecordFault, TextEquality};
 // This alias is part of the released interface.
 /// An alias of [`InferredType`].
 pub use InferredType as Shape;
-
-/// Calls a function with the text, line and cells of each readable record.
-struct ReadableRecordVisitor<F>(F);
-
-impl<F: FnMut(ByteRange, u64, &[Cell])> RecordVisitor for ReadableRecordVisitor<F> {
-    #[inline(always)]
-    fn record(&mut self, text: ByteRange, line: u64, cells: &[Cell]) {
-        self.0(text, line, cells);
-    }
-
-    fn unreadable(&mut self, _: ByteRange, _: u64, _: RecordFault) {}
-
-    fn fast_path_fields(&self) -> Option<[usize; 3]> {
-        None
-    }
-
-    fn try_fast_path(&mut self, _: ByteRange, _: u64, _: impl Fn(usize) -> Option<ByteRange>) -> bool {
-        false
-    }
-}
 
 /// Calls `take` with each readable record's line and the text of its time.
 struct TimeTextVisitor<'a, F> {
@@ -66,9 +49,31 @@ impl<F: FnMut(u64, &[u8])> RecordVisitor for TimeTextVisitor<'_, F> {
     }
 }
 
-fn each_time_text(block: &Block, time: &[String], take: impl FnMut(u64, &[u8])) {
+fn each_time_text(block: &Block, preparation: &Preparation, time: &[String], take: impl FnMut(u64, &[u8])) {
+    if preparation.adds_any_of(time, block) {
+        let (block, records) = preparation.prepare_copy(block, time);
+        return records.scan(&mut TimeTextVisitor {
+            texts: TextArena::new(&block.bytes),
+            fields: time.len(),
+            take,
+        });
+    }
     let block = &*block.as_text();
     scan(block, time, &mut TimeTextVisitor { texts: TextArena::new(&block.bytes), fields: time.len(), take });
+}
+
+/// Calls `take` with each readable record that passes `--filter`, the bytes that it is in, and its named fields.
+fn each_prepared_record(
+    block: &Block,
+    preparation: &Preparation,
+    names: &[String],
+    mut take: impl FnMut(ByteRange, &mut TextArena<'_>, &[Cell]),
+) {
+    let (block, records) = preparation.prepare_copy(block, names);
+    let mut texts = TextArena::new(&block.bytes);
+    for (text, cells) in records.passed() {
+        take(text, &mut texts, cells);
+    }
 }
 
 /// The usable times of a block that has some.
@@ -84,21 +89,25 @@ pub struct UsableTimes {
 }
 
 /// Sums up the usable times of a block. `time` names the fields that make up the time.
-pub fn usable_times(block: &Block, time: &[String]) -> Option<UsableTimes> {
+pub fn usable_times(block: &Block, preparation: &Preparation, time: &[String]) -> Option<UsableTimes> {
     let mut first = None;
     let mut earliest = Timestamp::END;
     let mut count = 0;
+    let valid_times = preparation.valid_times();
     let mut add = |time: Timestamp| {
-        first.get_or_insert(time);
-        earliest = earliest.min(time);
-        count += 1;
+        if valid_times.is_none_or(|bounds| bounds.contains(time)) {
+            first.get_or_insert(time);
+            earliest = earliest.min(time);
+            count += 1;
+        }
     };
     let style = &block.layout.times;
-    if let Some(times) = PackedBlock::of(block).and_then(|rows| rows.times(&block.bytes, time, style)) {
+    let rows = PackedBlock::of(block).filter(|_| !preparation.adds_any_of(time, block));
+    if let Some(times) = rows.and_then(|rows| rows.times(&block.bytes, time, style)) {
         times.into_iter().flatten().for_each(add);
     } else {
         let mut parser = TimeParser::new(style);
-        each_time_text(block, time, |_, text| {
+        each_time_text(block, preparation, time, |_, text| {
             if let Ok(time) = parser.parse(text) {
                 add(time);
             }
@@ -109,33 +118,57 @@ pub fn usable_times(block: &Block, time: &[String]) -> Option<UsableTimes> {
 
 /// Returns the first and the earliest of the [usable times](usable_times) of a block.
 pub fn first_and_earliest(block: &Block, time: &[String]) -> Option<(Timestamp, Timestamp)> {
-    usable_times(block, time).map(|times| (times.first, times.earliest))
+    usable_times(block, &Preparation::default(), time).map(|times| (times.first, times.earliest))
 }
 
 /// Calls `take` with what each time shows about the partition's time format, and with the time's line and
 /// text. Stops when `take` returns false.
 pub fn evidence(block: &Block, time: &[String], mut take: impl FnMut(TimeEvidence, u64, &[u8]) -> bool) {
-    let mut wants_more = true;
-    each_time_text(block, time, |line, text| {
-        if wants_more && let Some(evidence) = TimeEvidence::of(text) {
-            wants_more = take(evidence, line, text);
-        }
+    time_texts(block, &Preparation::default(), time, |line, text| {
+        TimeEvidence::of(text).is_none_or(|evidence| take(evidence, line, text))
     });
 }
 
+/// Calls `take` with the line of each readable record, and the text of its time. Stops when `take` returns false.
+pub fn time_texts(
+    block: &Block,
+    preparation: &Preparation,
+    time: &[String],
+    mut take: impl FnMut(u64, &[u8]) -> bool,
+) {
+    let mut wants_more = true;
+    let take: &mut dyn FnMut(u64, &[u8]) = &mut |line, text| wants_more = wants_more && take(line, text);
+    each_time_text(block, preparation, time, take);
+}
+
 /// Calls `take` with the normalized key of each record that has a key and passes the filters.
-pub fn keys(block: &Block, fields: &JoinFields, mut take: impl FnMut(&[u8])) {
-    let block = &*block.as_text();
-    let mut texts = TextArena::new(&block.bytes);
-    let mut visitor = ReadableRecordVisitor(|_, _, cells: &[Cell]| {
+pub fn keys(block: &Block, fields: &JoinFields, take: impl FnMut(&[u8])) {
+    prepared_keys(block, &Preparation::default(), fields, take);
+}
+
+/// As [`keys`], for records that are prepared first.
+pub fn prepared_keys(
+    block: &Block,
+    preparation: &Preparation,
+    fields: &JoinFields,
+    mut take: impl FnMut(&[u8]),
+) {
+    each_prepared_record(block, preparation, &fields.names, |_, texts, cells| {
         let key = texts.key(&cells[fields.key.clone()], &fields.sameness);
         if key.len() >= fields.key.len()
-            && fields.filter.passes(&mut texts, &cells[fields.id.end..], &fields.sameness)
+            && fields.filter.passes(texts, &cells[fields.id.end..], &fields.sameness)
         {
             take(texts.get(key));
         }
     });
-    scan(block, &fields.names, &mut visitor);
+}
+
+/// Calls `take` with the normalized key of each readable record that passes `--filter`, even if that key is empty.
+pub fn all_keys(block: &Block, preparation: &Preparation, fields: &JoinFields, mut take: impl FnMut(&[u8])) {
+    each_prepared_record(block, preparation, &fields.names, |_, texts, cells| {
+        let key = texts.key(&cells[fields.key.clone()], &fields.sameness);
+        take(texts.get(key));
+    });
 }
 
 /// The narrowest type that holds a field's values exactly.
@@ -185,7 +218,7 @@ pub fn field_shapes(block: &Block) -> Vec<(String, InferredType)> {
     let block = &*block.as_text();
     let mut fields = Vec::new();
     let mut index_by_name = foldhash::HashMap::default();
-    let mut visitor = ReadableRecordVisitor(|text: ByteRange, _, _: &[Cell]| {
+    for_each_record(block, &[], |text, _, _| {
         let record = text.slice(&block.bytes);
         for (name, cell) in all_fields(&block.layout.syntax, record) {
             let index = *index_by_name.entry(name).or_insert_with_key(|name| {
@@ -196,7 +229,6 @@ pub fn field_shapes(block: &Block) -> Vec<(String, InferredType)> {
             *inferred = inferred.with(InferredType::of(cell, record));
         }
     });
-    scan(block, &[], &mut visitor);
     fields
 }
 
@@ -204,6 +236,17 @@ pub fn field_shapes(block: &Block) -> Vec<(String, InferredType)> {
 /// Arrays and deeply nested objects are skipped.
 pub fn values(
     block: &Block,
+    filters: &[(String, String)],
+    sameness: &TextEquality,
+    take: impl FnMut(&[u8], &[u8]),
+) {
+    prepared_values(block, &Preparation::default(), filters, sameness, take);
+}
+
+/// As [`values`], for records that are prepared first. Their added fields count too.
+pub fn prepared_values(
+    block: &Block,
+    preparation: &Preparation,
     filters: &[(String, String)],
     sameness: &TextEquality,
     mut take: impl FnMut(&[u8], &[u8]),
@@ -220,16 +263,13 @@ pub fn values(
             _ => take(path, trim(&cell.text(record))),
         }
     }
-    let block = &*block.as_text();
     let filter = RecordFilter::new(filters, sameness);
-    let mut texts = TextArena::new(&block.bytes);
-    let mut visitor = ReadableRecordVisitor(|text: ByteRange, _, cells: &[Cell]| {
-        let record = text.slice(&block.bytes);
-        if filter.passes(&mut texts, cells, sameness) {
-            for (name, cell) in all_fields(&block.layout.syntax, record) {
-                descend(&name, cell, record, 0, &mut take);
+    each_prepared_record(block, preparation, &filter.names, |text, texts, cells| {
+        if filter.passes(texts, cells, sameness) {
+            let record = RecordFields::of(RecordRef { layout: &block.layout, text: text.slice(texts.block) });
+            for (name, cell) in record.all() {
+                descend(&name, cell, &record.bytes, 0, &mut take);
             }
         }
     });
-    scan(block, &filter.names, &mut visitor);
 }

@@ -12,6 +12,7 @@ use abreast_core::{Side, Sides};
 use super::cell_writer::{CellFormat, CellWriter};
 use super::encoder::{RejectedRow, records};
 use super::{OutputFormat, OutputStream, OutputStyle, RecordView, UnknownMember};
+use crate::annotated::RecordParts;
 use crate::byte_range::ByteRange;
 use crate::cell::{Cell, CellForm};
 use crate::csv::RowReader;
@@ -154,6 +155,7 @@ impl TableRowWriter {
     ) -> Result<(), Box<UnknownMember>> {
         let mut cells = CellWriter::new(out, self.format);
         for (side, record) in records(row) {
+            let record = RecordView { text: RecordParts::of(record.text).own(), ..record };
             if let Projection::Verbatim = self.projections[record.partition as usize] {
                 cells.verbatim(record.text);
             } else if let Some(packed) = PackedRow::of(record.text)

@@ -8,6 +8,7 @@ mod parser;
 mod records;
 mod strings;
 mod template;
+mod wrapped;
 
 pub(crate) use frame::{Framer, value_end};
 pub(crate) use members::{Member, MemberName, find, members_of};
@@ -21,6 +22,7 @@ pub(crate) use template::Template;
 pub use members::member_texts;
 pub use object::Object;
 pub use strings::write_string;
+pub use wrapped::{ArrayExtractor, find_records};
 
 /// The deepest that values may nest.
 pub const MAX_DEPTH: usize = 256;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::parser::unescaped_length;
 use super::{write_compact, write_string, write_string_bytes};
+use crate::annotated::RecordParts;
 use crate::csv::RowReader;
 use crate::typed::PackedRow;
 use crate::{Layout, Syntax};
@@ -35,6 +36,7 @@ impl RecordWriter {
     /// Appends one record. `scratch` is a buffer that the caller keeps between calls, to avoid allocations.
     #[inline]
     pub fn write(&self, out: &mut Vec<u8>, record: &[u8], scratch: &mut Vec<u32>) {
+        let record = RecordParts::of(record).own();
         let Syntax::Csv(table) = &self.layout.syntax else {
             return match PackedRow::of(record) {
                 Some(row) => row.write_json(out),

@@ -137,6 +137,15 @@ impl GeneralCsvScanner<'_> {
         while let Some(mut row) = rows.next_row() {
             let line = next_line;
             next_line += 1 + u64::from(row.inner_lines);
+            if row.inner_lines > 0 {
+                let rest = &self.bytes[rows.position()..range.end as usize];
+                if let Some((escaped_lines, length)) = csv::read_line_correction(rest, row.inner_lines) {
+                    next_line -= u64::from(escaped_lines);
+                    rows.move_to(rows.position() + length);
+                } else if looks_like_several_rows(row.text.slice(self.bytes), table) {
+                    visitor.swallowed_rows(row.text.slice(self.bytes), line);
+                }
+            }
             let is_plain =
                 rows.len() == table.columns.len() && !row.has_open_quote && self.is_surely_record(row.text);
             if !is_plain {
@@ -198,4 +207,17 @@ impl GeneralCsvScanner<'_> {
         // Delimiters after the last column are not part of the record.
         Ok(Some(ByteRange { start: row.text.start, end: rows.field(expected - 1).end }))
     }
+}
+
+/// Whether each line of a record would be a whole row if quotes were ordinary characters. That happens when a program
+/// that does not quote writes one value that starts with a quote, and a later one that ends with one.
+#[cold]
+fn looks_like_several_rows(record: &[u8], table: &CsvLayout) -> bool {
+    let record = record.strip_prefix(b"\"").unwrap_or(record);
+    let starts_with_digit = |line: &[u8]| line.first().is_some_and(u8::is_ascii_digit);
+    let is_whole_row = |line: &[u8]| {
+        memchr::memchr_iter(table.delimiter, line).count() + 1 == table.columns.len()
+            && starts_with_digit(line) == starts_with_digit(record)
+    };
+    table.columns.len() > 1 && record.split(|&byte| byte == b'\n').all(is_whole_row)
 }

@@ -70,9 +70,19 @@ pub(crate) trait RecordVisitor {
     /// Receives a record that cannot be read.
     fn unreadable(&mut self, text: ByteRange, line: u64, fault: RecordFault);
 
+    /// Receives a readable record that has failed `--filter`.
+    fn filtered(&mut self, text: ByteRange, line: u64, cells: &[Cell]) {
+        self.record(text, line, cells);
+    }
+
+    /// Hears that the next record has a quoted field whose lines look like whole rows.
+    fn swallowed_rows(&mut self, _text: &[u8], _line: u64) {}
+
     /// Returns the indices of the three names that [`try_fast_path`](Self::try_fast_path) reads, or `None` if
     /// the job is too complex for the fast path. A visitor that needs fewer fields repeats an index.
-    fn fast_path_fields(&self) -> Option<[usize; 3]>;
+    fn fast_path_fields(&self) -> Option<[usize; 3]> {
+        None
+    }
 
     /// Whether [`try_fast_path`](Self::try_fast_path) may be called. The answer may change only when a record
     /// takes the general path.
@@ -87,10 +97,35 @@ pub(crate) trait RecordVisitor {
     /// text is not empty and has nothing to trim or unescape.
     fn try_fast_path(
         &mut self,
-        text: ByteRange,
-        line: u64,
-        plain: impl Fn(usize) -> Option<ByteRange>,
-    ) -> bool;
+        _text: ByteRange,
+        _line: u64,
+        _plain: impl Fn(usize) -> Option<ByteRange>,
+    ) -> bool {
+        false
+    }
+}
+
+/// Calls a function with the text, line and cells of each readable record.
+struct ReadableRecordVisitor<F>(F);
+
+impl<F: FnMut(ByteRange, u64, &[Cell])> RecordVisitor for ReadableRecordVisitor<F> {
+    #[inline(always)]
+    fn record(&mut self, text: ByteRange, line: u64, cells: &[Cell]) {
+        self.0(text, line, cells);
+    }
+
+    fn unreadable(&mut self, _: ByteRange, _: u64, _: RecordFault) {}
+}
+
+/// Calls `take` with the text, line and cells of each readable record of a block of text. The walk is compiled only
+/// once for all callers, so this is for work that is not on the hot path.
+pub(crate) fn for_each_record(
+    block: &Block,
+    names: &[String],
+    mut take: impl FnMut(ByteRange, u64, &[Cell]),
+) {
+    let take: &mut dyn FnMut(ByteRange, u64, &[Cell]) = &mut take;
+    scan(block, names, &mut ReadableRecordVisitor(take));
 }
 
 /// Passes each record of a block of text to `visitor`, with the values of the fields in `names`.
@@ -134,20 +169,4 @@ pub(crate) fn last_of_each_name(mut fields: Vec<NamedCell<'_>>) -> Vec<NamedCell
     fields.sort_by(|(one, _), (other, _)| one.cmp(other));
     fields.dedup_by(|(one, _), (other, _)| one == other);
     fields
-}
-
-/// Returns the value of each of `names` in one readable record.
-pub(crate) fn named_fields(syntax: &Syntax, record: &[u8], names: &[String]) -> Vec<Cell> {
-    match syntax {
-        Syntax::Csv(table) => {
-            let mut rows = csv::RowReader::of(record, table);
-            rows.next_row();
-            let columns = table.columns_named(names.iter()).into_iter();
-            columns.map(|column| column.map_or_else(Cell::default, |column| rows.cell(column))).collect()
-        }
-        Syntax::Json(_) => {
-            let members = json::members_of(record, 0);
-            names.iter().map(|name| json::find(record, &members, name.as_bytes())).collect()
-        }
-    }
 }

@@ -1,8 +1,8 @@
-//! Parses times that are numbers: a count of units since 1970, or a spreadsheet's count of days since 1900.
+//! Parses times that are numbers: a count of units since 1970, or of days since some date.
 
 use abreast_core::Timestamp;
 use jiff::SignedDuration;
-use jiff::civil::{DateTime, date};
+use jiff::civil::{Date, DateTime};
 
 use super::{TimeFault, in_range};
 use crate::decimal::Decimal;
@@ -39,13 +39,13 @@ fn short_integer(text: &[u8]) -> Option<u64> {
     text.iter().try_fold(0, add)
 }
 
-/// Parses a spreadsheet's serial number. The result is rounded to the millisecond, because the float that the
-/// spreadsheet stored is not more precise.
-pub(super) fn parse_serial(text: &[u8]) -> Result<DateTime, TimeFault> {
+/// Parses a count of days. The result is rounded to the millisecond, because the float that a spreadsheet stores is
+/// not more precise.
+pub(super) fn parse_days(text: &[u8], day_zero: Date) -> Result<DateTime, TimeFault> {
     const PLACES: u32 = 14;
     let days =
         Decimal::parse(text).ok_or(TimeFault::Unfitting)?.scaled(PLACES).ok_or(TimeFault::OutOfRange)?;
     let millis = (days * 86_400_000 + 10_i128.pow(PLACES) / 2).div_euclid(10_i128.pow(PLACES));
     let since = SignedDuration::from_millis(i64::try_from(millis).map_err(|_| TimeFault::OutOfRange)?);
-    date(1899, 12, 30).at(0, 0, 0, 0).checked_add(since).map_err(|_| TimeFault::OutOfRange)
+    day_zero.at(0, 0, 0, 0).checked_add(since).map_err(|_| TimeFault::OutOfRange)
 }

@@ -6,6 +6,7 @@
 use jiff::civil::{Date, Time};
 use jiff::tz::{Offset, TimeZone};
 
+use super::zones::{Abbreviation, WrittenZone};
 use super::{DateOrder, TimeFault, WrittenTime};
 
 const MONTHS: [&str; 12] = [
@@ -23,29 +24,6 @@ const MONTHS: [&str; 12] = [
     "december",
 ];
 const WEEKDAYS: [&str; 7] = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
-
-/// Zone abbreviations with their offsets in hours: those that RFC 2822 defines, and unambiguous European
-/// ones.
-const ZONES: [(&str, i32); 18] = [
-    ("Z", 0),
-    ("UT", 0),
-    ("UTC", 0),
-    ("GMT", 0),
-    ("EST", -5),
-    ("EDT", -4),
-    ("CST", -6),
-    ("CDT", -5),
-    ("MST", -7),
-    ("MDT", -6),
-    ("PST", -8),
-    ("PDT", -7),
-    ("WET", 0),
-    ("WEST", 1),
-    ("CET", 1),
-    ("CEST", 2),
-    ("EET", 2),
-    ("EEST", 3),
-];
 
 /// The text that has not been parsed yet.
 #[derive(Clone, Copy)]
@@ -79,11 +57,27 @@ struct TimeOfDay {
 struct DateTimeParts {
     day: DateParts,
     time_of_day: TimeOfDay,
-    zone: Option<TimeZone>,
+    zone: Option<WrittenZone>,
 }
 
 pub(super) fn parse(text: &[u8], order: Option<DateOrder>) -> Result<WrittenTime, TimeFault> {
-    let DateTimeParts { day, time_of_day, zone } = read(text).ok_or(TimeFault::Unknown)?;
+    validate(read(text).ok_or(TimeFault::Unknown)?, order)
+}
+
+/// Parses a time of day that has no date, such as `09:30:00.250`. Its day is the first of 1970.
+pub(super) fn parse_time_of_day(text: &[u8]) -> Result<WrittenTime, TimeFault> {
+    let mut cursor = Cursor(text);
+    let time_of_day = cursor.time_of_day().ok_or(TimeFault::Unknown)?;
+    let zone = cursor.attempt(Cursor::zone);
+    if !cursor.0.is_empty() || !text.iter().take(3).any(|&byte| byte == b':') {
+        return Err(TimeFault::Unknown);
+    }
+    let day = DateParts::Unambiguous { year: 1970, month: 1, day: 1 };
+    validate(DateTimeParts { day, time_of_day, zone }, None)
+}
+
+fn validate(parts: DateTimeParts, order: Option<DateOrder>) -> Result<WrittenTime, TimeFault> {
+    let DateTimeParts { day, time_of_day, zone } = parts;
     let (year, month, day) = match day {
         DateParts::Unambiguous { year, month, day } => (year, month, day),
         DateParts::YearLast { first, second, year } => match order {
@@ -114,7 +108,7 @@ pub(super) fn has_year_last(text: &[u8]) -> bool {
 
 pub(super) fn parse_zone(text: &[u8]) -> Option<TimeZone> {
     let mut cursor = Cursor(text);
-    cursor.zone().filter(|_| cursor.0.is_empty())
+    cursor.zone().filter(|_| cursor.0.is_empty())?.by_itself()
 }
 
 fn read(text: &[u8]) -> Option<DateTimeParts> {
@@ -323,11 +317,11 @@ impl<'a> Cursor<'a> {
 
     /// Parses an offset, a zone's name, or both. With both, the offset is used, because it is unambiguous
     /// even in the hour that repeats when summer time ends.
-    fn zone(&mut self) -> Option<TimeZone> {
+    fn zone(&mut self) -> Option<WrittenZone> {
         self.skip_spaces();
         let Some(offset) = self.attempt(Self::offset) else { return named_zone(self.zone_name()?) };
         self.attempt(Self::zone_name);
-        Some(TimeZone::fixed(offset))
+        Some(WrittenZone::Exact(TimeZone::fixed(offset)))
     }
 
     fn offset(&mut self) -> Option<Offset> {
@@ -363,11 +357,13 @@ impl<'a> Cursor<'a> {
     }
 }
 
-fn named_zone(name: &[u8]) -> Option<TimeZone> {
-    match ZONES.iter().find(|(known, _)| known.as_bytes().eq_ignore_ascii_case(name)) {
-        Some((_, hours)) => Offset::from_seconds(hours * 3_600).ok().map(TimeZone::fixed),
-        None if name.contains(&b'/') => TimeZone::get(str::from_utf8(name).ok()?).ok(),
-        None => Cursor(name).offset().map(TimeZone::fixed),
+fn named_zone(name: &[u8]) -> Option<WrittenZone> {
+    if name.contains(&b'/') {
+        return TimeZone::get(str::from_utf8(name).ok()?).ok().map(WrittenZone::Exact);
+    }
+    match Abbreviation::new(name) {
+        Some(abbreviation) => Some(WrittenZone::Abbreviated(abbreviation)),
+        None => Cursor(name).offset().map(|offset| WrittenZone::Exact(TimeZone::fixed(offset))),
     }
 }
 

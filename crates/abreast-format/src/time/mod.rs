@@ -3,20 +3,24 @@
 //! Without a stated format, a text is tried as RFC 3339, then as a number since 1970, and then as any other
 //! common form of date and time.
 
+mod bounds;
 mod epoch;
 mod general;
 mod rfc3339;
 mod style;
+mod zones;
 
 use abreast_core::Timestamp;
-use jiff::civil::DateTime;
+use jiff::civil::{DateTime, Time};
 use jiff::fmt::strtime;
 use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
 
+pub use bounds::{TimeBounds, ValidTimes};
 pub use style::{DateOrder, TimeFormat, TimeStyle, Zone};
 
 use serde::{Deserialize, Serialize};
 use style::TimeFormatKind;
+use zones::WrittenZone;
 
 // This alias is part of the released interface.
 /// An alias of [`TimeEvidence`].
@@ -77,11 +81,11 @@ pub fn parse_time(text: &str) -> Option<Timestamp> {
 /// in UTC.
 pub(crate) fn calendar_instant(text: &[u8]) -> Option<i128> {
     let WrittenTime { time, zone } = general::parse(text, None).ok()?;
+    let zone = zone.map_or(Some(TimeZone::UTC), |zone| zone.by_itself())?;
     // jiff's instants end a day before its dates do, and tables often use that last day, 9999-12-31, for "never".
     let (AmbiguousOffset::Unambiguous { offset }
     | AmbiguousOffset::Gap { before: offset, .. }
-    | AmbiguousOffset::Fold { before: offset, .. }) =
-        zone.unwrap_or(TimeZone::UTC).to_ambiguous_timestamp(time).offset();
+    | AmbiguousOffset::Fold { before: offset, .. }) = zone.to_ambiguous_timestamp(time).offset();
     let since_1970 = time.duration_since(DateTime::constant(1970, 1, 1, 0, 0, 0, 0));
     Some(since_1970.as_nanos() - i128::from(offset.seconds()) * i128::from(SECOND))
 }
@@ -138,9 +142,9 @@ fn parse_compared_time(text: &[u8], style: &TimeStyle, order: DateOrder) -> Opti
     TimeParser::new(&detected).parse(text).ok()
 }
 
-/// Whether the text is a date from 1970 to 2199 in digits alone, such as `20260301` or `20260301140509`.
+/// Whether the text is a date from 1970 to 2199 in digits alone, such as `20260301`, `202603011405` or `20260301140509`.
 fn is_compact_date(text: &[u8]) -> bool {
-    matches!(text.len(), 8 | 14)
+    matches!(text.len(), 8 | 12 | 14)
         && text.iter().all(u8::is_ascii_digit)
         && general::parse(text, None).is_ok_and(|written| (1970..2200).contains(&written.time.year()))
 }
@@ -148,7 +152,31 @@ fn is_compact_date(text: &[u8]) -> bool {
 /// A date and time as written, with the zone or offset that the text gave, if any.
 struct WrittenTime {
     time: DateTime,
-    zone: Option<TimeZone>,
+    zone: Option<WrittenZone>,
+}
+
+/// An instant, and whether it rests on a guess at what its zone's abbreviation means.
+struct ParsedTime {
+    time: Timestamp,
+    has_guessed_zone: bool,
+}
+
+impl From<Timestamp> for ParsedTime {
+    fn from(time: Timestamp) -> Self {
+        ParsedTime { time, has_guessed_zone: false }
+    }
+}
+
+/// Whether the text is a time of day without a date, such as `09:30:00.250`.
+pub fn is_time_of_day(text: &[u8]) -> bool {
+    general::parse_time_of_day(text).is_ok()
+}
+
+/// Whether a time is the start of a day in this zone, as each time is that was written as a date alone.
+pub fn is_midnight(time: Timestamp, zone: Option<&Zone>) -> bool {
+    let zone = zone.map_or(TimeZone::UTC, |zone| zone.time_zone.clone());
+    jiff::Timestamp::from_nanosecond(time.as_nanos().into())
+        .is_ok_and(|instant| zone.to_datetime(instant).time() == Time::midnight())
 }
 
 /// Parses the times of one partition.
@@ -156,12 +184,14 @@ pub(crate) struct TimeParser<'a> {
     style: &'a TimeStyle,
     /// The fast path, which is not used when the format is stated.
     fast: Option<rfc3339::Rfc3339Parser>,
+    /// Whether the latest time that took the general path has a zone whose meaning was guessed.
+    has_ambiguous_zone: bool,
 }
 
 impl<'a> TimeParser<'a> {
     pub fn new(style: &'a TimeStyle) -> Self {
         let fast = style.format.is_none().then(|| rfc3339::Rfc3339Parser::new(style.zone.is_none()));
-        TimeParser { style, fast }
+        TimeParser { style, fast, has_ambiguous_zone: false }
     }
 
     #[inline(always)]
@@ -171,44 +201,76 @@ impl<'a> TimeParser<'a> {
         {
             return Ok(time);
         }
-        self.parse_general(text)
+        let parsed = self.parse_general(text)?;
+        self.has_ambiguous_zone = parsed.has_guessed_zone;
+        Ok(parsed.time)
+    }
+
+    /// Whether the time that has just been parsed has a zone such as `CST`, whose meaning was guessed.
+    #[inline(always)]
+    pub fn take_ambiguous_zone(&mut self) -> bool {
+        std::mem::take(&mut self.has_ambiguous_zone)
+    }
+
+    /// Returns `None` if the text is no usable time, or if its zone is ambiguous.
+    #[inline(always)]
+    pub fn parse_if_certain(&mut self, text: &[u8]) -> Option<Timestamp> {
+        if let Some(fast) = &mut self.fast
+            && let Some(time) = fast.parse(text)
+        {
+            return Some(time);
+        }
+        self.parse_general(text).ok().filter(|parsed| !parsed.has_guessed_zone).map(|parsed| parsed.time)
     }
 
     #[inline(never)]
-    fn parse_general(&self, text: &[u8]) -> Result<Timestamp, TimeFault> {
+    fn parse_general(&self, text: &[u8]) -> Result<ParsedTime, TimeFault> {
         let written = match self.style.format.as_ref().map(|format| &format.kind) {
             _ if text.is_empty() => return Err(TimeFault::Empty),
             Some(TimeFormatKind::Epoch { digits }) => {
-                return epoch::parse(text, Some(*digits)).ok_or(TimeFault::Unfitting)?;
+                return Ok(epoch::parse(text, Some(*digits)).ok_or(TimeFault::Unfitting)??.into());
             }
-            Some(TimeFormatKind::Excel) => WrittenTime { time: epoch::parse_serial(text)?, zone: None },
+            Some(TimeFormatKind::Days { since }) => {
+                WrittenTime { time: epoch::parse_days(text, *since)?, zone: None }
+            }
+            Some(TimeFormatKind::TimeOfDay) => general::parse_time_of_day(text)?,
             Some(TimeFormatKind::Pattern(pattern)) => {
                 let parts = strtime::parse(pattern, text).map_err(|_| TimeFault::Unfitting)?;
                 if let Some(instant) = parts.timestamp() {
-                    return in_range(instant.as_nanosecond());
+                    return Ok(in_range(instant.as_nanosecond())?.into());
                 }
                 let named = parts
                     .iana_time_zone()
                     .map(TimeZone::get)
                     .transpose()
                     .map_err(|_| TimeFault::Unfitting)?;
-                let time = parts.to_datetime().map_err(|_| TimeFault::Unfitting)?;
-                WrittenTime { time, zone: parts.offset().map(TimeZone::fixed).or(named) }
+                let time = style::date_and_time(&parts).map_err(|_| TimeFault::Unfitting)?;
+                WrittenTime {
+                    time,
+                    zone: parts.offset().map(TimeZone::fixed).or(named).map(WrittenZone::Exact),
+                }
             }
             None if self.style.has_compact_dates || (self.style.has_no_first && is_compact_date(text)) => {
                 general::parse(text, self.style.date_order)?
             }
+            None if self.style.has_no_first && is_time_of_day(text) => general::parse_time_of_day(text)?,
             None => match epoch::parse(text, None) {
-                Some(time) => return time,
+                Some(time) => return Ok(time?.into()),
                 None => general::parse(text, self.style.date_order)?,
             },
         };
-        let zone = written.zone.as_ref().or(self.style.zone.as_ref().map(|zone| &zone.time_zone));
-        let instant = match zone {
-            Some(zone) => zone.to_timestamp(written.time),
-            None => Offset::UTC.to_timestamp(written.time),
+        self.instant_of(written)
+    }
+
+    fn instant_of(&self, WrittenTime { time, zone }: WrittenTime) -> Result<ParsedTime, TimeFault> {
+        let stated = self.style.zone.as_ref().map(|zone| &zone.time_zone);
+        let meaning = zone.map(|zone| zone.meaning(time, stated).ok_or(TimeFault::Unknown)).transpose()?;
+        let instant = match meaning.as_ref().map(|meaning| &meaning.zone).or(stated) {
+            Some(zone) => zone.to_timestamp(time),
+            None => Offset::UTC.to_timestamp(time),
         };
-        in_range(instant.map_err(|_| TimeFault::OutOfRange)?.as_nanosecond())
+        let time = in_range(instant.map_err(|_| TimeFault::OutOfRange)?.as_nanosecond())?;
+        Ok(ParsedTime { time, has_guessed_zone: meaning.is_some_and(|meaning| meaning.is_guessed) })
     }
 }
 
@@ -219,7 +281,7 @@ pub enum TimeEvidence {
     Epoch,
     /// A number that is more plausible as a spreadsheet's count of days since 1900.
     Serial,
-    /// Eight or fourteen digits that form a date from 1970 to 2199.
+    /// Eight, twelve or fourteen digits that form a date from 1970 to 2199.
     CompactDate,
     /// A date, perhaps with a time.
     Calendar {

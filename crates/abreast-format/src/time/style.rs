@@ -4,9 +4,12 @@ use std::fmt;
 use std::str::FromStr;
 
 use abreast_core::InvalidValue;
-use jiff::fmt::strtime;
+use jiff::civil::{Date, DateTime, date};
+use jiff::fmt::strtime::{self, BrokenDownTime};
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
+
+const FIRST_DAY: Date = date(1970, 1, 1);
 
 /// How one partition writes its times. A checkpoint stores only the parts that were detected from the data.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -29,8 +32,8 @@ pub struct TimeStyle {
 
 /// A format of times that the user states.
 ///
-/// It parses from a strftime pattern such as `%d/%m/%Y %H:%M`, from `epoch-s`, `epoch-ms`, `epoch-us` or
-/// `epoch-ns`, or from `excel` for a spreadsheet's serial numbers.
+/// It parses from a strftime pattern such as `%d/%m/%Y %H:%M`, from `epoch-s`, `epoch-ms`, `epoch-us`,
+/// `epoch-ns` or `epoch-d`, from `excel` for a spreadsheet's serial numbers, or from `time-of-day`. A pattern without a date reads times of day.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TimeFormat {
     pub(super) kind: TimeFormatKind,
@@ -42,8 +45,10 @@ pub struct TimeFormat {
 pub(super) enum TimeFormatKind {
     /// A number since 1970, in units of `10^digits` nanoseconds.
     Epoch { digits: u32 },
-    /// A spreadsheet's serial number.
-    Excel,
+    /// A number of days, whose fraction is the time of day.
+    Days { since: Date },
+    /// A time of day without a date, in any of the usual forms.
+    TimeOfDay,
     /// A strftime pattern.
     Pattern(String),
 }
@@ -57,24 +62,49 @@ impl FromStr for TimeFormat {
             "epoch-ms" => TimeFormatKind::Epoch { digits: 6 },
             "epoch-us" => TimeFormatKind::Epoch { digits: 3 },
             "epoch-ns" => TimeFormatKind::Epoch { digits: 0 },
-            "excel" => TimeFormatKind::Excel,
+            "epoch-d" => TimeFormatKind::Days { since: FIRST_DAY },
+            "excel" => TimeFormatKind::Days { since: date(1899, 12, 30) },
+            "time-of-day" => TimeFormatKind::TimeOfDay,
             pattern => {
-                // A pattern is usable only if it can parse a whole date back from its own output.
+                // A pattern is usable only if it can parse a whole date or a time of day back from its own output.
                 let example = jiff::Timestamp::UNIX_EPOCH.to_zoned_datetime(TimeZone::UTC);
                 let parts = strtime::format(pattern, &example).and_then(|text| strtime::parse(pattern, text));
                 let time = parts.and_then(|parts| {
-                    parts.timestamp().map_or_else(|| parts.to_datetime().map(drop), |_| Ok(()))
+                    parts.timestamp().map_or_else(|| date_and_time(&parts).map(drop), |_| Ok(()))
                 });
                 time.map_err(|error| {
                     InvalidValue::new(format!(
                         "'{text}' is not a time format ({error}): give a strftime pattern such as \
-                         '%d/%m/%Y %H:%M', or epoch-s, epoch-ms, epoch-us, epoch-ns or excel"
+                         '%d/%m/%Y %H:%M', or epoch-s, epoch-ms, epoch-us, epoch-ns, epoch-d, excel or time-of-day"
                     ))
                 })?;
                 TimeFormatKind::Pattern(pattern.to_owned())
             }
         };
         Ok(TimeFormat { kind, text: text.to_owned() })
+    }
+}
+
+/// Returns what a pattern has read. If it has no part of a date, the time is on the first day of 1970.
+pub(super) fn date_and_time(parts: &BrokenDownTime) -> Result<DateTime, jiff::Error> {
+    let has_date = parts.year().is_some()
+        || parts.month().is_some()
+        || parts.day().is_some()
+        || parts.day_of_year().is_some()
+        || parts.iso_week_year().is_some()
+        || parts.weekday().is_some();
+    if has_date || parts.hour().is_none() {
+        parts.to_datetime()
+    } else {
+        Ok(FIRST_DAY.to_datetime(parts.to_time()?))
+    }
+}
+
+impl TimeFormat {
+    /// Returns the format of times of day that have no date.
+    #[doc(hidden)]
+    pub fn time_of_day() -> Self {
+        TimeFormat { kind: TimeFormatKind::TimeOfDay, text: "time-of-day".to_owned() }
     }
 }
 

@@ -50,7 +50,7 @@ impl TypedCells {
 impl PackedBlock {
     /// Returns `None` if the block is text.
     pub fn of(block: &Block) -> Option<Self> {
-        let schema = RowSchema::of_record(&block.bytes).filter(|_| block.is_packed())?;
+        let schema = RowSchema::of_block(block)?;
         let mut ranges = vec![ByteRange::default(); block.lines as usize];
         let mut start = 0;
         for range in &mut ranges {
@@ -72,6 +72,11 @@ impl PackedBlock {
     /// to the block's `bytes`.
     pub fn cells(&self, bytes: &mut Vec<u8>, name: &str) -> TypedCells {
         self.cells_where(bytes, name, |_| true)
+    }
+
+    /// Whether the field is a column of numbers, booleans or times.
+    pub fn has_fixed_size(&self, name: &str) -> bool {
+        self.schema.column(name).is_some_and(|column| self.schema.columns[column].kind.fixed_size().is_some())
     }
 
     /// As [`cells`](Self::cells), for a caller that looks only at whether a row has the field.

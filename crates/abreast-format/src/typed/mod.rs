@@ -37,14 +37,16 @@ pub(crate) use selection::{FixedColumns, TextColumns};
 pub use write::write_float;
 pub(crate) use write::{write_fixed, write_fixed_as_json};
 
+use crate::annotated::RecordParts;
 use crate::{Block, Layout};
 
 /// The first byte of every packed row.
 pub(crate) const PACKED_MARK: u8 = 0xFE;
 
-/// Returns a readable record's text. That is the record itself, unless it is packed.
+/// Returns a readable record's text as it came. That is the record itself, unless it is packed or has added fields.
 #[inline]
 pub fn record_text(record: &[u8]) -> Cow<'_, [u8]> {
+    let record = RecordParts::of(record).own();
     match PackedRow::of(record) {
         None => Cow::Borrowed(record),
         Some(row) => Cow::Owned(row.to_json()),

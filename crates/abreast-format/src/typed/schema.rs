@@ -5,6 +5,7 @@ use std::sync::{LazyLock, Mutex, PoisonError};
 use foldhash::HashMap;
 
 use super::PACKED_MARK;
+use crate::Block;
 use crate::json::write_string_as_arrow_does;
 
 /// The size of a packed row's header.
@@ -138,6 +139,11 @@ impl RowSchema {
         SCHEMAS.get(u32::from_le_bytes([low, middle, high, 0]) as usize)
     }
 
+    /// Returns the schema of a block's rows, if they are packed.
+    pub(crate) fn of_block(block: &Block) -> Option<&'static RowSchema> {
+        Self::of_record(&block.bytes).filter(|_| block.is_packed())
+    }
+
     fn new(number: usize, columns: &[(String, ValueKind)]) -> Self {
         let [low, middle, high, _] = (number as u32).to_le_bytes();
         let mut schema = RowSchema {
@@ -171,6 +177,16 @@ impl RowSchema {
     /// Returns the number of the column with exactly this name.
     pub(crate) fn column(&self, name: &str) -> Option<usize> {
         self.numbers.get(name).copied()
+    }
+
+    /// If no column has exactly this name, returns that of the only one which has it in another case.
+    pub(crate) fn column_in_another_case(&self, name: &str) -> Option<&str> {
+        if self.numbers.contains_key(name) {
+            return None;
+        }
+        let name = name.to_lowercase();
+        let mut alike = self.columns.iter().filter(|column| column.name.to_lowercase() == name);
+        Some(&alike.next().filter(|_| alike.next().is_none())?.name)
     }
 
     /// Returns the kind of each column.

@@ -102,15 +102,24 @@ impl Labeller {
         }
         match &*lock(&self.job) {
             LabelledJob::Join(join) => {
-                let JoinSide { key, time, id, filters, compare, .. } = &join.job().sides[self.side];
+                let JoinSide { key, time, id, filters, compare, derived, conditions, .. } =
+                    &join.job().sides[self.side];
                 let for_label = [&key[..], time, &names(filters)].concat();
-                (for_label.clone(), [&for_label[..], id, compare].concat(), Vec::new())
+                let needed = [&for_label[..], id, compare].concat();
+                let [for_label, needed] =
+                    [for_label, needed].map(|names| embed::source_fields(&names, derived, conditions));
+                (for_label, needed, Vec::new())
             }
             LabelledJob::Diff(job) => {
-                let DiffSide { key, compare, id, deleted, .. } = &job.sides[self.side];
-                let for_either_side =
+                let DiffSide { key, compare, id, deleted, derived, conditions, .. } = &job.sides[self.side];
+                let mut for_either_side =
                     [&job.ignore[..], &job.numeric, &names(&job.tolerances), &names(deleted)].concat();
-                (key.clone(), [&key[..], compare, id].concat(), for_either_side)
+                for_either_side
+                    .retain(|name| job.sides.iter().all(|side| !names(&side.derived).contains(name)));
+                let needed = [&key[..], compare, id].concat();
+                let [for_label, needed] =
+                    [key, &needed].map(|names| embed::source_fields(names, derived, conditions));
+                (for_label, needed, for_either_side)
             }
         }
     }

@@ -1,4 +1,4 @@
-//! The readers and the writer for Parquet and xlsx. In a build without the feature `binary-formats`, they are stubs
+//! The readers and the writer for Parquet, xlsx and zip. In a build without the feature `binary-formats`, they are stubs
 //! with the same interface that return an error.
 
 #[cfg(feature = "binary-formats")]
@@ -6,7 +6,7 @@ pub use abreast_convert::ColumnType;
 #[cfg(feature = "binary-formats")]
 pub(crate) use abreast_convert::{
     BatchRows, ByteRanges, FilePart, Opener, ParquetFile, ParquetWriter, RowGroup, RowGroupEncoder,
-    RowGroupWriter, write_sheet,
+    RowGroupWriter, only_file_in_zip, unzip_file, write_sheet,
 };
 #[cfg(not(feature = "binary-formats"))]
 pub use stubs::*;
@@ -22,7 +22,9 @@ mod stubs {
     use serde::{Deserialize, Serialize};
 
     fn unsupported<T>() -> io::Result<T> {
-        Err(io::Error::other("this build has no Parquet or xlsx; turn on abreast's feature binary-formats"))
+        Err(io::Error::other(
+            "this build has no Parquet, xlsx or zip; turn on abreast's feature binary-formats",
+        ))
     }
 
     /// The type of a column, by the name that a state stores.
@@ -61,6 +63,14 @@ mod stubs {
         fn fetch(&self, range: Range<u64>) -> io::Result<Vec<u8>>;
     }
 
+    pub(crate) fn only_file_in_zip(_: &File) -> io::Result<Option<String>> {
+        unsupported()
+    }
+
+    pub(crate) fn unzip_file(_: File, _name: &str, _: &mut impl Write) -> io::Result<()> {
+        unsupported()
+    }
+
     pub(crate) enum FilePart {}
 
     pub(crate) enum ParquetFile {}
@@ -72,6 +82,10 @@ mod stubs {
 
         pub fn open_ranges(_: Arc<dyn ByteRanges>) -> io::Result<Self> {
             unsupported()
+        }
+
+        pub fn notes(&self) -> &[String] {
+            match *self {}
         }
 
         pub fn columns(&self) -> &[(String, ColumnType)] {

@@ -25,6 +25,8 @@ enum Value {
     Fields(Vec<String>),
     /// The values of a flag that can be repeated, whose order does not matter.
     Repeated(Vec<String>),
+    /// The values of a flag that can be repeated, whose order matters.
+    Sequence(Vec<String>),
 }
 
 impl Value {
@@ -51,7 +53,7 @@ impl Value {
                 let escaped: Vec<String> = names.iter().map(|name| name.replace(',', "\\,")).collect();
                 vec![Some(escaped.join(","))]
             }
-            Value::Repeated(values) => values.iter().cloned().map(Some).collect(),
+            Value::Repeated(values) | Value::Sequence(values) => values.iter().cloned().map(Some).collect(),
         }
     }
 }
@@ -126,6 +128,10 @@ impl Settings {
 
     pub fn repeated(&mut self, name: &str, values: &[String]) -> &mut Setting {
         self.add(name, Value::Repeated(values.to_vec()), &Value::Repeated(Vec::new()))
+    }
+
+    pub fn sequence(&mut self, name: &str, values: Vec<String>) -> &mut Setting {
+        self.add(name, Value::Sequence(values), &Value::Sequence(Vec::new()))
     }
 
     /// Adds a flag that is repeated as `FIELD=VALUE`.

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use abreast_core::{Side, Sides};
 use abreast_format::join::{Fields, survey};
 use abreast_format::message::{Envelope, Messages};
-use abreast_format::{Layout, Sameness, display_key, excerpt};
+use abreast_format::prepare::{Preparation, SidePreparation};
+use abreast_format::{Expression, Layout, Sameness, display_key, excerpt};
 
 use crate::base::words::{count, grouped};
 use crate::diff::DiffJob;
@@ -23,6 +24,7 @@ const MAX_RECORD_BYTES: usize = 1 << 20;
 #[derive(Clone, Debug)]
 pub struct Placement {
     fields: Sides<Fields>,
+    preparations: Sides<Arc<SidePreparation>>,
     layout: Arc<Layout>,
     /// For each key, the first partition that had it and any other.
     seen: Sides<HashMap<Vec<u8>, (u32, u32)>>,
@@ -32,18 +34,26 @@ impl Placement {
     /// For the keys of a join.
     pub fn of_join(job: &JoinJob) -> Self {
         let sameness = Sameness { nulls: job.nulls.clone(), ignore_case: job.ignore_case };
-        Self::new(|side| Fields::new(&job.sides[side].key, &[], &[], &job.sides[side].filters, &sameness))
+        let fields =
+            |side: Side| Fields::new(&job.sides[side].key, &[], &[], &job.sides[side].filters, &sameness);
+        Self::new(fields, |side| &job.sides[side].derived, &sameness)
     }
 
     /// For the keys of a diff.
     pub fn of_diff(job: &DiffJob) -> Self {
         let sameness = Sameness { nulls: job.nulls.clone(), ignore_case: job.ignore_case };
-        Self::new(|side| Fields::new(&job.sides[side].key, &[], &[], &[], &sameness))
+        let fields = |side: Side| Fields::new(&job.sides[side].key, &[], &[], &[], &sameness);
+        Self::new(fields, |side| &job.sides[side].derived, &sameness)
     }
 
-    fn new(fields: impl FnMut(Side) -> Fields) -> Self {
+    fn new<'a>(
+        fields: impl FnMut(Side) -> Fields,
+        derived: impl Fn(Side) -> &'a [(String, Expression)],
+        sameness: &Sameness,
+    ) -> Self {
         Placement {
             fields: Sides::from_fn(fields),
+            preparations: Sides::from_fn(|side| Arc::new(SidePreparation::deriving(derived(side), sameness))),
             layout: message_layout(Default::default()),
             seen: Sides::default(),
         }
@@ -51,14 +61,16 @@ impl Placement {
 
     /// Room for a sample of a partition's messages, from this offset on.
     pub fn messages(&self, side: Side, from: u64) -> Messages {
-        Messages::new(Envelope::of_join(self.fields[side].names()), from, SAMPLE_BYTES, MAX_RECORD_BYTES)
+        let fields = self.preparations[side].source_fields(self.fields[side].names());
+        Messages::new(Envelope::of_join(&fields), from, SAMPLE_BYTES, MAX_RECORD_BYTES)
     }
 
     /// Takes a sample.
     pub fn add(&mut self, side: Side, partition: u32, mut messages: Messages) {
         let seen = &mut self.seen[side];
+        let preparation = Preparation::new(&self.preparations[side], None, Vec::new());
         while let Some((block, _)) = messages.take(&self.layout) {
-            survey::keys(&block, &self.fields[side], |key| {
+            survey::prepared_keys(&block, &preparation, &self.fields[side], |key| {
                 if let Some((first, other)) = seen.get_mut(key) {
                     *other = if partition == *first { *other } else { partition };
                 } else if seen.len() < MAX_KEYS {

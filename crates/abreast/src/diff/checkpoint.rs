@@ -9,6 +9,7 @@ use abreast_format::StoredId;
 use abreast_format::diff::{DiffKey, HeldDiffRecord};
 use serde::{Deserialize, Serialize};
 
+use super::feeds::counts::FeedCounts;
 use super::findings::evidence::Evidence;
 use super::findings::verdict::Verdict;
 use super::job::DiffJob;
@@ -40,6 +41,8 @@ pub(crate) struct DiffTotals {
     earlier_differences: u64,
     /// The proof at which the diff has stopped. If there is one, no records are saved.
     pub proof: Option<Evidence>,
+    #[serde(default)]
+    feed_counts: FeedCounts,
 }
 
 impl DiffTotals {
@@ -53,6 +56,7 @@ impl DiffTotals {
     pub fn merge(&mut self, other: DiffTotals) {
         self.counts.merge(&other.counts);
         self.listed.merge(&other.listed);
+        self.feed_counts.merge(&other.feed_counts);
         self.open = Sides::from_fn(|side| self.open[side] + other.open[side]);
         self.matched += other.matched;
         self.doubts += other.doubts;
@@ -65,7 +69,14 @@ impl DiffTotals {
         let differences = job.rules.all.then(|| self.listed.clone().differences());
         let matched_and_doubts = (has_ended && needs_auditor(job)).then_some((self.matched, self.doubts));
         let open = (!has_ended && self.proof.is_none()).then_some(self.open);
-        Verdict::new(job, (&self.counts, matched_and_doubts), self.proof.clone(), differences, open)
+        Verdict::new(
+            job,
+            (&self.counts, matched_and_doubts),
+            &self.feed_counts,
+            self.proof.clone(),
+            differences,
+            open,
+        )
     }
 }
 
@@ -83,6 +94,7 @@ pub(crate) fn save(pipeline: &DiffPipeline<'_>, frames: &mut FrameWriter) -> Res
         listed: listing.summary().clone(),
         earlier_differences: pipeline.earlier_differences,
         proof: proof.clone(),
+        feed_counts: feeds.counts.clone(),
     };
     // After a proof some shards have run further than others, so what they hold means nothing.
     if proof.is_some() {
@@ -110,6 +122,7 @@ pub(crate) fn restore(
         feed.field_check.restore(&totals.seen_fields[side], &plan.partitions);
     }
     pipeline.feeds.is_rights_turn = totals.is_rights_turn;
+    pipeline.feeds.counts = totals.feed_counts;
     pipeline.proof = totals.proof;
     pipeline.earlier_differences = totals.earlier_differences;
     if recovery.starts_new_output() {

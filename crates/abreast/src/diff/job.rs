@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use abreast_core::diff::DiffRules;
 use abreast_core::{Side, Sides, Span};
+use abreast_format::Expression;
 use abreast_format::compare::Tolerance;
 use abreast_format::time::{DateOrder, TimeFormat, TimeStyle, Zone};
 
@@ -31,6 +32,11 @@ pub struct DiffSide {
     /// Under [`Mode::Last`](crate::Mode::Last), the fields and values that make a record a deletion. They are
     /// matched like those of [`barrier`](Self::barrier).
     pub deleted: Vec<(String, String)>,
+    /// The names of further fields, each with the expression that gives its value. Each may use those before it, and
+    /// hides a field of the record that has its name. Default: none.
+    pub derived: Vec<(String, Expression)>,
+    /// The expressions that must all be true of a record, or else it is filtered. Default: none.
+    pub conditions: Vec<Expression>,
     /// How times are written, in fields whose tolerance is a duration. Default: detected.
     pub time_format: Option<TimeFormat>,
     /// The zone of such times if they have no offset. Default: UTC.
@@ -49,6 +55,8 @@ impl DiffSide {
             id: Vec::new(),
             barrier: Vec::new(),
             deleted: Vec::new(),
+            derived: Vec::new(),
+            conditions: Vec::new(),
             time_format: None,
             timezone: None,
             date_order: None,

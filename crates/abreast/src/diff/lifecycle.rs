@@ -22,7 +22,7 @@ use crate::base::timeline::Timeline;
 use crate::base::words::count;
 use crate::runtime::{Conclusion, Ending, Inputs, Job, RunOptions, Start};
 use crate::sink::{Card, Destination, RowForm};
-use crate::source::{ReadStage, SideRequest, declared_columns, format_notes};
+use crate::source::{ReadStage, SideRequest, declared_columns, format_notes, risky_number_warnings};
 use crate::state::{AtEnd, Recovery};
 
 /// A diff job, and the caller's function to call with each difference.
@@ -67,8 +67,7 @@ impl Job for DiffRun<'_> {
     }
 
     fn check(&self, destination: &Destination<'_>) -> Result<Sides<SideRequest>> {
-        checked_comparison(self.job, publishes(destination))?;
-        Ok(side_requests(self.job))
+        side_requests(self.job, &checked_comparison(self.job, publishes(destination))?)
     }
 
     fn settings(&self) -> Settings {
@@ -89,7 +88,7 @@ impl Job for DiffRun<'_> {
 
     fn start<'a>(&'a self, plan: &'a DiffPlan, start: Start<'a>) -> Result<DiffPipeline<'a>> {
         plan.budget.progress.start(plan.partitions.bytes_to_read(&plan.formats));
-        let parse = |partition, block| plan.parse(partition, block);
+        let parse = |partition, block, preparation| plan.parse(partition, block, &preparation);
         let input = ReadStage::new(&plan.partitions, plan.formats.clone(), &plan.budget, parse);
         let mut pipeline = DiffPipeline {
             plan,
@@ -124,11 +123,15 @@ impl Job for DiffRun<'_> {
         let mut verdict = Verdict::new(
             self.job,
             (&pipeline.shards.counts, pipeline.shards.matched_and_doubts()),
+            &pipeline.feeds.counts,
             pipeline.proof.take(),
             differences,
             is_undecided.then_some(lag),
         );
         verdict.warnings.extend(run_warnings(&pipeline, is_undecided));
+        verdict
+            .warnings
+            .extend(risky_number_warnings(&pipeline.plan.partitions, &pipeline.feeds.input.formats));
         verdict.notes = format_notes(&pipeline.plan.partitions, &pipeline.feeds.input.formats);
         verdict.columns = declared_columns(&pipeline.plan.partitions, &pipeline.feeds.input.formats);
         let timeline = pipeline.shards.counts.timeline.unwrap_or_default();

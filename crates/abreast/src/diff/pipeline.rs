@@ -128,6 +128,7 @@ impl<'a> Stages<'a> for DiffPipeline<'a> {
 impl<'a> DiffPipeline<'a> {
     /// Adds the partitions that have appeared, and lets time pass for `--max-lag`.
     fn watch_live_inputs(&mut self, directive: Directive, log: &mut ClockLog) -> Result<()> {
+        log.write_decisions_of(&mut self.feeds.input)?;
         for partition in self.feeds.add_new_partitions() {
             log.write(|| Decision::Found(LoggedPartition::of(&self.plan.partitions[partition])))?;
         }

@@ -4,9 +4,11 @@ use std::sync::{Arc, OnceLock};
 
 use abreast_core::diff::Mode;
 use abreast_core::{Side, Sides};
-use abreast_format::compare::Comparison;
+use abreast_format::compare::{ComparedFields, Comparison};
 use abreast_format::diff::{Comparer, DiffBatch, DiffFields, KnownPartition};
+use abreast_format::join::survey;
 use abreast_format::message::Envelope;
+use abreast_format::prepare::{Preparation, SidePreparation};
 use abreast_format::{Block, KeyHasher, SourceTypes, Syntax};
 
 use super::job::{DiffJob, DiffSide};
@@ -14,7 +16,8 @@ use crate::base::error::{Error, Result};
 use crate::base::resources::{Budget, JobNeeds};
 use crate::runtime::{Inputs, Replay};
 use crate::source::{
-    Container, FieldCheck, NamedField, Partition, PartitionFormat, Partitions, RunMode, SideRequest,
+    Container, FieldCheck, NamedField, PREVIEW_BYTES, Partition, PartitionFormat, Partitions, RunMode,
+    SideRequest,
 };
 
 /// The size of a block. Larger blocks would push the waiting records out of the cache.
@@ -40,13 +43,18 @@ impl DiffPlan {
         let Inputs { partitions, mode, replay, .. } = inputs;
         check_inputs(job, &partitions)?;
         let formats = partitions.detect_formats()?;
+        if matches!(comparison.values, ComparedFields::AllBut(_)) {
+            share_columns(&partitions, &formats)?;
+        }
         let budget = Budget::new(&job.resources, job_needs(job, &partitions, &formats))?;
         let comparer = new_comparer(job, comparison, &partitions, &formats);
         Ok(DiffPlan { job: job.clone(), partitions, mode, replay, formats, comparer, budget })
     }
 
-    pub fn parse(&self, partition: usize, block: Block) -> DiffBatch {
-        DiffBatch::parse(block, self.partitions[partition].side, &self.comparer.fields, &self.comparer.hasher)
+    /// Prepares and parses a block of the partition with this number.
+    pub fn parse(&self, partition: usize, block: Block, preparation: &Preparation) -> DiffBatch {
+        let Comparer { fields, hasher, .. } = &self.comparer;
+        DiffBatch::prepare_and_parse(block, preparation, self.partitions[partition].side, fields, hasher)
     }
 
     /// A new check that a side has all the fields that the diff reads from it.
@@ -56,7 +64,8 @@ impl DiffPlan {
             flag: flag_that_names(&self.job, side, name),
             must_appear_early: false,
         };
-        FieldCheck::new(side, self.comparer.fields.names(side).iter().map(named_field).collect())
+        let named = self.comparer.fields.names(side).iter().map(named_field);
+        FieldCheck::new(side, named.chain(NamedField::inputs_of(&self.partitions.inputs[side])).collect())
     }
 }
 
@@ -76,22 +85,49 @@ pub(crate) fn has_markers(job: &DiffJob) -> bool {
 }
 
 /// What a diff wants to read from each side.
-pub(crate) fn side_requests(job: &DiffJob) -> Sides<SideRequest> {
-    Sides::from_fn(|side| {
-        let side = &job.sides[side];
-        let fields = [&side.key[..], &side.compare, &side.id].concat();
+pub(crate) fn side_requests(job: &DiffJob, comparison: &Comparison) -> Result<Sides<SideRequest>> {
+    Sides::try_from_fn(|which| {
+        let side = &job.sides[which];
+        let preparation = SidePreparation::new(&side.derived, &side.conditions, &comparison.sameness)?
+            .with_letter_booleans(side.input.has_letter_booleans())
+            .with_comparison(comparison, which);
+        let fields = preparation.source_fields(&[&side.key[..], &side.compare, &side.id].concat());
         let marker_fields = side.barrier.iter().chain(&side.deleted).map(|(field, _)| field);
-        let named_fields = fields.iter().chain(marker_fields).chain(&job.ignore);
-        SideRequest {
+        let optional_fields = Vec::from_iter(marker_fields.chain(&job.ignore).cloned());
+        Ok(SideRequest {
             input: side.input.clone(),
-            envelope: Envelope::of_diff(named_fields, side.compare.is_empty()),
+            envelope: Envelope::of_diff(fields.iter().chain(&optional_fields), side.compare.is_empty()),
             fields,
+            optional_fields,
+            preparation: Arc::new(preparation),
             time_fields: Vec::new(),
             time_style: side.time_style(),
             temp_dir: job.resources.temp_dir(),
             progress: job.resources.progress.clone(),
-        }
+        })
     })
+}
+
+/// Tells a side with directories such as `region=eu` which columns the other side has, so that it gets those fields.
+fn share_columns(partitions: &Partitions, formats: &[Option<PartitionFormat>]) -> Result<()> {
+    for side in Side::BOTH {
+        let first_of_other =
+            partitions.of_side(side.other()).find_map(|number| Some((number, formats[number].as_ref()?)));
+        let has_directories =
+            partitions.of_side(side).any(|number| partitions[number].has_directory_with_value());
+        let Some((number, format)) = first_of_other.filter(|_| has_directories) else { continue };
+        let other = &partitions[number];
+        let mut names = Vec::from_iter(other.input.request.preparation.derived_names().cloned());
+        if let Some(columns) = format.columns() {
+            names.extend(columns.into_iter().map(|(name, _)| name));
+        } else if other.can_preview()
+            && let Some(block) = other.preview(Some(format.clone()), PREVIEW_BYTES)?.next_block()?
+        {
+            names.extend(survey::field_shapes(&block).into_iter().map(|(name, _)| name));
+        }
+        partitions.inputs[side].columns_of_other_side.get_or_init(|| names);
+    }
+    Ok(())
 }
 
 /// Fails if the inputs cannot do what the job asks of them.
@@ -168,7 +204,7 @@ fn known_partitions<'a>(
         if syntax.is_some_and(Syntax::is_blank) {
             continue;
         }
-        let untyped = KnownPartition::new(partition.side, syntax);
+        let untyped = KnownPartition::new(partition.side, syntax).with_added_fields(partition.added_fields());
         known.push(match format.as_ref().and_then(|format| format.container.as_ref()) {
             Some(Container::Parquet(columns)) => {
                 let kinds = columns.iter().map(|(name, column_type)| (name.clone(), column_type.kind()));
@@ -179,7 +215,8 @@ fn known_partitions<'a>(
     }
     // A followed side may get more files, in any syntax.
     if job.live.follow {
-        known.extend(Side::BOTH.map(|side| KnownPartition::new(side, None)));
+        let derived = |side: Side| job.sides[side].derived.iter().map(|(name, _)| name.clone()).collect();
+        known.extend(Side::BOTH.map(|side| KnownPartition::new(side, None).with_added_fields(derived(side))));
     }
     known
 }

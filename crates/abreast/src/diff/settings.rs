@@ -8,7 +8,7 @@ use abreast_format::compare::{ComparedFields, Comparison};
 use super::job::DiffJob;
 use crate::base::error::{Error, Result};
 use crate::base::settings::Settings;
-use crate::runtime::{add_comparison_settings, add_key_settings, add_time_settings};
+use crate::runtime::{add_comparison_settings, add_expression_settings, add_key_settings, add_time_settings};
 use crate::source::Input;
 
 impl DiffJob {
@@ -28,6 +28,7 @@ impl DiffJob {
             settings.fields("id", &side.id);
             settings.field_values("barrier", &side.barrier);
             settings.field_values("deleted", &side.deleted);
+            add_expression_settings(settings, &side.derived, &side.conditions);
             add_time_settings(settings, &side.time_style());
         });
         settings.fields("ignore", &self.ignore);

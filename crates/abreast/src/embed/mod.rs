@@ -8,10 +8,12 @@ mod pushed;
 mod pushed_diff;
 mod pushed_join;
 
+use std::sync::Arc;
+
 use abreast_core::{Side, Sides};
-use abreast_format::TextEquality;
-use abreast_format::compare::RecordRef;
-use abreast_format::join::JoinFields;
+use abreast_format::join::{JoinFields, survey};
+use abreast_format::prepare::{Preparation, SidePreparation};
+use abreast_format::{Block, Expression, TextEquality};
 
 pub use abreast_format::compare::fields_to_json;
 pub use abreast_format::join::{Numbered, NumberedRow};
@@ -72,9 +74,23 @@ impl RowStream for CollectorStream<'_> {
 pub fn diff_keys<'a>(job: &DiffJob, side: Side, lines: &'a [u8]) -> impl Iterator<Item = Vec<u8>> + use<'a> {
     let equality = TextEquality { nulls: job.nulls.clone(), ignore_case: job.ignore_case };
     let fields = JoinFields::new(&job.sides[side].key, &[], &[], &[], &equality);
-    let layout = table_layout(Default::default(), Vec::new());
-    let records = lines.split(|&byte| byte == b'\n').filter(|text| !text.is_empty());
-    records.map(move |text| fields.key_of(RecordRef { layout: &layout, text }))
+    let derived = Arc::new(SidePreparation::deriving(&job.sides[side].derived, &equality));
+    let preparation = Preparation::new(&derived, job.sides[side].input.decimal_mark, Vec::new());
+    let block = Block::new(lines.to_vec(), 1, table_layout(Default::default(), Vec::new()));
+    let mut keys = Vec::new();
+    survey::all_keys(&block, &preparation, &fields, |key| keys.push(key.to_vec()));
+    keys.into_iter()
+}
+
+/// The fields that a side's records must have, for the job to find those in `names` and to evaluate these expressions.
+pub fn source_fields(
+    names: &[String],
+    derived: &[(String, Expression)],
+    conditions: &[Expression],
+) -> Vec<String> {
+    // A condition that is refused here stops the job as well, with the reason.
+    let preparation = SidePreparation::new(derived, conditions, &TextEquality::default());
+    preparation.map_or_else(|_| names.to_vec(), |preparation| preparation.source_fields(names))
 }
 
 /// Each side's columns, if its input declares them.

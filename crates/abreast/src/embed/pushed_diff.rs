@@ -17,6 +17,7 @@ use crate::diff::checkpoint::{
     ShardContents, restore_auditor_ends, restore_id, restore_key, restore_machine_ends, restore_queued,
 };
 use crate::diff::feeds::Stretch;
+use crate::diff::feeds::counts::FeedCounts;
 use crate::diff::feeds::fields::{unseen_field_warnings, unseen_fields};
 use crate::diff::listing::DifferenceSummary;
 use crate::diff::plan::{DiffPlan, side_requests};
@@ -26,7 +27,7 @@ use crate::diff::shards::out_of_memory;
 use crate::diff::shards::shard::{Finding, Shard, Work};
 use crate::diff::{DiffJob, Evidence, Verdict};
 use crate::runtime::Inputs;
-use crate::source::{Coverage, FieldCheck, SeenFields, table_layout};
+use crate::source::{Coverage, FieldCheck, MarkState, SeenFields, table_layout};
 
 /// All that a snapshot has, apart from records and ids.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -46,6 +47,8 @@ struct PushedDiffTotals {
     listed: DifferenceSummary,
     /// The first difference, if only that is wanted.
     proof: Option<Evidence>,
+    #[serde(default)]
+    feed_counts: FeedCounts,
 }
 
 /// The records and ids of a snapshot, as they are read back.
@@ -66,6 +69,8 @@ pub struct PushedDiff {
     field_checks: Sides<FieldCheck>,
     /// Each side's records that have been loaded and not yet taken.
     loaded: Sides<Option<Stretch>>,
+    /// How many of the filtered records in each side's loaded batch have been taken.
+    filtered_taken: Sides<usize>,
     /// Whether this diff gets only a share of the job's records, and other diffs get the rest. It then concludes
     /// nothing about a whole side from its own records, such as that a field is missing.
     pub is_share: bool,
@@ -78,12 +83,15 @@ impl PushedDiff {
             mark_as_pushed(&mut side.input);
         }
         job.resources.threads = Some(1);
-        let plan = DiffPlan::new(&job, checked_comparison(&job, false)?, Inputs::list(side_requests(&job))?)?;
+        let comparison = checked_comparison(&job, false)?;
+        let inputs = Inputs::list(side_requests(&job, &comparison)?)?;
+        let plan = DiffPlan::new(&job, comparison, inputs)?;
         Ok(PushedDiff {
             shards: [Box::new(Shard::new(&plan, 0))],
             totals: PushedDiffTotals::default(),
             field_checks: Sides::from_fn(|side| plan.new_field_check(side)),
             loaded: Sides::default(),
+            filtered_taken: Sides::default(),
             is_share: false,
             plan,
         })
@@ -137,7 +145,12 @@ impl PushedDiff {
         let layout = self.plan.comparer.layouts[partition]
             .get()
             .expect("a pushed partition has its layout from the start");
-        let batch = self.plan.parse(partition, Block::new(lines.text, lines.first_line, Arc::clone(layout)));
+        let block = Block::new(lines.text, lines.first_line, Arc::clone(layout));
+        let batch = self.plan.parse(
+            partition,
+            block,
+            &self.plan.partitions[partition].preparation(MarkState::Assumed),
+        );
         if let Some((line, fault)) = &batch.failure {
             return Err(self.plan.partitions[partition].error(Some(*line), fault));
         }
@@ -149,6 +162,9 @@ impl PushedDiff {
                 record_count as u64,
             );
         }
+        let position = self.totals.counts.read[side];
+        self.totals.feed_counts.doubts.add(&self.plan.partitions[partition], &batch.doubts, position);
+        self.filtered_taken[side] = 0;
         let batch = Arc::new(batch);
         self.loaded[side] =
             Some(Stretch { batch, range: 0..record_count, partition, position: 0, record_bytes: 0 });
@@ -163,6 +179,11 @@ impl PushedDiff {
     /// If the side has no loaded record left.
     pub fn take(&mut self, side: Side) -> Result<Vec<Evidence>> {
         let loaded = self.loaded[side].as_mut().expect("the caller must load records before it takes one");
+        if loaded.batch.filtered.get(self.filtered_taken[side]) == Some(&loaded.range.start) {
+            self.filtered_taken[side] += 1;
+            self.totals.feed_counts.filtered[side] += 1;
+            return Ok(Vec::new());
+        }
         let index = loaded.range.next().expect("the caller must not take more records than it has loaded");
         let record =
             Stretch { range: index..index + 1, position: self.totals.counts.read[side], ..loaded.clone() };
@@ -279,7 +300,8 @@ impl PushedDiff {
         let is_undecided = *has_ended != Sides::new(true, true) && proof.is_none();
         let open = is_undecided.then(|| self.shard().lag());
         let totals = (counts, self.matched_and_doubts());
-        let mut verdict = Verdict::new(&self.plan.job, totals, proof.clone(), differences, open);
+        let mut verdict =
+            Verdict::new(&self.plan.job, totals, &self.totals.feed_counts, proof.clone(), differences, open);
         verdict.warnings.extend(unseen_field_warnings(Sides::from_fn(|side| &self.field_checks[side])));
         verdict
     }

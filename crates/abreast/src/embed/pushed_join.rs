@@ -14,12 +14,13 @@ use super::pushed::{
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::resources::ByteSize;
 use crate::base::words::count;
+use crate::join::findings::mismatches::MismatchCounts;
 use crate::join::findings::warnings;
 use crate::join::plan::{JoinPlan, side_requests};
 use crate::join::typed::saved::{OwnedRecords, SavedTotals};
 use crate::join::{Event, Join, JoinJob, Summary};
 use crate::runtime::Inputs;
-use crate::source::{Coverage, FieldCheck, MAX_PARTITIONS, SeenFields};
+use crate::source::{Coverage, DoubtCounts, FieldCheck, MAX_PARTITIONS, MarkState, SeenFields};
 
 /// The memory that one held record is assumed to need. The caller keeps the record, so it cannot be measured.
 const ASSUMED_RECORD_BYTES: usize = 1_024;
@@ -48,6 +49,15 @@ struct PushedJoinTotals {
     filtered: Sides<u64>,
     #[serde(rename = "shown")]
     seen_fields: Sides<SeenFields>,
+    #[serde(default)]
+    remarks: Remarks,
+}
+
+/// The counts that only a summary shows.
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct Remarks {
+    doubts: DoubtCounts,
+    mismatches: MismatchCounts,
 }
 
 /// A join into which the caller pushes JSON records. Its rows name each record by its line.
@@ -60,6 +70,7 @@ pub struct PushedJoin {
     rejected: Sides<u64>,
     filtered: Sides<u64>,
     field_checks: Sides<FieldCheck>,
+    remarks: Remarks,
     /// Whether this join gets only a share of the job's records, and other joins get the rest. It then concludes
     /// nothing about a whole side from its own records, such as that a field is missing.
     pub is_share: bool,
@@ -82,6 +93,7 @@ impl PushedJoin {
             rejected: Sides::default(),
             filtered: Sides::default(),
             field_checks: Sides::from_fn(|side| plan.new_field_check(side)),
+            remarks: Remarks::default(),
             is_share: false,
             job,
             plan,
@@ -115,7 +127,8 @@ impl PushedJoin {
         let coverage = self.coverage();
         let (block, layout) =
             self.layouts.make_block(partition, lines, &self.plan.partitions.inputs, coverage);
-        Ok((self.plan.parse(side as usize, block), layout))
+        let preparation = self.plan.partitions[side as usize].preparation(MarkState::Assumed);
+        Ok((self.plan.parse(side as usize, block, preparation), layout))
     }
 
     /// Calls `take` with the line, key and time of each record that has a time, and joins none of them. The key
@@ -157,6 +170,7 @@ impl PushedJoin {
         self.enqueue_records(side, partition, &batch, layout);
         self.rejected[side] += batch.rejections.len() as u64;
         self.filtered[side] += batch.filtered;
+        self.remarks.doubts.add(&self.plan.partitions[side as usize], &batch.doubts, 0);
         self.catch_up(on_row);
         Ok(batch.entries.iter().map(|entry| entry.time).max())
     }
@@ -227,8 +241,12 @@ impl PushedJoin {
             None => Vec::new(),
         };
         let write_row = |row: Row<&PushedRecord, &PushedRecord>| {
-            let differences_json = match (row.left, row.right) {
-                (Some(left), Some(right)) if row.disagrees => fields_to_json(&compare(left, right)),
+            let differences_json = match (row.left, row.right, &self.plan.comparison) {
+                (Some(left), Some(right), Some(comparison)) if row.disagrees => {
+                    let differences = compare(left, right);
+                    self.remarks.mismatches.add_pair(comparison, &differences);
+                    fields_to_json(&differences)
+                }
                 _ => String::new(),
             };
             let records = Sides::new(row.left, row.right);
@@ -288,13 +306,16 @@ impl PushedJoin {
     }
 
     fn summary_of(&self, tally: Tally) -> Summary {
-        let warnings = Vec::from_iter(warnings::ambiguous_key(&self.plan, &tally));
-        Summary { warnings, ..Summary::of_tally(&self.job, tally, false) }
+        let mut warnings = Vec::from_iter(warnings::ambiguous_key(&self.plan, &tally));
+        warnings.extend(self.remarks.doubts.warnings());
+        let mut summary = Summary { warnings, ..Summary::of_tally(&self.job, tally, false) };
+        self.remarks.mismatches.add_to_summary(&self.job, &mut summary);
+        summary
     }
 
     /// Encodes the totals of this join's share of the records, for [`add_up`].
     pub fn share(&self) -> Vec<u8> {
-        encode_snapshot(&self.tally(), &())
+        encode_snapshot(&(self.tally(), &self.remarks), &())
     }
 
     /// Encodes all that [`restore`](Self::restore) needs to go on from here.
@@ -305,6 +326,7 @@ impl PushedJoin {
             rejected: self.rejected,
             filtered: self.filtered,
             seen_fields: Sides::from_fn(|side| self.field_checks[side].saved()),
+            remarks: self.remarks.clone(),
         };
         encode_snapshot(&totals, &self.join.saved_records())
     }
@@ -318,6 +340,7 @@ impl PushedJoin {
         restored.layouts.build_missing(&restored.plan.partitions.inputs, Coverage::Whole);
         restored.rejected = totals.rejected;
         restored.filtered = totals.filtered;
+        restored.remarks = totals.remarks;
         for side in Side::BOTH {
             restored.field_checks[side].restore(&totals.seen_fields[side], &restored.plan.partitions);
         }
@@ -344,11 +367,13 @@ fn differences(
 /// The summary of several joins among which a job's keys were split. `shares` has what
 /// [`share`](PushedJoin::share) returned for each of them.
 pub fn add_up(job: JoinJob, shares: &[Vec<u8>]) -> Result<Summary> {
-    let whole_join = PushedJoin::new(job, Sides::new(1, 1))?;
+    let mut whole_join = PushedJoin::new(job, Sides::new(1, 1))?;
     let mut total = Tally::default();
     for share in shares {
-        let (tally, ()): (Tally, ()) = decode_snapshot(share)?;
+        let ((tally, remarks), ()): ((Tally, Remarks), ()) = decode_snapshot(share)?;
         total += &tally;
+        whole_join.remarks.doubts.merge(&remarks.doubts);
+        whole_join.remarks.mismatches.merge(&remarks.mismatches);
     }
     // No share knows where the whole input ends, so none can tell which windows that end has cut short.
     total.cut_short = Sides::default();

@@ -9,7 +9,7 @@ use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::settings::MayChange;
 use crate::diff::checkpoint::DiffTotals;
 use crate::diff::{DiffJob, Verdict};
-use crate::join::findings::warnings;
+use crate::join::findings::{time_warnings, warnings};
 use crate::join::{JoinJob, Summary};
 use crate::state::Phase;
 
@@ -91,8 +91,10 @@ impl Tasks {
             }
             let partitions = tasks.sum.manifest.partitions.iter().filter(|saved| saved.side == side);
             let formats = partitions.map(|saved| (saved.name.as_str(), saved.format.as_ref()));
-            summary.warnings.extend(warnings::opposite_date_orders(side, formats));
+            summary.warnings.extend(time_warnings::opposite_date_orders(side, formats));
         }
+        summary.warnings.extend(totals.doubts.warnings());
+        totals.mismatches.add_to_summary(job, &mut summary);
         Ok(summary)
     }
 

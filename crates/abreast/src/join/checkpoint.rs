@@ -10,6 +10,7 @@ use abreast_format::join::{SortedRun, StoredAhead, StoredJoinRecord};
 use serde::{Deserialize, Serialize};
 
 use super::feed::stamp::Stamper;
+use super::findings::mismatches::MismatchCounts;
 use super::output::OutputSetup;
 use super::output::columns::OutputColumns;
 use super::output::rejections::CauseCount;
@@ -17,7 +18,7 @@ use super::pipeline::JoinPipeline;
 use super::plan::JoinPlan;
 use super::shards::Shards;
 use crate::base::error::Result;
-use crate::source::SeenFields;
+use crate::source::{DoubtCounts, SeenFields};
 use crate::state::{Frame, FrameReader, FrameWriter, Recovery, Section};
 
 /// While open records are saved, the record this many places ahead is loaded into the cache.
@@ -40,6 +41,10 @@ pub(crate) struct JoinTotals {
     columns: OutputColumns,
     /// The name of the output's format, once that is settled.
     format: Option<String>,
+    #[serde(default)]
+    pub doubts: DoubtCounts,
+    #[serde(default)]
+    pub mismatches: MismatchCounts,
 }
 
 impl JoinTotals {
@@ -55,6 +60,8 @@ impl JoinTotals {
         self.clock = self.clock.min(other.clock);
         self.tally += &other.tally;
         self.stampers.extend(other.stampers);
+        self.doubts.merge(&other.doubts);
+        self.mismatches.merge(&other.mismatches);
         for side in Side::BOTH {
             self.seen_fields[side].add(&other.seen_fields[side]);
         }
@@ -99,6 +106,8 @@ impl SavedJoin {
         }
         if recovery.starts_new_output() {
             totals.tally = totals.tally.carried_forward();
+            totals.doubts = DoubtCounts::default();
+            totals.mismatches = MismatchCounts::default();
         }
         Ok(SavedJoin { totals, frames, recovery })
     }
@@ -134,7 +143,16 @@ impl SavedJoin {
                 _ => return Err(self.frames.inconsistent()),
             }
         }
-        let JoinTotals { clock, mut tally, next_order, seen_fields, rejection_causes, .. } = self.totals;
+        let JoinTotals {
+            clock,
+            mut tally,
+            next_order,
+            seen_fields,
+            rejection_causes,
+            doubts,
+            mismatches,
+            ..
+        } = self.totals;
         // The records ahead of the clock will be counted when they take effect, so they must not count here too.
         for side in Side::BOTH {
             let ahead = pipeline.feed.forwarded_records[side];
@@ -143,6 +161,8 @@ impl SavedJoin {
             ledger.open = ledger.open.checked_sub(ahead).ok_or_else(|| self.frames.inconsistent())?;
         }
         pipeline.feed.tally = tally;
+        pipeline.feed.doubts = doubts;
+        pipeline.shards.earlier_mismatches = mismatches;
         for side in Side::BOTH {
             pipeline.feed.field_checks[side].restore(&seen_fields[side], &pipeline.plan.partitions);
         }
@@ -213,6 +233,8 @@ pub(crate) fn save(pipeline: &JoinPipeline<'_>, frames: &mut FrameWriter) -> Res
         rejection_causes: pipeline.rejections.causes.clone(),
         columns: pipeline.output.columns.clone(),
         format: pipeline.output.settled_format().map(|format| format.name().to_owned()),
+        doubts: feed.doubts.clone(),
+        mismatches: pipeline.shards.mismatches(),
     };
     frames.write_json(Section::Totals, &totals)?;
     save_open_records(&pipeline.shards, frames)?;

@@ -4,9 +4,10 @@ use std::path::PathBuf;
 
 use abreast_core::join::{Cardinality, Kind, Rules};
 use abreast_core::{Sides, Span};
+use abreast_format::Expression;
 use abreast_format::compare::Tolerance;
 use abreast_format::join::OutputFormat;
-use abreast_format::time::{DateOrder, TimeFormat, TimeStyle, Zone};
+use abreast_format::time::{DateOrder, TimeFormat, TimeStyle, ValidTimes, Zone};
 
 use crate::base::resources::Resources;
 use crate::runtime::Live;
@@ -29,6 +30,11 @@ pub struct JoinSide {
     /// Pairs of a field and the value that a record must have in it. If a field is listed several times, a
     /// record may have any of its values.
     pub filters: Vec<(String, String)>,
+    /// The names of further fields, each with the expression that gives its value. Each may use those before it, and
+    /// hides a field of the record that has its name. Default: none.
+    pub derived: Vec<(String, Expression)>,
+    /// The expressions that must all be true of a record, or else it is filtered. Default: none.
+    pub conditions: Vec<Expression>,
     /// The fields in which the records of a pair must agree. Each is compared with the field at the same
     /// position in the other side's list. Default: none.
     pub compare: Vec<String>,
@@ -38,6 +44,8 @@ pub struct JoinSide {
     pub timezone: Option<Zone>,
     /// The order of day and month in dates such as `01/03/2026`. Default: what the data proves.
     pub date_order: Option<DateOrder>,
+    /// The times that records may have. Any other record is rejected, and moves no watermark. Default: all.
+    pub valid_times: Option<ValidTimes>,
 }
 
 impl JoinSide {
@@ -53,10 +61,13 @@ impl JoinSide {
             time: vec![time.into()],
             id: Vec::new(),
             filters: Vec::new(),
+            derived: Vec::new(),
+            conditions: Vec::new(),
             compare: Vec::new(),
             time_format: None,
             timezone: None,
             date_order: None,
+            valid_times: None,
         }
     }
 

@@ -92,7 +92,7 @@ impl Job for JoinJob {
         }
         run_first_pass(plan, &probed.formats, &mut stampers, &mut output)?;
 
-        let parse = |partition, block| plan.parse(partition, block);
+        let parse = |partition, block, preparation| plan.parse(partition, block, preparation);
         let input = ReadStage::new(&plan.partitions, probed.formats.clone(), &plan.budget, parse)
             .for_last_pass(plan.mode)?;
         let mut pipeline = JoinPipeline {
@@ -182,11 +182,13 @@ fn summarize(job: &JoinJob, pipeline: &JoinPipeline<'_>, ending: Ending) -> Summ
         Some(key) if !is_stopped => Some(story::tell(plan, key, &pipeline.explained, feed.time_reached())),
         _ => None,
     };
-    Summary {
+    let mut summary = Summary {
         warnings: warnings::for_summary(plan, &tally, feed, &pipeline.rejections),
         notes: format_notes(&plan.partitions, &feed.input.formats),
         story,
         columns: declared_columns(&plan.partitions, &feed.input.formats),
         ..Summary::of_tally(job, tally, is_stopped || feed.has_stopped_before_end())
-    }
+    };
+    pipeline.shards.mismatches().add_to_summary(job, &mut summary);
+    summary
 }

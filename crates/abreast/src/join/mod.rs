@@ -14,7 +14,7 @@
 mod ahead;
 pub(crate) mod checkpoint;
 mod collections;
-mod feed;
+pub(crate) mod feed;
 pub(crate) mod findings;
 mod job;
 mod lifecycle;

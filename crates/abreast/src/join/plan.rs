@@ -7,6 +7,7 @@ use abreast_core::{Side, Sides, Span};
 use abreast_format::compare::{ComparedFields, Comparison, is_within};
 use abreast_format::join::{FieldRole, JoinBatch, JoinFields, OutputFormat};
 use abreast_format::message::Envelope;
+use abreast_format::prepare::{Preparation, SidePreparation};
 use abreast_format::{Block, KeyHasher, TextEquality};
 
 use super::job::{JoinJob, JoinSide};
@@ -73,9 +74,23 @@ impl JoinPlan {
         })
     }
 
-    /// Parses a block of the partition with this number.
-    pub fn parse(&self, partition: usize, block: Block) -> JoinBatch {
-        JoinBatch::parse(block, &self.fields[self.partitions[partition].side], &self.hasher)
+    /// Prepares and parses a block of the partition with this number.
+    pub fn parse(&self, partition: usize, block: Block, mut preparation: Preparation) -> JoinBatch {
+        // A report, a story and a message each read a record's key again, and a later run on a state may have a report.
+        let reads_fields_later = self.comparison.is_some()
+            || self.wants_report
+            || self.explained_key.is_some()
+            || self.publishes
+            || self.mode.keeps_state;
+        if !reads_fields_later {
+            preparation = preparation.for_parsing_only();
+        }
+        JoinBatch::prepare_and_parse(
+            block,
+            &preparation,
+            &self.fields[self.partitions[partition].side],
+            &self.hasher,
+        )
     }
 
     /// Creates the check that a side has the fields that the job names.
@@ -94,6 +109,7 @@ impl JoinPlan {
             let must_appear_early = matches!(role, FieldRole::Key | FieldRole::Time);
             named_fields.push(NamedField { name: name.clone(), flag, must_appear_early });
         }
+        named_fields.extend(NamedField::inputs_of(&self.partitions.inputs[side]));
         FieldCheck::new(side, named_fields)
     }
 }
@@ -249,18 +265,43 @@ fn open_ended_flag(job: &JoinJob) -> Option<&'static str> {
 /// What a join asks of each side's source. Fails if the job's rules or fields do not go together.
 pub(crate) fn side_requests(job: &JoinJob) -> Result<Sides<SideRequest>> {
     job.rules.validate()?;
-    let fields = CheckedFields::new(job)?.fields;
-    Ok(Sides::from_fn(|side| side_request(&job.sides[side], fields[side].names(), &job.resources)))
+    let CheckedFields { fields, comparison } = CheckedFields::new(job)?;
+    Sides::try_from_fn(|side| {
+        let mut preparation = side_preparation(job, side)?;
+        if let Some(comparison) = &comparison {
+            preparation = preparation.with_comparison(comparison, side);
+        }
+        Ok(side_request(&job.sides[side], fields[side].names(), preparation, &job.resources))
+    })
 }
 
-/// The request to read these fields from one side.
-pub(crate) fn side_request(side: &JoinSide, fields: &[String], resources: &Resources) -> SideRequest {
+/// What is done to a side's records before the join looks at them, apart from what comparing them needs.
+pub(crate) fn side_preparation(job: &JoinJob, side: Side) -> Result<SidePreparation> {
+    let JoinSide { input, derived, conditions, filters, valid_times, timezone, .. } = &job.sides[side];
+    let equality = TextEquality { nulls: job.nulls.clone(), ignore_case: job.ignore_case };
+    let bounds = valid_times.as_ref().map(|valid| valid.bounds(timezone.as_ref())).transpose()?;
+    Ok(SidePreparation::new(derived, conditions, &equality)?
+        .with_filter(filters)
+        .with_letter_booleans(input.has_letter_booleans())
+        .with_valid_times(bounds))
+}
+
+/// The request to read the fields with these names from one side.
+pub(crate) fn side_request(
+    side: &JoinSide,
+    names: &[String],
+    preparation: SidePreparation,
+    resources: &Resources,
+) -> SideRequest {
+    let fields = preparation.source_fields(names);
     SideRequest {
         input: side.input.clone(),
-        fields: fields.to_vec(),
+        envelope: Envelope::of_join(&fields),
+        fields,
+        optional_fields: Vec::new(),
+        preparation: Arc::new(preparation),
         time_fields: side.time.clone(),
         time_style: side.time_style(),
-        envelope: Envelope::of_join(fields),
         temp_dir: resources.temp_dir(),
         progress: resources.progress.clone(),
     }

@@ -4,8 +4,8 @@ use abreast_core::Sides;
 use abreast_core::join::Rules;
 
 use super::job::JoinJob;
-use crate::base::settings::Settings;
-use crate::runtime::{add_comparison_settings, add_key_settings, add_time_settings};
+use crate::base::settings::{MayChange, Settings};
+use crate::runtime::{add_comparison_settings, add_expression_settings, add_key_settings, add_time_settings};
 use crate::source::Input;
 
 impl JoinJob {
@@ -24,7 +24,9 @@ impl JoinJob {
             settings.field_values("where", &side.filters);
             settings.fields("id", &side.id);
             settings.fields("compare", &side.compare);
+            add_expression_settings(settings, &side.derived, &side.conditions);
             add_time_settings(settings, &side.time_style());
+            settings.text("valid-times", side.valid_times.as_ref()).may_change(MayChange::BetweenRuns);
         });
         Input::add_settings(Sides::from_fn(|side| &self.sides[side].input), &mut settings);
         add_key_settings(&mut settings, &self.nulls, self.ignore_case);

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use abreast_core::join::Tally;
 use abreast_core::{Side, Sides, Timestamp};
 use abreast_format::join::{Batch, Role};
+use abreast_format::prepare::Preparation;
 use abreast_format::typed::record_text;
 use abreast_format::{Block, display_key, excerpt};
 
@@ -18,7 +19,7 @@ use crate::base::top_counter::TopCounter;
 use crate::join::findings::warnings::unusable_side_error;
 use crate::join::output::rejections::{RejectedBatch, Rejections};
 use crate::join::plan::JoinPlan;
-use crate::source::{FieldCheck, PartitionFormat};
+use crate::source::{DoubtCounts, FieldCheck, PartitionFormat};
 
 /// One record in this many is counted under its key, to find the heavy keys that the sample leaves out.
 pub(super) const KEY_COUNT_INTERVAL: u64 = 64;
@@ -39,6 +40,7 @@ pub(super) struct Collected {
     /// Only the counts of records read, filtered and rejected are filled in.
     pub tally: Tally,
     pub rejections: Rejections,
+    pub doubts: DoubtCounts,
     /// The total size of the usable records.
     pub usable_bytes: Sides<u64>,
 }
@@ -73,8 +75,8 @@ struct IdHashes {
 }
 
 impl HashedBatch {
-    pub(super) fn parse(plan: &JoinPlan, partition: usize, block: Block) -> Self {
-        let batch = plan.parse(partition, block);
+    pub(super) fn parse(plan: &JoinPlan, partition: usize, block: Block, preparation: Preparation) -> Self {
+        let batch = plan.parse(partition, block, preparation);
         let mut scratch = Vec::new();
         let key_hashes =
             batch.entries.iter().map(|entry| loose_hash(batch.key(entry), &mut scratch)).collect();
@@ -128,6 +130,7 @@ impl<'a> Collector<'a> {
                 disorder: Sides::default(),
                 tally: Tally::default(),
                 rejections: Rejections::default(),
+                doubts: DoubtCounts::default(),
                 usable_bytes: Sides::default(),
             },
         }
@@ -160,6 +163,7 @@ impl<'a> Collector<'a> {
         let side = plan.partitions[partition].side;
         let tracker =
             trackers.entry(partition).or_insert_with(|| DisorderTracker::new(partition, &plan.rules));
+        collected.doubts.add(&plan.partitions[partition], &batch.doubts, 0);
         let usable_before = collected.usable_records(side);
         let mut usable = 0;
         for (index, entry) in batch.entries.iter().enumerate() {

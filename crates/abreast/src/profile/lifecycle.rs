@@ -11,7 +11,8 @@ use super::scan::Scan;
 use super::{ProfileJob, stopped_error};
 use crate::base::error::{Error, Result};
 use crate::join::JoinJob;
-use crate::join::findings::warnings;
+use crate::join::feed::stamp::TimeRange;
+use crate::join::findings::{time_warnings, warnings};
 use crate::join::plan::{JoinPlan, side_requests};
 use crate::join::prepare::probe::probe;
 use crate::runtime::{Conclusion, Ending, Inputs, Job, RunOptions, Start};
@@ -63,7 +64,7 @@ impl Job for ProfileJob {
     fn start<'a>(&'a self, plan: &'a ProfilePlan, _: Start<'a>) -> Result<Self::Stages<'a>> {
         let ProfilePlan { join, formats } = plan;
         join.budget.progress.start(join.partitions.bytes_to_read(formats));
-        let parse = |partition, block| HashedBatch::parse(join, partition, block);
+        let parse = |partition, block, preparation| HashedBatch::parse(join, partition, block, preparation);
         let collector = Box::new(Collector::new(join));
         Scan::new(&join.partitions, formats.clone(), &join.budget, u64::MAX, parse, collector)
     }
@@ -102,7 +103,9 @@ fn add_remarks_on_inputs(
         profile.warnings.extend(warnings::rejected_records(plan, ledger, &collected.rejections, side));
         profile.warnings.extend(warnings::nothing_to_join(&collected.tally, side));
     }
-    profile.warnings.extend(warnings::misread_times(plan, formats));
+    let ranges = Sides::from_fn(|side| profile.sides[side].range.map_or(TimeRange::EMPTY, TimeRange::from));
+    profile.warnings.extend(time_warnings::misread_times(plan, formats, ranges));
+    profile.warnings.extend(collected.doubts.warnings());
     if profile.recommended.is_some() && plan.partitions.iter().any(Partition::is_consumed_by_reading) {
         let note = "The pipes have been read to their ends, so the command needs new ones.";
         profile.notes.push(note.to_owned());

@@ -7,6 +7,7 @@ use std::ops::Range;
 
 use abreast_core::{Side, Sides};
 use abreast_format::Block;
+use abreast_format::prepare::Preparation;
 
 use crate::base::error::Result;
 use crate::base::resources::Budget;
@@ -51,7 +52,7 @@ impl<'a, B: Send + 'a, C: BatchConsumer<B> + 'a> Scan<'a, B, C> {
         formats: Vec<Option<PartitionFormat>>,
         budget: &'a Budget,
         enough_bytes: u64,
-        parse: impl Fn(usize, Block) -> B + Send + Sync + 'a,
+        parse: impl Fn(usize, Block, Preparation) -> B + Send + Sync + 'a,
         consumer: C,
     ) -> Result<Self> {
         let left_count = partitions.of_side(Side::Left).count();

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::error::Result;
 use crate::base::storage::{Appender, Storage, Unsynced, parent, with_path_context};
-use crate::source::Partition;
+use crate::source::{Partition, ReadStage};
 
 /// A partition as the log names it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -51,6 +51,8 @@ pub(crate) enum Decision {
     Found(LoggedPartition),
     /// The partition became idle, and so stopped holding the clock back. By itself, that changes no row.
     Idle(LoggedPartition),
+    /// The partition fell silent before any number had settled its decimal mark, so the point was assumed.
+    AssumeDecimalPoint(LoggedPartition),
     /// The partition's watermark was raised to `clock`, after `timed` of its records with a time had been taken.
     Raise {
         #[serde(flatten)]
@@ -102,6 +104,14 @@ impl ClockLog {
     /// Adds the log to the files that a checkpoint has to sync, and returns the length for it to record.
     pub(super) fn prepare_checkpoint(&mut self, unsynced: &mut Unsynced) -> u64 {
         self.file.as_mut().map_or(0, |file| unsynced.add_file(file))
+    }
+
+    /// Logs the decisions that the readers have taken since the last call.
+    pub fn write_decisions_of<'a, B: Send + 'a>(&mut self, input: &mut ReadStage<'a, B>) -> Result<()> {
+        for partition in input.take_early_assumptions() {
+            self.write(|| Decision::AssumeDecimalPoint(LoggedPartition::of(partition)))?;
+        }
+        Ok(())
     }
 
     /// Appends a decision. Call it before the decision has any effect on a row, so that the log explains every row.

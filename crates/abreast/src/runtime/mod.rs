@@ -20,4 +20,6 @@ pub(crate) use job::{Conclusion, Directive, Ending, Job, RunOptions, Stages, Sta
 pub use live::Live;
 pub(crate) use replay::Replay;
 pub(crate) use run::run;
-pub(crate) use settings::{add_comparison_settings, add_key_settings, add_time_settings};
+pub(crate) use settings::{
+    add_comparison_settings, add_expression_settings, add_key_settings, add_time_settings,
+};

@@ -1,6 +1,6 @@
 //! Reads a [clock log](super::ClockLog), so that a run can repeat a live run's decisions on the same data.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fmt::Display;
 use std::fs::File;
 use std::io::{BufRead, BufReader};
@@ -19,6 +19,8 @@ pub(crate) struct Replay {
     pub decisions: Vec<Decision>,
     /// For each partition that the log names, the number of the corresponding partition of this run.
     pub numbers: HashMap<LoggedPartition, usize>,
+    /// The partitions for which the live run assumed the decimal point, without waiting for a number to settle it.
+    early_assumptions: HashSet<LoggedPartition>,
 }
 
 impl Replay {
@@ -26,7 +28,7 @@ impl Replay {
     pub fn read(path: &Path, partitions: &mut Vec<Partition>) -> Result<Replay> {
         let (replay, logged) = Self::parse(path)?;
         let mut order = Vec::new();
-        for (LoggedPartition { side, source }, found) in
+        for (partition @ LoggedPartition { side, source }, found) in
             logged.iter().zip(match_partitions(&logged, partitions))
         {
             let Some(index) = found else {
@@ -35,6 +37,7 @@ impl Replay {
                 );
                 return Err(log_error(path, problem));
             };
+            partitions[index].assumes_decimal_point = replay.early_assumptions.contains(partition);
             order.push(index);
         }
         let mut unplaced: Vec<Option<Partition>> = partitions.drain(..).map(Some).collect();
@@ -70,6 +73,7 @@ impl Replay {
                     logged.push(partition);
                 }
                 Decision::Found(_) | Decision::Idle(_) => {}
+                Decision::AssumeDecimalPoint(partition) => drop(replay.early_assumptions.insert(partition)),
                 Decision::Raise { partition, .. } if !replay.numbers.contains_key(&partition) => {
                     let problem =
                         format!("line {number} is about a partition that no earlier line has found");

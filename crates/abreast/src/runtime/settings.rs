@@ -1,5 +1,6 @@
 //! The settings that mean the same in every command.
 
+use abreast_format::Expression;
 use abreast_format::compare::Tolerance;
 use abreast_format::time::TimeStyle;
 
@@ -10,6 +11,19 @@ pub(crate) fn add_time_settings(settings: &mut Settings, times: &TimeStyle) {
     settings.text("time-format", times.format.as_ref());
     settings.text("timezone", times.zone.as_ref());
     settings.text("date-order", times.date_order);
+}
+
+/// Adds the settings that say which fields one side derives, and which of its records it keeps.
+pub(crate) fn add_expression_settings(
+    settings: &mut Settings,
+    derived: &[(String, Expression)],
+    conditions: &[Expression],
+) {
+    settings.sequence(
+        "derive",
+        derived.iter().map(|(name, expression)| format!("{name}={expression}")).collect(),
+    );
+    settings.repeated("filter", &Vec::from_iter(conditions.iter().map(Expression::to_string)));
 }
 
 /// Adds the settings that say which texts stand for a missing value, and which keys are equal.

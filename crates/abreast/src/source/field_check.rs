@@ -1,11 +1,13 @@
 //! Checks that a side has the fields that the job names, so that a misspelt name is an error and not an empty result.
 
 use abreast_core::Side;
+use abreast_format::detect::NO_HEADER_NOTE;
 use abreast_format::join::Batch;
 use abreast_format::{FieldPresence, excerpt};
 use serde::{Deserialize, Serialize};
 
 use super::format::PartitionFormat;
+use super::input::SideInput;
 use super::interface::Coverage;
 use super::partition::{Partition, Partitions};
 use crate::base::error::{Error, Result};
@@ -40,7 +42,13 @@ pub(crate) struct NamedField {
 impl NamedField {
     /// Whether both sides need the field. Its flag then has a `--left-` and a `--right-` form.
     pub fn is_needed_on_both_sides(&self) -> bool {
-        matches!(self.flag, "--key" | "--time" | "--id" | "--compare")
+        matches!(self.flag, "--key" | "--time" | "--id" | "--compare" | "--derive" | "--filter")
+    }
+
+    /// The fields of a side's records that its expressions read.
+    pub fn inputs_of(input: &SideInput) -> impl Iterator<Item = NamedField> {
+        let inputs = input.request.preparation.inputs().iter();
+        inputs.map(|(name, flag)| NamedField { name: name.clone(), flag, must_appear_early: false })
     }
 }
 
@@ -61,6 +69,10 @@ pub(crate) struct FieldCheck {
     known_names: Vec<String>,
     /// Whether every partition has a header that has been seen, so that the side can have no further fields.
     has_all_headers: bool,
+    /// Whether the first row of some table was taken for a record.
+    lacks_some_header: bool,
+    /// The encoding of some table, if that was guessed.
+    guessed_encoding: Option<String>,
 }
 
 /// The part of a [`FieldCheck`] that a checkpoint stores.
@@ -95,6 +107,8 @@ impl FieldCheck {
             passed: 0,
             known_names: Vec::new(),
             has_all_headers: false,
+            lacks_some_header: false,
+            guessed_encoding: None,
         }
     }
 
@@ -160,18 +174,21 @@ impl FieldCheck {
         let mut tables = Vec::new();
         for (partition, format) in partitions.iter().zip(formats) {
             if partition.side == self.side {
-                let Some(table) = format.as_ref().and_then(|format| format.layout.syntax.table()) else {
-                    return;
-                };
-                tables.push(table);
+                let Some(format) = format else { return };
+                let Some(table) = format.layout.syntax.table() else { return };
+                self.lacks_some_header |= format.notes.iter().any(|note| note == NO_HEADER_NOTE);
+                self.guessed_encoding = format.guessed_encoding.clone().or(self.guessed_encoding.take());
+                tables.push((table, partition.added_fields()));
             }
         }
         self.has_all_headers = true;
-        for table in tables {
+        for (table, added) in tables {
             self.remember_names(&table.columns);
             let columns = table.columns_named(self.wanted.iter().map(|field| &field.name));
-            for (column, seen) in columns.into_iter().zip(&mut self.seen) {
-                *seen |= column.is_some();
+            for ((column, field), seen) in columns.into_iter().zip(&self.wanted).zip(&mut self.seen) {
+                // An expression that names its own field reads the record's, and not the derived one.
+                let is_input = matches!(field.flag, "--derive" | "--filter");
+                *seen |= column.is_some() || (!is_input && added.contains(&field.name));
             }
         }
     }
@@ -277,6 +294,11 @@ impl FieldCheck {
             let more = if self.known_names.len() > MAX_LISTED_NAMES { " and more" } else { "" };
             problem += &format!("\n  Its fields are {listed}{more}.");
         }
+        if let Some(encoding) = &self.guessed_encoding {
+            problem += &format!(
+                "\n  Its encoding was guessed to be {encoding}. If it is another, name that with --encoding."
+            );
+        }
         if self.wanted[field].is_needed_on_both_sides() {
             let option = flag.trim_start_matches('-');
             problem +=
@@ -291,8 +313,15 @@ impl FieldCheck {
         let similar_names = most_similar(name, &self.known_names);
         if self.has_all_headers && self.known_names.iter().any(|known| known.starts_with("{\"")) {
             Some("if it is JSON Lines, pass --input-format jsonl".to_owned())
+        } else if self.lacks_some_header {
+            Some(
+                "the first row looks like a record and has no such name, so the fields are named by position"
+                    .to_owned(),
+            )
         } else if !similar_names.is_empty() {
             Some(format!("did you mean {}?", quoted(similar_names).join(" or ")))
+        } else if self.wanted.iter().any(|field| field.name == name && field.flag == "--filter") {
+            Some("a text needs single quotes".to_owned())
         } else if self.has_all_headers && name.parse::<u32>().is_ok() {
             Some("if the first row is a record, pass --no-header".to_owned())
         } else {

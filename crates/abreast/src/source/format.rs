@@ -3,16 +3,15 @@
 use std::sync::Arc;
 
 use abreast_core::{Side, Sides};
-use abreast_format::Layout;
+use abreast_format::prepare::AmbiguousNumber;
+use abreast_format::rewrite::{FixLog, LeftOutLines};
 use abreast_format::time::TimeEvidence;
+use abreast_format::{DecimalMark, Layout};
 use serde::{Deserialize, Serialize};
 
-use super::partition::{Partition, Partitions};
+use super::partition::Partitions;
 use super::table::Columns;
 use crate::base::convert::ColumnType;
-
-/// The most notes about formats that a summary has.
-const MAX_NOTES: usize = 10;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct PartitionFormat {
@@ -27,6 +26,48 @@ pub(crate) struct PartitionFormat {
     /// How many bytes of text come before the first record.
     #[serde(rename = "skip")]
     pub(super) header_bytes: usize,
+    /// How many bytes of text come before the header row of a table.
+    #[serde(skip)]
+    pub(super) header_start: usize,
+    #[serde(default)]
+    pub(super) conversion: Option<Conversion>,
+    #[serde(default)]
+    pub has_times_of_day: bool,
+    #[serde(default)]
+    pub mark: MarkState,
+    /// The first number that deserves a warning if it has met typed numbers under an assumed decimal mark.
+    #[serde(default)]
+    pub(super) risky_number: Option<AmbiguousNumber>,
+    /// The name of the text's encoding, if that is not Unicode and was not stated.
+    #[serde(default)]
+    pub(super) guessed_encoding: Option<String>,
+    /// The lines that have been read and were no records.
+    #[serde(default)]
+    pub(super) left_out: LeftOutLines,
+}
+
+/// How the text of a partition becomes JSON records.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) enum Conversion {
+    /// They are in the array at this path of a document. If no flag gave the path, it `was_found` by the job's fields.
+    Array {
+        path: String,
+        was_found: bool,
+    },
+    Fix(FixLog),
+}
+
+/// What a partition's numbers have shown about its decimal mark.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum MarkState {
+    /// They have shown nothing so far, or nobody has looked.
+    #[default]
+    Open,
+    Proven(DecimalMark),
+    /// The partition's first records have shown nothing, so the mark is taken to be the point.
+    Assumed,
+    /// The point is taken because the partition fell silent. A clock log has this decision.
+    AssumedEarly,
 }
 
 /// What a partition's records are stored in, if not in text.
@@ -48,6 +89,13 @@ impl PartitionFormat {
             container: None,
             has_cr_endings: false,
             header_bytes: 0,
+            header_start: 0,
+            conversion: None,
+            has_times_of_day: false,
+            mark: MarkState::Open,
+            risky_number: None,
+            guessed_encoding: None,
+            left_out: LeftOutLines::default(),
         }
     }
 
@@ -75,12 +123,22 @@ impl PartitionFormat {
         }
     }
 
+    /// Takes over what a reader of the partition's text has learnt since this format was copied from its own.
+    pub(super) fn update_from(&mut self, readers: &PartitionFormat) {
+        self.add_notes(&readers.notes);
+        self.guessed_encoding.clone_from(&readers.guessed_encoding);
+        self.left_out = readers.left_out;
+    }
+
     /// Whether a reader has learnt nothing about its format since `known`. This is called for every block, so it
     /// compares the layouts only by address.
     pub(super) fn adds_nothing_to(&self, known: &PartitionFormat) -> bool {
         Arc::ptr_eq(&self.layout, &known.layout)
             && self.notes == known.notes
             && self.first_time == known.first_time
+            && self.mark == known.mark
+            && self.risky_number == known.risky_number
+            && self.left_out == known.left_out
     }
 
     /// How many columns the partition's schema or header declares, if it has either.
@@ -92,40 +150,13 @@ impl PartitionFormat {
     }
 
     /// The columns that the partition's schema or header declares. Those of a header are all text.
-    fn columns(&self) -> Option<Columns> {
+    pub fn columns(&self) -> Option<Columns> {
         if let Some(Container::Parquet(columns)) = &self.container {
             return Some(columns.clone());
         }
         let table = self.layout.syntax.table()?;
         Some(table.columns.iter().map(|name| (name.clone(), ColumnType::text())).collect())
     }
-}
-
-/// Describes what was unusual about the partitions' formats. Partitions of a side that have the same notes share a line.
-pub(crate) fn format_notes(partitions: &Partitions, formats: &[Option<PartitionFormat>]) -> Vec<String> {
-    struct Group<'a> {
-        first: &'a Partition,
-        notes: &'a [String],
-        /// How many more partitions have the same notes.
-        others: usize,
-    }
-    let mut groups: Vec<Group<'_>> = Vec::new();
-    for (partition, format) in partitions.iter().zip(formats) {
-        let Some(PartitionFormat { notes, .. }) = format else { continue };
-        if notes.is_empty() {
-            continue;
-        }
-        match groups.iter().position(|group| group.first.side == partition.side && group.notes == notes) {
-            Some(index) => groups[index].others += 1,
-            None if groups.len() < MAX_NOTES => groups.push(Group { first: partition, notes, others: 0 }),
-            None => {}
-        }
-    }
-    let describe = |Group { first, notes, others }| {
-        let others = if others == 0 { String::new() } else { format!(" and {others} more") };
-        format!("{} side, {}{others}: read with {}", first.side, first.name, notes.join("; "))
-    };
-    groups.into_iter().map(describe).collect()
 }
 
 /// The columns that each side's headers or schemas declare. A side has `None` if its partitions disagree about the type

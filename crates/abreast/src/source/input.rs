@@ -2,11 +2,14 @@
 
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use abreast_core::{Side, Sides};
+use abreast_format::DecimalMark;
 use abreast_format::detect::InputFormat;
 use abreast_format::message::Envelope;
+use abreast_format::prepare::SidePreparation;
+use abreast_format::rewrite::{Dialect, LinePattern};
 use abreast_format::time::TimeStyle;
 
 use super::interface::{RunMode, Source, SourceAbilities};
@@ -14,9 +17,9 @@ use super::object::{ObjectSource, bucket_and_key};
 use super::partition::Partition;
 use super::path::PathSource;
 use super::pipe::OpenPipes;
+use super::settling::SideDateOrder;
 use super::table::{Table, TableSource};
 use super::text::Encoding;
-use super::times::SideDateOrder;
 use super::topic::{Topic, TopicSource};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::progress::Progress;
@@ -36,7 +39,7 @@ pub struct Input {
     pub location: PathBuf,
     /// The format. Default: by the extension, else by the content.
     pub format: Option<InputFormat>,
-    /// The encoding of text. Default: UTF-8, UTF-16 or Windows-1252, as detected.
+    /// The encoding of text. Default: detected.
     pub encoding: Option<Encoding>,
     /// The name of a workbook's sheet, or its number from 1. Default: the first.
     pub sheet: Option<String>,
@@ -44,6 +47,17 @@ pub struct Input {
     pub delimiter: Option<u8>,
     /// Whether the first row of CSV is a record. Fields are then named `1`, `2` and so on.
     pub no_header: bool,
+    /// Whether a row of CSV may lack its last fields, which are then empty.
+    pub short_rows: bool,
+    /// The database whose text dump the input is, if it is one.
+    pub dialect: Option<Dialect>,
+    /// The patterns of lines that are no records, such as totals. Default: none.
+    pub skip: Vec<LinePattern>,
+    /// The dotted path of the array that has the records, in a JSON document. Default: the only array that has the
+    /// job's fields, if the document itself lacks them.
+    pub records: Option<String>,
+    /// The decimal mark of texts that are read as numbers. Default: what each partition's first numbers prove.
+    pub decimal_mark: Option<DecimalMark>,
     /// The size of the longest record, up to 512 MiB. Default: 16 MiB.
     pub max_record_size: ByteSize,
     /// A topic to read. The location is then only the side's name in messages.
@@ -63,6 +77,11 @@ impl Input {
             sheet: None,
             delimiter: None,
             no_header: false,
+            short_rows: false,
+            dialect: None,
+            skip: Vec::new(),
+            records: None,
+            decimal_mark: None,
             max_record_size: DEFAULT_RECORD_SIZE,
             topic: None,
             table: None,
@@ -94,6 +113,11 @@ impl Input {
         Ok(())
     }
 
+    /// Whether `t` and `f` may stand for true and false.
+    pub(crate) fn has_letter_booleans(&self) -> bool {
+        self.dialect == Some(Dialect::Postgres)
+    }
+
     /// The location, as messages and commands show it.
     pub(crate) fn name(&self) -> String {
         self.location.to_string_lossy().into_owned()
@@ -114,6 +138,12 @@ impl Input {
             settings.text("sheet", input.sheet.as_ref()).may_change(MayChange::BetweenRuns);
             settings.text("delimiter", delimiter).may_change(MayChange::BetweenRuns);
             settings.switch("no-header", input.no_header);
+            settings.switch("short-rows", input.short_rows).may_change(MayChange::BetweenRuns);
+            settings.text("dialect", input.dialect).may_change(MayChange::BetweenRuns);
+            let skip = Vec::from_iter(input.skip.iter().map(LinePattern::to_string));
+            settings.repeated("skip", &skip).may_change(MayChange::BetweenRuns);
+            settings.text("records", input.records.as_ref()).may_change(MayChange::BetweenRuns);
+            settings.text("decimal", input.decimal_mark).may_change(MayChange::BetweenRuns);
             input.source(&OpenPipes::default()).add_settings(settings);
         });
         let largest = inputs[Side::Left].max_record_size.max(inputs[Side::Right].max_record_size);
@@ -127,6 +157,9 @@ pub(crate) struct SideRequest {
     pub input: Input,
     /// The fields that a header is expected to have.
     pub fields: Vec<String>,
+    /// Further fields that flags name, which one side may lack.
+    pub optional_fields: Vec<String>,
+    pub preparation: Arc<SidePreparation>,
     /// The fields that make up the time. A diff has none.
     pub time_fields: Vec<String>,
     /// What the user stated about how times are written.
@@ -146,6 +179,10 @@ pub(crate) struct SideInput {
     pub request: SideRequest,
     pub(super) source: Box<dyn Source>,
     pub(super) date_order: SideDateOrder,
+    /// Set if the other side is known to have nothing but text.
+    pub(super) meets_only_text: OnceLock<()>,
+    /// In a diff of all fields, the columns of the other side.
+    pub columns_of_other_side: OnceLock<Vec<String>>,
 }
 
 impl SideInput {
@@ -156,12 +193,30 @@ impl SideInput {
             let request = requests[side].clone();
             request.input.validate()?;
             let source = request.input.source(&pipes);
-            Ok(Arc::new(SideInput { side, request, source, date_order: SideDateOrder::default() }))
+            Ok(Arc::new(SideInput {
+                side,
+                request,
+                source,
+                date_order: SideDateOrder::default(),
+                meets_only_text: OnceLock::new(),
+                columns_of_other_side: OnceLock::new(),
+            }))
         })
     }
 
     pub fn abilities(&self) -> SourceAbilities {
         self.source.abilities()
+    }
+
+    /// Whether the side's texts may be compared with typed numbers.
+    pub(super) fn may_meet_typed_numbers(&self) -> bool {
+        self.meets_only_text.get().is_none()
+    }
+
+    /// The fields that a directory such as `region=eu` may give.
+    pub(super) fn wanted_directory_fields(&self) -> impl Iterator<Item = &String> {
+        let SideRequest { fields, optional_fields, .. } = &self.request;
+        fields.iter().chain(optional_fields).chain(self.columns_of_other_side.get().into_iter().flatten())
     }
 
     /// The partitions that the side has now.

@@ -15,17 +15,23 @@
 //! | `table` | Records that the calling program holds |
 //!
 //! `blocks` turns any stream of bytes into blocks of whole records, by way of `text`, or of `packed` if the records
-//! have types. `times` settles how a partition writes its times, and `read_stage` drives the readers for a job.
+//! have types. `settling` finds out how a partition writes its times and numbers, and `read_stage` drives the readers
+//! for a job.
 
 mod backoff;
 mod blocks;
 mod checksum;
+mod directory_fields;
+mod doubts;
 mod field_check;
 mod file;
 mod follow;
 mod format;
+mod headers;
 mod input;
 mod interface;
+mod lake;
+mod notes;
 mod object;
 mod packed;
 mod partition;
@@ -34,24 +40,27 @@ mod pipe;
 mod position;
 mod read_stage;
 mod resume;
+mod settling;
 mod table;
 mod text;
-mod times;
 mod topic;
 
 pub(crate) use backoff::ReadAheadBackoff;
+pub(crate) use doubts::{DoubtCounts, risky_number_warnings};
 pub(crate) use field_check::{FieldCheck, NamedField, SeenFields, most_similar};
-pub(crate) use format::{Container, PartitionFormat, declared_columns, format_notes};
+pub(crate) use format::{Container, MarkState, PartitionFormat, declared_columns};
+pub(crate) use headers::lend_headers;
 pub use input::Input;
 pub(crate) use input::{SideInput, SideRequest};
 pub(crate) use interface::{Coverage, RunMode};
+pub(crate) use notes::format_notes;
 pub use packed::RowSupply;
-pub(crate) use partition::{MAX_PARTITIONS, Partition, Partitions, Preview};
+pub(crate) use partition::{MAX_PARTITIONS, PREVIEW_BYTES, Partition, Partitions};
 pub(crate) use read_stage::{Delivery, ReadStage, Readiness};
 pub(crate) use resume::{EarlierRun, KnownPartition, Relation, SavedPartition};
+pub(crate) use settling::{MarkSettler, TimeSettler};
 pub use table::{Columns, Opened, STRETCH_LINES, Table};
 pub(crate) use table::{empty_table, table_layout};
 pub use text::Encoding;
-pub(crate) use times::TimeSettler;
 pub(crate) use topic::message_layout;
 pub use topic::{Cursor, Extent, Reach, Topic};

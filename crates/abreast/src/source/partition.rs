@@ -7,23 +7,29 @@ use std::sync::Arc;
 use std::task::Waker;
 
 use abreast_core::{Side, Sides, Timestamp};
-use abreast_format::Block;
 use abreast_format::detect::InputFormat;
 use abreast_format::message::line_word;
+use abreast_format::prepare::Preparation;
+use abreast_format::{Block, RecordFault};
 
 use super::file::FileId;
-use super::format::PartitionFormat;
+use super::format::{MarkState, PartitionFormat};
+use super::headers::lend_headers;
 use super::input::SideInput;
 use super::interface::{
     Coverage, OpenRequest, Origin, PartitionAbilities, Poll, Polling, Reader, SourceAbilities,
 };
 use super::position::Position;
 use super::resume::{Resume, SavedPartition};
+use super::settling::MarkSettler;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::progress::Progress;
 
 /// How many partitions both sides may have together.
 pub(crate) const MAX_PARTITIONS: usize = 1 << 18;
+
+/// The size of the blocks in which the start of a partition is previewed.
+pub(crate) const PREVIEW_BYTES: usize = 4 << 10;
 
 /// One sequence of records of a side, such as a file or a topic's partition.
 #[derive(Clone, Debug)]
@@ -34,6 +40,8 @@ pub(crate) struct Partition {
     pub input: Arc<SideInput>,
     /// Whether an earlier run has read all that it had, so that it is never opened.
     pub is_spent: bool,
+    /// Whether the live run that is being replayed assumed its decimal mark to be the point.
+    pub assumes_decimal_point: bool,
     pub(super) origin: Arc<dyn Origin>,
     /// Where it is listed. Its extension hints at its format.
     pub(super) path: PathBuf,
@@ -49,6 +57,7 @@ impl Partition {
             name: path.to_string_lossy().into_owned(),
             input: Arc::clone(input),
             is_spent: false,
+            assumes_decimal_point: false,
             origin: Arc::new(origin),
             path,
             file_id: None,
@@ -127,7 +136,7 @@ impl Partition {
 
     /// As [`Table::earliest_times`](super::Table::earliest_times).
     pub fn earliest_times(&self, field: &str) -> Option<Vec<Timestamp>> {
-        self.origin.earliest_times(field)
+        self.origin.earliest_times(field).filter(|_| !self.input.request.preparation.derives(field))
     }
 
     /// The number of its first line.
@@ -136,8 +145,19 @@ impl Partition {
     }
 
     /// What a diff suggests when one of its records cannot be parsed.
-    pub fn remedy_for_unreadable(&self) -> Option<&'static str> {
-        self.origin.remedy_for_unreadable()
+    pub fn remedy_for_unreadable(&self, fault: &RecordFault) -> Option<&'static str> {
+        self.origin.remedy_for_unreadable().or(match fault {
+            RecordFault::Ragged { found, expected } if found < expected => Some(
+                "If the line is no record, such as a total, --skip REGEX leaves it out. If rows may lack their last \
+                 fields, pass --short-rows.",
+            ),
+            RecordFault::Ragged { .. } | RecordFault::OpenQuote => Some(
+                "If the line is no record, such as a total, --skip REGEX leaves it out. If the file is a database's \
+                 dump, pass --dialect.",
+            ),
+            RecordFault::Json { .. } => Some("If the line is no record, --skip REGEX leaves it out."),
+            _ => None,
+        })
     }
 
     /// Whether its name says that it has a header. `None` if the name says nothing, as that of a pipe does.
@@ -146,20 +166,20 @@ impl Partition {
         self.abilities().can_resume.then_some(matches!(format, InputFormat::Csv | InputFormat::Xlsx))
     }
 
-    /// The format that its name claims, before any `.gz` or `.zst`.
+    /// The format that its name claims, before any `.gz`, `.zst` or `.zip`.
     pub(super) fn format_by_extension(&self) -> Option<InputFormat> {
         let name = self.path.file_name()?.to_str()?.to_ascii_lowercase();
-        let uncompressed = [".gz", ".zst", ".zstd"].iter().find_map(|suffix| name.strip_suffix(suffix));
+        let uncompressed =
+            [".gz", ".zst", ".zstd", ".zip"].iter().find_map(|suffix| name.strip_suffix(suffix));
         let (_, extension) = uncompressed.unwrap_or(&name).rsplit_once('.')?;
         InputFormat::from_extension(extension)
     }
 
-    /// A note for each directory such as `region=eu` below the side's location, which data lakes use as a column.
-    pub(super) fn notes_on_path(&self) -> impl Iterator<Item = String> {
-        let below = self.path.strip_prefix(&self.input.request.input.location).unwrap_or(&self.path);
-        let directories = below.parent().into_iter().flatten();
-        let names = directories.filter_map(|directory| Some(directory.to_str()?.split_once('=')?.0));
-        names.map(|name| format!("no field from the directories named '{name}=…'"))
+    /// What is done to its records before the job looks at them.
+    pub fn preparation(&self, mark: MarkState) -> Preparation {
+        let request = &self.input.request;
+        let proven = if let MarkState::Proven(mark) = mark { Some(mark) } else { None };
+        Preparation::new(&request.preparation, request.input.decimal_mark.or(proven), self.directory_fields())
     }
 
     /// Opens a partition that [can be previewed](Self::can_preview), to look at its first blocks. That does not
@@ -176,6 +196,21 @@ impl Partition {
             may_stay_open: true,
         };
         self.origin.open(self, request).map(Preview)
+    }
+
+    /// Previews it until its decimal mark is settled, and returns its format. With `known`, only the mark is detected.
+    fn detect_format(&self, known: Option<PartitionFormat>) -> Result<PartitionFormat> {
+        let mut preview = self.preview(known, PREVIEW_BYTES)?;
+        let mut format = preview.format().clone();
+        let mut settler = MarkSettler::new(self, Some(&format));
+        // The job meets any failure again when it gets that far, and may have its result before then.
+        while !settler.is_settled()
+            && let Ok(Some(block)) = preview.next_block()
+        {
+            settler.observe(self, &block);
+        }
+        settler.apply(&mut format);
+        Ok(format)
     }
 
     /// One of its lines, for people.
@@ -241,7 +276,21 @@ impl Partitions {
         for partition in all {
             partitions.push(partition)?;
         }
+        for side in Side::BOTH.into_iter().filter(|&side| partitions.has_only_text(side)) {
+            partitions.inputs[side.other()].meets_only_text.get_or_init(|| ());
+        }
         Ok(partitions)
+    }
+
+    /// Whether the names of a side's partitions say that they are CSV, and the side derives no field.
+    fn has_only_text(&self, side: Side) -> bool {
+        let request = &self.inputs[side].request;
+        let is_csv = |number: usize| {
+            request.input.format.or(self[number].format_by_extension()) == Some(InputFormat::Csv)
+        };
+        self.of_side(side).next().is_some()
+            && self.of_side(side).all(is_csv)
+            && request.preparation.derived_names().next().is_none()
     }
 
     /// Adds a partition, and returns its number.
@@ -285,10 +334,16 @@ impl Partitions {
     /// How each partition is written, as far as an earlier run or a preview can tell.
     pub fn detect_formats(&self) -> Result<Vec<Option<PartitionFormat>>> {
         let detect = |partition: &Partition| match partition.known_format() {
-            None if partition.can_preview() => Ok(Some(partition.preview(None, 1)?.format().clone())),
+            None if partition.can_preview() => partition.detect_format(None).map(Some),
             known => Ok(known),
         };
-        self.iter().map(detect).collect()
+        let mut formats = self.iter().map(detect).collect::<Result<Vec<_>>>()?;
+        for side in Side::BOTH {
+            for number in lend_headers(self, side, &mut formats)? {
+                formats[number] = Some(self[number].detect_format(formats[number].take())?);
+            }
+        }
+        Ok(formats)
     }
 
     /// How many bytes reading all partitions once will go through, if that is known.

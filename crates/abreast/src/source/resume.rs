@@ -6,6 +6,7 @@ use std::fmt::Display;
 use std::sync::Arc;
 
 use abreast_core::Side;
+use abreast_format::time::TimeFormat;
 use serde::{Deserialize, Serialize};
 
 use super::format::PartitionFormat;
@@ -45,7 +46,8 @@ impl SavedPartition {
         let mut format = self.format.clone();
         if let Some(format) = &mut format {
             let times = &mut Arc::make_mut(&mut format.layout).times;
-            times.format.clone_from(&input.request.time_style.format);
+            let detected = format.has_times_of_day.then(TimeFormat::time_of_day);
+            times.format = input.request.time_style.format.clone().or(detected);
             times.zone.clone_from(&input.request.time_style.zone);
         }
         Resume { format, position: self.position.clone() }

@@ -14,7 +14,7 @@ use crate::base::error::{Error, Result};
 use crate::base::storage::Appender;
 
 const MAGIC: &[u8; 12] = b"abreast\0ckpt";
-pub(crate) const VERSION: u32 = 3;
+pub(crate) const VERSION: u32 = 4;
 
 /// The header has the magic bytes and the version.
 const HEADER_BYTES: usize = MAGIC.len() + size_of::<u32>();

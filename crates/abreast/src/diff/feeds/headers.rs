@@ -64,11 +64,17 @@ impl<'a> Header<'a> {
         Some(Header { partition, syntax, table: syntax.table()? })
     }
 
-    fn compared_columns(self, plan: &DiffPlan) -> Vec<&'a String> {
+    /// The columns that are compared, and the fields that are added to them.
+    fn compared_columns(self, plan: &DiffPlan) -> Vec<String> {
         let comparison = plan.comparer.fields.comparison();
+        let added = self.partition.added_fields();
+        let own = self
+            .table
+            .named_columns()
+            .filter(|name| !added.iter().any(|each| each.eq_ignore_ascii_case(name)));
         let is_compared =
             |name: &&String| !comparison.leaves_out(self.partition.side, self.syntax, name.as_bytes());
-        self.table.named_columns().filter(is_compared).collect()
+        own.chain(&added).filter(is_compared).cloned().collect()
     }
 }
 
@@ -106,10 +112,10 @@ fn describe_extra_columns(plan: &DiffPlan, this: Header<'_>, other: Header<'_>) 
         return String::new();
     }
     let mut extra = Vec::new();
-    let other_columns: HashSet<&String> = other_columns.into_iter().collect();
-    for (name, index) in columns.iter().zip(other.table.columns_named(columns.iter().copied())) {
-        let is_in_other = index.is_some_and(|index| other_columns.contains(&other.table.columns[index]));
-        if !is_in_other {
+    let other_columns: HashSet<&String> = other_columns.iter().collect();
+    for (name, index) in columns.iter().zip(other.table.columns_named(columns.iter())) {
+        let name_in_other = index.map_or(name, |index| &other.table.columns[index]);
+        if !other_columns.contains(name_in_other) && !other_columns.contains(name) {
             extra.push(format!("'{}'", excerpt(name.as_bytes())));
         }
     }

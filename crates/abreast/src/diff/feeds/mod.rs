@@ -4,6 +4,7 @@
 //! `replay` make the rounds that depend on the wall clock, and `fields` and `headers` check that the inputs fit
 //! the job.
 
+pub(crate) mod counts;
 pub(crate) mod fields;
 mod headers;
 pub(crate) mod max_lag;
@@ -27,6 +28,7 @@ use crate::source::{
     Delivery, FieldCheck, Partition, ReadAheadBackoff, ReadStage, Readiness, SavedPartition,
 };
 use crate::state::AtEnd;
+use counts::FeedCounts;
 use headers::HeaderCheck;
 
 /// Consecutive records of one feed, all from the same batch.
@@ -109,6 +111,7 @@ pub(crate) struct Feeds<'a> {
     plan: &'a DiffPlan,
     pub input: ReadStage<'a, DiffBatch>,
     pub sides: Sides<Feed>,
+    pub counts: FeedCounts,
     /// For each partition, how many of its next records to skip because an earlier run has taken them.
     to_skip: Vec<u64>,
     header_check: HeaderCheck,
@@ -128,6 +131,7 @@ impl<'a> Feeds<'a> {
             plan,
             input,
             sides: Sides::from_fn(|side| Feed::new(plan.new_field_check(side))),
+            counts: FeedCounts::default(),
             to_skip: Vec::new(),
             header_check: HeaderCheck::default(),
             is_rights_turn: false,
@@ -261,12 +265,12 @@ impl<'a> Feeds<'a> {
         let feed = &mut self.sides[partition.side];
         let records = batch.entries.len();
         self.plan.comparer.layouts[number].get_or_init(|| Arc::clone(&batch.layout));
-        if records > 0 {
+        if records > 0 || !batch.filtered.is_empty() {
             feed.field_check.observe(partition, &batch.sightings, records as u64);
             feed.field_check.observe_headers(&self.plan.partitions, &self.input.formats);
         }
         feed.failure = batch.failure.as_ref().map(|(line, fault)| {
-            let problem = match partition.remedy_for_unreadable() {
+            let problem = match partition.remedy_for_unreadable(fault) {
                 Some(remedy) => format!("{fault}.\n  {remedy}"),
                 None => fault.to_string(),
             };
@@ -274,6 +278,9 @@ impl<'a> Feeds<'a> {
         });
         let skipped = self.to_skip[number].min(records as u64);
         self.to_skip[number] -= skipped;
+        if skipped == records as u64 && self.to_skip[number] == 0 {
+            self.counts.add(partition, &batch, records..records, feed.taken);
+        }
         feed.current = Some(Stretch {
             batch: Arc::new(batch),
             range: skipped as usize..records,
@@ -291,6 +298,14 @@ impl<'a> Feeds<'a> {
         let count = limit.min(rest.range.len());
         let stretch = Stretch { range: start..start + count, position: feed.taken, ..rest.clone() };
         rest.range.start += count;
+        if count > 0 {
+            self.counts.add(
+                &self.plan.partitions[rest.partition],
+                &rest.batch,
+                start..start + count,
+                feed.taken,
+            );
+        }
         feed.taken += count as u64;
         stretch
     }

@@ -83,7 +83,7 @@ fn describe_outcome(verdict: &Verdict, job: &DiffJob) -> String {
     } else {
         format!(
             "The feeds are equivalent. Records on each side: {}. Most waiting at once: {}.\n",
-            grouped(verdict.read[Side::Left]),
+            grouped(verdict.read[Side::Left] - verdict.filtered.map_or(0, |filtered| filtered[Side::Left])),
             grouped(verdict.peak_lag)
         )
     }

@@ -7,6 +7,7 @@ use abreast_format::json::Object;
 use super::evidence::{Amounts, Evidence};
 use crate::base::top_counter::Ranking;
 use crate::base::words::count;
+use crate::diff::feeds::counts::FeedCounts;
 use crate::diff::job::DiffJob;
 use crate::diff::shards::counts::Counts;
 use crate::source::Columns;
@@ -24,7 +25,8 @@ pub struct Verdict {
     /// How many records of each side still wait for their counterparts, if the diff was stopped or has kept records
     /// for its next run. Unless there is a proof, the diff has then decided nothing.
     pub open: Option<Sides<u64>>,
-    /// How many records of each side were read, up to the proof if the diff stopped there.
+    /// How many records of each side were read. If the diff stopped at a proof, these are the records up to there that
+    /// were not filtered.
     pub read: Sides<u64>,
     /// How many pairs were matched. It is not counted under the default rules, or if the diff stopped at a proof.
     pub matched: Option<u64>,
@@ -36,6 +38,8 @@ pub struct Verdict {
     pub superseded: Option<Sides<u64>>,
     /// If the job says what marks a deletion, how many records were deletions.
     pub deleted: Option<Sides<u64>>,
+    /// If the job has conditions, how many records failed them. It is not counted if the diff stopped at a proof.
+    pub filtered: Option<Sides<u64>>,
     /// The most records that waited for their counterparts at once.
     pub peak_lag: u64,
     /// Signs that the job may not be set up as intended.
@@ -71,6 +75,7 @@ impl Verdict {
     pub(crate) fn new(
         job: &DiffJob,
         (counts, matched_and_doubts): (&Counts, Option<(u64, Doubts)>),
+        feed_counts: &FeedCounts,
         proof: Option<Evidence>,
         differences: Option<Differences>,
         open: Option<Sides<u64>>,
@@ -78,23 +83,36 @@ impl Verdict {
         let mode = job.rules.mode;
         // After a proof some shards have run further than others, so their totals mean nothing.
         let (matched, doubts) = if proof.is_none() { matched_and_doubts.unzip() } else { (None, None) };
+        // The feeds have run further too, by however much the threads happened to.
+        let has_conditions = job.sides.iter().any(|side| !side.conditions.is_empty());
+        let filtered = (has_conditions && proof.is_none()).then_some(feed_counts.filtered);
+        let about_values = match proof {
+            Some(_) => feed_counts.doubts.warnings_up_to(counts.read),
+            None => feed_counts.doubts.warnings(),
+        };
         let proof = proof.or_else(|| differences.as_ref()?.first.first().cloned());
         let lacks_overlap = mode == Mode::Aligned && proof.is_none() && open.is_none() && matched == Some(0);
         let has_ids = job.sides.iter().any(|side| !side.id.is_empty());
         let has_deletions = job.sides.iter().any(|side| !side.deleted.is_empty());
+        let mut warnings = doubts.map(|doubts| warnings(job, doubts, lacks_overlap)).unwrap_or_default();
+        warnings.extend(about_values);
+        if counts.read == Sides::default() && open.is_none() {
+            warnings.push(nothing_compared(filtered).to_owned());
+        }
         Verdict {
             proof,
             differences,
             lacks_overlap,
             open,
-            read: counts.read,
+            read: Sides::from_fn(|side| counts.read[side] + filtered.map_or(0, |filtered| filtered[side])),
             matched,
             duplicate: has_ids.then_some(counts.set_aside.duplicate),
             skipped: (mode == Mode::Aligned).then_some(counts.set_aside.skipped),
             superseded: (mode == Mode::Last).then_some(counts.set_aside.superseded),
             deleted: has_deletions.then_some(counts.set_aside.deleted),
+            filtered,
             peak_lag: counts.peak_lag,
-            warnings: doubts.map(|doubts| warnings(job, doubts, lacks_overlap)).unwrap_or_default(),
+            warnings,
             notes: Vec::new(),
             columns: Sides::default(),
         }
@@ -112,6 +130,7 @@ impl Verdict {
             ("skipped", self.skipped),
             ("superseded", self.superseded),
             ("deleted", self.deleted),
+            ("filtered", self.filtered),
         ];
         reasons.into_iter().filter_map(|(name, counts)| Some((name, counts?)))
     }
@@ -157,6 +176,14 @@ impl Verdict {
 /// A count for each side, as the object `{"left":1,"right":2}`.
 pub(crate) fn side_counts_to_json(counts: Sides<u64>) -> Object {
     Object::of_counts(Side::BOTH.map(|side| (side.name(), counts[side])))
+}
+
+fn nothing_compared(filtered: Option<Sides<u64>>) -> &'static str {
+    if filtered.is_some_and(|filtered| filtered != Sides::default()) {
+        "No record passed --filter, so nothing was compared."
+    } else {
+        "Neither input has a record, so nothing was compared. Two exports that have both failed look just like this."
+    }
 }
 
 /// A warning for each of the auditors' reasons to doubt the result.

@@ -26,7 +26,8 @@ fn plan(configure: impl FnOnce(&mut DiffJob)) -> DiffPlan {
     let mut job = DiffJob::new(side.clone(), side);
     configure(&mut job);
     let comparison = checked_comparison(&job, false).unwrap();
-    let mut plan = DiffPlan::new(&job, comparison, Inputs::list(side_requests(&job)).unwrap()).unwrap();
+    let inputs = Inputs::list(side_requests(&job, &comparison).unwrap()).unwrap();
+    let mut plan = DiffPlan::new(&job, comparison, inputs).unwrap();
     plan.budget.shards = 2;
     plan
 }
@@ -37,7 +38,8 @@ fn round(plan: &DiffPlan, position: u64, left: &str, right: &str) -> Work {
     Work::Records(Sides::from_fn(|side| {
         let partition = side as usize;
         let layout = Arc::clone(&plan.formats[partition].as_ref().unwrap().layout);
-        let batch = plan.parse(partition, Block::new(lines[side].into(), position + 2, layout));
+        let batch =
+            plan.parse(partition, Block::new(lines[side].into(), position + 2, layout), &Default::default());
         let range = 0..batch.entries.len();
         Some(Stretch { batch: Arc::new(batch), range, partition, position, record_bytes: 0 })
     }))

@@ -8,6 +8,7 @@ mod clock;
 mod file_sequence;
 mod replay;
 mod silence;
+pub(crate) mod six_digit_dates;
 pub(crate) mod stamp;
 mod take;
 
@@ -23,7 +24,7 @@ use super::plan::JoinPlan;
 use crate::base::error::Result;
 use crate::base::scheduler::{InOrder, Task, earliest};
 use crate::runtime::{Decision, LoggedPartition};
-use crate::source::{Coverage, FieldCheck, Partition, ReadAheadBackoff, ReadStage, Readiness};
+use crate::source::{Coverage, DoubtCounts, FieldCheck, Partition, ReadAheadBackoff, ReadStage, Readiness};
 use crate::state::AtEnd;
 use clock::JoinClock;
 use file_sequence::FileSequences;
@@ -69,6 +70,8 @@ pub(crate) struct Feed<'a> {
     pub may_read_ahead: bool,
     /// Checks that each side has the fields that the job names.
     pub field_checks: Sides<FieldCheck>,
+    /// The values in the batches so far that may have been misread.
+    pub doubts: DoubtCounts,
     /// How many partitions of each side have not been read to their end.
     unfinished_partitions: Sides<usize>,
     /// The steps that have not been passed on, including those that are still being sorted.
@@ -108,6 +111,7 @@ impl<'a> Feed<'a> {
             backoff: ReadAheadBackoff::new(),
             may_read_ahead: true,
             field_checks: Sides::from_fn(|side| plan.new_field_check(side)),
+            doubts: DoubtCounts::default(),
             unfinished_partitions: Sides::default(),
             steps: InOrder::default(),
             last_step_clock: start_clock,

@@ -90,6 +90,7 @@ impl SilenceTimer {
 impl<'a> Feed<'a> {
     /// Activates the partitions that the read stage has just found, and the idle ones that have delivered.
     pub fn activate_new_and_woken_partitions(&mut self, log: &mut ClockLog) -> Result<()> {
+        log.write_decisions_of(&mut self.input)?;
         for partition in self.stampers.len()..self.input.formats.len() {
             log.write(|| Decision::Found(LoggedPartition::of(&self.plan.partitions[partition])))?;
             self.stampers.push(Stamper::new(&self.plan.rules));

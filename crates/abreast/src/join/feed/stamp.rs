@@ -9,6 +9,7 @@ use abreast_core::{Timestamp, Watermark};
 use abreast_format::join::JoinEntry;
 use serde::{Deserialize, Serialize};
 
+use super::six_digit_dates::SixDigitDates;
 use crate::base::error::Result;
 use crate::join::prepare::survey::EarliestTimes;
 use crate::runtime::TakenCounts;
@@ -24,6 +25,17 @@ pub(crate) struct LateRecord {
     /// The line of the record that set the high mark.
     #[serde(rename = "mark_line")]
     pub high_mark_line: u64,
+}
+
+/// A high mark that is less than this beyond a partition's other times is not called wild.
+const MIN_WILD_GAP: Duration = Duration::from_secs(86_400);
+
+/// A time far in the future that has become a partition's high mark.
+pub(crate) struct WildMark {
+    pub time: Timestamp,
+    pub line: u64,
+    /// The latest of the partition's other times.
+    pub latest_other: Timestamp,
 }
 
 /// The earliest and the latest of some times. A checkpoint stores it as a pair.
@@ -98,6 +110,15 @@ pub(crate) struct Stamper {
     /// The times of the records that take effect.
     #[serde(rename = "range")]
     pub time_range: TimeRange,
+    /// The high mark before the latest one.
+    #[serde(default)]
+    pub previous_high_mark: Option<Timestamp>,
+    /// The times of the records that were too far out of order.
+    #[serde(default)]
+    pub late_range: Option<TimeRange>,
+    /// The patterns of six digits under which all the times so far would be dates, if they are such numbers.
+    #[serde(default)]
+    pub six_digit_dates: SixDigitDates,
     /// In an exact join, these give the watermark.
     #[serde(skip)]
     pub earliest_times: Option<EarliestTimes>,
@@ -119,6 +140,9 @@ impl Stamper {
             latest_time: Timestamp::START,
             worst_late_record: None,
             time_range: TimeRange::EMPTY,
+            previous_high_mark: None,
+            late_range: None,
+            six_digit_dates: SixDigitDates::ANY,
             earliest_times: None,
             position: 0,
             logged_raises: VecDeque::new(),
@@ -149,6 +173,17 @@ impl Stamper {
         if rules.disorder.is_none() { self.latest_time } else { self.watermark.high() }
     }
 
+    /// The partition's wild time, if it has one: a high mark that no record has passed, and that lies so far beyond all
+    /// its other times that it made them late.
+    pub fn wild_time(&self) -> Option<WildMark> {
+        let late = self.late_range?;
+        let time = self.watermark.high();
+        let latest_other = late.latest.max(self.previous_high_mark?);
+        let gap = time.distance(latest_other);
+        let is_wild = time > latest_other && gap >= MIN_WILD_GAP && gap > late.latest.distance(late.earliest);
+        is_wild.then_some(WildMark { time, line: self.high_mark_line, latest_other })
+    }
+
     /// Applies the logged raises that come before the next record.
     pub fn apply_due_raises(&mut self) {
         let timed = self.taken.timed;
@@ -168,6 +203,7 @@ impl Stamper {
         if self.first_time.is_none() {
             self.first_time = entries.first().map(|entry| entry.time);
         }
+        self.six_digit_dates.narrow(entries.iter().map(|entry| entry.time));
         let mut earliest_expected = Timestamp::START;
         if let Some(times) = &self.earliest_times {
             earliest_expected = times.earliest_from(self.position);
@@ -198,6 +234,7 @@ impl Stamper {
             entry.turn = Turn { at: self.watermark.stamp(time), rank };
             if self.watermark.high() != high_mark {
                 self.high_mark_line = entry.line;
+                self.previous_high_mark = Some(high_mark);
             }
             self.latest_time = self.latest_time.max(time);
             if entry.is_wanted() {
@@ -218,6 +255,9 @@ impl Stamper {
         let behind = high_mark.distance(entry.time);
         // A record can also be late because the clock had passed its partition. No `--disorder` helps then.
         let is_out_of_order = rules.disorder.is_some_and(|disorder| entry.turn.at == high_mark - disorder);
+        if is_out_of_order {
+            self.late_range.get_or_insert(TimeRange::EMPTY).include(entry.time);
+        }
         if is_out_of_order && self.worst_late_record.is_none_or(|worst| behind > worst.behind) {
             self.worst_late_record =
                 Some(LateRecord { line: entry.line, behind, high_mark, high_mark_line: self.high_mark_line });

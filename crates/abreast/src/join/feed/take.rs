@@ -132,6 +132,7 @@ impl<'a> Feed<'a> {
         };
         self.stamp_batch(number, &mut batch, log)?;
         self.count_filtered_and_rejected(number, &batch);
+        self.doubts.add(partition, &batch.doubts, 0);
 
         self.clock.active.advance(number, self.stampers[number].watermark());
         if is_past_replay_stop {

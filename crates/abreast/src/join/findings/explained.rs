@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use abreast_core::reorder::Turn;
 use abreast_core::{Side, Sides, Timestamp};
-use abreast_format::Layout;
 use abreast_format::compare::RecordRef;
 use abreast_format::join::JoinBatch;
+use abreast_format::{Layout, added_fields};
 
 use crate::join::plan::JoinPlan;
 
@@ -28,6 +28,8 @@ pub(crate) struct ExplainedRecord {
     pub line: u64,
     /// Empty if the record has no id.
     pub id: String,
+    /// The fields that were added to the record, as a JSON object. It is empty if there are none.
+    pub added_fields: String,
     layout: Arc<Layout>,
     /// Empty unless pairs are compared.
     text: Vec<u8>,
@@ -73,6 +75,7 @@ impl ExplainedRecords {
                 partition,
                 line: entry.line,
                 id: String::from_utf8_lossy(batch.id(entry)).into_owned(),
+                added_fields: String::from_utf8_lossy(added_fields(batch.record(entry))).into_owned(),
                 layout: Arc::clone(&batch.layout),
                 text: if plan.comparison.is_some() { batch.record(entry).to_vec() } else { Vec::new() },
             });
@@ -81,8 +84,9 @@ impl ExplainedRecords {
 
         let fields = &plan.fields[side];
         let rejections_of_key = batch.rejections.iter().filter(|rejection| {
-            let record = RecordRef { layout: &batch.layout, text: batch.text(rejection) };
-            rejection.is_readable() && fields.key_of(record) == *key
+            let record =
+                batch.readable_record(rejection).map(|text| RecordRef { layout: &batch.layout, text });
+            record.is_some_and(|record| fields.key_of(record) == *key)
         });
         for rejection in rejections_of_key.take(MAX_REJECTED) {
             let reason = batch.reason(rejection, fields, true);
@@ -115,7 +119,7 @@ impl ExplainedRecords {
     fn drop_beyond_limits(&mut self) {
         let mut bytes = 0;
         for (index, record) in self.kept.iter().enumerate() {
-            bytes += record.text.len() + record.id.len();
+            bytes += record.text.len() + record.id.len() + record.added_fields.len();
             if index >= MAX_RECORDS || bytes > MAX_BYTES {
                 self.first_dropped_turn = Some(record.turn);
                 self.kept.truncate(index);

@@ -2,7 +2,9 @@
 //! story that `--explain` tells of one key.
 
 pub(crate) mod explained;
+pub(crate) mod mismatches;
 pub(crate) mod observer;
 pub(crate) mod story;
 pub(crate) mod summary;
+pub(crate) mod time_warnings;
 pub(crate) mod warnings;

@@ -12,7 +12,7 @@ use abreast_format::time::display_time;
 use abreast_format::{display_key, excerpt};
 
 use super::explained::{ExplainedRecord, ExplainedRecords};
-use crate::base::words::{count, grouped, shortened_at_difference};
+use crate::base::words::{count, grouped, shortened, shortened_at_difference};
 use crate::join::plan::JoinPlan;
 
 /// A story ends after this many rows.
@@ -22,6 +22,9 @@ const MAX_ROWS: usize = 5_000;
 type RecordIndex = usize;
 
 type StoryRow = Row<RecordIndex, RecordIndex>;
+
+/// How many characters of a record's derived fields are shown.
+const MAX_ADDED_FIELDS_CHARACTERS: usize = 300;
 
 /// What the story's state machine holds of a record. It needs no key, because all records have the same one.
 struct ReplayedRecord {
@@ -141,7 +144,7 @@ fn introduction(plan: &JoinPlan, key: &[u8], explained: &ExplainedRecords) -> St
         );
     }
     if explained.counts == Sides::new(0, 0) && explained.rejected.is_empty() {
-        text += "A key is compared as text, and in case too without --ignore-case. Records that fail --where or cannot be read have none.\n";
+        text += "A key is compared as text, and in case too without --ignore-case. Records that fail --where or --filter or cannot be read have none.\n";
     }
     text
 }
@@ -238,6 +241,11 @@ impl Story<'_> {
                 at - time,
                 display_time(time)
             );
+        }
+        let added_fields = &self.records[record].added_fields;
+        if !added_fields.is_empty() {
+            text +=
+                &format!(". Its derived fields are {}", shortened(added_fields, MAX_ADDED_FIELDS_CHARACTERS));
         }
         if had_several_candidates {
             let choice =

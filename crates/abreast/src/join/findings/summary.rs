@@ -14,6 +14,8 @@ use crate::source::Columns;
 pub struct Summary {
     /// The counts of records and rows.
     pub tally: Tally,
+    /// Each compared field in which some pair disagrees, with the number of such pairs.
+    pub mismatched_fields: Vec<(String, u64)>,
     /// Signs that the job is not set up as intended, each with the likely fix.
     pub warnings: Vec<String>,
     /// Remarks on anything unusual in how the inputs are written.
@@ -35,6 +37,7 @@ impl Summary {
     pub(crate) fn of_tally(job: &JoinJob, tally: Tally, is_stopped: bool) -> Self {
         Summary {
             tally,
+            mismatched_fields: Vec::new(),
             warnings: Vec::new(),
             notes: Vec::new(),
             story: None,
@@ -53,6 +56,10 @@ impl Summary {
         let mut json = Object::new();
         json.object("rows", Object::of_counts(kinds.map(|&kind| (kind.name(), tally.rows[kind]))));
         add_ledger(&mut json, tally);
+        if !self.mismatched_fields.is_empty() {
+            let counts = self.mismatched_fields.iter().map(|(name, pairs)| (name.as_str(), *pairs));
+            json.object("mismatched_fields", Object::of_counts(counts));
+        }
         json.raw("ambiguous", tally.ambiguous);
         json.object("cut_short", Object::of_counts(cut_short));
         json.raw("peak_open", tally.peak_open);

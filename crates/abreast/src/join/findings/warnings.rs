@@ -8,17 +8,17 @@ use std::time::Duration;
 use abreast_core::join::{Cardinality, Ledger, Tally};
 use abreast_core::{Side, Sides, Span, Timestamp};
 use abreast_format::message::line_word;
-use abreast_format::time::{DateOrder, TimeEvidence, display_time};
+use abreast_format::time::display_time;
 
+use super::time_warnings;
 use crate::base::error::{Error, ErrorKind};
 use crate::base::resources::ByteSize;
 use crate::base::words::{count, heaviest_keys};
 use crate::join::feed::Feed;
-use crate::join::feed::stamp::TimeRange;
 use crate::join::output::rejections::Rejections;
 use crate::join::plan::JoinPlan;
 use crate::join::shards::machine::{MemoryUsage, ShardMachine};
-use crate::source::{Coverage, PartitionFormat};
+use crate::source::{Coverage, risky_number_warnings};
 use crate::state::AtEnd;
 
 /// All the warnings for the summary of a run.
@@ -32,7 +32,19 @@ pub(crate) fn for_summary(
     for side in Side::BOTH {
         warnings.extend(late_records(plan, tally, feed, side));
         if let Some(warning) = rejected_records(plan, &tally.ledger[side], rejections, side) {
-            warnings.push(warning + " The rejected rows have each one's text and reason.");
+            let is_table = |number: usize| {
+                feed.input.formats[number]
+                    .as_ref()
+                    .is_some_and(|format| format.layout.syntax.table().is_some())
+            };
+            let may_be_no_records = plan.partitions.of_side(side).any(is_table)
+                && rejections.causes[side].keys().any(|cause| !cause.contains("--valid-times"));
+            let hint = if may_be_no_records {
+                " --skip REGEX leaves out lines that are no records, such as totals."
+            } else {
+                ""
+            };
+            warnings.push(format!("{warning} The rejected rows have each one's text and reason.{hint}"));
         }
         let may_get_more = plan.partitions.coverage() == Coverage::Part
             || (feed.clock.now() != Timestamp::END && tally.ledger[side].read == 0);
@@ -41,10 +53,9 @@ pub(crate) fn for_summary(
         }
     }
     warnings.extend(ambiguous_key(plan, tally));
-    if feed.has_seen_all() {
-        warnings.extend(disjoint_time_ranges(plan, feed));
-    }
-    warnings.extend(misread_times(plan, &feed.input.formats));
+    warnings.extend(time_warnings::for_summary(plan, tally, feed));
+    warnings.extend(feed.doubts.warnings());
+    warnings.extend(risky_number_warnings(&plan.partitions, &feed.input.formats));
     warnings
 }
 
@@ -54,6 +65,20 @@ fn late_records(plan: &JoinPlan, tally: &Tally, feed: &Feed<'_>, side: Side) -> 
         return None;
     }
     let late_records = count(tally.ledger[side].late, &format!("{side} record"));
+    let mut stampers =
+        plan.partitions.iter().zip(&feed.stampers).filter(|(partition, _)| partition.side == side);
+    if let Some((partition, wild)) =
+        stampers.find_map(|(partition, stamper)| Some((partition, stamper.wild_time()?)))
+    {
+        let latest_other = display_time(wild.latest_other);
+        return Some(format!(
+            "{late_records} came late, after {} had the time {}, far beyond all others. If that time is wrong, reject it \
+             with a bound such as --valid-times ..{}.",
+            partition.describe_line(wild.line),
+            display_time(wild.time),
+            latest_other.split('T').next().unwrap_or_default(),
+        ));
+    }
     let worst_by_partition = plan
         .partitions
         .iter()
@@ -147,7 +172,9 @@ pub(crate) fn nothing_to_join(tally: &Tally, side: Side) -> Option<String> {
     }
     Some(match ledger.read {
         0 => format!("The {side} side has no records."),
-        _ => format!("No {side} record passed --{side}-where. Its value must match exactly, in case too."),
+        _ => format!(
+            "No {side} record passed --{side}-where or --{side}-filter. A value must match exactly, in case too."
+        ),
     })
 }
 
@@ -161,110 +188,6 @@ pub(crate) fn ambiguous_key(plan: &JoinPlan, tally: &Tally) -> Option<String> {
         "The key is ambiguous: {} had several candidates and took the {choice}. The key may be broader than \
          the thing being matched; add a field to --key, or narrow --within.",
         count(tally.ambiguous, "record")
-    ))
-}
-
-/// Warns that the sides' times are so far apart that no records could pair.
-fn disjoint_time_ranges(plan: &JoinPlan, feed: &Feed<'_>) -> Option<String> {
-    let mut ranges = Sides::new(TimeRange::EMPTY, TimeRange::EMPTY);
-    for (partition, stamper) in plan.partitions.iter().zip(&feed.stampers) {
-        ranges[partition.side].include_range(stamper.time_range);
-    }
-    let left = ranges[Side::Left];
-    let right = ranges[Side::Right];
-    if left.is_empty() || right.is_empty() {
-        return None;
-    }
-    let window = plan.rules.window;
-    let is_right_too_late = right.earliest > left.latest + window.upper();
-    let is_right_too_early = right.latest < left.earliest + window.lower();
-    if !is_right_too_late && !is_right_too_early {
-        return None;
-    }
-    Some(format!(
-        "The sides' time ranges do not overlap, even allowing for the window: the left runs from {} to {}, and \
-         the right from {} to {}. Check that the files cover one period, that the left happens first, and \
-         --timezone and --time-format.",
-        display_time(left.earliest),
-        display_time(left.latest),
-        display_time(right.earliest),
-        display_time(right.latest)
-    ))
-}
-
-/// Warns of signs that times were read in another way than they were meant.
-pub(crate) fn misread_times(plan: &JoinPlan, formats: &[Option<PartitionFormat>]) -> Vec<String> {
-    let signs = Sides::from_fn(|side| FirstTimeSigns::of_side(plan, formats, side));
-    let mut warnings = Vec::new();
-    for side in Side::BOTH {
-        if signs[side].has_serial_number {
-            warnings.push(format!(
-                "The {side} times look like a spreadsheet's serial numbers, and were read as seconds since 1970. \
-                 If they are days since 1900, pass --{side}-time-format excel."
-            ));
-        }
-        let other = side.other();
-        if signs[side].has_assumed_utc && signs[other].has_offset {
-            warnings.push(format!(
-                "Only the {other} times have an offset; the {side} times were read as UTC. If they are \
-                 local times, pass --{side}-timezone with their zone."
-            ));
-        }
-        let named_formats = plan
-            .partitions
-            .of_side(side)
-            .map(|number| (plan.partitions[number].name.as_str(), formats[number].as_ref()));
-        warnings.extend(opposite_date_orders(side, named_formats));
-    }
-    warnings
-}
-
-/// What the first times of a side's partitions look like. Each flag is set if any of those times shows it.
-#[derive(Default)]
-struct FirstTimeSigns {
-    /// A time looks like a spreadsheet's count of days.
-    has_serial_number: bool,
-    has_offset: bool,
-    /// A calendar time has no offset, and the user has stated no zone.
-    has_assumed_utc: bool,
-}
-
-impl FirstTimeSigns {
-    fn of_side(plan: &JoinPlan, formats: &[Option<PartitionFormat>], side: Side) -> Self {
-        let mut signs = FirstTimeSigns::default();
-        for (partition, format) in plan.partitions.iter().zip(formats) {
-            if partition.side != side {
-                continue;
-            }
-            match format.as_ref().and_then(|format| format.first_time) {
-                Some(TimeEvidence::Serial) => signs.has_serial_number = true,
-                Some(TimeEvidence::Calendar { has_offset: true, .. }) => signs.has_offset = true,
-                Some(TimeEvidence::Calendar { has_offset: false, .. } | TimeEvidence::CompactDate) => {
-                    signs.has_assumed_utc |= partition.input.request.time_style.zone.is_none();
-                }
-                _ => {}
-            }
-        }
-        signs
-    }
-}
-
-/// Warns that one of a side's partitions has proved that the day comes first in its dates, and another that
-/// the month does. `formats` has each partition's name and format.
-pub(crate) fn opposite_date_orders<'a>(
-    side: Side,
-    formats: impl Iterator<Item = (&'a str, Option<&'a PartitionFormat>)> + Clone,
-) -> Option<String> {
-    let first_name_with = |order: DateOrder| {
-        let has_order = |format: &PartitionFormat| format.layout.times.date_order == Some(order);
-        formats.clone().find(|(_, format)| format.is_some_and(has_order)).map(|(name, _)| name)
-    };
-    let day_first = first_name_with(DateOrder::DayFirst)?;
-    let month_first = first_name_with(DateOrder::MonthFirst)?;
-    Some(format!(
-        "The {side} side writes its dates in two ways: {day_first} has the day first, and {month_first} has \
-         the month first. Each was read in its own order. If they should agree, one of them has a wrong date; \
-         pass --{side}-date-order to have it rejected."
     ))
 }
 

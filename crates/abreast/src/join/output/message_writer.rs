@@ -3,7 +3,6 @@
 use abreast_core::join::Row;
 use abreast_core::reorder::Turn;
 use abreast_core::{Side, Sides};
-use abreast_format::compare::RecordRef;
 use abreast_format::join::{JoinFields, RecordView, RowEncoder};
 use abreast_format::message_key;
 use abreast_format::typed::record_text;
@@ -44,8 +43,7 @@ impl MessageWriter {
             let Some(view) = view else { continue };
             let (source, line) = encoder.position(view);
             let record = encoder.record(view);
-            let record = RecordRef { text: &record_text(record.text), ..record };
-            id.record(side, source, line, record.text);
+            id.record(side, source, line, &record_text(record.text));
             key.get_or_insert_with(|| message_key(self.fields[side].key_of(record)));
         }
         id.finish(format_args!("{:x}.{}", turn.rank, self.index_in_turn));

@@ -11,6 +11,7 @@ use abreast_format::join::{
 use super::RowEncoding;
 use super::message_writer::MessageWriter;
 use crate::base::error::Result;
+use crate::join::findings::mismatches::MismatchCounts;
 use crate::join::findings::observer::{RowObserver, UnmatchedKey};
 use crate::join::plan::JoinPlan;
 
@@ -97,6 +98,7 @@ pub(crate) struct RowBatchWriter {
     /// The fields in which the pair that is about to be written disagrees.
     differences: Vec<FieldDifference>,
     differences_json: String,
+    pub mismatches: MismatchCounts,
     /// Set if a report is wanted.
     pub observer: Option<Box<RowObserver>>,
     /// Set if rows go to a publisher.
@@ -119,6 +121,7 @@ impl RowBatchWriter {
             comparer: plan.comparison.clone().map(PairComparer::new),
             differences: Vec::new(),
             differences_json: String::new(),
+            mismatches: MismatchCounts::default(),
             observer: plan.wants_report.then(|| Box::new(RowObserver::new(&plan.fields))),
             message_writer: plan.publishes.then(|| Box::new(MessageWriter::new(&plan.fields))),
             unknown_member: None,
@@ -173,6 +176,7 @@ impl RowBatchWriter {
         if differences.is_empty() {
             return false;
         }
+        self.mismatches.add_pair(comparer.comparison(), &differences);
         self.differences_json = fields_to_json(&differences);
         self.differences = differences;
         true

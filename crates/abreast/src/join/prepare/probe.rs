@@ -10,10 +10,9 @@ use abreast_format::time::DateOrder;
 
 use crate::base::error::Result;
 use crate::join::plan::JoinPlan;
-use crate::source::{FieldCheck, Partition, PartitionFormat, Preview, TimeSettler};
-
-/// The size of the blocks that the probe reads.
-const PROBE_BYTES: usize = 4 << 10;
+use crate::source::{
+    FieldCheck, MarkSettler, MarkState, PREVIEW_BYTES, Partition, PartitionFormat, TimeSettler, lend_headers,
+};
 
 /// What the probe has found, by partition number.
 pub(crate) struct ProbeFindings {
@@ -27,6 +26,8 @@ pub(crate) struct ProbeFindings {
 struct ProbedFile {
     partition: usize,
     settler: TimeSettler,
+    /// Whether the search for the named fields went through all its records.
+    was_read_whole: bool,
 }
 
 pub(crate) fn probe(plan: &JoinPlan) -> Result<ProbeFindings> {
@@ -55,60 +56,89 @@ fn probe_side(
 ) -> Result<Vec<ProbedFile>> {
     let mut field_check = plan.new_field_check(side);
     let mut files = Vec::new();
-    let mut has_read_whole_side = true;
     for number in plan.partitions.of_side(side) {
         let partition = &plan.partitions[number];
         formats[number] = partition.known_format();
-        if !partition.can_preview() || formats[number].is_some() {
-            has_read_whole_side = false;
-            continue;
+        if partition.can_preview() && formats[number].is_none() {
+            files.push(probe_file(plan, number, &mut formats[number], &mut field_check)?);
+            PartitionFormat::share_layout(&mut formats[..=number]);
         }
-        let mut reader = partition.preview(None, PROBE_BYTES)?;
-        let mut settler = TimeSettler::new(partition);
-        has_read_whole_side &= read_until_settled(plan, number, &mut reader, &mut settler, &mut field_check)?;
-        formats[number] = Some(reader.format().clone());
-        PartitionFormat::share_layout(&mut formats[..=number]);
-        files.push(ProbedFile { partition: number, settler });
     }
+    for number in lend_headers(&plan.partitions, side, formats)? {
+        let index = files.partition_point(|file| file.partition < number);
+        files[index] = probe_file(plan, number, &mut formats[number], &mut field_check)?;
+    }
+    let whole_files = files.iter().filter(|file| file.was_read_whole).count();
     field_check.observe_headers(&plan.partitions, formats);
-    field_check.check(has_read_whole_side)?;
+    field_check.check(whole_files == plan.partitions.of_side(side).count())?;
     Ok(files)
 }
 
-/// Reads a file until its format of times is settled and the named fields are no longer in doubt. Returns
-/// whether that took the whole file.
-fn read_until_settled(
+/// Reads a file until its times and numbers are settled and the named fields are no longer in doubt. Its `format` is
+/// detected unless it is given.
+fn probe_file(
     plan: &JoinPlan,
     number: usize,
-    reader: &mut Preview,
+    format: &mut Option<PartitionFormat>,
+    field_check: &mut FieldCheck,
+) -> Result<ProbedFile> {
+    let partition = &plan.partitions[number];
+    let mut reader = partition.preview(format.take(), PREVIEW_BYTES)?;
+    let mut settler = TimeSettler::new(partition);
+    let mut mark_settler = MarkSettler::new(partition, Some(reader.format()));
+    let mut are_times_and_fields_known = false;
+    let was_read_whole = loop {
+        let Some(block) = reader.next_block()? else { break !are_times_and_fields_known };
+        mark_settler.observe(partition, &block);
+        if !are_times_and_fields_known {
+            are_times_and_fields_known =
+                observe_times_and_fields(plan, number, block, &mut settler, field_check)?;
+        }
+        if are_times_and_fields_known && mark_settler.is_settled() {
+            break false;
+        }
+    };
+    mark_settler.apply(format.insert(reader.format().clone()));
+    Ok(ProbedFile { partition: number, settler, was_read_whole })
+}
+
+/// Returns whether later blocks can show nothing more about the file's times and the named fields.
+fn observe_times_and_fields(
+    plan: &JoinPlan,
+    number: usize,
+    block: Block,
     settler: &mut TimeSettler,
     field_check: &mut FieldCheck,
 ) -> Result<bool> {
     let partition = &plan.partitions[number];
-    while let Some(block) = reader.next_block()? {
-        settler.observe(partition, &block);
-        // Without a column for the time, no amount of reading would settle the format of times.
-        let cannot_settle = has_header_without_time(partition, &block);
-        let batch = plan.parse(number, block);
-        if batch.passed + batch.filtered == 0 {
-            continue;
-        }
-        field_check.observe(partition, &batch.sightings, batch.passed);
-        // A header shows all fields at once, whereas a JSON member may first appear in any record.
-        let has_header = batch.layout.syntax.table().is_some();
-        if cannot_settle || (settler.is_settled() && (has_header || !field_check.lacks_early_field())) {
-            return Ok(false);
-        }
-        if !has_header {
-            field_check.check(false)?;
-        }
+    settler.observe(partition, &block);
+    // Without a column for the time, no amount of reading would settle the format of times.
+    let cannot_settle = has_header_without_time(partition, &block);
+    let batch = plan.parse(number, block, partition.preparation(MarkState::Open));
+    if batch.passed + batch.filtered == 0 {
+        return Ok(false);
     }
-    Ok(true)
+    field_check.observe(partition, &batch.sightings, batch.passed);
+    // A header shows all fields at once, whereas a JSON member may first appear in any record.
+    let has_header = batch.layout.syntax.table().is_some();
+    if cannot_settle || (settler.is_settled() && (has_header || !field_check.lacks_early_field())) {
+        return Ok(true);
+    }
+    if !has_header {
+        field_check.check(false)?;
+    }
+    Ok(false)
 }
 
 fn has_header_without_time(partition: &Partition, block: &Block) -> bool {
     let Some(header) = block.layout.syntax.table() else { return false };
-    partition.input.request.time_fields.iter().all(|name| header.column(name).is_none())
+    let added = partition.added_fields();
+    partition
+        .input
+        .request
+        .time_fields
+        .iter()
+        .all(|name| header.column(name).is_none() && !added.contains(name))
 }
 
 /// Puts what each file's times have shown into its format. A file that has not proved its own order of day and
@@ -144,10 +174,12 @@ fn agreed_date_order(plan: &JoinPlan, side: Side, files: &[ProbedFile]) -> Optio
 
 /// A file's first usable time, or the end of time if it has none.
 fn first_time(partition: &Partition, format: PartitionFormat) -> Result<Timestamp> {
-    let mut reader = partition.preview(Some(format), PROBE_BYTES)?;
+    let preparation = partition.preparation(format.mark);
+    let mut reader = partition.preview(Some(format), PREVIEW_BYTES)?;
     while let Some(block) = reader.next_block()? {
-        if let Some((first, _)) = survey::first_and_earliest(&block, &partition.input.request.time_fields) {
-            return Ok(first);
+        if let Some(times) = survey::usable_times(&block, &preparation, &partition.input.request.time_fields)
+        {
+            return Ok(times.first);
         }
     }
     Ok(Timestamp::END)

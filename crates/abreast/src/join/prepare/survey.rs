@@ -5,6 +5,7 @@ use abreast_core::Timestamp;
 use abreast_format::Block;
 use abreast_format::join::JoinEntry;
 use abreast_format::join::survey::{self, InferredType, UsableTimes};
+use abreast_format::prepare::Preparation;
 
 use crate::base::error::Result;
 use crate::base::scheduler::{self, Next, Pipeline, Signal, Worker};
@@ -98,10 +99,10 @@ struct BlockFindings {
 }
 
 impl BlockFindings {
-    fn of(block: &Block, partition: &Partition, request: SurveyRequest) -> Self {
+    fn of(block: &Block, preparation: &Preparation, partition: &Partition, request: SurveyRequest) -> Self {
         let mut findings = BlockFindings { times: None, columns: Vec::new() };
         if request.wants_earliest_times {
-            findings.times = survey::usable_times(block, &partition.input.request.time_fields);
+            findings.times = survey::usable_times(block, preparation, &partition.input.request.time_fields);
         }
         if request.wants_columns {
             findings.columns = survey::field_shapes(block);
@@ -118,8 +119,9 @@ pub(crate) fn survey(
     requests: &[SurveyRequest],
     columns: &mut OutputColumns,
 ) -> Result<Vec<Option<EarliestTimes>>> {
-    let examine =
-        |number: usize, block: Block| BlockFindings::of(&block, &plan.partitions[number], requests[number]);
+    let examine = |number: usize, block: Block, preparation| {
+        BlockFindings::of(&block, &preparation, &plan.partitions[number], requests[number])
+    };
     let no_times_yet = |request: &SurveyRequest| request.wants_earliest_times.then(EarliestTimes::default);
     let survey = Survey {
         plan,

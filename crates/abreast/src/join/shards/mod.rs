@@ -14,6 +14,7 @@ use abreast_core::join::{Arrival, Rules, Tally};
 use abreast_core::reorder::{Release, Turn};
 use abreast_format::join::{OutputStyle, SortedRun};
 
+use super::findings::mismatches::MismatchCounts;
 use super::findings::observer::RowObserver;
 use super::findings::warnings;
 use super::output::RowEncoding;
@@ -125,6 +126,8 @@ pub(crate) struct Shards<'a> {
     row_batches: Vec<RowBatch>,
     /// The number that the next record gets in the order of taking effect.
     pub next_order: u64,
+    /// The counts that a checkpoint had.
+    pub earlier_mismatches: MismatchCounts,
     /// How many rounds have had records, and not only moved the clock.
     pub rounds_with_records: u64,
 }
@@ -137,6 +140,7 @@ impl<'a> Shards<'a> {
             merging: InOrder::default(),
             row_batches: Vec::new(),
             next_order: 0,
+            earlier_mismatches: MismatchCounts::default(),
             rounds_with_records: 0,
         }
     }
@@ -204,6 +208,15 @@ impl<'a> Shards<'a> {
             }
             slot.put_back(shard);
         }
+    }
+
+    /// How many pairs have disagreed in each field. No task must have a shard.
+    pub fn mismatches(&self) -> MismatchCounts {
+        let mut total = self.earlier_mismatches.clone();
+        for shard in self.slots.iter().filter_map(|slot| slot.shard.as_ref()) {
+            total.merge(&shard.writer.mismatches);
+        }
+        total
     }
 
     /// Takes what the shards have gathered for a report. They must have finished their last round.

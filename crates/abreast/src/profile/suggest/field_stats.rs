@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use abreast_core::Sides;
 use abreast_format::join::survey;
+use abreast_format::prepare::Preparation;
 use abreast_format::time::TimeEvidence;
 use abreast_format::{Block, TextEquality};
 use foldhash::HashMap;
@@ -129,12 +130,13 @@ pub(super) type SideFields = BTreeMap<String, FieldStats>;
 /// Summarises the fields of the records that pass the filters. Empty and null values are ignored.
 pub(super) fn fields_of_block(
     block: &Block,
+    preparation: &Preparation,
     filters: &[(String, String)],
     equality: &TextEquality,
 ) -> BlockFields {
     let mut fields = BlockFields::new();
     let mut index_by_name: HashMap<Vec<u8>, usize> = HashMap::default();
-    survey::values(block, filters, equality, |name, value| {
+    survey::prepared_values(block, preparation, filters, equality, |name, value| {
         if value.is_empty() || equality.nulls.iter().any(|null| null.as_bytes() == value) {
             return;
         }

@@ -18,7 +18,8 @@ use super::ProfileJob;
 use super::scan::Scan;
 use crate::base::error::Result;
 use crate::base::resources::{Budget, JobNeeds};
-use crate::join::plan::side_request;
+use crate::join::JoinJob;
+use crate::join::plan::{side_preparation, side_request};
 use crate::runtime;
 use crate::runtime::{Conclusion, Ending, Inputs, Job, RunOptions, Start};
 use crate::sink::Destination;
@@ -59,6 +60,13 @@ pub(super) fn suggest(job: &ProfileJob) -> Result<Suggestions> {
     runtime::run(&SuggestJob { profile: job }, Destination::default(), |_, ()| String::new())
 }
 
+impl ProfileJob {
+    /// A join of the same inputs. Only its settings for reading are used, so its rules do not matter.
+    fn join_for_reading(&self) -> Result<JoinJob> {
+        Ok(self.join(Rules::new("0".parse()?, Cardinality::ManyToMany)))
+    }
+}
+
 /// The search for a profile's fields, as a job of its own.
 struct SuggestJob<'a> {
     profile: &'a ProfileJob,
@@ -85,15 +93,17 @@ impl Job for SuggestJob<'_> {
     }
 
     fn check(&self, _: &Destination<'_>) -> Result<Sides<SideRequest>> {
-        Ok(Sides::from_fn(|side| {
+        let join = self.profile.join_for_reading()?;
+        Sides::try_from_fn(|side| {
+            let preparation = side_preparation(&join, side)?;
             let side = &self.profile.sides[side];
             let filtered = side.filters.iter().map(|(field, _)| field);
             let named: Vec<String> = side.key.iter().chain(&side.time).chain(filtered).cloned().collect();
+            let request = side_request(side, &named, preparation, &self.profile.resources);
             // Every member of a message's value is a candidate, as in a diff that compares them all.
-            let envelope = Envelope::of_diff(&named, true);
-            let request = side_request(side, &named, &self.profile.resources);
-            SideRequest { time_fields: Vec::new(), envelope, ..request }
-        }))
+            let envelope = Envelope::of_diff(&request.fields, true);
+            Ok(SideRequest { time_fields: Vec::new(), envelope, ..request })
+        })
     }
 
     fn plan(&self, inputs: Inputs, _: &Destination<'_>) -> Result<SuggestPlan> {
@@ -109,8 +119,8 @@ impl Job for SuggestJob<'_> {
         let SuggestPlan { partitions, budget } = plan;
         let job = self.profile;
         let equality = TextEquality { nulls: job.nulls.clone(), ignore_case: job.ignore_case };
-        let parse = move |partition: usize, block: Block| {
-            fields_of_block(&block, &job.sides[partitions[partition].side].filters, &equality)
+        let parse = move |partition: usize, block: Block, preparation| {
+            fields_of_block(&block, &preparation, &job.sides[partitions[partition].side].filters, &equality)
         };
         let collector = StatsCollector { partitions, fields: Sides::default() };
         Scan::new(partitions, partitions.detect_formats()?, budget, BYTES_PER_SIDE, parse, collector)
@@ -141,8 +151,7 @@ fn profile_command(
     keys: &[KeySuggestion],
     times: &Sides<Vec<String>>,
 ) -> Result<Option<String>> {
-    // Only the join's settings for reading are used, so its rules do not matter.
-    let mut join = job.join(Rules::new("0".parse()?, Cardinality::ManyToMany));
+    let mut join = job.join_for_reading()?;
     for side in Side::BOTH {
         let settings = &mut join.sides[side];
         if settings.key.is_empty() {

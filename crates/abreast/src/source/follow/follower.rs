@@ -262,7 +262,7 @@ impl Follower {
         };
         file.is_caught_up = false;
         if let Some(format) = &mut self.format {
-            format.add_notes(&reader.format().notes);
+            format.update_from(reader.format());
         }
         if !file.has_given_block {
             file.has_given_block = true;

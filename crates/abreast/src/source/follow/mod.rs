@@ -23,7 +23,7 @@ pub(super) use watcher::DirectoryWatcher;
 
 use super::interface::{OpenRequest, Origin, PartitionAbilities, Polling, Reader};
 use super::partition::Partition;
-use super::times::{SettlingReader, WhenSilent};
+use super::settling::{SettlingReader, WhenSilent};
 use crate::base::error::Result;
 
 #[derive(Debug)]

@@ -19,7 +19,7 @@ use crate::source::input::SideInput;
 use crate::source::interface::{OpenRequest, Origin, PartitionAbilities, Poll, Polling, Reader, Watcher};
 use crate::source::partition::Partition;
 use crate::source::position::Place;
-use crate::source::times::{SettlingReader, WhenSilent};
+use crate::source::settling::{SettlingReader, WhenSilent};
 
 /// The wait between two listings grows with the objects that they have, since each page of a listing is paid for.
 const LISTING_INTERVAL: Duration = Duration::from_secs(1);
@@ -77,7 +77,7 @@ impl Origin for FollowedObject {
             number: self.become_newest(&waker),
             format: request.format.clone(),
             place: None,
-            phase: Phase::Unopened(request),
+            phase: Phase::Unopened(request.into()),
         };
         Ok(SettlingReader::around(reader, partition, waker, WhenSilent::Decide))
     }
@@ -89,7 +89,7 @@ impl Origin for FollowedObject {
 
 enum Phase {
     /// The first request is left to the first poll, since opening a live partition must not wait.
-    Unopened(OpenRequest),
+    Unopened(Box<OpenRequest>),
     Reading(Box<ObjectReader>),
     Finished,
 }
@@ -113,7 +113,9 @@ impl FollowedReader {
 impl Reader for FollowedReader {
     fn poll(&mut self) -> Result<Poll> {
         let mut reader = match std::mem::replace(&mut self.phase, Phase::Finished) {
-            Phase::Unopened(request) => Box::new(ObjectReader::open(&self.object, &self.partition, request)?),
+            Phase::Unopened(request) => {
+                Box::new(ObjectReader::open(&self.object, &self.partition, *request)?)
+            }
             Phase::Reading(reader) => reader,
             Phase::Finished => return Ok(self.at_end()),
         };

@@ -13,6 +13,7 @@ use tokio::sync::Semaphore;
 use super::position::Version;
 use crate::base::progress::Progress;
 use crate::base::s3::{Failure, FailureKind, S3Client};
+use crate::source::lake::{check_tables, is_log_file};
 use crate::source::partition::MAX_PARTITIONS;
 use crate::source::path::{WILDCARDS, is_hidden};
 
@@ -186,16 +187,20 @@ impl Location {
         let client = &self.bucket.client;
         let prefix = Some(selection.common_prefix()).filter(|prefix| !prefix.is_empty());
         let mut objects = Vec::new();
+        let mut log_files = Vec::new();
         let mut options = PaginatedListOptions::default();
         loop {
             let page = self
                 .send(on_outage, || client.attempt(client.store().list_paginated(prefix, options.clone())))?;
             for metadata in page.result.objects {
+                if is_log_file(metadata.location.as_ref()) {
+                    log_files.push(metadata.location.to_string());
+                }
                 if selection.has(&metadata.location) {
                     objects.push(self.object(metadata));
                 }
             }
-            if objects.len() > MAX_PARTITIONS {
+            if objects.len().max(log_files.len()) > MAX_PARTITIONS {
                 let problem = format!("it has more objects than the limit of {MAX_PARTITIONS}");
                 return Err(Failure::of_kind(FailureKind::Other, problem));
             }
@@ -209,7 +214,31 @@ impl Location {
             }
         }
         leave_out_empty(&mut objects);
+        self.check_tables(&mut objects, &log_files, on_outage)?;
         Ok(objects)
+    }
+
+    /// Fails if the objects are those of a lake's table that has removed files. Keeps only those that hold data.
+    fn check_tables(
+        &self,
+        objects: &mut Vec<Object>,
+        log_files: &[String],
+        on_outage: OnOutage,
+    ) -> Result<(), Failure> {
+        let client = &self.bucket.client;
+        let read = |key: &str| {
+            let key = Key::parse(key).map_err(std::io::Error::other)?;
+            let content = self.send(on_outage, || {
+                client.attempt(async { client.store().get(&key).await?.bytes().await })
+            })?;
+            Ok(content.to_vec())
+        };
+        let keys = Vec::from_iter(objects.iter().map(|object| object.key.to_string()));
+        let checked = check_tables(&keys, log_files, read);
+        let mut is_data =
+            checked.map_err(|problem| Failure::of_kind(FailureKind::Other, problem.to_string()))?.into_iter();
+        objects.retain(|_| is_data.next() == Some(true));
+        Ok(())
     }
 
     /// `None` if there is no such object.

@@ -5,6 +5,7 @@ mod parts;
 use std::io;
 use std::sync::Arc;
 
+use abreast_format::compare::is_within;
 use abreast_format::typed::PackedRows;
 use abreast_format::{Block, Cutter, Framing, Syntax};
 
@@ -77,7 +78,8 @@ impl PackedReader {
             return Err(partition.error(None, "it is now Parquet, but it began in another format"));
         }
         if request.needs_only_times {
-            let times = &partition.input.request.time_fields;
+            let request = &partition.input.request;
+            let times = request.preparation.source_fields(&request.time_fields);
             file.retain_columns(|column| times.iter().any(|path| is_within(path, column)));
         }
         let parts = file.parts(request.offset.map_or(0, |offset| offset.line - 1));
@@ -122,17 +124,12 @@ impl PackedReader {
     }
 }
 
-/// Whether `path` is the column's name, or leads into the column, as `order.id` does into `order`.
-fn is_within(path: &str, column: &str) -> bool {
-    path.strip_prefix(column).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
-}
-
 fn parquet_format(partition: &Partition, file: &ParquetFile) -> PartitionFormat {
     let times = file.columns().iter().filter(|(_, column_type)| column_type.is_time());
     let time_fields = times.map(|(name, _)| name.clone()).collect();
     PartitionFormat {
         container: Some(Container::Parquet(file.columns().to_vec())),
-        notes: partition.notes_on_path().collect(),
+        notes: file.notes().to_vec(),
         ..PartitionFormat::of_layout(table_layout(partition.input.request.time_style.clone(), time_fields))
     }
 }

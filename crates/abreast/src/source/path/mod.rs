@@ -18,6 +18,7 @@ use super::file::{FileId, FileOrigin, FilePlace, FileStamp, SharedFingerprint};
 use super::follow::{DirectoryWatcher, FollowedOrigin, SharedKnownFiles};
 use super::input::SideInput;
 use super::interface::{RunMode, Source, Watcher};
+use super::lake::check_local_tables;
 use super::partition::Partition;
 use super::pipe::OpenPipes;
 use super::position::Place;
@@ -74,7 +75,10 @@ impl PathSource {
 
 impl Source for PathSource {
     fn list(&self, input: &Arc<SideInput>, mode: RunMode) -> Result<Vec<Partition>> {
-        let paths = paths(&self.location).map_err(|problem| input.error(ErrorKind::Input, problem))?;
+        let mut paths = paths(&self.location).map_err(|problem| input.error(ErrorKind::Input, problem))?;
+        if !is_one_path(&self.location) {
+            check_local_tables(&mut paths).map_err(|problem| input.error(ErrorKind::Input, problem))?;
+        }
         if paths.is_empty() && !mode.is_following && !mode.has_checkpoint {
             let problem = if self.location.is_dir() {
                 "the directory has no files"

@@ -16,8 +16,8 @@ use reader::PipeReader;
 use super::file::FileId;
 use super::interface::{OpenRequest, Origin, PartitionAbilities, Polling, Reader};
 use super::partition::Partition;
+use super::settling::{SettlingReader, WhenSilent};
 use super::text::{Bytes, byte_channel};
-use super::times::{SettlingReader, WhenSilent};
 use crate::base::error::Result;
 use crate::base::locks::Shared;
 

@@ -21,7 +21,7 @@ use crate::source::text::Arrival;
 const QUEUE_LENGTH: usize = 4;
 
 enum Message {
-    /// It comes before the first block, and again when the format has gained a note.
+    /// It comes before the first block, and again when the reader has learnt more.
     Format(PartitionFormat),
     Block(Block),
     End,
@@ -90,12 +90,12 @@ impl PipeThread {
             needs_only_times: false,
         };
         let mut blocks = BlockReader::open_complete(&self.partition, input, block_bytes, progress)?;
-        let mut notes_sent = blocks.format().notes.len();
-        self.send(Message::Format(blocks.format().clone()));
+        let mut sent_format = blocks.format().clone();
+        self.send(Message::Format(sent_format.clone()));
         while let Some(block) = blocks.next_block()? {
-            if blocks.format().notes.len() > notes_sent {
-                notes_sent = blocks.format().notes.len();
-                self.send(Message::Format(blocks.format().clone()));
+            if !blocks.format().adds_nothing_to(&sent_format) {
+                sent_format = blocks.format().clone();
+                self.send(Message::Format(sent_format.clone()));
             }
             if !self.send(Message::Block(block)) {
                 break;

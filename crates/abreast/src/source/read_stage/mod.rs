@@ -16,6 +16,7 @@ use std::time::Instant;
 
 use abreast_core::Side;
 use abreast_format::Block;
+use abreast_format::prepare::Preparation;
 
 pub(crate) use lane::{Delivery, Readiness};
 use lane::{Lane, ReaderSlot};
@@ -31,8 +32,8 @@ use crate::base::locks::Shared;
 use crate::base::resources::Budget;
 use crate::base::scheduler::{InOrder, Task, Ticket, earliest};
 
-/// Parses a block of the partition with this number.
-type Parse<'a, B> = Arc<dyn Fn(usize, Block) -> B + Send + Sync + 'a>;
+/// Prepares and parses a block of the partition with this number.
+type Parse<'a, B> = Arc<dyn Fn(usize, Block, Preparation) -> B + Send + Sync + 'a>;
 
 /// Gives batches of the type `B`.
 pub(crate) struct ReadStage<'a, B> {
@@ -65,6 +66,8 @@ pub(crate) struct ReadStage<'a, B> {
     /// The live partitions that have deliveries, parsed or not, or soon will.
     delivering: BTreeSet<usize>,
     unreachable: BTreeSet<usize>,
+    /// The partitions whose readers have assumed the decimal point early, until the job has logged that.
+    early_assumptions: Vec<usize>,
 }
 
 impl<'a, B: Send + 'a> ReadStage<'a, B> {
@@ -73,7 +76,7 @@ impl<'a, B: Send + 'a> ReadStage<'a, B> {
         partitions: &'a Partitions,
         formats: Vec<Option<PartitionFormat>>,
         budget: &'a Budget,
-        parse: impl Fn(usize, Block) -> B + Send + Sync + 'a,
+        parse: impl Fn(usize, Block, Preparation) -> B + Send + Sync + 'a,
     ) -> Self {
         ReadStage {
             partitions,
@@ -95,6 +98,7 @@ impl<'a, B: Send + 'a> ReadStage<'a, B> {
             looks_in_progress: 0,
             delivering: BTreeSet::new(),
             unreachable: BTreeSet::new(),
+            early_assumptions: Vec::new(),
         }
     }
 
@@ -143,6 +147,11 @@ impl<'a, B: Send + 'a> ReadStage<'a, B> {
     /// The live partitions that have delivered something which has not been taken.
     pub fn delivering(&self) -> impl Iterator<Item = usize> + '_ {
         self.delivering.iter().copied()
+    }
+
+    /// The partitions whose readers have assumed the decimal point since the last call, because they fell silent.
+    pub fn take_early_assumptions(&mut self) -> impl Iterator<Item = &Partition> {
+        self.early_assumptions.drain(..).map(|number| &self.partitions[number])
     }
 
     pub fn readiness(&self, partition: usize) -> Readiness {
@@ -247,7 +256,13 @@ impl<'a, B: Send + 'a> ReadStage<'a, B> {
             stage.lanes[partition].deliveries.fill(ticket, Delivery::Batch(batch, size));
             Ok(())
         };
-        Some(Task::new("parse", move || parse(partition, block), deliver))
+        let partitions = self.partitions;
+        let mark = self.formats[partition].as_ref().map(|format| format.mark).unwrap_or_default();
+        Some(Task::new(
+            "parse",
+            move || parse(partition, block, partitions[partition].preparation(mark)),
+            deliver,
+        ))
     }
 
     fn watch_task(&mut self, now: Instant) -> Option<Task<'a, Self>> {

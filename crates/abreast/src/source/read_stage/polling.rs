@@ -8,7 +8,7 @@ use super::lane::{Delivery, Milestone, ReaderSlot, Readiness};
 use crate::base::error::Result;
 use crate::base::locks::Shared;
 use crate::base::scheduler::{Signal, Task};
-use crate::source::format::PartitionFormat;
+use crate::source::format::{MarkState, PartitionFormat};
 use crate::source::interface::{OpenRequest, Poll, Polling, Reader};
 use crate::source::position::Place;
 
@@ -32,7 +32,7 @@ impl Wake for PartitionWaker {
 /// How a read task gets its reader.
 enum ReaderSupply {
     Open(Box<dyn Reader>),
-    ToOpen(OpenRequest),
+    ToOpen(Box<OpenRequest>),
 }
 
 impl<'a, B: Send + 'a> ReadStage<'a, B> {
@@ -116,13 +116,13 @@ impl<'a, B: Send + 'a> ReadStage<'a, B> {
             ReaderSlot::Idle(reader) => ReaderSupply::Open(reader),
             _ => {
                 self.open_readers += 1;
-                ReaderSupply::ToOpen(self.open_request(number))
+                ReaderSupply::ToOpen(self.open_request(number).into())
             }
         };
         let read = move || {
             let mut reader = match supply {
                 ReaderSupply::Open(reader) => reader,
-                ReaderSupply::ToOpen(request) => partition.origin.open(partition, request)?,
+                ReaderSupply::ToOpen(request) => partition.origin.open(partition, *request)?,
             };
             Ok((reader.poll()?, reader))
         };
@@ -181,6 +181,11 @@ impl<'a, B: Send + 'a> ReadStage<'a, B> {
         let known = &mut self.formats[partition];
         if known.as_ref().is_some_and(|known| format.adds_nothing_to(known)) {
             return;
+        }
+        if format.mark == MarkState::AssumedEarly
+            && known.as_ref().is_none_or(|known| known.mark != format.mark)
+        {
+            self.early_assumptions.push(partition);
         }
         self.discoveries += usize::from(known.as_ref().is_none_or(|known| known.layout != format.layout));
         *known = Some(format.clone());

@@ -106,6 +106,8 @@ impl Reader for Scripted {
 /// Runs a test on a stage that has these partitions, and gives each block as its text.
 fn with_stage(origins: &[&Scripted], test: impl FnOnce(&mut ReadStage<'_, String>)) {
     let request = SideRequest {
+        optional_fields: Vec::new(),
+        preparation: Arc::default(),
         input: Input::new("script"),
         fields: Vec::new(),
         time_fields: Vec::new(),
@@ -124,7 +126,7 @@ fn with_stage(origins: &[&Scripted], test: impl FnOnce(&mut ReadStage<'_, String
     let resources = Resources { threads: Some(2), ..Resources::default() };
     let budget =
         Budget::new(&resources, JobNeeds { partitions: 1, min_shards: 1, block_bytes: 4 << 10 }).unwrap();
-    let parse = |_, block: Block| String::from_utf8(block.bytes).unwrap();
+    let parse = |_, block: Block, _| String::from_utf8(block.bytes).unwrap();
     let stage = ReadStage::new(&partitions, vec![None; origins.len()], &budget, parse);
     test(&mut stage.for_last_pass(RunMode { keeps_state: true, ..RunMode::default() }).unwrap());
 }

@@ -9,6 +9,7 @@ use std::collections::BTreeMap;
 use std::io::{self, Read};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 
+use abreast_format::rewrite::{LeftOutLines, Rewriter};
 use abreast_format::{Block, Cutter, Layout};
 
 use super::decode::Bytes;
@@ -59,6 +60,7 @@ struct State {
 pub(super) struct BlocksAhead {
     pub open_at: OpenAt,
     layout: Arc<Layout>,
+    rewriter: Rewriter,
     block_bytes: usize,
     state: Mutex<State>,
     block_read: Condvar,
@@ -66,10 +68,23 @@ pub(super) struct BlocksAhead {
 
 impl BlocksAhead {
     /// The layout's records must end with their lines.
-    pub fn new(open_at: OpenAt, layout: Arc<Layout>, block_bytes: usize, offset: u64) -> Self {
+    pub fn new(
+        open_at: OpenAt,
+        layout: Arc<Layout>,
+        rewriter: Rewriter,
+        block_bytes: usize,
+        offset: u64,
+    ) -> Self {
         let state =
             State { slots: BTreeMap::new(), next_start: NextStart::Known(offset), reader_offset: offset };
-        BlocksAhead { open_at, layout, block_bytes, state: Mutex::new(state), block_read: Condvar::new() }
+        BlocksAhead {
+            open_at,
+            layout,
+            rewriter,
+            block_bytes,
+            state: Mutex::new(state),
+            block_read: Condvar::new(),
+        }
     }
 
     /// Returns the block that starts at `offset`, if a thread has read it or is reading it.
@@ -126,14 +141,18 @@ impl BlocksAhead {
         Some(tail_start + memchr::memrchr(b'\n', tail)? as u64 + 1)
     }
 
-    /// Returns `None` if not even one record fits a block.
+    /// Returns `None` if not even one record fits a block, or if the block has to be rewritten.
     fn read_block(&self, start: u64) -> io::Result<Option<EarlyBlock>> {
         let mut bytes = vec![0; self.block_bytes];
         (self.open_at)(start).read_exact(&mut bytes)?;
-        let length = Cutter::new(&self.layout.syntax).cut(&mut bytes, false).map_err(io::Error::other)?;
+        let length = self
+            .rewriter
+            .cut(&mut Cutter::new(&self.layout.syntax), &mut bytes, false, true)
+            .map_err(io::Error::other)?;
         bytes.truncate(length);
         let is_ascii = bytes.is_ascii();
-        Ok((length > 0).then(|| EarlyBlock {
+        let is_plain = self.rewriter.rewrite(&bytes, 0, false, &mut LeftOutLines::default()).is_none();
+        Ok((length > 0 && is_plain).then(|| EarlyBlock {
             block: Block::new(bytes, 0, Arc::clone(&self.layout)),
             length,
             is_ascii,

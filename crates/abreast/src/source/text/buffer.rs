@@ -130,7 +130,7 @@ impl TextBuffer {
         true
     }
 
-    /// Converts the buffer's whole lines to UTF-8 if they are Windows-1252.
+    /// Converts the buffer's whole lines to UTF-8 if they are in another encoding.
     pub fn transcode(&mut self) {
         if self.encoding == EncodingSoFar::Utf8 {
             return;
@@ -162,6 +162,15 @@ impl TextBuffer {
             }
         }
         Ok(())
+    }
+
+    /// Makes the buffer start again, with what `convert` makes of the whole text. Nothing must have been taken.
+    pub fn convert(&mut self, convert: impl FnOnce(Bytes) -> Bytes) {
+        let start = io::Cursor::new(std::mem::take(&mut self.bytes));
+        let rest = std::mem::replace(&mut self.text, Box::new(io::empty()));
+        self.text = convert(if self.has_ended { Box::new(start) } else { Box::new(start.chain(rest)) });
+        self.transcoded_length = 0;
+        self.has_ended = false;
     }
 
     /// Drops the buffered bytes, and goes on at a later offset, whose text is given.

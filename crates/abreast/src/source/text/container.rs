@@ -1,13 +1,13 @@
-//! Opens Parquet, and converts xlsx to text. Both keep their index at the end, so they cannot be read as a stream.
+//! Opens Parquet, converts xlsx to text, and unpacks a zip. All keep their index at the end, so they cannot be read as a stream.
 
 use std::fs::File;
 use std::io::{self, BufWriter, Read, Seek, SeekFrom};
 use std::sync::Arc;
 use std::sync::mpsc::channel;
 
-use super::byte_channel::byte_channel;
+use super::byte_channel::{ByteSender, byte_channel};
 use super::decode::{Bytes, DecodedText, peek};
-use crate::base::convert::{ByteRanges, Opener, ParquetFile, write_sheet};
+use crate::base::convert::{ByteRanges, Opener, ParquetFile, unzip_file, write_sheet};
 use crate::source::format::Container;
 use crate::source::partition::Partition;
 
@@ -73,38 +73,54 @@ pub(super) fn open_parquet(
     }))
 }
 
-/// Gives one sheet as CSV.
-pub(super) fn decode_workbook(
+/// Returns a zip or a workbook as a local file.
+pub(super) fn local_file(
     partition: &Partition,
     mut bytes: Bytes,
     random_access: Option<RandomAccess>,
-) -> io::Result<DecodedText> {
-    let file = match random_access {
+) -> io::Result<File> {
+    match random_access {
         Some(RandomAccess { storage: Storage::File(open), is_checksummed }) => {
             if is_checksummed {
                 io::copy(&mut bytes, &mut io::sink())?;
             }
-            open()?
+            open()
         }
-        // Nearly all of a workbook is needed, so fetching it by ranges would save nothing.
-        _ => copy_to_file(partition, bytes)?,
-    };
-    let sheet = partition.input.request.input.sheet.clone();
-    let (text_sender, text) = byte_channel();
-    let (note_sender, notes) = channel();
-    // The library drives the loop over a sheet's cells, so that loop needs a thread of its own.
+        // Nearly all of it is needed, so fetching it by ranges would save nothing.
+        _ => copy_to_file(partition, bytes),
+    }
+}
+
+/// Gives what `write` writes. The libraries drive their own loops, so it runs on a thread of its own.
+fn written_by(
+    write: impl FnOnce(&mut BufWriter<ByteSender>) -> io::Result<()> + Send + 'static,
+) -> io::Result<Bytes> {
+    let (sender, bytes) = byte_channel();
     std::thread::Builder::new().spawn(move || {
-        let note_choice = |name: &str| {
-            drop(note_sender.send(format!("its first sheet, '{name}' (--sheet chooses another)")))
-        };
-        let mut out = BufWriter::with_capacity(64 << 10, text_sender);
-        if let Err(error) = write_sheet(file, sheet.as_deref(), note_choice, &mut out) {
-            let (text_sender, _unwritten) = out.into_parts();
-            text_sender.fail(&error);
+        let mut out = BufWriter::with_capacity(64 << 10, sender);
+        if let Err(error) = write(&mut out) {
+            let (sender, _unwritten) = out.into_parts();
+            sender.fail(&error);
         }
     })?;
+    Ok(Box::new(bytes))
+}
+
+/// Gives the content of the file with this name in a zip.
+pub(super) fn unzip(zip: File, name: String) -> io::Result<Bytes> {
+    written_by(move |out| unzip_file(zip, &name, out))
+}
+
+/// Gives one sheet as CSV.
+pub(super) fn decode_workbook(partition: &Partition, file: File) -> io::Result<DecodedText> {
+    let sheet = partition.input.request.input.sheet.clone();
+    let (note_sender, notes) = channel();
+    let note_choice = move |name: &str| {
+        drop(note_sender.send(format!("its first sheet, '{name}' (--sheet chooses another)")))
+    };
+    let text = written_by(move |out| write_sheet(file, sheet.as_deref(), note_choice, out))?;
     // The sheet is chosen before the first byte is written, so after that byte the note has been sent.
-    let (_, text) = peek(Box::new(text))?;
+    let (_, text) = peek(text)?;
     Ok(DecodedText {
         text,
         container: Some(Container::Workbook),

@@ -1,16 +1,18 @@
-//! Finds what a partition's bytes hold. Compression, Parquet, xlsx and UTF-16 are each recognised by their first bytes.
+//! Finds what a partition's bytes hold. Compression, Parquet, zip and UTF-16 are each recognised by their first bytes.
 
 use std::io::{self, Cursor, Read};
 
 use abreast_format::detect::InputFormat;
 
 use super::compression::{Compression, is_unsupported_compression};
-use super::container::{RandomAccess, decode_workbook, open_parquet};
+use super::container::{RandomAccess, decode_workbook, local_file, open_parquet, unzip};
 use super::encoding::Encoding;
-use crate::base::convert::ParquetFile;
+use crate::base::convert::{ParquetFile, only_file_in_zip};
 use crate::base::progress::Progress;
 use crate::source::format::Container;
 use crate::source::partition::Partition;
+
+const ZIP_START: &[u8] = b"PK\x03\x04";
 
 pub(crate) type Bytes = Box<dyn Read + Send>;
 
@@ -64,15 +66,26 @@ pub(super) fn peek(mut bytes: Bytes) -> io::Result<(Vec<u8>, Bytes)> {
 pub(crate) fn decode(
     partition: &Partition,
     bytes: Bytes,
-    random_access: Option<RandomAccess>,
+    mut random_access: Option<RandomAccess>,
 ) -> io::Result<Decoded> {
-    let (start, bytes) = peek(bytes)?;
-    let Some(compression) = Compression::by_first_bytes(&start) else {
-        return decode_uncompressed(partition, &start, bytes, random_access);
-    };
-    let (start, bytes) = peek(compression.decompress(bytes)?)?;
-    Ok(match decode_uncompressed(partition, &start, bytes, None)? {
-        Decoded::Text(text) => Decoded::Text(DecodedText { is_verbatim: false, ..text }),
+    let (mut start, mut bytes) = peek(bytes)?;
+    let mut is_stored = true;
+    if let Some(compression) = Compression::by_first_bytes(&start) {
+        (start, bytes) = peek(compression.decompress(bytes)?)?;
+        (is_stored, random_access) = (false, None);
+    }
+    if start == ZIP_START && partition.input.request.input.format != Some(InputFormat::Xlsx) {
+        let zip = local_file(partition, bytes, random_access)?;
+        let Some(name) = only_file_in_zip(&zip)? else {
+            return decode_workbook(partition, zip).map(Decoded::Text);
+        };
+        (start, bytes) = peek(unzip(zip, name)?)?;
+        (is_stored, random_access) = (false, None);
+    }
+    Ok(match decode_uncompressed(partition, &start, bytes, random_access)? {
+        Decoded::Text(text) => {
+            Decoded::Text(DecodedText { is_verbatim: text.is_verbatim && is_stored, ..text })
+        }
         parquet => parquet,
     })
 }
@@ -85,13 +98,13 @@ fn decode_uncompressed(
 ) -> io::Result<Decoded> {
     if is_unsupported_compression(start) {
         return Err(io::Error::other(
-            "only gzip and zstd are undone, and only once; decompress it into a pipe or a file",
+            "only gzip, zstd and zip are undone, and only once; decompress it into a pipe or a file",
         ));
     }
     let input = &partition.input.request.input;
     let format = match (input.format, start) {
         (None, [b'P', b'A', b'R', b'1', 0x15, ..]) => Some(InputFormat::Parquet),
-        (None, b"PK\x03\x04") => Some(InputFormat::Xlsx),
+        (None, ZIP_START) => Some(InputFormat::Xlsx),
         (None, [0xD0, 0xCF, 0x11, 0xE0]) => {
             return Err(io::Error::other("it is an old or encrypted Excel file; save it as xlsx or CSV"));
         }
@@ -99,7 +112,9 @@ fn decode_uncompressed(
     };
     match format {
         Some(InputFormat::Parquet) => open_parquet(partition, bytes, random_access).map(Decoded::Parquet),
-        Some(InputFormat::Xlsx) => decode_workbook(partition, bytes, random_access).map(Decoded::Text),
+        Some(InputFormat::Xlsx) => {
+            decode_workbook(partition, local_file(partition, bytes, random_access)?).map(Decoded::Text)
+        }
         _ => decode_text(input.encoding, start, bytes).map(Decoded::Text),
     }
 }

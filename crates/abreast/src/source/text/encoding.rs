@@ -1,10 +1,12 @@
 //! Converts text in other encodings to UTF-8.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::io::{self, BufRead, BufReader, Cursor, Read};
 use std::str::FromStr;
 
 use abreast_core::InvalidValue;
+use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 use encoding_rs::{Decoder, DecoderResult, UTF_16BE, UTF_16LE, WINDOWS_1252};
 use serde::{Deserialize, Serialize};
 
@@ -101,6 +103,21 @@ pub(crate) enum EncodingSoFar {
     Ascii,
     Utf8,
     Windows1252,
+    Other(#[serde(with = "by_name")] Encoding),
+}
+
+mod by_name {
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    use super::Encoding;
+
+    pub fn serialize<S: Serializer>(encoding: &Encoding, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(encoding)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Encoding, D::Error> {
+        String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+    }
 }
 
 impl EncodingSoFar {
@@ -117,20 +134,51 @@ impl EncodingSoFar {
                     *self = EncodingSoFar::Utf8;
                     return None;
                 }
-                Err(_) if !line.iter().any(|&byte| self.is_damage(byte)) => {
-                    *self = EncodingSoFar::Windows1252;
-                    let (text, _had_errors) = WINDOWS_1252.decode_without_bom_handling(line);
-                    transcoded.extend_from_slice(text.as_bytes());
+                Ok(_) => transcoded.extend_from_slice(line),
+                Err(_) => {
+                    let encoding = if *self == EncodingSoFar::Ascii { Self::guess(line) } else { *self };
+                    let text = encoding.decode(line);
+                    if text.is_some() {
+                        *self = encoding;
+                    }
+                    transcoded.extend_from_slice(text.as_ref().map_or(line, |text| text.as_bytes()));
                 }
-                _ => transcoded.extend_from_slice(line),
             }
         }
         Some(transcoded)
     }
 
-    /// Windows-1252 leaves five bytes undefined. Its `ÿ` (0xFF) is far more often damage than text, so it does not
-    /// count as evidence for that encoding.
-    fn is_damage(self, byte: u8) -> bool {
-        matches!(byte, 0 | 0x81 | 0x8D | 0x8F | 0x90 | 0x9D) || (byte == 0xFF && self == EncodingSoFar::Ascii)
+    /// The name of the encoding, if it is one that had to be guessed.
+    pub fn guessed_name(self) -> Option<&'static str> {
+        match self {
+            EncodingSoFar::Ascii | EncodingSoFar::Utf8 => None,
+            EncodingSoFar::Windows1252 => Some("Windows-1252"),
+            EncodingSoFar::Other(encoding) => Some(encoding.0.name()),
+        }
+    }
+
+    /// A few accents or a currency sign are too little for the library, which takes `£` for the Polish `Ł`. So it is
+    /// asked only about a line with a word in another script than Latin.
+    fn guess(line: &[u8]) -> Self {
+        let has_other_script = line.windows(4).any(|run| run.iter().all(|byte| !byte.is_ascii()));
+        let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
+        detector.feed(line, true);
+        match detector.guess(None, Utf8Detection::Deny) {
+            guess if has_other_script && guess != WINDOWS_1252 => EncodingSoFar::Other(Encoding(guess)),
+            // Its `ÿ` is far more often damage than text, so it is no evidence for Windows-1252.
+            _ if line.contains(&0xFF) => EncodingSoFar::Ascii,
+            _ => EncodingSoFar::Windows1252,
+        }
+    }
+
+    /// Returns `None` if the line is not valid in this encoding, so that its record is rejected.
+    fn decode(self, line: &[u8]) -> Option<Cow<'_, str>> {
+        let is_undefined_in_1252 = |byte: &u8| matches!(byte, 0 | 0x81 | 0x8D | 0x8F | 0x90 | 0x9D);
+        let encoding = match self {
+            EncodingSoFar::Windows1252 if !line.iter().any(is_undefined_in_1252) => WINDOWS_1252,
+            EncodingSoFar::Other(encoding) => encoding.0,
+            _ => return None,
+        };
+        encoding.decode_without_bom_handling_and_without_replacement(line)
     }
 }

@@ -1,10 +1,12 @@
 //! From a stream of bytes to text, and from text to blocks of whole records.
 //!
 //! `decode` turns the bytes into text, by way of `compression`, `container` and `encoding`, or finds that they are
-//! Parquet. `detection` finds out how the text is written, and `reader` cuts it between records, with
+//! Parquet. `detection` finds out how the text is written, `array` takes the records out of a JSON document, and
+//! `reader` cuts it between records, with
 //! help from the threads that read `ahead`.
 
 mod ahead;
+mod array;
 mod buffer;
 mod byte_channel;
 mod compression;

@@ -1,6 +1,7 @@
 //! A place between two records of a text.
 
 use abreast_format::CutterState;
+use abreast_format::rewrite::LeftOutLines;
 use serde::{Deserialize, Serialize};
 
 use super::encoding::EncodingSoFar;
@@ -17,12 +18,22 @@ pub(crate) struct TextOffset {
     pub(crate) is_verbatim: bool,
     pub(crate) cutter: CutterState,
     pub(crate) encoding: EncodingSoFar,
+    /// The lines before it that were no records.
+    #[serde(default)]
+    pub(crate) left_out: LeftOutLines,
 }
 
 impl TextOffset {
     /// The start of records that abreast makes from the stored bytes.
     pub fn start_of_generated(cutter: CutterState) -> Self {
-        TextOffset { bytes: 0, line: 1, is_verbatim: false, cutter, encoding: EncodingSoFar::Utf8 }
+        TextOffset {
+            bytes: 0,
+            line: 1,
+            is_verbatim: false,
+            cutter,
+            encoding: EncodingSoFar::Utf8,
+            left_out: LeftOutLines::default(),
+        }
     }
 
     /// The stored byte at which reading has to start. Text that is not verbatim is decoded again from its start.

@@ -4,9 +4,12 @@ use std::io;
 use std::sync::Arc;
 
 use abreast_format::detect::BOM;
+use abreast_format::json::ArrayExtractor;
+use abreast_format::rewrite::{Dialect, LeftOutLines, Rewriter, without_skipped_lines};
 use abreast_format::{Block, Cutter, Framing, Syntax, count_lines};
 
 use super::ahead::{BlocksAhead, EarlyBlock, OpenAt};
+use super::array::extracted;
 use super::buffer::{Arrival, SKIP_BYTES, TextBuffer};
 use super::decode::{Bytes, DecodedText, counted};
 use super::detection::detect;
@@ -14,7 +17,7 @@ use super::encoding::EncodingSoFar;
 use super::offset::TextOffset;
 use crate::base::error::{Error, Result};
 use crate::base::progress::Progress;
-use crate::source::format::PartitionFormat;
+use crate::source::format::{Conversion, PartitionFormat};
 use crate::source::interface::ReadAhead;
 use crate::source::partition::Partition;
 
@@ -22,6 +25,7 @@ pub(crate) struct TextReader {
     partition: Partition,
     buffer: TextBuffer,
     cutter: Cutter,
+    rewriter: Rewriter,
     format: PartitionFormat,
     block_bytes: usize,
     /// The line on which the buffer starts.
@@ -44,20 +48,31 @@ impl TextReader {
         block_bytes: usize,
     ) -> Result<Option<TextReader>> {
         let unreadable = |error| partition.error(None, error);
-        let DecodedText { text, container, is_utf8, is_verbatim, notes } = decoded;
+        let DecodedText { text, container, is_utf8, mut is_verbatim, notes } = decoded;
         let encoding = if is_utf8 { EncodingSoFar::Utf8 } else { EncodingSoFar::Ascii };
         let mut buffer = TextBuffer::new(text, arrival, encoding);
         let format = match format {
             Some(known) => Some(known),
             None => detect(partition, &mut buffer, container, notes)?,
         };
-        let Some(format) = format else { return Ok(None) };
+        let Some(mut format) = format else { return Ok(None) };
+        // The files of a followed path are one partition, so their counts add up.
+        if arrival != Arrival::Growing {
+            format.left_out = LeftOutLines::default();
+        }
+        if let Some(Conversion::Array { path, was_found }) = &format.conversion {
+            let rivals_fields = if *was_found { &partition.input.request.fields[..] } else { &[] };
+            buffer.convert(|document| extracted(document, ArrayExtractor::new(path, rivals_fields)));
+            is_verbatim = false;
+        }
         buffer.has_cr_endings = format.has_cr_endings;
         // JSON is UTF-8 by definition, so other bytes in it are damage.
         if format.layout.syntax.table().is_none() {
             buffer.encoding = EncodingSoFar::Utf8;
         }
-        let mut reader = TextReader { is_verbatim, ..Self::at_start(partition, buffer, format, block_bytes) };
+        let rewriter = rewriter_for(partition, &format);
+        let mut reader =
+            TextReader { is_verbatim, rewriter, ..Self::at_start(partition, buffer, format, block_bytes) };
         match offset {
             Some(offset) => reader.skip_to(offset).map_err(unreadable)?,
             None => reader.skip_header().map_err(unreadable)?,
@@ -87,6 +102,7 @@ impl TextReader {
             partition: partition.clone(),
             buffer,
             cutter,
+            rewriter: Rewriter::new(&format.layout.syntax),
             format,
             block_bytes,
             line: 1,
@@ -107,6 +123,8 @@ impl TextReader {
         buffer.transcode();
         let header = buffer.take(header_bytes.min(buffer.bytes.len()));
         self.line += count_lines(&header);
+        without_skipped_lines(&self.rewriter.skip, &header, &mut self.format.left_out);
+        self.note_encoding();
         Ok(())
     }
 
@@ -128,6 +146,7 @@ impl TextReader {
             self.buffer.encoding = offset.encoding;
         }
         self.line = offset.line;
+        self.format.left_out = offset.left_out;
         self.cutter.resume(offset.cutter);
         self.buffer.skip_to(offset.bytes)
     }
@@ -138,8 +157,16 @@ impl TextReader {
         let layout = &self.format.layout;
         let ends_with_lines = matches!(layout.syntax, Syntax::Csv(_) | Syntax::Json(Framing::Lines));
         let fits_limit = self.block_bytes <= self.partition.input.request.input.max_record_size.as_usize();
-        if self.is_verbatim && ends_with_lines && fits_limit && !self.format.has_cr_endings {
-            let ahead = BlocksAhead::new(open_at, Arc::clone(layout), self.block_bytes, self.buffer.offset);
+        let is_plain =
+            self.is_verbatim && !self.format.has_cr_endings && !self.rewriter.rewrites_everything();
+        if is_plain && ends_with_lines && fits_limit {
+            let ahead = BlocksAhead::new(
+                open_at,
+                Arc::clone(layout),
+                self.rewriter.clone(),
+                self.block_bytes,
+                self.buffer.offset,
+            );
             self.ahead = Some((Arc::new(ahead), progress.clone()));
         }
     }
@@ -152,8 +179,7 @@ impl TextReader {
     /// Takes the next block, if another thread has read it and it needs no conversion.
     fn take_early_block(&mut self) -> Option<Block> {
         let buffer = &mut self.buffer;
-        let (ahead, progress) =
-            self.ahead.as_ref().filter(|_| buffer.encoding != EncodingSoFar::Windows1252)?;
+        let (ahead, progress) = self.ahead.as_ref().filter(|_| buffer.encoding.guessed_name().is_none())?;
         let EarlyBlock { block, is_ascii, length } = ahead.take(buffer.offset)?;
         if buffer.has_ended || !(is_ascii || buffer.encoding == EncodingSoFar::Utf8) {
             return None;
@@ -172,9 +198,10 @@ impl TextReader {
         TextOffset {
             bytes: self.buffer.offset,
             line: self.line,
-            is_verbatim: self.is_verbatim && encoding != EncodingSoFar::Windows1252,
+            is_verbatim: self.is_verbatim && encoding.guessed_name().is_none(),
             cutter: self.cutter.state(),
             encoding,
+            left_out: self.format.left_out,
         }
     }
 
@@ -198,11 +225,18 @@ impl TextReader {
             return Ok(Some(block));
         }
         let block = self.cut_block()?;
-        // Detection sees only the start of the text, and the first byte that is not ASCII may come later.
-        if self.buffer.encoding == EncodingSoFar::Windows1252 {
-            self.format.add_notes(&["Windows-1252 text"]);
-        }
+        self.note_encoding();
         Ok(block)
+    }
+
+    /// Detection sees only the start of the text, and the first byte that is not ASCII may come later.
+    fn note_encoding(&mut self) {
+        if let Some(name) = self.buffer.encoding.guessed_name()
+            && self.format.guessed_encoding.as_deref() != Some(name)
+        {
+            self.format.guessed_encoding = Some(name.to_owned());
+            self.format.add_notes(&[format!("{name} text")]);
+        }
     }
 
     fn cut_block(&mut self) -> Result<Option<Block>> {
@@ -220,7 +254,9 @@ impl TextReader {
             let visible = buffer.bytes.len().min(size);
             let sees_whole_buffer = visible == buffer.bytes.len();
             let is_last = buffer.has_ended && sees_whole_buffer;
-            let cut = self.cutter.cut(&mut buffer.bytes[..visible], is_last);
+            let may_hold_back = visible < max_size;
+            let cut =
+                self.rewriter.cut(&mut self.cutter, &mut buffer.bytes[..visible], is_last, may_hold_back);
             match cut.map_err(|malformed| self.partition.error(Some(self.line), malformed))? {
                 0 if is_last => return Ok(None),
                 0 if visible == max_size => {
@@ -229,17 +265,38 @@ impl TextReader {
                 0 if !is_first_try && self.buffer.is_caught_up && sees_whole_buffer => return Ok(None),
                 0 if visible == size => size = (2 * size).min(max_size),
                 0 => {}
-                length => return Ok(Some(self.take_block(length))),
+                length => return Ok(Some(self.take_block(length, is_last))),
             }
             is_first_try = false;
         }
     }
 
-    fn take_block(&mut self, length: usize) -> Block {
-        let block = Block::new(self.buffer.take(length), self.line, Arc::clone(&self.format.layout));
+    fn take_block(&mut self, length: usize, is_last: bool) -> Block {
+        let bytes = self.buffer.take(length);
+        let rewritten = self.rewriter.rewrite(&bytes, self.line, is_last, &mut self.format.left_out);
+        let block = Block::new(bytes, self.line, Arc::clone(&self.format.layout));
         self.line += block.lines;
-        block
+        match rewritten {
+            Some(bytes) => Block::new(bytes, block.first_line, block.layout),
+            None => block,
+        }
     }
+}
+
+/// The rewriter that the flags and the detected format call for.
+fn rewriter_for(partition: &Partition, format: &PartitionFormat) -> Rewriter {
+    let input = &partition.input.request.input;
+    // Unless a delimiter is stated, a dump of PostgreSQL that has no tabs is in its CSV format, which has no escapes.
+    let has_tabs = format.layout.syntax.table().is_some_and(|table| table.delimiter == b'\t');
+    let is_plain_csv = input.dialect == Some(Dialect::Postgres) && input.delimiter.is_none() && !has_tabs;
+    let mut rewriter = Rewriter::new(&format.layout.syntax);
+    rewriter.skip.clone_from(&input.skip);
+    rewriter.has_short_rows = input.short_rows;
+    rewriter.dialect = input.dialect.filter(|_| format.container.is_none() && !is_plain_csv);
+    if let Some(Conversion::Fix(log)) = format.conversion {
+        rewriter.fix_log = Some(log);
+    }
+    rewriter
 }
 
 pub(crate) fn record_too_long(partition: &Partition, line: u64, reader: Option<&TextReader>) -> Error {

@@ -25,7 +25,7 @@ use super::interface::{
 use super::partition::Partition;
 use super::position::{Coordinate, Place};
 use super::resume::{EarlierRun, ResumedSide};
-use super::times::{SettlingReader, WhenSilent};
+use super::settling::{SettlingReader, WhenSilent};
 use crate::base::error::{ErrorKind, Result};
 use crate::base::settings::{MayChange, Settings};
 

@@ -1,32 +1,38 @@
-//! Holds back the first blocks of a partition that is read only once, until it is known how to read their times.
+//! Holds back the first blocks of a partition that is read only once, until it is known how to read their times and
+//! numbers.
 //!
 //! A partition that can be read twice needs none of this, since a job previews it.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::task::{self, Waker};
+use std::thread;
+use std::time::{Duration, Instant};
 
 use abreast_core::Timestamp;
 use abreast_format::Block;
 use abreast_format::time::DateOrder;
 
-use super::settler::TimeSettler;
 use super::side_order::Search;
+use super::{MarkSettler, TimeSettler};
 use crate::base::error::Result;
 use crate::source::format::PartitionFormat;
 use crate::source::interface::{Pace, Poll, Reader};
 use crate::source::partition::Partition;
 use crate::source::position::Place;
 
-/// How much of a partition is held while no date has proved the order of day and month.
+/// How much of a partition is held while nothing has proved the order of day and month, or the decimal mark.
 const MAX_HELD_BYTES: usize = 16 << 20;
 
-/// What to do when a partition falls silent, and nothing has settled its ambiguous dates.
+/// How long a silent pipe is waited for before the decimal point is assumed.
+const WAIT_FOR_MARK: Duration = Duration::from_secs(1);
+
+/// What to do when a partition falls silent, and nothing has settled its ambiguous dates or numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum WhenSilent {
-    /// Wait for more, since the producer's next write may have the proof.
+    /// Wait for more, since the producer's next write may have the proof. For numbers the wait is limited.
     Wait,
-    /// Fail, since all that there is has been seen.
+    /// Fail for a date and assume the point for a number, since all that there is has been seen.
     Decide,
 }
 
@@ -43,6 +49,9 @@ pub(crate) struct SettlingReader<R> {
     waker: Waker,
     when_silent: WhenSilent,
     settler: TimeSettler,
+    mark_settler: MarkSettler,
+    /// When the partition was first silent while it had ambiguous numbers.
+    waits_for_mark_since: Option<Instant>,
     /// `None` once the partition has had its chance to prove an order to the others of its side.
     search: Option<Search>,
     /// The order that the partition has taken from the others.
@@ -61,15 +70,18 @@ impl<R: Reader + 'static> SettlingReader<R> {
     /// Gives the reader back as it is if there is nothing to settle.
     pub fn around(inner: R, partition: &Partition, waker: Waker, when_silent: WhenSilent) -> Box<dyn Reader> {
         let settler = TimeSettler::new(partition);
-        if settler.is_settled() {
+        let mark_settler = MarkSettler::new(partition, inner.format());
+        if settler.is_settled() && mark_settler.is_settled() {
             return Box::new(inner);
         }
         Box::new(SettlingReader {
             partition: partition.clone(),
             waker,
             when_silent,
+            search: (!settler.is_settled()).then(|| partition.input.date_order.begin_search()),
             settler,
-            search: Some(partition.input.date_order.begin_search()),
+            mark_settler,
+            waits_for_mark_since: None,
             borrowed_order: None,
             format: inner.format().cloned(),
             held: VecDeque::new(),
@@ -83,22 +95,24 @@ impl<R: Reader + 'static> SettlingReader<R> {
     fn poll_inner(&mut self) -> Result<Poll> {
         let polled = self.inner.poll()?;
         match (&mut self.format, self.inner.format()) {
-            (Some(own), Some(inner)) => own.add_notes(&inner.notes),
+            (Some(own), Some(inner)) => own.update_from(inner),
             (own, inner) => *own = inner.cloned(),
         }
         Ok(polled)
     }
 
     fn hold(&mut self, block: Block) {
-        if !self.settler.is_settled() {
+        if !self.settler.is_settled() || !self.mark_settler.is_settled() {
             self.settler.observe(&self.partition, &block);
+            self.mark_settler.observe(&self.partition, &block);
             self.waiting_bytes += block.bytes.len();
         }
         self.held.push_back(HeldBlock { block, place: self.inner.place(), pace: self.inner.pace() });
     }
 
     fn should_read_on_for_proof(&self) -> bool {
-        self.settler.awaits_proof() && self.borrowed_order.is_none() && self.waiting_bytes < MAX_HELD_BYTES
+        let awaits_date = self.settler.awaits_proof() && self.borrowed_order.is_none();
+        (awaits_date || self.mark_settler.awaits_proof()) && self.waiting_bytes < MAX_HELD_BYTES
     }
 
     /// Polls the inner reader until there is a block that needs no later one to be read. Otherwise it gives what the
@@ -113,8 +127,23 @@ impl<R: Reader + 'static> SettlingReader<R> {
         Ok(None)
     }
 
-    /// Lets the waiting blocks be given, or else says what the poll has to answer.
-    fn settle(&mut self, is_silent: bool) -> Result<Option<Poll>> {
+    /// Whether the wait for a silent pipe's next number goes on. The first call has the waker called at its end.
+    fn keeps_waiting_for_mark(&mut self) -> bool {
+        let since = self.waits_for_mark_since.get_or_insert_with(|| {
+            let (since, waker) = (Instant::now(), self.waker.clone());
+            thread::spawn(move || {
+                thread::sleep(WAIT_FOR_MARK);
+                waker.wake();
+            });
+            since
+        });
+        since.elapsed() < WAIT_FOR_MARK
+    }
+
+    /// Lets the waiting blocks be given, or else says what the poll has to answer. `last_poll` is what the inner reader
+    /// said last, unless that was a block.
+    fn settle(&mut self, last_poll: Option<Poll>) -> Result<Option<Poll>> {
+        let is_silent = matches!(last_poll, Some(Poll::Silent | Poll::Unreachable));
         let side_order = &self.partition.input.date_order;
         if let Some(order) = self.settler.proven_order() {
             side_order.add_proof(order);
@@ -129,8 +158,16 @@ impl<R: Reader + 'static> SettlingReader<R> {
                 task::Poll::Ready(order) => self.borrowed_order = order,
             }
         }
+        if self.mark_settler.awaits_proof() && !matches!(last_poll, Some(Poll::Ended)) {
+            if is_silent && self.when_silent == WhenSilent::Wait && self.keeps_waiting_for_mark() {
+                return Ok(Some(Poll::Silent));
+            }
+            self.mark_settler.assume_early();
+        }
         let detected = self.inner.format().expect("a reader knows its format by its first block");
-        self.format = Some(self.settler.apply(&self.partition, detected, self.borrowed_order)?);
+        let mut format = self.settler.apply(&self.partition, detected, self.borrowed_order)?;
+        self.mark_settler.apply(&mut format);
+        self.format = Some(format);
         self.waiting_bytes = 0;
         Ok(None)
     }
@@ -138,7 +175,7 @@ impl<R: Reader + 'static> SettlingReader<R> {
 
 impl<R: Reader + 'static> Reader for SettlingReader<R> {
     fn poll(&mut self) -> Result<Poll> {
-        let is_silent = match self.read_ahead()? {
+        let last_poll = match self.read_ahead()? {
             Some(no_block) if self.held.is_empty() => {
                 if !matches!(no_block, Poll::Behind) {
                     self.search = None;
@@ -147,11 +184,10 @@ impl<R: Reader + 'static> Reader for SettlingReader<R> {
                 return Ok(no_block);
             }
             Some(Poll::Behind) => return Ok(Poll::Behind),
-            Some(Poll::Silent | Poll::Unreachable) => true,
-            _ => false,
+            last_poll => last_poll,
         };
         if self.waiting_bytes > 0
-            && let Some(answer) = self.settle(is_silent)?
+            && let Some(answer) = self.settle(last_poll)?
         {
             return Ok(answer);
         }

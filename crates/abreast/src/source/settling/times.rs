@@ -4,11 +4,11 @@
 use std::sync::Arc;
 
 use abreast_format::join::survey;
-use abreast_format::time::{DateOrder, OrderEvidence, TimeEvidence};
+use abreast_format::time::{DateOrder, OrderEvidence, TimeEvidence, TimeFormat, is_time_of_day};
 use abreast_format::{Block, excerpt};
 
 use crate::base::error::Result;
-use crate::source::format::PartitionFormat;
+use crate::source::format::{MarkState, PartitionFormat};
 use crate::source::partition::Partition;
 
 /// A date such as `01/03/2026`, which is a different day in each order of day and month.
@@ -22,6 +22,8 @@ struct AmbiguousDate {
 pub(crate) struct TimeSettler {
     /// What the partition's first time looked like.
     first_time: Option<TimeEvidence>,
+    /// Whether the partition's first time had no date.
+    has_times_of_day: bool,
     proven_order: Option<DateOrder>,
     first_ambiguous_date: Option<AmbiguousDate>,
     is_settled: bool,
@@ -30,10 +32,18 @@ pub(crate) struct TimeSettler {
 impl TimeSettler {
     pub fn new(partition: &Partition) -> Self {
         let request = &partition.input.request;
-        let was_settled_earlier = partition.stored_format().is_some_and(|format| format.first_time.is_some());
+        let was_settled_earlier = partition
+            .stored_format()
+            .is_some_and(|format| format.first_time.is_some() || format.has_times_of_day);
         let is_settled =
             was_settled_earlier || request.time_fields.is_empty() || request.time_style.format.is_some();
-        TimeSettler { first_time: None, proven_order: None, first_ambiguous_date: None, is_settled }
+        TimeSettler {
+            first_time: None,
+            has_times_of_day: false,
+            proven_order: None,
+            first_ambiguous_date: None,
+            is_settled,
+        }
     }
 
     /// Whether further blocks can show nothing more.
@@ -63,8 +73,14 @@ impl TimeSettler {
         }
         let request = &partition.input.request;
         let is_order_given = request.time_style.date_order.is_some();
-        survey::evidence(block, &request.time_fields, |evidence, line, text| {
+        let preparation = partition.preparation(MarkState::Open);
+        survey::time_texts(block, &preparation, &request.time_fields, |line, text| {
             let is_first = self.first_time.is_none();
+            let Some(evidence) = TimeEvidence::of(text) else {
+                self.has_times_of_day = is_first && is_time_of_day(text);
+                self.is_settled = self.has_times_of_day;
+                return !self.is_settled;
+            };
             self.first_time.get_or_insert(evidence);
             match evidence {
                 _ if is_order_given => self.is_settled = true,
@@ -106,7 +122,8 @@ impl TimeSettler {
             order = side_order;
         }
 
-        let mut format = PartitionFormat { first_time: self.first_time, ..detected.clone() };
+        let mut format =
+            PartitionFormat { first_time: self.first_time.or(detected.first_time), ..detected.clone() };
         let times = &mut Arc::make_mut(&mut format.layout).times;
         if let Some(order) = order {
             times.date_order = Some(order);
@@ -116,6 +133,13 @@ impl TimeSettler {
         if self.first_time == Some(TimeEvidence::CompactDate) {
             times.has_compact_dates = true;
             format.notes.push("times as compact dates".to_owned());
+        }
+        if self.has_times_of_day {
+            times.format = Some(TimeFormat::time_of_day());
+            format.has_times_of_day = true;
+            format
+                .notes
+                .push("times of day, all taken to be on one day (--time DATE,TIME adds a date)".to_owned());
         }
         Ok(format)
     }
