@@ -57,6 +57,11 @@ TABLE_CASES = {
     "table-parquet-shuffled": "table, Parquet, shuffled",
     "table-csv-and-parquet": "table, CSV against Parquet",
 }
+NUMERIC = ["--compare", "amount,customer_id", "--numeric", "amount"]
+DERIVED = [
+    *("--derive", "receipt_id=regexp_extract(receipt_id, 'R-?([0-9]+)', 1)"),
+    *("--derive", "total=amount + 0.25"),
+]
 CHANGED_ROW = '{"kind":"changed"'
 
 
@@ -193,6 +198,8 @@ def options(settings: Settings) -> None:
         cases = {
             "receipts, plain join": (join, 0),
             "`--compare amount,customer_id`": ([*join, "--compare", "amount,customer_id"], 0),
+            "the same with `--numeric amount`": ([*join, *NUMERIC], 0),
+            "`--derive` of the key by a regular expression, and of a sum": ([*join, *DERIVED], 0),
             "`--report`": ([*join, "--report", OUT / "report.html"], 0),
             "`profile`": ([ABREAST, "profile", *inputs, "--key", "receipt_id", "--time", "ts", *threads], 0),
         }

@@ -1,4 +1,7 @@
+import json
 import math
+import random
+import subprocess
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from pathlib import Path
@@ -7,6 +10,7 @@ import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from conftest import BINARY
 
 JOIN = "--key k --time t --within 10s --cardinality one-to-one"
 NOON = datetime(2026, 3, 1, 12, tzinfo=UTC)
@@ -118,3 +122,69 @@ def test_types_that_json_lacks_are_read_as_people_write_them(abreast):
     [pair] = pq.read_table("o/matched.parquet").to_pylist()
     assert (pair["left_k"], pair["left_n"], pair["right_d"]) == (uuid, 47.0, "PT90S")
     assert pair["left_m"] == '[{"key":1,"value":"a"}]'
+
+
+def test_the_row_groups_are_trusted_over_a_footer_that_counts_no_rows(abreast):
+    pq.write_table(pa.table({"k": [1, 2, 3], "t": [1, 2, 3]}), "a.parquet", row_group_size=2)
+    # In Thrift's compact encoding, the file's count of 3 rows is followed by the list of 2 row groups.
+    count, no_rows = b"\x16\x06\x19\x2c", b"\x16\x00\x19\x2c"
+    Path("b.parquet").write_bytes(Path("a.parquet").read_bytes().replace(count, no_rows))
+    assert pq.read_metadata("b.parquet").num_rows == 0
+    assert "each side: 3" in abreast("diff a.parquet b.parquet")
+
+
+def test_a_half_float_nan_is_a_value(abreast):
+    values = pa.array([math.nan, 1.5, None], pa.float32()).cast(pa.float16())
+    pq.write_table(pa.table({"k": [1, 2, 3], "v": values}), "a.parquet")
+    Path("same.csv").write_text("k,v\n1,NaN\n2,1.5\n3,\n")
+    Path("null.csv").write_text("k,v\n1,\n2,1.5\n3,\n")
+    abreast("diff a.parquet same.csv --key k")
+    abreast("diff a.parquet null.csv --key k", status=1)
+
+
+def test_sparks_timestamps_are_in_utc_whatever_the_zone_and_however_deep(abreast):
+    times = pa.array([NOON], pa.timestamp("us"))
+    table = pa.table({"k": [1], "t": times, "inner": pa.StructArray.from_arrays([times], ["at"])})
+    pq.write_table(table, "a.parquet", use_deprecated_int96_timestamps=True, store_schema=False)
+    Path("b.csv").write_text("k,t\n1,2026-03-01T12:00:01Z\n")
+    for field in ("t", "inner.at"):
+        flags = f"--left-time {field} --left-timezone Asia/Tokyo"
+        assert json.loads(abreast(f"join a.parquet b.csv {JOIN} {flags}").splitlines()[0])["delay"] == 1
+
+
+def test_a_column_is_found_in_another_case(abreast):
+    pq.write_table(pa.table({"K": ["A"], "T": [NOON], "Cents": [1250]}), "a.parquet")
+    Path("b.csv").write_text("k,t,amount\nA,2026-03-01T12:00:01Z,12.50\n")
+    abreast(
+        f"join a.parquet b.csv {JOIN} --compare amount --left-derive amount=cents/100 --out o --format parquet"
+    )
+    matched = pq.read_table("o/matched.parquet").to_pylist()
+    assert [(row["left_K"], row["left_Cents"]) for row in matched] == [("A", 1250)]
+
+
+@pytest.mark.parametrize("changed", [1, 2])
+def test_neither_of_two_columns_with_one_name_is_hidden(abreast, changed):
+    columns = [[1], [5], [6]]
+    pq.write_table(pa.table(columns, names=["k", "v", "v"]), "a.parquet")
+    Path("same.csv").write_text("k,v,v\n1,5,6\n")
+    abreast("diff a.parquet same.csv --key k")
+    columns[changed] = [7]
+    pq.write_table(pa.table(columns, names=["k", "v", "v"]), "b.parquet")
+    abreast("diff a.parquet b.parquet --key k", status=1)
+
+
+def test_a_damaged_file_never_prints_a_panic(tmp_path):
+    pq.write_table(every_type(), tmp_path / "a.parquet", compression="none", store_schema=False)
+    whole = (tmp_path / "a.parquet").read_bytes()
+    rng = random.Random(1)
+    errors = 0
+    for _ in range(150):
+        damaged = bytearray(whole)
+        for _ in range(4):
+            damaged[rng.randrange(4, len(whole) - 8)] = rng.randrange(256)
+        (tmp_path / "b.parquet").write_bytes(damaged)
+        command = [BINARY, "diff", "b.parquet", "b.parquet"]
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, timeout=60)
+        assert done.returncode in (0, 2) and b"panic" not in done.stderr, done.stderr
+        errors += done.returncode == 2
+    assert errors > 30

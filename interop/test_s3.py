@@ -142,3 +142,12 @@ def test_a_profile_gives_the_credentials(abreast, s3, monkeypatch):
     monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", "credentials")
     monkeypatch.setenv("AWS_PROFILE", "work")
     assert "equivalent" in abreast(f"diff {s3.url}/a.csv {s3.url}/a.csv")
+
+
+def test_a_delta_table_is_refused_once_its_log_has_removed_a_file(abreast, s3):
+    s3.put("day=1/a.csv", records(range(3)))
+    s3.put(f"_delta_log/{0:020}.json", b'{"add":{"path":"day=1/a.csv"}}\n')
+    Path("b.csv").write_text("k,t,day\n0,0,1\n1,1,1\n2,2,1\n")
+    abreast(f"diff {s3.url}/ b.csv --key k")
+    s3.put(f"_delta_log/{1:020}.json", b'{"remove":{"path":"day=1/a.csv"}}\n')
+    assert "its log has removed day=1/a.csv" in abreast(f"diff {s3.url}/ b.csv --key k", status=2)

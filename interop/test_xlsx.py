@@ -1,5 +1,6 @@
 from datetime import datetime
 from pathlib import Path
+from zipfile import ZIP_DEFLATED, ZipFile
 
 import pytest
 from openpyxl import Workbook
@@ -52,7 +53,7 @@ def test_the_choice_of_sheet_is_told(abreast):
 def test_a_damaged_workbook_is_trouble(abreast):
     write_workbook()
     Path("short.xlsx").write_bytes(Path("a.xlsx").read_bytes()[:-40])
-    assert "cannot read it as an xlsx workbook" in abreast("diff short.xlsx clean.csv", 2)
+    assert "an xlsx workbook" in abreast("diff short.xlsx clean.csv", 2)
 
 
 def test_a_formula_with_no_saved_result_is_its_own_text(abreast):
@@ -62,3 +63,35 @@ def test_a_formula_with_no_saved_result_is_its_own_text(abreast):
     book.save("a.xlsx")
     Path("b.csv").write_text("k,v\nA,\n")
     assert '"=1+1"' in abreast("diff a.xlsx b.csv", 1)
+
+
+@pytest.mark.parametrize(
+    ("cell", "text", "status"),
+    [
+        (1.000000000000001, "1", 0),
+        (0.7999999999999999, "0.80", 0),
+        (0.79999999999999, "0.8", 1),
+        (1234567890123456, "1234567890123457", 1),
+    ],
+)
+def test_a_fraction_compares_by_the_digits_that_excel_shows(abreast, cell, text, status):
+    book = Workbook()
+    book.active.append(["k", "v"])
+    book.active.append(["A", cell])
+    book.save("a.xlsx")
+    Path("b.csv").write_text(f"k,v\nA,{text}\n")
+    for flags in ("", "--numeric v", "--unordered"):
+        abreast(f"diff a.xlsx b.csv --key k {flags}", status=status)
+
+
+def test_a_zip_of_one_data_file_is_read(abreast):
+    write_workbook()
+    for name, flags in [("clean.csv", ""), ("a.xlsx", "--left-sheet Receipts")]:
+        with ZipFile("export.zip", "w", ZIP_DEFLATED) as archive:
+            archive.write(name, f"March/{name}")
+            archive.writestr(f"__MACOSX/March/._{name}", "x")
+        abreast(f"diff export.zip clean.csv --key k {flags}")
+        abreast(f"diff - clean.csv --key k {flags}", stdin=Path("export.zip").read_bytes())
+    with ZipFile("export.zip", "a") as archive:
+        archive.writestr("April.csv", CLEAN)
+    assert "the zip has 2 files" in abreast("diff export.zip clean.csv", status=2)

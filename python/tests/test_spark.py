@@ -12,6 +12,7 @@ import pyarrow
 import pytest
 from cases import CARDINALITIES, RECEIPTS, events, feeds, side_of, totals
 from pyspark.sql import SparkSession, functions
+from test_expressions import BANK, LEDGER, OPTIONS, WINDOW
 from test_package import run_examples
 
 import abreast
@@ -66,6 +67,19 @@ def test_there_are_two_executors_that_both_work(spark):
         return [os.getcwd()]
 
     assert len(set(spark.sparkContext.parallelize(range(16), 16).mapPartitions(executor).collect())) == 2
+
+
+def test_expressions_and_a_decimal_comma_work_on_the_executors(spark):
+    sides = frame(spark, LEDGER), frame(spark, BANK)
+    with abreast.spark.join(*sides, **OPTIONS, **WINDOW) as result:
+        assert [row.right_memo for row in result.matched.collect()] == ["Paid INV-17"]
+        assert [row.right_memo for row in result.mismatched.collect()] == ["INV18 refund"]
+        assert (result.summary["right"]["filtered"], result.summary["mismatched_fields"]) == (
+            1,
+            {"amount": 1},
+        )
+    differences = abreast.spark.diff(*sides, **OPTIONS, order_by="seq")
+    assert [row.right_memo for row in differences.collect()] == ["INV18 refund"]
 
 
 @pytest.mark.parametrize("cardinality", CARDINALITIES)

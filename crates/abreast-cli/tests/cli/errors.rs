@@ -35,7 +35,7 @@ fn bad_settings_are_refused() {
         ("--within 1s --left-key k,t", "must pair up"),
         ("--within 1s --left-where k", "FIELD=VALUE"),
         ("--within 1s --timezone Mars/Olympus", "is not a time zone"),
-        ("--within 1s --time-format %H", "is not a time format"),
+        ("--within 1s --time-format %m-%d", "is not a time format"),
     ] {
         shell
             .run(&format!("abreast join a.csv a.csv --key k --time t --cardinality latest {flags}"))

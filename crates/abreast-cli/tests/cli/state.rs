@@ -118,7 +118,7 @@ fn a_second_run_is_refused_but_the_state_can_be_shown() {
 #[test]
 fn a_state_in_every_earlier_format_is_listed_and_resumed() {
     let fixtures = repository().join("crates/abreast-cli/tests/fixtures");
-    for (format, name) in (1..=3).flat_map(|format| [(format, "join"), (format, "diff")]) {
+    for (format, name) in (1..=4).flat_map(|format| [(format, "join"), (format, "diff")]) {
         let shell = Shell::with(&[]);
         shell.run(&format!("cp -r {}/state-{format}/{name}/. .", fixtures.display())).exits(0);
         let listed = shell.run("abreast state state --json").exits(0).rows();

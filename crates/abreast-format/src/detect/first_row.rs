@@ -46,6 +46,10 @@ fn is_short_date(cell: &str) -> bool {
 
 /// `below` has the rows after it that have its width. `is_named` says whether a flag names one of the row's cells.
 pub(super) fn looks_like_record(row: &[String], below: &[&[String]], is_named: bool) -> bool {
+    // JSON Lines below a line of other text can look like a table. The error for its missing fields says so.
+    if row.first().is_some_and(|cell| cell.starts_with("{\"")) {
+        return false;
+    }
     let classes = Vec::from_iter(row.iter().map(|cell| CellClass::of(cell)));
     let has_text = classes.contains(&CellClass::Text);
     if !has_text && !is_named {

@@ -144,7 +144,7 @@ pub fn detect(bytes: &[u8], sample: Sample, hints: &Hints) -> Result<Option<Dete
 /// The framing is [`Framing::Sequence`] if the first record is valid and either spans lines or shares a line
 /// with the next record. Otherwise it is [`Framing::Lines`].
 fn framing_of_records(bytes: &[u8], is_whole: bool) -> Option<Framing> {
-    let quoted = quote_non_finite(bytes);
+    let quoted = quote_non_finite(bytes, false);
     let bytes = quoted.as_deref().unwrap_or(bytes).trim_ascii_start();
     let mut parser = Parser::new(bytes, 0, true);
     let is_valid = parser.record(|_| {}).is_ok();

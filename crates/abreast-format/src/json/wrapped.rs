@@ -207,7 +207,7 @@ fn several_arrays(paths: &[String]) -> String {
 
 /// Whether each field is in some element at the start of an array. `elements` is what follows its opening bracket.
 fn has_all_fields(elements: &[u8], fields: &[String]) -> bool {
-    let quoted = quote_non_finite(elements);
+    let quoted = quote_non_finite(elements, false);
     let mut rest = quoted.as_deref().unwrap_or(elements).trim_ascii_start();
     let mut missing = Vec::from_iter(fields);
     while let Ok(Some(length)) = value_end(rest)

@@ -88,7 +88,9 @@ fn is_code(field: &[u8]) -> bool {
 pub(super) fn start(rewriter: &Rewriter, table: &CsvLayout, bytes: &[u8]) -> Option<usize> {
     let last_line_start = memchr::memrchr(b'\n', without_ending(bytes)).map_or(0, |end| end + 1);
     let mut last_line = RowReader::of(bytes, table).starting_at(last_line_start);
-    if role_of_next_row(rewriter, table, &mut last_line, bytes)? == RowRole::Record {
+    // A line with an odd number of quotes may be the end of a longer row, which only a full scan can tell.
+    let is_whole_row = memchr::memchr_iter(b'"', &bytes[last_line_start..]).count().is_multiple_of(2);
+    if is_whole_row && role_of_next_row(rewriter, table, &mut last_line, bytes)? == RowRole::Record {
         return None;
     }
     // The start and the role of each of the latest rows since the last record.

@@ -57,27 +57,43 @@ impl FixLog {
     ) -> Vec<u8> {
         let mut out = Vec::with_capacity(2 * bytes.len());
         for (line, number) in bytes.split_inclusive(|&byte| byte == b'\n').zip(first_line..) {
-            let mut rest = without_ending(line);
-            if rewriter.skips(line) {
-                left_out.skipped += 1;
-            } else if find_begin(rest).is_some() {
-                while let Some(start) = find_begin(rest) {
-                    let (message, after) = split_message(&rest[start..]);
-                    self.write_message(message, &mut out);
-                    // Each record needs a line of its own, and the next message may be on the same line of the log.
-                    out.push(b'\n');
-                    Directive::Offset(number).write(&mut out);
-                    rest = after;
+            // A block may end between two messages of one line, so each part is read as if it stood alone.
+            let mut start = 0;
+            for end in
+                memmem::find_iter(line, BEGIN).filter(|&at| follows_checksum(line, at)).chain([line.len()])
+            {
+                if rewriter.skips(&line[start..end]) {
+                    left_out.skipped += 1;
+                } else {
+                    self.rewrite_part(without_ending(&line[start..end]), number, left_out, &mut out);
                 }
-            } else if fields_of(rest).len() > 2 {
-                let reason = "the line has FIX fields, but no message starts on it";
-                Directive::Unreadable { reason, text: rest }.write(&mut out);
-            } else {
-                left_out.without_message += u64::from(!rest.trim_ascii().is_empty());
+                start = end;
             }
             out.extend(line.ends_with(b"\n").then_some(b'\n'));
         }
         out
+    }
+
+    fn rewrite_part(self, mut text: &[u8], line: u64, left_out: &mut LeftOutLines, out: &mut Vec<u8>) {
+        // Each record needs a line of its own, and the next message may be on the same line of the log.
+        let end_record = |out: &mut Vec<u8>| {
+            out.push(b'\n');
+            Directive::Offset(line).write(out);
+        };
+        if find_begin(text).is_some() {
+            while let Some(start) = find_begin(text) {
+                let (message, after) = split_message(&text[start..]);
+                self.write_message(message, out);
+                end_record(out);
+                text = after;
+            }
+        } else if fields_of(text).len() > 2 {
+            let reason = "the line has FIX fields that belong to no message";
+            Directive::Unreadable { reason, text }.write(out);
+            end_record(out);
+        } else {
+            left_out.without_message += u64::from(!text.trim_ascii().is_empty());
+        }
     }
 
     fn write_message(self, message: &[u8], out: &mut Vec<u8>) {
@@ -196,8 +212,10 @@ pub(super) fn last_message_end(bytes: &[u8]) -> usize {
     if let Some(end) = memchr::memrchr(b'\n', bytes) {
         return end + 1;
     }
-    let follows_checksum = |start: &usize| {
-        start.checked_sub(8).is_some_and(|checksum| checksum_length(&bytes[checksum..]).is_some())
-    };
-    memmem::rfind_iter(bytes, BEGIN).find(follows_checksum).unwrap_or(0)
+    memmem::rfind_iter(bytes, BEGIN).find(|&start| follows_checksum(bytes, start)).unwrap_or(0)
+}
+
+/// Whether a checksum and one more byte come just before this position.
+fn follows_checksum(bytes: &[u8], position: usize) -> bool {
+    position.checked_sub(8).is_some_and(|checksum| checksum_length(&bytes[checksum..]).is_some())
 }

@@ -134,9 +134,10 @@ impl Rewriter {
             (Some(table), None, _) => table::rewrite(self, table, bytes, is_last, left_out),
             (None, _, Some(log)) => Some(log.rewrite(self, bytes, first_line, left_out)),
             (None, _, None) => {
-                let is_by_lines = self.syntax == Syntax::Json(Framing::Lines) && !self.skip.is_empty();
-                let kept = is_by_lines.then(|| without_skipped_lines(&self.skip, bytes, left_out));
-                quote_non_finite(kept.as_deref().unwrap_or(bytes)).or(kept)
+                let is_by_lines = self.syntax == Syntax::Json(Framing::Lines);
+                let kept = (is_by_lines && !self.skip.is_empty())
+                    .then(|| without_skipped_lines(&self.skip, bytes, left_out));
+                quote_non_finite(kept.as_deref().unwrap_or(bytes), is_by_lines).or(kept)
             }
         }
     }

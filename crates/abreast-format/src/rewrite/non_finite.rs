@@ -7,19 +7,26 @@ const REPLACEMENTS: [(&str, &str); 3] =
     [("NaN", "\"NaN\""), ("Infinity", "\"inf\""), ("-Infinity", "\"-inf\"")];
 
 /// Returns the JSON with strings in place of these words, or `None` if it has none of them outside strings.
-pub(crate) fn quote_non_finite(json: &[u8]) -> Option<Vec<u8>> {
+/// `is_by_lines` says that each line is a record, so that what a broken line leaves open does not affect the next.
+pub(crate) fn quote_non_finite(json: &[u8], is_by_lines: bool) -> Option<Vec<u8>> {
     memmem::find(json, b"NaN").or_else(|| memmem::find(json, b"Infinity"))?;
     let mut quoted = Vec::new();
     let mut copied = 0;
     let mut is_in_string = false;
+    let mut record_start = 0;
     let mut position = 0;
     while let Some(&byte) = json.get(position) {
         match byte {
             b'"' => is_in_string = !is_in_string,
-            // A string cannot span lines, so a broken line does not affect the next.
-            b'\n' => is_in_string = false,
+            b'\n' => {
+                // A string cannot span lines.
+                is_in_string = false;
+                if is_by_lines {
+                    record_start = position;
+                }
+            }
             b'\\' if is_in_string && json.get(position + 1) != Some(&b'\n') => position += 1,
-            b'N' | b'I' | b'-' if !is_in_string && starts_value(&json[..position]) => {
+            b'N' | b'I' | b'-' if !is_in_string && starts_value(&json[record_start..position]) => {
                 let found =
                     REPLACEMENTS.iter().find(|(word, _)| json[position..].starts_with(word.as_bytes()));
                 if let Some((word, replacement)) = found {

@@ -3,6 +3,8 @@
 //! A check takes arbitrary input, and panics if the two disagree. Both the property tests and the fuzz
 //! targets call these functions: the fuzz package uses this file as its library.
 
+#[path = "rewriting.rs"]
+mod rewriting;
 #[path = "typed_values.rs"]
 mod typed_values;
 
@@ -18,6 +20,7 @@ use abreast_format::time::{TimeStyle, Zone};
 use abreast_format::{
     Block, CsvLayout, Cutter, Framing, FramingError, KeyHasher, Layout, SourceTypes, Syntax, TextEquality,
 };
+pub use rewriting::{check_array_in_document, check_expression, check_rewriting};
 use serde_json::Value;
 pub use typed_values::check_typed_value;
 use unicode_normalization::UnicodeNormalization;

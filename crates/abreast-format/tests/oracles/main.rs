@@ -141,6 +141,81 @@ fn detection_does_not_depend_on_the_read_size_of_a_pipe() {
 }
 
 #[test]
+fn closing_lines_dumps_and_fix_logs_do_not_depend_on_the_read_size() {
+    let pieces = [
+        "a",
+        "1",
+        ",",
+        ",",
+        "\n",
+        "\n",
+        "\n\n",
+        "\r\n",
+        "\"",
+        "\\",
+        "\\N",
+        "---",
+        "(2 rows)",
+        "x",
+        "NaN",
+        "{\"a\":",
+        "}",
+        "8=FIX.4.4|",
+        "35=8|",
+        "10=001|",
+        "95=3|96=",
+        "|",
+        "\x01",
+    ];
+    for seed in 0..2_000 {
+        let mut rng = Rng::with_seed(seed);
+        let text = random_text(&mut rng, &pieces, 20);
+        for read_size in random_read_sizes(&mut rng) {
+            checks::check_rewriting(text.as_bytes(), read_size);
+        }
+    }
+}
+
+#[test]
+fn an_array_in_a_document_is_the_one_that_serde_json_finds() {
+    for seed in 0..300 {
+        let mut rng = Rng::with_seed(seed);
+        let [before, inside, after] = [(); 3].map(|()| random_value(&mut rng, 0, ""));
+        let records = random_records(&mut rng, "").join(",");
+        let text = format!(r#"{{"0":{before},"a":{{"a":{inside},"b":[{records}]}},"b":{after}}}"#);
+        let document: serde_json::Value = serde_json::from_str(&text).unwrap();
+        for read_size in random_read_sizes(&mut rng) {
+            checks::check_array_in_document(document.to_string().as_bytes(), read_size);
+            checks::check_array_in_document(&damage(&mut rng, &text, b"\"\\,:{}[]\n\xFF"), read_size);
+        }
+    }
+}
+
+#[test]
+fn no_expression_panics_on_any_value() {
+    let expressions = [
+        "a + n",
+        "a * a * a",
+        "n / a",
+        "round(n, a)",
+        "round(a, 2)",
+        "substr('héllo', a, a)",
+        "-a",
+        "abs(a) > n",
+        "split_part(a, ',', a)",
+        "a || n",
+        "lpad(a, 3, a)",
+        "case when a then 1 end",
+        "a % n",
+    ];
+    let pieces = ["0", "1", "-", "9999999999999999999", ",", ".", "e", "(", ")", "€", " ", "\"", "\\", "DR"];
+    let mut rng = Rng::with_seed(1);
+    for _ in 0..3_000 {
+        checks::check_expression(pick(&mut rng, &expressions), &random_text(&mut rng, &pieces, 5));
+    }
+}
+
+#[test]
 fn numbers_and_durations_agree_with_the_libraries() {
     let mut rng = Rng::with_seed(1);
     let mut equal = 0;

@@ -88,7 +88,8 @@ fn common_forms_parse_and_invalid_ones_are_rejected() {
         1e999999999                                      | rejected
         2026-02-30                                       | rejected
         2026-03-01T25:00:00Z                             | rejected
-        2026-03-01 14:05 IST                             | rejected
+        2026-03-01 14:05 IST                             | 2026-03-01T08:35:00Z
+        2026-03-01 14:05 XYZ                             | rejected
         2026-03-01 13:05 PM                              | rejected
         3/1/26                                           | rejected
         14:05:09                                         | rejected";
