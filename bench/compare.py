@@ -58,10 +58,7 @@ TABLE_CASES = {
     "table-csv-and-parquet": "table, CSV against Parquet",
 }
 NUMERIC = ["--compare", "amount,customer_id", "--numeric", "amount"]
-DERIVED = [
-    *("--derive", "receipt_id=regexp_extract(receipt_id, 'R-?([0-9]+)', 1)"),
-    *("--derive", "total=amount + 0.25"),
-]
+EXPRESSIONS = ["receipt_id=regexp_extract(receipt_id, '(R[0-9]+)', 1)", "total=amount + 0.25"]
 CHANGED_ROW = '{"kind":"changed"'
 
 
@@ -174,6 +171,10 @@ def beside_plain(cases: dict[str, tuple[Command, int]], inputs: list[Path], runs
         row(case, cell(of_case), f"{typical(of_case)[0] / plain:.2f}×")
 
 
+def derive(flag: str) -> list[str]:
+    return [f"{flag}={expression}" for expression in EXPRESSIONS]
+
+
 def options(settings: Settings) -> None:
     threads = ["--threads", str(settings.threads)]
     heading("Case", "abreast", "÷ plain")
@@ -199,7 +200,11 @@ def options(settings: Settings) -> None:
             "receipts, plain join": (join, 0),
             "`--compare amount,customer_id`": ([*join, "--compare", "amount,customer_id"], 0),
             "the same with `--numeric amount`": ([*join, *NUMERIC], 0),
-            "`--derive` of the key by a regular expression, and of a sum": ([*join, *DERIVED], 0),
+            "a regular expression for the key, and a sum, on the right": (
+                [*join, *derive("--right-derive")],
+                0,
+            ),
+            "the same on both sides": ([*join, *derive("--derive")], 0),
             "`--report`": ([*join, "--report", OUT / "report.html"], 0),
             "`profile`": ([ABREAST, "profile", *inputs, "--key", "receipt_id", "--time", "ts", *threads], 0),
         }

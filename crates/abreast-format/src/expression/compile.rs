@@ -13,7 +13,7 @@ use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Location, Token};
 
 use super::exact::Exact;
-use super::{Arithmetic, Function, Node, Relation, StaticType, Value, patterns};
+use super::{Arithmetic, Extractor, Function, Node, Relation, StaticType, Value, patterns};
 
 /// Expressions are compiled and evaluated by recursion, so these limits protect the stack.
 const MAX_TEXT_BYTES: usize = 16 << 10;
@@ -291,12 +291,13 @@ fn pattern_function(name: &str, arguments: &[&Expr]) -> Compiled<Function> {
     let pattern = patterns::regular(literal_text(arguments[1])?, &options)
         .map_err(|problem| Mistake::at(arguments[1], problem))?;
     Ok(match (name, arguments.get(2)) {
-        ("regexp_extract", None) => Function::Extract { pattern, group: 0 },
+        ("regexp_extract", None) => Function::Extract(Extractor::new(&pattern, 0).into()),
         ("regexp_extract", Some(group_expr)) => {
             let group =
                 group_expr.to_string().parse().map_err(|_| "a group is a number such as 1".to_owned());
             let group = group.and_then(|group| patterns::check_group(&pattern, group).map(|()| group));
-            Function::Extract { group: group.map_err(|problem| Mistake::at(group_expr, problem))?, pattern }
+            let group = group.map_err(|problem| Mistake::at(group_expr, problem))?;
+            Function::Extract(Extractor::new(&pattern, group).into())
         }
         ("regexp_replace", Some(text)) => {
             let replacement = patterns::replacement(literal_text(text)?, &pattern)

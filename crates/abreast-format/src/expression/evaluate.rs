@@ -6,7 +6,7 @@ use std::borrow::Cow;
 use std::cmp::Ordering;
 
 use super::exact::Exact;
-use super::{Arithmetic, Function, Node, Relation, Value, strings};
+use super::{Arithmetic, BorrowedScratch, Function, Node, Relation, Value, strings};
 use crate::decimal::Decimal;
 use crate::prepare::Doubt;
 
@@ -14,11 +14,19 @@ use crate::prepare::Doubt;
 pub(crate) trait Scope<'a> {
     fn field(&mut self, field: usize) -> Value<'a>;
 
+    /// Returns a field's text if the record has it just so.
+    fn plain_text(&self, field: usize) -> Option<&'a str>;
+
+    /// Returns a field's number if that is quick to read, and beyond doubt.
+    fn plain_number(&self, field: usize) -> Option<Exact>;
+
     /// Returns a text's number as [`Decimal::parse`] reads it, or reports that it has none. `field` is where the text
     /// comes from, if that is a field.
     fn read_number<'t>(&mut self, text: &'t str, field: Option<usize>) -> Option<Cow<'t, [u8]>>;
 
     fn report(&mut self, doubt: Doubt, value: &str, field: Option<usize>);
+
+    fn regex_scratch(&mut self) -> &mut BorrowedScratch<'a>;
 }
 
 impl Node {
@@ -70,8 +78,18 @@ impl Node {
         self.to_bool(&value, scope)
     }
 
-    #[inline]
+    /// The commonest operands are read without making a [`Value`] of them.
+    #[inline(always)]
     fn number<'a>(&'a self, scope: &mut impl Scope<'a>) -> Option<Exact> {
+        match self {
+            Node::Literal(Value::Number(number)) => Some(*number),
+            Node::Field(field) => scope.plain_number(*field).or_else(|| self.evaluate_to_number(scope)),
+            _ => self.evaluate_to_number(scope),
+        }
+    }
+
+    #[inline(never)]
+    fn evaluate_to_number<'a>(&'a self, scope: &mut impl Scope<'a>) -> Option<Exact> {
         let value = self.evaluate(scope);
         self.to_number(&value, scope)
     }
@@ -81,9 +99,12 @@ impl Node {
         self.or_report(number.to_integer(), Doubt::NotWhole, || number.to_string(), scope)
     }
 
-    #[inline]
+    #[inline(always)]
     fn text<'a>(&'a self, scope: &mut impl Scope<'a>) -> Option<Cow<'a, str>> {
-        self.evaluate(scope).into_text()
+        match self.as_field().and_then(|field| scope.plain_text(field)) {
+            Some(text) => Some(Cow::Borrowed(text)),
+            None => self.evaluate(scope).into_text(),
+        }
     }
 
     /// Converts this node's value.
@@ -149,6 +170,9 @@ fn first_present<'a>(choices: &'a [Node], scope: &mut impl Scope<'a>) -> Value<'
     for choice in choices {
         match choice {
             Node::Call(Function::ChoiceAsNumber, arguments) => {
+                if let Some(number) = arguments[0].as_field().and_then(|field| scope.plain_number(field)) {
+                    return Value::Number(number);
+                }
                 let value = arguments[0].evaluate(scope);
                 if !is_blank(&value) {
                     return arguments[0].to_number(&value, scope).map_or(Value::Null, Value::Number);
@@ -246,6 +270,7 @@ impl Relation {
 }
 
 impl Function {
+    #[inline]
     fn call<'a>(&'a self, arguments: &'a [Node], scope: &mut impl Scope<'a>) -> Option<Value<'a>> {
         let first = &arguments[0];
         let (number, result) = match self {
@@ -263,6 +288,7 @@ impl Function {
     }
 
     /// Calls a function that makes a text of a text. `others` are the arguments after that.
+    #[inline(always)]
     fn call_on_text<'a>(
         &'a self,
         text: Cow<'a, str>,
@@ -286,13 +312,7 @@ impl Function {
                 let part = strings::split_part(&text, &others[0].text(scope)?, others[1].integer(scope)?);
                 return Some(Cow::Owned(part.to_owned()));
             }
-            Function::Extract { pattern, group: 0 } => {
-                pattern.find(&text).map_or(0..0, |found| found.range())
-            }
-            Function::Extract { pattern, group } => pattern
-                .captures(&text)
-                .and_then(|groups| groups.get(*group))
-                .map_or(0..0, |found| found.range()),
+            Function::Extract(extractor) => extractor.find(&text, scope.regex_scratch()).unwrap_or(0..0),
             Function::Trim { start, end } => {
                 let characters = if let [characters] = others { Some(characters.text(scope)?) } else { None };
                 strings::trimmed(&text, characters.as_deref(), *start, *end)

@@ -19,8 +19,10 @@ pub(crate) struct Exact {
     scale: u32,
 }
 
+#[inline]
 fn power_of_ten(exponent: u32) -> Option<i128> {
-    10_i128.checked_pow(exponent)
+    // Arithmetic on 64 bits is several times as fast.
+    10_i64.checked_pow(exponent).map(i128::from).or_else(|| 10_i128.checked_pow(exponent))
 }
 
 impl Exact {
@@ -35,8 +37,8 @@ impl Exact {
     }
 
     /// Parses up to 18 digits with a minus and a point in one pass.
-    #[inline]
-    fn parse_short(text: &[u8]) -> Option<Exact> {
+    #[inline(always)]
+    pub fn parse_short(text: &[u8]) -> Option<Exact> {
         let digits = text.strip_prefix(b"-").unwrap_or(text);
         if digits.len() > 18 || !digits.first()?.is_ascii_digit() {
             return None;
@@ -54,6 +56,11 @@ impl Exact {
         Some(Exact { coefficient: coefficient.into(), scale: scale.unwrap_or(0) })
     }
 
+    /// How many digits follow the point.
+    pub fn scale(self) -> u32 {
+        self.scale
+    }
+
     /// Returns `None` unless the number is a whole one.
     pub fn to_integer(self) -> Option<i64> {
         let Exact { coefficient, scale } = self.reduced();
@@ -68,7 +75,7 @@ impl Exact {
         self
     }
 
-    #[inline]
+    #[inline(always)]
     fn coefficient_at(self, scale: u32) -> Option<i128> {
         if scale == self.scale {
             return Some(self.coefficient);
@@ -84,14 +91,19 @@ impl Exact {
         Some(Exact { coefficient: self.coefficient.checked_abs()?, ..self })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn plus(self, other: Exact) -> Option<Exact> {
-        let sum = |one: Exact, other: Exact| {
-            let scale = one.scale.max(other.scale);
-            let coefficient = one.coefficient_at(scale)?.checked_add(other.coefficient_at(scale)?)?;
-            Some(Exact { coefficient, scale })
-        };
-        sum(self, other).or_else(|| sum(self.reduced(), other.reduced()))
+        match self.plus_at_common_scale(other) {
+            None => self.reduced().plus_at_common_scale(other.reduced()),
+            sum => sum,
+        }
+    }
+
+    #[inline(always)]
+    fn plus_at_common_scale(self, other: Exact) -> Option<Exact> {
+        let scale = self.scale.max(other.scale);
+        let coefficient = self.coefficient_at(scale)?.checked_add(other.coefficient_at(scale)?)?;
+        Some(Exact { coefficient, scale })
     }
 
     pub fn times(self, other: Exact) -> Option<Exact> {

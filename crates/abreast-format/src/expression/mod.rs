@@ -6,6 +6,7 @@
 mod compile;
 mod evaluate;
 mod exact;
+mod extractor;
 mod patterns;
 mod strings;
 mod value;
@@ -18,6 +19,9 @@ use abreast_core::InvalidValue;
 use regex::Regex;
 
 pub(crate) use evaluate::Scope;
+pub(crate) use exact::Exact;
+pub(crate) use extractor::BorrowedScratch;
+use extractor::Extractor;
 pub(crate) use value::Value;
 
 /// An expression such as `coalesce(credit, 0) - coalesce(debit, 0)`. It parses from its text.
@@ -134,10 +138,7 @@ enum Function {
     Right,
     Replace,
     SplitPart,
-    Extract {
-        pattern: Regex,
-        group: usize,
-    },
+    Extract(Box<Extractor>),
     /// `replacement` is in the syntax of the `regex` crate.
     ReplaceMatches {
         pattern: Regex,

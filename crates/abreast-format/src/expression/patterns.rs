@@ -1,6 +1,6 @@
 //! Turns the patterns of `like` and of DuckDB's regular expressions into those of the `regex` crate.
 
-use regex::{Regex, RegexBuilder};
+use regex::Regex;
 
 /// Compiles a pattern in which `%` stands for any text, and `_` for any character.
 pub(super) fn like(pattern: &str) -> Result<Regex, String> {
@@ -17,11 +17,10 @@ pub(super) fn regular(pattern: &str, options: &str) -> Result<Regex, String> {
     if let Some(unknown) = options.chars().find(|option| !"cis".contains(*option)) {
         return Err(format!("'{unknown}' is no option of this function"));
     }
-    RegexBuilder::new(&with_ascii_classes(pattern))
-        .case_insensitive(options.contains('i'))
-        .dot_matches_new_line(options.contains('s'))
-        .build()
-        .map_err(describe)
+    // The options go into the pattern's text, which an extractor compiles again.
+    let flags =
+        ['i', 's'].into_iter().filter(|&flag| options.contains(flag)).map(|flag| format!("(?{flag})"));
+    Regex::new(&(String::from_iter(flags) + &with_ascii_classes(pattern))).map_err(describe)
 }
 
 /// The library's message shows the translated pattern, so only its last line, which has the cause, is kept.

@@ -10,12 +10,12 @@ use super::{Doubt, DoubtfulValue, Preparation, PreparedBlock};
 use crate::annotated::{Spelling, start_annotated};
 use crate::byte_range::ByteRange;
 use crate::cell::{Cell, CellForm};
-use crate::expression::{Expression, Value};
+use crate::expression::{BorrowedScratch, Expression, Value};
 use crate::json::{write_compact, write_string_bytes};
 use crate::scan::{RecordVisitor, scan};
 use crate::text::TextArena;
 use crate::typed::{PackedBlock, RowSchema};
-use crate::{Block, FieldPresence, Layout, RecordFault};
+use crate::{Block, FieldPresence, Layout, RecordFault, SourceTypes};
 
 /// Visits the records of one block.
 pub(super) struct Evaluator<'a> {
@@ -23,6 +23,9 @@ pub(super) struct Evaluator<'a> {
     layout: &'a Layout,
     slots: &'a Slots<'a>,
     numbers: NumberReader<'a>,
+    regex_scratch: BorrowedScratch<'a>,
+    /// See [`Record::plain_text`].
+    plain_text: Option<&'a str>,
     /// The block, and the texts that will be appended to it.
     texts: TextArena<'a>,
     /// The cell of each scanned field's constant.
@@ -67,11 +70,17 @@ impl<'a> Evaluator<'a> {
             Some((rows, cells)) => rows.scan(block, cells, &mut evaluator),
             None => scan(block, &columns, &mut evaluator),
         }
-        let Evaluator { numbers, texts: TextArena { derived, .. }, input_presence, prepared, .. } = evaluator;
-        let NumberReader { doubts, evidence, .. } = numbers;
+        let (derived, outcome, evidence) = evaluator.finish();
         block.bytes.reserve_exact(derived.len());
         block.bytes.extend_from_slice(&derived);
-        (PreparedBlock { records: Some(prepared), doubts, input_presence }, evidence.unwrap_or_default())
+        (outcome, evidence)
+    }
+
+    /// Returns the texts to append to the block, the outcome, and the evidence.
+    fn finish(self) -> (Vec<u8>, PreparedBlock, Vec<SeenNumber>) {
+        let Evaluator { numbers, texts, input_presence, prepared, .. } = self;
+        let outcome = PreparedBlock { records: Some(prepared), doubts: numbers.doubts, input_presence };
+        (texts.derived, outcome, numbers.evidence.unwrap_or_default())
     }
 
     fn new(preparation: &'a Preparation, layout: &'a Layout, slots: &'a Slots<'a>, block: &'a Block) -> Self {
@@ -84,7 +93,11 @@ impl<'a> Evaluator<'a> {
         };
         let record_count = block.lines as usize + 1;
         let mut in_conditions = slots.of_expressions[preparation.side.derived.len()..].iter().flatten();
+        let has_plain_cells =
+            layout.types != SourceTypes::Unquoted && preparation.side.sameness.nulls.is_empty();
         Evaluator {
+            regex_scratch: BorrowedScratch::default(),
+            plain_text: has_plain_cells.then(|| simdutf8::basic::from_utf8(&block.bytes).ok()).flatten(),
             constant_cells: slots.scanned.iter().map(constant_cell).collect(),
             numbers: NumberReader::new(preparation, layout),
             derived: Vec::new(),
@@ -94,7 +107,7 @@ impl<'a> Evaluator<'a> {
             input_presence: FieldPresence::new(preparation.side.inputs.len()),
             prepared: PreparedRecords {
                 records: Vec::with_capacity(record_count),
-                cells: Vec::new(),
+                cells: Vec::with_capacity(record_count * slots.of_job.len()),
                 cells_per_record: slots.of_job.len(),
             },
             preparation,
@@ -105,6 +118,7 @@ impl<'a> Evaluator<'a> {
     }
 
     /// The scope for the expression with this index among the derived fields and the conditions.
+    #[inline(always)]
     fn scope<'r>(
         &'r mut self,
         (index, expression): (usize, &'a Expression),
@@ -118,10 +132,12 @@ impl<'a> Evaluator<'a> {
                 layout,
                 slots,
                 bytes: self.texts.block,
+                plain_text: self.plain_text,
                 cells,
                 derived: &self.derived,
             },
             numbers: &mut self.numbers,
+            regex_scratch: &mut self.regex_scratch,
             expression,
             slots: &slots.of_expressions[index],
             subject,
@@ -134,11 +150,24 @@ impl<'a> Evaluator<'a> {
         self.derived_cells.clear();
         for (index, (name, expression)) in self.preparation.side.derived.iter().enumerate() {
             let value = expression.evaluate(&mut self.scope((index, expression), (name, "--derive"), cells));
-            let mut form = CellForm::Null;
-            let range = self.texts.add_derived(|out| form = value.write(out));
-            self.derived_cells.push(Cell { range, form });
+            let cell = self.cell_of_value(&value);
+            self.derived_cells.push(cell);
             self.derived.push(value);
         }
+    }
+
+    /// A text that is a part of its record is not copied, so that a record with such a key is as small as any other.
+    #[inline(always)]
+    fn cell_of_value(&mut self, value: &Value<'_>) -> Cell {
+        if let Value::Text(text) = value
+            && let Some(start) =
+                text.as_bytes().first().and_then(|first| self.texts.block.element_offset(first))
+        {
+            return Cell::new(start, start + text.len(), CellForm::Text);
+        }
+        let mut form = CellForm::Null;
+        let range = self.texts.add_derived(|out| form = value.write(out));
+        Cell { range, form }
     }
 
     #[inline]
@@ -176,7 +205,7 @@ impl<'a> Evaluator<'a> {
             self.slots.of_number_fields.iter().zip(&self.preparation.side.number_fields)
         {
             let cell = self.cell(slot, cells);
-            if cell.range.end as usize <= self.texts.block.len() {
+            if matches!(slot, Slot::Scanned(_)) && cell.range.end as usize <= self.texts.block.len() {
                 self.numbers.check(cell, self.texts.block, (name, flag));
             } else if cell.form != CellForm::Number {
                 self.numbers.check_text(self.texts.get(cell.range), (name, flag));

@@ -3,6 +3,7 @@
 use super::{Doubt, DoubtfulValue, Preparation};
 use crate::byte_range::ByteRange;
 use crate::cell::{Cell, CellForm};
+use crate::expression::Exact;
 use crate::number::{DecimalMark, MarkEvidence, WrittenNumber, non_finite};
 use crate::scan::{RecordVisitor, scan};
 use crate::text::{TextArena, trim};
@@ -55,6 +56,19 @@ impl<'a> NumberReader<'a> {
             }
             _ => None,
         }
+    }
+
+    /// Returns the number of a text that has only digits, a minus and a point, if [`read`](Self::read) would have nothing
+    /// to note about it.
+    #[inline(always)]
+    pub fn read_plain(&self, text: &[u8]) -> Option<Exact> {
+        let number = Exact::parse_short(text)?;
+        let is_beyond_doubt = match self.preparation.decimal_mark {
+            Some(DecimalMark::Point) => true,
+            Some(DecimalMark::Comma) => !text.contains(&b'.'),
+            None => number.scale() != 3,
+        };
+        (is_beyond_doubt && self.evidence.is_none()).then_some(number)
     }
 
     /// Returns `None` for a blank text, and after reporting one that is no number under the mark.

@@ -4,9 +4,10 @@ use std::borrow::Cow;
 
 use super::numbers::{NumberReader, Subject};
 use super::{Doubt, Preparation};
+use crate::byte_range::ByteRange;
 use crate::cell::{Cell, CellForm};
 use crate::decimal::Decimal;
-use crate::expression::{Expression, Scope, Value};
+use crate::expression::{BorrowedScratch, Exact, Expression, Scope, Value};
 use crate::text::trim;
 use crate::typed::RowSchema;
 use crate::{Layout, SourceTypes};
@@ -81,6 +82,8 @@ pub(super) struct Record<'a, 'r> {
     pub layout: &'a Layout,
     pub slots: &'a Slots<'a>,
     pub bytes: &'a [u8],
+    /// The same bytes, if they are text in which a plain cell stands for itself: no workbook's, and with no `--null`.
+    pub plain_text: Option<&'a str>,
     pub cells: &'r [Cell],
     pub derived: &'r [Value<'a>],
 }
@@ -134,6 +137,7 @@ impl<'a> Record<'a, '_> {
 pub(super) struct ExpressionScope<'a, 'r> {
     pub record: Record<'a, 'r>,
     pub numbers: &'r mut NumberReader<'a>,
+    pub regex_scratch: &'r mut BorrowedScratch<'a>,
     pub expression: &'a Expression,
     pub slots: &'a [Slot],
     /// What a doubt is about if its value comes from no single field.
@@ -153,6 +157,18 @@ impl<'a> Scope<'a> for ExpressionScope<'a, '_> {
         self.record.value(self.slots[field])
     }
 
+    #[inline(always)]
+    fn plain_text(&self, field: usize) -> Option<&'a str> {
+        let Slot::Scanned(index) = self.slots[field] else { return None };
+        let ByteRange { start, end } = self.record.cells[index].plain(self.record.bytes)?;
+        self.record.plain_text?.get(start as usize..end as usize)
+    }
+
+    #[inline(always)]
+    fn plain_number(&self, field: usize) -> Option<Exact> {
+        self.numbers.read_plain(self.plain_text(field)?.as_bytes())
+    }
+
     #[inline]
     fn read_number<'t>(&mut self, text: &'t str, field: Option<usize>) -> Option<Cow<'t, [u8]>> {
         let subject = self.subject(field);
@@ -162,5 +178,9 @@ impl<'a> Scope<'a> for ExpressionScope<'a, '_> {
     fn report(&mut self, doubt: Doubt, value: &str, field: Option<usize>) {
         let subject = self.subject(field);
         self.numbers.report(doubt, value.as_bytes(), subject);
+    }
+
+    fn regex_scratch(&mut self) -> &mut BorrowedScratch<'a> {
+        self.regex_scratch
     }
 }
