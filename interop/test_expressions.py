@@ -39,25 +39,29 @@ class Expressions:
         return "".join(makers[each]() if each in makers else each for each in template)
 
     def text(self, depth):
-        templates = """s; u; L; (T || T); upper(T); lower(T); trim(T); ltrim(T); rtrim(T); trim(T, L); ltrim(T, L);
-            rtrim(T, L); substr(T, I); substr(T, I, I); left(T, I); right(T, I); replace(T, L, L); split_part(T, L, I);
-            regexp_extract(T, P); regexp_extract(T, G, 1); regexp_replace(T, P, '$<'); regexp_replace(T, G, '[\\1]', 'g');
-            coalesce(T, T); nullif(T, T); case when C then T end; case T when T then T else T end"""
+        templates = """
+            s; u; L; (T || T); upper(T); lower(T); trim(T); ltrim(T); rtrim(T); trim(T, L); ltrim(T, L);
+            rtrim(T, L); substr(T, I); substr(T, I, I); left(T, I); right(T, I); replace(T, L, L);
+            split_part(T, L, I); regexp_extract(T, P); regexp_extract(T, G, 1); regexp_replace(T, P, '$<');
+            regexp_replace(T, G, '[\\1]', 'g'); coalesce(T, T); nullif(T, T); case when C then T end;
+            case T when T then T else T end"""
         return self.fill([each.strip() for each in templates.split(";")], depth)
 
     def number(self, depth):
-        templates = """m; n; (D); (N + N); (N - N); (N * (D)); (-(N)); abs(N); round(N); round(N, 1); round(N, -1);
+        templates = """
+            m; n; (D); (N + N); (N - N); (N * (D)); (-(N)); abs(N); round(N); round(N, 1); round(N, -1);
             coalesce(N, N); nullif(N, N); case when C then N when C then N else N end"""
         return self.fill([each.strip() for each in templates.split(";")], depth)
 
     def condition(self, depth):
-        templates = """true; (s is null); (m is not null); (T R T); (N R N); (T in (L, T)); (N not in (D, N));
+        templates = """
+            true; (s is null); (m is not null); (T R T); (N R N); (T in (L, T)); (N not in (D, N));
             (T like W); (T not like W); regexp_matches(T, P); (T is null); (C and C); (C or C); (not C)"""
         return self.fill([each.strip() for each in templates.split(";")], depth)
 
 
 def derived_values(abreast, expressions):
-    """The values of the expressions for each record of `left.jsonl`, which a diff shows against a side without any."""
+    """The expressions' values for each record of `left.jsonl`, as a diff shows them in `fields`."""
     flags = [f"--left-derive {shlex.quote(f'x{number}={text}')}" for number, text in enumerate(expressions)]
     names = [f"x{number}" for number in range(len(expressions))]
     compare = f"--left-compare {','.join(names)} --right-compare {','.join(['other'] * len(names))}"

@@ -155,9 +155,8 @@ def test_sparks_timestamps_are_in_utc_whatever_the_zone_and_however_deep(abreast
 def test_a_column_is_found_in_another_case(abreast):
     pq.write_table(pa.table({"K": ["A"], "T": [NOON], "Cents": [1250]}), "a.parquet")
     Path("b.csv").write_text("k,t,amount\nA,2026-03-01T12:00:01Z,12.50\n")
-    abreast(
-        f"join a.parquet b.csv {JOIN} --compare amount --left-derive amount=cents/100 --out o --format parquet"
-    )
+    flags = "--compare amount --left-derive amount=cents/100 --out o --format parquet"
+    abreast(f"join a.parquet b.csv {JOIN} {flags}")
     matched = pq.read_table("o/matched.parquet").to_pylist()
     assert [(row["left_K"], row["left_Cents"]) for row in matched] == [("A", 1250)]
 

@@ -35,7 +35,11 @@ impl Outcome {
         Outcome {
             failure: jobs::failure(&summary.tally, fail_on.iter().copied()),
             detail: summary.story.as_deref().map(printable),
-            ..Outcome::new(summary.to_json(), &jobs::describe(&summary.tally, out), &summary.warnings)
+            ..Outcome::new(
+                summary.to_json(),
+                &jobs::describe(&summary.tally, &summary.mismatched_fields, out),
+                &summary.warnings,
+            )
         }
     }
 
