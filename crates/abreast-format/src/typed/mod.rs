@@ -71,6 +71,17 @@ impl PackedRows {
         self.bytes.len()
     }
 
+    /// Appends the rows that follow these. Gives them back if they have another schema.
+    pub fn try_append(&mut self, later: PackedRows) -> Result<(), PackedRows> {
+        let schema_of = |rows: &PackedRows| RowSchema::of_record(&rows.bytes).map(std::ptr::from_ref);
+        if schema_of(self) != schema_of(&later) {
+            return Err(later);
+        }
+        self.bytes.extend_from_slice(&later.bytes);
+        self.count += later.count;
+        Ok(())
+    }
+
     /// Makes a block in which each row counts as one line. The layout's syntax must be JSON Lines.
     pub fn into_block(self, first_line: u64, layout: Arc<Layout>) -> Block {
         Block { bytes: self.bytes, first_line, lines: self.count as u64, layout }

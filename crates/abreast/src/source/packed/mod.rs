@@ -36,6 +36,8 @@ pub(super) struct ParquetRequest {
 pub(super) struct PackedReader {
     partition: Partition,
     supply: RowSupply,
+    /// What the supply gave last, if that did not fit in the previous block.
+    held: Option<Option<PackedRows>>,
     read_ahead: Option<Arc<dyn ReadAhead>>,
     format: PartitionFormat,
     block_bytes: usize,
@@ -56,6 +58,7 @@ impl PackedReader {
         PackedReader {
             partition: partition.clone(),
             supply,
+            held: None,
             read_ahead: None,
             offset: TextOffset::start_of_generated(Cutter::new(&format.layout.syntax).state()),
             format,
@@ -91,8 +94,23 @@ impl PackedReader {
         Ok(PackedReader { read_ahead, offset: request.offset.unwrap_or(reader.offset), ..reader })
     }
 
+    /// Puts small batches together, so that they cost no more than a large one, and give the same order of rows.
+    fn next_rows(&mut self) -> io::Result<Option<PackedRows>> {
+        let first = self.held.take().map_or_else(|| (self.supply)(self.block_bytes), Ok)?;
+        let Some(mut rows) = first else { return Ok(None) };
+        while self.held.is_none() && rows.size() < self.block_bytes / 8 {
+            self.held = match (self.supply)(self.block_bytes)? {
+                Some(later) if rows.size() + later.size() <= self.block_bytes => {
+                    rows.try_append(later).err().map(Some)
+                }
+                too_large_or_end => Some(too_large_or_end),
+            };
+        }
+        Ok(Some(rows))
+    }
+
     pub fn next_block(&mut self) -> Result<Option<Block>> {
-        let rows = (self.supply)(self.block_bytes).map_err(|error| self.partition.error(None, error))?;
+        let rows = self.next_rows().map_err(|error| self.partition.error(None, error))?;
         let Some(rows) = rows else {
             self.has_ended = true;
             return Ok(None);
