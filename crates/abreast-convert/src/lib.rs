@@ -25,7 +25,6 @@ mod xlsx;
 
 use std::io;
 
-pub use abreast_format::typed::write_float;
 pub use archive::{only_file_in_zip, unzip_file};
 pub use columns::{ColumnType, schema_of};
 pub use lines::{BatchLines, JsonLinesEncoder};
@@ -53,4 +52,10 @@ fn catch_read_errors<T, E: std::fmt::Display>(
         None => "it is damaged".to_owned(),
     };
     Err(io::Error::other(format!("cannot read it as {format}: {problem}")))
+}
+
+// The check of the released API does not follow a re-export to another crate, so this is a function of its own.
+/// Appends a float as JSON, as [`abreast_format::typed::write_float`] does.
+pub fn write_float(value: impl Into<f64> + Copy + std::fmt::Debug, out: &mut Vec<u8>) {
+    abreast_format::typed::write_float(value, out);
 }
