@@ -22,7 +22,10 @@ fn the_only_array_with_the_named_fields_is_found() {
 #[test]
 fn the_pages_of_an_api_are_one_feed() {
     let pages = "{\"data\":[{\"k\":\"A\",\"t\":1}]}\n{\"data\":[ ]}\n{\"data\":[{\"k\":\"B\",\"t\":2}]}\n";
-    Shell::with(&[("a.jsonl", pages), ("b.jsonl", RECORDS)]).diff("a.jsonl b.jsonl --key k").exits(0);
+    let shell = Shell::with(&[("a.jsonl", pages), ("b.jsonl", RECORDS)]);
+    shell.diff("a.jsonl b.jsonl --key k").exits(0);
+    shell.write("a.jsonl", format!("{pages}{{\"error\":\"rate limit\"}}\n"));
+    shell.diff("a.jsonl b.jsonl --key k").fails_with(&["document 4 has no array 'data'"]);
 }
 
 #[test]
@@ -80,6 +83,21 @@ fn fix_logs_are_read_with_either_separator_and_any_prefix() {
     assert!(rows[0]["reason"].as_str().unwrap().contains("ends before its checksum"), "{rows:?}");
     let rows = fix_rows(&format!("17=E0|60=20260302-14:30:00|10=001|{}", message(1)));
     assert_eq!([&rows[0]["kind"], &rows[2]["kind"]], ["rejected", "matched"], "{rows:?}");
+}
+
+#[test]
+fn a_message_that_was_cut_short_is_rejected_wherever_it_is() {
+    let whole = "8=FIX.4.4|9=60|17=E1|60=20260302-14:30:00|10=001|\n";
+    for cut_short in ["8=FIX.4.4|9=60|17=E0|32=1\n", "8=FIX.4.4|9=60|17=E0|32=1"] {
+        let rows = fix_rows(&format!("{cut_short}{whole}"));
+        assert_eq!(Vec::from_iter(rows.iter().map(|row| &row["kind"])), ["rejected", "rejected", "matched"]);
+    }
+}
+
+#[test]
+fn a_table_with_a_column_of_fix_messages_is_a_table() {
+    let table = |amount: u32| format!("id,amount,raw\n1,{amount},8=FIX.4.4|17=E1|10=001|\n");
+    Shell::with(&[("a", &table(5)), ("b", &table(500))]).diff("a b").exits(1).says(&["amount"]);
 }
 
 #[test]

@@ -83,6 +83,14 @@ fn a_short_row_is_an_error_unless_it_closes_the_table() {
 }
 
 #[test]
+fn a_second_table_and_a_row_with_a_stray_separator_are_no_footer() {
+    for tail in ["\nk,t,v,fee\n3,30,1,0\n", "\n3,30,1,200.00\n"] {
+        let shell = Shell::with(&[("a.csv", &format!("{CLEAN}{tail}")), ("b.csv", CLEAN)]);
+        shell.diff("a.csv b.csv --key k").fails_with(&["4 fields, not 3"]);
+    }
+}
+
+#[test]
 fn skipped_lines_are_counted_and_later_records_keep_their_lines() {
     let text = "Account,\"123\nk,t,v\n1,10,0.5\nTotal,,0.5\n2,20,\nTotal,,0\n";
     assert_has_records_of(

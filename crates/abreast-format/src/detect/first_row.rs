@@ -64,7 +64,9 @@ pub(super) fn looks_like_record(row: &[String], below: &[&[String]], is_named: b
         };
         return row.iter().zip(&classes).any(is_value);
     }
-    let column = |index: usize| below.iter().filter_map(move |cells| cells.get(index));
+    // A whole row that comes again may be a repeated header, so it says nothing about its columns.
+    let others = Vec::from_iter(below.iter().filter(|cells| !is_same_set(cells, row)));
+    let column = |index: usize| others.iter().filter_map(move |cells| cells.get(index));
     let fits_column = |(index, &class): (usize, &CellClass)| {
         let mut filled =
             column(index).map(|cell| CellClass::of(cell)).filter(|&each| each != CellClass::Empty);
@@ -73,12 +75,12 @@ pub(super) fn looks_like_record(row: &[String], below: &[&[String]], is_named: b
             || filled.any(|each| class.fits_above(each))
     };
     let has_value = classes.iter().any(|class| !matches!(class, CellClass::Empty | CellClass::Text));
-    // Texts alone show nothing, unless one comes again. A whole row that comes again may be a repeated header.
-    let recurs = |(index, cell): (usize, &String)| {
-        !cell.is_empty()
-            && below.iter().any(|cells| cells.get(index) == Some(cell) && !is_same_set(cells, row))
-    };
-    classes.iter().enumerate().all(fits_column) && (has_value || row.iter().enumerate().any(recurs))
+    // Texts alone show nothing, unless one comes again.
+    let recurs = |(index, cell): (usize, &String)| !cell.is_empty() && column(index).any(|each| each == cell);
+    // Without a flag that names a column, nothing tells a repeated header from a repeated record, which must not be lost.
+    let is_repeated = !is_named && below.contains(&row);
+    classes.iter().enumerate().all(fits_column)
+        && (has_value || is_repeated || row.iter().enumerate().any(recurs))
 }
 
 fn is_same_set(one: &[String], other: &[String]) -> bool {
@@ -114,7 +116,9 @@ mod tests {
             ("1,10.5;2,10.6", true, true),
             ("alice,paris;bob,paris", false, true),
             ("name,city;bob,paris", false, false),
-            ("name,city;name,city;city,name", false, false),
+            ("name,city;name,city;city,name", true, false),
+            ("ch_abc;ch_abc;ch_def", false, true),
+            ("id,amount;id,amount;1,5", false, false),
             ("id,amount;1,5", false, false),
             ("region,2024,2025;eu,2010,1999", false, false),
             ("region,2020,2025;eu,10,20", false, false),

@@ -37,8 +37,10 @@ pub struct ArrayExtractor {
     is_escaped: bool,
     array: Option<OpenArray>,
     has_records: bool,
+    /// How many documents have ended, and whether the current one has had the array.
+    ended_documents: u64,
     has_seen_path: bool,
-    /// The paths of the first arrays.
+    /// The paths of the current document's first arrays.
     arrays: Vec<String>,
     /// The paths of the arrays that have all the fields.
     candidates: Vec<String>,
@@ -84,15 +86,31 @@ impl ArrayExtractor {
         if !self.names.is_empty() {
             return Err("the input ends inside its JSON document; it may have been cut short".to_owned());
         }
-        if !self.has_seen_path {
-            let path = self.path.as_deref().unwrap_or_default();
-            let arrays = if self.arrays.is_empty() { "none".to_owned() } else { quoted(&self.arrays) };
-            return Err(format!(
-                "the document has no array '{path}', which --records names. Its arrays: {arrays}"
-            ));
+        if self.ended_documents == 0 {
+            return Err(self.describe_missing_array());
         }
         out.push(b']');
         Ok(())
+    }
+
+    /// A document without the array may be an API's error in place of a page, so it must not pass for an empty one.
+    fn end_document(&mut self) -> Result<(), String> {
+        if self.path.is_some() && !std::mem::take(&mut self.has_seen_path) {
+            return Err(self.describe_missing_array());
+        }
+        self.ended_documents += 1;
+        self.arrays.clear();
+        Ok(())
+    }
+
+    fn describe_missing_array(&self) -> String {
+        let document = match self.ended_documents {
+            0 => "the document".to_owned(),
+            earlier => format!("document {}", earlier + 1),
+        };
+        let path = self.path.as_deref().unwrap_or_default();
+        let arrays = if self.arrays.is_empty() { "none".to_owned() } else { quoted(&self.arrays) };
+        format!("{document} has no array '{path}' to take the records from (--records). Its arrays: {arrays}")
     }
 
     /// Returns whether the byte is a part of a string.
@@ -123,7 +141,12 @@ impl ArrayExtractor {
                 return Err(format!("the JSON nests deeper than the limit of {MAX_DEPTH} levels"));
             }
             b'{' => self.names.push(String::new()),
-            b'}' => drop(self.names.pop()),
+            b'}' => {
+                self.names.pop();
+                if self.names.is_empty() {
+                    self.end_document()?;
+                }
+            }
             b':' => self.start_member(),
             b'[' => self.open_array(out),
             _ => {}
@@ -144,7 +167,7 @@ impl ArrayExtractor {
     fn open_array(&mut self, out: &mut Vec<u8>) {
         let path = self.names.join(".");
         let has_the_records = self.path.as_ref() == Some(&path);
-        if has_the_records && !std::mem::replace(&mut self.has_seen_path, true) {
+        if has_the_records && !std::mem::replace(&mut self.has_seen_path, true) && self.ended_documents == 0 {
             out.push(b'[');
         }
         add_path(&mut self.arrays, &path);

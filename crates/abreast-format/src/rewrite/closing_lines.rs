@@ -67,11 +67,12 @@ fn role_of_next_row(
         text.first().is_some_and(u8::is_ascii_digit) && rows.len() == 1 && CLOSING_ROW_COUNT.is_match(text);
     let fewest = if rewriter.has_short_rows { width.min(2) } else { width };
     // The last row of a file that was cut short lacks fields too, but it lacks its line end as well.
-    let is_cut_off =
-        row.text.end as usize == bytes.len() && rows.len() > 1 && is_code(rows.field(0).slice(bytes));
+    let is_cut_off = row.text.end as usize == bytes.len() && rows.len() > 1;
+    // A row with more fields may have an unquoted separator, or belong to a second table.
+    let is_damaged_record = (is_cut_off || rows.len() > width) && is_code(rows.field(0).slice(bytes));
     Some(if rows.is_blank_from(0) || is_counted || is_decoration(text, table.delimiter) {
         RowRole::Break
-    } else if (rows.len() >= fewest && rows.is_blank_from(width)) || is_cut_off {
+    } else if (rows.len() >= fewest && rows.is_blank_from(width)) || is_damaged_record {
         RowRole::Record
     } else {
         RowRole::Misfit

@@ -42,10 +42,16 @@ impl FixLog {
         let mut lines =
             text.split(|&byte| byte == b'\n').take(if may_start_late { MAX_LEADING_LINES } else { 1 });
         let (line, start) = lines.find_map(|line| Some((line, find_begin(line)?)))?;
-        let is_value = text.starts_with(b"{") || line[..start].ends_with(b"\"");
+        let header = text.split(|&byte| byte == b'\n').next().filter(|first| find_begin(first).is_none());
+        let is_in_table = header
+            .zip(line[..start].last())
+            .is_some_and(|(header, before)| matches!(before, b',' | b';' | b'\t') && header.contains(before));
+        let is_value = text.starts_with(b"{") || line[..start].ends_with(b"\"") || is_in_table;
         let (message, _) = split_message(without_ending(&line[start..]));
         let fields = fields_of(message);
-        (!is_value && fields.len() > 1).then(|| FixLog { has_checksums: ends_with_checksum(&fields) })
+        // A log that keeps the length, tag 9, has whole messages, even if its first one was cut short.
+        let has_checksums = ends_with_checksum(&fields) || fields.get(1).is_some_and(|(tag, _)| *tag == b"9");
+        (!is_value && fields.len() > 1).then_some(FixLog { has_checksums })
     }
 
     pub(super) fn rewrite(
@@ -87,7 +93,7 @@ impl FixLog {
                 end_record(out);
                 text = after;
             }
-        } else if fields_of(text).len() > 2 {
+        } else if fields_of(text).len() > 1 {
             let reason = "the line has FIX fields that belong to no message";
             Directive::Unreadable { reason, text }.write(out);
             end_record(out);
@@ -150,11 +156,15 @@ fn tags_of_irregular_groups<'a>(fields: &[Field<'a>], positions: &[Vec<usize>]) 
     tags
 }
 
-/// Returns where a message starts. The text `58=FIX…` is a field of one.
+/// Returns where a message starts. The text `58=FIX…` is a field of one, unless a message's length follows it.
 fn find_begin(text: &[u8]) -> Option<usize> {
+    let has_length = |start: usize| {
+        let version_and_length = &text[start..text.len().min(start + "8=FIXT.1.1|9=".len())];
+        matches!(fields_of(version_and_length)[..], [_, (b"9", _)])
+    };
     memmem::find_iter(text, BEGIN).find(|&start| {
-        !text[..start].last().is_some_and(u8::is_ascii_digit)
-            && matches!(text.get(start + BEGIN.len()), Some(b'.' | b'T'))
+        matches!(text.get(start + BEGIN.len()), Some(b'.' | b'T'))
+            && (!text[..start].last().is_some_and(u8::is_ascii_digit) || has_length(start))
     })
 }
 

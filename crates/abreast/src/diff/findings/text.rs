@@ -198,7 +198,7 @@ fn hint(differences: &[Evidence], job: &DiffJob) -> String {
         differences.iter().flat_map(|difference| &difference.fields).collect();
     if let Some(field) = fields.iter().find(|field| has_unusable_tolerance(field, job)) {
         return format!(
-            "\nThe tolerance of '{}' did not apply. An amount or a share needs numbers such as 12.40, and a duration needs times.\n",
+            "\nThe tolerance of '{}' did not apply. An amount or a share needs numbers in one currency, and a duration needs times.\n",
             shortened(&field.name, MAX_VALUE_CHARACTERS)
         );
     }
