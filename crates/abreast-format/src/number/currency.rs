@@ -1,5 +1,9 @@
 //! The currencies that an amount can name, by a code or by a sign.
 
+use std::sync::LazyLock;
+
+use foldhash::HashMap;
+
 /// The codes of ISO 4217, and those of the offshore yuan, bitcoin and ether. Any other three letters are no currency,
 /// so that a reference such as `INV 5` is not taken for an amount.
 const CODES: &str = "AED AFN ALL AMD ANG AOA ARS AUD AWG AZN BAM BBD BDT BGN BHD BIF BMD BND BOB BRL BSD BTC BTN BWP \
@@ -58,15 +62,17 @@ const SIGNS: &[(&str, &str)] = &[
     ("Fr", "CHF"),
 ];
 
+/// Every text such as `C123` is looked up here when values are hashed, so a miss has to be quick.
+static CODES_BY_NAME: LazyLock<HashMap<&str, &str>> =
+    LazyLock::new(|| CODES.split(' ').map(|code| (code, code)).chain(SIGNS.iter().copied()).collect());
+
 /// The codes of the currencies that an amount may be in, with spaces between them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Currency(&'static str);
 
 impl Currency {
     pub(super) fn named(name: &str) -> Option<Currency> {
-        let by_sign = SIGNS.iter().find(|(sign, _)| *sign == name).map(|&(_, codes)| codes);
-        let by_code = || CODES.find(name).filter(|_| name.len() == 3).map(|start| &CODES[start..start + 3]);
-        by_sign.or_else(by_code).map(Currency)
+        CODES_BY_NAME.get(name).copied().map(Currency)
     }
 
     /// Whether both can be the same currency, as `$` and `CAD` can.
