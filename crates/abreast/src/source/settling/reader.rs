@@ -48,12 +48,12 @@ pub(crate) struct SettlingReader<R> {
     partition: Partition,
     waker: Waker,
     when_silent: WhenSilent,
-    settler: TimeSettler,
+    time_settler: TimeSettler,
     mark_settler: MarkSettler,
     /// When the partition was first silent while it had ambiguous numbers.
     waits_for_mark_since: Option<Instant>,
     /// `None` once the partition has had its chance to prove an order to the others of its side.
-    search: Option<Search>,
+    date_order_search: Option<Search>,
     /// The order that the partition has taken from the others.
     borrowed_order: Option<DateOrder>,
     /// The inner reader's format, with what has been settled.
@@ -69,17 +69,18 @@ pub(crate) struct SettlingReader<R> {
 impl<R: Reader + 'static> SettlingReader<R> {
     /// Gives the reader back as it is if there is nothing to settle.
     pub fn around(inner: R, partition: &Partition, waker: Waker, when_silent: WhenSilent) -> Box<dyn Reader> {
-        let settler = TimeSettler::new(partition);
+        let time_settler = TimeSettler::new(partition);
         let mark_settler = MarkSettler::new(partition, inner.format());
-        if settler.is_settled() && mark_settler.is_settled() {
+        if time_settler.is_settled() && mark_settler.is_settled() {
             return Box::new(inner);
         }
         Box::new(SettlingReader {
             partition: partition.clone(),
             waker,
             when_silent,
-            search: (!settler.is_settled()).then(|| partition.input.date_order.begin_search()),
-            settler,
+            date_order_search: (!time_settler.is_settled())
+                .then(|| partition.input.date_order.begin_search()),
+            time_settler,
             mark_settler,
             waits_for_mark_since: None,
             borrowed_order: None,
@@ -102,8 +103,8 @@ impl<R: Reader + 'static> SettlingReader<R> {
     }
 
     fn hold(&mut self, block: Block) {
-        if !self.settler.is_settled() || !self.mark_settler.is_settled() {
-            self.settler.observe(&self.partition, &block);
+        if !self.time_settler.is_settled() || !self.mark_settler.is_settled() {
+            self.time_settler.observe(&self.partition, &block);
             self.mark_settler.observe(&self.partition, &block);
             self.waiting_bytes += block.bytes.len();
         }
@@ -111,7 +112,7 @@ impl<R: Reader + 'static> SettlingReader<R> {
     }
 
     fn should_read_on_for_proof(&self) -> bool {
-        let awaits_date = self.settler.awaits_proof() && self.borrowed_order.is_none();
+        let awaits_date = self.time_settler.awaits_proof() && self.borrowed_order.is_none();
         (awaits_date || self.mark_settler.awaits_proof()) && self.waiting_bytes < MAX_HELD_BYTES
     }
 
@@ -145,11 +146,11 @@ impl<R: Reader + 'static> SettlingReader<R> {
     fn settle(&mut self, last_poll: Option<Poll>) -> Result<Option<Poll>> {
         let is_silent = matches!(last_poll, Some(Poll::Silent | Poll::Unreachable));
         let side_order = &self.partition.input.date_order;
-        if let Some(order) = self.settler.proven_order() {
+        if let Some(order) = self.time_settler.proven_order() {
             side_order.add_proof(order);
         }
-        self.search = None;
-        if self.settler.has_unresolved_date() && self.borrowed_order.is_none() {
+        self.date_order_search = None;
+        if self.time_settler.has_unresolved_date() && self.borrowed_order.is_none() {
             match side_order.agreed(&self.waker) {
                 task::Poll::Pending => return Ok(Some(Poll::Behind)),
                 task::Poll::Ready(None) if is_silent && self.when_silent == WhenSilent::Wait => {
@@ -165,7 +166,7 @@ impl<R: Reader + 'static> SettlingReader<R> {
             self.mark_settler.assume_early();
         }
         let detected = self.inner.format().expect("a reader knows its format by its first block");
-        let mut format = self.settler.apply(&self.partition, detected, self.borrowed_order)?;
+        let mut format = self.time_settler.apply(&self.partition, detected, self.borrowed_order)?;
         self.mark_settler.apply(&mut format);
         self.format = Some(format);
         self.waiting_bytes = 0;
@@ -178,7 +179,7 @@ impl<R: Reader + 'static> Reader for SettlingReader<R> {
         let last_poll = match self.read_ahead()? {
             Some(no_block) if self.held.is_empty() => {
                 if !matches!(no_block, Poll::Behind) {
-                    self.search = None;
+                    self.date_order_search = None;
                 }
                 self.place = self.inner.place();
                 return Ok(no_block);
