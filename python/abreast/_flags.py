@@ -1,5 +1,6 @@
 """Turns keyword arguments into flags, so that the command's own parser checks them."""
 
+import json
 import os
 from collections.abc import Iterable, Mapping
 from datetime import timedelta, tzinfo
@@ -10,7 +11,7 @@ from abreast._errors import SettingsError
 from abreast._values import to_nanos
 
 # The flags that take several values as one list with commas. Any other flag is repeated for each value.
-_COMMA_SEPARATED = {"key", "time", "id", "compare", "ignore", "numeric", "explain"}
+_COMMA_SEPARATED = {"key", "time", "id", "compare", "require", "ignore", "numeric", "explain"}
 
 
 def command_line(flags: Iterable[str], locations: Iterable[str] = ("<left>", "<right>")) -> list[str]:
@@ -32,6 +33,8 @@ def to_flags(function: str, keyword_types: Mapping[str, object], options: Mappin
                 raise SettingsError(f"`{name}` takes True or False, and not {value!r}")
             if value:
                 flags.append(flag)
+        elif name == "rules" and value is not None:
+            flags += [f"--rule={_inline_table(rule)}" for rule in _as_rules(value)]
         elif value is not None:
             flags += [f"{flag}={text}" for text in _flag_values(name, value)]
     return flags
@@ -40,6 +43,25 @@ def to_flags(function: str, keyword_types: Mapping[str, object], options: Mappin
 def has_flag(name: str, args: list[str]) -> bool:
     """Whether a command line gives a value to `--NAME`, `--left-NAME` or `--right-NAME`."""
     return any(arg.startswith((f"--{name}=", f"--left-{name}=", f"--right-{name}=")) for arg in args)
+
+
+def _as_rules(value: object) -> list[Mapping[str, object]]:
+    listed = [] if isinstance(value, Mapping) else _as_list(value)
+    rules = [rule for rule in listed if isinstance(rule, Mapping)]
+    if isinstance(value, Mapping) or len(rules) != len(listed):
+        raise SettingsError("`rules` takes a list with a dict for each rule")
+    return rules
+
+
+def _inline_table(rule: Mapping[str, object]) -> str:
+    """A rule as the inline table of TOML that `--rule` takes. JSON's strings and arrays are TOML's too."""
+    entries = []
+    for name, value in rule.items():
+        if value is not None:
+            texts = _flag_values(name, value)
+            setting = [name.replace("_", "-"), texts[0] if len(texts) == 1 else texts]
+            entries.append(" = ".join(json.dumps(part, ensure_ascii=False) for part in setting))
+    return "{" + ", ".join(entries) + "}"
 
 
 def _as_list(value: object) -> list[object]:

@@ -4,9 +4,9 @@ from typing import Any, Unpack
 
 from abreast import _native
 from abreast._errors import FailOnError, flags_to_keywords
-from abreast._flags import command_line, has_flag, to_flags
+from abreast._flags import command_line, to_flags
 from abreast._inputs import Input, prepare_inputs
-from abreast._layout import DIFFERENCE_COLUMNS, LAYOUTS, POSITION_COLUMNS, SIDES, metadata_columns
+from abreast._layout import DIFFERENCE_COLUMNS, POSITION_COLUMNS, SIDES, join_layouts
 from abreast._options import DiffOptions, JoinOptions, ProfileOptions
 from abreast._records import ColumnGroup
 from abreast._results import DiffResult, JoinResult, Profile, difference_from_json, emit_warnings
@@ -30,7 +30,11 @@ def join(left: Input, right: Input, **options: Unpack[JoinOptions]) -> JoinResul
     - `key`: the field, or the fields, that a pair has in common;
     - `time`: the field with each event's time;
     - `within`: the delays at which records pair, such as `"10m"`, a `timedelta`, or a pair of bounds;
-    - `cardinality`: `"one-to-one"`, `"one-to-many"`, `"many-to-one"`, `"many-to-many"` or `"latest"`.
+    - `cardinality`: `"one-to-one"`, `"one-to-many"`, `"many-to-one"`, `"many-to-many"`, `"latest"` or
+      `"group"`.
+
+    `rules` is a list of dicts, each with the keywords of one rule. They are tried in order, and what a rule
+    leaves out comes from the other options.
 
     Without `disorder` the join is exact, whatever the order of the records. The rows are held in memory,
     unless `out` names a directory for them.
@@ -43,11 +47,8 @@ def join(left: Input, right: Input, **options: Unpack[JoinOptions]) -> JoinResul
     """
     flags = _checked_flags("join", JoinOptions.__annotations__, options)
     sides = prepare_inputs(left, right, in_memory=options.get("out") is None)
-    positions = bool(options.get("positions"))
-    compares = has_flag("compare", flags)
-    metadata_names = {
-        kind: metadata_columns(kind, positions=positions, compares=compares) for kind in LAYOUTS
-    }
+    layouts = join_layouts(command_line(flags))
+    metadata_names = {kind: layout.metadata for kind, layout in layouts.items()}
     args = command_line(flags, (side.location for side in sides))
     outcome, native_tables, copies = _native.join(args, *sides, metadata_names)
 
@@ -58,7 +59,7 @@ def join(left: Input, right: Input, **options: Unpack[JoinOptions]) -> JoinResul
         picked = {
             side: side_records.pick(side_picks)
             for side, side_records, side_picks in zip(SIDES, records, picks, strict=True)
-            if side in LAYOUTS[kind].sides
+            if side in layouts[kind].sides
         }
         tables[kind] = Table(picked, metadata)
     result = JoinResult(outcome, tables)

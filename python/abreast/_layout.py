@@ -3,41 +3,48 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from abreast import _native
+from abreast._flags import has_flag
+
 SIDES = ("left", "right")
-
-
-class Layout(NamedTuple):
-    sides: tuple[str, ...]
-    """The sides whose fields the row has."""
-    metadata: tuple[str, ...]
-
-
-LAYOUTS = {
-    "matched": Layout(SIDES, ("delay",)),
-    "mismatched": Layout(SIDES, ("delay", "fields")),
-    "pending": Layout(("left",), ()),
-    "orphaned": Layout(("right",), ()),
-    "corrected": Layout(SIDES, ("delay", "corrects", "fields")),
-    "superseded": Layout(("right",), ("corrects",)),
-    "duplicate": Layout(SIDES, ("side", "source", "line")),
-    "late": Layout(SIDES, ("side", "source", "line", "late_by")),
-    "rejected": Layout((), ("side", "source", "line", "reason", "text", "hex")),
-}
 
 POSITION_COLUMNS = ("left_source", "left_line", "right_source", "right_line")
 
 DIFFERENCE_COLUMNS = ("kind", "key", "fields")
 
+_REJECTED_COLUMNS = ["side", "source", "line", "reason", "text", "hex"]
 
-def metadata_columns(kind: str, *, positions: bool, compares: bool) -> list[str]:
-    """The names of a kind's metadata columns, for a join with these options."""
-    layout = LAYOUTS[kind]
-    names = list(layout.metadata)
-    if kind == "corrected" and not compares:
-        names.remove("fields")
-    if positions and "line" not in names:
-        names += POSITION_COLUMNS if layout.sides == SIDES else ("source", "line")
-    return names
+# The sides whose records a kind of row has. A kind that is not listed has one record, of either side.
+_SIDES_BY_KIND: dict[str, tuple[str, ...]] = {
+    "matched": SIDES,
+    "mismatched": SIDES,
+    "corrected": SIDES,
+    "pending": ("left",),
+    "orphaned": ("right",),
+    "superseded": ("right",),
+    "balanced": (),
+    "unbalanced": (),
+}
+
+
+class Layout(NamedTuple):
+    sides: tuple[str, ...]
+    """The sides whose fields the row has."""
+    metadata: list[str]
+
+
+def join_layouts(args: list[str]) -> dict[str, Layout]:
+    """The layout of each kind of row, for the join that has this command line."""
+    layouts = {}
+    for kind, added in _native.added_columns(args).items():
+        is_revised = kind == "superseded" and has_flag("revise", args)
+        if kind == "rejected":
+            layouts[kind] = Layout((), _REJECTED_COLUMNS)
+        elif kind in _SIDES_BY_KIND and not is_revised:
+            layouts[kind] = Layout(_SIDES_BY_KIND[kind], added)
+        else:
+            layouts[kind] = Layout(SIDES, ["side", *added])
+    return layouts
 
 
 def column_names(fields_by_side: dict[str, Sequence[str]], metadata: Iterable[str]) -> list[str]:

@@ -1,4 +1,7 @@
-"""The keyword arguments. Each is the flag of the same name, with `_` for `-`. `None` omits the flag."""
+"""The keyword arguments. Each is the flag of the same name, with `_` for `-`. `None` omits the flag.
+
+The exception is `rules`, which gives `--rule` once for each of its items.
+"""
 
 from collections.abc import Mapping, Sequence
 from datetime import timedelta, tzinfo
@@ -15,6 +18,7 @@ FieldValues: TypeAlias = str | Sequence[str] | Mapping[str, object] | None
 Texts: TypeAlias = str | Sequence[str] | None
 Derived: TypeAlias = str | Sequence[str] | Mapping[str, str] | None
 Zone: TypeAlias = str | tzinfo | None
+Tolerances: TypeAlias = str | Sequence[str] | Mapping[str, str | float | Decimal | timedelta] | None
 
 
 class _CommonOptions(TypedDict, total=False):
@@ -98,7 +102,7 @@ class _CompareOptions(TypedDict, total=False):
     numeric: Fields
     left_numeric: Fields
     right_numeric: Fields
-    tolerance: str | Sequence[str] | Mapping[str, str | float | Decimal | timedelta] | None
+    tolerance: Tolerances
     exact: bool
 
 
@@ -114,13 +118,56 @@ class _JoinSideOptions(_CommonOptions, total=False):
     right_valid_times: Text
 
 
+class Rule(TypedDict, total=False):
+    """One of a join's `rules`. An empty list turns off what the rule would take from the join's options."""
+
+    name: str
+    key: Fields
+    left_key: Fields
+    right_key: Fields
+    within: Duration | tuple[Duration, Duration]
+    cardinality: Text
+    choose: Text
+    where: FieldValues
+    left_where: FieldValues
+    right_where: FieldValues
+    filter: Texts
+    left_filter: Texts
+    right_filter: Texts
+    require: Fields | Mapping[str, str]
+    left_require: Fields
+    right_require: Fields
+    compare: Fields | Mapping[str, str]
+    left_compare: Fields
+    right_compare: Fields
+    numeric: Fields
+    left_numeric: Fields
+    right_numeric: Fields
+    tolerance: Tolerances
+
+
 class JoinRules(_JoinSideOptions, _CompareOptions, total=False):
     """The options that decide the result of an exact join. `abreast.spark.join` takes these."""
 
     within: Duration | tuple[Duration, Duration]
     cardinality: Text
+    choose: Text
+    require: Fields | Mapping[str, str]
+    left_require: Fields
+    right_require: Fields
+    rules: Sequence[Rule] | None
     id_for: Duration
+    revise: Duration
+    deleted: FieldValues
+    left_deleted: FieldValues
+    right_deleted: FieldValues
     report_after: Duration
+    amount: Text
+    left_amount: Text
+    right_amount: Text
+    currency: Text
+    left_currency: Text
+    right_currency: Text
 
 
 class PushedJoinOptions(JoinRules, total=False):

@@ -28,7 +28,7 @@ _PRUNING_MARGIN = 1024
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Row:
-    """One outcome of a `Join`. A pair has both records, and every other row has one."""
+    """One outcome of a `Join`. A pair has both records, a group's total has none, and any other has one."""
 
     __module__ = "abreast"
 
@@ -41,10 +41,26 @@ class Row:
     corrects: str | None = None
     """The kind of the earlier row that it withdraws."""
     fields: list[dict[str, Any]] | None = None
-    """For a pair that disagrees: each such `field`, with its `left` and `right` values as JSON has them."""
+    """For a pair that disagrees: each such `field`, with its `left` and `right` values as JSON has them.
+    For a group's total: each summed `field`, with its `left` and `right` sums and their `difference`."""
     late_by: float | None = None
     reason: str | None = None
     """Why a record was rejected."""
+    rule: str | None = None
+    """The name of the rule that made the pair or the group."""
+    group: str | None = None
+    """What a group's members and its total have in common."""
+    key: str | None = None
+    currency: str | None = None
+    left_records: int | None = None
+    right_records: int | None = None
+    """For a group's total: its key, its currency, and how many members each side has."""
+    ambiguous: bool = False
+    """Whether an unmatched record had a candidate that a rule refused to choose."""
+    cut_short: bool = False
+    """Whether the end of input came before a rule was done with an unmatched record."""
+    conflict: bool = False
+    """Whether a duplicate differs from the record that was kept."""
 
 
 def _side_index(side: str) -> int:
@@ -214,8 +230,9 @@ class Join:
                 fields=parse_json(remark) if remark and kind != "rejected" else None,
                 late_by=seconds if kind == "late" else None,
                 reason=remark if kind == "rejected" else None,
+                **(labels or {}),
             )
-            for kind, left, right, seconds, corrects, remark in native_rows
+            for kind, left, right, seconds, corrects, remark, labels in native_rows
         ]
 
 

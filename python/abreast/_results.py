@@ -79,6 +79,21 @@ class JoinResult(SummaryDisplay):
         return _table_in_memory(self._tables, "mismatched")
 
     @property
+    def member(self) -> Table:
+        """The records of either `side` that are in a `group`."""
+        return _table_in_memory(self._tables, "member")
+
+    @property
+    def balanced(self) -> Table:
+        """The totals of the groups whose sums agree."""
+        return _table_in_memory(self._tables, "balanced")
+
+    @property
+    def unbalanced(self) -> Table:
+        """The totals of the groups whose sums disagree, with the `difference`."""
+        return _table_in_memory(self._tables, "unbalanced")
+
+    @property
     def pending(self) -> Table:
         """The left records that had no partner at their report time."""
         return _table_in_memory(self._tables, "pending")
@@ -95,7 +110,7 @@ class JoinResult(SummaryDisplay):
 
     @property
     def superseded(self) -> Table:
-        """Under `latest`, the right records that a newer one replaced."""
+        """The records that a newer one replaced: the right's under `latest`, either `side`'s under `revise`."""
         return _table_in_memory(self._tables, "superseded")
 
     @property

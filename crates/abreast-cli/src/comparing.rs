@@ -34,9 +34,9 @@ pub fn flags(compare_help: &'static str) -> Vec<Arg> {
     per_side.chain(for_both_sides.map(|arg| arg.help_heading(HEADING))).collect()
 }
 
-/// One side's names for the fields that `--compare` lists. For example, `--compare price,size=qty` gives
+/// One side's names for the fields that `--compare` or `--require` lists. For example, `price,size=qty` gives
 /// `price` and `size` on the left, and `price` and `qty` on the right.
-pub fn compared_fields(flags: SideFlags<'_>) -> Vec<String> {
+pub fn paired_fields(flags: SideFlags<'_>, flag: &str) -> Vec<String> {
     let name_on_this_side = |entry: &String| {
         let name = match entry.split_once('=') {
             Some((left, right)) => flags.side.order(left, right).0,
@@ -44,7 +44,7 @@ pub fn compared_fields(flags: SideFlags<'_>) -> Vec<String> {
         };
         name.trim().to_owned()
     };
-    flags.list("compare").iter().map(name_on_this_side).collect()
+    flags.list(flag).iter().map(name_on_this_side).collect()
 }
 
 pub fn tolerances(matches: &ArgMatches) -> Vec<(String, Tolerance)> {

@@ -6,12 +6,14 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use abreast::{MatchRule, RuleOrigin};
 use clap::parser::ValueSource;
 use clap::{Arg, ArgAction, ArgMatches, Command};
+use toml::de::{DeTable, DeValue};
 use toml::{Table, Value};
 
-use crate::Failure;
 use crate::flags::{path_flag, without_side_prefix};
+use crate::{Failure, rules};
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
@@ -50,15 +52,31 @@ pub fn flag() -> Arg {
     )
 }
 
-/// Parses the command line, with the settings of its `--config` file added to it.
-pub fn parse_command_line(mut command: Command, mut args: Vec<OsString>) -> Result<ArgMatches, Failure> {
+/// A parsed command line, with the settings of its `--config` file added to it.
+pub struct Settings {
+    pub matches: ArgMatches,
+    /// The file's `[[rule]]` tables. They are not turned into flags, because a message about a rule names its line.
+    pub rules: Vec<MatchRule>,
+}
+
+pub fn parse_command_line(mut command: Command, mut args: Vec<OsString>) -> Result<Settings, Failure> {
     let matches = command.try_get_matches_from_mut(&args).unwrap_or_else(|error| error.exit());
-    let Some((name, command_line)) = matches.subcommand() else { return Ok(matches) };
-    let Ok(Some(file)) = command_line.try_get_one::<PathBuf>("config") else { return Ok(matches) };
+    let with_file = matches.subcommand().and_then(|(name, command_line)| {
+        Some((name, command_line, command_line.try_get_one::<PathBuf>("config").ok()??))
+    });
+    let Some((name, command_line, file)) = with_file else {
+        return Ok(Settings { matches, rules: Vec::new() });
+    };
     let config_failure =
         |problem: String| Failure::new(format!("--config {}: {}", file.display(), problem.trim_end()));
-    let settings = read_settings(file).map_err(config_failure)?;
+    let text = read_text(file).map_err(config_failure)?;
+    let mut settings = parse_settings(&text).map_err(config_failure)?;
     let subcommand = command.find_subcommand(name).expect("the parser has just matched this subcommand");
+    let rule_tables = find_flag(subcommand, "rule").and_then(|_| settings.remove("rule"));
+    let rules = match rule_tables {
+        Some(tables) => read_rules(&tables, file, &text).map_err(Failure::new)?,
+        None => Vec::new(),
+    };
     let flags = settings_as_flags(&settings, subcommand, command_line).map_err(config_failure)?;
     let inputs = inputs_from_settings(&settings, command_line).map_err(config_failure)?;
 
@@ -69,7 +87,9 @@ pub fn parse_command_line(mut command: Command, mut args: Vec<OsString>) -> Resu
         args.push("--".into());
     }
     args.extend(inputs);
-    command.try_get_matches_from(args).map_err(|error| config_failure(message_without_usage(&error)))
+    let matches =
+        command.try_get_matches_from(args).map_err(|error| config_failure(message_without_usage(&error)))?;
+    Ok(Settings { matches, rules })
 }
 
 /// The first paragraph of a parser's error, which says what is wrong.
@@ -77,7 +97,7 @@ pub fn message_without_usage(error: &clap::Error) -> String {
     error.to_string().trim_start_matches("error: ").split("\n\n").next().unwrap_or_default().to_owned()
 }
 
-fn read_settings(file: &Path) -> Result<Table, String> {
+fn read_text(file: &Path) -> Result<String, String> {
     let mut text = String::new();
     let length = File::open(file)
         .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_string(&mut text))
@@ -85,14 +105,51 @@ fn read_settings(file: &Path) -> Result<Table, String> {
     if length as u64 > MAX_FILE_BYTES {
         return Err("it is longer than the limit of 1 MiB".to_owned());
     }
+    Ok(text)
+}
+
+/// The number of the line that has the byte at `offset`.
+fn line_at(text: &str, offset: usize) -> usize {
+    text[..text.floor_char_boundary(offset)].split('\n').count()
+}
+
+fn parse_settings(text: &str) -> Result<Table, String> {
     text.parse().map_err(|cause: toml::de::Error| {
         // The message gives only the line's number, because the line's text may hold a secret.
-        let line_prefix = cause.span().map(|span| {
-            let before_error = &text[..text.floor_char_boundary(span.start)];
-            format!("line {}: ", before_error.split('\n').count())
-        });
+        let line_prefix = cause.span().map(|span| format!("line {}: ", line_at(text, span.start)));
         line_prefix.unwrap_or_default() + cause.message()
     })
+}
+
+/// Reads the `[[rule]]` tables of a file that has this `text`.
+fn read_rules(tables: &Value, file: &Path, text: &str) -> Result<Vec<MatchRule>, String> {
+    let tables =
+        tables.as_array().and_then(|values| values.iter().map(Value::as_table).collect::<Option<Vec<_>>>());
+    let tables = tables.ok_or_else(|| {
+        format!(
+            "--config {}: each rule is a table under the heading [[rule]], with two brackets",
+            file.display()
+        )
+    })?;
+    let mut origins = rule_origins(file, text).into_iter();
+    (1..).zip(tables).map(|(number, table)| rules::from_table(number, table, origins.next())).collect()
+}
+
+/// Where each rule and each of its settings stands in the file.
+fn rule_origins(file: &Path, text: &str) -> Vec<RuleOrigin> {
+    let document = DeTable::parse(text).expect("the file has been parsed once already").into_inner();
+    let tables = document.get("rule").and_then(|tables| tables.get_ref().as_array());
+    let origin = |table: &toml::Spanned<DeValue<'_>>| {
+        let names = table.get_ref().as_table().into_iter().flat_map(DeTable::keys);
+        RuleOrigin {
+            file: file.display().to_string(),
+            line: line_at(text, table.span().start),
+            setting_lines: names
+                .map(|name| (name.get_ref().to_string(), line_at(text, name.span().start)))
+                .collect(),
+        }
+    };
+    tables.into_iter().flat_map(|tables| tables.iter()).map(origin).collect()
 }
 
 /// The locations of the inputs that the command line does not name.
@@ -116,20 +173,29 @@ fn settings_as_flags(
         if INPUT_SETTINGS.iter().any(|(input, _)| input == name) {
             continue;
         }
-        let arg = find_flag(command, name).ok_or_else(|| unknown_setting_message(name, command))?;
-        let suffixes =
-            flag_suffixes(arg, value).ok_or_else(|| format!("'{name}' takes {}", expected_type(arg)))?;
+        let own_flags = setting_as_flags(command, name, value)?;
         // Kafka's properties from the file and from the command line are combined. If both set the same
         // property, the command line comes later and wins.
         if name.ends_with("kafka") || !is_overridden(name, command, command_line) {
-            flags.extend(suffixes.into_iter().map(|suffix| format!("--{name}{suffix}")));
+            flags.extend(own_flags);
         }
     }
     Ok(flags)
 }
 
+/// The flag that a setting stands for, once for each of its values.
+pub fn setting_as_flags(command: &Command, name: &str, value: &Value) -> Result<Vec<String>, String> {
+    let arg = find_flag(command, name).ok_or_else(|| {
+        let hint = hint_at_closest_flag(name, command);
+        format!("'{name}' is an unknown setting for `abreast {}`{hint}", command.get_name())
+    })?;
+    let suffixes =
+        flag_suffixes(arg, value).ok_or_else(|| format!("'{name}' takes {}", expected_type(arg)))?;
+    Ok(suffixes.into_iter().map(|suffix| format!("--{name}{suffix}")).collect())
+}
+
 /// The flag that a setting stands for. `--config` and `--help` cannot be settings.
-fn find_flag<'a>(command: &'a Command, setting: &str) -> Option<&'a Arg> {
+pub fn find_flag<'a>(command: &'a Command, setting: &str) -> Option<&'a Arg> {
     command
         .get_arguments()
         .find(|arg| arg.get_long() == Some(setting) && !matches!(setting, "config" | "help"))
@@ -200,7 +266,8 @@ fn expected_type(arg: &Arg) -> &'static str {
     }
 }
 
-fn unknown_setting_message(name: &str, command: &Command) -> String {
+/// The end of a message about an unknown setting. It is empty unless a flag has nearly that name.
+pub fn hint_at_closest_flag(name: &str, command: &Command) -> String {
     let closest = command
         .get_arguments()
         .filter_map(Arg::get_long)
@@ -208,6 +275,5 @@ fn unknown_setting_message(name: &str, command: &Command) -> String {
         .map(|flag| (strsim::jaro_winkler(&name.replace('_', "-"), flag), flag))
         .filter(|&(similarity, _)| similarity >= 0.85)
         .max_by(|one, other| one.0.total_cmp(&other.0));
-    let hint = closest.map(|(_, flag)| format!("; did you mean '{flag}'?")).unwrap_or_default();
-    format!("'{name}' is an unknown setting for `abreast {}`{hint}", command.get_name())
+    closest.map(|(_, flag)| format!("; did you mean '{flag}'?")).unwrap_or_default()
 }

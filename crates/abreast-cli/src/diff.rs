@@ -121,7 +121,7 @@ pub fn command() -> Command {
 
 fn diff_side(flags: SideFlags<'_>) -> DiffSide {
     let mut side = DiffSide::new(flags.input(), flags.list("key"));
-    side.compare = comparing::compared_fields(flags);
+    side.compare = comparing::paired_fields(flags, "compare");
     side.id = flags.list("id");
     side.barrier = flags.all_values("barrier");
     side.deleted = flags.all_values("deleted");

@@ -6,11 +6,12 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use abreast::{DiffJob, JoinJob, Kind, ProfileJob};
+use abreast::{DiffJob, JoinJob, ProfileJob};
 use clap::{ArgMatches, Command};
 
+pub use crate::fail_on::{FailOn, failure};
 use crate::flags::without_side_prefix;
-pub use crate::summary::{describe, failure};
+pub use crate::summary::describe;
 use crate::{Failure, config, kafka};
 
 /// A parsed `abreast join` command line: the job, and the flags that are not part of a job.
@@ -19,8 +20,8 @@ pub struct JoinCall {
     pub job: JoinJob,
     /// The directory that `--out` names.
     pub out: Option<PathBuf>,
-    /// The kinds of row that `--fail-on` names.
-    pub fail_on: Vec<Kind>,
+    /// What `--fail-on` names.
+    pub fail_on: Vec<FailOn>,
 }
 
 fn parse<T>(
@@ -40,8 +41,8 @@ fn parse<T>(
 pub fn join(args: Vec<OsString>) -> Result<JoinCall, String> {
     parse(crate::join::command(), args, |matches| {
         let out = matches.get_one("out").cloned();
-        let fail_on = crate::join::fail_on(matches).collect();
-        Ok(JoinCall { job: crate::join::job(matches)?, out, fail_on })
+        let fail_on = crate::fail_on::of_flags(matches);
+        Ok(JoinCall { job: crate::join::job(matches, Vec::new())?, out, fail_on })
     })
 }
 

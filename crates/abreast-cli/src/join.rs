@@ -2,23 +2,14 @@
 
 use std::path::PathBuf;
 
-use abreast::{Cardinality, InvalidValue, JoinJob, JoinSide, Kind, OutputFormat, Rules, Side, Span, Window};
-use clap::builder::PossibleValue;
-use clap::{Arg, ArgAction, ArgMatches, Command};
+use abreast::{InvalidValue, JoinJob, JoinSide, MatchRule, OutputFormat, Rules, Side, Span};
+use clap::{Arg, ArgMatches, Command};
 
-use crate::flags::{self, SideFlags, flag, one_of, parsed_as, path_flag, switch};
+use crate::flags::{self, SideFlags, flag, one_of, parsed_as, path_flag, switch, with_side_forms};
 use crate::{
-    ExitStatus, Failure, comparing, expressions, join_sides, kafka, live, progress, summary, terminal,
+    ExitStatus, Failure, comparing, expressions, fail_on, join_sides, kafka, live, progress, rules, summary,
+    terminal,
 };
-
-/// The values of `--cardinality`, each with its help text.
-const CARDINALITIES: [(Cardinality, &str); 5] = [
-    (Cardinality::OneToOne, "each record is in one pair at most; the oldest unpaired candidate is taken"),
-    (Cardinality::OneToMany, "each right is a separate action on one left, the newest"),
-    (Cardinality::ManyToOne, "each left is a separate action on one right, the newest"),
-    (Cardinality::ManyToMany, "every pair, as in an SQL interval join"),
-    (Cardinality::Latest, "as one-to-many, but a left keeps only its newest right"),
-];
 
 const AFTER_HELP: &str = "\
 Durations have a unit: 250ms, 90s, 1h30m, 7d.
@@ -37,6 +28,10 @@ Examples:
   Which payments were settled for another amount, give or take a cent?
     abreast join ledger.csv processor.csv --key payment_id --time ts --within 2d \\
         --cardinality one-to-one --compare amount=gross --tolerance amount=0.01
+
+  Does each deposit equal the sales of its batch, and how much money is left over?
+    abreast join sales.csv bank.csv --key batch --time date --within 7d \\
+        --cardinality group --compare amount --amount amount --currency currency
 
   Read pipes whose records are up to 30 seconds out of order:
     abreast join <(./export placed) <(./export shipped) --key id --time ts \\
@@ -70,29 +65,28 @@ fn duration_flag(name: &'static str, help: &'static str) -> Arg {
 }
 
 fn matching_flags() -> Vec<Arg> {
-    let within = flag(
-        "within",
-        "[LO..]HI",
-        "The delays (right time − left time) at which records pair; 10m means 0..10m",
-    );
-    let cardinalities =
-        CARDINALITIES.map(|(cardinality, help)| PossibleValue::new(cardinality.name()).help(help));
-    let rules = [
-        parsed_as::<Window>(within).allow_hyphen_values(true),
-        one_of::<Cardinality>(
-            flag("cardinality", "NAME", "How many pairs a record may be in"),
-            cardinalities,
-        ),
-    ];
-    let id_for = duration_flag("id-for", "How long to remember an id, if longer than the window is wide");
     let heading = |arg: Arg| arg.help_heading(join_sides::HEADING);
+    let id_for = duration_flag("id-for", "How long to remember an id, if longer than the window is wide");
+    let revise = duration_flag("revise", "Let each record wait this long for a newer version with its --id");
+    let deleted =
+        flags::field_value_flag("deleted", "With --revise, records with this value delete their id");
     [
         join_sides::key_and_time_flags(),
-        rules.map(heading).into(),
+        rules::pairing_flags(),
         join_sides::filter_and_id_flags(),
-        vec![heading(id_for)],
+        vec![heading(id_for), heading(revise)],
+        with_side_forms(heading(deleted)).into(),
+        vec![rules::rule_flag()],
     ]
     .concat()
+}
+
+fn money_flags() -> Vec<Arg> {
+    let flags = [
+        flag("amount", "FIELD", "Total this field as money, beside the counts of records"),
+        flag("currency", "FIELD", "Keep separate totals for each value of this field"),
+    ];
+    flags.into_iter().flat_map(|arg| with_side_forms(arg.help_heading("Money"))).collect()
 }
 
 fn lateness_flags() -> [Arg; 4] {
@@ -112,8 +106,6 @@ fn output_flags() -> [Arg; 9] {
         "FORMAT",
         "The format of the files in --out [default: csv if both inputs are, else jsonl]",
     );
-    let fail_on =
-        flag("fail-on", "KIND[,…]", "Exit with 1 if rows of these kinds still stand after corrections");
     [
         path_flag("out", "DIR", "Write a file for each kind of row here, or a topic for each to kafka://HOST:PORT/PREFIX [default: JSON Lines on standard output]"),
         one_of::<OutputFormat>(format, OutputFormat::ALL.iter().map(|format| format.name())),
@@ -124,12 +116,10 @@ fn output_flags() -> [Arg; 9] {
         flag(
             "explain",
             "KEY",
-            "Tell what became of this key's records and why; commas separate the values of several fields",
+            "Tell what became of this key's records and why; commas separate the values of several fields. Under rules it may also be an id, or left:LINE",
         )
         .allow_hyphen_values(true),
-        one_of::<Kind>(fail_on, Kind::ALL.iter().map(|kind| kind.name()))
-            .action(ArgAction::Append)
-            .value_delimiter(','),
+        fail_on::flag(),
         switch("quiet", "Print no summary and no progress, only warnings").short('q'),
     ]
     .map(|arg| arg.help_heading("Output"))
@@ -148,6 +138,7 @@ pub fn command() -> Command {
             comparing::flags(
                 "Fields in which a pair must agree, or it is mismatched; LEFT=RIGHT pairs different names",
             ),
+            money_flags(),
             output_flags().into(),
             live::flags(duration_flag(
                 "idle",
@@ -163,37 +154,53 @@ pub fn command() -> Command {
 }
 
 /// Fails with one message that lists every required flag that is missing. The key, time, window and
-/// cardinality decide which result is correct, so they have no defaults.
-fn check_required(matches: &ArgMatches) -> Result<(), Failure> {
-    let mut missing = Vec::new();
-    for (name, meaning) in
-        [("key", "the fields that a pair has in common"), ("time", "the field with each event's time")]
-    {
-        match Side::BOTH.map(|side| SideFlags::new(matches, side).list(name).is_empty()) {
-            [true, true] => missing.push(format!("--{name} is missing: name {meaning}.")),
-            [true, false] => missing.push(format!("--left-{name} is missing: name {meaning}.")),
-            [false, true] => missing.push(format!("--right-{name} is missing: name {meaning}.")),
-            [false, false] => {}
-        }
-    }
-    if !matches.contains_id("within") {
-        missing.push(
+/// cardinality decide which result is correct, so they have no defaults. With rules, each rule may have its own.
+fn check_required(matches: &ArgMatches, chain: &[MatchRule]) -> Result<(), Failure> {
+    let is_listed = |name: &str, side: Side| !SideFlags::new(matches, side).list(name).is_empty();
+    let missing_field = |name: &str, meaning: &str, is_given: [bool; 2]| match is_given {
+        [false, false] => Some(format!("--{name} is missing: name {meaning}.")),
+        [false, true] => Some(format!("--left-{name} is missing: name {meaning}.")),
+        [true, false] => Some(format!("--right-{name} is missing: name {meaning}.")),
+        [true, true] => None,
+    };
+    let missing_from = |rule: &MatchRule| {
+        let has_key = Side::BOTH.map(|side| rule.sides[side].key.is_some() || is_listed("key", side));
+        let window = (rule.window.is_none() && !matches.contains_id("within")).then(|| {
             "--within is missing: say how long after a left its right may come, such as 10m or -5s..5s. \
              `abreast profile` measures that."
-                .into(),
-        );
-    }
-    if !matches.contains_id("cardinality") {
-        let choices =
-            CARDINALITIES.map(|(cardinality, help)| format!("\n    {cardinality:<14}{help}")).concat();
-        missing.push(format!("--cardinality is missing: say how many pairs a record may be in.{choices}"));
-    }
+                .to_owned()
+        });
+        let cardinality = (rule.cardinality.is_none() && !matches.contains_id("cardinality")).then(|| {
+            let choices =
+                rules::CARDINALITIES.map(|(cardinality, help)| format!("\n    {cardinality:<14}{help}"));
+            format!("--cardinality is missing: say how many pairs a record may be in.{}", choices.concat())
+        });
+        [missing_field("key", "the fields that a pair has in common", has_key), window, cardinality]
+    };
+    let time = missing_field(
+        "time",
+        "the field with each event's time",
+        Side::BOTH.map(|side| is_listed("time", side)),
+    );
+    let missing = if chain.is_empty() {
+        let [key, window, cardinality] = missing_from(&MatchRule::default());
+        Vec::from_iter([key, time, window, cardinality].into_iter().flatten())
+    } else {
+        let of_rule = |rule: &MatchRule| {
+            missing_from(rule).map(|problem| Some(format!("{}: {}", rule.describe(""), problem?)))
+        };
+        Vec::from_iter(time.into_iter().chain(chain.iter().flat_map(of_rule).flatten()))
+    };
     if missing.is_empty() { Ok(()) } else { Err(Failure::new(missing.join("\n  "))) }
 }
 
 fn join_side(flags: SideFlags<'_>) -> JoinSide {
     let mut side = join_sides::side(flags);
-    side.compare = comparing::compared_fields(flags);
+    side.compare = comparing::paired_fields(flags, "compare");
+    side.require = comparing::paired_fields(flags, "require");
+    side.amount = flags.value("amount");
+    side.currency = flags.value("currency");
+    side.deleted = flags.all_values("deleted");
     side
 }
 
@@ -203,12 +210,17 @@ fn summary_goes_to_stdout(matches: &ArgMatches) -> bool {
     matches.get_one::<PathBuf>("summary").is_some_and(|path| path == "-" || path == "/dev/stdout")
 }
 
-pub fn job(matches: &ArgMatches) -> Result<JoinJob, Failure> {
-    check_required(matches)?;
+/// Builds the job. `rules_of_file` are those of the config file, which `--rule` overrides.
+pub fn job(matches: &ArgMatches, rules_of_file: Vec<MatchRule>) -> Result<JoinJob, Failure> {
+    let rules_of_flags = rules::of_flags(matches).map_err(Failure::new)?;
+    let chain = if rules_of_flags.is_empty() { rules_of_file } else { rules_of_flags };
+    check_required(matches, &chain)?;
     let duration = |name| matches.get_one::<Span>(name).copied();
     let disorder = matches.get_one::<Disorder>("disorder").copied();
-    let window = *matches.get_one("within").expect("`check_required` has found --within");
-    let cardinality = *matches.get_one("cardinality").expect("`check_required` has found --cardinality");
+    // If the top level has no window or no cardinality, every rule has its own, so the first rule's can stand in.
+    let window = matches.get_one("within").copied().or_else(|| chain.first()?.window);
+    let cardinality = matches.get_one("cardinality").copied().or_else(|| chain.first()?.cardinality);
+    let (window, cardinality) = window.zip(cardinality).expect("`check_required` has found both");
     let mut rules = Rules::new(window, cardinality);
     if let Some(Disorder::UpTo(span)) = disorder {
         rules.disorder = Some(span);
@@ -220,6 +232,9 @@ pub fn job(matches: &ArgMatches) -> Result<JoinJob, Failure> {
 
     let [left, right] = Side::BOTH.map(|side| join_side(SideFlags::new(matches, side)));
     let mut job = JoinJob::new(left, right, rules);
+    job.chain = chain;
+    job.choose = matches.get_one("choose").copied();
+    job.revise = duration("revise");
     job.hold_pipes = disorder == Some(Disorder::All);
     job.format = matches.get_one("format").copied();
     job.positions = matches.get_flag("positions");
@@ -228,7 +243,7 @@ pub fn job(matches: &ArgMatches) -> Result<JoinJob, Failure> {
         matches.get_one::<PathBuf>("summary").filter(|_| !summary_goes_to_stdout(matches)).cloned();
     job.report = matches.get_one("report").cloned();
     // A key of one field is taken whole, so that a comma in it needs no escape.
-    let key_has_one_field = job.sides[Side::Left].key.len() == 1;
+    let key_has_one_field = job.chain.is_empty() && job.sides[Side::Left].key.len() == 1;
     job.explain = matches
         .get_one::<String>("explain")
         .map(|key| if key_has_one_field { vec![key.clone()] } else { flags::split_at_commas(key) });
@@ -241,20 +256,12 @@ pub fn job(matches: &ArgMatches) -> Result<JoinJob, Failure> {
     job.idle = duration("idle");
     job.state = live::state_settings(matches)?;
     job.resources = flags::resources(matches);
-    if fail_on(matches).any(|kind| kind == Kind::Mismatched) && job.sides[Side::Left].compare.is_empty() {
-        return Err(Failure::new(
-            "--fail-on mismatched needs --compare to name the fields that a pair must agree in",
-        ));
-    }
+    fail_on::check_can_apply(&fail_on::of_flags(matches), &job)?;
     Ok(job)
 }
 
-pub fn fail_on(matches: &ArgMatches) -> impl Iterator<Item = Kind> {
-    matches.get_many("fail-on").into_iter().flatten().copied()
-}
-
-pub fn run(matches: &ArgMatches) -> Result<ExitStatus, Failure> {
-    let job = job(matches)?;
+pub fn run(matches: &ArgMatches, rules_of_file: Vec<MatchRule>) -> Result<ExitStatus, Failure> {
+    let job = job(matches, rules_of_file)?;
     let out = matches.get_one::<PathBuf>("out");
     let is_quiet = matches.get_flag("quiet");
     live::handle_signals_and_serve_metrics(matches, &job.resources.progress)?;
@@ -285,7 +292,7 @@ pub fn run(matches: &ArgMatches) -> Result<ExitStatus, Failure> {
             message: format!("stopped before the end of input{resumes}"),
         });
     }
-    let Some(failure) = summary::failure(&summary.tally, fail_on(matches)) else {
+    let Some(failure) = fail_on::failure(&summary.tally, &fail_on::of_flags(matches)) else {
         return Ok(ExitStatus::Done);
     };
     terminal::print_to_stderr(&format!("abreast: {failure}\n"));

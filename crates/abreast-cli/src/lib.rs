@@ -5,6 +5,7 @@ mod comparing;
 mod config;
 mod diff;
 mod expressions;
+mod fail_on;
 mod flags;
 pub mod jobs;
 mod join;
@@ -14,6 +15,7 @@ mod live;
 mod metrics;
 mod profile;
 mod progress;
+mod rules;
 mod state;
 mod summary;
 mod terminal;
@@ -96,15 +98,16 @@ fn print_completions(matches: &ArgMatches) -> Result<ExitStatus, Failure> {
 
 /// Runs a command line, whose first argument is the program's name, and returns the exit status.
 pub fn run(args: Vec<OsString>) -> u8 {
-    let outcome =
-        config::parse_command_line(command(), args).and_then(|matches| match matches.subcommand() {
-            Some(("join", matches)) => join::run(matches),
+    let outcome = config::parse_command_line(command(), args).and_then(|settings| {
+        match settings.matches.subcommand() {
+            Some(("join", matches)) => join::run(matches, settings.rules),
             Some(("diff", matches)) => diff::run(matches),
             Some(("profile", matches)) => profile::run(matches),
             Some(("state", matches)) => state::run(matches),
             Some(("completions", matches)) => print_completions(matches),
             _ => unreachable!("the parser requires one of these subcommands"),
-        });
+        }
+    });
     let status = outcome.unwrap_or_else(|Failure { status, message }| {
         terminal::print_to_stderr(&format!("abreast: {message}\n"));
         status

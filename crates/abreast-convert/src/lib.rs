@@ -21,6 +21,7 @@ mod parquet_ranges;
 mod row_groups;
 mod times;
 mod unpacking;
+mod workbook;
 mod xlsx;
 
 use std::io;
@@ -34,6 +35,7 @@ pub use parquet_in::ParquetLines;
 pub use parquet_out::ParquetWriter;
 pub use parquet_ranges::ByteRanges;
 pub use row_groups::{RowGroup, RowGroupEncoder, RowGroupWriter};
+pub use workbook::WorkbookWriter;
 pub use xlsx::write_sheet;
 
 // This alias is part of the released interface.

@@ -2,6 +2,8 @@
 //!
 //! Each id is remembered until a time. Expired ids are removed in batches, so a look-up checks the expiry itself.
 
+use serde::{Deserialize, Serialize};
+
 use crate::Timestamp;
 use crate::deadlines::{Deadline, DeadlineQueue};
 use crate::hash_index::HashIndex;
@@ -13,13 +15,38 @@ const IDS_BETWEEN_CLEANUPS: u32 = 64;
 struct RememberedId<I> {
     /// The last instant at which the id counts as seen.
     through: Timestamp,
+    digest: ContentDigest,
     identity: I,
+}
+
+/// A hash of what a record says. It is remembered with the record's id, and shows whether a duplicate says something
+/// else. The default stands for a record whose content is not known.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct ContentDigest(u64);
+
+impl ContentDigest {
+    /// The digest of known content with this hash.
+    #[inline]
+    pub fn new(hash: u64) -> Self {
+        ContentDigest(hash.max(1))
+    }
+
+    /// Whether both contents are known, and differ.
+    #[inline]
+    pub fn conflicts_with(self, other: ContentDigest) -> bool {
+        self != other && self.0 != 0 && other.0 != 0
+    }
 }
 
 /// A key and an id together, remembered after the record itself has gone.
 pub trait Identity: PartialEq {
     /// The heap memory that the identity owns.
     fn heap_bytes(&self) -> usize;
+
+    /// For a diff, the digest of the record that the identity is from. It must have no part in equality.
+    fn digest(&self) -> ContentDigest {
+        ContentDigest::default()
+    }
 }
 
 impl<K: PartialEq> Identity for (K, String) {
@@ -54,22 +81,25 @@ impl<I: Identity> RememberedIds<I> {
         self.index.prefetch(hash);
     }
 
-    /// Returns whether the identity is a duplicate, which means that it is remembered at the instant `at`. If
-    /// it is not, and `through` is given, it is remembered up to and including that instant.
+    /// If the identity is remembered at the instant `at`, returns the digest that it was remembered with. If it is not,
+    /// and `through` is given, it is remembered with `digest` up to and including that instant.
     #[inline]
     pub fn check_and_remember(
         &mut self,
-        hash: u32,
-        identity: I,
+        (hash, identity): (u32, I),
+        digest: ContentDigest,
         at: Timestamp,
         through: Option<Timestamp>,
-    ) -> bool {
+    ) -> Option<ContentDigest> {
         let is_unexpired_match =
             |slot| self.remembered[slot].through >= at && self.remembered[slot].identity == identity;
-        let Err(free) = self.index.find(hash, is_unexpired_match) else { return true };
+        let free = match self.index.find(hash, is_unexpired_match) {
+            Ok((_, slot)) => return Some(self.remembered[slot].digest),
+            Err(free) => free,
+        };
         if let Some(through) = through {
             self.heap_bytes += identity.heap_bytes();
-            let slot = self.remembered.insert(RememberedId { through, identity });
+            let slot = self.remembered.insert(RememberedId { through, digest, identity });
             self.index.insert(free, hash, slot);
             self.expiries.set(Deadline { due: through, slot, hash }, |_, _| {});
             self.added_since_cleanup += 1;
@@ -77,7 +107,7 @@ impl<I: Identity> RememberedIds<I> {
                 self.forget_before(at);
             }
         }
-        false
+        None
     }
 
     /// Removes the ids that expired before `clock`.
@@ -99,17 +129,19 @@ impl<I: Identity> RememberedIds<I> {
         }
     }
 
-    /// Each identity with the last instant at which it is remembered, in no particular order.
-    pub fn iter(&self) -> impl Iterator<Item = (Timestamp, &I)> {
-        self.remembered.iter().map(|(_, remembered)| (remembered.through, &remembered.identity))
+    /// Each identity with the last instant at which it is remembered and its digest, in no particular order.
+    pub fn iter(&self) -> impl Iterator<Item = (Timestamp, &I, ContentDigest)> {
+        self.remembered
+            .iter()
+            .map(|(_, remembered)| (remembered.through, &remembered.identity, remembered.digest))
     }
 
     /// Adds an entry that [`iter`](Self::iter) gave. The same identity may be restored several times, because
     /// `iter` also gives entries that have expired and have not been removed yet.
-    pub fn restore(&mut self, hash: u32, identity: I, through: Timestamp) {
+    pub fn restore(&mut self, hash: u32, identity: I, digest: ContentDigest, through: Timestamp) {
         // Prevent a cleanup, which would mistake `through` for the current time.
         self.added_since_cleanup = 0;
-        self.check_and_remember(hash, identity, through, Some(through));
+        self.check_and_remember((hash, identity), digest, through, Some(through));
     }
 
     pub fn len(&self) -> usize {

@@ -6,6 +6,7 @@
 //! This crate is a part of [`abreast`](https://docs.rs/abreast), which is the one to depend on. Only
 //! what that crate re-exports is kept compatible between releases.
 
+mod amount;
 mod deadlines;
 pub mod diff;
 mod hash_index;
@@ -21,7 +22,8 @@ mod watermark;
 #[cfg(test)]
 mod work_counter;
 
-pub use ids::Identity;
+pub use amount::Amount;
+pub use ids::{ContentDigest, Identity};
 pub use prefetch::prefetch;
 pub use side::{Side, Sides};
 pub use time::{InvalidValue, Span, Timestamp};

@@ -87,6 +87,12 @@ impl Timestamp {
         Timestamp(self.0.saturating_add(span.0).clamp(i64::MIN + 1, i64::MAX - 1))
     }
 
+    /// The next nanosecond. Unlike a sum, this can reach [`END`](Self::END).
+    #[inline]
+    pub(crate) fn just_after(self) -> Timestamp {
+        Timestamp(self.0.saturating_add(1))
+    }
+
     /// How far apart two times are. Unlike a [`Span`], this cannot saturate.
     pub fn distance(self, other: Timestamp) -> Duration {
         Duration::from_nanos(self.0.abs_diff(other.0))

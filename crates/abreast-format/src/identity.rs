@@ -1,6 +1,6 @@
 //! The identity by which a duplicate record is recognised: its key together with its id.
 
-use abreast_core::{Side, Timestamp};
+use abreast_core::{ContentDigest, Side, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::KeyHasher;
@@ -17,6 +17,34 @@ impl abreast_core::Identity for Identity {
     }
 }
 
+/// An [`Identity`] with the digest of the record that it is from. Only the identity decides whether two are equal.
+#[derive(Clone, Debug, Default)]
+pub struct DigestedIdentity {
+    /// The key and the id.
+    pub identity: Identity,
+    /// The digest of the record.
+    pub digest: ContentDigest,
+}
+
+impl PartialEq for DigestedIdentity {
+    #[inline(always)]
+    fn eq(&self, other: &Self) -> bool {
+        self.identity == other.identity
+    }
+}
+
+impl abreast_core::Identity for DigestedIdentity {
+    #[inline(always)]
+    fn heap_bytes(&self) -> usize {
+        self.identity.heap_bytes()
+    }
+
+    #[inline(always)]
+    fn digest(&self) -> ContentDigest {
+        self.digest
+    }
+}
+
 /// A remembered id, in the form that a checkpoint stores.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct StoredId<'a> {
@@ -27,6 +55,11 @@ pub struct StoredId<'a> {
     /// The bytes of the [`Identity`].
     #[serde(with = "serde_bytes")]
     pub identity: &'a [u8],
+}
+
+/// Returns the identity of a record with this normalized key and id, and the hash of that.
+pub fn identity_of(key: &[u8], id: &[u8], hasher: &KeyHasher) -> (u32, Identity) {
+    (hasher.hash_identity(hasher.hash(key), id), SmallBytes::concat(&[key, &[FIELD_SEPARATOR], id]))
 }
 
 impl StoredId<'_> {

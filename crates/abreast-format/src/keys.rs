@@ -9,7 +9,7 @@ use unicode_normalization::{UnicodeNormalization, is_nfc};
 
 use crate::byte_range::ByteRange;
 use crate::cell::Cell;
-use crate::text::{FIELD_SEPARATOR, TextArena, trim};
+use crate::text::{FIELD_SEPARATOR, TextArena, key_fields, trim};
 
 /// The user's settings for which texts count as equal.
 #[derive(Clone, Debug, Default)]
@@ -30,6 +30,36 @@ impl TextEquality {
     pub(crate) fn is_null(&self, text: &[u8]) -> bool {
         self.nulls.iter().any(|null| null.as_bytes() == text)
     }
+
+    /// Appends the normalized text of one field of a key, given its unescaped text.
+    pub(crate) fn append_key_field(&self, out: &mut Vec<u8>, text: &[u8], fold_case: bool) {
+        match trim(text) {
+            text if self.is_null(text) => {}
+            text if !text.is_ascii() => out.extend_from_slice(&normalized(text, fold_case)),
+            text if fold_case => out.extend(text.iter().map(u8::to_ascii_lowercase)),
+            text => out.extend_from_slice(text),
+        }
+    }
+
+    /// Appends the normalized text of a key whose fields are these cells of `bytes`.
+    pub(crate) fn append_key(&self, out: &mut Vec<u8>, bytes: &[u8], cells: &[Cell], fold_case: bool) {
+        for (index, cell) in cells.iter().enumerate() {
+            if index > 0 {
+                out.push(FIELD_SEPARATOR);
+            }
+            self.append_key_field(out, &cell.text(bytes), fold_case);
+        }
+    }
+}
+
+/// The key of a record whose key fields are all empty, in a join that keeps such records. This byte never occurs in
+/// UTF-8, so no other key has it.
+pub const EMPTY_KEY: &[u8] = &[0xFE];
+
+/// Whether a normalized key has a field that is empty.
+#[inline(always)]
+pub(crate) fn has_empty_field(key: &[u8], field_count: usize) -> bool {
+    matches!(key, [] | EMPTY_KEY) || (field_count > 1 && key_fields(key).any(<[u8]>::is_empty))
 }
 
 /// Converts the text to Unicode's composed form (NFC). With `fold_case`, texts that differ only in case get
@@ -88,19 +118,6 @@ impl TextArena<'_> {
             return self.joined(cells, FIELD_SEPARATOR);
         }
         let block = self.block;
-        self.add_derived(|derived| {
-            for (index, cell) in cells.iter().enumerate() {
-                if index > 0 {
-                    derived.push(FIELD_SEPARATOR);
-                }
-                match trim(&cell.text(block)) {
-                    text if sameness.is_null(text) => {}
-                    text if fold_case && text.is_ascii() => {
-                        derived.extend(text.iter().map(u8::to_ascii_lowercase))
-                    }
-                    text => derived.extend_from_slice(&normalized(text, fold_case)),
-                }
-            }
-        })
+        self.add_derived(|derived| sameness.append_key(derived, block, cells, fold_case))
     }
 }

@@ -41,9 +41,14 @@ impl<'a> RecordFields<'a> {
         self.own_length < self.bytes.len()
     }
 
+    /// Returns the record's own text, without its added fields.
+    pub fn own(&self) -> &[u8] {
+        &self.bytes[..self.own_length]
+    }
+
     /// Returns every field.
     pub fn all(&self) -> Vec<NamedCell<'_>> {
-        let mut fields = all_fields(&self.layout.syntax, &self.bytes[..self.own_length]);
+        let mut fields = all_fields(&self.layout.syntax, self.own());
         if self.has_added_fields() {
             for added in nested_fields(&self.bytes, self.own_length as u32) {
                 let is_hidden = |name: &[u8]| {
@@ -87,7 +92,7 @@ impl FieldFinder {
             }
         }
         match &record.layout.syntax {
-            Syntax::Csv(table) => self.fill_from_csv(&bytes[..record.own_length], table, names),
+            Syntax::Csv(table) => self.fill_from_csv(record.own(), table, names),
             Syntax::Json(_) => self.fill_from_json(bytes, 0, names),
         }
     }

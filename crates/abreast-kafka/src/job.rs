@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use abreast::connect::{Placement, Publisher, settings_of_diff, settings_of_join};
+use abreast::connect::{Placement, Publisher, check_join_can_be_divided, settings_of_diff, settings_of_join};
 use abreast::{
     DiffJob, Error, Input, JoinJob, Kind, Live, Progress, Reason, Resources, Sides, State, Summary, Tasks,
     Verdict,
@@ -69,6 +69,11 @@ mod sealed {
         /// Runs the job, and sends its rows to the publisher.
         fn publish(&self, publisher: &dyn Publisher) -> Result<Self::SummaryOrVerdict, Error>;
 
+        /// Fails if the tasks of a group would not give the job's rows between them.
+        fn check_can_be_divided(&self) -> Result<(), Error> {
+            Ok(())
+        }
+
         /// An empty record of which partitions the job's keys have been seen in.
         fn placement(&self) -> Placement;
 
@@ -113,6 +118,10 @@ impl sealed::SealedJob for JoinJob {
 
     fn publish(&self, publisher: &dyn Publisher) -> Result<Summary, Error> {
         self.run_to_publisher(publisher)
+    }
+
+    fn check_can_be_divided(&self) -> Result<(), Error> {
+        check_join_can_be_divided(self, "--group")
     }
 
     fn placement(&self) -> Placement {

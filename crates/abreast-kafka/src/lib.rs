@@ -110,6 +110,7 @@ impl Kafka {
         let mut job = job.clone_sharing_progress();
         if let Some(group) = &self.group {
             group::check_settings(group, self.sources(), job.parts())?;
+            job.check_can_be_divided()?;
         }
         let runner = Runner::new(self, job.parts(), &run_without_output)?;
         let parts = job.parts();

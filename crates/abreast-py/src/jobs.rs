@@ -6,7 +6,7 @@
 use std::collections::HashMap;
 use std::ffi::OsString;
 
-use abreast::embed::{self, Collector, Declared, NumberedRow};
+use abreast::embed::{self, Collector, Declared, JoinNeeds, NumberedRow, RowLabels};
 use abreast::{Evidence, Kind, Side, Sides};
 use abreast_cli::jobs::{self, JoinCall};
 use abreast_convert::{Spellings, schema_of};
@@ -100,7 +100,12 @@ impl Collector for JoinCollector {
     }
 
     fn take(&mut self, row: NumberedRow<'_>) {
-        let mut metadata = RowMetadata::of_row(&row, |partition| &self.partition_names[partition as usize]);
+        self.take_with_labels(row, &RowLabels::default());
+    }
+
+    fn take_with_labels(&mut self, row: NumberedRow<'_>, labels: &RowLabels<'_>) {
+        let mut metadata =
+            RowMetadata::of_row(&row, labels, |partition| &self.partition_names[partition as usize]);
         let mut picks = Sides::default();
         for side in Side::BOTH {
             let Some(record) = row.records[side] else { continue };
@@ -138,6 +143,14 @@ pub fn check(command: &str, words: Vec<OsString>) -> PyResult<()> {
     parsed.map_err(errors::settings)
 }
 
+/// The names of the columns that a join adds to the fields of its records, for each kind of row.
+#[pyfunction]
+pub fn added_columns(words: Vec<OsString>) -> PyResult<HashMap<&'static str, Vec<String>>> {
+    let job = jobs::join(words).map_err(errors::settings)?.job;
+    let needs = JoinNeeds::of(&job, Side::Left).map_err(errors::from_engine)?;
+    Ok(needs.added_columns.into_iter().map(|(kind, names)| (kind.name(), names)).collect())
+}
+
 /// Runs a join. `own` has the names of the metadata columns for each kind of row. With `--out` the rows go to
 /// files, and the result has no tables.
 #[pyfunction]
@@ -151,7 +164,7 @@ pub fn join(
     let JoinCall { mut job, out, fail_on } = jobs::join(words).map_err(errors::settings)?;
     let sides = Sides::new(left, right);
     let shows_records = out.is_some() || job.report.is_some() || job.explain.is_some();
-    let fields = Sides::from_fn(|side| UsedFields::of_join(&job.sides[side]));
+    let fields = Sides::from_fn(|side| UsedFields::of_join(&job, side));
     let inputs = job.sides.as_mut().map(|side| &mut side.input);
     let runner = connect_inputs(inputs, &sides, fields, shows_records, &job.resources)?;
     if let Some(out) = out {
@@ -225,7 +238,7 @@ pub fn profile(
 ) -> PyResult<Outcome> {
     let mut job = jobs::profile(words).map_err(errors::settings)?;
     let sides = Sides::new(left, right);
-    let fields = Sides::from_fn(|side| UsedFields::of_join(&job.sides[side]));
+    let fields = Sides::from_fn(|side| UsedFields::of_profile(&job.sides[side]));
     let inputs = job.sides.as_mut().map(|side| &mut side.input);
     let runner = connect_inputs(inputs, &sides, fields, true, &job.resources)?;
     runner.run(py, move || {

@@ -46,7 +46,7 @@ mod _native {
     #[pymodule_export]
     use super::gather::Picks;
     #[pymodule_export]
-    use super::jobs::{check, diff, join, profile};
+    use super::jobs::{added_columns, check, diff, join, profile};
     #[pymodule_export]
     use super::json::to_json;
     #[pymodule_export]

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use abreast::{DiffJob, Kind, Summary, Verdict, escaped};
+use abreast::{DiffJob, Summary, Verdict, escaped};
 use abreast_cli::jobs;
 use pyo3::prelude::*;
 
@@ -31,9 +31,9 @@ impl Outcome {
         Outcome { json, text: printable(text), warnings, failure: None, detail: None }
     }
 
-    pub fn of_join(summary: &Summary, out: Option<&PathBuf>, fail_on: &[Kind]) -> Self {
+    pub fn of_join(summary: &Summary, out: Option<&PathBuf>, fail_on: &[jobs::FailOn]) -> Self {
         Outcome {
-            failure: jobs::failure(&summary.tally, fail_on.iter().copied()),
+            failure: jobs::failure(&summary.tally, fail_on),
             detail: summary.story.as_deref().map(printable),
             ..Outcome::new(
                 summary.to_json(),

@@ -6,7 +6,7 @@
 use std::ffi::OsString;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use abreast::embed::{Lines, NumberedRow, PushedDiff, PushedJoin};
+use abreast::embed::{JoinStep, Lines, NumberedRow, PushedDiff, PushedJoin, RowLabels};
 use abreast::{Evidence, Kind, Side, Sides, Timestamp};
 use abreast_cli::jobs;
 use pyo3::prelude::*;
@@ -41,16 +41,40 @@ fn record_to_lines(side: Side, line: u64, fields: &UsedFields, record: &Bound<'_
 }
 
 /// A join's row, as the tuple that Python gets. It has the kind, the left record's line, the right record's
-/// line, and then the `seconds`, `corrects` and `remark` of a [`NumberedRow`].
-type RowTuple = (&'static str, Option<u64>, Option<u64>, Option<f64>, Option<&'static str>, String);
+/// line, the `seconds`, `corrects` and `remark` of a [`NumberedRow`], and the labels if the row has any.
+type RowTuple =
+    (&'static str, Option<u64>, Option<u64>, Option<f64>, Option<&'static str>, String, Option<Labels>);
 
-/// A callback for the engine, which appends each row to `rows`.
-fn append_to(rows: &mut Vec<RowTuple>) -> impl FnMut(NumberedRow<'_>) {
-    |row| {
-        let [left, right] = Side::BOTH.map(|side| row.records[side].map(|record| record.line));
-        let corrects = row.corrects.map(Kind::name);
-        rows.push((row.kind.name(), left, right, row.seconds, corrects, row.remark.into()));
-    }
+/// The fields of Python's `Row` that only rules, groups and ids fill in.
+#[derive(Default, PartialEq, IntoPyObject)]
+struct Labels {
+    rule: Option<String>,
+    group: Option<String>,
+    key: Option<String>,
+    currency: Option<String>,
+    left_records: Option<u64>,
+    right_records: Option<u64>,
+    ambiguous: bool,
+    cut_short: bool,
+    conflict: bool,
+}
+
+fn row_tuple(row: NumberedRow<'_>, labels: &RowLabels<'_>) -> RowTuple {
+    let [left, right] = Side::BOTH.map(|side| row.records[side].map(|record| record.line));
+    let total = labels.total.as_deref();
+    let labels = Labels {
+        rule: labels.rule.map(str::to_owned),
+        group: labels.group.map(str::to_owned),
+        key: total.map(|total| total.key.clone()),
+        currency: total.map(|total| total.currency.clone()).filter(|currency| !currency.is_empty()),
+        left_records: total.map(|total| total.records[Side::Left]),
+        right_records: total.map(|total| total.records[Side::Right]),
+        ambiguous: labels.is_ambiguous,
+        cut_short: labels.is_cut_short,
+        conflict: labels.is_conflict,
+    };
+    let labels = (labels != Labels::default()).then_some(labels);
+    (row.kind.name(), left, right, row.seconds, row.corrects.map(Kind::name), row.remark.into(), labels)
 }
 
 /// The engine behind `abreast.Join`.
@@ -64,18 +88,16 @@ impl Join {
     fn wrap(engine: Result<PushedJoin, abreast::Error>) -> PyResult<Self> {
         let engine = engine.map_err(errors::from_engine)?;
         Ok(Join {
-            fields: Sides::from_fn(|side| UsedFields::of_join(&engine.job().sides[side])),
+            fields: Sides::from_fn(|side| UsedFields::of_join(engine.job(), side)),
             engine: Mutex::new(engine),
         })
     }
 
     /// Runs one step of the engine, and returns the rows that the step made due.
-    fn collect_rows<T>(
-        &self,
-        step: impl FnOnce(&mut PushedJoin, &mut Vec<RowTuple>) -> Result<T, abreast::Error>,
-    ) -> PyResult<Vec<RowTuple>> {
+    fn step(&self, step: JoinStep) -> PyResult<Vec<RowTuple>> {
         let mut rows = Vec::new();
-        step(&mut lock(&self.engine), &mut rows).map_err(errors::from_engine)?;
+        let mut on_row = |row: NumberedRow<'_>, labels: &RowLabels<'_>| rows.push(row_tuple(row, labels));
+        lock(&self.engine).step(step, &mut on_row).map_err(errors::from_engine)?;
         Ok(rows)
     }
 }
@@ -102,24 +124,19 @@ impl Join {
     ) -> PyResult<Vec<RowTuple>> {
         let side = side_from_index(side);
         let lines = record_to_lines(side, line, &self.fields[side], record)?;
-        let partition = partition_index(partition)?;
-        self.collect_rows(|engine, rows| engine.push(partition, lines, append_to(rows)))
+        self.step(JoinStep::Push(partition_index(partition)?, lines))
     }
 
     fn advance(&self, nanos: i64) -> PyResult<Vec<RowTuple>> {
-        self.collect_rows(|engine, rows| {
-            engine.advance(Timestamp::from_nanos(nanos), append_to(rows));
-            Ok(())
-        })
+        self.step(JoinStep::Advance(Timestamp::from_nanos(nanos)))
     }
 
     fn end(&self, side: usize, partition: i64) -> PyResult<Vec<RowTuple>> {
-        let partition = partition_index(partition)?;
-        self.collect_rows(|engine, rows| engine.end(side_from_index(side), partition, append_to(rows)))
+        self.step(JoinStep::End(side_from_index(side), partition_index(partition)?))
     }
 
     fn finish(&self) -> PyResult<Vec<RowTuple>> {
-        self.collect_rows(|engine, rows| engine.finish(append_to(rows)))
+        self.step(JoinStep::Finish)
     }
 
     /// For each side, the lines of the records that a later row may still name.

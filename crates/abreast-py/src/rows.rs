@@ -4,10 +4,11 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use abreast::embed::{NumberedRow, fields_to_json};
-use abreast::{Evidence, Kind, Side, Sides};
-use arrow_array::builder::{ArrayBuilder, Float64Builder, Int64Builder, LargeStringBuilder, UInt64Builder};
-use arrow_schema::{Field, Schema};
+use abreast::embed::{NumberedRow, RowLabels, fields_to_json};
+use abreast::{Amount, Evidence, Kind, Side, Sides};
+use arrow_array::builder::{BooleanBuilder, Float64Builder, Int64Builder, LargeStringBuilder, UInt64Builder};
+use arrow_array::{ArrayRef, Decimal128Array, LargeStringArray};
+use arrow_schema::{DECIMAL128_MAX_PRECISION, Field, Schema};
 use pyo3::exceptions::PyKeyError;
 use pyo3::prelude::*;
 
@@ -23,7 +24,8 @@ pub struct RowMetadata<'a> {
     /// A pair's delay, or how late a record was.
     pub seconds: Option<f64>,
     pub corrects: Option<Kind>,
-    /// A difference's key.
+    pub labels: Option<&'a RowLabels<'a>>,
+    /// The key of a difference, or of a group's total.
     pub key: Option<&'a str>,
     /// The fields in which the two records differ, as JSON.
     pub differing_fields: Option<Cow<'a, str>>,
@@ -36,7 +38,11 @@ pub struct RowMetadata<'a> {
 impl<'a> RowMetadata<'a> {
     /// `partition_name` gives the source for a partition's number.
     #[inline]
-    pub fn of_row(row: &NumberedRow<'a>, partition_name: impl Fn(u32) -> &'a str) -> Self {
+    pub fn of_row(
+        row: &NumberedRow<'a>,
+        labels: &'a RowLabels<'a>,
+        partition_name: impl Fn(u32) -> &'a str,
+    ) -> Self {
         let remark = Some(row.remark).filter(|text| !text.is_empty());
         let is_rejected = row.kind == Kind::Rejected;
         let rejected_record = row.records.iter().flatten().next().filter(|_| is_rejected);
@@ -47,7 +53,8 @@ impl<'a> RowMetadata<'a> {
                 .map(|record| record.map(|record| (partition_name(record.partition), record.line))),
             seconds: row.seconds,
             corrects: row.corrects,
-            key: None,
+            labels: Some(labels),
+            key: labels.total.as_ref().map(|total| &*total.key),
             differing_fields: remark.filter(|_| !is_rejected).map(Cow::from),
             reason: remark.filter(|_| is_rejected),
             rejected_text: rejected_record.map(|record| record.text.into()),
@@ -66,9 +73,11 @@ impl<'a> RowMetadata<'a> {
         }
     }
 
-    /// The side of the row's only record, or `None` if the row has two records.
+    /// The side of the row's only record, or `None` if the row has two records or none.
     fn only_side(&self) -> Option<Side> {
-        Side::BOTH.into_iter().find(|side| self.positions[side.other()].is_none())
+        Side::BOTH
+            .into_iter()
+            .find(|&side| self.positions[side].is_some() && self.positions[side.other()].is_none())
     }
 
     /// The source and the line of this side's record. Without a side, those of the row's only record.
@@ -93,17 +102,31 @@ enum MetadataColumn {
     /// The flag is true for `delay`, which only pairs have, and false for `late_by`, which only lone records
     /// have.
     Seconds(Float64Builder, bool),
+    Flag(BooleanBuilder, fn(&RowLabels<'_>) -> bool),
+    /// How many records of a side a group has.
+    Records(Int64Builder, Side),
+    /// A side's sum in a group. Without a side, the difference between the sums.
+    Sum(Vec<Option<Amount>>, Option<Side>),
 }
 
 impl MetadataColumn {
     fn named(name: &str) -> Option<MetadataColumn> {
         let text = |getter: TextGetter| MetadataColumn::Text(LargeStringBuilder::new(), getter);
+        let flag = |getter| MetadataColumn::Flag(BooleanBuilder::new(), getter);
         let side = Side::BOTH.into_iter().find(|side| name.starts_with(side.name()));
         Some(match name {
             "kind" => text(|metadata| Some(metadata.kind.into())),
             "side" => text(|metadata| Some(metadata.only_side()?.name().into())),
             "corrects" => text(|metadata| Some(metadata.corrects?.name().into())),
             "key" => text(|metadata| Some(metadata.key?.into())),
+            "rule" => text(|metadata| Some(metadata.labels?.rule?.into())),
+            "group" => text(|metadata| Some(metadata.labels?.group?.into())),
+            "currency" => text(|metadata| Some(metadata.labels?.total.as_ref()?.currency.as_str().into())),
+            "ambiguous" => flag(|labels| labels.is_ambiguous),
+            "cut_short" => flag(|labels| labels.is_cut_short),
+            "conflict" => flag(|labels| labels.is_conflict),
+            "left_records" | "right_records" => MetadataColumn::Records(Int64Builder::new(), side?),
+            "left_sum" | "right_sum" | "difference" => MetadataColumn::Sum(Vec::new(), side),
             "fields" => text(|metadata| Some(metadata.differing_fields.as_deref()?.into())),
             "reason" => text(|metadata| Some(metadata.reason?.into())),
             "text" => text(|metadata| Some(String::from_utf8_lossy(metadata.rejected_text.as_ref()?))),
@@ -119,7 +142,16 @@ impl MetadataColumn {
 
     #[inline]
     fn push(&mut self, metadata: &RowMetadata<'_>) {
+        let total = || metadata.labels?.total.as_deref();
         match self {
+            MetadataColumn::Flag(builder, getter) => builder.append_option(metadata.labels.map(*getter)),
+            MetadataColumn::Records(builder, side) => {
+                builder.append_option(total().map(|total| total.records[*side] as i64))
+            }
+            MetadataColumn::Sum(amounts, Some(side)) => {
+                amounts.push(total().map(|total| total.first_sums[*side]))
+            }
+            MetadataColumn::Sum(amounts, None) => amounts.push(total().map(|total| total.first_difference())),
             MetadataColumn::Text(builder, getter) => builder.append_option(getter(metadata)),
             MetadataColumn::Source(builder, side) => {
                 builder.append_option(metadata.position(*side).map(|position| position.0))
@@ -135,13 +167,35 @@ impl MetadataColumn {
         }
     }
 
-    fn builder(&mut self) -> &mut dyn ArrayBuilder {
+    /// Returns the values so far, and leaves the column empty.
+    fn finish(&mut self) -> ArrayRef {
         match self {
-            MetadataColumn::Text(builder, _) | MetadataColumn::Source(builder, _) => builder,
-            MetadataColumn::Line(builder, _) => builder,
-            MetadataColumn::Seconds(builder, _) => builder,
+            MetadataColumn::Text(builder, _) | MetadataColumn::Source(builder, _) => {
+                Arc::new(builder.finish())
+            }
+            MetadataColumn::Line(builder, _) | MetadataColumn::Records(builder, _) => {
+                Arc::new(builder.finish())
+            }
+            MetadataColumn::Seconds(builder, _) => Arc::new(builder.finish()),
+            MetadataColumn::Flag(builder, _) => Arc::new(builder.finish()),
+            MetadataColumn::Sum(amounts, _) => {
+                let amounts = std::mem::take(amounts);
+                let texts = || amounts.iter().map(|amount| amount.map(|amount| amount.to_string()));
+                as_decimals(&amounts).unwrap_or_else(|| Arc::new(LargeStringArray::from_iter(texts())))
+            }
         }
     }
+}
+
+/// The amounts as decimals with as many places as the longest has. `None` if one then has more than 38 digits.
+fn as_decimals(amounts: &[Option<Amount>]) -> Option<ArrayRef> {
+    let places = amounts.iter().flatten().map(|amount| amount.places()).max().unwrap_or(0);
+    let unscaled = |amount: Amount| format!("{amount:.places$}").replace('.', "").parse::<i128>();
+    let values =
+        amounts.iter().map(|amount| amount.map(unscaled).transpose()).collect::<Result<Decimal128Array, _>>();
+    let decimals = values.ok()?.with_precision_and_scale(DECIMAL128_MAX_PRECISION, places as i8).ok()?;
+    decimals.validate_decimal_precision(DECIMAL128_MAX_PRECISION).ok()?;
+    Some(Arc::new(decimals))
 }
 
 /// Collects the rows of one table.
@@ -179,7 +233,7 @@ impl TableBuilder {
         let mut fields = Vec::new();
         let mut arrays = Vec::new();
         for (name, column) in &mut self.columns {
-            let array = column.builder().finish();
+            let array = column.finish();
             fields.push(Field::new(name.as_str(), array.data_type().clone(), true));
             arrays.push(array);
         }

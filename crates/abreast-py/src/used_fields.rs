@@ -1,7 +1,7 @@
 //! The fields of a side that a job reads. Other fields need not be converted for the engine.
 
-use abreast::embed::source_fields;
-use abreast::{DiffJob, JoinSide, Side};
+use abreast::embed::{JoinNeeds, source_fields};
+use abreast::{DiffJob, JoinJob, JoinSide, Side};
 use arrow_array::RecordBatch;
 
 #[derive(Clone, Debug)]
@@ -25,8 +25,16 @@ fn named(name_lists: &[&[String]], condition_lists: &[&[(String, String)]]) -> V
 impl UsedFields {
     pub const ALL: UsedFields = UsedFields::AllBut(Vec::new());
 
-    pub fn of_join(JoinSide { key, time, id, filters, compare, derived, conditions, .. }: &JoinSide) -> Self {
-        UsedFields::Only(source_fields(&named(&[key, time, id, compare], &[filters]), derived, conditions))
+    pub fn of_join(job: &JoinJob, side: Side) -> Self {
+        match JoinNeeds::of(job, side) {
+            Ok(needs) if !needs.reads_all_fields => UsedFields::Only(needs.fields),
+            // A job whose settings are wrong says so when it runs.
+            _ => UsedFields::ALL,
+        }
+    }
+
+    pub fn of_profile(JoinSide { key, time, id, filters, derived, conditions, .. }: &JoinSide) -> Self {
+        UsedFields::Only(source_fields(&named(&[key, time, id], &[filters]), derived, conditions))
     }
 
     pub fn of_diff(job: &DiffJob, side: Side) -> Self {

@@ -50,8 +50,11 @@ pub mod embed;
 mod simulation;
 
 pub use abreast_core::diff::{DiffRules, Mode, Reason};
-pub use abreast_core::join::{Cardinality, Delays, Kind, Ledger, Row, RowCounts, Rules, Tally, Window};
-pub use abreast_core::{InvalidValue, Side, Sides, Span, Timestamp};
+pub use abreast_core::join::chain::Choose;
+pub use abreast_core::join::{
+    Account, AmountLedger, Cardinality, Delays, Kind, Ledger, Row, RowCounts, RuleTally, Rules, Tally, Window,
+};
+pub use abreast_core::{Amount, InvalidValue, Side, Sides, Span, Timestamp};
 pub use abreast_format::compare::{FieldDifference, Tolerance};
 pub use abreast_format::detect::InputFormat;
 pub use abreast_format::join::OutputFormat;
@@ -64,13 +67,13 @@ pub use base::error::{Error, ErrorKind};
 pub use base::progress::Progress;
 pub use base::resources::{ByteSize, Resources};
 pub use base::top_counter::Ranking;
-pub use base::words::escaped;
+pub use base::words::{escaped, grouped_amount};
 pub use diff::{
     Audit, Diff, DiffJob, DiffSide, Differences, Evidence, Item, Proof, Verdict, are_equivalent,
     first_difference,
 };
 pub use inspect::{Checkpoint, OpenRecord, Tasks};
-pub use join::{Event, Join, JoinJob, JoinSide, Joined, Summary, join};
+pub use join::{Event, Join, JoinJob, JoinSide, Joined, MatchRule, RuleOrigin, RuleSide, Summary, join};
 pub use profile::{
     KeySuggestion, NearMiss, Profile, ProfileJob, Recommendation, RepeatedIds, SideProfile, Suggestions,
     Target, TradeOff, WildTime,

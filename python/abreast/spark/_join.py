@@ -7,8 +7,8 @@ from pyspark.sql import DataFrame
 from pyspark.sql.types import BinaryType
 
 from abreast import _native
-from abreast._flags import command_line, has_flag, to_flags
-from abreast._layout import LAYOUTS, SIDES, metadata_columns
+from abreast._flags import command_line, to_flags
+from abreast._layout import SIDES, join_layouts
 from abreast._options import JoinRules
 from abreast._results import SummaryDisplay, emit_warnings
 from abreast.spark import _partitions
@@ -16,7 +16,17 @@ from abreast.spark._fields import column
 from abreast.spark._partitions import TOTALS
 from abreast.spark._shuffle import OrderBy, ShuffledRecords, check_frame, shuffle, side_orders
 
-_METADATA_COLUMNS = ["kind", "side", "delay", "corrects", "fields", "late_by", "reason"]
+_COLUMNS_OF_EVERY_JOIN = ["kind", "side", "delay", "corrects", "fields", "late_by", "reason"]
+
+# Spark's records have no positions, and no partition knows where the whole input ends.
+_LOCAL_ONLY_COLUMNS = {"source", "line", "text", "hex", "cut_short"}
+
+
+def _metadata_columns(args: list[str]) -> list[str]:
+    """The metadata columns of all kinds of row. Every join has a group's, so that its tables can be read."""
+    of_kinds = (name for _, layout in sorted(join_layouts(args).items()) for name in layout.metadata)
+    names = dict.fromkeys([*_COLUMNS_OF_EVERY_JOIN, *of_kinds])
+    return [name for name in names if name not in _LOCAL_ONLY_COLUMNS]
 
 
 class JoinResult:
@@ -36,10 +46,10 @@ class JoinResult:
         """Every row: `kind`, the other metadata, and the records as the structs `left` and `right`."""
 
     def _of_kind(self, kind: str) -> DataFrame:
-        local_columns = metadata_columns(kind, positions=False, compares=has_flag("compare", self._args))
-        metadata = [name for name in local_columns if name in _METADATA_COLUMNS]
+        layout = join_layouts(self._args)[kind]
+        metadata = [name for name in layout.metadata if name not in _LOCAL_ONLY_COLUMNS]
         # A local join shows a rejected record as text. Here it has its fields, like any other record.
-        sides = LAYOUTS[kind].sides or SIDES
+        sides = SIDES if kind == "rejected" else layout.sides
         return self._shuffled.flatten(self.rows.where(column("kind") == kind), sides, metadata)
 
     @property
@@ -51,6 +61,21 @@ class JoinResult:
     def mismatched(self) -> DataFrame:
         """The pairs that disagree in a field of `compare`."""
         return self._of_kind("mismatched")
+
+    @property
+    def member(self) -> DataFrame:
+        """The records of either `side` that are in a `group`."""
+        return self._of_kind("member")
+
+    @property
+    def balanced(self) -> DataFrame:
+        """The totals of the groups whose sums agree."""
+        return self._of_kind("balanced")
+
+    @property
+    def unbalanced(self) -> DataFrame:
+        """The totals of the groups whose sums disagree, with the `difference`."""
+        return self._of_kind("unbalanced")
 
     @property
     def pending(self) -> DataFrame:
@@ -136,6 +161,7 @@ def join(
     orders = side_orders(order_by, left_order_by, right_order_by)
     shuffled = shuffle("join", args, [left, right], orders, partitions)
     records = shuffled.frame.sortWithinPartitions("time", *shuffled.order).select(*SIDES)
-    schema = shuffled.output_schema(_METADATA_COLUMNS).add(TOTALS, BinaryType())
-    rows = records.mapInArrow(partial(_partitions.join, args, _METADATA_COLUMNS), schema)
+    metadata = _metadata_columns(args)
+    schema = shuffled.output_schema(metadata).add(TOTALS, BinaryType())
+    rows = records.mapInArrow(partial(_partitions.join, args, metadata), schema)
     return JoinResult(args, shuffled, rows.persist())

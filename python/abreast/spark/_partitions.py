@@ -9,15 +9,21 @@ from abreast import _native
 # The column in which a partition of a join returns its totals.
 TOTALS = "totals"
 
+SUM_COLUMNS = ("left_sum", "right_sum", "difference")
+# Spark needs a column's type before any row is made. This is the one that it gives Python's decimals.
+SUM_PRECISION_AND_SCALE = (38, 18)
+
+
+def _spark_field(field: pyarrow.Field) -> pyarrow.Field:
+    if field.name in SUM_COLUMNS:
+        return field.with_type(pyarrow.decimal128(*SUM_PRECISION_AND_SCALE))
+    return field.with_type(pyarrow.string()) if field.type == pyarrow.large_string() else field
+
 
 def _with_spark_types(rows: _native.Columns) -> pyarrow.Table:
-    """Casts the metadata's large strings to plain strings, which is what Spark expects."""
+    """Casts the metadata to the types that Spark expects. A sum that would lose digits is an error."""
     table = pyarrow.table(rows)
-    fields = [
-        field.with_type(pyarrow.string()) if field.type == pyarrow.large_string() else field
-        for field in table.schema
-    ]
-    return table.cast(pyarrow.schema(fields))
+    return table.cast(pyarrow.schema(map(_spark_field, table.schema)))
 
 
 def label(labeller: _native.Labeller, records: pyarrow.Array) -> pyarrow.Array:

@@ -7,7 +7,16 @@ from typing import TypeAlias
 import pyarrow
 from pyspark.sql import Column, DataFrame, functions
 from pyspark.sql.functions import arrow_udf  # type: ignore[attr-defined]
-from pyspark.sql.types import DoubleType, StringType, StructField, StructType
+from pyspark.sql.types import (
+    BooleanType,
+    DataType,
+    DecimalType,
+    DoubleType,
+    LongType,
+    StringType,
+    StructField,
+    StructType,
+)
 
 from abreast import _native
 from abreast._errors import InputError, SettingsError
@@ -19,6 +28,14 @@ OrderBy: TypeAlias = str | Column | Sequence[str | Column] | None
 
 # The types that Spark cannot sort by, as they appear in a schema's JSON.
 _UNSORTABLE_TYPES = ('"map"', '"variant"', '"udt"', '"geometry', '"geography', '"interval"')
+
+# The types of the metadata columns that are not text.
+_METADATA_TYPES: dict[str, DataType] = {
+    **dict.fromkeys(["delay", "late_by"], DoubleType()),
+    **dict.fromkeys(["left_records", "right_records"], LongType()),
+    **dict.fromkeys(_partitions.SUM_COLUMNS, DecimalType(*_partitions.SUM_PRECISION_AND_SCALE)),
+    **dict.fromkeys(["ambiguous", "conflict"], BooleanType()),
+}
 
 
 def side_orders(both: OrderBy, left: OrderBy, right: OrderBy) -> list[list[str | Column]]:
@@ -46,10 +63,7 @@ class ShuffledRecords:
 
     def output_schema(self, metadata: Sequence[str]) -> StructType:
         """The schema of the engine's rows: these metadata columns, and then `left` and `right`."""
-        metadata_fields = [
-            StructField(name, DoubleType() if name in ("delay", "late_by") else StringType())
-            for name in metadata
-        ]
+        metadata_fields = [StructField(name, _METADATA_TYPES.get(name, StringType())) for name in metadata]
         return StructType([*metadata_fields, *map(StructField, SIDES, self.schemas)])
 
     def flatten(self, rows: DataFrame, sides: Sequence[str], metadata: Sequence[str]) -> DataFrame:

@@ -70,6 +70,8 @@ pub struct LagChanges {
 /// Compares two feeds under any [`DiffRules`], and accounts for every record.
 pub struct Auditor<K, H, I> {
     pub(super) ids: Sides<RecentIds<I>>,
+    /// The step and the side of each duplicate that differs from the record that was kept.
+    conflicts: Vec<(u64, Side)>,
     /// For a side that is at a barrier: that barrier, and every record that has come since.
     pub(super) queued: Sides<VecDeque<QueuedRecord<K, H>>>,
     /// Which feeds have ended.
@@ -88,6 +90,7 @@ impl<K: Clone + PartialEq, H: Record, I: Identity> Auditor<K, H, I> {
     /// An auditor that has seen no records.
     pub fn new(rules: &DiffRules) -> Self {
         Auditor {
+            conflicts: Vec::new(),
             ids: Sides::default(),
             queued: Sides::default(),
             has_ended: Sides::default(),
@@ -169,7 +172,7 @@ impl<K: Clone + PartialEq, H: Record, I: Identity> Auditor<K, H, I> {
         for step in bits(steps) {
             let side = side_of(step);
             if let Some((position, hash)) = locate(step)
-                && self.is_duplicate(
+                && let Some(is_conflict) = self.check_id(
                     side,
                     (hash, I::default()),
                     |identity| write_identity(step, identity),
@@ -177,6 +180,7 @@ impl<K: Clone + PartialEq, H: Record, I: Identity> Auditor<K, H, I> {
                 )
             {
                 duplicates |= 1 << step;
+                self.conflicts.extend(is_conflict.then_some((first + step as u64, side)));
                 self.ledger.events.asides.push((first + step as u64, side, SetAsideReason::Duplicate, 1));
             }
         }
@@ -239,8 +243,11 @@ impl<K: Clone + PartialEq, H: Record, I: Identity> Auditor<K, H, I> {
         if is_counted_here {
             self.ledger.add_held(side, &record);
         }
-        if identity.is_some_and(|identity| self.is_duplicate(side, identity, |_| {}, record.position())) {
+        if let Some(is_conflict) =
+            identity.and_then(|identity| self.check_id(side, identity, |_| {}, record.position()))
+        {
             if is_counted_here {
+                self.conflicts.extend(is_conflict.then_some((self.ledger.step, side)));
                 self.ledger.set_aside(side, SetAsideReason::Duplicate, record);
             }
         } else if matches!(mark, RecordRole::None | RecordRole::Deletion) && !self.is_segment_ended[side] {
@@ -274,13 +281,13 @@ impl<K: Clone + PartialEq, H: Record, I: Identity> Auditor<K, H, I> {
 
     /// As [`RecentIds::check_and_remember`].
     #[inline(always)]
-    fn is_duplicate(
+    fn check_id(
         &mut self,
         side: Side,
         identity: (u32, I),
         complete: impl FnOnce(&mut I),
         position: u64,
-    ) -> bool {
+    ) -> Option<bool> {
         let through = position.saturating_add(self.ledger.rules.id_for);
         self.ids[side].check_and_remember(identity, complete, position, through)
     }
@@ -387,6 +394,12 @@ impl<K: Clone + PartialEq, H: Record, I: Identity> Auditor<K, H, I> {
     /// Removes and returns what the auditor has found since the last call.
     pub fn take_entered(&mut self) -> AuditEvents<K, H> {
         std::mem::take(&mut self.ledger.events)
+    }
+
+    /// Removes and returns the step and the side of each duplicate since the last call whose
+    /// [digest](Identity::digest) conflicts with that of the record that was kept.
+    pub fn take_conflicts(&mut self) -> Vec<(u64, Side)> {
+        std::mem::take(&mut self.conflicts)
     }
 
     /// How many pairs of records have been matched.

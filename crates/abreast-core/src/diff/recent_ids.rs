@@ -30,12 +30,13 @@ impl<I> Default for Generation<I> {
 
 impl<I: Identity> Generation<I> {
     #[inline(always)]
-    fn has(&self, hash: u32, identity: &I, position: u64) -> bool {
+    fn find(&self, hash: u32, identity: &I, position: u64) -> Option<&I> {
         let is_unexpired_match = |number: u32| {
             let id = &self.ids[number as usize];
             id.through >= position && id.identity == *identity
         };
-        self.index.find(hash, is_unexpired_match).is_ok()
+        let (_, number) = self.index.find(hash, is_unexpired_match).ok()?;
+        Some(&self.ids[number as usize].identity)
     }
 
     /// Makes the last of `ids` one that can be found.
@@ -79,8 +80,9 @@ impl<I: Identity> RecentIds<I> {
         self.older.index.prefetch(hash);
     }
 
-    /// Returns whether the identity of the record at `position` is a duplicate. If it is not, it is remembered up to
-    /// and including the position `through`. Positions must not decrease from call to call.
+    /// If the identity of the record at `position` is a duplicate, returns whether the record conflicts with the one that
+    /// was kept. If it is not, it is remembered up to and including the position `through`. Positions must not decrease
+    /// from call to call.
     ///
     /// `complete` finishes the identity once it is where it will stay. Moving one that has just been written in parts
     /// defeats the processor's store forwarding, and takes longer than all the rest.
@@ -91,21 +93,22 @@ impl<I: Identity> RecentIds<I> {
         complete: impl FnOnce(&mut I),
         position: u64,
         through: u64,
-    ) -> bool {
+    ) -> Option<bool> {
         self.position = position;
         if self.older.through < position {
             self.start_generation();
         }
         complete(&mut self.newer.ids.push_mut(RememberedId { through, identity }).identity);
         let identity = &self.newer.ids[self.newer.ids.len() - 1].identity;
-        let is_duplicate =
-            self.older.has(hash, identity, position) || self.newer.has(hash, identity, position);
-        if is_duplicate {
+        let kept =
+            self.older.find(hash, identity, position).or_else(|| self.newer.find(hash, identity, position));
+        let is_conflict = kept.map(|kept| kept.digest().conflicts_with(identity.digest()));
+        if is_conflict.is_some() {
             self.newer.ids.pop();
         } else {
             self.newer.index_last(hash);
         }
-        is_duplicate
+        is_conflict
     }
 
     #[cold]

@@ -3,25 +3,32 @@
 //! Most keys have a single candidate, whose slot is stored directly in the hash index. A key with several has
 //! a tree that is ordered by age. So an operation costs a logarithm of the key's candidates, plus the
 //! candidates that it returns, and never scans them.
+//!
+//! Under a [requirement](super::Requirement), the tree is ordered by the required value first. A search then costs a
+//! logarithm for each different value that is within the tolerance.
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
+use super::Requirement;
 use super::age::Age;
 use crate::Timestamp;
 use crate::hash_index::{BucketIndex, HashIndex};
 use crate::slab::{Slab, Slot};
 
-/// The slots of one key's candidates, oldest first. It always has at least two.
-type CandidateTree = BTreeMap<Age, Slot>;
+/// Where a candidate stands among those of its key: its [required value](super::Record::required_value), and its age.
+pub(super) type Position = (i64, Age);
+
+/// The slots of one key's candidates. It always has at least two.
+type CandidateTree = BTreeMap<Position, Slot>;
 
 /// The bit that marks a value of the hash index as the slot of a tree, and not of a record.
 const IS_TREE: u32 = 1 << 31;
 
 /// The approximate memory of a tree's first node.
-const TREE_BYTES: usize = 240;
+const TREE_BYTES: usize = 330;
 /// The approximate memory of each entry of a large tree.
-const TREE_ENTRY_BYTES: usize = 40;
+const TREE_ENTRY_BYTES: usize = 54;
 
 /// Which of several candidates a record takes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,6 +36,95 @@ pub(super) enum Choice {
     Oldest,
     Newest,
     All,
+}
+
+/// The candidates of one key.
+#[derive(Clone, Copy)]
+pub(super) enum KeyCandidates<'a> {
+    One(Position, Slot),
+    Several(&'a CandidateTree),
+}
+
+impl KeyCandidates<'_> {
+    fn between(self, first: Position, last: Position) -> impl DoubleEndedIterator<Item = (Position, Slot)> {
+        let (one, several) = match self {
+            KeyCandidates::One(position, slot) => {
+                ((first..=last).contains(&position).then_some((position, slot)), None)
+            }
+            KeyCandidates::Several(tree) => (None, (first <= last).then(|| tree.range(first..=last))),
+        };
+        one.into_iter().chain(several.into_iter().flatten().map(|(&position, &slot)| (position, slot)))
+    }
+
+    /// Each required value in a range that some candidate may have, after [`Requirement::UNORDERED`].
+    pub fn values(self, range: &RangeInclusive<i64>) -> impl Iterator<Item = i64> {
+        let (lowest, highest) = (*range.start(), *range.end());
+        let first_from = move |value: i64| {
+            if value == highest {
+                return Some(value);
+            }
+            let first = (value, Age::new(Timestamp::START, 0));
+            let last = (highest, Age::new(Timestamp::END, 0));
+            self.between(first, last).next().map(|((found, _), _)| found)
+        };
+        let next = move |&value: &i64| if value < highest { first_from(value + 1) } else { None };
+        let unordered =
+            (Requirement::UNORDERED < lowest && lowest < highest).then_some(Requirement::UNORDERED);
+        unordered.into_iter().chain(std::iter::successors(first_from(lowest), next))
+    }
+
+    /// The candidates that have this required value and a time within `times`, oldest first.
+    pub fn within(
+        self,
+        value: i64,
+        times: RangeInclusive<Timestamp>,
+    ) -> impl DoubleEndedIterator<Item = (Age, Slot)> {
+        let first = (value, Age::new(*times.start(), 0));
+        let last = (value, Age::new(*times.end(), u64::MAX));
+        self.between(first, last).map(|((_, age), slot)| (age, slot))
+    }
+
+    /// As [`Candidates::choose`], among the candidates that have one of `values` and that `agrees` accepts.
+    pub fn choose_agreeing(
+        self,
+        values: &RangeInclusive<i64>,
+        times: RangeInclusive<Timestamp>,
+        mut agrees: impl FnMut(Slot) -> bool,
+        choice: Choice,
+        chosen: &mut Vec<Slot>,
+    ) -> bool {
+        let mut found: Vec<(Age, Slot)> = Vec::new();
+        for value in self.values(values) {
+            // A second candidate is needed only to show that the choice is ambiguous.
+            let wanted = if found.is_empty() { 2 } else { 1 };
+            let agreeing = self.within(value, times.clone()).filter(|&(_, slot)| agrees(slot));
+            match choice {
+                Choice::Oldest => found.extend(agreeing.take(wanted)),
+                Choice::Newest => found.extend(agreeing.rev().take(wanted)),
+                Choice::All => found.extend(agreeing),
+            }
+        }
+        found.sort_unstable();
+        let mut slots = found.into_iter().map(|(_, slot)| slot);
+        choice.take_from(&mut slots, chosen)
+    }
+}
+
+impl Choice {
+    /// Appends the choice among `candidates`, which come oldest first. Returns whether it left a candidate out.
+    #[inline(always)]
+    fn take_from(
+        self,
+        candidates: &mut impl DoubleEndedIterator<Item = Slot>,
+        chosen: &mut Vec<Slot>,
+    ) -> bool {
+        match self {
+            Choice::Oldest => chosen.extend(candidates.next()),
+            Choice::Newest => chosen.extend(candidates.next_back()),
+            Choice::All => chosen.extend(&mut *candidates),
+        }
+        candidates.next().is_some()
+    }
 }
 
 #[derive(Debug, Default)]
@@ -56,12 +152,28 @@ impl Candidates {
     /// The slot of one of the records that a value of the hash index stands for, by which to compare keys.
     #[inline(always)]
     fn any_record_of(&self, value: u32) -> Slot {
-        if value & IS_TREE == 0 { value } else { self.oldest_of(value ^ IS_TREE) }
+        if value & IS_TREE == 0 { value } else { self.first_of(value ^ IS_TREE) }
     }
 
     #[inline(never)]
-    fn oldest_of(&self, tree: Slot) -> Slot {
+    fn first_of(&self, tree: Slot) -> Slot {
         *self.trees[tree].values().next().expect("a tree is removed before it becomes empty")
+    }
+
+    /// The candidates of a key, if it has any. `has_key` says whether the record in a slot has the wanted key.
+    #[inline]
+    pub fn of_key(
+        &self,
+        hash: u32,
+        has_key: impl Fn(Slot) -> bool,
+        position_of: impl Fn(Slot) -> Position,
+    ) -> Option<KeyCandidates<'_>> {
+        let (_, value) = self.index.find(hash, |value| has_key(self.any_record_of(value))).ok()?;
+        Some(if value & IS_TREE == 0 {
+            KeyCandidates::One(position_of(value), value)
+        } else {
+            KeyCandidates::Several(&self.trees[value ^ IS_TREE])
+        })
     }
 
     /// Applies `choice` to a key's candidates whose times are within `times`, and appends the result to
@@ -98,68 +210,63 @@ impl Candidates {
         choice: Choice,
         chosen: &mut Vec<Slot>,
     ) -> bool {
-        let ages = Age::new(*times.start(), 0)..=Age::new(*times.end(), u64::MAX);
-        let mut within = self.trees[tree].range(ages).map(|(_, &slot)| {
+        let positions = (0, Age::new(*times.start(), 0))..=(0, Age::new(*times.end(), u64::MAX));
+        let mut within = self.trees[tree].range(positions).map(|(_, &slot)| {
             #[cfg(test)]
             crate::work_counter::count();
             slot
         });
-        match choice {
-            Choice::Oldest => chosen.extend(within.next()),
-            Choice::Newest => chosen.extend(within.next_back()),
-            Choice::All => chosen.extend(&mut within),
-        }
-        within.next().is_some()
+        choice.take_from(&mut within, chosen)
     }
 
     /// Adds the record in `slot`. `has_key` says whether the record in another slot has the same key, and
-    /// `age_of` gives that record's age.
+    /// `position_of` gives that record's position.
     #[inline(always)]
     pub fn insert(
         &mut self,
         hash: u32,
         slot: Slot,
-        age: Age,
+        position: Position,
         has_key: impl Fn(Slot) -> bool,
-        age_of: impl Fn(Slot) -> Age,
+        position_of: impl Fn(Slot) -> Position,
     ) {
         match self.index.find(hash, |value| has_key(self.any_record_of(value))) {
             Err(free) => self.index.insert(free, hash, slot),
             Ok((bucket, only)) if only & IS_TREE == 0 => {
-                self.create_tree(bucket, [(age_of(only), only), (age, slot)])
+                self.create_tree(bucket, [(position_of(only), only), (position, slot)])
             }
-            Ok((_, tree)) => self.insert_into_tree(tree ^ IS_TREE, age, slot),
+            Ok((_, tree)) => self.insert_into_tree(tree ^ IS_TREE, position, slot),
         }
     }
 
     #[inline(never)]
-    fn create_tree(&mut self, bucket: BucketIndex, entries: [(Age, Slot); 2]) {
+    fn create_tree(&mut self, bucket: BucketIndex, entries: [(Position, Slot); 2]) {
         let tree = self.trees.insert(CandidateTree::from(entries));
         self.index.replace(bucket, tree | IS_TREE);
         self.tree_entries += 2;
     }
 
     #[inline(never)]
-    fn insert_into_tree(&mut self, tree: Slot, age: Age, slot: Slot) {
-        self.trees[tree].insert(age, slot);
+    fn insert_into_tree(&mut self, tree: Slot, position: Position, slot: Slot) {
+        self.trees[tree].insert(position, slot);
         self.tree_entries += 1;
     }
 
     #[inline(always)]
-    pub fn remove(&mut self, hash: u32, slot: Slot, age: Age) {
+    pub fn remove(&mut self, hash: u32, slot: Slot, position: Position) {
         match self.index.find(hash, |value| value == slot) {
             Ok((bucket, _)) => self.index.remove(bucket),
-            Err(_) => self.remove_from_tree(hash, age),
+            Err(_) => self.remove_from_tree(hash, position),
         }
     }
 
     /// Removes a candidate from its key's tree. If a single candidate is left, that one replaces the tree in
     /// the index.
     #[inline(never)]
-    fn remove_from_tree(&mut self, hash: u32, age: Age) {
-        // Ages are unique, so the tree that has this age is the right one, and no key has to be compared.
+    fn remove_from_tree(&mut self, hash: u32, position: Position) {
+        // Positions are unique, so the tree that has this one is the right one, and no key has to be compared.
         let remove_if_present =
-            |value| value & IS_TREE != 0 && self.trees[value ^ IS_TREE].remove(&age).is_some();
+            |value| value & IS_TREE != 0 && self.trees[value ^ IS_TREE].remove(&position).is_some();
         let (bucket, value) = self
             .index
             .find(hash, remove_if_present)

@@ -1,7 +1,7 @@
 //! The kinds of row that a join writes.
 //!
-//! To add a kind, add a line to the table in this file, and give the kind its count in
-//! [`Ledger::count_for`](super::Ledger::count_for), which does not compile until then.
+//! To add a kind, add a line to the table in this file, and give the kind its place in
+//! [`Kind::place`], which does not compile until then.
 
 use std::fmt;
 use std::str::FromStr;
@@ -42,13 +42,19 @@ define_kinds! {
     Matched = 0, "matched";
     /// A pair whose compared fields disagree.
     Mismatched = 8, "mismatched";
+    /// A record of a group whose sums were compared.
+    Member = 9, "member";
+    /// The total of a group whose sums agree.
+    Balanced = 10, "balanced";
+    /// The total of a group whose sums disagree.
+    Unbalanced = 11, "unbalanced";
     /// A left with no partner at its report time.
     Pending = 1, "pending";
     /// A right with no partner at its report time.
     Orphaned = 2, "orphaned";
     /// A pair that changes something already written.
     Corrected = 3, "corrected";
-    /// A right that a newer one replaced, under `latest`.
+    /// A record that a newer one replaced, or one that deletes its id.
     Superseded = 4, "superseded";
     /// A record whose id was remembered.
     Duplicate = 5, "duplicate";
@@ -56,6 +62,32 @@ define_kinds! {
     Late = 6, "late";
     /// A record that could not be read, or has no key or no usable time.
     Rejected = 7, "rejected";
+}
+
+/// Where the records of a row stand in the [`Ledger`](super::Ledger).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Place {
+    Matched,
+    Unmatched,
+    Superseded,
+    Duplicate,
+    Late,
+    Rejected,
+}
+
+impl Kind {
+    #[inline(always)]
+    pub(super) fn place(self) -> Place {
+        match self {
+            Kind::Matched | Kind::Mismatched | Kind::Corrected => Place::Matched,
+            Kind::Member | Kind::Balanced | Kind::Unbalanced => Place::Matched,
+            Kind::Pending | Kind::Orphaned => Place::Unmatched,
+            Kind::Superseded => Place::Superseded,
+            Kind::Duplicate => Place::Duplicate,
+            Kind::Late => Place::Late,
+            Kind::Rejected => Place::Rejected,
+        }
+    }
 }
 
 impl FromStr for Kind {

@@ -4,7 +4,8 @@ use std::ops::AddAssign;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Delays, Kind, RowCounts};
+use super::kind::Place;
+use super::{Account, Delays, Kind, RowCounts};
 use crate::{Side, Sides};
 
 /// Where one side's records stand, after corrections. `read` is the sum of the other counts.
@@ -13,11 +14,11 @@ use crate::{Side, Sides};
 pub struct Ledger {
     /// All the records that were read.
     pub read: u64,
-    /// The records that are in at least one pair.
+    /// The records that are in at least one pair, or are members of a group.
     pub matched: u64,
     /// The records that were reported as pending or orphaned, and have not been corrected since.
     pub unmatched: u64,
-    /// The rights that a newer right replaced.
+    /// The records that a newer one replaced, and those that delete their ids.
     pub superseded: u64,
     /// The records that repeated a remembered id.
     pub duplicate: u64,
@@ -49,13 +50,13 @@ impl Ledger {
 
     /// The count that a record belongs to when its last row is of this kind.
     pub(crate) fn count_for(&mut self, row: Kind) -> &mut u64 {
-        match row {
-            Kind::Matched | Kind::Mismatched | Kind::Corrected => &mut self.matched,
-            Kind::Pending | Kind::Orphaned => &mut self.unmatched,
-            Kind::Superseded => &mut self.superseded,
-            Kind::Duplicate => &mut self.duplicate,
-            Kind::Late => &mut self.late,
-            Kind::Rejected => &mut self.rejected,
+        match row.place() {
+            Place::Matched => &mut self.matched,
+            Place::Unmatched => &mut self.unmatched,
+            Place::Superseded => &mut self.superseded,
+            Place::Duplicate => &mut self.duplicate,
+            Place::Late => &mut self.late,
+            Place::Rejected => &mut self.rejected,
         }
     }
 }
@@ -73,6 +74,62 @@ impl AddAssign for Ledger {
         self.rejected += other.rejected;
         self.filtered += other.filtered;
         self.open = self.open.wrapping_add(other.open);
+    }
+}
+
+/// What one of a join's rules has taken, after corrections.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct RuleTally {
+    /// The rule's name.
+    pub name: String,
+    /// How many of each side's records stand as matched by the rule.
+    pub records: Sides<u64>,
+    /// The pairs that agree.
+    pub matched: u64,
+    /// The pairs that disagree in a compared field.
+    pub mismatched: u64,
+    /// The groups whose sums agree.
+    pub balanced: u64,
+    /// The groups whose sums disagree.
+    pub unbalanced: u64,
+    /// How many records took the oldest or newest of several candidates.
+    pub ambiguous: u64,
+}
+
+impl RuleTally {
+    /// The totals of a rule that has taken nothing.
+    #[doc(hidden)]
+    pub fn named(name: &str) -> Self {
+        RuleTally { name: name.to_owned(), ..RuleTally::default() }
+    }
+
+    /// The number of pairs or groups of each kind.
+    pub fn kinds(&self) -> impl Iterator<Item = (Kind, u64)> + use<> {
+        [
+            (Kind::Matched, self.matched),
+            (Kind::Mismatched, self.mismatched),
+            (Kind::Balanced, self.balanced),
+            (Kind::Unbalanced, self.unbalanced),
+        ]
+        .into_iter()
+    }
+
+    /// The count of the pairs that disagree, or of those that agree.
+    pub(super) fn pairs(&mut self, disagree: bool) -> &mut u64 {
+        if disagree { &mut self.mismatched } else { &mut self.matched }
+    }
+
+    fn add(&mut self, other: &RuleTally) {
+        // A pair that was counted before a checkpoint can be withdrawn after it, so these counts wrap as a ledger's do.
+        for side in Side::BOTH {
+            self.records[side] = self.records[side].wrapping_add(other.records[side]);
+        }
+        self.matched = self.matched.wrapping_add(other.matched);
+        self.mismatched = self.mismatched.wrapping_add(other.mismatched);
+        self.balanced += other.balanced;
+        self.unbalanced += other.unbalanced;
+        self.ambiguous += other.ambiguous;
     }
 }
 
@@ -96,6 +153,18 @@ pub struct Tally {
     pub peak_open: u64,
     /// The delays of the pairs written.
     pub delays: Delays,
+    /// How many duplicates differ from the record that was kept.
+    #[serde(default)]
+    pub conflicts: u64,
+    /// How many unmatched records had a candidate that a rule refused to choose.
+    #[serde(default)]
+    pub unmatched_as_ambiguous: u64,
+    /// What each rule has taken, in the order of the rules. It is empty unless the join has named rules.
+    #[serde(default)]
+    pub rules: Vec<RuleTally>,
+    /// The account of each currency, in the order of their names. It is empty unless the join has an amount field.
+    #[serde(default)]
+    pub amounts: Vec<Account>,
 }
 
 impl Tally {
@@ -106,10 +175,23 @@ impl Tally {
         self.rows[kind] - self.withdrawn[kind] + corrected
     }
 
-    /// The totals with which the next run begins. The ledger continues, and everything else starts from zero.
+    /// The totals with which the next run begins. What says where the records stand continues, and everything
+    /// else starts from zero.
     #[doc(hidden)]
     pub fn carried_forward(&self) -> Tally {
-        Tally { ledger: self.ledger, ..Tally::default() }
+        let rules = self.rules.iter().map(|rule| RuleTally { ambiguous: 0, ..rule.clone() }).collect();
+        Tally { ledger: self.ledger, rules, amounts: self.amounts.clone(), ..Tally::default() }
+    }
+
+    /// Adds accounts to those of the same currencies.
+    #[doc(hidden)]
+    pub fn add_amounts(&mut self, accounts: &[Account]) {
+        for account in accounts {
+            match self.amounts.binary_search_by(|own| own.currency.cmp(&account.currency)) {
+                Ok(index) => self.amounts[index].add(account),
+                Err(index) => self.amounts.insert(index, account.clone()),
+            }
+        }
     }
 }
 
@@ -127,5 +209,14 @@ impl AddAssign<&Tally> for Tally {
         self.ambiguous += other.ambiguous;
         self.peak_open += other.peak_open;
         self.delays.add(&other.delays);
+        self.conflicts += other.conflicts;
+        self.unmatched_as_ambiguous += other.unmatched_as_ambiguous;
+        for (index, rule) in other.rules.iter().enumerate() {
+            match self.rules.get_mut(index) {
+                Some(own) => own.add(rule),
+                None => self.rules.push(rule.clone()),
+            }
+        }
+        self.add_amounts(&other.amounts);
     }
 }

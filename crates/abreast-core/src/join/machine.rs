@@ -9,9 +9,8 @@ use std::cell::Cell;
 use super::candidates::Choice;
 use super::open_records::{OpenRecord, OpenRecords};
 use super::record::report_turn;
-use super::row_emitter::{LastRow, RowEmitter, RowParticipant, increment};
-use super::{Arrival, Cardinality, Incoming, Kind, Record, Row, RowSink, Rules, Tally};
-use crate::ids::RememberedIds;
+use super::row_emitter::{LastRow, RowEmitter, RowParticipant, UnmatchedMarks, increment};
+use super::{Admission, Arrival, Cardinality, Incoming, Record, RowSink, Rules, Tally};
 use crate::reorder::Turn;
 use crate::slab::{NO_SLOT, Slot};
 use crate::{Side, Sides, Span, Timestamp};
@@ -55,11 +54,8 @@ impl SideRules {
 /// The join's state machine: it pairs records, and reports those that find no partner.
 pub struct Machine<R: Record> {
     rules: Sides<SideRules>,
-    grace: Span,
-    /// The span from a record's time to the last instant at which its id is remembered.
-    id_lifetime: Span,
     pub(super) open: OpenRecords<R>,
-    pub(super) ids: Sides<RememberedIds<R::Identity>>,
+    pub(super) admission: Admission<R::Identity>,
     pub(super) emitter: RowEmitter,
     /// The latest time in the input, once that is known.
     input_end: Timestamp,
@@ -70,13 +66,10 @@ pub struct Machine<R: Record> {
 impl<R: Record> Machine<R> {
     /// A machine that holds no records.
     pub fn new(rules: &Rules) -> Self {
-        let width = rules.window.upper().saturating_add(-rules.window.lower());
         Machine {
             rules: Sides::from_fn(|side| SideRules::new(rules, side)),
-            grace: rules.grace,
-            id_lifetime: width.max(rules.id_for).saturating_add(rules.grace),
             open: OpenRecords::new(),
-            ids: Sides::default(),
+            admission: Admission::new(rules.grace, rules.window.width().max(rules.id_for)),
             emitter: RowEmitter {
                 tally: Tally::default(),
                 replaces_pairs: rules.cardinality == Cardinality::Latest,
@@ -102,26 +95,13 @@ impl<R: Record> Machine<R> {
         debug_assert!(!self.open.may_have_deadline_before(at), "reports are overdue");
         let turn = Arrival::turn(at, order);
         self.emitter.tally.ledger[side].read += 1;
-        let is_late = at > time && at > time + self.grace;
-        // The id of a late record is checked, but is not remembered.
-        let id_expiry = || (!is_late).then(|| time + self.id_lifetime);
-        if let Some((hash, identity)) = record.identity()
-            && self.ids[side].check_and_remember(hash, identity, at, id_expiry())
-        {
-            let row = Row::single(Kind::Duplicate, side, record.view());
-            return self.emitter.emit_and_count::<R>(turn, side, row, rows);
-        }
-        if is_late {
-            let row =
-                Row { late_by: Some(at.distance(time)), ..Row::single(Kind::Late, side, record.view()) };
-            return self.emitter.emit_and_count::<R>(turn, side, row, rows);
+        if let Some(refusal) = self.admission.refusal(arrival, &mut record, rows) {
+            return self.emitter.emit_refused::<R>(turn, side, record.view(), refusal, rows);
         }
         increment(&mut self.emitter.tally.ledger[side].open);
 
-        let SideRules { reach_back, reach, choice, is_exclusive, .. } = self.rules[side];
-        self.partners.clear();
-        let partner_times = || time - reach_back..=time + reach;
-        let is_ambiguous = self.open.choose(arrival, &record, partner_times, choice, &mut self.partners);
+        let is_exclusive = self.rules[side].is_exclusive;
+        let is_ambiguous = self.choose_partners(arrival, &record, rows);
         self.emitter.tally.ambiguous += u64::from(is_ambiguous);
         if self.partners.is_empty() {
             self.keep_open(arrival, None, record);
@@ -134,13 +114,35 @@ impl<R: Record> Machine<R> {
                 let (left, right) = side.order(this, self.open.slots[partner].participant());
                 self.emitter.emit_pair(turn, left, right, rows);
                 if self.rules[side.other()].is_exclusive {
-                    self.open.remove(partner);
+                    self.open.remove(partner, rows);
                 }
             }
             if !is_exclusive && self.can_pair_later(arrival) {
                 self.keep_open(arrival, last_row.get(), record);
             }
         }
+    }
+
+    /// Puts the partners of an arriving record into `partners`. Returns whether the choice left a candidate out.
+    #[inline(always)]
+    fn choose_partners(
+        &mut self,
+        arrival: Arrival,
+        record: &impl Incoming<R>,
+        rows: &mut impl RowSink<R>,
+    ) -> bool {
+        let SideRules { reach_back, reach, choice, .. } = self.rules[arrival.side];
+        let times = || arrival.time - reach_back..=arrival.time + reach;
+        self.partners.clear();
+        let Some(requirement) = record.requirement() else {
+            return self.open.choose(arrival, record, times, choice, &mut self.partners);
+        };
+        let Some(candidates) = self.open.candidates_for(arrival, record) else { return false };
+        let agrees = |other: Slot| {
+            let (left, right) = arrival.side.order(record.view(), self.open.slots[other].record.view());
+            rows.meets_requirement(left, right)
+        };
+        candidates.choose_agreeing(&requirement.agreeing_values, times(), agrees, choice, &mut self.partners)
     }
 
     /// Whether a record that takes effect after this one could still pair with it.
@@ -196,8 +198,11 @@ impl<R: Record> Machine<R> {
             let is_newer = self.open.slots[right].age() > self.open.slots[kept].age();
             let superseded = if is_newer { kept } else { right };
             let participant = self.open.slots[superseded].participant();
-            self.emitter.emit_single(turn, LastRow::Superseded, Side::Right, participant, rows);
-            self.open.remove(superseded);
+            if is_newer && self.open.slots[left].is_due {
+                rows.withdraw_pair(self.open.slots[left].record.view(), participant.view);
+            }
+            self.emitter.emit_superseded(turn, Side::Right, participant, rows);
+            self.open.remove(superseded, rows);
             if !is_newer {
                 return;
             }
@@ -231,8 +236,9 @@ impl<R: Record> Machine<R> {
                 let right = &self.open.slots[newest_right];
                 self.emitter.emit_pair(turn, open.participant(), right.participant(), rows);
             } else if !is_due && open.last_row.get().is_none() {
-                self.emitter.tally.cut_short[side] += u64::from(deadline.due > self.input_end);
-                self.emitter.emit_single(turn, LastRow::unmatched(side), side, open.participant(), rows);
+                let marks =
+                    UnmatchedMarks { is_cut_short: deadline.due > self.input_end, is_ambiguous: false };
+                self.emitter.emit_unmatched(turn, side, open.participant(), marks, rows);
             }
             let pairing_deadline = time + self.rules[side].pairing_deadline_offset;
             if pairing_deadline > deadline.due {
@@ -240,9 +246,9 @@ impl<R: Record> Machine<R> {
                 continue;
             }
             if newest_right != NO_SLOT {
-                self.open.remove(newest_right);
+                self.open.remove(newest_right, rows);
             }
-            self.open.remove(deadline.slot);
+            self.open.remove(deadline.slot, rows);
             rows.count_open(deadline.due, -1 - i64::from(newest_right != NO_SLOT));
         }
         false
@@ -251,9 +257,7 @@ impl<R: Record> Machine<R> {
     /// Frees the ids that expired before `clock`. Otherwise they are freed only as more ids of their side
     /// come.
     pub fn forget_ids_before(&mut self, clock: Timestamp) {
-        for side in Side::BOTH {
-            self.ids[side].forget_before(clock);
-        }
+        self.admission.forget_before(clock);
     }
 
     /// Tells the machine that the input reached no further than `time`, so that later reports count as cut
@@ -268,7 +272,7 @@ impl<R: Record> Machine<R> {
     pub fn prefetch_buckets(&self, side: Side, key_hash: u32, id_hash: Option<u32>) {
         self.open.prefetch_buckets(key_hash);
         if let Some(hash) = id_hash {
-            self.ids[side].prefetch(hash);
+            self.admission.prefetch(side, hash);
         }
     }
 
@@ -291,12 +295,12 @@ impl<R: Record> Machine<R> {
 
     /// The number of open records, and the number of remembered ids.
     pub fn held(&self) -> (usize, usize) {
-        (self.open.slots.len(), self.ids.iter().map(RememberedIds::len).sum())
+        (self.open.slots.len(), self.admission.len())
     }
 
     /// The memory of the open records, and the memory of the remembered ids.
     pub fn held_bytes(&self) -> (usize, usize) {
-        (self.open.bytes(), self.ids.iter().map(RememberedIds::bytes).sum())
+        (self.open.bytes(), self.admission.bytes())
     }
 
     /// For each key and side: one record, and how many records can still pair. The order is arbitrary.

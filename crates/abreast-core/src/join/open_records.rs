@@ -8,9 +8,9 @@ use std::cell::Cell;
 use std::ops::RangeInclusive;
 
 use super::age::Age;
-use super::candidates::{Candidates, Choice};
+use super::candidates::{Candidates, Choice, KeyCandidates, Position};
 use super::row_emitter::{LastRow, RowParticipant};
-use super::{Arrival, Incoming, Record};
+use super::{Arrival, Incoming, Record, RowSink};
 use crate::deadlines::{Deadline, DeadlineHandle, DeadlineQueue};
 use crate::slab::{NO_SLOT, Slab, Slot};
 use crate::{Side, Sides, Timestamp};
@@ -39,6 +39,11 @@ impl<R: Record> OpenRecord<R> {
     #[inline(always)]
     pub fn age(&self) -> Age {
         Age::new(self.time, self.order)
+    }
+
+    #[inline(always)]
+    fn position(&self) -> Position {
+        (self.record.required_value(), self.age())
     }
 
     #[inline(always)]
@@ -136,13 +141,13 @@ impl<R: Record> OpenRecords<R> {
         let slot = self.slots.next_slot();
         if can_pair {
             let slots = &self.slots;
-            let age = Age::new(time, order);
+            let value = record.requirement().map_or(0, |requirement| requirement.value);
             self.candidates[side].insert(
                 hash,
                 slot,
-                age,
+                (value, Age::new(time, order)),
                 |other| record.has_key_of(&slots[other].record),
-                |other| slots[other].age(),
+                |other| slots[other].position(),
             );
         }
         let deadline_handle = self.set_deadline(queue_index(is_due, side), Deadline { due, slot, hash });
@@ -185,8 +190,10 @@ impl<R: Record> OpenRecords<R> {
 
     /// Removes a record altogether.
     #[inline(always)]
-    pub fn remove(&mut self, slot: Slot) {
-        self.heap_bytes -= self.detach(slot).record.heap_bytes();
+    pub fn remove(&mut self, slot: Slot, rows: &mut impl RowSink<R>) {
+        let record = &self.detach(slot).record;
+        rows.forget(record);
+        self.heap_bytes -= record.heap_bytes();
         self.slots.discard(slot);
     }
 
@@ -197,7 +204,7 @@ impl<R: Record> OpenRecords<R> {
         let handle = std::mem::replace(&mut open.deadline_handle, DeadlineHandle::NONE);
         self.queues[queue_index(open.is_due, open.side)].cancel(handle);
         if std::mem::take(&mut open.is_candidate) {
-            self.candidates[open.side].remove(open.key_hash, slot, open.age());
+            self.candidates[open.side].remove(open.key_hash, slot, open.position());
         }
         open
     }
@@ -224,6 +231,16 @@ impl<R: Record> OpenRecords<R> {
         )
     }
 
+    /// The other side's candidates that have the key of an arriving record.
+    #[inline]
+    pub fn candidates_for(&self, arrival: Arrival, record: &impl Incoming<R>) -> Option<KeyCandidates<'_>> {
+        self.candidates[arrival.side.other()].of_key(
+            arrival.key_hash,
+            |other| record.has_key_of(&self.slots[other].record),
+            |other| self.slots[other].position(),
+        )
+    }
+
     #[inline(always)]
     pub fn prefetch_buckets(&self, key_hash: u32) {
         for candidates in self.candidates.iter() {
@@ -236,14 +253,20 @@ impl<R: Record> OpenRecords<R> {
         self.slots.prefetch(self.candidates[side].likely_slot(key_hash));
     }
 
+    /// The record that is probably a key's only candidate. It is a guess, and good only for prefetching.
+    #[inline(always)]
+    pub fn likely_candidate(&self, side: Side, key_hash: u32) -> Option<&R> {
+        Some(&self.slots.get(self.candidates[side].likely_slot(key_hash))?.record)
+    }
+
     /// Starts loading the heap memory of a key's likely candidate. This reads the candidate's slot, so that
     /// should have been prefetched a while ago.
     #[inline(always)]
     pub fn prefetch_candidate_heap(&self, side: Side, key_hash: u32) {
         if self.heap_bytes > 0
-            && let Some(open) = self.slots.get(self.candidates[side].likely_slot(key_hash))
+            && let Some(record) = self.likely_candidate(side, key_hash)
         {
-            open.record.prefetch();
+            record.prefetch();
         }
     }
 
@@ -267,6 +290,12 @@ impl<R: Record> OpenRecords<R> {
     pub fn deadline(&self, open: &OpenRecord<R>) -> Option<Timestamp> {
         (open.deadline_handle != DeadlineHandle::NONE)
             .then(|| self.queues[queue_index(open.is_due, open.side)].due(open.deadline_handle))
+    }
+
+    /// No deadline is before this time.
+    #[inline(always)]
+    pub fn earliest_deadline(&self) -> Timestamp {
+        self.earliest
     }
 
     #[inline(always)]

@@ -1,8 +1,10 @@
 //! The traits through which the join's state machine sees the caller's records and delivers its rows.
 
-use super::Row;
+use std::ops::RangeInclusive;
+
+use super::{Kind, Row};
 use crate::reorder::Turn;
-use crate::{Identity, Side, Timestamp};
+use crate::{ContentDigest, Identity, Side, Sides, Timestamp};
 
 /// The owned form of a record, in which the machine holds it while it is open.
 pub trait Record {
@@ -17,6 +19,11 @@ pub trait Record {
     /// Borrows the record for a row.
     fn view(&self) -> Self::View<'_>;
 
+    /// The value by which a key's candidates are ordered, if partners must agree in one. See [`Requirement`].
+    fn required_value(&self) -> i64 {
+        0
+    }
+
     /// Starts loading the heap memory that the record owns.
     fn prefetch(&self) {}
 
@@ -24,6 +31,23 @@ pub trait Record {
     fn heap_bytes(&self) -> usize {
         0
     }
+}
+
+/// Where to look for the partners of a record, if they must agree with it in some fields.
+///
+/// One of those fields may have a tolerance, so that it cannot be a part of the key. The key's candidates are then
+/// ordered by a number that grows with that field's value.
+#[derive(Clone, Debug)]
+pub struct Requirement {
+    /// The record's own number.
+    pub value: i64,
+    /// A range that has the number of every record that agrees with this one, and preferably of few others.
+    pub agreeing_values: RangeInclusive<i64>,
+}
+
+impl Requirement {
+    /// The number of a record that has no one place in the order. Every search of more than one number finds it.
+    pub const UNORDERED: i64 = i64::MIN;
 }
 
 /// An arriving record, which may borrow from its batch. It is converted to an `R` only if it has to be held.
@@ -37,6 +61,11 @@ pub trait Incoming<R: Record> {
     /// The hash of the record's identity and the identity itself, if the record has an id. The machine calls
     /// this only once, so the identity may be moved out.
     fn identity(&mut self) -> Option<(u32, R::Identity)>;
+
+    /// If this is given, only the candidates that [meet it](RowSink::meets_requirement) can be the record's partners.
+    fn requirement(&self) -> Option<&Requirement> {
+        None
+    }
 
     /// Converts the record to its owned form and passes that to `put`. The callback lets a large record be
     /// built where it will be stored.
@@ -58,6 +87,40 @@ pub trait RowSink<R: Record> {
     {
         false
     }
+
+    /// Whether two records agree in the fields of a [`Requirement`].
+    fn meets_requirement<'a>(&mut self, _left: R::View<'a>, _right: R::View<'a>) -> bool
+    where
+        R: 'a,
+    {
+        true
+    }
+
+    /// The digest of a record that has an id.
+    fn digest<'a>(&mut self, _side: Side, _record: R::View<'a>) -> ContentDigest
+    where
+        R: 'a,
+    {
+        ContentDigest::default()
+    }
+
+    /// Hears that the records of the next row to be written move in the ledger. `earlier` has the kind of the last row
+    /// that each was in, and `None` for one that was open.
+    fn move_records<'a>(&mut self, _row: &Row<R::View<'a>, R::View<'a>>, _earlier: Sides<Option<Kind>>)
+    where
+        R: 'a,
+    {
+    }
+
+    /// Hears that a pair that was written no longer stands, because a newer right replaces its right.
+    fn withdraw_pair<'a>(&mut self, _left: R::View<'a>, _right: R::View<'a>)
+    where
+        R: 'a,
+    {
+    }
+
+    /// Hears that the machine is about to drop a record that it has held.
+    fn forget(&mut self, _record: &R) {}
 
     /// Receives the change in the number of open records at an instant.
     fn count_open(&mut self, _at: Timestamp, _change: i64) {}
@@ -101,4 +164,9 @@ impl Arrival {
 #[inline]
 pub(super) fn report_turn(due: Timestamp, order: u64) -> Turn {
     Turn { at: due, rank: REPORT_RANK + order }
+}
+
+/// The number, in the order of taking effect, of the record that caused the rows of a machine's turn.
+pub(super) fn order_of(turn: Turn) -> u64 {
+    turn.rank % ARRIVAL_RANK
 }

@@ -8,9 +8,10 @@ use std::cell::Cell;
 
 use serde::{Deserialize, Serialize};
 
+use super::admission::Refusal;
 use super::{Kind, Record, Row, RowSink, Tally};
 use crate::reorder::Turn;
-use crate::{Side, Timestamp};
+use crate::{Side, Sides, Timestamp};
 
 /// The last row that an admitted record was written in.
 ///
@@ -32,6 +33,9 @@ pub(super) enum LastRow {
     EarlierOrphaned,
     /// An earlier run's pair of any kind.
     EarlierPair,
+    Member,
+    /// A record that turned out to be a duplicate after it had waited for revisions.
+    Duplicate,
 }
 
 impl LastRow {
@@ -41,6 +45,12 @@ impl LastRow {
             Side::Left => LastRow::Pending,
             Side::Right => LastRow::Orphaned,
         }
+    }
+
+    /// Whether a later row may still take the record, because this one says that it has no partner.
+    #[inline(always)]
+    pub fn is_unmatched(self) -> bool {
+        matches!(self.kind(), Kind::Pending | Kind::Orphaned)
     }
 
     /// The same row, as the next run sees it.
@@ -60,6 +70,8 @@ impl LastRow {
             LastRow::Superseded => Kind::Superseded,
             LastRow::Matched | LastRow::EarlierPair => Kind::Matched,
             LastRow::Mismatched => Kind::Mismatched,
+            LastRow::Member => Kind::Member,
+            LastRow::Duplicate => Kind::Duplicate,
             LastRow::Corrected | LastRow::CorrectedMismatch => Kind::Corrected,
         }
     }
@@ -70,6 +82,13 @@ pub(super) struct RowParticipant<'a, R: Record + 'a> {
     pub view: R::View<'a>,
     pub time: Timestamp,
     pub last_row: &'a Cell<Option<LastRow>>,
+}
+
+/// What the row of an unmatched record says about it.
+#[derive(Clone, Copy)]
+pub(super) struct UnmatchedMarks {
+    pub is_cut_short: bool,
+    pub is_ambiguous: bool,
 }
 
 pub(super) struct RowEmitter {
@@ -88,6 +107,21 @@ impl RowEmitter {
         right: RowParticipant<'a, R>,
         rows: &mut impl RowSink<R>,
     ) {
+        let disagrees = rows.disagree(left.view, right.view);
+        self.emit_compared_pair(turn, (left, right), None, disagrees, rows);
+    }
+
+    /// As [`emit_pair`](Self::emit_pair), for a pair that the rule with this index has made and compared.
+    #[inline(always)]
+    pub fn emit_compared_pair<'a, R: Record>(
+        &mut self,
+        turn: Turn,
+        (left, right): (RowParticipant<'a, R>, RowParticipant<'a, R>),
+        rule: Option<usize>,
+        disagrees: bool,
+        rows: &mut impl RowSink<R>,
+    ) {
+        let earlier = Sides::new(left.last_row.get(), right.last_row.get());
         let corrects = match (left.last_row.get(), right.last_row.get()) {
             (None, None) => None,
             (Some(LastRow::Pending | LastRow::EarlierPending), _) => Some(Kind::Pending),
@@ -99,7 +133,6 @@ impl RowEmitter {
             }
             _ => None,
         };
-        let disagrees = rows.disagree(left.view, right.view);
         let delay = right.time - left.time;
         let (new_row, kind) = match (corrects, disagrees) {
             (None, false) => (LastRow::Matched, Kind::Matched),
@@ -116,47 +149,93 @@ impl RowEmitter {
         }
         self.tally.delays.record(delay);
         self.tally.rows[kind] += 1;
-        rows.write(
-            turn,
-            Row {
-                kind,
-                left: Some(left.view),
-                right: Some(right.view),
-                corrects,
-                delay: Some(delay),
-                late_by: None,
-                disagrees,
-            },
-        );
+        let row = Row {
+            left: Some(left.view),
+            right: Some(right.view),
+            corrects,
+            delay: Some(delay),
+            disagrees,
+            rule,
+            ..Row::of_kind(kind)
+        };
+        rows.move_records(&row, earlier.map(|last_row| last_row.map(LastRow::kind)));
+        rows.write(turn, row);
     }
 
-    /// Emits the row of one admitted record that is pending, orphaned or superseded.
-    pub fn emit_single<R: Record>(
+    /// Emits the row of an admitted record that has no partner.
+    pub fn emit_unmatched<R: Record>(
         &mut self,
         turn: Turn,
-        new_row: LastRow,
+        side: Side,
+        record: RowParticipant<'_, R>,
+        UnmatchedMarks { is_cut_short, is_ambiguous }: UnmatchedMarks,
+        rows: &mut impl RowSink<R>,
+    ) {
+        self.tally.cut_short[side] += u64::from(is_cut_short);
+        self.tally.unmatched_as_ambiguous += u64::from(is_ambiguous);
+        let new_row = LastRow::unmatched(side);
+        let row = Row { is_cut_short, is_ambiguous, ..Row::single(new_row.kind(), side, record.view) };
+        self.emit_admitted::<R>(turn, row, new_row, record.last_row, rows);
+    }
+
+    /// Emits the row of an admitted record that is superseded.
+    pub fn emit_superseded<R: Record>(
+        &mut self,
+        turn: Turn,
         side: Side,
         record: RowParticipant<'_, R>,
         rows: &mut impl RowSink<R>,
     ) {
-        let previous = record.last_row.replace(Some(new_row));
-        self.uncount(side, previous);
-        let corrects = previous.map(LastRow::kind).filter(|&previous| previous == Kind::Orphaned);
-        let row = Row { corrects, ..Row::single(new_row.kind(), side, record.view) };
-        self.emit_and_count::<R>(turn, side, row, rows);
+        let row = Row::single(Kind::Superseded, side, record.view);
+        self.emit_admitted::<R>(turn, row, LastRow::Superseded, record.last_row, rows);
+    }
+
+    /// Emits a row about one admitted record, whose `last_row` becomes `new_row`.
+    pub fn emit_admitted<'a, R: Record + 'a>(
+        &mut self,
+        turn: Turn,
+        mut row: Row<R::View<'a>, R::View<'a>>,
+        new_row: LastRow,
+        last_row: &Cell<Option<LastRow>>,
+        rows: &mut impl RowSink<R>,
+    ) {
+        let earlier = last_row.replace(Some(new_row));
+        self.uncount(side_of(&row), earlier);
+        row.corrects = earlier.filter(|earlier| earlier.is_unmatched()).map(LastRow::kind);
+        self.emit_and_count::<R>(turn, row, earlier, rows);
+    }
+
+    /// Emits the row of a record that is not admitted.
+    pub fn emit_refused<'a, R: Record + 'a>(
+        &mut self,
+        turn: Turn,
+        side: Side,
+        record: R::View<'a>,
+        refusal: Refusal,
+        rows: &mut impl RowSink<R>,
+    ) {
+        let row = match refusal {
+            Refusal::Duplicate { is_conflict } => {
+                Row { is_conflict, ..Row::single(Kind::Duplicate, side, record) }
+            }
+            Refusal::Late(late_by) => Row { late_by: Some(late_by), ..Row::single(Kind::Late, side, record) },
+        };
+        self.emit_and_count::<R>(turn, row, None, rows);
     }
 
     /// Emits a row about one record, and adds the record to the matching count of the ledger. The record must
     /// not be in any other count, apart from `read`.
-    pub fn emit_and_count<'a, R: Record + 'a>(
+    fn emit_and_count<'a, R: Record + 'a>(
         &mut self,
         turn: Turn,
-        side: Side,
         row: Row<R::View<'a>, R::View<'a>>,
+        earlier: Option<LastRow>,
         rows: &mut impl RowSink<R>,
     ) {
-        increment(self.tally.ledger[side].count_for(row.kind));
+        increment(self.tally.ledger[side_of(&row)].count_for(row.kind));
         self.tally.rows[row.kind] += 1;
+        self.tally.conflicts += u64::from(row.is_conflict);
+        rows.move_records(&row, Sides::from_fn(|_| earlier.map(LastRow::kind)));
         rows.write(turn, row);
     }
 
@@ -176,12 +255,18 @@ impl RowEmitter {
     }
 }
 
+/// The side of a row that has one record.
+#[inline(always)]
+fn side_of<T>(row: &Row<T, T>) -> Side {
+    if row.left.is_some() { Side::Left } else { Side::Right }
+}
+
 /// Subtracts one, and wraps around below zero.
 ///
 /// A record that was restored from a checkpoint was counted in another tally, so a count of this tally
 /// can become negative. The wrapping sum of all the tallies is still right.
 #[inline(always)]
-fn decrement(count: &mut u64) {
+pub(super) fn decrement(count: &mut u64) {
     *count = count.wrapping_sub(1);
 }
 

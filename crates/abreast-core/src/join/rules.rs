@@ -34,6 +34,12 @@ impl Window {
         self.upper
     }
 
+    /// The longest delay less the shortest.
+    #[doc(hidden)]
+    pub fn width(self) -> Span {
+        self.upper.saturating_add(-self.lower)
+    }
+
     /// How long after a record of this side its partner can happen.
     #[doc(hidden)]
     #[inline]
@@ -78,10 +84,13 @@ pub enum Cardinality {
     ManyToMany,
     /// As [`OneToMany`](Self::OneToMany), but a left keeps only its newest right.
     Latest,
+    /// No pairs: the records of a key are gathered for the length of the window, and the two sides' sums are compared.
+    /// Only a job, which can read the summed fields, takes this.
+    Group,
 }
 
 impl Cardinality {
-    /// Every cardinality.
+    /// Every cardinality that makes pairs, which is all but [`Group`](Self::Group).
     pub const ALL: &[Cardinality] =
         &[Self::OneToOne, Self::OneToMany, Self::ManyToOne, Self::ManyToMany, Self::Latest];
 
@@ -93,6 +102,7 @@ impl Cardinality {
             Self::ManyToOne => "many-to-one",
             Self::ManyToMany => "many-to-many",
             Self::Latest => "latest",
+            Self::Group => "group",
         }
     }
 
@@ -103,7 +113,7 @@ impl Cardinality {
             Self::OneToOne => true,
             Self::OneToMany | Self::Latest => side == Side::Right,
             Self::ManyToOne => side == Side::Left,
-            Self::ManyToMany => false,
+            Self::ManyToMany | Self::Group => false,
         }
     }
 }
@@ -112,8 +122,9 @@ impl FromStr for Cardinality {
     type Err = InvalidValue;
 
     fn from_str(text: &str) -> Result<Self, InvalidValue> {
-        Self::ALL.iter().copied().find(|cardinality| cardinality.name() == text).ok_or_else(|| {
-            let names: Vec<_> = Self::ALL.iter().map(|cardinality| cardinality.name()).collect();
+        let choices = || Self::ALL.iter().copied().chain([Self::Group]);
+        choices().find(|cardinality| cardinality.name() == text).ok_or_else(|| {
+            let names: Vec<_> = choices().map(Cardinality::name).collect();
             InvalidValue::new(format!("'{text}' is not a cardinality: choose from {}", names.join(", ")))
         })
     }

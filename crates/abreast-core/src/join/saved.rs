@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::open_records::{NextDeadline, OpenRecord};
 use super::row_emitter::LastRow;
-use super::{Arrival, Incoming, Kind, Machine, Record, Tally};
+use super::{Admission, Arrival, Incoming, Kind, Machine, Record, Tally};
 use crate::slab::{NO_SLOT, Slot};
-use crate::{Side, Timestamp};
+use crate::{ContentDigest, Side, Timestamp};
 
 /// The saved form of a record that has been admitted and is still held.
 #[derive(Debug, Serialize, Deserialize)]
@@ -19,8 +19,8 @@ pub struct Admitted<R> {
     /// The record's time.
     pub time: Timestamp,
     /// The record's number in the order of taking effect.
-    order: u64,
-    last_row: Option<LastRow>,
+    pub(super) order: u64,
+    pub(super) last_row: Option<LastRow>,
     /// The record.
     pub record: R,
 }
@@ -29,6 +29,22 @@ impl<R> Admitted<R> {
     /// The kind of the last row that the record was written in, if any.
     pub fn last_row(&self) -> Option<Kind> {
         self.last_row.map(LastRow::kind)
+    }
+
+    /// The same, with another form of the record.
+    pub(super) fn with_record<T>(&self, record: T) -> Admitted<T> {
+        Admitted { side: self.side, time: self.time, order: self.order, last_row: self.last_row, record }
+    }
+
+    /// Marks the record's last row as an earlier run's.
+    pub(super) fn carry_forward(&mut self) {
+        self.last_row = self.last_row.map(LastRow::in_earlier_run);
+    }
+
+    /// The same, with the record converted.
+    pub(super) fn map<T>(self, convert: impl FnOnce(R) -> T) -> Admitted<T> {
+        let Admitted { side, time, order, last_row, record } = self;
+        Admitted { side, time, order, last_row, record: convert(record) }
     }
 }
 
@@ -52,8 +68,14 @@ impl<R> Saved<R> {
     /// not change the next run's row counts.
     pub fn carry_forward(&mut self) {
         for admitted in [&mut self.this].into_iter().chain(&mut self.newest) {
-            admitted.last_row = admitted.last_row.map(LastRow::in_earlier_run);
+            admitted.carry_forward();
         }
+    }
+
+    /// The same, with the record and any right that it keeps converted.
+    pub(super) fn map<T>(self, mut convert: impl FnMut(Admitted<R>) -> Admitted<T>) -> Saved<T> {
+        let Saved { this, due, is_due, is_candidate, newest } = self;
+        Saved { this: convert(this), due, is_due, is_candidate, newest: newest.map(convert) }
     }
 }
 
@@ -122,11 +144,21 @@ impl<R: Record> Machine<R> {
 
     /// Each identity of a side with the last instant at which it is remembered, in no particular order.
     pub fn ids(&self, side: Side) -> impl Iterator<Item = (Timestamp, &R::Identity)> {
-        self.ids[side].iter()
+        self.admission.ids(side).map(|(through, identity, _)| (through, identity))
     }
 
     /// Restores an entry of [`ids`](Self::ids). This is quickest if the entries come in order of expiry.
     pub fn restore_id(&mut self, side: Side, hash: u32, identity: R::Identity, through: Timestamp) {
-        self.ids[side].restore(hash, identity, through);
+        self.admission.restore_id(side, (hash, identity), ContentDigest::default(), through);
+    }
+
+    /// The remembered ids. Unlike [`ids`](Self::ids), this gives their digests too.
+    pub fn admission(&self) -> &Admission<R::Identity> {
+        &self.admission
+    }
+
+    /// The remembered ids, for restoring them with their digests.
+    pub fn admission_mut(&mut self) -> &mut Admission<R::Identity> {
+        &mut self.admission
     }
 }

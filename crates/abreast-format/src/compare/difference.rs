@@ -1,8 +1,9 @@
 //! Describes a field in which two records differ, and formats the description as JSON.
 
+use abreast_core::{Side, Sides};
 use serde::{Deserialize, Serialize};
 
-use crate::json::Object;
+use crate::json::{Object, write_string};
 
 /// A field in which two records differ.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -19,6 +20,28 @@ pub struct FieldDifference {
     /// Right − left as an exact decimal, if both values are numbers. If the field's tolerance is a duration
     /// and both values are times, the difference is in seconds.
     pub difference: Option<String>,
+}
+
+impl FieldDifference {
+    /// Describes a field whose values are two texts. An empty text is shown as null.
+    pub(crate) fn of_texts(names: Sides<&str>, texts: Sides<&str>) -> Self {
+        let [left, right] = Side::BOTH.map(|side| {
+            let mut json = Vec::new();
+            write_string(&mut json, texts[side]);
+            Some(if texts[side].is_empty() {
+                "null".into()
+            } else {
+                String::from_utf8_lossy(&json).into_owned()
+            })
+        });
+        FieldDifference { name: field_label(names), left, right, equal_as_numbers: false, difference: None }
+    }
+}
+
+/// Names a compared field as output does: `price`, or `size=qty` if the sides have two names for it.
+pub fn field_label(names: Sides<&str>) -> String {
+    let (left, right) = (names[Side::Left], names[Side::Right]);
+    if left == right { left.to_owned() } else { format!("{left}={right}") }
 }
 
 /// Formats one differing field as the JSON object that output shows.

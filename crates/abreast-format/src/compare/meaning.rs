@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use abreast_core::{Side, Sides};
 
 use super::walk::{FieldValue, FieldWalk};
-use super::{Comparison, FieldDifference};
+use super::{Comparison, FieldDifference, field_label};
 use crate::SourceTypes;
 use crate::cell::CellForm;
 use crate::decimal::Decimal;
@@ -192,13 +192,8 @@ impl FieldWalk<'_> {
         let decimals = numbers.as_ref().filter(|_| shows_numbers).and_then(NumberPair::decimals);
         let difference =
             nanos_apart.map(seconds).or_else(|| decimals.and_then(|(left, right)| right.minus(left)));
-        let (left_path, right_path) = (paths[Side::Left], paths[Side::Right]);
         self.differences.get_or_insert_default().push(FieldDifference {
-            name: if left_path == right_path {
-                left_path.to_owned()
-            } else {
-                format!("{left_path}={right_path}")
-            },
+            name: field_label(paths),
             left: values[Side::Left].to_json(),
             right: values[Side::Right].to_json(),
             equal_as_numbers,

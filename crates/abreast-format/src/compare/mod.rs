@@ -19,7 +19,7 @@ use crate::json::RecordWriter;
 use crate::{Layout, Syntax, TextEquality};
 use walk::FieldWalk;
 
-pub use difference::{FieldDifference, field_to_json, fields_to_json};
+pub use difference::{FieldDifference, field_label, field_to_json, fields_to_json};
 
 pub use pairs::PairComparer;
 pub use settings::is_within;

@@ -48,6 +48,11 @@ impl PairComparer {
         self.comparison.differences(records)
     }
 
+    /// As [`Comparison::are_equal`].
+    pub fn are_equal(&mut self, records: Sides<RecordRef<'_>>) -> bool {
+        (self.is_same_text_equal && self.are_plainly_equal(records)) || self.comparison.are_equal(records)
+    }
+
     fn are_plainly_equal(&mut self, records: Sides<RecordRef<'_>>) -> bool {
         let ComparedFields::Listed(names) = &self.comparison.values else { return false };
         if let [Some(left), Some(right)] = Side::BOTH.map(|side| PackedRow::of(records[side].text))

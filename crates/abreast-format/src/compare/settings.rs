@@ -44,6 +44,20 @@ impl Comparison {
         Ok(())
     }
 
+    /// Returns the name that a side has for a compared field. With `--compare size=qty`, the right side calls `size`
+    /// `qty`.
+    pub fn name_on_side(&self, name: &str, side: Side) -> String {
+        let ComparedFields::Listed(names) = &self.values else { return name.to_owned() };
+        if names[side].iter().any(|own| is_within(name, own)) {
+            return name.to_owned();
+        }
+        let mut pairs = names[side.other()].iter().zip(&names[side]);
+        match pairs.find(|(others, _)| is_within(name, others)) {
+            Some((others, own)) => format!("{own}{}", name.get(others.len()..).unwrap_or_default()),
+            None => name.to_owned(),
+        }
+    }
+
     /// Returns the fields whose tolerance is a duration, and whose values are therefore read as times.
     pub fn time_fields(&self) -> impl Iterator<Item = &String> {
         self.tolerances.iter().filter(|(_, tolerance)| tolerance.as_span().is_some()).map(|(name, _)| name)
@@ -52,5 +66,10 @@ impl Comparison {
     /// Returns the fields that `--numeric` and `--tolerance` name.
     pub fn special_fields(&self) -> impl Iterator<Item = &String> {
         self.numeric.iter().chain(self.tolerances.iter().map(|(name, _)| name))
+    }
+
+    /// Whether the field with this name on this side is numeric or has a tolerance.
+    pub fn is_special(&self, name: &str, side: Side) -> bool {
+        self.special_fields().any(|special| self.name_on_side(special, side) == name)
     }
 }

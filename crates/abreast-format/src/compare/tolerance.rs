@@ -64,7 +64,9 @@ impl fmt::Display for Tolerance {
 }
 
 impl Tolerance {
-    pub(super) fn as_span(&self) -> Option<Span> {
+    /// The tolerance as a duration, if it is one.
+    #[doc(hidden)]
+    pub fn as_span(&self) -> Option<Span> {
         if let ToleranceKind::Time(span) = self.0 { Some(span) } else { None }
     }
 
@@ -78,8 +80,21 @@ impl Tolerance {
         )
     }
 
+    /// Roughly how far from `value` another value can be and still be within the tolerance. A duration counts seconds.
+    pub(crate) fn margin_around(&self, value: f64) -> f64 {
+        match self.0 {
+            ToleranceKind::Absolute(ref text) => text.parse().unwrap_or(f64::INFINITY),
+            ToleranceKind::Relative { coefficient, power, .. } => {
+                // The share is of the larger value, which may be the other one.
+                let share = coefficient as f64 * 10_f64.powf(power as f64);
+                if share < 0.999 { value.abs() * share / (1.0 - share) } else { f64::INFINITY }
+            }
+            ToleranceKind::Time(span) => span.as_nanos() as f64 / 1e9,
+        }
+    }
+
     /// Whether two numbers are within this tolerance. A duration covers no numbers.
-    pub(super) fn covers(&self, one: Decimal<'_>, other: Decimal<'_>) -> bool {
+    pub(crate) fn covers(&self, one: Decimal<'_>, other: Decimal<'_>) -> bool {
         // This tests `|one − other| ≤ weight × limit`, once for each sign of the difference.
         let is_within = |weight: i64, limit: Decimal<'_>| {
             [1, -1]

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use abreast_core::Side;
+use abreast_core::{ContentDigest, Side};
 
 use super::DiffFields;
 use super::digest::{DigestMethod, unmatchable};
@@ -16,7 +16,7 @@ use crate::prepare::{Doubt, DoubtfulValue, Preparation, PreparedBlock};
 use crate::scan::{RecordVisitor, scan};
 use crate::text::TextArena;
 use crate::typed::{PackedBlock, TypedCells, ValueParser};
-use crate::{Block, FieldPresence, KeyHasher, Layout, RecordFault};
+use crate::{Block, ContentHasher, FieldPresence, KeyHasher, Layout, RecordFault};
 
 /// One readable record of a batch.
 #[derive(Clone, Copy, Debug)]
@@ -38,6 +38,7 @@ pub(super) struct IdAndMarker {
     /// Empty if the record has no id.
     pub id: ByteRange,
     pub id_hash: u32,
+    pub content: ContentDigest,
 }
 
 /// The records of one block, up to the first that cannot be read.
@@ -123,6 +124,16 @@ impl DiffBatch {
         batch.sightings.append(input_presence);
         batch.doubts.sort_by_key(|value| value.records_before);
         DiffBatch { bytes: block.into_bytes_with(&derived), ..batch }
+    }
+
+    /// Gives each record that has an id the digest of its content.
+    pub fn hash_contents(&mut self, mut hasher: ContentHasher) {
+        for (entry, labels) in self.entries.iter().zip(&mut self.ids_and_markers) {
+            if !labels.id.is_empty() {
+                labels.content =
+                    hasher.digest(0, RecordRef { layout: &self.layout, text: entry.text.slice(&self.bytes) });
+            }
+        }
     }
 
     /// Returns the line of the nth record. Past the last entry, returns the line of the unreadable record, if
@@ -235,7 +246,13 @@ impl DiffBatchBuilder<'_> {
     fn push_id_and_marker(&mut self, key: ByteRange, id: ByteRange, is_marked: bool) {
         let key_hash = self.batch.entries.last().map_or(0, |entry| entry.key_hash);
         let id_hash = self.hasher.hash_identity(key_hash, self.texts.get(id));
-        self.batch.ids_and_markers.push(IdAndMarker { is_marked, key, id, id_hash });
+        self.batch.ids_and_markers.push(IdAndMarker {
+            is_marked,
+            key,
+            id,
+            id_hash,
+            content: ContentDigest::default(),
+        });
     }
 }
 

@@ -3,7 +3,7 @@
 //! A record is copied out of its batch only if it has to wait for its counterpart.
 
 use abreast_core::diff::{Incoming, IncomingKey, STEPS};
-use abreast_core::{Side, Sides, prefetch};
+use abreast_core::{ContentDigest, Side, Sides, prefetch};
 
 use super::held::INLINE_BYTES;
 use super::key::KeyInBatch;
@@ -95,6 +95,12 @@ impl BatchCursor<'_> {
     pub fn identity(&self, nth: usize) -> Option<(u32, Identity)> {
         let entry = self.batch.ids_and_markers.get(self.first + nth).filter(|entry| !entry.id.is_empty())?;
         Some((entry.id_hash, SmallBytes::pair(&self.batch.bytes, entry.key, FIELD_SEPARATOR, entry.id)))
+    }
+
+    /// Returns the digest of the content of the nth record, which must [have an id](Self::has_id).
+    #[inline(always)]
+    pub fn content_digest(&self, nth: usize) -> ContentDigest {
+        self.batch.ids_and_markers[self.first + nth].content
     }
 
     /// Whether the nth record has an id.

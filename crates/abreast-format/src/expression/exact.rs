@@ -4,6 +4,8 @@
 use std::cmp::Ordering;
 use std::fmt;
 
+use abreast_core::Amount;
+
 use crate::decimal::Decimal;
 
 /// The most digits after the point. A coefficient has room for this many digits too.
@@ -59,6 +61,12 @@ impl Exact {
     /// How many digits follow the point.
     pub fn scale(self) -> u32 {
         self.scale
+    }
+
+    /// Returns `None` if the number has too many digits for an amount.
+    #[inline(always)]
+    pub fn to_amount(self) -> Option<Amount> {
+        Amount::from_decimal(self.coefficient, self.scale)
     }
 
     /// Returns `None` unless the number is a whole one.

@@ -60,9 +60,24 @@ impl Expression {
         &self.0.fields
     }
 
-    /// Whether the expression can be true or false, as that of a filter must.
-    pub(crate) fn can_be_condition(&self) -> bool {
-        matches!(self.0.root.static_type(), StaticType::Bool | StaticType::Unknown)
+    /// Returns an expression whose value is this one's, read as a condition. Fails if this cannot be one.
+    pub fn as_condition(&self) -> Result<Expression, InvalidValue> {
+        self.check_is_condition()?;
+        let Compiled { text, .. } = &*self.0;
+        let (root, fields) = compile::compile(text).map_err(|mistake| mistake.shown_in(text))?;
+        // Negating twice makes a text such as `yes` the truth that it stands for.
+        let root = Node::Not(Box::new(Node::Not(Box::new(root))));
+        Ok(Expression(Arc::new(Compiled { text: text.clone(), root, fields })))
+    }
+
+    /// Fails unless the expression can be true or false, as that of a filter must.
+    pub(crate) fn check_is_condition(&self) -> Result<(), InvalidValue> {
+        if matches!(self.0.root.static_type(), StaticType::Bool | StaticType::Unknown) {
+            return Ok(());
+        }
+        Err(InvalidValue::new(format!(
+            "--filter needs an expression that is true or false, and this one is not: {self}"
+        )))
     }
 
     pub(crate) fn evaluate<'a>(&'a self, scope: &mut impl Scope<'a>) -> Value<'a> {

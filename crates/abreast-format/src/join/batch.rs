@@ -3,14 +3,17 @@
 //! Every record with a usable time gets an entry, even if it is filtered or has an empty key, because its
 //! time still moves the partition's high mark. A record that cannot take part in the join gets a rejection.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use abreast_core::Timestamp;
+use abreast_core::join::Account;
 use abreast_core::reorder::Turn;
 
 use super::JoinFields;
-use crate::annotated::RecordParts;
+use crate::annotated::{RecordParts, unpacked};
 use crate::byte_range::ByteRange;
+use crate::compare::RecordRef;
 use crate::prepare::DoubtfulValue;
 use crate::scan::nested_fields;
 use crate::text::excerpt;
@@ -68,6 +71,7 @@ pub(super) enum RejectionCause {
     Unreadable(RecordFault),
     Missing { field: usize },
     EmptyKey { field: usize },
+    NotSummable { name: Box<str> },
     Time { fault: TimeFault, value: ByteRange },
     InvalidTime { value: ByteRange },
 }
@@ -91,12 +95,16 @@ pub struct JoinBatch {
     pub rejections: Vec<Rejection>,
     /// The number of records that failed `--where` or `--filter`.
     pub filtered: u64,
+    /// Empty unless the job's fields ask for these.
+    pub(super) filtered_texts: Vec<ByteRange>,
     /// The number of records that passed both.
     pub passed: u64,
     /// Which of the job's fields the records had, and then which of those that its expressions read.
     pub sightings: FieldPresence,
     /// The values that may have been misread.
     pub doubts: Vec<DoubtfulValue>,
+    /// The money in the records. The caller sets this after parsing, if the job has amounts.
+    pub amounts: Vec<Account>,
 }
 
 impl JoinBatch {
@@ -112,6 +120,7 @@ impl JoinBatch {
             RejectionCause::EmptyKey { field } => {
                 format!("the key field '{}' is empty", fields.names[*field])
             }
+            RejectionCause::NotSummable { name } => format!("the summed field '{name}' is not a number"),
             RejectionCause::Time { fault, value } if with_value && !value.is_empty() => {
                 format!(
                     "'{}' in the time field '{}' {fault}",
@@ -148,6 +157,32 @@ impl JoinBatch {
     #[inline]
     pub fn record(&self, entry: &JoinEntry) -> &[u8] {
         entry.text.slice(&self.bytes)
+    }
+
+    /// Returns the records that failed `--where` or `--filter`, if the job's fields
+    /// [keep those](JoinFields::keeping_filtered).
+    pub fn filtered_records(&self) -> impl Iterator<Item = &[u8]> {
+        // A replay that stops within the batch lowers the count.
+        self.filtered_texts.iter().take(self.filtered as usize).map(|text| text.slice(&self.bytes))
+    }
+
+    /// Rejects each record for which `unsummable_field` returns the name of a field that is not a number.
+    pub fn reject_unsummable(&mut self, mut unsummable_field: impl FnMut(RecordRef<'_>) -> Option<String>) {
+        for entry in self.entries.iter_mut().filter(|entry| entry.is_wanted()) {
+            let record = entry.text.slice(&self.bytes);
+            let Some(name) = unsummable_field(RecordRef { layout: &self.layout, text: record }) else {
+                continue;
+            };
+            let mut text = entry.text;
+            if let Cow::Owned(json) = unpacked(record) {
+                text = ByteRange::new(self.bytes.len(), self.bytes.len() + json.len());
+                self.bytes.extend(json);
+            }
+            let cause = RejectionCause::NotSummable { name: name.into() };
+            self.rejections.push(Rejection { line: entry.line, text, cause });
+            entry.key = ByteRange::default();
+        }
+        self.rejections.sort_by_key(|rejection| rejection.line);
     }
 
     /// Returns a rejected record's bytes as they came, which are never packed.

@@ -14,7 +14,7 @@ pub(super) enum CellFormat {
     Csv {
         escapes_formulas: bool,
     },
-    /// For Parquet that is staged on disk. Each member is named by its column's index, as in `{"0":"a","1":2.5}`.
+    /// For a workbook, and for Parquet that is staged on disk. Each member is named by its column's index, as in `{"0":"a","1":2.5}`.
     Json,
     /// For Parquet, as [binary rows](super::binary_rows).
     Binary,
@@ -106,6 +106,12 @@ impl<'a> CellWriter<'a> {
             Some(text) => self.text(text.as_bytes()),
             None => self.null(),
         }
+    }
+
+    /// Writes true or false.
+    pub fn flag(&mut self, is_set: bool) {
+        let word: &[u8] = if is_set { b"true" } else { b"false" };
+        if let CellFormat::Csv { .. } = self.format { self.verbatim(word) } else { self.typed(word) }
     }
 
     pub fn integer(&mut self, number: u64) {

@@ -9,7 +9,7 @@ use super::cell_writer::{CellFormat, CellWriter};
 use super::json_rows::{self, JsonRowWriter};
 use super::numbered::NumberedRowWriter;
 use super::table_rows::{self, Header, SideColumns, TableRowWriter};
-use super::{OutputFormat, OutputStream, OutputStyle, RecordView};
+use super::{OutputFormat, OutputStream, OutputStyle, RecordView, RowDetails, RowExtras};
 use crate::Origin;
 use crate::compare::{RecordRef, record_to_json};
 
@@ -72,13 +72,15 @@ pub struct UnknownMember {
 #[derive(Clone, Debug)]
 pub struct RowEncoder {
     writer: FormatWriter,
+    style: OutputStyle,
+    has_revisions: bool,
     origins: Arc<[Origin]>,
 }
 
 #[derive(Clone, Debug)]
 enum FormatWriter {
     Json(JsonRowWriter),
-    Columns(TableRowWriter),
+    Columns(Box<TableRowWriter>),
     Numbered(NumberedRowWriter),
 }
 
@@ -86,12 +88,45 @@ impl RowEncoder {
     /// Creates an encoder. `origins` describes each partition, indexed by the caller's number for it, and
     /// `columns` has each side's columns in the output.
     pub fn new(style: OutputStyle, origins: &Arc<[Origin]>, columns: Sides<SideColumns>) -> Self {
+        Self::with_extras(style, RowExtras::default(), origins, columns)
+    }
+
+    /// As [`new`](Self::new), for a join whose rows have more than their records and times.
+    pub fn with_extras(
+        style: OutputStyle,
+        extras: RowExtras,
+        origins: &Arc<[Origin]>,
+        columns: Sides<SideColumns>,
+    ) -> Self {
+        let has_revisions = extras.has_revisions;
         let writer = match (style.numbered, style.format) {
-            (Some(wants_json), _) => FormatWriter::Numbered(NumberedRowWriter::new(origins, wants_json)),
-            (_, OutputFormat::JsonLines) => FormatWriter::Json(JsonRowWriter::new(style, origins)),
-            _ => FormatWriter::Columns(TableRowWriter::new(style, origins, columns)),
+            (Some(wants_json), _) => {
+                FormatWriter::Numbered(NumberedRowWriter::new(origins, wants_json, extras))
+            }
+            (_, OutputFormat::JsonLines) => FormatWriter::Json(JsonRowWriter::new(style, extras, origins)),
+            _ => FormatWriter::Columns(Box::new(TableRowWriter::new(style, extras, origins, columns))),
         };
-        RowEncoder { writer, origins: Arc::clone(origins) }
+        RowEncoder { writer, style, has_revisions, origins: Arc::clone(origins) }
+    }
+
+    /// Returns the stream that a row goes to.
+    #[inline(always)]
+    pub fn stream_of(&self, row: &Row<RecordView<'_>, RecordView<'_>>) -> OutputStream {
+        let side = if row.left.is_some() { Side::Left } else { Side::Right };
+        self.style.stream_under(row.kind, side, self.has_revisions)
+    }
+
+    /// Returns the description of each partition.
+    pub fn origins(&self) -> &Arc<[Origin]> {
+        &self.origins
+    }
+
+    /// Returns the indexes of those of a stream's [columns](Self::header) that are true or false.
+    pub fn flag_columns(&self, stream: OutputStream) -> Vec<usize> {
+        match &self.writer {
+            FormatWriter::Columns(rows) if stream.kind != Kind::Rejected => rows.flag_columns(stream),
+            _ => Vec::new(),
+        }
     }
 
     /// Makes an encoder for Parquet write the binary rows that a [`ColumnSplitter`](super::ColumnSplitter) takes,
@@ -138,16 +173,27 @@ impl RowEncoder {
         row: &Row<RecordView<'_>, RecordView<'_>>,
         fields: &str,
     ) -> Result<(), Box<UnknownMember>> {
+        self.write_with_details(out, row, RowDetails { fields, group: None })
+    }
+
+    /// Appends a row of any kind.
+    #[inline]
+    pub fn write_with_details(
+        &mut self,
+        out: &mut Vec<u8>,
+        row: &Row<RecordView<'_>, RecordView<'_>>,
+        details: RowDetails<'_>,
+    ) -> Result<(), Box<UnknownMember>> {
         match &mut self.writer {
-            FormatWriter::Json(rows) => rows.write(out, row, fields),
-            FormatWriter::Columns(rows) => rows.write(out, row, fields)?,
-            FormatWriter::Numbered(rows) => rows.write(out, row, fields),
+            FormatWriter::Json(rows) => rows.write(out, row, details),
+            FormatWriter::Columns(rows) => rows.write(out, row, details)?,
+            FormatWriter::Numbered(rows) => rows.write(out, row, details),
         }
         Ok(())
     }
 }
 
-/// Returns the row's one or two records, each with its side.
+/// Returns the row's records, each with its side.
 #[inline(always)]
 pub(super) fn records<'a>(
     row: &Row<RecordView<'a>, RecordView<'a>>,

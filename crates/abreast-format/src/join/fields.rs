@@ -35,6 +35,8 @@ pub struct JoinFields {
     /// The filter's fields start at `id.end` in `names`.
     pub(super) filter: RecordFilter,
     pub(super) sameness: TextEquality,
+    pub(super) keeps_empty_keys: bool,
+    pub(super) keeps_filtered: bool,
 }
 
 impl JoinFields {
@@ -52,13 +54,25 @@ impl JoinFields {
         let key = 0..key.len();
         let time = key.end..key.end + time.len();
         let id = time.end..time.end + id.len();
-        JoinFields { names, key, time, id, filter, sameness: sameness.clone() }
+        let sameness = sameness.clone();
+        JoinFields { names, key, time, id, filter, sameness, keeps_empty_keys: false, keeps_filtered: false }
     }
 
     /// Adds the fields that are compared once a pair has formed. Parsing only checks that they exist.
     pub fn with_compared<'a>(mut self, compared: impl Iterator<Item = &'a String>) -> Self {
         self.names.extend(compared.cloned());
         self
+    }
+
+    /// Makes a record take part even if a field of its key is empty, or the key has no fields. A key with no text at
+    /// all becomes [`EMPTY_KEY`](crate::EMPTY_KEY).
+    pub fn keeping_empty_keys(self) -> Self {
+        JoinFields { keeps_empty_keys: true, ..self }
+    }
+
+    /// Makes a batch keep its [filtered records](super::JoinBatch::filtered_records).
+    pub fn keeping_filtered(self) -> Self {
+        JoinFields { keeps_filtered: true, ..self }
     }
 
     /// Returns every name, in the order that [`FieldPresence`](crate::FieldPresence) uses.
@@ -75,6 +89,20 @@ impl JoinFields {
     pub fn key_of(&self, record: RecordRef<'_>) -> Vec<u8> {
         let fields = RecordFields::of(record);
         self.normalized_key(&fields.bytes, &fields.named(&self.names[self.key.clone()]))
+    }
+
+    /// Returns the normalized id of one readable record, if it has one.
+    pub fn id_of(&self, record: RecordRef<'_>) -> Option<Vec<u8>> {
+        let fields = RecordFields::of(record);
+        let mut id = Vec::new();
+        self.sameness.append_key(&mut id, &fields.bytes, &fields.named(&self.names[self.id.clone()]), false);
+        self.is_id(id.len()).then_some(id)
+    }
+
+    /// Whether a normalized id of this length has any text. If every field of it is empty, only the separators remain.
+    #[inline(always)]
+    pub(super) fn is_id(&self, length: usize) -> bool {
+        length >= self.id.len().max(1)
     }
 
     /// Returns the normalized key whose fields have these values.

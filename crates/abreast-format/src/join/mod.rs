@@ -1,14 +1,17 @@
 //! Parses and stores records for the join, and encodes the join's rows.
 
+mod added_columns;
 mod batch;
 mod binary_rows;
 mod cell_writer;
+mod details;
 mod encoder;
 mod fields;
 mod json_rows;
 mod numbered;
 mod parse;
 mod record;
+mod sheet_cells;
 mod sorted;
 mod stored;
 mod style;
@@ -17,10 +20,12 @@ mod table_rows;
 
 pub use batch::{JoinBatch, JoinEntry, Rejection};
 pub use binary_rows::{ColumnSplitter, ColumnValues, UnfitValue, first_binary_row_size};
+pub use details::{RowDetails, RowExtras, RowLabels};
 pub use encoder::{RowEncoder, UnknownMember};
 pub use fields::{FieldRole, JoinFields};
 pub use numbered::{Numbered, NumberedRow};
 pub use record::{HeldJoinRecord, IncomingJoinRecord, RecordView, first_rank, side_of};
+pub use sheet_cells::SheetCell;
 pub use sorted::SortedRun;
 pub use stored::{StoredAhead, StoredJoinRecord};
 pub use style::{OutputFormat, OutputStream, OutputStyle};

@@ -1,15 +1,15 @@
 //! A binary form of rows that identifies each record by partition and line, for a caller that already has the
 //! records, such as the Python package.
 //!
-//! A row is a fixed-size [`RowHeader`] followed by three texts: the left record, the right record and the
-//! remark. The bytes are read back by the same process, and are never stored.
+//! A row is a fixed-size [`RowHeader`] followed by four texts: the left record, the right record, the
+//! remark and the labels. The bytes are read back by the same process, and are never stored.
 
 use std::sync::Arc;
 
 use abreast_core::join::{Kind, Row};
 use abreast_core::{Side, Sides};
 
-use super::RecordView;
+use super::{RecordView, RowDetails, RowExtras, RowLabels};
 use crate::Origin;
 use crate::json::RecordWriter;
 
@@ -24,7 +24,8 @@ pub struct NumberedRow<'a> {
     pub seconds: Option<f64>,
     /// The kind of the earlier row that this row withdraws.
     pub corrects: Option<Kind>,
-    /// For a pair that disagrees, the differing fields as a JSON array. For a rejected record, the reason.
+    /// For a pair that disagrees, the differing fields as a JSON array, and for a total its summed fields.
+    /// For a rejected record, the reason.
     /// Otherwise empty.
     pub remark: &'a str,
 }
@@ -50,16 +51,24 @@ struct RowHeader {
     seconds: f64,
     /// [`NONE`] for a side that has no record in the row.
     partitions: [u32; 2],
-    /// The lengths of the left text, the right text and the remark.
-    lengths: [u32; 3],
+    /// The lengths of the left text, the right text, the remark and the labels.
+    lengths: [u32; 4],
     /// An index into [`Kind::ALL`], or [`NONE`].
     corrects: u32,
+    /// A bit for each of the labels that are true or false.
+    marks: u32,
 }
 
 const NONE: u32 = u32::MAX;
 
-const EMPTY_HEADER: RowHeader =
-    RowHeader { lines: [0; 2], seconds: f64::NAN, partitions: [NONE; 2], lengths: [0; 3], corrects: NONE };
+const EMPTY_HEADER: RowHeader = RowHeader {
+    lines: [0; 2],
+    seconds: f64::NAN,
+    partitions: [NONE; 2],
+    lengths: [0; 4],
+    corrects: NONE,
+    marks: 0,
+};
 
 impl<'a> NumberedRow<'a> {
     /// Returns a row's delay or lateness in seconds.
@@ -70,7 +79,21 @@ impl<'a> NumberedRow<'a> {
     }
 
     /// Decodes the rows of one kind from the bytes that were written for them.
-    pub fn read_all(kind: Kind, mut bytes: &'a [u8]) -> impl Iterator<Item = NumberedRow<'a>> {
+    pub fn read_all(kind: Kind, bytes: &'a [u8]) -> impl Iterator<Item = NumberedRow<'a>> {
+        Self::read_with_labels(kind, bytes).map(|(row, _)| row)
+    }
+
+    /// Returns the form of a row whose records have these numbers.
+    pub fn new<T>(row: &Row<T, T>, records: Sides<Option<Numbered<'a>>>, details: RowDetails<'a>) -> Self {
+        let seconds = Self::seconds_of(row);
+        NumberedRow { kind: row.kind, records, seconds, corrects: row.corrects, remark: details.remark(row) }
+    }
+
+    /// As [`read_all`](Self::read_all), with each row's labels.
+    pub fn read_with_labels(
+        kind: Kind,
+        mut bytes: &'a [u8],
+    ) -> impl Iterator<Item = (NumberedRow<'a>, RowLabels<'a>)> {
         std::iter::from_fn(move || {
             let header: RowHeader = bytemuck::pod_read_unaligned(bytes.split_off(..size_of::<RowHeader>())?);
             let texts = header.lengths.map(|length| {
@@ -83,7 +106,7 @@ impl<'a> NumberedRow<'a> {
                 let line = header.lines[side as usize];
                 (partition != NONE).then_some(Numbered { partition, line, text: texts[side as usize] })
             };
-            Some(NumberedRow {
+            let row = NumberedRow {
                 kind,
                 records: Sides::from_fn(record),
                 seconds: Some(header.seconds).filter(|seconds| !seconds.is_nan()),
@@ -93,7 +116,8 @@ impl<'a> NumberedRow<'a> {
                 } else {
                     str::from_utf8(texts[2]).expect("the remark was written from a `str`")
                 },
-            })
+            };
+            Some((row, RowLabels::decode(header.marks, texts[3], row.remark)))
         })
     }
 
@@ -116,30 +140,44 @@ pub(super) struct NumberedRowWriter {
     /// A writer for each partition whose records are included as JSON.
     writers: Arc<[Option<RecordWriter>]>,
     has_writers: bool,
+    extras: RowExtras,
     /// A buffer for the offsets of CSV fields, reused from row to row.
     scratch: Vec<u32>,
 }
 
 impl NumberedRowWriter {
-    pub fn new(origins: &[Origin], wants_json: Sides<bool>) -> Self {
+    pub fn new(origins: &[Origin], wants_json: Sides<bool>, extras: RowExtras) -> Self {
         let writer = |origin: &Origin| wants_json[origin.side].then(|| RecordWriter::new(&origin.layout));
         let has_writers = wants_json != Sides::new(false, false);
-        NumberedRowWriter { writers: origins.iter().map(writer).collect(), has_writers, scratch: Vec::new() }
+        NumberedRowWriter {
+            writers: origins.iter().map(writer).collect(),
+            has_writers,
+            extras,
+            scratch: Vec::new(),
+        }
     }
 
     #[inline(never)]
-    pub fn write(&mut self, out: &mut Vec<u8>, row: &Row<RecordView<'_>, RecordView<'_>>, fields: &str) {
+    pub fn write(
+        &mut self,
+        out: &mut Vec<u8>,
+        row: &Row<RecordView<'_>, RecordView<'_>>,
+        details: RowDetails<'_>,
+    ) {
+        let labels = RowLabels::of(row, details, &self.extras);
         let records = [row.left, row.right];
         let index_of = |corrects| Kind::ALL.iter().position(|&kind| kind == corrects);
         let header = RowHeader {
             lines: records.map(|record| record.map_or(0, |record| record.line)),
             seconds: NumberedRow::seconds_of(row).unwrap_or(f64::NAN),
             partitions: records.map(|record| record.map_or(NONE, |record| record.partition)),
-            lengths: [0; 3],
+            lengths: [0; 4],
+            marks: labels.marks(),
             corrects: row.corrects.and_then(index_of).map_or(NONE, |index| index as u32),
         };
-        if self.has_writers || row.disagrees {
-            self.write_with_texts(out, header, records, if row.disagrees { fields } else { "" });
+        if self.has_writers || row.disagrees || row.rule.is_some() {
+            let labels = labels.encode_texts();
+            self.write_with_texts(out, header, records, [details.remark(row).as_bytes(), &labels]);
         } else {
             out.extend_from_slice(bytemuck::bytes_of(&header));
         }
@@ -151,7 +189,7 @@ impl NumberedRowWriter {
         out: &mut Vec<u8>,
         mut header: RowHeader,
         records: [Option<RecordView<'_>>; 2],
-        remark: &str,
+        [remark, labels]: [&[u8]; 2],
     ) {
         // The header is filled in last, once the lengths of the texts are known.
         let start = out.len();
@@ -165,8 +203,10 @@ impl NumberedRowWriter {
             }
             *length = (out.len() - before) as u32;
         }
-        out.extend_from_slice(remark.as_bytes());
+        out.extend_from_slice(remark);
+        out.extend_from_slice(labels);
         header.lengths[2] = remark.len() as u32;
+        header.lengths[3] = labels.len() as u32;
         out[start..][..size_of::<RowHeader>()].copy_from_slice(bytemuck::bytes_of(&header));
     }
 }

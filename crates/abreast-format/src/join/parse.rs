@@ -16,7 +16,7 @@ use crate::scan::{RecordVisitor, scan};
 use crate::text::{FIELD_SEPARATOR, TextArena};
 use crate::time::{TimeBounds, TimeParser};
 use crate::typed::{PackedBlock, TypedCells};
-use crate::{Block, FieldPresence, KeyHasher, RecordFault};
+use crate::{Block, EMPTY_KEY, FieldPresence, KeyHasher, RecordFault};
 
 impl JoinBatch {
     /// Parses a block.
@@ -39,9 +39,11 @@ impl JoinBatch {
             entries: Vec::with_capacity(block.lines as usize + 1),
             rejections: Vec::new(),
             filtered: 0,
+            filtered_texts: Vec::new(),
             passed: 0,
             sightings: FieldPresence::new(fields.names.len()),
             doubts,
+            amounts: Vec::new(),
         };
         let rows = if records.is_none() { PackedBlock::of(&block) } else { None };
         let packed = rows.map(|rows| PackedFields::new(rows, &mut block, fields));
@@ -119,7 +121,12 @@ impl JoinBatchBuilder<'_> {
             [_] => key.is_empty().then_some(0),
             _ => self.texts.get(key).split(|&byte| byte == FIELD_SEPARATOR).position(<[u8]>::is_empty),
         };
-        empty.map_or(Ok(key), Err)
+        match empty {
+            None => Ok(key),
+            Some(field) if !self.fields.keeps_empty_keys => Err(field),
+            Some(_) if key.is_empty() => Ok(self.texts.add_derived(|derived| derived.extend(EMPTY_KEY))),
+            Some(_) => Ok(key),
+        }
     }
 
     #[inline(always)]
@@ -173,6 +180,9 @@ impl JoinBatchBuilder<'_> {
         );
         let count = if passes { &mut batch.passed } else { &mut batch.filtered };
         *count += 1;
+        if !passes && fields.keeps_filtered {
+            batch.filtered_texts.push(text);
+        }
 
         let time = match self.time(line, cells) {
             Ok(time) => time,
@@ -188,8 +198,7 @@ impl JoinBatchBuilder<'_> {
             }
             if !fields.id.is_empty() {
                 let found = self.texts.case_sensitive_key(&cells[fields.id.clone()], &fields.sameness);
-                // If every field of the id is empty, only the separators remain, and the record has no id.
-                if found.len() >= fields.id.len() {
+                if fields.is_id(found.len()) {
                     (id, id_hash) = (found, self.hash_id(key_hash, found));
                 }
             }

@@ -1,6 +1,7 @@
 //! The three forms of a join's record: incoming from a sorted run, held by the state machine, and viewed by a
 //! row.
 
+use abreast_core::join::chain::ChainRecord;
 use abreast_core::join::{Incoming, Record};
 use abreast_core::reorder::Turn;
 use abreast_core::{Side, prefetch};
@@ -33,6 +34,26 @@ pub struct RecordView<'a> {
     pub(super) text: &'a [u8],
     pub(super) partition: u32,
     pub(super) line: u64,
+}
+
+impl<'a> RecordView<'a> {
+    /// Returns the record's bytes, which may be packed or annotated.
+    #[inline(always)]
+    pub fn text(self) -> &'a [u8] {
+        self.text
+    }
+
+    /// Returns the caller's number for the record's partition.
+    #[inline(always)]
+    pub fn partition(self) -> usize {
+        self.partition as usize
+    }
+
+    /// Returns the physical line on which the record starts.
+    #[inline(always)]
+    pub fn line(self) -> u64 {
+        self.line
+    }
 }
 
 /// A record that still lies in its [`SortedRun`](super::SortedRun).
@@ -137,5 +158,12 @@ impl<const N: usize> Record for HeldJoinRecord<N> {
     #[inline(always)]
     fn heap_bytes(&self) -> usize {
         self.bytes.heap_bytes()
+    }
+}
+
+impl<const N: usize> ChainRecord for HeldJoinRecord<N> {
+    #[inline(always)]
+    fn key(&self) -> &[u8] {
+        self.key.slice(&self.bytes)
     }
 }

@@ -15,11 +15,13 @@ pub enum OutputFormat {
     Csv,
     /// Apache Parquet, with the same columns as CSV and the types of the input.
     Parquet,
+    /// One Excel workbook, with a sheet of totals and then a sheet for each file that CSV would have.
+    Xlsx,
 }
 
 impl OutputFormat {
     /// Every format.
-    pub const ALL: &[OutputFormat] = &[Self::JsonLines, Self::Csv, Self::Parquet];
+    pub const ALL: &[OutputFormat] = &[Self::JsonLines, Self::Csv, Self::Parquet, Self::Xlsx];
 
     /// Returns the name that `--format` takes, which is also the extension of the files.
     pub fn name(self) -> &'static str {
@@ -27,6 +29,7 @@ impl OutputFormat {
             Self::JsonLines => "jsonl",
             Self::Csv => "csv",
             Self::Parquet => "parquet",
+            Self::Xlsx => "xlsx",
         }
     }
 }
@@ -71,17 +74,22 @@ pub struct OutputStream {
 
 impl OutputStream {
     /// One more than the highest [`index`](Self::index).
-    pub const COUNT: usize = 2 * Kind::ALL.len();
+    pub const COUNT: usize = 3 * Kind::ALL.len();
 
     /// Returns an index that differs for each stream of one style.
     #[inline]
     pub fn index(self) -> usize {
-        2 * self.kind as usize + usize::from(self.side == Some(Side::Right))
+        3 * self.kind as usize + self.side.map_or(0, |side| 1 + side as usize)
     }
 
     /// Returns the kind of the stream's rows. If all kinds share one stream, the result is [`Kind::Matched`].
     pub fn kind(self) -> Kind {
         self.kind
+    }
+
+    /// Returns the name of the stream's file without its extension, such as `late-left`.
+    pub fn name(self) -> String {
+        self.side.map_or(self.kind.to_string(), |side| format!("{}-{side}", self.kind))
     }
 
     /// Whether the file is written even if it has no rows.
@@ -116,21 +124,37 @@ impl OutputStyle {
     /// Returns the stream for rows of this kind about a record of this side.
     #[inline]
     pub fn stream(self, kind: Kind, side: Side) -> OutputStream {
-        // Late and duplicate records come from both sides, whose columns differ.
-        let is_split = self.has_header() && matches!(kind, Kind::Late | Kind::Duplicate);
-        OutputStream { kind: if self.by_kind { kind } else { Kind::Matched }, side: is_split.then_some(side) }
+        self.stream_under(kind, side, false)
     }
 
-    /// Returns every stream with the name of its file, such as `late-left.csv`.
+    /// As [`stream`](Self::stream). With `has_revisions`, superseded records come from both sides.
+    #[inline]
+    pub(super) fn stream_under(self, kind: Kind, side: Side, has_revisions: bool) -> OutputStream {
+        let has_both_sides = match kind {
+            Kind::Late | Kind::Duplicate | Kind::Member => true,
+            Kind::Superseded => has_revisions,
+            _ => false,
+        };
+        // The two sides have different columns, so they cannot share a file that has a header.
+        let side = (self.has_header() && has_both_sides).then_some(side);
+        OutputStream { kind: if self.by_kind { kind } else { Kind::Matched }, side }
+    }
+
+    /// Returns every stream with the name of its file, such as `late-left.csv`. The rows of a workbook's sheet are
+    /// gathered in a file such as `late-left.sheet`.
     pub fn files(self) -> Vec<(OutputStream, String)> {
-        let mut streams: Vec<_> =
-            Kind::ALL.iter().flat_map(|&kind| Side::BOTH.map(|side| self.stream(kind, side))).collect();
-        streams.dedup();
-        let suffix = |stream: OutputStream| stream.side.map(|side| format!("-{side}")).unwrap_or_default();
-        streams
-            .into_iter()
-            .map(|stream| (stream, format!("{}{}.{}", stream.kind, suffix(stream), self.format.name())))
-            .collect()
+        let mut streams = Vec::new();
+        for &kind in Kind::ALL {
+            for has_revisions in [false, true] {
+                for stream in Side::BOTH.map(|side| self.stream_under(kind, side, has_revisions)) {
+                    if !streams.contains(&stream) {
+                        streams.push(stream);
+                    }
+                }
+            }
+        }
+        let extension = if self.format == OutputFormat::Xlsx { "sheet" } else { self.format.name() };
+        streams.into_iter().map(|stream| (stream, format!("{}.{extension}", stream.name()))).collect()
     }
 
     #[inline(always)]

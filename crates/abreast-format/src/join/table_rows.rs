@@ -1,4 +1,4 @@
-//! Writes a join's rows with fixed columns, for CSV and Parquet.
+//! Writes a join's rows with fixed columns, for CSV, Parquet and a workbook.
 //!
 //! A record whose columns are exactly those of the output is copied without being parsed again, if it is CSV and so
 //! is the output, or if it is packed and the output is binary.
@@ -6,17 +6,20 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use abreast_core::join::{Kind, Row};
-use abreast_core::{Side, Sides};
+use abreast_core::join::Row;
+use abreast_core::{Amount, Side, Sides};
 
+use super::added_columns::{AddedColumn, AddedValues, added_columns};
 use super::cell_writer::{CellFormat, CellWriter};
 use super::encoder::{RejectedRow, records};
-use super::{OutputFormat, OutputStream, OutputStyle, RecordView, UnknownMember};
+use super::{OutputFormat, OutputStream, OutputStyle, RecordView, RowDetails, RowExtras, UnknownMember};
 use crate::annotated::RecordParts;
 use crate::byte_range::ByteRange;
 use crate::cell::{Cell, CellForm};
+use crate::compare::RecordRef;
 use crate::csv::RowReader;
 use crate::json::write_compact;
+use crate::money::AmountReader;
 use crate::scan::nested_fields;
 use crate::typed::{
     PackedRow, RowSchema, ValueKind, json_cell, record_text, write_fixed, write_fixed_as_json,
@@ -39,7 +42,7 @@ pub enum ColumnContent {
     Field(Side, usize),
     /// Text that abreast adds, such as a source or a reason.
     Text,
-    /// A line number.
+    /// A line number, or another whole number.
     Line,
     /// An exact number of seconds.
     Seconds,
@@ -59,10 +62,23 @@ enum Projection {
     Members,
 }
 
+/// How one side's amounts get into a workbook.
+#[derive(Clone, Debug)]
+struct SheetAmount {
+    reader: AmountReader,
+    /// The side's column that has the amount. A derived or nested amount has none, and is added as a column instead.
+    column: Option<usize>,
+}
+
 #[derive(Clone, Debug)]
 pub(super) struct TableRowWriter {
     style: OutputStyle,
+    extras: RowExtras,
     pub format: CellFormat,
+    /// The columns after the records' own, for each stream by its index.
+    added_columns: Arc<[Vec<AddedColumn>]>,
+    /// Set for a workbook, in which amounts are numbers however the input writes them.
+    amounts: Option<Sides<SheetAmount>>,
     origins: Arc<[Origin]>,
     /// One projection for each partition.
     projections: Arc<[Projection]>,
@@ -78,7 +94,12 @@ pub(super) struct TableRowWriter {
 }
 
 impl TableRowWriter {
-    pub fn new(style: OutputStyle, origins: &Arc<[Origin]>, columns: Sides<SideColumns>) -> Self {
+    pub fn new(
+        style: OutputStyle,
+        extras: RowExtras,
+        origins: &Arc<[Origin]>,
+        columns: Sides<SideColumns>,
+    ) -> Self {
         let may_copy = style.format == OutputFormat::Csv && !style.escape_formulas;
         let project = |origin: &Origin| match (&origin.layout.syntax, &columns[origin.side].names) {
             (Syntax::Json(_), _) => Projection::Members,
@@ -89,8 +110,25 @@ impl TableRowWriter {
             }
             (Syntax::Csv(table), names) => Projection::Columns(table.numbers_among(names)),
         };
+        let money = extras.money.as_ref().filter(|_| style.format == OutputFormat::Xlsx);
+        let amounts = money.map(|money| {
+            Sides::from_fn(|side| {
+                let is_amount = |name: &String| name.eq_ignore_ascii_case(&money.amount[side]);
+                let column = columns[side].names.iter().position(is_amount);
+                SheetAmount { reader: money.reader(side), column: column.filter(|_| !money.is_derived[side]) }
+            })
+        });
+        let adds_amount =
+            Sides::from_fn(|side| amounts.as_ref().is_some_and(|each| each[side].column.is_none()));
+        let mut added = vec![Vec::new(); OutputStream::COUNT];
+        for (stream, _) in style.files() {
+            added[stream.index()] = added_columns(stream, style, &extras, adds_amount);
+        }
         TableRowWriter {
             style,
+            extras,
+            added_columns: added.into(),
+            amounts,
             format: CellFormat::of(style),
             fitting_schemas: Sides::default(),
             origins: Arc::clone(origins),
@@ -104,40 +142,16 @@ impl TableRowWriter {
         }
     }
 
-    pub fn header(&self, OutputStream { kind, side }: OutputStream) -> Header {
-        let is_pair = matches!(kind, Kind::Matched | Kind::Mismatched | Kind::Corrected);
-        let side = side.unwrap_or(if kind == Kind::Pending { Side::Left } else { Side::Right });
-        let sides = if is_pair { &Side::BOTH[..] } else { &[side] };
-        let named = |side: Side, name: &str| if is_pair { format!("{side}_{name}") } else { name.to_owned() };
-        let fields = |&side: &Side| {
-            self.columns[side]
-                .names
-                .iter()
-                .enumerate()
-                .map(move |(number, name)| (named(side, name), ColumnContent::Field(side, number)))
-        };
-        let mut header: Header = sides.iter().flat_map(fields).collect();
-        let mut added = Header::new();
-        if is_pair {
-            added.push(("delay".to_owned(), ColumnContent::Seconds));
-        }
-        if shows_corrects(kind) {
-            added.push(("corrects".to_owned(), ColumnContent::Text));
-        }
-        if self.shows_fields(kind) {
-            added.push(("fields".to_owned(), ColumnContent::Text));
-        }
-        if self.style.shows_position(kind) {
-            for &side in sides {
-                added.push((named(side, "source"), ColumnContent::Text));
-                added.push((named(side, "line"), ColumnContent::Line));
+    pub fn header(&self, stream: OutputStream) -> Header {
+        let mut header = Header::new();
+        for &side in stream.sides() {
+            for (number, name) in self.columns[side].names.iter().enumerate() {
+                header.push((stream.column_name(side, name), ColumnContent::Field(side, number)));
             }
         }
-        if kind == Kind::Late {
-            added.push(("late_by".to_owned(), ColumnContent::Seconds));
-        }
         // If the input has a column of the same name, the added column gets a prefix, as in `abreast_line`.
-        for (mut name, content) in added {
+        for column in &self.added_columns[stream.index()] {
+            let (mut name, content) = column.name_and_content(stream);
             while header.iter().any(|(taken, _)| *taken == name) {
                 name.insert_str(0, "abreast_");
             }
@@ -146,51 +160,58 @@ impl TableRowWriter {
         header
     }
 
+    pub fn flag_columns(&self, stream: OutputStream) -> Vec<usize> {
+        let field_count: usize = stream.sides().iter().map(|&side| self.columns[side].names.len()).sum();
+        let added = (field_count..).zip(&self.added_columns[stream.index()]);
+        added.filter(|(_, column)| column.is_flag()).map(|(index, _)| index).collect()
+    }
+
     #[inline]
     pub fn write(
         &mut self,
         out: &mut Vec<u8>,
         row: &Row<RecordView<'_>, RecordView<'_>>,
-        fields: &str,
+        details: RowDetails<'_>,
     ) -> Result<(), Box<UnknownMember>> {
         let mut cells = CellWriter::new(out, self.format);
-        for (side, record) in records(row) {
-            let record = RecordView { text: RecordParts::of(record.text).own(), ..record };
+        let mut amounts = Sides::new(None, None);
+        for (side, whole) in records(row) {
+            let record = RecordView { text: RecordParts::of(whole.text).own(), ..whole };
             if let Projection::Verbatim = self.projections[record.partition as usize] {
                 cells.verbatim(record.text);
+            } else if let Some(sheet_amounts) = &mut self.amounts {
+                let SheetAmount { reader, column } = &mut sheet_amounts[side];
+                let layout = &self.origins[record.partition as usize].layout;
+                amounts[side] = reader.amount(RecordRef { layout, text: whole.text });
+                let amount_cell = column.zip(amounts[side]);
+                self.write_projected(&mut cells, record, amount_cell)?;
             } else if let Some(packed) = PackedRow::of(record.text)
                 && self.fits_columns(side, packed.schema)
             {
                 self.write_packed(&mut cells, side, packed);
             } else {
-                self.write_projected(&mut cells, record)?;
+                self.write_projected(&mut cells, record, None)?;
             }
         }
-        if let Some(delay) = row.delay {
-            cells.seconds(delay.as_nanos().into());
-        }
-        if shows_corrects(row.kind) {
-            cells.optional_text(row.corrects.map(Kind::name));
-        }
-        if self.shows_fields(row.kind) {
-            cells.optional_text(row.disagrees.then_some(fields));
-        }
-        if self.style.shows_position(row.kind) {
-            for (_, record) in records(row) {
-                cells.text(self.origins[record.partition as usize].name.as_bytes());
-                cells.integer(record.line);
+        let side = if row.left.is_some() { Side::Left } else { Side::Right };
+        let stream = self.style.stream_under(row.kind, side, self.extras.has_revisions);
+        match (&self.added_columns[stream.index()][..], row.delay) {
+            // These are nearly all the rows of most joins.
+            ([AddedColumn::Delay], Some(delay)) => cells.seconds(delay.as_nanos().into()),
+            (columns, _) => {
+                let values = AddedValues {
+                    row,
+                    details,
+                    style: self.style,
+                    extras: &self.extras,
+                    origins: &self.origins,
+                    amounts: &amounts,
+                };
+                values.write(&mut cells, columns);
             }
-        }
-        if let Some(late_by) = row.late_by {
-            cells.seconds(late_by.as_nanos() as i128);
         }
         cells.end();
         Ok(())
-    }
-
-    #[inline(always)]
-    fn shows_fields(&self, kind: Kind) -> bool {
-        self.style.compares && matches!(kind, Kind::Mismatched | Kind::Corrected)
     }
 
     /// Whether a schema has exactly the side's columns in the output, and at least one.
@@ -234,21 +255,29 @@ impl TableRowWriter {
         }
     }
 
+    /// `amount_cell` has the index of a column to write as a number, and that number.
     fn write_projected(
         &mut self,
         cells: &mut CellWriter<'_>,
         record: RecordView<'_>,
+        amount_cell: Option<(usize, Amount)>,
     ) -> Result<(), Box<UnknownMember>> {
         let partition = record.partition as usize;
         let text = &*record_text(record.text);
         let Origin { side, layout, .. } = &self.origins[partition];
+        let mut write_column = |column: usize, cell: Cell, is_typed: bool| match amount_cell {
+            Some((amount_column, amount)) if amount_column == column => {
+                cells.typed(amount.to_string().as_bytes())
+            }
+            _ => write_cell(cells, cell, text, is_typed),
+        };
         if let (Projection::Columns(columns), Syntax::Csv(table)) =
             (&self.projections[partition], &layout.syntax)
         {
             let mut rows = RowReader::reuse(std::mem::take(&mut self.scratch), text, table);
             rows.next_row();
-            for column in columns {
-                write_cell(cells, column.map(|column| rows.cell(column)).unwrap_or_default(), text, false);
+            for (column, own_column) in columns.iter().enumerate() {
+                write_column(column, own_column.map(|own| rows.cell(own)).unwrap_or_default(), false);
             }
             self.scratch = rows.into_buffer();
             return Ok(());
@@ -265,8 +294,9 @@ impl TableRowWriter {
             };
             values[column] = cell;
         }
-        for (value, &is_typed) in values.into_iter().zip(&self.columns[*side].is_typed) {
-            write_cell(cells, value, text, is_typed);
+        for (column, (value, &is_typed)) in values.into_iter().zip(&self.columns[*side].is_typed).enumerate()
+        {
+            write_column(column, value, is_typed);
         }
         Ok(())
     }
@@ -285,10 +315,6 @@ fn write_cell(cells: &mut CellWriter<'_>, cell: Cell, record: &[u8], is_typed: b
         CellForm::JsonEscaped => cells.text(String::from_utf8_lossy(&cell.text(record)).as_bytes()),
         _ => cells.text(&cell.text(record)),
     }
-}
-
-fn shows_corrects(kind: Kind) -> bool {
-    matches!(kind, Kind::Corrected | Kind::Superseded)
 }
 
 pub(super) fn rejected_header() -> Header {

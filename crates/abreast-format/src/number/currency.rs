@@ -75,13 +75,17 @@ impl Currency {
         CODES_BY_NAME.get(name).copied().map(Currency)
     }
 
+    pub fn codes(self) -> &'static str {
+        self.0
+    }
+
     /// Whether both can be the same currency, as `$` and `CAD` can.
     pub fn can_be(self, other: Currency) -> bool {
         self.0.split(' ').any(|code| other.0.contains(code))
     }
 
     /// The more exact of two names for one amount's currency, or `None` if they cannot be the same.
-    pub(super) fn narrowed_by(self, other: Currency) -> Option<Currency> {
+    pub fn narrowed_by(self, other: Currency) -> Option<Currency> {
         self.can_be(other).then_some(if self.0.len() < other.0.len() { self } else { other })
     }
 }

@@ -29,6 +29,8 @@ pub enum Doubt {
     SwallowedRows,
     /// It is a time whose zone has an abbreviation with several meanings.
     AmbiguousZone,
+    /// It had to be an amount, and has more than 27 digits before the point or more than 30 after it.
+    TooLongForAmount,
 }
 
 /// One doubtful value in a block.

@@ -276,13 +276,15 @@ impl RecordVisitor for Evaluator<'_> {
         let passes = self.meets_conditions(cells);
         if passes {
             self.check_numbers(cells);
-            let mut added = std::mem::take(&mut self.added);
-            text = self.annotate(text, cells, &mut added);
-            self.added = added;
             self.numbers.records_before += 1;
         } else if !self.has_conditions_on_derived_fields {
             // Nothing depends on the derived fields of this record.
             self.numbers.doubts.drain(doubts_in_derived);
+        }
+        if passes || self.preparation.side.annotates_filtered {
+            let mut added = std::mem::take(&mut self.added);
+            text = self.annotate(text, cells, &mut added);
+            self.added = added;
         }
         if self.numbers.doubts.len() > earlier_doubts && !self.passes_where(cells) {
             self.numbers.doubts.truncate(earlier_doubts);

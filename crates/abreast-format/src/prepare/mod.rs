@@ -21,7 +21,7 @@ pub use mark_search::{AmbiguousNumber, MarkSearch};
 pub(crate) use prepared::PreparedRecords;
 
 use crate::annotated::Spelling;
-use crate::compare::{ComparedFields, Comparison, is_within};
+use crate::compare::{ComparedFields, Comparison};
 use crate::expression::Expression;
 use crate::filter::RecordFilter;
 use crate::number::DecimalMark;
@@ -45,6 +45,8 @@ pub struct SidePreparation {
     sameness: TextEquality,
     has_letter_booleans: bool,
     valid_times: Option<TimeBounds>,
+    /// Whether the records that fail `--filter` get their added fields too, because their amounts are counted.
+    annotates_filtered: bool,
 }
 
 /// Which of a side's fields are compared by their meaning.
@@ -56,6 +58,17 @@ enum Compared {
     All,
 }
 
+impl Compared {
+    /// Lists more fields. Even without any, the spelling of the side's values matters from then on.
+    fn extend(&mut self, names: &[String]) {
+        match self {
+            Compared::None => *self = Compared::Listed(names.to_vec()),
+            Compared::Listed(listed) => listed.extend_from_slice(names),
+            Compared::All => {}
+        }
+    }
+}
+
 impl SidePreparation {
     /// Each derived field may use those before it, and the conditions may use all of them. Fails if a condition cannot
     /// be true or false.
@@ -64,11 +77,7 @@ impl SidePreparation {
         conditions: &[Expression],
         sameness: &TextEquality,
     ) -> Result<Self, InvalidValue> {
-        if let Some(condition) = conditions.iter().find(|condition| !condition.can_be_condition()) {
-            return Err(InvalidValue::new(format!(
-                "--filter needs an expression that is true or false, and this one is not: {condition}"
-            )));
-        }
+        conditions.iter().try_for_each(Expression::check_is_condition)?;
         let mut inputs: Vec<(String, &'static str)> = Vec::new();
         let in_derived =
             derived.iter().enumerate().map(|(index, (_, expression))| (expression, index, "--derive"));
@@ -116,17 +125,28 @@ impl SidePreparation {
         let is_amount = |name: &&String| comparison.time_fields().all(|time| time != *name);
         let tolerated = comparison.tolerances.iter().map(|(name, _)| name).filter(is_amount);
         for (name, flag) in numeric.chain(tolerated.map(|name| (name, "--tolerance"))) {
-            let own_name = name_on_side(name, &comparison.values, side);
-            if self.number_fields.iter().all(|(known, _)| *known != own_name) {
-                self.number_fields.push((own_name, flag));
-            }
+            self = self.with_number_field(&comparison.name_on_side(name, side), flag);
         }
-        self.compared = match &comparison.values {
-            _ if comparison.exact && self.number_fields.is_empty() => Compared::None,
-            ComparedFields::Listed(names) => Compared::Listed(names[side].clone()),
-            ComparedFields::AllBut(_) => Compared::All,
-        };
+        match &comparison.values {
+            _ if comparison.exact && self.number_fields.is_empty() => {}
+            ComparedFields::Listed(names) => self.compared.extend(&names[side]),
+            ComparedFields::AllBut(_) => self.compared = Compared::All,
+        }
         self
+    }
+
+    /// Adds a field that is read as a number because of this flag.
+    pub fn with_number_field(mut self, name: &str, flag: &'static str) -> Self {
+        if self.number_fields.iter().all(|(known, _)| known != name) {
+            self.number_fields.push((name.to_owned(), flag));
+        }
+        self.compared.extend(&[]);
+        self
+    }
+
+    /// Adds the field of `--amount`, which is read even in the records that are filtered.
+    pub fn with_amount(self, name: &str) -> Self {
+        SidePreparation { annotates_filtered: true, ..self.with_number_field(name, "--amount") }
     }
 
     /// Returns the fields of the records that the expressions read, each with the flag that names it.
@@ -157,19 +177,6 @@ impl SidePreparation {
 
     fn has_expressions(&self) -> bool {
         !self.derived.is_empty() || !self.conditions.is_empty()
-    }
-}
-
-/// The name that a side has for a compared field. With `--compare size=qty`, the right side calls `size` `qty`.
-fn name_on_side(name: &str, values: &ComparedFields, side: Side) -> String {
-    let ComparedFields::Listed(names) = values else { return name.to_owned() };
-    if names[side].iter().any(|own| is_within(name, own)) {
-        return name.to_owned();
-    }
-    let mut pairs = names[side.other()].iter().zip(&names[side]);
-    match pairs.find(|(others, _)| is_within(name, others)) {
-        Some((others, own)) => format!("{own}{}", name.get(others.len()..).unwrap_or_default()),
-        None => name.to_owned(),
     }
 }
 

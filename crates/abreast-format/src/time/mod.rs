@@ -124,6 +124,17 @@ pub(crate) fn nanos_between([earlier, later]: [(&[u8], &TimeStyle); 2]) -> Optio
         .max_by_key(|nanos| nanos.abs())
 }
 
+/// Returns the time in a compared field under each order of day and month, as [`nanos_between`] reads it.
+pub(crate) fn compared_times(text: &[u8], style: &TimeStyle) -> [Option<Timestamp>; 2] {
+    let day_first = parse_compared_time(text, style, DateOrder::DayFirst);
+    let month_first = if general::has_year_last(text) {
+        parse_compared_time(text, style, DateOrder::MonthFirst)
+    } else {
+        day_first
+    };
+    [day_first, month_first]
+}
+
 /// Parses the time in a compared field. The stated format is tried first, but it describes the join's time
 /// field, so the detected forms are accepted too. `order` applies if the partition has no date order.
 fn parse_compared_time(text: &[u8], style: &TimeStyle, order: DateOrder) -> Option<Timestamp> {

@@ -7,8 +7,8 @@ mod sorted;
 use std::ffi::OsString;
 use std::sync::{Arc, Mutex};
 
-use abreast::embed::{self, Lines, PushedDiff, PushedJoin};
-use abreast::{DiffJob, DiffSide, JoinSide, Side, Sides};
+use abreast::embed::{self, JoinNeeds, Lines, PushedDiff, PushedJoin};
+use abreast::{DiffJob, DiffSide, Side, Sides};
 use abreast_cli::jobs;
 use arrow_array::builder::{BinaryBuilder, Int64Builder};
 use arrow_array::{ArrayRef, RecordBatch};
@@ -24,6 +24,7 @@ pub use sorted::{SortedDiff, SortedJoin};
 /// A join for one of Spark's partitions, which sees only a share of the keys.
 fn pushed_join(words: Vec<OsString>) -> PyResult<PushedJoin> {
     let job = jobs::join(words).map_err(errors::settings)?.job;
+    abreast::connect::check_join_can_be_divided(&job, "Spark").map_err(errors::from_engine)?;
     let mut join = PushedJoin::new(job, Sides::new(1, 1)).map_err(errors::from_engine)?;
     join.is_share = true;
     Ok(join)
@@ -96,19 +97,14 @@ impl Labeller {
 
     /// Three lists of fields: those that a label is made from, those that this side must have, and those that
     /// at least one of the two sides must have.
-    fn fields(&self) -> (Vec<String>, Vec<String>, Vec<String>) {
+    fn fields(&self) -> PyResult<(Vec<String>, Vec<String>, Vec<String>)> {
         fn names<T>(entries: &[(String, T)]) -> Vec<String> {
             entries.iter().map(|(name, _)| name.clone()).collect()
         }
         match &*lock(&self.job) {
             LabelledJob::Join(join) => {
-                let JoinSide { key, time, id, filters, compare, derived, conditions, .. } =
-                    &join.job().sides[self.side];
-                let for_label = [&key[..], time, &names(filters)].concat();
-                let needed = [&for_label[..], id, compare].concat();
-                let [for_label, needed] =
-                    [for_label, needed].map(|names| embed::source_fields(&names, derived, conditions));
-                (for_label, needed, Vec::new())
+                let needs = JoinNeeds::of(join.job(), self.side).map_err(errors::from_engine)?;
+                Ok((needs.label_fields, needs.fields, Vec::new()))
             }
             LabelledJob::Diff(job) => {
                 let DiffSide { key, compare, id, deleted, derived, conditions, .. } = &job.sides[self.side];
@@ -119,7 +115,7 @@ impl Labeller {
                 let needed = [&key[..], compare, id].concat();
                 let [for_label, needed] =
                     [key, &needed].map(|names| embed::source_fields(names, derived, conditions));
-                (for_label, needed, for_either_side)
+                Ok((for_label, needed, for_either_side))
             }
         }
     }

@@ -6,8 +6,8 @@
 use std::ffi::OsString;
 use std::sync::Mutex;
 
-use abreast::embed::{NumberedRow, PushedDiff, PushedJoin};
-use abreast::{Error, ErrorKind, Evidence, Side, Sides};
+use abreast::embed::{JoinStep, NumberedRow, PushedDiff, PushedJoin, RowLabels};
+use abreast::{Error, ErrorKind, Evidence, Side, Sides, Timestamp};
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, RecordBatch};
 use arrow_schema::ArrowError;
@@ -44,9 +44,9 @@ impl PartitionOutput {
         self.table.push(metadata, Sides::from_fn(pick));
     }
 
-    fn push_row(&mut self, row: NumberedRow<'_>) {
+    fn push_row(&mut self, row: NumberedRow<'_>, labels: &RowLabels<'_>) {
         // Rows for Spark have no source column, so partitions need no names.
-        self.push(&RowMetadata::of_row(&row, |_| ""));
+        self.push(&RowMetadata::of_row(&row, labels, |_| ""));
     }
 
     fn push_differences(&mut self, differences: &[Evidence]) {
@@ -82,16 +82,19 @@ struct PartitionJoin {
 }
 
 impl PartitionJoin {
+    fn step(&mut self, step: JoinStep) -> Result<Option<Timestamp>, Error> {
+        self.engine.step(step, &mut |row, labels| self.output.push_row(row, labels))
+    }
+
     fn push(&mut self, batch: &RecordBatch) -> Result<(), Error> {
-        let PartitionJoin { engine, output } = self;
         let mut latest_time = None;
         for side in Side::BOTH {
-            let lines = output.retained[side].add(batch).map_err(input_error)?;
-            latest_time = latest_time.max(engine.push(0, lines, |row| output.push_row(row))?);
+            let lines = self.output.retained[side].add(batch).map_err(input_error)?;
+            latest_time = latest_time.max(self.step(JoinStep::Push(0, lines))?);
         }
         // The records are sorted, so no later batch has an earlier time on either side.
         if let Some(time) = latest_time {
-            engine.advance(time, |row| output.push_row(row));
+            self.step(JoinStep::Advance(time))?;
         }
         Ok(())
     }
@@ -102,7 +105,7 @@ impl SortedJoin {
     #[new]
     fn new(words: Vec<OsString>, own: Vec<String>) -> PyResult<Self> {
         let engine = pushed_join(words)?;
-        let output = PartitionOutput::new(|side| UsedFields::of_join(&engine.job().sides[side]), own)?;
+        let output = PartitionOutput::new(|side| UsedFields::of_join(engine.job(), side), own)?;
         Ok(SortedJoin(Mutex::new(PartitionJoin { engine, output })))
     }
 
@@ -116,9 +119,9 @@ impl SortedJoin {
 
     /// Returns the last rows, and this partition's totals for `add_up`. A batch must have been pushed before.
     fn finish(&self, py: Python<'_>) -> PyResult<(Columns, Vec<u8>)> {
-        let PartitionJoin { engine, output } = &mut *lock(&self.0);
-        engine.finish(|row| output.push_row(row)).map_err(errors::from_engine)?;
-        Ok((output.take(py, Sides::default)?, engine.share()))
+        let join = &mut *lock(&self.0);
+        join.step(JoinStep::Finish).map_err(errors::from_engine)?;
+        Ok((join.output.take(py, Sides::default)?, join.engine.share()))
     }
 }
 

@@ -6,7 +6,7 @@ pub use abreast_convert::ColumnType;
 #[cfg(feature = "binary-formats")]
 pub(crate) use abreast_convert::{
     BatchRows, ByteRanges, FilePart, Opener, ParquetFile, ParquetWriter, RowGroup, RowGroupEncoder,
-    RowGroupWriter, only_file_in_zip, unzip_file, write_sheet,
+    RowGroupWriter, WorkbookWriter, only_file_in_zip, unzip_file, write_sheet,
 };
 #[cfg(not(feature = "binary-formats"))]
 pub use stubs::*;
@@ -16,8 +16,10 @@ mod stubs {
     use std::fs::File;
     use std::io::{self, Write};
     use std::ops::Range;
+    use std::path::Path;
     use std::sync::Arc;
 
+    use abreast_format::join::SheetCell;
     use abreast_format::typed::{PackedRows, ValueKind};
     use serde::{Deserialize, Serialize};
 
@@ -159,6 +161,30 @@ mod stubs {
         }
 
         pub fn finish(self) -> io::Result<()> {
+            match self {}
+        }
+    }
+
+    pub(crate) enum WorkbookWriter {}
+
+    impl WorkbookWriter {
+        pub fn new(_temp_dir: &Path) -> io::Result<Self> {
+            unsupported()
+        }
+
+        pub fn add_sheet(&mut self, _name: &str) -> io::Result<()> {
+            match *self {}
+        }
+
+        pub fn add_heading(&mut self, _: &[String]) -> io::Result<()> {
+            match *self {}
+        }
+
+        pub fn add_row(&mut self, _: impl IntoIterator<Item = (usize, SheetCell)>) -> io::Result<()> {
+            match *self {}
+        }
+
+        pub fn finish(self, _: File) -> io::Result<()> {
             match self {}
         }
     }

@@ -3,7 +3,7 @@
 use std::fmt::{self, Display};
 use std::time::SystemTime;
 
-use abreast_core::join::Kind;
+use abreast_core::join::{Account, Kind, RuleTally};
 use abreast_core::{Side, Sides, Timestamp};
 
 use super::status::{DiffStatus, JoinStatus, PartitionStatus, Status};
@@ -178,6 +178,13 @@ impl Metrics {
 
         let rows = Kind::ALL.iter().map(|&kind| ([("kind", kind.name())], status.tally.rows[kind]));
         self.counter("rows_total", "Rows written.", rows);
+        self.counter(
+            "conflicts_total",
+            "Duplicates that differ from the record that was kept.",
+            [([], status.tally.conflicts)],
+        );
+        self.add_rules(&status.tally.rules);
+        self.add_amounts(&status.tally.amounts);
 
         self.gauge(
             "held_bytes",
@@ -201,6 +208,44 @@ impl Metrics {
             "Right time less left time of the pairs written, within 1%.",
             &DELAY_BOUNDS,
             &delays,
+        );
+    }
+
+    fn add_rules(&mut self, rules: &[RuleTally]) {
+        let mut records = Vec::new();
+        let mut results = Vec::new();
+        for rule in rules {
+            records.extend(
+                Side::BOTH.map(|side| ([("rule", &*rule.name), ("side", side.name())], rule.records[side])),
+            );
+            results.extend(
+                rule.kinds().map(|(kind, count)| ([("rule", &*rule.name), ("kind", kind.name())], count)),
+            );
+        }
+        self.gauge("rule_records", "The records that stand as matched by a rule.", records);
+        self.gauge("rule_results", "The pairs and groups of a rule that stand.", results);
+    }
+
+    fn add_amounts(&mut self, accounts: &[Account]) {
+        let mut totals = Vec::new();
+        let mut differences = Vec::new();
+        for account in accounts {
+            let currency = ("currency", account.currency.as_deref().unwrap_or_default());
+            for side in Side::BOTH {
+                let places = account.ledger[side].places();
+                totals
+                    .extend(places.map(|(place, amount)| {
+                        ([currency, ("side", side.name()), ("place", place)], amount)
+                    }));
+            }
+            differences
+                .extend(account.differences().map(|(part, amount)| ([currency, ("part", part)], amount)));
+        }
+        self.gauge("ledger_amount", "Where the money that has been read stands now.", totals);
+        self.gauge(
+            "amount_difference",
+            "The parts of the right's matched money less the left's.",
+            differences,
         );
     }
 

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use abreast_core::Span;
+use abreast_core::{Amount, Span};
 use abreast_format::excerpt;
 
 /// Returns a number with its noun, as in `1 record` or `12,000 records`.
@@ -16,6 +16,19 @@ pub(crate) fn grouped(number: u64) -> String {
         ..1_000 => number.to_string(),
         _ => format!("{},{:03}", grouped(number / 1_000), number % 1_000),
     }
+}
+
+/// Returns an amount with commas between its thousands and at least so many places, as in `-12,000.50`.
+#[doc(hidden)]
+pub fn grouped_amount(amount: Amount, places: usize) -> String {
+    let mut text = format!("{amount:.places$}");
+    let first_digit = usize::from(text.starts_with('-'));
+    let mut group_end = text.find('.').unwrap_or(text.len());
+    while group_end > first_digit + 3 {
+        group_end -= 3;
+        text.insert(group_end, ',');
+    }
+    text
 }
 
 /// Returns a line, to be appended to a message, that lists the keys with the most records. `keys` has each key with
@@ -154,6 +167,13 @@ pub(crate) fn table<const N: usize>(rows: &[[String; N]], alignments: [Align; N]
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn an_amount_is_grouped_in_thousands() {
+        let amounts = ["0", "-999.5", "-1000", "1234567.891"]
+            .map(|text| super::grouped_amount(text.parse().unwrap(), 2));
+        assert_eq!(amounts, ["0.00", "-999.50", "-1,000.00", "1,234,567.891"]);
+    }
+
     #[test]
     fn a_share_is_never_rounded_to_all_or_none() {
         let shares = [0.0, 0.000_012, 0.5, 0.904_4, 0.999, 0.999_956_1, 1.0].map(super::percent);

@@ -12,6 +12,7 @@ use abreast_format::{Expression, Layout, Sameness, display_key, excerpt};
 use crate::base::words::{count, grouped};
 use crate::diff::DiffJob;
 use crate::join::JoinJob;
+use crate::join::matching::{Matching, ParsedKey};
 use crate::source::message_layout;
 
 /// How many keys of each side are remembered.
@@ -31,11 +32,13 @@ pub struct Placement {
 }
 
 impl Placement {
-    /// For the keys of a join.
+    /// For the keys of a join, or the fields that the keys of all its rules share.
     pub fn of_join(job: &JoinJob) -> Self {
         let sameness = Sameness { nulls: job.nulls.clone(), ignore_case: job.ignore_case };
-        let fields =
-            |side: Side| Fields::new(&job.sides[side].key, &[], &[], &job.sides[side].filters, &sameness);
+        // A job whose settings do not go together is refused when it runs.
+        let key =
+            Matching::new(job, ParsedKey::Shared).map(|matching| matching.shared_key).unwrap_or_default();
+        let fields = |side: Side| Fields::new(&key[side], &[], &[], &job.sides[side].filters, &sameness);
         Self::new(fields, |side| &job.sides[side].derived, &sameness)
     }
 

@@ -4,9 +4,9 @@
 //! the remembered ids.
 
 use abreast_core::diff::{Doubts, RecordRole, SavedKey, SavedQueued};
-use abreast_core::{Side, Sides};
-use abreast_format::StoredId;
+use abreast_core::{ContentDigest, Side, Sides};
 use abreast_format::diff::{DiffKey, HeldDiffRecord};
+use abreast_format::{DigestedIdentity, StoredId};
 use serde::{Deserialize, Serialize};
 
 use super::feeds::counts::FeedCounts;
@@ -142,7 +142,7 @@ pub(crate) struct ShardContents<'a> {
     pub keys: Vec<SavedKey<&'a DiffKey, &'a HeldDiffRecord>>,
     /// The records that are queued at a barrier.
     pub queued: Vec<SavedQueued<&'a DiffKey, &'a HeldDiffRecord>>,
-    pub ids: Vec<StoredId<'a>>,
+    pub ids: Vec<(StoredId<'a>, ContentDigest)>,
 }
 
 impl<'a> ShardContents<'a> {
@@ -157,8 +157,8 @@ impl<'a> ShardContents<'a> {
                     keys.extend(auditor.saved());
                     queued.extend(auditor.saved_queued());
                     for side in Side::BOTH {
-                        for (through, identity) in auditor.ids(side) {
-                            ids.push(StoredId { through, side, identity });
+                        for (through, DigestedIdentity { identity, digest }) in auditor.ids(side) {
+                            ids.push((StoredId { through, side, identity }, *digest));
                         }
                     }
                 }
@@ -192,7 +192,7 @@ fn save_shards(shards: &Shards<'_>, frames: &mut FrameWriter) -> Result<()> {
         frames.add(Section::Queued, queued)?;
     }
     for id in &waiting.ids {
-        frames.add(Section::Ids, id)?;
+        frames.add(Section::IdsWithDigests, id)?;
     }
     Ok(())
 }
@@ -210,9 +210,9 @@ fn restore_shards(
             Section::Queued => {
                 frames.items(&frame)?.into_iter().all(|saved| restore_queued(plan, shards, saved))
             }
-            Section::Ids => {
-                for id in frames.items(&frame)? {
-                    restore_id(plan, shards, &id);
+            Section::Ids | Section::IdsWithDigests => {
+                for (id, digest) in frames.ids(&frame)? {
+                    restore_id(plan, shards, &id, digest);
                 }
                 true
             }
@@ -291,14 +291,24 @@ pub(crate) fn restore_queued(
 }
 
 /// Gives a remembered id to the shards that need it.
-pub(crate) fn restore_id(plan: &DiffPlan, shards: &mut [Box<Shard>], id: &StoredId<'_>) {
+pub(crate) fn restore_id(
+    plan: &DiffPlan,
+    shards: &mut [Box<Shard>],
+    id: &StoredId<'_>,
+    digest: ContentDigest,
+) {
     let hasher = &plan.comparer.hasher;
     let hash_key = |key: &[u8]| DiffKey::new(key).kept(hasher).hash;
     let (key_hash, identity_hash, identity) = id.restore(plan.job.sides[id.side].key.len(), hasher, hash_key);
     for (number, auditor) in auditors(shards) {
         // Every shard has to know the id of a barrier, and a checkpoint does not say which ids those are.
         if plan.job.has_barriers() || number == plan.budget.shard_of(key_hash) {
-            auditor.restore_id(id.side, identity_hash, identity.clone(), id.through);
+            auditor.restore_id(
+                id.side,
+                identity_hash,
+                DigestedIdentity { identity: identity.clone(), digest },
+                id.through,
+            );
         }
     }
 }

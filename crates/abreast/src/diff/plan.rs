@@ -9,7 +9,7 @@ use abreast_format::diff::{Comparer, DiffBatch, DiffFields, KnownPartition};
 use abreast_format::join::survey;
 use abreast_format::message::Envelope;
 use abreast_format::prepare::{Preparation, SidePreparation};
-use abreast_format::{Block, KeyHasher, SourceTypes, Syntax};
+use abreast_format::{Block, ContentHasher, KeyHasher, SourceTypes, Syntax};
 
 use super::job::{DiffJob, DiffSide};
 use crate::base::error::{Error, Result};
@@ -54,7 +54,20 @@ impl DiffPlan {
     /// Prepares and parses a block of the partition with this number.
     pub fn parse(&self, partition: usize, block: Block, preparation: &Preparation) -> DiffBatch {
         let Comparer { fields, hasher, .. } = &self.comparer;
-        DiffBatch::prepare_and_parse(block, preparation, self.partitions[partition].side, fields, hasher)
+        let side = self.partitions[partition].side;
+        let mut batch = DiffBatch::prepare_and_parse(block, preparation, side, fields, hasher);
+        if !self.job.sides[side].id.is_empty() {
+            batch.hash_contents(self.content_hasher(side));
+        }
+        batch
+    }
+
+    /// Hashes the compared fields of a side's records, to tell a conflict from a mere repeat.
+    fn content_hasher(&self, side: Side) -> ContentHasher {
+        let comparison = self.comparer.fields.comparison();
+        let with_kind = |name: &String| (name.clone(), comparison.is_special(name, side));
+        let compared = self.job.sides[side].compare.iter().map(with_kind).collect();
+        ContentHasher::new(compared, &comparison.sameness).ignoring(&self.job.ignore)
     }
 
     /// A new check that a side has all the fields that the diff reads from it.
@@ -62,6 +75,7 @@ impl DiffPlan {
         let named_field = |name: &String| NamedField {
             name: name.clone(),
             flag: flag_that_names(&self.job, side, name),
+            rule: None,
             must_appear_early: false,
         };
         let named = self.comparer.fields.names(side).iter().map(named_field);

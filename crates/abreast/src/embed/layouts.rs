@@ -8,7 +8,7 @@ use std::sync::Arc;
 use abreast_core::{Side, Sides};
 use abreast_format::join::survey;
 use abreast_format::time::{TimeEvidence, TimeStyle};
-use abreast_format::{Block, Layout};
+use abreast_format::{Block, Layout, Origin};
 use serde::{Deserialize, Serialize};
 
 use super::pushed::Lines;
@@ -60,8 +60,19 @@ impl PartitionLayouts {
         }
     }
 
-    pub fn get(&self, number: usize) -> Option<&Arc<Layout>> {
-        self.built.get(number)
+    /// How many layouts have been built.
+    pub fn len(&self) -> usize {
+        self.built.len()
+    }
+
+    /// Describes each layout that has been built as if it were a partition's.
+    pub fn origins(&self) -> Arc<[Origin]> {
+        let origin = |(spec, layout): (&LayoutSpec, &Arc<Layout>)| Origin {
+            name: String::new(),
+            side: spec.side,
+            layout: Arc::clone(layout),
+        };
+        self.specs.iter().zip(&self.built).map(origin).collect()
     }
 
     /// Makes a block of a partition's next records, after updating the partition's layout with what they show.

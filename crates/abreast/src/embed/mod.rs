@@ -10,23 +10,25 @@ mod pushed_join;
 
 use std::sync::Arc;
 
+use abreast_core::join::Kind;
 use abreast_core::{Side, Sides};
-use abreast_format::join::{JoinFields, survey};
+use abreast_format::join::{JoinFields, OutputFormat, OutputStyle, survey};
 use abreast_format::prepare::{Preparation, SidePreparation};
 use abreast_format::{Block, Expression, TextEquality};
 
 pub use abreast_format::compare::fields_to_json;
-pub use abreast_format::join::{Numbered, NumberedRow};
+pub use abreast_format::join::{Numbered, NumberedRow, RowLabels};
 pub use abreast_format::json::write_string;
 pub use pushed::{Lines, MAX_TIME_FIELDS};
 pub use pushed_diff::PushedDiff;
-pub use pushed_join::{PushedJoin, add_up};
+pub use pushed_join::{JoinStep, PushedJoin, RowCallback, add_up};
 
 pub use crate::source::{Columns, Opened, RowSupply, STRETCH_LINES, Table};
 
 use crate::base::error::{Error, Result};
 use crate::diff::DiffJob;
-use crate::join::{JoinJob, Summary};
+use crate::join::matching::{Matching, ParsedKey};
+use crate::join::{JoinJob, JoinSide, Summary};
 use crate::sink::{Destination, RowForm, RowStream};
 use crate::source::{Partitions, table_layout};
 
@@ -38,6 +40,11 @@ pub trait Collector: Send {
     /// Receives a row. The rows of each kind come in order. A record from a [`Table`] comes only as its partition
     /// and line, because the caller has it already. Any other record also comes as JSON.
     fn take(&mut self, row: NumberedRow<'_>);
+
+    /// Receives a row in place of [`take`](Self::take), for a collector that wants its labels too.
+    fn take_with_labels(&mut self, row: NumberedRow<'_>, _labels: &RowLabels<'_>) {
+        self.take(row);
+    }
 }
 
 /// Runs a join, and hands its rows to `collector`. Fails if the job follows its inputs or keeps a state.
@@ -63,8 +70,8 @@ impl RowStream for CollectorStream<'_> {
     }
 
     fn write(&mut self, kind: &'static str, rows: &[u8]) -> Result<(), Error> {
-        for row in NumberedRow::read_all(kind.parse()?, rows) {
-            self.0.take(row);
+        for (row, labels) in NumberedRow::read_with_labels(kind.parse()?, rows) {
+            self.0.take_with_labels(row, &labels);
         }
         Ok(())
     }
@@ -91,6 +98,45 @@ pub fn source_fields(
     // A condition that is refused here stops the job as well, with the reason.
     let preparation = SidePreparation::new(derived, conditions, &TextEquality::default());
     preparation.map_or_else(|_| names.to_vec(), |preparation| preparation.source_fields(names))
+}
+
+/// What a join reads of one side's records, and what its rows say about them.
+#[derive(Clone, Debug)]
+pub struct JoinNeeds {
+    /// The fields that the records must have.
+    pub fields: Vec<String>,
+    /// Those of them that decide a record's time and key, and whether it is filtered.
+    pub label_fields: Vec<String>,
+    /// Whether the other fields are read too, to find the duplicates that differ from the record that was kept.
+    pub reads_all_fields: bool,
+    /// The names of the columns that the join adds to each kind of row, as in CSV.
+    pub added_columns: Vec<(Kind, Vec<String>)>,
+}
+
+impl JoinNeeds {
+    /// Fails if the job's settings do not go together.
+    pub fn of(job: &JoinJob, side: Side) -> Result<Self, Error> {
+        let matching = Matching::new(job, ParsedKey::Shared)?;
+        let fields = matching.preparation(job, side)?.source_fields(matching.join_fields(job, side).names());
+        let JoinSide { time, filters, derived, conditions, .. } = &job.sides[side];
+        let for_label =
+            matching.shared_key[side].iter().chain(time).chain(filters.iter().map(|(name, _)| name));
+        let style = OutputStyle {
+            positions: job.positions,
+            compares: matching.compares(),
+            ..OutputStyle::by_kind(OutputFormat::Csv)
+        };
+        let extras = matching.row_extras(job.positions);
+        Ok(JoinNeeds {
+            fields,
+            label_fields: source_fields(&Vec::from_iter(for_label.cloned()), derived, conditions),
+            reads_all_fields: !job.sides[side].id.is_empty() && matching.conflict_fields(side).is_empty(),
+            added_columns: Kind::ALL
+                .iter()
+                .map(|&kind| (kind, extras.added_column_names(style, kind)))
+                .collect(),
+        })
+    }
 }
 
 /// Each side's columns, if its input declares them.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use abreast_core::diff::{Doubts, SavedKey, SavedQueued};
-use abreast_core::{Side, Sides};
+use abreast_core::{ContentDigest, Side, Sides};
 use abreast_format::diff::{DiffKey, HeldDiffRecord};
 use abreast_format::{Block, StoredId};
 use serde::{Deserialize, Serialize};
@@ -49,6 +49,9 @@ struct PushedDiffTotals {
     proof: Option<Evidence>,
     #[serde(default)]
     feed_counts: FeedCounts,
+    /// The digest that goes with each remembered id, in a snapshot. Formats 1 to 3 have none.
+    #[serde(default)]
+    id_digests: Vec<ContentDigest>,
 }
 
 /// The records and ids of a snapshot, as they are read back.
@@ -308,19 +311,21 @@ impl PushedDiff {
 
     /// Encodes all that [`restore`](Self::restore) needs to go on from here.
     pub fn snapshot(&self) -> Vec<u8> {
+        let ShardContents { keys, queued, ids } = self.waiting();
+        let (ids, id_digests): (Vec<_>, _) = ids.into_iter().unzip();
         let totals = PushedDiffTotals {
+            id_digests,
             earlier_matched_and_doubts: self.matched_and_doubts().unwrap_or_default(),
             seen_fields: Sides::from_fn(|side| self.field_checks[side].saved()),
             ..self.totals.clone()
         };
-        let ShardContents { keys, queued, ids } = self.waiting();
         // The order is that of the fields of `SnapshotRecords`.
         encode_snapshot(&totals, &(keys, queued, ids))
     }
 
     /// Goes on from the snapshot of a diff with the same job.
     pub fn restore(job: DiffJob, snapshot: &[u8]) -> Result<Self> {
-        let (totals, records): (PushedDiffTotals, SnapshotRecords<'_>) = decode_snapshot(snapshot)?;
+        let (mut totals, records): (PushedDiffTotals, SnapshotRecords<'_>) = decode_snapshot(snapshot)?;
         let mut restored = PushedDiff::new(job)?;
         for (side, time_fields) in &totals.added_partitions {
             restored.add_partition(*side, time_fields.clone())?;
@@ -336,8 +341,9 @@ impl PushedDiff {
         if !is_consistent {
             return Err(damaged_snapshot_error());
         }
+        let mut digests = std::mem::take(&mut totals.id_digests).into_iter();
         for id in &records.ids {
-            restore_id(plan, shards, id);
+            restore_id(plan, shards, id, digests.next().unwrap_or_default());
         }
         restored.totals = totals;
         Ok(restored)

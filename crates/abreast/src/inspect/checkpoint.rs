@@ -3,14 +3,15 @@
 use std::path::{Path, PathBuf};
 
 use abreast_core::diff::{SavedKey, SavedQueued};
+use abreast_core::join::chain::SavedInChain;
 use abreast_core::join::{Admitted, Kind, Saved};
 use abreast_core::{Side, Timestamp};
 use abreast_format::compare::record_to_json;
 use abreast_format::diff::{DiffKey, HeldDiffRecord};
-use abreast_format::display_key;
 use abreast_format::join::{StoredAhead, StoredJoinRecord};
 use abreast_format::json::Object;
 use abreast_format::time::display_time;
+use abreast_format::{EMPTY_KEY, display_key};
 
 use crate::base::error::{Error, Result};
 use crate::diff::checkpoint::DiffTotals;
@@ -51,6 +52,8 @@ pub struct OpenRecord {
     /// In a join, the kind of the last row that the record was written in. If there is one, the ledger no longer
     /// counts the record as open, and it is held only because it can still pair.
     pub last_row: Option<Kind>,
+    /// In a join with named rules, the rule that has the record or that the record waits for.
+    pub rule: Option<String>,
 }
 
 impl OpenRecord {
@@ -66,6 +69,9 @@ impl OpenRecord {
         }
         if let Some(kind) = self.last_row {
             json.string("last_row", kind.name());
+        }
+        if let Some(rule) = &self.rule {
+            json.string("rule", rule);
         }
         json.position(&self.located.source, self.located.line);
         json.raw("record", &self.located.record);
@@ -148,9 +154,18 @@ impl Checkpoint {
         match frame.section {
             Section::Open => {
                 for saved in self.frames.items::<Saved<StoredJoinRecord<'_>>>(frame)? {
-                    records.push(self.admitted_record(saved.this)?);
+                    records.push(self.admitted_record(&saved.this)?);
                     if let Some(newest) = saved.newest {
-                        records.push(self.admitted_record(newest)?);
+                        records.push(self.admitted_record(&newest)?);
+                    }
+                }
+            }
+            Section::Chained => {
+                for saved in self.frames.items::<SavedInChain<StoredJoinRecord<'_>>>(frame)? {
+                    let rule =
+                        self.tally().and_then(|tally| tally.rules.get(saved.rule())).map(|rule| &rule.name);
+                    for admitted in saved.records() {
+                        records.push(OpenRecord { rule: rule.cloned(), ..self.admitted_record(admitted)? });
                     }
                 }
             }
@@ -177,20 +192,28 @@ impl Checkpoint {
         Ok(records)
     }
 
-    fn admitted_record(&self, admitted: Admitted<StoredJoinRecord<'_>>) -> Result<OpenRecord> {
+    fn admitted_record(&self, admitted: &Admitted<StoredJoinRecord<'_>>) -> Result<OpenRecord> {
         let last_row = admitted.last_row();
         Ok(OpenRecord { last_row, ..self.join_record(admitted.side, admitted.time, admitted.record)? })
     }
 
     fn join_record(&self, side: Side, time: Timestamp, record: StoredJoinRecord<'_>) -> Result<OpenRecord> {
         let located = self.locate(record.partition, record.line, record.text)?;
-        let key = display_key(record.key);
-        Ok(OpenRecord { side, key, located, time: Some(time), is_ahead: false, last_row: None })
+        let key = if record.key == EMPTY_KEY { String::new() } else { display_key(record.key) };
+        Ok(OpenRecord { side, key, located, time: Some(time), is_ahead: false, last_row: None, rule: None })
     }
 
     fn diff_record(&self, side: Side, key: &DiffKey, record: &HeldDiffRecord) -> Result<OpenRecord> {
         let located = self.locate(record.partition, record.line, record.text())?;
-        Ok(OpenRecord { side, key: key.display(), located, time: None, is_ahead: false, last_row: None })
+        Ok(OpenRecord {
+            side,
+            key: key.display(),
+            located,
+            time: None,
+            is_ahead: false,
+            last_row: None,
+            rule: None,
+        })
     }
 
     /// Converts a record's text to JSON, and names its source. Fails if the manifest lacks its partition's format.

@@ -85,6 +85,7 @@ impl Checkpoint {
                 let rows = Kind::ALL.iter().map(|&kind| (kind.name(), totals.tally.rows[kind]));
                 json.object("rows", Object::of_counts(rows));
                 add_ledger(&mut json, &totals.tally);
+                json.raw("conflicts", totals.tally.conflicts);
             }
             CommandTotals::Diff(totals) => {
                 json.object("read", side_counts_to_json(totals.counts.read));
@@ -190,8 +191,9 @@ impl OpenRecord {
             None => "open",
         };
         let located = &self.located;
+        let rule = self.rule.as_ref().map(|rule| format!(", at rule '{rule}'")).unwrap_or_default();
         format!(
-            "  {:<5}  {status:<8}  {} {} {}  {}\n",
+            "  {:<5}  {status:<8}  {} {} {}{rule}  {}\n",
             self.side,
             shortened(&located.source, MAX_SOURCE_CHARACTERS),
             line_word(&located.source),

@@ -10,6 +10,7 @@ use crate::base::settings::MayChange;
 use crate::diff::checkpoint::DiffTotals;
 use crate::diff::{DiffJob, Verdict};
 use crate::join::findings::{time_warnings, warnings};
+use crate::join::matching::{Matching, ParsedKey};
 use crate::join::{JoinJob, Summary};
 use crate::state::Phase;
 
@@ -73,7 +74,8 @@ impl Tasks {
     ///
     /// Fails if the tasks have ended and have rejected every record of one side.
     pub fn summary(tasks: Option<&Tasks>, job: &JoinJob) -> Result<Summary, Error> {
-        let Some(tasks) = tasks else { return Ok(Summary::of_tally(job, Tally::default(), true)) };
+        let matching = &Matching::new(job, ParsedKey::Fastest)?;
+        let Some(tasks) = tasks else { return Ok(Summary::of_tally(matching, Tally::default(), true)) };
         let CommandTotals::Join(totals) = &tasks.sum.totals else { return Err(tasks.wrong_command_error()) };
         let is_stopped = tasks.phase() != Phase::Ended;
         if !is_stopped
@@ -83,7 +85,7 @@ impl Tasks {
             let problem = format!("every {side} record was rejected; the commonest reason: {reason}");
             return Err(Error::new(ErrorKind::Input, problem));
         }
-        let mut summary = Summary::of_tally(job, totals.tally.clone(), is_stopped);
+        let mut summary = Summary::of_tally(matching, totals.tally.clone(), is_stopped);
         // No single task can give these warnings, since each has seen only a part of the sides.
         for side in Side::BOTH {
             if !is_stopped {
@@ -94,7 +96,8 @@ impl Tasks {
             summary.warnings.extend(time_warnings::opposite_date_orders(side, formats));
         }
         summary.warnings.extend(totals.doubts.warnings());
-        totals.mismatches.add_to_summary(job, &mut summary);
+        summary.warnings.extend(warnings::conflicts(matching, &totals.tally));
+        totals.mismatches.add_to_summary(matching, &mut summary);
         Ok(summary)
     }
 

@@ -3,20 +3,21 @@
 
 use std::collections::BTreeMap;
 
+use abreast_core::join::chain::SavedInChain;
 use abreast_core::join::{Saved, Tally};
 use abreast_core::{Side, Sides, Timestamp};
-use abreast_format::StoredId;
-use abreast_format::join::{SortedRun, StoredAhead, StoredJoinRecord};
+use abreast_format::join::{HeldJoinRecord, SortedRun, StoredAhead, StoredJoinRecord};
 use serde::{Deserialize, Serialize};
 
 use super::feed::stamp::Stamper;
 use super::findings::mismatches::MismatchCounts;
-use super::output::OutputSetup;
 use super::output::columns::OutputColumns;
 use super::output::rejections::CauseCount;
+use super::output::{OutputSetup, origins};
 use super::pipeline::JoinPipeline;
 use super::plan::JoinPlan;
 use super::shards::Shards;
+use super::shards::machine::{ShardMachine, stored_ids};
 use crate::base::error::Result;
 use crate::source::{DoubtCounts, SeenFields};
 use crate::state::{Frame, FrameReader, FrameWriter, Recovery, Section};
@@ -45,6 +46,9 @@ pub(crate) struct JoinTotals {
     pub doubts: DoubtCounts,
     #[serde(default)]
     pub mismatches: MismatchCounts,
+    /// As in [`OutputSetup`].
+    #[serde(default)]
+    has_mark_columns: bool,
 }
 
 impl JoinTotals {
@@ -130,16 +134,18 @@ impl SavedJoin {
             stampers[successor].watermark = stampers[predecessor].watermark.clone();
         }
         let format = self.totals.format.as_ref().and_then(|name| name.parse().ok());
-        output.restore(self.totals.columns.clone(), format, self.recovery);
+        output.restore(self.totals.columns.clone(), format, self.totals.has_mark_columns, self.recovery);
     }
 
     /// Restores the records, the ids and the counts into the stages.
     pub fn restore_stages(mut self, pipeline: &mut JoinPipeline<'_>) -> Result<()> {
+        pipeline.shards.begin_restoring(&origins(pipeline.plan, &pipeline.feed.input.formats));
         while let Some(frame) = self.frames.next()? {
             match frame.section {
                 Section::Open => self.restore_open_records(&frame, pipeline)?,
                 Section::Ahead | Section::Spilled => self.restore_records_ahead(&frame, pipeline)?,
-                Section::Ids => self.restore_ids(&frame, pipeline)?,
+                Section::Chained => self.restore_chained_records(&frame, pipeline)?,
+                Section::Ids | Section::IdsWithDigests => self.restore_ids(&frame, pipeline)?,
                 _ => return Err(self.frames.inconsistent()),
             }
         }
@@ -196,7 +202,31 @@ impl SavedJoin {
                 saved.carry_forward();
             }
             let key_hash = pipeline.plan.hasher.hash(saved.this.record.key);
-            pipeline.shards.machine_to_restore(key_hash, mean_record_bytes).restore(saved, key_hash);
+            match pipeline.shards.machine_to_restore(key_hash, mean_record_bytes) {
+                ShardMachine::Plain(machine) => machine.restore(saved, key_hash),
+                ShardMachine::Chain(_) => return Err(self.frames.inconsistent()),
+            }
+        }
+        Ok(())
+    }
+
+    fn restore_chained_records(&self, frame: &Frame, pipeline: &mut JoinPipeline<'_>) -> Result<()> {
+        let plan = pipeline.plan;
+        for mut saved in self.frames.items::<SavedInChain<StoredJoinRecord<'_>>>(frame)? {
+            for admitted in saved.records_mut() {
+                self.renumber(&mut admitted.record, pipeline)?;
+            }
+            if self.recovery.starts_new_output() {
+                saved.carry_forward();
+            }
+            let saved = saved.map(|record| (record, plan.hasher.hash(record.key)));
+            let key_hash = saved.records().next().map_or(0, |admitted| admitted.record.1);
+            match pipeline.shards.shard_to_restore(key_hash, saved.rule()).chain() {
+                Some((chain, mut sink)) if saved.fits(&plan.matching.chain) => {
+                    chain.restore(saved, &mut sink)
+                }
+                _ => return Err(self.frames.inconsistent()),
+            }
         }
         Ok(())
     }
@@ -212,10 +242,11 @@ impl SavedJoin {
 
     fn restore_ids(&self, frame: &Frame, pipeline: &mut JoinPipeline<'_>) -> Result<()> {
         let plan = pipeline.plan;
-        for id in self.frames.items::<StoredId<'_>>(frame)? {
+        for (id, digest) in self.frames.ids(frame)? {
             let (key_hash, id_hash, identity) =
-                id.restore(plan.key_field_count, &plan.hasher, |key| plan.hasher.hash(key));
-            pipeline.shards.machine_to_restore(key_hash, 0).restore_id(&id, id_hash, identity);
+                id.restore(plan.key_fields_in_identity(), &plan.hasher, |key| plan.hasher.hash(key));
+            let admission = pipeline.shards.machine_to_restore(key_hash, 0).admission_mut();
+            admission.restore_id(id.side, (id_hash, identity), digest, id.through);
         }
         Ok(())
     }
@@ -235,6 +266,7 @@ pub(crate) fn save(pipeline: &JoinPipeline<'_>, frames: &mut FrameWriter) -> Res
         format: pipeline.output.settled_format().map(|format| format.name().to_owned()),
         doubts: feed.doubts.clone(),
         mismatches: pipeline.shards.mismatches(),
+        has_mark_columns: pipeline.output.has_mark_columns,
     };
     frames.write_json(Section::Totals, &totals)?;
     save_open_records(&pipeline.shards, frames)?;
@@ -245,7 +277,18 @@ pub(crate) fn save(pipeline: &JoinPipeline<'_>, frames: &mut FrameWriter) -> Res
 /// Writes the open records in the order in which they took effect, whichever shard has them. A checkpoint thus
 /// does not depend on the number of shards.
 fn save_open_records(shards: &Shards<'_>, frames: &mut FrameWriter) -> Result<()> {
-    let machines = Vec::from_iter(shards.machines());
+    let mut machines = Vec::new();
+    let mut chained = Vec::new();
+    for machine in shards.machines() {
+        match machine {
+            ShardMachine::Plain(machine) => machines.push(machine),
+            ShardMachine::Chain(chain) => chained.extend(chain.saved()),
+        }
+    }
+    chained.sort_unstable_by_key(SavedInChain::order);
+    for saved in chained {
+        frames.add(Section::Chained, &saved.map(HeldJoinRecord::stored))?;
+    }
     let mut handles = Vec::new();
     for (number, machine) in (0_u32..).zip(&machines) {
         handles.extend(machine.handles().map(|handle| (handle, number)));
@@ -261,10 +304,10 @@ fn save_open_records(shards: &Shards<'_>, frames: &mut FrameWriter) -> Result<()
 
 /// Writes the remembered ids in the order in which they expire, whichever shard has them.
 fn save_ids(shards: &Shards<'_>, frames: &mut FrameWriter) -> Result<()> {
-    let mut ids = Vec::from_iter(shards.machines().flat_map(|machine| machine.ids()));
+    let mut ids = Vec::from_iter(shards.machines().flat_map(|machine| stored_ids(machine.admission())));
     ids.sort_unstable();
     for id in &ids {
-        frames.add(Section::Ids, id)?;
+        frames.add(Section::IdsWithDigests, id)?;
     }
     Ok(())
 }

@@ -2,13 +2,15 @@
 
 use std::path::PathBuf;
 
-use abreast_core::join::{Cardinality, Kind, Rules};
+use abreast_core::join::Rules;
+use abreast_core::join::chain::Choose;
 use abreast_core::{Sides, Span};
 use abreast_format::Expression;
 use abreast_format::compare::Tolerance;
 use abreast_format::join::OutputFormat;
 use abreast_format::time::{DateOrder, TimeFormat, TimeStyle, ValidTimes, Zone};
 
+use super::match_rule::MatchRule;
 use crate::base::resources::Resources;
 use crate::runtime::Live;
 use crate::source::Input;
@@ -38,6 +40,16 @@ pub struct JoinSide {
     /// The fields in which the records of a pair must agree. Each is compared with the field at the same
     /// position in the other side's list. Default: none.
     pub compare: Vec<String>,
+    /// The fields in which two records must agree to be each other's candidates. They pair up with the other side's as
+    /// those of [`compare`](Self::compare) do. Default: none.
+    pub require: Vec<String>,
+    /// The field whose values the totals add up as money. Both sides must have one, or neither. Default: none.
+    pub amount: Option<String>,
+    /// The field that says which currency the amount is in. Both sides must have one, or neither. Default: none.
+    pub currency: Option<String>,
+    /// Under [`JoinJob::revise`], the fields and values that make a record a deletion of its id. They are matched as
+    /// the [`filters`](Self::filters) are. Default: none.
+    pub deleted: Vec<(String, String)>,
     /// How times are written. Default: detected.
     pub time_format: Option<TimeFormat>,
     /// The zone of times that have no offset. Default: UTC.
@@ -64,6 +76,10 @@ impl JoinSide {
             derived: Vec::new(),
             conditions: Vec::new(),
             compare: Vec::new(),
+            require: Vec::new(),
+            amount: None,
+            currency: None,
+            deleted: Vec::new(),
             time_format: None,
             timezone: None,
             date_order: None,
@@ -110,12 +126,19 @@ pub struct JoinJob {
     pub sides: Sides<JoinSide>,
     /// The rules that decide which records pair, and when rows are due.
     pub rules: Rules,
+    /// The rules to apply in order, each to the records that those before it have not taken. What a rule leaves out
+    /// comes from the job. Default: none, so that the job's own settings are its only rule.
+    pub chain: Vec<MatchRule>,
+    /// How a partner is picked among all the candidates in the window. Default: a record pairs as it takes effect.
+    pub choose: Option<Choose>,
+    /// How long each record waits for a newer version with the same id, which then supersedes it. Default: not at all.
+    pub revise: Option<Span>,
     /// Whether a join without [`Rules::disorder`] may read a pipe or a topic, by holding all its records until
     /// it ends. If not, such an input is refused.
     pub hold_pipes: bool,
-    /// The compared fields that are compared as decimal numbers, even when both values are text.
+    /// The compared and required fields that are compared as decimal numbers, even when both values are text.
     pub numeric: Vec<String>,
-    /// The compared fields whose values may differ slightly, each with how much.
+    /// The compared and required fields whose values may differ slightly, each with how much.
     pub tolerances: Vec<(String, Tolerance)>,
     /// Whether compared values agree only if they have the same type and the same text.
     pub exact: bool,
@@ -152,6 +175,9 @@ impl Clone for JoinJob {
         JoinJob {
             sides: self.sides.clone(),
             rules: self.rules.clone(),
+            chain: self.chain.clone(),
+            choose: self.choose,
+            revise: self.revise,
             hold_pipes: self.hold_pipes,
             numeric: self.numeric.clone(),
             tolerances: self.tolerances.clone(),
@@ -178,6 +204,9 @@ impl JoinJob {
         JoinJob {
             sides: Sides::new(left, right),
             rules,
+            chain: Vec::new(),
+            choose: None,
+            revise: None,
             hold_pipes: false,
             numeric: Vec::new(),
             tolerances: Vec::new(),
@@ -195,20 +224,5 @@ impl JoinJob {
             state: None,
             resources: Resources::default(),
         }
-    }
-
-    /// The names of the kinds of rows that can occur under the job's settings.
-    pub(crate) fn possible_row_kinds(&self) -> Vec<&'static str> {
-        let rules = &self.rules;
-        let is_latest = rules.cardinality == Cardinality::Latest;
-        let can_occur = |kind: &&Kind| match kind {
-            Kind::Mismatched => self.sides.iter().any(|side| !side.compare.is_empty()),
-            Kind::Corrected => is_latest || rules.grace > Span::ZERO || rules.report_after.is_some(),
-            Kind::Superseded => is_latest,
-            Kind::Duplicate => self.sides.iter().any(|side| !side.id.is_empty()),
-            Kind::Late => rules.disorder.is_some(),
-            _ => true,
-        };
-        Kind::ALL.iter().filter(can_occur).map(|kind| kind.name()).collect()
     }
 }

@@ -1,6 +1,7 @@
 //! A join's part in a [run](crate::runtime::run()): it checks the settings, sets up the stages, and makes the
 //! summary.
 
+use abreast_core::join::Kind;
 use abreast_core::{Sides, Timestamp};
 
 use super::ahead::AheadStage;
@@ -8,14 +9,16 @@ use super::checkpoint::SavedJoin;
 use super::feed::Feed;
 use super::feed::stamp::Stamper;
 use super::findings::explained::ExplainedRecords;
+use super::findings::journal::Journal;
 use super::findings::observer::JoinDetails;
 use super::findings::summary::Summary;
-use super::findings::{story, warnings};
+use super::findings::{rule_story, story, warnings};
 use super::job::JoinJob;
+use super::matching::{Matching, ParsedKey};
 use super::output::files::file_names;
 use super::output::rejections::Rejections;
 use super::output::write_stage::WriteStage;
-use super::output::{OutputSetup, check_format};
+use super::output::{OutputSetup, check_format, origins};
 use super::pipeline::JoinPipeline;
 use super::plan::{JoinPlan, check_live_settings, side_requests};
 use super::prepare::probe::{ProbeFindings, probe};
@@ -77,7 +80,8 @@ impl Job for JoinJob {
     }
 
     fn row_kinds(&self) -> Vec<&'static str> {
-        self.possible_row_kinds()
+        let Ok(matching) = Matching::new(self, ParsedKey::Fastest) else { return Vec::new() };
+        Kind::ALL.iter().filter(|&&kind| matching.can_write(kind)).map(|kind| kind.name()).collect()
     }
 
     fn start<'a>(&'a self, probed_plan: &'a ProbedPlan, start: Start<'a>) -> Result<JoinPipeline<'a>> {
@@ -105,6 +109,7 @@ impl Job for JoinJob {
             rejections: Rejections::default(),
             output,
             explained: ExplainedRecords::default(),
+            journal: plan.keeps_journal.then(|| Journal::new(&plan.budget.temp_dir)).transpose()?,
         };
         if let Some(saved) = saved {
             saved.restore_stages(&mut pipeline)?;
@@ -118,7 +123,7 @@ impl Job for JoinJob {
         ending: Ending,
         recovery: Recovery,
     ) -> Result<Conclusion<Summary, JoinDetails>> {
-        let summary = summarize(self, &pipeline, ending);
+        let summary = summarize(self, &mut pipeline, ending)?;
         // A side without a usable record is an error only if no more of its records can come.
         let failure = if pipeline.feed.has_seen_all() && ending == Ending::At(AtEnd::Expire) {
             let passed = pipeline.feed.passed_counts();
@@ -174,21 +179,27 @@ fn run_first_pass(
     Ok(())
 }
 
-fn summarize(job: &JoinJob, pipeline: &JoinPipeline<'_>, ending: Ending) -> Summary {
-    let JoinPipeline { plan, feed, .. } = pipeline;
-    let tally = pipeline.tally();
+/// What `--explain` has to tell, if anything.
+fn explain(job: &JoinJob, pipeline: &mut JoinPipeline<'_>) -> Result<Option<String>> {
+    let JoinPipeline { plan, feed, explained, journal, .. } = pipeline;
+    if let Some((journal, values)) = journal.as_mut().zip(job.explain.as_ref()) {
+        return rule_story::tell(plan, &origins(plan, &feed.input.formats), values, journal).map(Some);
+    }
+    Ok(plan.explained_key.as_ref().map(|key| story::tell(plan, key, explained, feed.time_reached())))
+}
+
+fn summarize(job: &JoinJob, pipeline: &mut JoinPipeline<'_>, ending: Ending) -> Result<Summary> {
     let is_stopped = ending == Ending::Stopped;
-    let story = match &plan.explained_key {
-        Some(key) if !is_stopped => Some(story::tell(plan, key, &pipeline.explained, feed.time_reached())),
-        _ => None,
-    };
+    let story = if is_stopped { None } else { explain(job, pipeline)? };
+    let tally = pipeline.tally();
+    let JoinPipeline { plan, feed, .. } = pipeline;
     let mut summary = Summary {
         warnings: warnings::for_summary(plan, &tally, feed, &pipeline.rejections),
         notes: format_notes(&plan.partitions, &feed.input.formats),
         story,
         columns: declared_columns(&plan.partitions, &feed.input.formats),
-        ..Summary::of_tally(job, tally, is_stopped || feed.has_stopped_before_end())
+        ..Summary::of_tally(&plan.matching, tally, is_stopped || feed.has_stopped_before_end())
     };
-    pipeline.shards.mismatches().add_to_summary(job, &mut summary);
-    summary
+    pipeline.shards.mismatches().add_to_summary(&plan.matching, &mut summary);
+    Ok(summary)
 }

@@ -8,25 +8,30 @@
 //! Each record and each row has a *turn*: an instant, and a rank within that instant. Rows are written in order
 //! of their turns, so the output does not depend on how the work was split among threads.
 //!
-//! `prepare/` looks at the inputs before the stages start, `pipeline` decides which stage works next, and
+//! `matching/` checks a job's rules, and `evaluator` reads the fields of records for them. `prepare/` looks at the inputs before the stages start, `pipeline` decides which stage works next, and
 //! `findings/` has what the join tells the user besides its rows.
 
 mod ahead;
 pub(crate) mod checkpoint;
 mod collections;
+pub(crate) mod evaluator;
 pub(crate) mod feed;
 pub(crate) mod findings;
 mod job;
 mod lifecycle;
+mod match_rule;
+pub(crate) mod matching;
 pub(crate) mod output;
 mod pipeline;
 pub(crate) mod plan;
 pub(crate) mod prepare;
+pub(crate) mod sequencer;
 mod settings;
-mod shards;
-pub(crate) mod typed;
+pub(crate) mod shards;
+mod typed;
 
 pub use collections::{Joined, join};
 pub use findings::summary::Summary;
 pub use job::{JoinJob, JoinSide};
+pub use match_rule::{MatchRule, RuleOrigin, RuleSide};
 pub use typed::{Event, Join};

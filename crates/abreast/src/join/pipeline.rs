@@ -10,6 +10,7 @@ use super::ahead::AheadStage;
 use super::checkpoint;
 use super::feed::{Feed, FeedStep, PipelineActivity, Taken};
 use super::findings::explained::ExplainedRecords;
+use super::findings::journal::Journal;
 use super::output::OutputSetup;
 use super::output::files::close_files;
 use super::output::rejections::Rejections;
@@ -41,13 +42,18 @@ pub(crate) struct JoinPipeline<'a> {
     pub rejections: Rejections,
     pub output: OutputSetup,
     pub explained: ExplainedRecords,
+    /// Set if `--explain` is to go through the rules of a chain.
+    pub journal: Option<Journal>,
 }
 
 impl<'a> Stages<'a> for JoinPipeline<'a> {
     /// Later stages go first, because they free memory, and because that keeps the serial stages busy.
     fn step(&mut self, worker: Worker, directive: Directive, log: &mut ClockLog) -> Result<Step<'a, Self>> {
         self.directive = directive;
-        for batch in self.shards.take_row_batches() {
+        for mut batch in self.shards.take_row_batches() {
+            if let Some(journal) = &mut self.journal {
+                journal.add_entries(std::mem::take(&mut batch.journal))?;
+            }
             self.write_stage.push(batch);
         }
         self.feed.input.hear_wakers();
@@ -152,7 +158,8 @@ impl<'a> Stages<'a> for JoinPipeline<'a> {
             && self.feed.clock.now() != Timestamp::END
             && style.has_header()
             && !encoding.columns.are_both_sides_fixed();
-        close_files(self.sink(), &encoding, style, !may_get_more_columns)
+        let tally = self.tally();
+        close_files(self.sink(), &encoding, style, !may_get_more_columns, &tally)
     }
 
     fn stop_decision(&self, ending: Ending) -> Option<Decision> {
@@ -175,6 +182,7 @@ impl<'a> JoinPipeline<'a> {
         let peak_open = tally.peak_open.max(self.feed.tally.peak_open);
         tally += &self.feed.tally;
         tally.peak_open = peak_open;
+        self.plan.matching.complete(&mut tally);
         tally
     }
 
@@ -266,6 +274,9 @@ impl<'a> JoinPipeline<'a> {
     }
 
     fn accept_feed_step(&mut self, step: FeedStep) -> Result<()> {
+        if let Some((journal, records)) = self.journal.as_mut().zip(step.records.as_ref()) {
+            journal.add_records(records)?;
+        }
         self.ahead.push(step.records, step.clock);
         self.explained.add(step.explained);
         if let Some(rejected) = step.rejected {
@@ -325,9 +336,9 @@ impl<'a> JoinPipeline<'a> {
     /// The task of one of the shards whose numbers `may_take` accepts, if there is room for its rows.
     fn match_task(&mut self, may_take: impl Fn(usize) -> bool) -> Result<Option<Task<'a, Self>>> {
         let has_room = !self.shards.is_over_budget()? && self.write_stage.has_room();
-        let Some(style) = self.output_style() else { return Ok(None) };
+        let is_style_known = self.output_style().is_some();
         let Some(encoding) = &self.output.encoding else { return Ok(None) };
-        if !has_room {
+        if !is_style_known || !has_room {
             return Ok(None);
         }
         let eligible = if self.write_stage.has_too_many_unsettled() {
@@ -335,7 +346,7 @@ impl<'a> JoinPipeline<'a> {
         } else {
             EligibleShards::All
         };
-        let task = self.shards.match_task(encoding, style, eligible, may_take);
+        let task = self.shards.match_task(encoding, eligible, may_take);
         Ok(task.map(|task| task.within(|pipeline: &mut Self| &mut pipeline.shards)))
     }
 

@@ -2,15 +2,18 @@
 
 use std::sync::Arc;
 
-use abreast_core::join::Rules;
+use abreast_core::join::{Rules, Tally};
 use abreast_core::{Side, Sides, Span};
-use abreast_format::compare::{ComparedFields, Comparison, is_within};
-use abreast_format::join::{FieldRole, JoinBatch, JoinFields, OutputFormat};
+use abreast_format::compare::RecordRef;
+use abreast_format::join::{JoinBatch, JoinFields, OutputFormat};
 use abreast_format::message::Envelope;
+use abreast_format::money::Accounts;
 use abreast_format::prepare::{Preparation, SidePreparation};
+use abreast_format::rule::{Bypass, RuleReader};
 use abreast_format::{Block, KeyHasher, TextEquality};
 
 use super::job::{JoinJob, JoinSide};
+use super::matching::{Matching, ParsedKey, preparation_deriving};
 use crate::base::error::{Error, Result};
 use crate::base::resources::{Budget, JobNeeds, Resources};
 use crate::base::words::count;
@@ -18,8 +21,13 @@ use crate::runtime::{Inputs, Replay};
 use crate::source::{FieldCheck, NamedField, Partition, Partitions, RunMode, SideRequest};
 use crate::state::{AtEnd, PartitionMapping};
 
+/// The most values that the field of `--currency` may have.
+const MAX_CURRENCIES: usize = 1_000;
+
 pub(crate) struct JoinPlan {
+    /// The job's timing. With several rules, the window is the [widest](Matching::widest_rules).
     pub rules: Rules,
+    pub matching: Matching,
     pub partitions: Arc<Partitions>,
     pub mapping: PartitionMapping,
     pub replay: Replay,
@@ -29,11 +37,13 @@ pub(crate) struct JoinPlan {
     pub idle: Option<Span>,
     pub at_end: AtEnd,
     pub fields: Sides<JoinFields>,
-    pub key_field_count: usize,
-    /// How the records of a pair are compared, if they are.
-    pub comparison: Option<Comparison>,
-    /// The key that `--explain` names, normalized as the records' keys are.
+    named_fields: Sides<Vec<NamedField>>,
+    /// The fields and values that make a record a deletion.
+    pub deleted: Sides<Vec<(String, String)>>,
+    /// What `--explain` names in a plain join: a key, normalized as the records' keys are.
     pub explained_key: Option<Vec<u8>>,
+    /// Whether `--explain` is to go through the rules of a chain, for which a journal of the run is kept.
+    pub keeps_journal: bool,
     pub wants_report: bool,
     /// Whether rows go to a publisher, so that each needs a key and an id.
     pub publishes: bool,
@@ -43,19 +53,32 @@ pub(crate) struct JoinPlan {
 
 impl JoinPlan {
     pub fn new(job: &JoinJob, inputs: Inputs) -> Result<JoinPlan> {
+        Self::with_parsed_key(job, inputs, ParsedKey::Fastest)
+    }
+
+    pub fn with_parsed_key(job: &JoinJob, inputs: Inputs, parsed_key: ParsedKey) -> Result<JoinPlan> {
         let Inputs { partitions, mode, mapping, replay } = inputs;
         check_inputs(job, &partitions)?;
-        let CheckedFields { fields, comparison } = CheckedFields::new(job)?;
-        let explained_key = job.explain.as_ref().map(|values| fields[Side::Left].key_from(values));
+        let matching = Matching::new(job, parsed_key)?;
+        let fields = Sides::from_fn(|side| matching.join_fields(job, side));
+        let explained = job.explain.as_ref().filter(|_| !matching.needs_chain());
         let needs = JobNeeds {
             partitions: partitions.iter().filter(|partition| !partition.is_spent).count(),
             // With ids or long-lived records, a single shard would keep the second of two threads waiting.
             min_shards: 2,
             block_bytes: 256 << 10,
         };
-        let budget = Budget::new(&job.resources, needs)?;
+        let mut budget = Budget::new(&job.resources, needs)?;
+        if !matching.chain.can_divide_by_key() {
+            budget.shards = 1;
+        }
         Ok(JoinPlan {
-            rules: job.rules.clone(),
+            rules: matching.widest_rules(),
+            named_fields: Sides::from_fn(|side| named_fields(job, &matching, &partitions, side)),
+            deleted: Sides::from_fn(|side| job.sides[side].deleted.clone()),
+            explained_key: explained.map(|values| fields[Side::Left].key_from(values)),
+            keeps_journal: job.explain.is_some() && matching.needs_chain(),
+            matching,
             partitions,
             mapping,
             replay,
@@ -64,9 +87,6 @@ impl JoinPlan {
             idle: job.idle,
             at_end: AtEnd::of(job.state.as_ref()),
             fields,
-            key_field_count: job.sides[Side::Left].key.len(),
-            comparison,
-            explained_key,
             wants_report: job.report.is_some(),
             publishes: false,
             budget,
@@ -77,7 +97,7 @@ impl JoinPlan {
     /// Prepares and parses a block of the partition with this number.
     pub fn parse(&self, partition: usize, block: Block, mut preparation: Preparation) -> JoinBatch {
         // A report, a story and a message each read a record's key again, and a later run on a state may have a report.
-        let reads_fields_later = self.comparison.is_some()
+        let reads_fields_later = self.matching.reads_fields_later()
             || self.wants_report
             || self.explained_key.is_some()
             || self.publishes
@@ -85,84 +105,99 @@ impl JoinPlan {
         if !reads_fields_later {
             preparation = preparation.for_parsing_only();
         }
-        JoinBatch::prepare_and_parse(
-            block,
-            &preparation,
-            &self.fields[self.partitions[partition].side],
-            &self.hasher,
-        )
+        let side = self.partitions[partition].side;
+        let mut batch = JoinBatch::prepare_and_parse(block, &preparation, &self.fields[side], &self.hasher);
+        self.reject_unsummable(side, &mut batch);
+        if let Some(money) = &self.matching.money {
+            let mut accounts = Accounts::new(money);
+            let doubts = accounts.count_batch(side, &batch);
+            batch.doubts.extend(doubts);
+            batch.amounts = accounts.all().to_vec();
+        }
+        batch
+    }
+
+    /// Adds up the amounts of a batch again, after some of its records have been dropped.
+    pub fn recount_amounts(&self, side: Side, batch: &mut JoinBatch) {
+        if let Some(money) = &self.matching.money {
+            let mut accounts = Accounts::new(money);
+            accounts.count_batch(side, batch);
+            batch.amounts = accounts.all().to_vec();
+        }
+    }
+
+    /// If the job's only rule makes groups, a record that cannot be added up is rejected, as one without a key is.
+    fn reject_unsummable(&self, side: Side, batch: &mut JoinBatch) {
+        let fields = &self.matching.rules[0].fields;
+        if self.matching.has_named_rules || fields.summed.is_empty() {
+            return;
+        }
+        let mut reader = RuleReader::new(fields, &self.hasher);
+        batch.reject_unsummable(|record: RecordRef<'_>| match reader.key(side, record) {
+            Err(Bypass::NotSummable(index)) => Some(fields.summed[index].names[side].clone()),
+            _ => None,
+        });
+    }
+
+    /// Adds the amounts of a batch to a tally. Fails if there would then be too many currencies.
+    pub fn add_amounts(&self, tally: &mut Tally, partition: usize, batch: &JoinBatch) -> Result<()> {
+        let is_known =
+            |currency| tally.amounts.binary_search_by(|known| known.currency.cmp(currency)).is_ok();
+        let new_currencies = batch.amounts.iter().filter(|account| !is_known(&account.currency)).count();
+        if tally.amounts.len() + new_currencies > MAX_CURRENCIES {
+            let problem = format!(
+                "the field of --currency has more than the limit of {MAX_CURRENCIES} different values; check that it \
+                 names the right field"
+            );
+            return Err(self.partitions[partition].error(None, problem));
+        }
+        tally.add_amounts(&batch.amounts);
+        Ok(())
+    }
+
+    /// A reader of the fields of each rule.
+    pub fn rule_readers(&self) -> Vec<RuleReader> {
+        self.matching.rules.iter().map(|rule| RuleReader::new(&rule.fields, &self.hasher)).collect()
+    }
+
+    /// How many fields of a key come before the id in a remembered identity. One that has no key counts as one.
+    pub fn key_fields_in_identity(&self) -> usize {
+        if self.matching.has_revisions { 1 } else { self.matching.parsed_key[Side::Left].len().max(1) }
     }
 
     /// Creates the check that a side has the fields that the job names.
     pub fn new_field_check(&self, side: Side) -> FieldCheck {
-        let mut named_fields = Vec::new();
-        for (index, name) in self.fields[side].names().iter().enumerate() {
-            let role = self.fields[side].role(index);
-            let flag = match role {
-                FieldRole::Key => "--key",
-                FieldRole::Time => "--time",
-                FieldRole::Id => "--id",
-                FieldRole::Compare => "--compare",
-                FieldRole::Filter if side == Side::Left => "--left-where",
-                FieldRole::Filter => "--right-where",
-            };
-            let must_appear_early = matches!(role, FieldRole::Key | FieldRole::Time);
-            named_fields.push(NamedField { name: name.clone(), flag, must_appear_early });
+        FieldCheck::new(side, self.named_fields[side].clone())
+    }
+}
+
+/// The fields that a side must have, in the order in which a batch says which of them it has seen.
+fn named_fields(job: &JoinJob, matching: &Matching, partitions: &Partitions, side: Side) -> Vec<NamedField> {
+    let inputs = NamedField::inputs_of(&partitions.inputs[side]).map(|input| {
+        match matching.rule_that_filters_by(job, side, &input.name) {
+            Some(rule) => NamedField { flag: "--filter", rule: Some(rule), ..input },
+            None => input,
         }
-        named_fields.extend(NamedField::inputs_of(&self.partitions.inputs[side]));
-        FieldCheck::new(side, named_fields)
-    }
+    });
+    matching.named_fields(job, side).into_iter().chain(inputs).collect()
 }
 
-/// The fields that a job's settings name, once they are known to go together.
-struct CheckedFields {
-    fields: Sides<JoinFields>,
-    comparison: Option<Comparison>,
-}
-
-impl CheckedFields {
-    fn new(job: &JoinJob) -> Result<Self> {
-        check_keys_and_times(job)?;
-        let equality = TextEquality { nulls: job.nulls.clone(), ignore_case: job.ignore_case };
-        let comparison = checked_comparison(job, &equality)?;
-        let fields = Sides::from_fn(|side| {
-            let JoinSide { key, time, id, filters, compare, .. } = &job.sides[side];
-            // A tolerance may name `price.net` while `--compare` names `price`. Both must then be in the records.
-            let is_inside_compared =
-                |path: &&String| compare.iter().any(|field| path.starts_with(&format!("{field}.")));
-            let nested = comparison.iter().flat_map(Comparison::special_fields).filter(is_inside_compared);
-            JoinFields::new(key, time, id, filters, &equality).with_compared(compare.iter().chain(nested))
-        });
-        check_explained_key(job)?;
-        Ok(CheckedFields { fields, comparison })
-    }
-}
-
-/// Fails unless each side has a key and a time, and the two keys have the same number of fields.
-fn check_keys_and_times(job: &JoinJob) -> Result<()> {
-    for side in Side::BOTH {
-        for (flag, names) in [("key", &job.sides[side].key), ("time", &job.sides[side].time)] {
-            if names.is_empty() {
-                return Err(Error::settings(format!(
-                    "the {side} side has no {flag}: pass --{flag} or --{side}-{flag}"
-                )));
-            }
+/// Fails unless each side has a time.
+fn check_times(job: &JoinJob) -> Result<()> {
+    match Side::BOTH.into_iter().find(|&side| job.sides[side].time.is_empty()) {
+        Some(side) => {
+            Err(Error::settings(format!("the {side} side has no time: pass --time or --{side}-time")))
         }
+        None => Ok(()),
     }
-    let [left, right] = Side::BOTH.map(|side| job.sides[side].key.len());
-    if left != right {
-        return Err(Error::settings(format!(
-            "the left key has {left} fields and the right key {right}; they must pair up"
-        )));
-    }
-    Ok(())
 }
 
-/// Fails if `--explain` does not have one value for each field of the key.
-fn check_explained_key(job: &JoinJob) -> Result<()> {
+/// Fails if `--explain` does not have one value for each field of a plain join's key.
+fn check_explained_key(job: &JoinJob, matching: &Matching) -> Result<()> {
     let key_field_count = job.sides[Side::Left].key.len();
     if let Some(values) = &job.explain
         && values.len() != key_field_count
+        && !matching.needs_chain()
     {
         return Err(Error::settings(format!(
             "the key has {}, and --explain has {}; give one for each, with commas between and \\, for a comma within one",
@@ -171,33 +206,6 @@ fn check_explained_key(job: &JoinJob) -> Result<()> {
         )));
     }
     Ok(())
-}
-
-/// How the job compares the records of a pair, or `None` if it does not. Fails if its settings disagree.
-fn checked_comparison(job: &JoinJob, equality: &TextEquality) -> Result<Option<Comparison>> {
-    let compared = Sides::from_fn(|side| job.sides[side].compare.clone());
-    if compared.iter().all(Vec::is_empty) {
-        if job.exact || !job.numeric.is_empty() || !job.tolerances.is_empty() {
-            return Err(Error::settings(
-                "--numeric, --exact and --tolerance say how a pair's fields compare; name those with --compare",
-            ));
-        }
-        return Ok(None);
-    }
-    for name in &job.numeric {
-        if !compared.iter().flatten().any(|field| is_within(name, field)) {
-            return Err(Error::settings(format!("--numeric names '{name}', but --compare does not list it")));
-        }
-    }
-    let comparison = Comparison {
-        numeric: job.numeric.clone(),
-        tolerances: job.tolerances.clone(),
-        exact: job.exact,
-        sameness: equality.clone(),
-        ..Comparison::new(Sides::default(), ComparedFields::Listed(compared))
-    };
-    comparison.validate()?;
-    Ok(Some(comparison))
 }
 
 /// Fails if the inputs cannot do what the job asks of them.
@@ -239,12 +247,14 @@ pub(crate) fn check_live_settings(job: &JoinJob) -> Result<()> {
             "--explain tells a key's story from the first record to the last, so it cannot go with {flag}"
         )));
     }
-    if job.live.follow && job.format == Some(OutputFormat::Parquet) {
-        return Err(Error::settings(
-            "a Parquet file can be read only once it is closed, so --follow needs --format csv or jsonl",
-        ));
-    }
-    Ok(())
+    let closed_file = match job.format {
+        Some(OutputFormat::Parquet) if job.live.follow => "a Parquet file",
+        Some(OutputFormat::Xlsx) if job.live.follow => "a workbook",
+        _ => return Ok(()),
+    };
+    Err(Error::settings(format!(
+        "{closed_file} can be read only once it is closed, so --follow needs --format csv or jsonl"
+    )))
 }
 
 /// The first of the job's flags that treats the inputs as unfinished, so that more records may still come.
@@ -264,26 +274,19 @@ fn open_ended_flag(job: &JoinJob) -> Option<&'static str> {
 
 /// What a join asks of each side's source. Fails if the job's rules or fields do not go together.
 pub(crate) fn side_requests(job: &JoinJob) -> Result<Sides<SideRequest>> {
-    job.rules.validate()?;
-    let CheckedFields { fields, comparison } = CheckedFields::new(job)?;
+    let matching = Matching::new(job, ParsedKey::Fastest)?;
+    check_times(job)?;
+    check_explained_key(job, &matching)?;
     Sides::try_from_fn(|side| {
-        let mut preparation = side_preparation(job, side)?;
-        if let Some(comparison) = &comparison {
-            preparation = preparation.with_comparison(comparison, side);
-        }
-        Ok(side_request(&job.sides[side], fields[side].names(), preparation, &job.resources))
+        let fields = matching.join_fields(job, side);
+        Ok(side_request(&job.sides[side], fields.names(), matching.preparation(job, side)?, &job.resources))
     })
 }
 
-/// What is done to a side's records before the join looks at them, apart from what comparing them needs.
+/// What is done to a side's records before the join looks at them, apart from what its rules need.
 pub(crate) fn side_preparation(job: &JoinJob, side: Side) -> Result<SidePreparation> {
-    let JoinSide { input, derived, conditions, filters, valid_times, timezone, .. } = &job.sides[side];
     let equality = TextEquality { nulls: job.nulls.clone(), ignore_case: job.ignore_case };
-    let bounds = valid_times.as_ref().map(|valid| valid.bounds(timezone.as_ref())).transpose()?;
-    Ok(SidePreparation::new(derived, conditions, &equality)?
-        .with_filter(filters)
-        .with_letter_booleans(input.has_letter_booleans())
-        .with_valid_times(bounds))
+    preparation_deriving(&job.sides[side], &job.sides[side].derived, &equality)
 }
 
 /// The request to read the fields with these names from one side.

@@ -37,40 +37,46 @@ fn card_html(card: &Card) -> Markup {
                 @if !card.key.is_empty() { strong { (untrusted(&card.key)) } }
                 span.muted { (untrusted(&card.remark)) }
             }
-            table {
-                tr {
-                    th {}
-                    @for side in Side::BOTH {
-                        @if let Some((source, line)) = &card.places[side] {
-                            th {
-                                (side.name()) ", " (line_word(source)) " " (grouped(*line))
-                                small { (untrusted(source)) }
-                            }
+            @if card.places.iter().any(Option::is_some) { (fields_table(card)) }
+            @if card.has_more_fields { (note("It has more fields.")) }
+        }
+    }
+}
+
+fn fields_table(card: &Card) -> Markup {
+    html! {
+        table {
+            tr {
+                th {}
+                @for side in Side::BOTH {
+                    @if let Some((source, line)) = &card.places[side] {
+                        th {
+                            (side.name()) ", " (line_word(source)) " " (grouped(*line))
+                            small { (untrusted(source)) }
                         }
                     }
                 }
-                @for field in &card.fields {
-                    tr.differs[field.differs] {
-                        th {
-                            (untrusted(&field.name))
-                            @if let Some(difference) = &field.difference { small { "off by " (difference) } }
-                        }
-                        @for side in Side::BOTH {
-                            @if card.places[side].is_some() {
-                                td {
-                                    @match &field.values[side] {
-                                        Some(value) if field.differs => mark { (untrusted(value)) },
-                                        Some(value) => (untrusted(value)),
-                                        None if field.differs => em { "absent" },
-                                        None => {},
-                                    }
+            }
+            @for field in &card.fields {
+                tr.differs[field.differs] {
+                    th {
+                        (untrusted(&field.name))
+                        @if let Some(difference) = &field.difference { small { "off by " (difference) } }
+                    }
+                    @for side in Side::BOTH {
+                        @if card.places[side].is_some() {
+                            td {
+                                @match &field.values[side] {
+                                    Some(value) if field.differs => mark { (untrusted(value)) },
+                                    Some(value) => (untrusted(value)),
+                                    None if field.differs => em { "absent" },
+                                    None => {},
                                 }
                             }
                         }
                     }
                 }
             }
-            @if card.has_more_fields { (note("It has more fields.")) }
         }
     }
 }

@@ -10,10 +10,12 @@ use maud::{Markup, html};
 use super::cards::{cards_of_kind, sample_section};
 use super::charts::{Series, TIMELINE_COLUMNS, TimelineCharts, histogram};
 use super::page::{Headline, LedgerRow, Page, RESUMED_NOTE, Tile, ledger_table, note, panel, ranking_panel};
+use super::rules_and_money::{money_panels, rules_panel};
 use crate::base::distribution::Distribution;
 use crate::base::timeline::Chart;
 use crate::base::words::{count, grouped, percent, rounded_for_display};
 use crate::join::findings::observer::JoinDetails;
+use crate::join::matching::{Matching, ParsedKey};
 use crate::join::{JoinJob, Summary};
 
 const NANOS_PER_SECOND: i64 = 1_000_000_000;
@@ -24,6 +26,7 @@ const LEDGER_ROWS_ALWAYS_SHOWN: usize = 2;
 pub(crate) fn join_report(job: &JoinJob, summary: &Summary, details: JoinDetails) -> Markup {
     let tally = &summary.tally;
     let delays = Distribution::from_delays(&tally.delays);
+    let window = Matching::new(job, ParsedKey::Fastest).ok().map(|matching| matching.widest_rules().window);
     let panels = html! {
         (panel("Ledger", html! {
             (ledger_table(&ledger_rows(tally), Sides::from_fn(|side| tally.ledger[side].read)))
@@ -37,8 +40,10 @@ pub(crate) fn join_report(job: &JoinJob, summary: &Summary, details: JoinDetails
                 )))
             }
         }))
+        (rules_panel(&tally.rules))
+        (money_panels(&tally.amounts))
         (panel("Delay", html! {
-            (histogram("Pairs by delay", &delays, Some(job.rules.window)))
+            (histogram("Pairs by delay", &delays, window))
             @if let Some(quantiles) = delays.quantiles_in_words() { (note(&quantiles)) }
         }))
         @if let Some(chart) = details.timeline.chart(TIMELINE_COLUMNS) { (timeline_panels(&chart)) }
@@ -48,6 +53,7 @@ pub(crate) fn join_report(job: &JoinJob, summary: &Summary, details: JoinDetails
         @for &kind in Kind::ALL {
             (sample_section(kind.name(), tally.rows[kind], &cards_of_kind(&details.cards, kind)))
         }
+        (sample_section("ambiguous", details.ambiguities.1, &Vec::from_iter(&details.ambiguities.0)))
     };
     let page = Page {
         command: "join",
@@ -71,8 +77,12 @@ fn headline(tally: &Tally) -> Headline {
     if taking_part == 0 {
         return Headline::neutral("There was nothing to join");
     }
-    let verb = if mismatched == 1 { "disagrees" } else { "disagree" };
-    let pairs_disagree = format!("{} {verb}", count(mismatched, "pair"));
+    let unbalanced = tally.rows[Kind::Unbalanced];
+    let disagreeing = mismatched + unbalanced;
+    let subjects =
+        [(mismatched, "pair"), (unbalanced, "group")].into_iter().filter(|&(number, _)| number > 0);
+    let subjects = Vec::from_iter(subjects.map(|(number, noun)| count(number, noun))).join(" and ");
+    let pairs_disagree = format!("{subjects} {}", if disagreeing == 1 { "disagrees" } else { "disagree" });
     if unpaired > 0 {
         let share = percent(unpaired as f64 / taking_part as f64);
         let mut text = format!(
@@ -80,12 +90,16 @@ fn headline(tally: &Tally) -> Headline {
             grouped(unpaired),
             count(taking_part, "record")
         );
-        if mismatched > 0 {
+        if disagreeing > 0 {
             text += &format!(", and {pairs_disagree}");
         }
         return Headline::bad(text);
     }
-    match (mismatched, open) {
+    match (disagreeing, open) {
+        (0, 0) if tally.conflicts > 0 => Headline::bad(format!(
+            "Every record found its counterpart, but {} said something else",
+            count(tally.conflicts, "duplicate")
+        )),
         (0, 0) => Headline::good("Every record found its counterpart"),
         (0, _) => {
             Headline::neutral(format!("No record has gone unmatched so far; still open: {}", grouped(open)))
@@ -102,6 +116,9 @@ fn tiles(tally: &Tally) -> Vec<Tile> {
         if tally.rows[kind] > 0 || matches!(kind, Kind::Matched | Kind::Pending | Kind::Orphaned) {
             tiles.push(Tile::of_kind(kind.name(), tally.rows[kind]));
         }
+    }
+    if tally.conflicts > 0 {
+        tiles.push(Tile::plain(grouped(tally.conflicts), "conflicts"));
     }
     tiles
 }

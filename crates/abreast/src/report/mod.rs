@@ -9,6 +9,7 @@ mod diff;
 mod join;
 mod page;
 mod profile;
+mod rules_and_money;
 
 pub(crate) use diff::diff_report;
 pub(crate) use join::join_report;

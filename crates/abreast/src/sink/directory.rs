@@ -1,12 +1,13 @@
 //! A directory with a file for each kind of row.
 //!
 //! A Parquet file is of no use until it is closed, and cannot be cut back to a checkpoint. So a run with a state
-//! stages such rows in the state's directory, and converts them when it ends.
+//! stages such rows in the state's directory, and converts them when it ends. The rows of a workbook are always staged,
+//! because its sheets are written one after another.
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -38,12 +39,14 @@ pub(crate) struct Durability {
 
 pub(crate) struct RowDirectory {
     files: RowFiles,
-    /// The rows that will become Parquet. A run without checkpoints stages nothing, and has `None`.
+    /// The rows that will become Parquet or a workbook. A run without checkpoints stages nothing, and has `None`.
     staged: Option<RowFiles>,
     /// The open Parquet files that are written from JSON Lines, by name.
     parquet_writers: BTreeMap<String, ParquetWriter>,
     /// The open Parquet files that are written from encoded row groups, by name.
     row_group_writers: BTreeMap<String, RowGroupWriter>,
+    /// In a run without checkpoints, a file without a name for the rows of each sheet of a workbook.
+    sheet_rows: BTreeMap<String, File>,
 }
 
 impl RowDirectory {
@@ -67,6 +70,7 @@ impl RowDirectory {
             staged,
             parquet_writers: BTreeMap::new(),
             row_group_writers: BTreeMap::new(),
+            sheet_rows: BTreeMap::new(),
         })
     }
 
@@ -157,6 +161,44 @@ impl RowDirectory {
                 return Ok(());
             }
         }
+    }
+
+    /// Appends rows, given as JSON Lines, to those that are gathered under this name for a sheet of a workbook.
+    pub fn append_sheet_rows(&mut self, name: &str, rows: &[u8]) -> Result<()> {
+        if let Some(staged) = &mut self.staged {
+            return staged.file(name, Vec::new)?.append(rows);
+        }
+        self.begin()?;
+        let directory = &self.files.directory;
+        let file = match self.sheet_rows.entry(name.to_owned()) {
+            Entry::Occupied(open) => open.into_mut(),
+            Entry::Vacant(missing) => {
+                missing.insert(with_path_context(directory, tempfile::tempfile_in(directory))?)
+            }
+        };
+        with_path_context(directory, file.write_all(rows))
+    }
+
+    /// Opens the rows that have been gathered under a name, if any were appended.
+    pub fn sheet_rows(&mut self, name: &str) -> Result<Option<File>> {
+        let Some(staged) = &mut self.staged else { return Ok(self.sheet_rows.remove(name)) };
+        let path = staged.directory.join(name);
+        staged
+            .open_files()?
+            .contains_key(name)
+            .then(|| with_path_context(&path, File::open(&path)))
+            .transpose()
+    }
+
+    /// Creates a file, and has `write` fill it. That also gets the directory, for any temporary files.
+    pub fn write_whole_file(
+        &mut self,
+        name: &str,
+        write: impl FnOnce(File, &Path) -> io::Result<()>,
+    ) -> Result<()> {
+        let file = self.files.file(name, Vec::new)?.clone_handle()?;
+        with_path_context(&self.files.directory.join(name), write(file, &self.files.directory))?;
+        self.files.file(name, Vec::new)?.refresh_length()
     }
 
     /// Adds the files to those that a checkpoint has to sync, and returns the lengths for it to record. If rows are

@@ -110,6 +110,11 @@ impl<'a> RowId<'a> {
         }
     }
 
+    /// Adds the id of the row's group. A total has nothing else to set it apart.
+    pub fn group(&mut self, id: &str) {
+        self.append([" group=", id]);
+    }
+
     /// Appends texts. This runs for every record of every row, and `write!` is much slower.
     #[inline(always)]
     fn append<const N: usize>(&mut self, texts: [&str; N]) {

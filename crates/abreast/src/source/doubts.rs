@@ -94,6 +94,8 @@ impl DoubtCount {
         let DoubtCount { side, flag, first_place, first_text, .. } = self;
         let effect = match flag.as_str() {
             "--numeric" | "--tolerance" => "Such a value equals only the same text.",
+            "--amount" => "Such a value adds nothing to the totals.",
+            "--cardinality group" => "Its record is in no group.",
             _ => "Such a value counts as null.",
         };
         let (problem, advice) = match self.doubt {
@@ -115,6 +117,12 @@ impl DoubtCount {
             Doubt::TooManyDigits => {
                 (format!("for which {flag} needs more than 38 digits"), effect.to_owned())
             }
+            Doubt::TooLongForAmount => (
+                format!(
+                    "that {flag} cannot add up, with more than 27 digits before the point or 30 after it"
+                ),
+                format!("{effect} To round it, derive the field with round()."),
+            ),
             Doubt::DivisionByZero => (format!("for which {flag} divides by zero"), effect.to_owned()),
             Doubt::NotWhole => (format!("that {flag} cannot read as a whole number"), effect.to_owned()),
             Doubt::NotTrueOrFalse => (format!("that {flag} cannot read as true or false"), effect.to_owned()),

@@ -35,6 +35,8 @@ const MIN_SIMILARITY: f64 = 0.8;
 pub(crate) struct NamedField {
     pub name: String,
     pub flag: &'static str,
+    /// Names the rule whose setting the flag stands for, if there is one.
+    pub rule: Option<String>,
     /// Whether the field must appear within the first [`EARLY_RECORDS`].
     pub must_appear_early: bool,
 }
@@ -42,13 +44,20 @@ pub(crate) struct NamedField {
 impl NamedField {
     /// Whether both sides need the field. Its flag then has a `--left-` and a `--right-` form.
     pub fn is_needed_on_both_sides(&self) -> bool {
-        matches!(self.flag, "--key" | "--time" | "--id" | "--compare" | "--derive" | "--filter")
+        let flags =
+            ["--key", "--time", "--id", "--compare", "--require", "--amount", "--currency", "--where"];
+        flags.contains(&self.flag) || matches!(self.flag, "--derive" | "--filter")
     }
 
     /// The fields of a side's records that its expressions read.
     pub fn inputs_of(input: &SideInput) -> impl Iterator<Item = NamedField> {
         let inputs = input.request.preparation.inputs().iter();
-        inputs.map(|(name, flag)| NamedField { name: name.clone(), flag, must_appear_early: false })
+        inputs.map(|(name, flag)| NamedField {
+            name: name.clone(),
+            flag,
+            rule: None,
+            must_appear_early: false,
+        })
     }
 }
 
@@ -274,7 +283,7 @@ impl FieldCheck {
 
     /// The error for a field that the side lacks.
     pub fn missing_field_error(&self, field: usize, has_ended: bool) -> Error {
-        let NamedField { name, flag, .. } = &self.wanted[field];
+        let NamedField { name, flag, rule, .. } = &self.wanted[field];
         let mut problem = if self.has_all_headers {
             format!("the header has no column '{name}'")
         } else if !has_ended {
@@ -284,7 +293,11 @@ impl FieldCheck {
         } else {
             format!("no record has the field '{name}'")
         };
-        problem += &format!(", which {flag} names");
+        let option = flag.trim_start_matches('-');
+        problem += &match rule {
+            Some(rule) => format!(", which {rule} names in its {option}"),
+            None => format!(", which {flag} names"),
+        };
         if let Some(hint) = self.hint_for(name) {
             problem += &format!("; {hint}");
         }
@@ -300,9 +313,10 @@ impl FieldCheck {
             );
         }
         if self.wanted[field].is_needed_on_both_sides() {
-            let option = flag.trim_start_matches('-');
-            problem +=
-                &format!("\n  If the sides name it differently, use --left-{option} and --right-{option}.");
+            let dashes = if rule.is_some() { "" } else { "--" };
+            problem += &format!(
+                "\n  If the sides name it differently, use {dashes}left-{option} and {dashes}right-{option}."
+            );
         }
         let partition = self.first_partition.as_ref().expect("only a side with records can lack a field");
         partition.error(None, problem)

@@ -8,13 +8,15 @@ use std::fs::File;
 use std::io::{self, BufReader, Read, Seek};
 use std::path::{Path, PathBuf};
 
+use abreast_core::ContentDigest;
+use abreast_format::StoredId;
 use serde::{Deserialize, Serialize};
 
 use crate::base::error::{Error, Result};
 use crate::base::storage::Appender;
 
 const MAGIC: &[u8; 12] = b"abreast\0ckpt";
-pub(crate) const VERSION: u32 = 4;
+pub(crate) const VERSION: u32 = 5;
 
 /// The header has the magic bytes and the version.
 const HEADER_BYTES: usize = MAGIC.len() + size_of::<u32>();
@@ -42,7 +44,7 @@ pub(crate) enum Section {
     Ahead,
     /// Records like those of `Ahead`, which had been spilled because they did not fit in memory.
     Spilled,
-    /// The remembered ids.
+    /// The remembered ids, as formats 1 to 4 have them.
     Ids,
     /// A diff's keys, each with its waiting records.
     Keys,
@@ -50,12 +52,16 @@ pub(crate) enum Section {
     Queued,
     /// The last frame, which has no payload. It shows that the file is complete.
     End,
+    /// The open records of a join that has a chain of rules.
+    Chained,
+    /// The remembered ids, each with the digest of its record.
+    IdsWithDigests,
 }
 
 /// The sections, by their stored numbers.
-const SECTIONS: [Section; 9] = {
+const SECTIONS: [Section; 11] = {
     use Section::*;
-    [Manifest, Totals, Open, Ahead, Spilled, Ids, Keys, Queued, End]
+    [Manifest, Totals, Open, Ahead, Spilled, Ids, Keys, Queued, End, Chained, IdsWithDigests]
 };
 
 pub(crate) struct FrameWriter {
@@ -238,6 +244,14 @@ impl FrameReader {
             }
             _ => Err(self.damaged("a part is missing")),
         }
+    }
+
+    /// Decodes a frame of either section of ids. The digests of an earlier format's ids are not known.
+    pub fn ids<'a>(&self, frame: &'a Frame) -> Result<Vec<(StoredId<'a>, ContentDigest)>> {
+        if frame.section == Section::IdsWithDigests {
+            return self.items(frame);
+        }
+        Ok(self.items(frame)?.into_iter().map(|id| (id, ContentDigest::default())).collect())
     }
 
     /// Decodes all the items of a frame.

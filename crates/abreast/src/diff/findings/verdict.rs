@@ -32,6 +32,8 @@ pub struct Verdict {
     pub matched: Option<u64>,
     /// If the job has ids, how many records repeated an earlier record's id.
     pub duplicate: Option<Sides<u64>>,
+    /// If the job has ids, how many of the duplicates differ from the record that was kept in a compared field.
+    pub conflicts: Option<Sides<u64>>,
     /// Under [`Mode::Aligned`], how many records lay outside their key's overlap.
     pub skipped: Option<Sides<u64>>,
     /// Under [`Mode::Last`], how many values a later record of their key replaced or deleted.
@@ -96,6 +98,7 @@ impl Verdict {
         let has_deletions = job.sides.iter().any(|side| !side.deleted.is_empty());
         let mut warnings = doubts.map(|doubts| warnings(job, doubts, lacks_overlap)).unwrap_or_default();
         warnings.extend(about_values);
+        warnings.extend(Side::BOTH.into_iter().filter_map(|side| conflicts(side, counts.conflicts[side])));
         if counts.read == Sides::default() && open.is_none() {
             warnings.push(nothing_compared(filtered).to_owned());
         }
@@ -107,6 +110,7 @@ impl Verdict {
             read: Sides::from_fn(|side| counts.read[side] + filtered.map_or(0, |filtered| filtered[side])),
             matched,
             duplicate: has_ids.then_some(counts.set_aside.duplicate),
+            conflicts: has_ids.then_some(counts.conflicts),
             skipped: (mode == Mode::Aligned).then_some(counts.set_aside.skipped),
             superseded: (mode == Mode::Last).then_some(counts.set_aside.superseded),
             deleted: has_deletions.then_some(counts.set_aside.deleted),
@@ -159,6 +163,9 @@ impl Verdict {
         for (name, counts) in self.set_aside() {
             json.object(name, side_counts_to_json(counts));
         }
+        if let Some(conflicts) = self.conflicts {
+            json.object("conflicts", side_counts_to_json(conflicts));
+        }
         if let Some(matched) = self.matched {
             json.raw("matched", matched);
         }
@@ -176,6 +183,16 @@ impl Verdict {
 /// A count for each side, as the object `{"left":1,"right":2}`.
 pub(crate) fn side_counts_to_json(counts: Sides<u64>) -> Object {
     Object::of_counts(Side::BOTH.map(|side| (side.name(), counts[side])))
+}
+
+fn conflicts(side: Side, duplicates: u64) -> Option<String> {
+    (duplicates > 0).then(|| {
+        format!(
+            "The {side} feed has {}: a record with the id of an earlier one but other values. Only the earlier one was \
+             compared. If the later ones are corrections, pass --last in place of --id.",
+            count(duplicates, "conflict")
+        )
+    })
 }
 
 fn nothing_compared(filtered: Option<Sides<u64>>) -> &'static str {

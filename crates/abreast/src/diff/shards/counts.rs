@@ -13,6 +13,9 @@ use crate::diff::kind_counts::SetAsideCounts;
 pub(crate) struct Counts {
     pub read: Sides<u64>,
     pub set_aside: SetAsideCounts,
+    /// How many of each side's duplicates differ from the record that was kept.
+    #[serde(default)]
+    pub conflicts: Sides<u64>,
     pub peak_lag: u64,
     /// How many records of both sides are waiting for their counterparts.
     lag: u64,
@@ -57,6 +60,7 @@ impl Counts {
     pub fn merge(&mut self, other: &Counts) {
         self.read = Sides::from_fn(|side| self.read[side] + other.read[side]);
         self.set_aside.merge(&other.set_aside);
+        self.conflicts = Sides::from_fn(|side| self.conflicts[side] + other.conflicts[side]);
         self.peak_lag += other.peak_lag;
         self.lag += other.lag;
     }
@@ -67,6 +71,9 @@ impl Counts {
             if proof_step.is_none_or(|proof_step| step <= proof_step) {
                 self.set_aside.add(reason, side, records);
             }
+        }
+        for &(step, side) in &outcome.conflicts {
+            self.conflicts[side] += u64::from(proof_step.is_none_or(|proof_step| step <= proof_step));
         }
         let steps = self.count_records_read(work, proof_step);
         outcome.events.drops.sort_unstable();

@@ -2,7 +2,7 @@
 
 use abreast_core::diff::{self, AuditEvents, Auditor, Doubts, LagChanges, Machine, STEPS, steps_of};
 use abreast_core::{Side, Sides};
-use abreast_format::Identity;
+use abreast_format::DigestedIdentity;
 use abreast_format::diff::{BatchCursor, DiffKey, GROUP_SIZE, HeldDiffRecord};
 
 use super::steps::StepGroup;
@@ -12,7 +12,7 @@ use crate::runtime::FeedProgress;
 
 pub(crate) type Finding = diff::Finding<DiffKey, HeldDiffRecord>;
 pub(crate) type ShardMachine = Machine<DiffKey, HeldDiffRecord>;
-pub(crate) type ShardAuditor = Auditor<DiffKey, HeldDiffRecord, Identity>;
+pub(crate) type ShardAuditor = Auditor<DiffKey, HeldDiffRecord, DigestedIdentity>;
 
 /// What the shards do in one round.
 pub(crate) enum Work {
@@ -38,6 +38,8 @@ pub(crate) const OVERDUE_STEP: u64 = u64::MAX;
 pub(crate) struct RoundOutcome {
     /// The differences, the records that were set aside, and the large decreases of the lag.
     pub events: AuditEvents<DiffKey, HeldDiffRecord>,
+    /// The step and the side of each duplicate that differs from the record that was kept.
+    pub conflicts: Vec<(u64, Side)>,
     /// How the lag changed, with one item for every 64 steps.
     pub lag_changes: Vec<LagChanges>,
 }
@@ -48,6 +50,7 @@ impl RoundOutcome {
         self.events.findings.append(&mut other.events.findings);
         self.events.asides.append(&mut other.events.asides);
         self.events.drops.append(&mut other.events.drops);
+        self.conflicts.append(&mut other.conflicts);
         self.lag_changes.resize(other.lag_changes.len(), LagChanges::default());
         for (merged, changes) in self.lag_changes.iter_mut().zip(other.lag_changes) {
             merged.rises |= changes.rises;
@@ -139,6 +142,7 @@ impl Shard {
         }
         if let Engine::Auditor(auditor) = &mut self.engine {
             outcome.events = auditor.take_entered();
+            outcome.conflicts = auditor.take_conflicts();
         }
         outcome
     }

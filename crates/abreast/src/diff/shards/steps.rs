@@ -4,6 +4,7 @@ use std::ops::ControlFlow;
 
 use abreast_core::diff::{Arrival, RecordRole, bits, side_of};
 use abreast_core::{Side, Sides};
+use abreast_format::DigestedIdentity;
 use abreast_format::diff::{BatchCursor, DiffEntry, GROUP_SIZE, RecordGroup};
 
 use super::shard::{Finding, RoundOutcome, ShardAuditor, ShardMachine};
@@ -95,7 +96,11 @@ impl StepGroup<'_> {
                 Some((cursor.position + index as u64, hash))
             },
             #[inline(always)]
-            |step, identity| self.cursors[side_of(step)].write_identity(self.index_in_round(step), identity),
+            |step, digested| {
+                let cursor = &self.cursors[side_of(step)];
+                cursor.write_identity(self.index_in_round(step), &mut digested.identity);
+                digested.digest = cursor.content_digest(self.index_in_round(step));
+            },
         )
     }
 
@@ -129,10 +134,14 @@ impl StepGroup<'_> {
         };
         for step in bits(steps) {
             let side = side_of(step);
+            let (cursor, index) = (&self.cursors[side], self.index_in_round(step));
+            let with_digest = |(hash, identity)| {
+                (hash, DigestedIdentity { identity, digest: cursor.content_digest(index) })
+            };
             let arrival = Arrival {
                 side,
                 mark: if is_marked(step) { role_if_marked } else { RecordRole::None },
-                identity: self.cursors[side].identity(self.index_in_round(step)),
+                identity: cursor.identity(index).map(with_digest),
             };
             let lag_changes = &mut outcome.lag_changes[self.first_record / GROUP_SIZE];
             auditor.push(

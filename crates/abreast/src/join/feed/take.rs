@@ -125,6 +125,10 @@ impl<'a> Feed<'a> {
             Some(stop) => stop.truncate_batch(number, taken_before, &mut batch),
             None => false,
         };
+        if is_past_replay_stop {
+            plan.recount_amounts(side, &mut batch);
+        }
+        plan.add_amounts(&mut self.tally, number, &batch)?;
         let first_record = if partition.is_read_once() && taken_before.timed == 0 {
             batch.first_member_names().map(|member_names| FirstRecord { partition: number, member_names })
         } else {

@@ -77,7 +77,7 @@ impl ExplainedRecords {
                 id: String::from_utf8_lossy(batch.id(entry)).into_owned(),
                 added_fields: String::from_utf8_lossy(added_fields(batch.record(entry))).into_owned(),
                 layout: Arc::clone(&batch.layout),
-                text: if plan.comparison.is_some() { batch.record(entry).to_vec() } else { Vec::new() },
+                text: if plan.matching.compares() { batch.record(entry).to_vec() } else { Vec::new() },
             });
         }
         found.counts[side] = found.kept.len() as u64;

@@ -1,14 +1,14 @@
 //! Counts the pairs that disagree in each compared field.
 
 use abreast_core::{Side, Sides};
-use abreast_format::compare::{ComparedFields, Comparison, FieldDifference, is_within};
+use abreast_format::compare::{FieldDifference, field_label, is_within};
 use serde::{Deserialize, Serialize};
 
 use super::summary::Summary;
 use crate::base::words::{count, grouped};
-use crate::join::job::JoinJob;
+use crate::join::matching::Matching;
 
-/// Has a count for each of the compared fields, in their order, once any pair has disagreed.
+/// Has a count for each of the [compared fields](Matching::compared_fields), in their order, once any pair has disagreed.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct MismatchCounts(Vec<FieldMismatches>);
 
@@ -21,18 +21,18 @@ struct FieldMismatches {
 
 impl MismatchCounts {
     /// Counts one pair. A difference inside an object counts for the field that has the object.
-    pub fn add_pair(&mut self, comparison: &Comparison, differences: &[FieldDifference]) {
-        let ComparedFields::Listed(names) = &comparison.values else { return };
-        self.0.resize(names[Side::Left].len(), FieldMismatches::default());
-        for (index, counts) in self.0.iter_mut().enumerate() {
-            let label = label(Sides::from_fn(|side| &*names[side][index]));
-            let is_inside =
-                |path: &str| is_within(path.split('=').next().unwrap_or(path), &names[Side::Left][index]);
-            if let Some(difference) =
-                differences.iter().find(|each| each.name == label || is_inside(&each.name))
-            {
-                counts.pairs += 1;
-                counts.same_number += u64::from(difference.name == label && difference.equal_as_numbers);
+    pub fn add_pair(&mut self, fields: &[Sides<String>], differences: &[FieldDifference]) {
+        self.0.resize(fields.len().max(self.0.len()), FieldMismatches::default());
+        let mut counted = Vec::new();
+        for difference in differences {
+            let left_path = difference.name.split('=').next().unwrap_or_default();
+            let exact = fields.iter().position(|names| label(names) == difference.name);
+            let field =
+                exact.or_else(|| fields.iter().position(|names| is_within(left_path, &names[Side::Left])));
+            if let Some(field) = field.filter(|field| !counted.contains(field)) {
+                counted.push(field);
+                self.0[field].pairs += 1;
+                self.0[field].same_number += u64::from(exact.is_some() && difference.equal_as_numbers);
             }
         }
     }
@@ -46,11 +46,14 @@ impl MismatchCounts {
     }
 
     /// Adds the counts to a job's summary, with a warning for each field that `--numeric` would help.
-    pub fn add_to_summary(&self, job: &JoinJob, summary: &mut Summary) {
-        for (index, counts) in self.0.iter().enumerate().filter(|(_, counts)| counts.pairs > 0) {
-            let names = Sides::from_fn(|side| &*job.sides[side].compare[index]);
+    pub fn add_to_summary(&self, matching: &Matching, summary: &mut Summary) {
+        let is_exact =
+            matching.rules.iter().filter_map(|rule| rule.fields.compared.as_ref()).any(|each| each.exact);
+        for (names, counts) in
+            matching.compared_fields().iter().zip(&self.0).filter(|(_, counts)| counts.pairs > 0)
+        {
             summary.mismatched_fields.push((label(names), counts.pairs));
-            if counts.same_number > 0 && !job.exact {
+            if counts.same_number > 0 && !is_exact {
                 summary.warnings.push(format!(
                     "In {} of the {} with another '{}', both values are the same number, written in two ways. To compare \
                      them as numbers, pass --numeric {}.",
@@ -64,8 +67,6 @@ impl MismatchCounts {
     }
 }
 
-/// Names a field as its differences do: `price`, or `size=qty` if the sides have two names for it.
-fn label(names: Sides<&str>) -> String {
-    let (left, right) = (names[Side::Left], names[Side::Right]);
-    if left == right { left.to_owned() } else { format!("{left}={right}") }
+fn label(names: &Sides<String>) -> String {
+    field_label(Sides::from_fn(|side| &*names[side]))
 }

@@ -2,8 +2,10 @@
 //! story that `--explain` tells of one key.
 
 pub(crate) mod explained;
+pub(crate) mod journal;
 pub(crate) mod mismatches;
 pub(crate) mod observer;
+pub(crate) mod rule_story;
 pub(crate) mod story;
 pub(crate) mod summary;
 pub(crate) mod time_warnings;

@@ -2,18 +2,22 @@
 
 use std::collections::BTreeMap;
 
-use abreast_core::join::{Kind, Row};
+use abreast_core::join::Kind;
 use abreast_core::reorder::Turn;
-use abreast_core::{Side, Sides, Span, Timestamp};
-use abreast_format::compare::FieldDifference;
+use abreast_core::{Sides, Span, Timestamp};
 use abreast_format::display_key;
-use abreast_format::join::{JoinFields, RecordView, RowEncoder};
+use abreast_format::join::{RecordView, RowEncoder};
+use abreast_format::message::line_word;
 
+use super::journal::describe_sums;
 use crate::base::timeline::Timeline;
 use crate::base::top_counter::{Ranking, TopCounter};
+use crate::base::words::grouped;
+use crate::join::evaluator::{Ambiguity, Evaluator, JoinRow};
+use crate::join::plan::JoinPlan;
 use crate::sink::{CARDS_PER_KIND, Card, Located};
 
-/// The key of a row of any kind other than `matched`.
+/// The key of a row that shows a problem.
 #[derive(Clone, Debug)]
 pub(crate) struct UnmatchedKey {
     turn: Turn,
@@ -27,23 +31,29 @@ struct SampledRow {
     card: Card,
 }
 
-/// Counts one shard's rows over time, and keeps the first few of each kind other than `matched`.
+/// Counts one shard's rows over time, and keeps the first few of each kind that shows a problem.
 pub(crate) struct RowObserver {
-    fields: Sides<JoinFields>,
+    /// The name of each rule, if the rules are named.
+    rule_names: Vec<String>,
     timeline: Timeline,
     samples: Vec<SampledRow>,
     samples_per_kind: [usize; Kind::ALL.len()],
+    /// The first few records for which a rule has refused to choose, and how many such there were.
+    ambiguities: Vec<(Turn, Card)>,
+    ambiguity_count: u64,
     /// The keys of the rows in the shard's current batch.
     pub unmatched_keys: Vec<UnmatchedKey>,
 }
 
 impl RowObserver {
-    pub fn new(fields: &Sides<JoinFields>) -> Self {
+    pub fn new(plan: &JoinPlan) -> Self {
         RowObserver {
-            fields: fields.clone(),
+            rule_names: plan.matching.row_extras(false).rule_names,
             timeline: Timeline::default(),
             samples: Vec::new(),
             samples_per_kind: [0; Kind::ALL.len()],
+            ambiguities: Vec::new(),
+            ambiguity_count: 0,
             unmatched_keys: Vec::new(),
         }
     }
@@ -54,56 +64,72 @@ impl RowObserver {
         self.timeline.change_open(at.as_nanos(), change);
     }
 
-    /// Notes a row. `differences` is used only if the row's pair disagrees.
     #[inline(never)]
     pub fn observe(
         &mut self,
         turn: Turn,
-        row: &Row<RecordView<'_>, RecordView<'_>>,
+        row: &JoinRow<'_>,
         encoder: &RowEncoder,
-        differences: &[FieldDifference],
+        evaluator: &mut Evaluator,
     ) {
         self.timeline.count(turn.at.as_nanos(), row.kind as usize);
-        if row.kind == Kind::Matched {
+        if matches!(row.kind, Kind::Matched | Kind::Member | Kind::Balanced) {
             return;
         }
-        let (side, view) = match (row.left, row.right) {
-            (Some(left), _) => (Side::Left, left),
-            (None, Some(right)) => (Side::Right, right),
-            (None, None) => return,
-        };
-        let key = display_key(&self.fields[side].key_of(encoder.record(view)));
+        let key = display_key(&evaluator.key_of(row));
         if self.samples_per_kind[row.kind as usize] < CARDS_PER_KIND {
             self.samples_per_kind[row.kind as usize] += 1;
-            let card = card_of(row, &key, encoder, differences);
+            let records = Sides::new(row.left, row.right).map(|view| view.map(|view| locate(encoder, view)));
+            let differences = if row.disagrees { &evaluator.differences[..] } else { &[] };
+            let card = Card::new(&key, self.remarks(row, evaluator).join(", "), &records, differences);
             self.samples.push(SampledRow { turn, kind: row.kind, card });
         }
         self.unmatched_keys.push(UnmatchedKey { turn, key });
     }
+
+    /// Notes a record for which a rule has refused to choose.
+    pub fn observe_ambiguity(
+        &mut self,
+        turn: Turn,
+        ambiguity: Ambiguity<'_>,
+        encoder: &RowEncoder,
+        evaluator: &mut Evaluator,
+    ) {
+        let Ambiguity { rule, side, record, candidates } = ambiguity;
+        self.ambiguity_count += 1;
+        if self.ambiguities.len() == CARDS_PER_KIND {
+            return;
+        }
+        let [first, second] = candidates.map(|view| {
+            let (source, line) = encoder.position(view);
+            format!("{source} {} {}", line_word(source), grouped(line))
+        });
+        let under_rule =
+            self.rule_names.get(rule).map(|name| format!("under rule '{name}', ")).unwrap_or_default();
+        let remark = format!("{under_rule}its candidates include {first} and {second}");
+        let (left, right) = side.order(Some(locate(encoder, record)), None);
+        let key = display_key(&evaluator.key_of_record(Some(rule), side, record));
+        self.ambiguities.push((turn, Card::new(&key, remark, &Sides::new(left, right), &[])));
+    }
+
+    /// What a row's card says besides its records.
+    fn remarks(&self, row: &JoinRow<'_>, evaluator: &Evaluator) -> Vec<String> {
+        let mut remarks = Vec::new();
+        remarks
+            .extend(row.rule.and_then(|rule| self.rule_names.get(rule)).map(|name| format!("rule '{name}'")));
+        remarks.extend(evaluator.details(row).group.map(describe_sums));
+        remarks.extend(row.delay.map(|delay| format!("delay {delay}")));
+        remarks.extend(row.corrects.map(|kind| format!("corrects {kind}")));
+        remarks.extend(row.late_by.map(|late_by| format!("late by {}", Span::from(late_by))));
+        remarks.extend(row.is_ambiguous.then(|| "ambiguous".to_owned()));
+        remarks.extend(row.is_conflict.then(|| "conflicts with the record that was kept".to_owned()));
+        remarks
+    }
 }
 
-fn card_of(
-    row: &Row<RecordView<'_>, RecordView<'_>>,
-    key: &str,
-    encoder: &RowEncoder,
-    differences: &[FieldDifference],
-) -> Card {
-    let locate = |view| {
-        let (source, line, record) = encoder.locate(view);
-        Located { source: source.to_owned(), line, record }
-    };
-    let records = Sides::new(row.left.map(locate), row.right.map(locate));
-    let mut remarks = Vec::new();
-    if let Some(delay) = row.delay {
-        remarks.push(format!("delay {delay}"));
-    }
-    if let Some(kind) = row.corrects {
-        remarks.push(format!("corrects {kind}"));
-    }
-    if let Some(late_by) = row.late_by {
-        remarks.push(format!("late by {}", Span::from(late_by)));
-    }
-    Card::new(key, remarks.join(", "), &records, if row.disagrees { differences } else { &[] })
+fn locate(encoder: &RowEncoder, view: RecordView<'_>) -> Located {
+    let (source, line, record) = encoder.locate(view);
+    Located { source: source.to_owned(), line, record }
 }
 
 /// Finds the keys with the most rows that are not `matched`.
@@ -112,7 +138,7 @@ fn card_of(
 /// of all shards are counted in the order of their turns.
 #[derive(Default)]
 pub(crate) struct UnmatchedKeyCounter {
-    /// The keys that must wait for a slower shard. All the rows of one turn have the same key.
+    /// The keys that must wait for a slower shard. All the rows of one turn that show a problem have the same key.
     unsettled: BTreeMap<Turn, KeyRows>,
     counter: TopCounter,
 }
@@ -148,6 +174,8 @@ pub(crate) struct JoinDetails {
     pub keys: Ranking,
     /// The first rows of each kind.
     pub cards: Vec<(Kind, Card)>,
+    /// The first records for which a rule has refused to choose, and how many such there were.
+    pub ambiguities: (Vec<Card>, u64),
     /// Whether the run went on from a checkpoint, so that the details cover only its last part.
     pub is_resumed: bool,
 }
@@ -162,7 +190,11 @@ impl JoinDetails {
     ) -> Self {
         let mut timeline = Timeline::default();
         let mut samples = Vec::new();
+        let mut ambiguities = Vec::new();
+        let mut ambiguity_count = 0;
         for observer in observers {
+            ambiguities.extend(observer.ambiguities);
+            ambiguity_count += observer.ambiguity_count;
             timeline.add(observer.timeline);
             samples.extend(observer.samples);
         }
@@ -174,6 +206,9 @@ impl JoinDetails {
             }
         }
         cards.extend(rejected_cards.into_iter().map(|card| (Kind::Rejected, card)));
-        JoinDetails { timeline, keys: unmatched_keys.counter.ranking(), cards, is_resumed }
+        ambiguities.sort_by_key(|&(turn, _)| turn);
+        let ambiguities =
+            (ambiguities.into_iter().take(CARDS_PER_KIND).map(|(_, card)| card).collect(), ambiguity_count);
+        JoinDetails { timeline, keys: unmatched_keys.counter.ranking(), cards, ambiguities, is_resumed }
     }
 }

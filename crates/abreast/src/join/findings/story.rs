@@ -3,17 +3,21 @@
 //! Keys never affect each other. So a state machine that gets only this key's records writes the same rows for
 //! them as the join did. The story is a list of the events in that replay.
 
+use std::cell::RefCell;
+
 use abreast_core::join::{Arrival, Cardinality, Incoming, Kind, Machine, Record, Row, RowSink};
 use abreast_core::reorder::Turn;
 use abreast_core::{Side, Sides, Span, Timestamp};
 use abreast_format::compare::FieldDifference;
 use abreast_format::message::line_word;
+use abreast_format::rule::RuleReader;
 use abreast_format::time::display_time;
 use abreast_format::{display_key, excerpt};
 
 use super::explained::{ExplainedRecord, ExplainedRecords};
 use crate::base::words::{count, grouped, shortened, shortened_at_difference};
 use crate::join::plan::JoinPlan;
+use crate::source::Partition;
 
 /// A story ends after this many rows.
 const MAX_ROWS: usize = 5_000;
@@ -24,7 +28,7 @@ type RecordIndex = usize;
 type StoryRow = Row<RecordIndex, RecordIndex>;
 
 /// How many characters of a record's derived fields are shown.
-const MAX_ADDED_FIELDS_CHARACTERS: usize = 300;
+pub(super) const MAX_ADDED_FIELDS_CHARACTERS: usize = 300;
 
 /// What the story's state machine holds of a record. It needs no key, because all records have the same one.
 struct ReplayedRecord {
@@ -73,6 +77,8 @@ enum Action {
 
 struct Story<'a> {
     plan: &'a JoinPlan,
+    /// Compares pairs for the join's only rule.
+    rule: RefCell<RuleReader>,
     records: &'a [ExplainedRecord],
     /// The latest time that the input reached.
     input_end: Timestamp,
@@ -104,8 +110,9 @@ pub(crate) fn tell(
     explained: &ExplainedRecords,
     input_end: Timestamp,
 ) -> String {
+    let rule = RefCell::new(plan.rule_readers().swap_remove(0));
     let mut story =
-        Story { plan, records: &explained.kept, input_end, events: Vec::new(), is_complete: false };
+        Story { plan, rule, records: &explained.kept, input_end, events: Vec::new(), is_complete: false };
     story.replay(explained.first_dropped_turn);
 
     let mut text = introduction(plan, key, explained);
@@ -158,6 +165,29 @@ fn only_partition_name(plan: &JoinPlan, side: Side) -> Option<&str> {
     }
 }
 
+/// What a story calls a record, such as `left line 7`.
+pub(super) fn record_name(plan: &JoinPlan, partition: usize, line: u64) -> String {
+    let Partition { side, ref name, .. } = plan.partitions[partition];
+    match only_partition_name(plan, side) {
+        Some(_) => format!("{side} {} {}", line_word(name), grouped(line)),
+        None => format!("{side} {name} {} {}", line_word(name), grouped(line)),
+    }
+}
+
+/// Describes each field in which two records differ, as in `; amount is 5 and 6`.
+pub(super) fn describe_differences(differences: &[FieldDifference]) -> String {
+    let describe = |field: &FieldDifference| {
+        let [left, right] = shortened_at_difference([field.left.as_deref(), field.right.as_deref()], 60);
+        format!(
+            "; {} is {} and {}",
+            field.name,
+            left.as_deref().unwrap_or("absent"),
+            right.as_deref().unwrap_or("absent")
+        )
+    };
+    differences.iter().map(describe).collect()
+}
+
 /// The other record of a row that has `record`, if the row is a pair.
 fn partner_in(row: &StoryRow, record: RecordIndex) -> Option<RecordIndex> {
     let (left, right) = row.left.zip(row.right)?;
@@ -192,21 +222,14 @@ impl Story<'_> {
     }
 
     fn differences(&self, left: RecordIndex, right: RecordIndex) -> Vec<FieldDifference> {
-        let Some(comparison) = &self.plan.comparison else { return Vec::new() };
-        comparison.differences(Sides::new(
+        self.rule.borrow_mut().differences(Sides::new(
             self.records[left].for_comparison(),
             self.records[right].for_comparison(),
         ))
     }
 
-    /// What the story calls a record, such as `left line 7`.
     fn name(&self, record: RecordIndex) -> String {
-        let ExplainedRecord { side, partition, line, .. } = self.records[record];
-        let source = &self.plan.partitions[partition].name;
-        match only_partition_name(self.plan, side) {
-            Some(_) => format!("{side} {} {}", line_word(source), grouped(line)),
-            None => format!("{side} {source} {} {}", line_word(source), grouped(line)),
-        }
+        record_name(self.plan, self.records[record].partition, self.records[record].line)
     }
 
     /// The rows that have a record, among the events from `first_event` on.
@@ -284,18 +307,8 @@ impl Story<'_> {
 
     fn describe_pair(&self, left: RecordIndex, right: RecordIndex) -> String {
         let delay = self.records[right].time - self.records[left].time;
-        let mut text = format!("{} pairs with {}, at a delay of {delay}", self.name(left), self.name(right));
-        for field in self.differences(left, right) {
-            let [left_value, right_value] =
-                shortened_at_difference([field.left.as_deref(), field.right.as_deref()], 60);
-            text += &format!(
-                "; {} is {} and {}",
-                field.name,
-                left_value.as_deref().unwrap_or("absent"),
-                right_value.as_deref().unwrap_or("absent")
-            );
-        }
-        text
+        let differences = describe_differences(&self.differences(left, right));
+        format!("{} pairs with {}, at a delay of {delay}{differences}", self.name(left), self.name(right))
     }
 
     fn describe_duplicate(&self, record: RecordIndex) -> String {

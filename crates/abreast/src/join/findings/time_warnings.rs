@@ -4,7 +4,7 @@
 
 use std::ops::Range;
 
-use abreast_core::join::Tally;
+use abreast_core::join::{Cardinality, Tally};
 use abreast_core::{Side, Sides, Span, Timestamp};
 use abreast_format::time::{DateOrder, TimeEvidence, display_time, is_midnight};
 
@@ -63,6 +63,10 @@ fn has_only_dates<'a>(plan: &JoinPlan, side: Side, stampers: impl Iterator<Item 
 
 /// Warns that a date is read as midnight, so that the window leaves out some times of the same day.
 fn window_misses_same_day(plan: &JoinPlan, side_with_dates: Side) -> Option<String> {
+    // A group has no lower bound that could be moved.
+    if plan.rules.cardinality == Cardinality::Group {
+        return None;
+    }
     let day = Span::from_secs(DAY_SECONDS);
     let (lower, upper) = (plan.rules.window.lower(), plan.rules.window.upper());
     let window = match side_with_dates {

@@ -15,6 +15,7 @@ use crate::base::error::{Error, ErrorKind};
 use crate::base::resources::ByteSize;
 use crate::base::words::{count, heaviest_keys};
 use crate::join::feed::Feed;
+use crate::join::matching::Matching;
 use crate::join::output::rejections::Rejections;
 use crate::join::plan::JoinPlan;
 use crate::join::shards::machine::{MemoryUsage, ShardMachine};
@@ -53,6 +54,7 @@ pub(crate) fn for_summary(
         }
     }
     warnings.extend(ambiguous_key(plan, tally));
+    warnings.extend(conflicts(&plan.matching, tally));
     warnings.extend(time_warnings::for_summary(plan, tally, feed));
     warnings.extend(feed.doubts.warnings());
     warnings.extend(risky_number_warnings(&plan.partitions, &feed.input.formats));
@@ -178,21 +180,46 @@ pub(crate) fn nothing_to_join(tally: &Tally, side: Side) -> Option<String> {
     })
 }
 
-/// Warns that some records had several candidates for their partner.
-pub(crate) fn ambiguous_key(plan: &JoinPlan, tally: &Tally) -> Option<String> {
-    if tally.ambiguous == 0 {
-        return None;
+/// Warns of each rule under which some records had several candidates for their partner, and took one regardless.
+pub(crate) fn ambiguous_key(plan: &JoinPlan, tally: &Tally) -> Vec<String> {
+    let mut warnings = Vec::new();
+    for (index, rule) in plan.matching.rules.iter().enumerate() {
+        let (records, advice) = match tally.rules.get(index) {
+            Some(own) => (own.ambiguous, "add a field to its key, narrow its within, or give it a choose"),
+            None => (tally.ambiguous, "add a field to --key, or narrow --within"),
+        };
+        if records > 0 {
+            let of_rule =
+                rule.settings.name.as_ref().map(|name| format!(" of rule '{name}'")).unwrap_or_default();
+            let choice = if rule.settings.cardinality == Cardinality::OneToOne { "oldest" } else { "newest" };
+            warnings.push(format!(
+                "The key{of_rule} is ambiguous: {} had several candidates and took the {choice}. The key may be \
+                 broader than the thing being matched; {advice}.",
+                count(records, "record")
+            ));
+        }
     }
-    let choice = if plan.rules.cardinality == Cardinality::OneToOne { "oldest" } else { "newest" };
-    Some(format!(
-        "The key is ambiguous: {} had several candidates and took the {choice}. The key may be broader than \
-         the thing being matched; add a field to --key, or narrow --within.",
-        count(tally.ambiguous, "record")
-    ))
+    warnings
+}
+
+/// Warns that some duplicates were not mere repeats.
+pub(crate) fn conflicts(matching: &Matching, tally: &Tally) -> Option<String> {
+    let advice = if matching.has_revisions {
+        "If they are corrections that came after the wait, lengthen --revise."
+    } else {
+        "If they are corrections, pass --revise with how long one can take, so that the newest version counts."
+    };
+    (tally.conflicts > 0).then(|| {
+        format!(
+            "{} had the id of an earlier record but other values, and the earlier one was kept. The duplicate rows \
+             mark each such conflict. {advice}",
+            count(tally.conflicts, "duplicate")
+        )
+    })
 }
 
 /// The error for state machines that have outgrown `--memory`. It says what they hold, and what to shorten.
-pub(crate) fn out_of_memory(plan: &JoinPlan, machines: &[&dyn ShardMachine]) -> Error {
+pub(crate) fn out_of_memory(plan: &JoinPlan, machines: &[&ShardMachine]) -> Error {
     let mut usage = MemoryUsage::default();
     for machine in machines {
         usage += machine.memory_usage();
@@ -209,6 +236,8 @@ pub(crate) fn out_of_memory(plan: &JoinPlan, machines: &[&dyn ShardMachine]) -> 
     let keys = heaviest_keys(machines.iter().flat_map(|machine| machine.keys()), String::clone);
     let flags_to_shorten = if usage.id_bytes > usage.record_bytes && plan.rules.id_for > Span::ZERO {
         "--id-for"
+    } else if plan.matching.has_revisions {
+        "--within or --revise"
     } else if plan.rules.grace > Span::ZERO {
         "--within or --grace"
     } else {

@@ -2,12 +2,15 @@
 
 use std::sync::Arc;
 
+use abreast_core::join::Tally;
 use abreast_format::join::{OutputFormat, OutputStream, OutputStyle, RowEncoder};
 
 use super::RowEncoding;
 use super::columns::OutputColumns;
 use super::row_batch::RowBatch;
 use super::row_groups::EncodedGroup;
+use super::workbook::{WORKBOOK, write_workbook};
+use crate::base::convert::ColumnType;
 use crate::base::error::Result;
 use crate::sink::{RowDirectory, Sink};
 use crate::source::Columns;
@@ -15,7 +18,7 @@ use crate::source::Columns;
 /// The name of every file of rows that a join can write, in any format.
 pub(crate) fn file_names() -> Vec<String> {
     let styles = OutputFormat::ALL.iter().map(|&format| OutputStyle::by_kind(format));
-    styles.flat_map(OutputStyle::files).map(|(_, name)| name).collect()
+    styles.flat_map(OutputStyle::files).map(|(_, name)| name).chain([WORKBOOK.to_owned()]).collect()
 }
 
 /// Writes batches in order. `encoding` is `None` while there have been only rejected rows, which need none.
@@ -55,13 +58,14 @@ pub(super) fn write_row_groups(sink: &mut Sink<'_>, groups: Vec<EncodedGroup>) -
     Ok(())
 }
 
-/// Closes the Parquet files. With `creates_empty_files`, it first creates the files that are to exist even
+/// Closes the Parquet files, or writes the workbook with these totals. With `creates_empty_files`, it first creates the files that are to exist even
 /// without rows, such as `matched.csv`.
 pub(crate) fn close_files(
     sink: &mut Sink<'_>,
     encoding: &RowEncoding,
     style: OutputStyle,
     creates_empty_files: bool,
+    tally: &Tally,
 ) -> Result<()> {
     let Some(directory) = &mut sink.directory else { return Ok(()) };
     for (stream, name) in style.files() {
@@ -72,6 +76,9 @@ pub(crate) fn close_files(
         if style.format == OutputFormat::Parquet {
             directory.close_parquet(&name, || parquet_columns(Some(encoding), stream))?;
         }
+    }
+    if style.format == OutputFormat::Xlsx {
+        write_workbook(directory, &encoding.encoder, style, tally)?;
     }
     Ok(())
 }
@@ -96,6 +103,7 @@ impl RowFile<'_> {
             OutputFormat::Parquet => {
                 directory.append_parquet(self.name, || parquet_columns(self.encoding, self.stream), rows)
             }
+            OutputFormat::Xlsx => directory.append_sheet_rows(self.name, rows),
             OutputFormat::Csv => directory.append_text(self.name, csv_header, rows),
             _ => directory.append_text(self.name, Vec::new, rows),
         }
@@ -107,5 +115,9 @@ pub(super) fn parquet_columns(encoding: Option<&RowEncoding>, stream: OutputStre
     let no_columns = OutputColumns::default();
     let columns = encoding.map_or(&no_columns, |encoding| &encoding.columns);
     let header = RowEncoder::header(encoding.map(|encoding| &encoding.encoder), stream);
-    header.into_iter().map(|(name, content)| (name, columns.column_type(content))).collect()
+    let flags = encoding.map_or(Vec::new(), |encoding| encoding.encoder.flag_columns(stream));
+    let type_of = |index, content| {
+        if flags.contains(&index) { ColumnType::boolean() } else { columns.column_type(content) }
+    };
+    header.into_iter().enumerate().map(|(index, (name, content))| (name, type_of(index, content))).collect()
 }

@@ -9,12 +9,13 @@ mod message_writer;
 pub(crate) mod rejections;
 pub(crate) mod row_batch;
 mod row_groups;
+mod workbook;
 pub(crate) mod write_stage;
 
 use std::sync::Arc;
 
 use abreast_core::{Side, Sides};
-use abreast_format::join::{JoinBatch, OutputFormat, OutputStyle, RowEncoder};
+use abreast_format::join::{JoinBatch, OutputFormat, OutputStyle, RowEncoder, RowExtras};
 use abreast_format::{Framing, Layout, Origin, SourceTypes, Syntax};
 
 use super::job::JoinJob;
@@ -32,6 +33,10 @@ pub(crate) struct OutputSetup {
     /// The style's `format` is only a placeholder until the style is settled.
     style: OutputStyle,
     is_style_settled: bool,
+    extras: RowExtras,
+    /// Whether files with a header have the columns `conflict` and `cut_short` where those apply. Files that a run has
+    /// begun under state format 4 or earlier go on without them.
+    pub has_mark_columns: bool,
     pub columns: OutputColumns,
     pub encoding: Option<Arc<RowEncoding>>,
     /// The read stage's count of discoveries when `encoding` was made. It is `None` if there is no encoding
@@ -68,7 +73,7 @@ impl OutputSetup {
             by_kind: row_form != Some(RowForm::JsonLines),
             positions: job.positions,
             escape_formulas: job.escape_formulas,
-            compares: !job.sides[Side::Left].compare.is_empty(),
+            compares: plan.matching.compares(),
             numbered: (row_form == Some(RowForm::Numbered)).then_some(needs_text),
         };
         let stream_format = row_form.is_some().then_some(OutputFormat::JsonLines);
@@ -76,6 +81,8 @@ impl OutputSetup {
             chosen_format: job.format.or(stream_format),
             style,
             is_style_settled: false,
+            extras: plan.matching.row_extras(job.positions),
+            has_mark_columns: true,
             columns: OutputColumns::default(),
             encoding: None,
             discoveries_at_encoding: None,
@@ -83,7 +90,7 @@ impl OutputSetup {
     }
 
     /// Whether the output needs columns that only the records of a partition in this format can give. That is
-    /// so when JSON is read, and CSV or Parquet is written.
+    /// so when JSON is read, and a format with columns is written.
     pub fn needs_member_names(&self, format: Option<&PartitionFormat>) -> bool {
         let has_header = self.chosen_format.is_some_and(|chosen| chosen != OutputFormat::JsonLines);
         let is_json =
@@ -97,10 +104,19 @@ impl OutputSetup {
 
     /// Takes over a checkpoint's columns and format. A run with an output of its own starts new files, so it is
     /// not held to the earlier format and headers.
-    pub fn restore(&mut self, columns: OutputColumns, format: Option<OutputFormat>, recovery: Recovery) {
+    pub fn restore(
+        &mut self,
+        columns: OutputColumns,
+        format: Option<OutputFormat>,
+        has_mark_columns: bool,
+        recovery: Recovery,
+    ) {
         self.columns = columns;
         if format.is_some() && !recovery.starts_new_output() {
             self.chosen_format = format;
+            self.has_mark_columns = has_mark_columns || format == Some(OutputFormat::JsonLines);
+            self.extras.marks_conflicts &= self.has_mark_columns;
+            self.extras.marks_cut_short &= self.has_mark_columns;
         } else {
             self.columns.unfix();
         }
@@ -148,28 +164,20 @@ impl OutputSetup {
         }
         self.discoveries_at_encoding = Some(input.discoveries);
         let style = self.settle_style(plan, &input.formats);
-        // No record is written before its partition's layout is known, so the placeholder is never used.
-        let placeholder = Arc::new(Layout {
-            syntax: Syntax::Json(Framing::Lines),
-            times: Default::default(),
-            types: SourceTypes::None,
-        });
-        let mut origins = Vec::new();
         for (partition, format) in plan.partitions.iter().zip(&input.formats) {
             if style.has_header()
                 && let Some(format) = format
             {
                 self.add_declared_columns(partition, format)?;
             }
-            let layout = Arc::clone(format.as_ref().map_or(&placeholder, |format| &format.layout));
-            origins.push(Origin { name: partition.name.clone(), side: partition.side, layout });
         }
         self.columns.fix();
-        let keeps_types = style.format == OutputFormat::Parquet;
+        let keeps_types = matches!(style.format, OutputFormat::Parquet | OutputFormat::Xlsx);
         let side_columns = Sides::from_fn(|side| self.columns.for_encoder(side, keeps_types));
-        let encoder = RowEncoder::new(style, &origins.into(), side_columns);
+        let encoder =
+            RowEncoder::with_extras(style, self.extras.clone(), &origins(plan, &input.formats), side_columns);
         // A run with a state stages its rows on disk, and binary rows mean nothing to a later process.
-        let has_binary_rows = keeps_types && !plan.mode.keeps_state;
+        let has_binary_rows = style.format == OutputFormat::Parquet && !plan.mode.keeps_state;
         self.encoding = Some(Arc::new(RowEncoding {
             version: self.encoding.as_ref().map_or(0, |last| last.version + 1),
             encoder: if has_binary_rows { encoder.with_binary_rows() } else { encoder },
@@ -192,6 +200,21 @@ impl OutputSetup {
             Ok(())
         }
     }
+}
+
+/// Describes each partition, as far as its format is known.
+pub(crate) fn origins(plan: &JoinPlan, formats: &[Option<PartitionFormat>]) -> Arc<[Origin]> {
+    // No record is looked at before its partition's layout is known, so the placeholder is never used.
+    let placeholder = Arc::new(Layout {
+        syntax: Syntax::Json(Framing::Lines),
+        times: Default::default(),
+        types: SourceTypes::None,
+    });
+    let origin = |(partition, format): (&Partition, &Option<PartitionFormat>)| {
+        let layout = Arc::clone(format.as_ref().map_or(&placeholder, |format| &format.layout));
+        Origin { name: partition.name.clone(), side: partition.side, layout }
+    };
+    plan.partitions.iter().zip(formats).map(origin).collect()
 }
 
 /// For each partition, whether it lets the default format be CSV, or `None` if that is not known yet. A

@@ -1,17 +1,15 @@
 //! Batches of encoded rows, and the writer that fills them as a shard's state machine emits rows.
 
-use abreast_core::join::{Row, RowSink};
+use abreast_core::Timestamp;
 use abreast_core::reorder::{Run, Slice, Turn, merge};
-use abreast_core::{Side, Sides, Timestamp};
-use abreast_format::compare::{FieldDifference, PairComparer, fields_to_json};
-use abreast_format::join::{
-    HeldJoinRecord, OutputStream, OutputStyle, RecordView, RowEncoder, UnknownMember,
-};
+use abreast_format::join::{OutputStream, RecordView, RowEncoder, UnknownMember};
+use abreast_format::rule::GroupTotal;
 
 use super::RowEncoding;
 use super::message_writer::MessageWriter;
 use crate::base::error::Result;
-use crate::join::findings::mismatches::MismatchCounts;
+use crate::join::evaluator::{Ambiguity, Evaluator, JoinRow, RowOutput};
+use crate::join::findings::journal::JournalEntries;
 use crate::join::findings::observer::{RowObserver, UnmatchedKey};
 use crate::join::plan::JoinPlan;
 
@@ -25,13 +23,26 @@ pub(crate) struct RowLocation {
 }
 
 /// Encoded rows in order of their turns.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub(crate) struct RowBatch {
     /// The bytes of the rows, for each output stream.
     pub streams: [Vec<u8>; OutputStream::COUNT],
     rows: Vec<RowLocation>,
     /// Empty unless a report is wanted.
     pub unmatched_keys: Vec<UnmatchedKey>,
+    /// Empty unless a journal is kept.
+    pub journal: JournalEntries,
+}
+
+impl Default for RowBatch {
+    fn default() -> Self {
+        RowBatch {
+            streams: [const { Vec::new() }; OutputStream::COUNT],
+            rows: Vec::new(),
+            unmatched_keys: Vec::new(),
+            journal: JournalEntries::default(),
+        }
+    }
 }
 
 impl Run for RowBatch {
@@ -90,15 +101,11 @@ pub(crate) struct RowBatchWriter {
     batch_bytes: usize,
     /// A batch of this size is full, and the shard pauses so that the batch can be passed on.
     full_batch_bytes: usize,
-    /// The shard's own copy of the encoder, with the style that it was made for.
-    encoder: Option<(RowEncoder, OutputStyle)>,
+    /// The shard's own copy of the encoder.
+    encoder: Option<RowEncoder>,
     /// The [version](RowEncoding::version) that `encoder` was copied from.
     encoding_version: Option<usize>,
-    comparer: Option<PairComparer>,
-    /// The fields in which the pair that is about to be written disagrees.
-    differences: Vec<FieldDifference>,
-    differences_json: String,
-    pub mismatches: MismatchCounts,
+    keeps_journal: bool,
     /// Set if a report is wanted.
     pub observer: Option<Box<RowObserver>>,
     /// Set if rows go to a publisher.
@@ -118,29 +125,22 @@ impl RowBatchWriter {
             full_batch_bytes: 4 * plan.budget.block_bytes,
             encoder: None,
             encoding_version: None,
-            comparer: plan.comparison.clone().map(PairComparer::new),
-            differences: Vec::new(),
-            differences_json: String::new(),
-            mismatches: MismatchCounts::default(),
-            observer: plan.wants_report.then(|| Box::new(RowObserver::new(&plan.fields))),
-            message_writer: plan.publishes.then(|| Box::new(MessageWriter::new(&plan.fields))),
+            keeps_journal: plan.keeps_journal,
+            observer: plan.wants_report.then(|| Box::new(RowObserver::new(plan))),
+            message_writer: plan.publishes.then(|| Box::new(MessageWriter::new())),
             unknown_member: None,
             last_stream_lengths: [0; OutputStream::COUNT],
             last_row_count: 0,
         }
     }
 
-    /// Copies the encoder of `encoding`, unless the writer has that version already.
-    pub fn update_encoder(&mut self, encoding: &RowEncoding, style: OutputStyle) {
-        if self.encoding_version != Some(encoding.version) {
-            self.encoding_version = Some(encoding.version);
-            self.encoder = Some((encoding.encoder.clone(), style));
+    /// Copies the encoder of `encoding`, unless the writer has that version already. Returns whether it did.
+    pub fn update_encoder(&mut self, encoding: &RowEncoding) -> bool {
+        let is_new = self.encoding_version.replace(encoding.version) != Some(encoding.version);
+        if is_new {
+            self.encoder = Some(encoding.encoder.clone());
         }
-    }
-
-    #[inline]
-    pub fn is_batch_full(&self) -> bool {
-        self.batch_bytes >= self.full_batch_bytes
+        is_new
     }
 
     /// The turn of the last row of a full batch.
@@ -167,21 +167,6 @@ impl RowBatchWriter {
         Ok(batch)
     }
 
-    /// Compares a pair, and keeps any differences for its row. Returns whether there are any.
-    #[inline(never)]
-    fn find_differences(&mut self, left: RecordView<'_>, right: RecordView<'_>) -> bool {
-        let Some(comparer) = &mut self.comparer else { return false };
-        let Some((encoder, _)) = &self.encoder else { return false };
-        let differences = comparer.differences(Sides::new(encoder.record(left), encoder.record(right)));
-        if differences.is_empty() {
-            return false;
-        }
-        self.mismatches.add_pair(comparer.comparison(), &differences);
-        self.differences_json = fields_to_json(&differences);
-        self.differences = differences;
-        true
-    }
-
     /// Allocates for a batch half as large again as the last one.
     #[cold]
     fn allocate_batch(&mut self) {
@@ -194,36 +179,27 @@ impl RowBatchWriter {
     }
 }
 
-impl<const N: usize> RowSink<HeldJoinRecord<N>> for RowBatchWriter {
+impl RowOutput for RowBatchWriter {
     #[inline(always)]
-    fn write<'a>(&mut self, turn: Turn, row: Row<RecordView<'a>, RecordView<'a>>)
-    where
-        HeldJoinRecord<N>: 'a,
-    {
+    fn write(&mut self, turn: Turn, row: &JoinRow<'_>, evaluator: &mut Evaluator) {
         if self.batch_bytes == 0 {
             self.allocate_batch();
         }
-        let (encoder, style) = self.encoder.as_mut().expect("a shard gets its encoder before each task");
+        let encoder = self.encoder.as_mut().expect("a shard gets its encoder before each task");
         if let Some(observer) = &mut self.observer {
-            observer.observe(turn, &row, encoder, &self.differences);
+            observer.observe(turn, row, encoder, evaluator);
         }
-        let stream = style.stream(row.kind, if row.left.is_some() { Side::Left } else { Side::Right });
-        let length = self.batch.add(turn, stream, |out| {
+        if self.keeps_journal {
+            self.batch.journal.add_row(turn, row, evaluator);
+        }
+        let length = self.batch.add(turn, encoder.stream_of(row), |out| {
             if let Some(message_writer) = &mut self.message_writer {
-                message_writer.write(out, turn, &row, encoder, &self.differences_json);
-            } else if let Err(unknown) = encoder.write(out, &row, &self.differences_json) {
+                message_writer.write(out, turn, row, encoder, evaluator);
+            } else if let Err(unknown) = encoder.write_with_details(out, row, evaluator.details(row)) {
                 self.unknown_member.get_or_insert(unknown);
             }
         });
         self.batch_bytes += 1 + length;
-    }
-
-    #[inline(always)]
-    fn disagree<'a>(&mut self, left: RecordView<'a>, right: RecordView<'a>) -> bool
-    where
-        HeldJoinRecord<N>: 'a,
-    {
-        self.comparer.is_some() && self.find_differences(left, right)
     }
 
     #[inline(always)]
@@ -233,8 +209,22 @@ impl<const N: usize> RowSink<HeldJoinRecord<N>> for RowBatchWriter {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn is_full(&self) -> bool {
-        self.is_batch_full()
+        self.batch_bytes >= self.full_batch_bytes
+    }
+
+    fn note_ambiguity(&mut self, turn: Turn, ambiguity: Ambiguity<'_>, evaluator: &mut Evaluator) {
+        if let Some((observer, encoder)) = self.observer.as_mut().zip(self.encoder.as_ref()) {
+            observer.observe_ambiguity(turn, ambiguity, encoder, evaluator);
+        }
+    }
+
+    fn notes_dissolved_groups(&self) -> bool {
+        self.keeps_journal
+    }
+
+    fn note_dissolved_group(&mut self, rule: usize, members: &[RecordView<'_>], total: &GroupTotal) {
+        self.batch.journal.add_dissolved_group(rule, members, total);
     }
 }

@@ -17,7 +17,7 @@ use crate::base::scheduler::{InOrder, Task, Ticket};
 use crate::source::Columns;
 
 /// The size of a row group before it is encoded. It is small because each open file holds its current group in memory,
-/// and a join can have nine files open.
+/// and a join can have a dozen files open.
 const GROUP_BYTES: usize = 16 << 20;
 
 /// The name and the columns of a Parquet file.
@@ -66,13 +66,19 @@ impl GroupRows {
     }
 }
 
-#[derive(Default)]
 pub(crate) struct RowGroups {
     /// The group that each stream's rows are added to.
     filling: [Option<GroupRows>; OutputStream::COUNT],
     /// The full groups that no task has yet, each with its place in `encoded`.
     full: VecDeque<(Ticket, GroupRows)>,
     encoded: InOrder<EncodedGroup>,
+}
+
+impl Default for RowGroups {
+    fn default() -> Self {
+        let filling = [const { None }; OutputStream::COUNT];
+        RowGroups { filling, full: VecDeque::new(), encoded: InOrder::default() }
+    }
 }
 
 impl RowGroups {

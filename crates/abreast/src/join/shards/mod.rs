@@ -2,104 +2,44 @@
 //!
 //! The keys are split among shards, each with a state machine of its own. Each release of records is merged
 //! into a *round*, which every shard then processes, taking only the records of its own keys.
+//!
+//! A join with several rules has one more shard, which applies all the [later rules](later_rules) to what the first
+//! has left.
 
+mod later_rules;
 pub(crate) mod machine;
 mod round;
+mod round_loop;
+pub(crate) mod shard;
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 
 use abreast_core::Timestamp;
-use abreast_core::join::{Arrival, Rules, Tally};
+use abreast_core::join::chain::Handover;
+use abreast_core::join::{Arrival, Tally};
 use abreast_core::reorder::{Release, Turn};
-use abreast_format::join::{OutputStyle, SortedRun};
+use abreast_format::Origin;
+use abreast_format::join::SortedRun;
 
 use super::findings::mismatches::MismatchCounts;
 use super::findings::observer::RowObserver;
 use super::findings::warnings;
 use super::output::RowEncoding;
-use super::output::row_batch::{RowBatch, RowBatchWriter};
+use super::output::row_batch::RowBatch;
 use super::plan::JoinPlan;
 use crate::base::error::Result;
 use crate::base::scheduler::{InOrder, Task};
-use machine::{ShardMachine, new_machine};
+use later_rules::LaterRules;
+use machine::{ChainedRecord, ShardMachine};
 use round::{Round, split_among_shards};
+use shard::{Shard, ShardSlot};
 
 /// How many rounds may be unfinished at once, unless there are more shards than this. With more rounds, a
 /// quick shard would only run further ahead of a slow one.
 const MAX_ROUNDS: usize = 3;
 
-struct Shard {
-    /// The machine is made with the first round that has records, because their length decides its slot size.
-    machine: Option<Box<dyn ShardMachine>>,
-    writer: RowBatchWriter,
-    /// How many of the shard's records in the current round have taken effect.
-    processed_records: usize,
-}
-
-impl Shard {
-    /// Goes on with a round as the shard with this number. Returns whether it has finished the round.
-    fn process(&mut self, rules: &Rules, round: &Round, number: usize) -> bool {
-        if let Some(slice) = round.slices.first() {
-            self.machine.get_or_insert_with(|| new_machine(rules, slice.run.record_bytes()));
-        }
-        match &mut self.machine {
-            Some(machine) => machine.process(round, number, &mut self.processed_records, &mut self.writer),
-            None => true,
-        }
-    }
-}
-
-/// Keeps a shard between its tasks, and what must be known about the shard even while a task has it.
-struct ShardSlot {
-    /// `None` while a task has the shard.
-    shard: Option<Box<Shard>>,
-    /// The rounds that the shard has not finished, oldest first.
-    rounds: VecDeque<Arc<Round>>,
-    /// The shard will write no more rows before this turn.
-    progress: Turn,
-    /// The memory of the shard's open records and remembered ids.
-    bytes: usize,
-    open_records: usize,
-    /// A copy of the machine's tally, which is kept up to date only if metrics are wanted.
-    last_tally: Tally,
-}
-
-impl ShardSlot {
-    fn new(plan: &JoinPlan) -> Self {
-        let shard = Shard { machine: None, writer: RowBatchWriter::new(plan), processed_records: 0 };
-        ShardSlot {
-            shard: Some(Box::new(shard)),
-            rounds: VecDeque::new(),
-            progress: Arrival::turn(Timestamp::START, 0),
-            bytes: 0,
-            open_records: 0,
-            last_tally: Tally::default(),
-        }
-    }
-
-    /// Puts the shard into its slot, and notes how much it holds.
-    fn put_back(&mut self, shard: Box<Shard>) {
-        if let Some(machine) = &shard.machine {
-            let usage = machine.memory_usage();
-            self.bytes = usage.record_bytes + usage.id_bytes;
-            self.open_records = usage.records;
-        }
-        self.shard = Some(shard);
-    }
-
-    fn copy_tally(&mut self) {
-        if let Some(shard) = &self.shard
-            && let Some(machine) = &shard.machine
-        {
-            self.last_tally.clone_from(machine.tally());
-        }
-    }
-
-    fn machine(&self) -> Option<&dyn ShardMachine> {
-        self.shard.as_ref()?.machine.as_deref()
-    }
-}
+/// How many blocks' worth of records may wait for the shard of the later rules before no more rounds are begun.
+const MAX_HANDOVER_BLOCKS: usize = 32;
 
 /// What a task that matches hands back.
 struct MatchOutcome {
@@ -107,7 +47,19 @@ struct MatchOutcome {
     rows: Result<RowBatch>,
     /// The shard will write no more rows before this turn.
     progress: Turn,
-    has_finished_round: bool,
+    /// Whether the shard has done all that the task was to do, and has not paused.
+    is_finished: bool,
+    handovers: Vec<Handover<ChainedRecord>>,
+}
+
+impl MatchOutcome {
+    /// `end` is the shard's progress if it has finished.
+    fn new(plan: &JoinPlan, mut shard: Box<Shard>, is_finished: bool, end: Turn) -> Self {
+        let progress = if is_finished { end } else { shard.writer.last_turn().next() };
+        let rows = shard.writer.take_batch(plan);
+        let handovers = shard.take_handovers();
+        MatchOutcome { shard, rows, progress, is_finished, handovers }
+    }
 }
 
 /// Which shards may be given a task.
@@ -120,7 +72,9 @@ pub(crate) enum EligibleShards {
 
 pub(crate) struct Shards<'a> {
     plan: &'a JoinPlan,
+    /// The shards that divide the keys, followed by any shard of the later rules.
     slots: Vec<ShardSlot>,
+    later_rules: Option<LaterRules>,
     merging: InOrder<Round>,
     /// The rows that the shards have written, until the pipeline passes them on.
     row_batches: Vec<RowBatch>,
@@ -134,9 +88,13 @@ pub(crate) struct Shards<'a> {
 
 impl<'a> Shards<'a> {
     pub fn new(plan: &'a JoinPlan) -> Self {
+        let rule_count = plan.matching.rules.len();
+        let split = plan.matching.chain.split();
+        let by_key = (0..plan.budget.shards).map(|_| ShardSlot::new(plan, 0..split.unwrap_or(rule_count)));
         Shards {
             plan,
-            slots: (0..plan.budget.shards).map(|_| ShardSlot::new(plan)).collect(),
+            slots: by_key.chain(split.map(|split| ShardSlot::new(plan, split..rule_count))).collect(),
+            later_rules: split.map(|_| LaterRules::new()),
             merging: InOrder::default(),
             row_batches: Vec::new(),
             next_order: 0,
@@ -155,12 +113,30 @@ impl<'a> Shards<'a> {
     }
 
     pub fn is_idle(&self) -> bool {
-        self.unfinished_rounds() == 0
+        self.unfinished_rounds() == 0 && !self.are_later_rules_busy()
+    }
+
+    /// The progress of the slowest of the shards that divide the keys.
+    fn progress_by_key(&self) -> Turn {
+        let by_key = &self.slots[..self.plan.budget.shards];
+        by_key.iter().map(|slot| slot.progress).min().expect("a budget has at least one shard")
+    }
+
+    /// Whether the shard of the later rules is working, or could be.
+    fn are_later_rules_busy(&self) -> bool {
+        self.later_rules.as_ref().is_some_and(|later| {
+            later.has_work(self.progress_by_key().at) || self.slots[self.plan.budget.shards].shard.is_none()
+        })
+    }
+
+    fn handover_bytes(&self) -> usize {
+        self.later_rules.as_ref().map_or(0, |later| later.handover_bytes)
     }
 
     /// Whether another round may be begun.
     pub fn has_room(&self) -> bool {
         self.unfinished_rounds() < MAX_ROUNDS.max(self.plan.budget.shards)
+            && self.handover_bytes() < MAX_HANDOVER_BLOCKS * self.plan.budget.block_bytes
     }
 
     /// The turn before which no shard will write any more rows.
@@ -170,7 +146,7 @@ impl<'a> Shards<'a> {
 
     /// The memory of all open records and remembered ids.
     pub fn bytes(&self) -> usize {
-        self.slots.iter().map(|slot| slot.bytes).sum()
+        self.slots.iter().map(|slot| slot.bytes).sum::<usize>() + self.handover_bytes()
     }
 
     pub fn open_records(&self) -> usize {
@@ -178,24 +154,39 @@ impl<'a> Shards<'a> {
     }
 
     /// The state machines of the shards that no task has at the moment.
-    pub fn machines(&self) -> impl Iterator<Item = &dyn ShardMachine> {
+    pub fn machines(&self) -> impl Iterator<Item = &ShardMachine> {
         self.slots.iter().filter_map(ShardSlot::machine)
     }
 
     pub fn tally(&self) -> Tally {
         let mut total = Tally::default();
         for slot in &self.slots {
-            total += slot.machine().map_or(&slot.last_tally, ShardMachine::tally);
+            total += &slot.tally();
         }
         total
     }
 
-    /// The machine into which a key's records and ids are restored. If the key's shard has no machine yet, it
+    /// Describes the partitions of the records that are about to be restored.
+    pub fn begin_restoring(&mut self, origins: &Arc<[Origin]>) {
+        for shard in self.slots.iter_mut().filter_map(|slot| slot.shard.as_mut()) {
+            shard.evaluator.origins = Arc::clone(origins);
+        }
+    }
+
+    /// The shard that has a key's records under the rule with this index.
+    pub fn shard_to_restore(&mut self, key_hash: u32, rule: usize) -> &mut Shard {
+        let is_later = self.plan.matching.chain.split().is_some_and(|split| rule >= split);
+        let number = if is_later { self.plan.budget.shards } else { self.plan.budget.shard_of(key_hash) };
+        self.slots[number].shard.as_mut().expect("no task runs while a checkpoint is restored")
+    }
+
+    /// The machine into which a key's ids and plain records are restored. If the key's shard has no machine yet, it
     /// gets one for records of about `record_bytes`.
-    pub fn machine_to_restore(&mut self, key_hash: u32, record_bytes: usize) -> &mut dyn ShardMachine {
-        let slot = &mut self.slots[self.plan.budget.shard_of(key_hash)];
-        let shard = slot.shard.as_mut().expect("no task runs while a checkpoint is restored");
-        &mut **shard.machine.get_or_insert_with(|| new_machine(&self.plan.rules, record_bytes))
+    pub fn machine_to_restore(&mut self, key_hash: u32, record_bytes: usize) -> &mut ShardMachine {
+        let rules = &self.plan.rules;
+        self.shard_to_restore(key_hash, 0)
+            .machine
+            .get_or_insert_with(|| ShardMachine::plain(rules, record_bytes))
     }
 
     /// Counts the restored records, once all have been restored. `clock` is the checkpoint's clock.
@@ -214,7 +205,7 @@ impl<'a> Shards<'a> {
     pub fn mismatches(&self) -> MismatchCounts {
         let mut total = self.earlier_mismatches.clone();
         for shard in self.slots.iter().filter_map(|slot| slot.shard.as_ref()) {
-            total.merge(&shard.writer.mismatches);
+            total.merge(&shard.evaluator.mismatches);
         }
         total
     }
@@ -247,6 +238,9 @@ impl<'a> Shards<'a> {
         if !slices.is_empty() {
             self.rounds_with_records += 1;
         }
+        if let Some(later) = &mut self.later_rules {
+            later.input_end = input_end;
+        }
         let end = Arrival::turn(bound.at, self.next_order);
         let budget = &self.plan.budget;
         let ticket = self.merging.reserve();
@@ -257,7 +251,7 @@ impl<'a> Shards<'a> {
         let queue_rounds = |shards: &mut Self, round| {
             shards.merging.fill(ticket, round);
             while let Some(round) = shards.merging.pop().map(Arc::new) {
-                for slot in &mut shards.slots {
+                for slot in &mut shards.slots[..budget.shards] {
                     slot.rounds.push_back(Arc::clone(&round));
                 }
             }
@@ -266,37 +260,47 @@ impl<'a> Shards<'a> {
         Task::new("merge", make_round, queue_rounds)
     }
 
-    /// The task in which one shard goes on with its oldest round. Of the `eligible` shards whose numbers
-    /// `may_take` accepts, it chooses the one that is furthest behind.
+    /// The task in which one shard goes on with its work. Of the `eligible` shards whose numbers `may_take` accepts,
+    /// it chooses the one that is furthest behind. Any thread may take the shard of the later rules.
     pub fn match_task(
         &mut self,
         encoding: &RowEncoding,
-        style: OutputStyle,
         eligible: EligibleShards,
         may_take: impl Fn(usize) -> bool,
     ) -> Option<Task<'a, Self>> {
         let plan = self.plan;
-        let least_progress = self.progress();
+        let are_later_rules_busy = self.are_later_rules_busy();
+        // The later rules cannot get beyond the first, so while they wait for it they do not count as the slowest.
+        let least_progress = if are_later_rules_busy { self.progress() } else { self.progress_by_key() };
         let can_run = |&number: &usize| {
             let slot = &self.slots[number];
             let is_eligible = eligible == EligibleShards::All || slot.progress == least_progress;
-            may_take(number) && slot.shard.is_some() && !slot.rounds.is_empty() && is_eligible
+            let is_by_key = number < plan.budget.shards;
+            let has_work =
+                if is_by_key { may_take(number) && !slot.rounds.is_empty() } else { are_later_rules_busy };
+            has_work && slot.shard.is_some() && is_eligible
         };
         let number =
             (0..self.slots.len()).filter(can_run).min_by_key(|&number| self.slots[number].progress)?;
+        let first_rules_clock = self.progress_by_key().at;
         let slot = &mut self.slots[number];
         let mut shard = slot.shard.take()?;
-        let round = Arc::clone(&slot.rounds[0]);
-        shard.writer.update_encoder(encoding, style);
+        shard.update_encoding(encoding);
+        let finish = move |shards: &mut Self, outcome| shards.finish_match(number, outcome);
+        if let Some(round) = slot.rounds.front().cloned() {
+            let process = move || {
+                let is_finished = shard.process(&plan.rules, &round, number);
+                MatchOutcome::new(plan, shard, is_finished, round.end)
+            };
+            return Some(Task::new("match", process, finish));
+        }
+        let work = self.later_rules.as_mut()?.take_work(first_rules_clock);
         let process = move || {
-            let has_finished_round = shard.process(&plan.rules, &round, number);
-            let progress = if has_finished_round { round.end } else { shard.writer.last_turn().next() };
-            let rows = shard.writer.take_batch(plan);
-            MatchOutcome { shard, rows, progress, has_finished_round }
+            let end = work.end();
+            let is_finished = work.run(&mut shard);
+            MatchOutcome::new(plan, shard, is_finished, end)
         };
-        Some(Task::new("match", process, move |shards: &mut Self, outcome| {
-            shards.finish_match(number, outcome)
-        }))
+        Some(Task::new("later rules", process, finish))
     }
 
     fn finish_match(&mut self, number: usize, outcome: MatchOutcome) -> Result<()> {
@@ -306,8 +310,14 @@ impl<'a> Shards<'a> {
         if self.plan.budget.progress.wants_metrics() {
             slot.copy_tally();
         }
-        if outcome.has_finished_round {
+        if outcome.is_finished {
             slot.rounds.pop_front();
+        }
+        if let Some(later) = &mut self.later_rules {
+            later.add(outcome.handovers);
+            if outcome.is_finished && number == self.plan.budget.shards {
+                later.finish(outcome.progress.at);
+            }
         }
         self.row_batches.push(outcome.rows?);
         Ok(())

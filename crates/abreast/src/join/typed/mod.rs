@@ -1,16 +1,14 @@
 //! The join over the caller's own types, one record at a time.
 
 mod record;
-pub(crate) mod saved;
 
-use std::collections::BTreeMap;
 use std::hash::{BuildHasher, Hash};
 
-use abreast_core::join::{Arrival, Machine, Row, Rules, Tally};
-use abreast_core::{Clock, InvalidValue, Side, Sides, Timestamp, Watermark};
+use abreast_core::join::{Cardinality, Machine, Row, Rules, Tally};
+use abreast_core::{InvalidValue, Side, Sides, Timestamp};
 use foldhash::quality::RandomState;
-use serde::{Deserialize, Serialize};
 
+use super::sequencer::Sequencer;
 use record::{Callbacks, Either, IncomingRecord, KeyedRecord};
 
 /// A record on its way into a [`Join`], with its key and its time.
@@ -40,16 +38,6 @@ impl<K, T> Event<K, T> {
     }
 }
 
-/// Orders the records that are ahead of the clock as they will take effect.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-struct QueuePosition {
-    effective_time: Timestamp,
-    /// The [index](Join::partition_index) of the record's partition.
-    partition_index: usize,
-    /// How many records were pushed before this one.
-    push_number: u64,
-}
-
 /// A join that you push records into, and that calls you back with each row as it becomes due.
 ///
 /// The rows depend only on the rules and on the order within each partition, not on how the pushes
@@ -77,25 +65,15 @@ struct QueuePosition {
 pub struct Join<K: Eq, L, R> {
     machine: Machine<KeyedRecord<K, L, R>>,
     hasher: RandomState,
-    partition_counts: Sides<usize>,
-    /// Each partition's watermark, by its [index](Self::partition_index).
-    watermarks: Vec<Watermark>,
-    clock: Clock,
-    /// The records that are ahead of the clock.
-    ahead: BTreeMap<QueuePosition, Event<K, Either<L, R>>>,
-    pushed_records: u64,
-    /// How many records have taken effect.
-    taken_records: u64,
-    /// The latest time that the input has reached.
-    input_end: Timestamp,
-    /// Whether the rules have no `disorder`.
-    is_exact: bool,
+    /// Holds each record that is ahead of the clock, with its id.
+    sequencer: Sequencer<(KeyedRecord<K, L, R>, String)>,
     filtered: Sides<u64>,
     agree: fn(&L, &R) -> bool,
 }
 
 impl<K: Hash + Eq + Clone, L, R> Join<K, L, R> {
-    /// Creates a join with one partition on each side. Fails if a span in the rules is negative.
+    /// Creates a join with one partition on each side. Fails if a span in the rules is negative, or they ask
+    /// for [groups](Cardinality::Group).
     pub fn new(rules: &Rules) -> Result<Self, InvalidValue> {
         Self::with_partitions(rules, 1, 1)
     }
@@ -103,17 +81,15 @@ impl<K: Hash + Eq + Clone, L, R> Join<K, L, R> {
     /// Creates a join with `left` and `right` partitions on its two sides. Each partition has its own watermark.
     pub fn with_partitions(rules: &Rules, left: usize, right: usize) -> Result<Self, InvalidValue> {
         rules.validate()?;
+        if rules.cardinality == Cardinality::Group {
+            return Err(InvalidValue::new(
+                "a group adds up fields, so the cardinality group needs a JoinJob",
+            ));
+        }
         Ok(Join {
             machine: Machine::new(rules),
             hasher: RandomState::default(),
-            partition_counts: Sides::new(left, right),
-            watermarks: vec![Watermark::new(rules.disorder, rules.max_jump); left + right],
-            clock: Clock::new(left + right),
-            ahead: BTreeMap::new(),
-            pushed_records: 0,
-            taken_records: 0,
-            input_end: Timestamp::START,
-            is_exact: rules.disorder.is_none(),
+            sequencer: Sequencer::new(rules, Sides::new(left, right)),
             filtered: Sides::default(),
             agree: |_, _| true,
         })
@@ -150,7 +126,7 @@ impl<K: Hash + Eq + Clone, L, R> Join<K, L, R> {
         time: Timestamp,
         on_row: impl FnMut(Row<&L, &R>),
     ) {
-        self.stamp(self.partition_index(side, partition), time);
+        self.sequencer.stamp(side, partition, time);
         self.filtered[side] += 1;
         self.catch_up(on_row);
     }
@@ -161,15 +137,13 @@ impl<K: Hash + Eq + Clone, L, R> Join<K, L, R> {
     ///
     /// If there is no such partition.
     pub fn end_partition(&mut self, side: Side, partition: usize, on_row: impl FnMut(Row<&L, &R>)) {
-        self.clock.finish(self.partition_index(side, partition));
+        self.sequencer.end_partition(side, partition);
         self.catch_up(on_row);
     }
 
     /// Ends every partition, which makes all remaining rows due, and returns the totals.
     pub fn finish(mut self, on_row: impl FnMut(Row<&L, &R>)) -> Tally {
-        for index in 0..self.watermarks.len() {
-            self.clock.finish(index);
-        }
+        self.sequencer.end_all();
         self.catch_up(on_row);
         self.tally()
     }
@@ -177,11 +151,7 @@ impl<K: Hash + Eq + Clone, L, R> Join<K, L, R> {
     /// The totals so far. Records ahead of the clock count as open.
     pub fn tally(&self) -> Tally {
         let mut tally = self.machine.tally().clone();
-        for position in self.ahead.keys() {
-            let ledger = &mut tally.ledger[self.side_of(position.partition_index)];
-            ledger.read += 1;
-            ledger.open += 1;
-        }
+        self.sequencer.count_as_open(&mut tally);
         for side in Side::BOTH {
             tally.ledger[side].read += self.filtered[side];
             tally.ledger[side].filtered += self.filtered[side];
@@ -189,119 +159,28 @@ impl<K: Hash + Eq + Clone, L, R> Join<K, L, R> {
         tally
     }
 
-    /// A partition's index among the partitions of both sides, in which the left's come first.
-    fn partition_index(&self, side: Side, partition: usize) -> usize {
-        assert!(partition < self.partition_counts[side], "the {side} side has no partition {partition}");
-        match side {
-            Side::Left => partition,
-            Side::Right => self.partition_counts[Side::Left] + partition,
-        }
-    }
-
-    fn side_of(&self, partition_index: usize) -> Side {
-        if partition_index < self.partition_counts[Side::Left] { Side::Left } else { Side::Right }
-    }
-
-    fn hash_key(&self, key: &K) -> u32 {
-        self.hasher.hash_one(key) as u32
-    }
-
-    fn hash_identity(&self, key_hash: u32, id: &str) -> u32 {
-        self.hasher.hash_one((key_hash, id)) as u32
-    }
-
     /// Adds an event to the records ahead of the clock. `wrap` marks its record with its side.
     fn enqueue_as<T>(&mut self, side: Side, event: Event<K, T>, wrap: fn(T) -> Either<L, R>) {
         let Event { key, time, id, partition, record } = event;
-        let partition_index = self.partition_index(side, partition);
-        let effective_time = self.stamp(partition_index, time);
-        let position = QueuePosition { effective_time, partition_index, push_number: self.pushed_records };
-        self.ahead.insert(position, Event { key, time, id, partition, record: wrap(record) });
-        self.pushed_records += 1;
+        self.sequencer.push(side, partition, time, (KeyedRecord { key, record: wrap(record) }, id));
     }
 
-    /// Moves a partition's watermark for its next record, and returns that record's effective time.
-    fn stamp(&mut self, partition_index: usize, time: Timestamp) -> Timestamp {
-        assert!(self.clock.watermark(partition_index) != Timestamp::END, "the partition has ended");
-        let watermark = &mut self.watermarks[partition_index];
-        let effective_time = watermark.stamp(time);
-        self.clock.advance(partition_index, watermark.get());
-        self.input_end = self.input_end.max(if self.is_exact { time } else { watermark.high() });
-        effective_time
-    }
-
+    /// Lets the records that the clock has passed take effect, and writes the rows that are due.
     fn catch_up(&mut self, on_row: impl FnMut(Row<&L, &R>)) {
-        self.catch_up_with(on_row, self.agree);
-    }
-
-    /// Lets the records that the clock has passed take effect, and writes the rows that are due. Pairs are
-    /// compared with `agree`.
-    pub(crate) fn catch_up_with(&mut self, on_row: impl FnMut(Row<&L, &R>), agree: impl Fn(&L, &R) -> bool) {
-        let now = self.clock.now();
-        let mut callbacks = Callbacks { on_row, agree };
-        if now == Timestamp::END {
-            self.machine.set_input_end(self.input_end);
+        let Join { machine, hasher, sequencer, .. } = self;
+        let mut callbacks = Callbacks { on_row, agree: self.agree };
+        if let Some(input_end) = sequencer.input_end() {
+            machine.set_input_end(input_end);
         }
-        while let Some(first) = self.ahead.first_entry()
-            && first.key().effective_time < now
+        while let Some((arrival, (keyed, id))) =
+            sequencer.pop_due(|(keyed, _)| hasher.hash_one(&keyed.key) as u32)
         {
-            let (position, Event { key, time, id, record, .. }) = first.remove_entry();
-            let key_hash = self.hash_key(&key);
-            let identity = (!id.is_empty()).then(|| (self.hash_identity(key_hash, &id), (key.clone(), id)));
-            let arrival = Arrival {
-                side: self.side_of(position.partition_index),
-                time,
-                at: position.effective_time,
-                order: self.taken_records,
-                key_hash,
-            };
-            self.taken_records += 1;
-            self.machine.report_before(position.effective_time, &mut callbacks);
-            let incoming = IncomingRecord { keyed: KeyedRecord { key, record }, identity };
-            self.machine.take(arrival, incoming, &mut callbacks);
+            let identity = (!id.is_empty())
+                .then(|| (hasher.hash_one((arrival.key_hash, &id)) as u32, (keyed.key.clone(), id)));
+            machine.report_before(arrival.at, &mut callbacks);
+            machine.take(arrival, IncomingRecord { keyed, identity }, &mut callbacks);
         }
-        self.machine.report_before(now, &mut callbacks);
-        self.machine.forget_ids_before(now);
-    }
-}
-
-/// These methods write no rows. They are for a caller that pushes a whole batch, and only then calls
-/// [`catch_up_with`](Join::catch_up_with).
-impl<K: Hash + Eq + Clone, T> Join<K, T, T> {
-    /// Adds an event to the records ahead of the clock.
-    pub(crate) fn enqueue(&mut self, side: Side, event: Event<K, T>) {
-        self.enqueue_as(side, event, if side == Side::Left { Either::Left } else { Either::Right });
-    }
-
-    /// Moves a partition's high mark for a record that is not joined, without counting that record.
-    pub(crate) fn move_high_mark(&mut self, side: Side, partition: usize, time: Timestamp) {
-        self.stamp(self.partition_index(side, partition), time);
-    }
-
-    /// Keeps later records of every partition from taking effect before `time`.
-    pub(crate) fn raise_watermarks(&mut self, time: Timestamp) {
-        for (index, watermark) in self.watermarks.iter_mut().enumerate() {
-            watermark.raise(time);
-            self.clock.advance(index, time);
-        }
-    }
-
-    pub(crate) fn mark_ended(&mut self, side: Side, partition: usize) {
-        self.clock.finish(self.partition_index(side, partition));
-    }
-
-    pub(crate) fn has_ended(&self, side: Side, partition: usize) -> bool {
-        self.clock.watermark(self.partition_index(side, partition)) == Timestamp::END
-    }
-
-    /// How many records are open or ahead of the clock.
-    pub(crate) fn held_record_count(&self) -> usize {
-        let (open_records, _) = self.machine.held();
-        open_records + self.ahead.len()
-    }
-
-    pub(crate) fn remembered_id_count(&self) -> usize {
-        let (_, ids) = self.machine.held();
-        ids
+        machine.report_before(sequencer.now(), &mut callbacks);
+        machine.forget_ids_before(sequencer.now());
     }
 }

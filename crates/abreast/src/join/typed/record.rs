@@ -1,13 +1,10 @@
 //! Adapts the caller's own records and callbacks to the traits that the join's state machine uses.
 
-use abreast_core::Side;
 use abreast_core::join::{Incoming, Record, Row, RowSink};
 use abreast_core::reorder::Turn;
-use serde::{Deserialize, Serialize};
 
 /// A record of either side. The sides may have different types, but one state machine holds both.
-#[derive(Serialize, Deserialize)]
-pub(crate) enum Either<L, R> {
+pub(super) enum Either<L, R> {
     Left(L),
     Right(R),
 }
@@ -28,18 +25,8 @@ impl<L, R> Either<L, R> {
     }
 }
 
-impl<T> Either<T, T> {
-    pub fn side_and_record(&self) -> (Side, &T) {
-        match self {
-            Either::Left(record) => (Side::Left, record),
-            Either::Right(record) => (Side::Right, record),
-        }
-    }
-}
-
 /// A record with its key, as the state machine holds it.
-#[derive(Serialize, Deserialize)]
-pub(crate) struct KeyedRecord<K, L, R> {
+pub(super) struct KeyedRecord<K, L, R> {
     pub key: K,
     pub record: Either<L, R>,
 }
@@ -54,25 +41,6 @@ impl<K: Eq, L, R> Record for KeyedRecord<K, L, R> {
 
     fn view(&self) -> &Either<L, R> {
         &self.record
-    }
-}
-
-/// Lets a record from a snapshot be restored. It has no identity, because ids are restored separately.
-impl<K: Eq, L, R> Incoming<KeyedRecord<K, L, R>> for KeyedRecord<K, L, R> {
-    fn view(&self) -> &Either<L, R> {
-        &self.record
-    }
-
-    fn has_key_of(&self, held: &KeyedRecord<K, L, R>) -> bool {
-        self.key == held.key
-    }
-
-    fn identity(&mut self) -> Option<(u32, (K, String))> {
-        None
-    }
-
-    fn hold<T>(self, put: impl FnOnce(KeyedRecord<K, L, R>) -> T) -> T {
-        put(self)
     }
 }
 

@@ -1,26 +1,32 @@
 //! A join with a job's settings, for a caller that pushes the records and keeps them itself.
 
-use abreast_core::join::{Kind, Row, Tally};
+mod record;
+mod snapshot;
+
+use abreast_core::join::{Kind, Record, Tally};
 use abreast_core::{Side, Sides, Timestamp};
-use abreast_format::compare::{Comparison, FieldDifference, RecordRef, fields_to_json};
-use abreast_format::join::{JoinBatch, Numbered, NumberedRow};
+use abreast_format::join::{JoinBatch, Numbered, NumberedRow, RowExtras, RowLabels};
 use serde::{Deserialize, Serialize};
 
 use super::layouts::PartitionLayouts;
 use super::pushed::{
-    Lines, check_size, coverage_of, damaged_snapshot_error, decode_snapshot, encode_snapshot, mark_as_pushed,
-    side_ended_error,
+    Lines, check_size, coverage_of, decode_snapshot, encode_snapshot, mark_as_pushed, side_ended_error,
 };
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::resources::ByteSize;
 use crate::base::words::count;
+use crate::join::evaluator::{EvaluatingSink, Evaluator};
 use crate::join::findings::mismatches::MismatchCounts;
 use crate::join::findings::warnings;
+use crate::join::matching::ParsedKey;
 use crate::join::plan::{JoinPlan, side_requests};
-use crate::join::typed::saved::{OwnedRecords, SavedTotals};
-use crate::join::{Event, Join, JoinJob, Summary};
+use crate::join::sequencer::Sequencer;
+use crate::join::shards::machine::JoinChain;
+use crate::join::{JoinJob, Summary};
 use crate::runtime::Inputs;
-use crate::source::{Coverage, DoubtCounts, FieldCheck, MAX_PARTITIONS, MarkState, SeenFields};
+use crate::source::{Coverage, DoubtCounts, FieldCheck, MAX_PARTITIONS, MarkState};
+pub use record::RowCallback;
+use record::{CallerOutput, PushedRecord};
 
 /// The memory that one held record is assumed to need. The caller keeps the record, so it cannot be measured.
 const ASSUMED_RECORD_BYTES: usize = 1_024;
@@ -28,29 +34,17 @@ const ASSUMED_RECORD_BYTES: usize = 1_024;
 /// The memory that one remembered id is assumed to need.
 const ASSUMED_ID_BYTES: usize = 192;
 
-/// What the join holds of a record.
-#[derive(Serialize, Deserialize)]
-struct PushedRecord {
-    line: u64,
-    /// The number of the layout that the record was parsed with.
-    layout: usize,
-    /// Empty unless pairs are compared.
-    #[serde(with = "serde_bytes")]
-    text: Box<[u8]>,
-}
-
-/// All that a snapshot has, apart from records and ids.
-#[derive(Serialize, Deserialize)]
-struct PushedJoinTotals {
-    join: SavedTotals,
-    #[serde(rename = "spellings")]
-    layouts: PartitionLayouts,
-    rejected: Sides<u64>,
-    filtered: Sides<u64>,
-    #[serde(rename = "shown")]
-    seen_fields: Sides<SeenFields>,
-    #[serde(default)]
-    remarks: Remarks,
+/// One thing that the caller of a [`PushedJoin`] tells it. Each is described at the method of the same name.
+#[derive(Clone, Debug)]
+pub enum JoinStep {
+    /// A partition's next records.
+    Push(usize, Lines),
+    /// A time to which every watermark is raised.
+    Advance(Timestamp),
+    /// The end of a side's partition.
+    End(Side, usize),
+    /// The end of every partition.
+    Finish,
 }
 
 /// The counts that only a summary shows.
@@ -65,12 +59,18 @@ pub struct PushedJoin {
     job: JoinJob,
     /// The plan has one partition for each side, whose number is the side's, however many the caller has.
     plan: JoinPlan,
-    join: Join<Vec<u8>, PushedRecord, PushedRecord>,
+    sequencer: Sequencer<PushedRecord>,
+    /// A chain of one plain rule gives the rows of the plain machine, so this serves every job.
+    chain: JoinChain,
+    evaluator: Evaluator,
+    extras: RowExtras,
     layouts: PartitionLayouts,
     rejected: Sides<u64>,
     filtered: Sides<u64>,
     field_checks: Sides<FieldCheck>,
-    remarks: Remarks,
+    /// Has the amounts that have been read, and nothing else.
+    read_amounts: Tally,
+    doubts: DoubtCounts,
     /// Whether this join gets only a share of the job's records, and other joins get the rest. It then concludes
     /// nothing about a whole side from its own records, such as that a field is missing.
     pub is_share: bool,
@@ -86,14 +86,19 @@ impl PushedJoin {
         for side in job.sides.iter_mut() {
             mark_as_pushed(&mut side.input);
         }
-        let plan = JoinPlan::new(&job, Inputs::list(side_requests(&job)?)?)?;
+        // A caller may divide the records among several joins by the keys that they are labelled with.
+        let plan = JoinPlan::with_parsed_key(&job, Inputs::list(side_requests(&job)?)?, ParsedKey::Shared)?;
         Ok(PushedJoin {
-            join: Join::with_partitions(&job.rules, partitions[Side::Left], partitions[Side::Right])?,
+            sequencer: Sequencer::new(&job.rules, partitions),
+            chain: JoinChain::new(&plan.matching.chain, 0..plan.matching.rules.len()),
+            evaluator: Evaluator::new(&plan),
+            extras: plan.matching.row_extras(false),
             layouts: PartitionLayouts::new(partitions),
             rejected: Sides::default(),
             filtered: Sides::default(),
             field_checks: Sides::from_fn(|side| plan.new_field_check(side)),
-            remarks: Remarks::default(),
+            read_amounts: Tally::default(),
+            doubts: DoubtCounts::default(),
             is_share: false,
             job,
             plan,
@@ -127,6 +132,9 @@ impl PushedJoin {
         let coverage = self.coverage();
         let (block, layout) =
             self.layouts.make_block(partition, lines, &self.plan.partitions.inputs, coverage);
+        if self.evaluator.origins.len() < self.layouts.len() {
+            self.evaluator.origins = self.layouts.origins();
+        }
         let preparation = self.plan.partitions[side as usize].preparation(MarkState::Assumed);
         Ok((self.plan.parse(side as usize, block, preparation), layout))
     }
@@ -141,17 +149,67 @@ impl PushedJoin {
         Ok(())
     }
 
-    /// Takes a partition's next records, and returns the latest of their times. If it fails, it has taken none
-    /// of them.
+    /// Takes a step, and calls `on_row` with each row that becomes due. If the step has records, it returns the latest
+    /// of their times. If it fails, it has changed nothing.
+    pub fn step(&mut self, step: JoinStep, on_row: &mut RowCallback<'_>) -> Result<Option<Timestamp>> {
+        let mut latest_time = None;
+        match step {
+            JoinStep::Push(partition, lines) => latest_time = self.enqueue(partition, lines, on_row)?,
+            JoinStep::Advance(time) => self.sequencer.raise_watermarks(time),
+            JoinStep::End(side, partition) => {
+                self.check_partition(side, partition)?;
+                self.sequencer.end_partition(side, partition);
+            }
+            JoinStep::Finish => {
+                self.field_checks.iter().try_for_each(|field_check| field_check.check(true))?;
+                self.sequencer.end_all();
+            }
+        }
+        self.catch_up(on_row);
+        Ok(latest_time)
+    }
+
+    /// Takes a partition's next records, and returns the latest of their times.
     pub fn push(
         &mut self,
         partition: usize,
         lines: Lines,
         mut on_row: impl FnMut(NumberedRow<'_>),
     ) -> Result<Option<Timestamp>> {
+        self.step(JoinStep::Push(partition, lines), &mut |row, _| on_row(row))
+    }
+
+    /// Raises every partition's watermark to `time`, so that no later record takes effect before it.
+    pub fn advance(&mut self, time: Timestamp, mut on_row: impl FnMut(NumberedRow<'_>)) {
+        self.sequencer.raise_watermarks(time);
+        self.catch_up(&mut |row, _| on_row(row));
+    }
+
+    /// Ends a partition, so that the clock no longer waits for it.
+    pub fn end(
+        &mut self,
+        side: Side,
+        partition: usize,
+        mut on_row: impl FnMut(NumberedRow<'_>),
+    ) -> Result<()> {
+        self.step(JoinStep::End(side, partition), &mut |row, _| on_row(row)).map(drop)
+    }
+
+    /// Ends every partition. Fails instead if no record of a side had some field that the job names.
+    pub fn finish(&mut self, mut on_row: impl FnMut(NumberedRow<'_>)) -> Result<()> {
+        self.step(JoinStep::Finish, &mut |row, _| on_row(row)).map(drop)
+    }
+
+    /// Writes the rejected rows of a partition's next records, and adds the others to those ahead of the clock.
+    fn enqueue(
+        &mut self,
+        partition: usize,
+        lines: Lines,
+        on_row: &mut RowCallback<'_>,
+    ) -> Result<Option<Timestamp>> {
         let side = lines.side;
         self.check_partition(side, partition)?;
-        if self.join.has_ended(side, partition) {
+        if self.sequencer.has_ended(side, partition) {
             return Err(side_ended_error(side));
         }
         self.check_memory()?;
@@ -166,106 +224,63 @@ impl PushedJoin {
                 &no_formats,
             )?;
         }
-        self.write_rejected_rows(side, &batch, &mut on_row);
+        self.plan.add_amounts(&mut self.read_amounts, side as usize, &batch)?;
+        self.write_rejected_rows(side, &batch, on_row);
         self.enqueue_records(side, partition, &batch, layout);
         self.rejected[side] += batch.rejections.len() as u64;
         self.filtered[side] += batch.filtered;
-        self.remarks.doubts.add(&self.plan.partitions[side as usize], &batch.doubts, 0);
-        self.catch_up(on_row);
+        self.doubts.add(&self.plan.partitions[side as usize], &batch.doubts, 0);
         Ok(batch.entries.iter().map(|entry| entry.time).max())
     }
 
-    fn write_rejected_rows(&self, side: Side, batch: &JoinBatch, mut on_row: impl FnMut(NumberedRow<'_>)) {
+    fn write_rejected_rows(&self, side: Side, batch: &JoinBatch, on_row: &mut RowCallback<'_>) {
         for rejection in &batch.rejections {
             let reason = batch.reason(rejection, &self.plan.fields[side], true);
             let mut records = Sides::new(None, None);
             records[side] =
                 Some(Numbered { partition: side as u32, line: rejection.line, text: batch.text(rejection) });
-            on_row(NumberedRow {
-                kind: Kind::Rejected,
-                records,
-                seconds: None,
-                corrects: None,
-                remark: &reason,
-            });
+            let row =
+                NumberedRow { kind: Kind::Rejected, records, seconds: None, corrects: None, remark: &reason };
+            on_row(row, &RowLabels::default());
         }
     }
 
     fn enqueue_records(&mut self, side: Side, partition: usize, batch: &JoinBatch, layout: usize) {
+        let keeps_texts = self.plan.matching.reads_fields_later();
         for entry in &batch.entries {
             if !entry.is_wanted() {
-                self.join.move_high_mark(side, partition, entry.time);
+                self.sequencer.stamp(side, partition, entry.time);
                 continue;
             }
-            let text = if self.plan.comparison.is_some() { batch.record(entry) } else { &[] };
-            let record = PushedRecord { line: entry.line, layout, text: text.into() };
-            // An id need not be UTF-8. Each byte becomes the character with its number, so different ids differ.
-            let id = String::from_iter(batch.id(entry).iter().map(|&byte| char::from(byte)));
-            let event = Event::new(batch.key(entry).to_vec(), entry.time, record);
-            self.join.enqueue(side, event.in_partition(partition).with_id(id));
+            let record = PushedRecord {
+                line: entry.line,
+                layout: layout as u32,
+                text: if keeps_texts { batch.record(entry).into() } else { Box::default() },
+                key: batch.key(entry).into(),
+                id: batch.id(entry).into(),
+            };
+            self.sequencer.push(side, partition, entry.time, record);
         }
-    }
-
-    /// Raises every partition's watermark to `time`, so that no later record takes effect before it.
-    pub fn advance(&mut self, time: Timestamp, on_row: impl FnMut(NumberedRow<'_>)) {
-        self.join.raise_watermarks(time);
-        self.catch_up(on_row);
-    }
-
-    /// Ends a partition, so that the clock no longer waits for it.
-    pub fn end(&mut self, side: Side, partition: usize, on_row: impl FnMut(NumberedRow<'_>)) -> Result<()> {
-        self.check_partition(side, partition)?;
-        self.join.mark_ended(side, partition);
-        self.catch_up(on_row);
-        Ok(())
-    }
-
-    /// Ends every partition. Fails instead if no record of a side had some field that the job names.
-    pub fn finish(&mut self, on_row: impl FnMut(NumberedRow<'_>)) -> Result<()> {
-        for field_check in self.field_checks.iter() {
-            field_check.check(true)?;
-        }
-        for side in Side::BOTH {
-            for partition in 0..self.layouts.partition_count(side) {
-                self.join.mark_ended(side, partition);
-            }
-        }
-        self.catch_up(on_row);
-        Ok(())
     }
 
     /// Lets the records that the clock has passed take effect, and calls `on_row` with the rows that are due.
-    fn catch_up(&mut self, mut on_row: impl FnMut(NumberedRow<'_>)) {
-        let compare = |left: &PushedRecord, right: &PushedRecord| match &self.plan.comparison {
-            Some(comparison) => differences(comparison, &self.layouts, Sides::new(left, right)),
-            None => Vec::new(),
-        };
-        let write_row = |row: Row<&PushedRecord, &PushedRecord>| {
-            let differences_json = match (row.left, row.right, &self.plan.comparison) {
-                (Some(left), Some(right), Some(comparison)) if row.disagrees => {
-                    let differences = compare(left, right);
-                    self.remarks.mismatches.add_pair(comparison, &differences);
-                    fields_to_json(&differences)
-                }
-                _ => String::new(),
-            };
-            let records = Sides::new(row.left, row.right);
-            let numbered =
-                |side: Side| Some(Numbered { partition: side as u32, line: records[side]?.line, text: &[] });
-            on_row(NumberedRow {
-                kind: row.kind,
-                records: Sides::from_fn(numbered),
-                seconds: NumberedRow::seconds_of(&row),
-                corrects: row.corrects,
-                remark: &differences_json,
-            });
-        };
-        self.join.catch_up_with(write_row, |left, right| compare(left, right).is_empty());
+    fn catch_up(&mut self, on_row: &mut RowCallback<'_>) {
+        let PushedJoin { plan, sequencer, chain, evaluator, extras, .. } = self;
+        let sink = &mut EvaluatingSink { evaluator, output: &mut CallerOutput { on_row, extras } };
+        if let Some(input_end) = sequencer.input_end() {
+            chain.set_input_end(input_end);
+        }
+        while let Some((arrival, record)) = sequencer.pop_due(|record| plan.hasher.hash(&record.key)) {
+            chain.report_before(arrival.at, sink);
+            chain.take(arrival, record.arriving(&plan.hasher), sink);
+        }
+        chain.report_before(sequencer.now(), sink);
+        chain.forget_ids_before(sequencer.now());
     }
 
     fn check_memory(&self) -> Result<()> {
-        let records = self.join.held_record_count();
-        let ids = self.join.remembered_id_count();
+        let (open_records, ids) = self.chain.held();
+        let records = open_records + self.sequencer.len();
         if records * ASSUMED_RECORD_BYTES + ids * ASSUMED_ID_BYTES <= self.plan.budget.memory {
             return Ok(());
         }
@@ -282,14 +297,30 @@ impl PushedJoin {
     /// The lines of the records that may yet be in a row. The caller need keep no other record.
     pub fn open_lines(&self) -> Sides<Vec<u64>> {
         let mut lines = Sides::<Vec<u64>>::default();
-        for (side, record) in self.join.held_records() {
+        for (side, record) in self.chain.records() {
+            lines[side].push(record.view().line());
+        }
+        for (side, record) in self.sequencer.records() {
             lines[side].push(record.line);
         }
         lines
     }
 
+    /// The totals of the records that have taken effect, with the amounts of all records.
+    fn tally_without_waiting(&self) -> Tally {
+        let mut tally = self.chain.tally().clone();
+        tally.add_amounts(&self.read_amounts.amounts);
+        tally.add_amounts(self.evaluator.accounts());
+        tally
+    }
+
+    fn remarks(&self) -> Remarks {
+        Remarks { doubts: self.doubts.clone(), mismatches: self.evaluator.mismatches.clone() }
+    }
+
     fn tally(&self) -> Tally {
-        let mut tally = self.join.tally();
+        let mut tally = self.tally_without_waiting();
+        self.sequencer.count_as_open(&mut tally);
         for side in Side::BOTH {
             let ledger = &mut tally.ledger[side];
             ledger.read += self.rejected[side] + self.filtered[side];
@@ -306,62 +337,19 @@ impl PushedJoin {
     }
 
     fn summary_of(&self, tally: Tally) -> Summary {
-        let mut warnings = Vec::from_iter(warnings::ambiguous_key(&self.plan, &tally));
-        warnings.extend(self.remarks.doubts.warnings());
-        let mut summary = Summary { warnings, ..Summary::of_tally(&self.job, tally, false) };
-        self.remarks.mismatches.add_to_summary(&self.job, &mut summary);
+        let matching = &self.plan.matching;
+        let mut warnings = warnings::ambiguous_key(&self.plan, &tally);
+        warnings.extend(warnings::conflicts(matching, &tally));
+        warnings.extend(self.doubts.warnings());
+        let mut summary = Summary { warnings, ..Summary::of_tally(matching, tally, false) };
+        self.evaluator.mismatches.add_to_summary(matching, &mut summary);
         summary
     }
 
     /// Encodes the totals of this join's share of the records, for [`add_up`].
     pub fn share(&self) -> Vec<u8> {
-        encode_snapshot(&(self.tally(), &self.remarks), &())
+        encode_snapshot(&(self.tally(), self.remarks()), &())
     }
-
-    /// Encodes all that [`restore`](Self::restore) needs to go on from here.
-    pub fn snapshot(&self) -> Vec<u8> {
-        let totals = PushedJoinTotals {
-            join: self.join.saved_totals(),
-            layouts: self.layouts.clone(),
-            rejected: self.rejected,
-            filtered: self.filtered,
-            seen_fields: Sides::from_fn(|side| self.field_checks[side].saved()),
-            remarks: self.remarks.clone(),
-        };
-        encode_snapshot(&totals, &self.join.saved_records())
-    }
-
-    /// Goes on from the snapshot of a join with the same job.
-    pub fn restore(job: JoinJob, snapshot: &[u8]) -> Result<Self> {
-        let (totals, records): (PushedJoinTotals, OwnedRecords<_, _>) = decode_snapshot(snapshot)?;
-        let mut restored = PushedJoin::new(job, totals.join.partition_counts)?;
-        restored.join.restore(totals.join, records);
-        restored.layouts = totals.layouts;
-        restored.layouts.build_missing(&restored.plan.partitions.inputs, Coverage::Whole);
-        restored.rejected = totals.rejected;
-        restored.filtered = totals.filtered;
-        restored.remarks = totals.remarks;
-        for side in Side::BOTH {
-            restored.field_checks[side].restore(&totals.seen_fields[side], &restored.plan.partitions);
-        }
-        if restored.join.held_records().any(|(_, record)| restored.layouts.get(record.layout).is_none()) {
-            return Err(damaged_snapshot_error());
-        }
-        Ok(restored)
-    }
-}
-
-/// The compared fields in which a pair disagrees.
-fn differences(
-    comparison: &Comparison,
-    layouts: &PartitionLayouts,
-    pair: Sides<&PushedRecord>,
-) -> Vec<FieldDifference> {
-    comparison.differences(pair.map(|record| RecordRef {
-        layout:
-            layouts.get(record.layout).expect("a record's layout is built before it is parsed or restored"),
-        text: &record.text,
-    }))
 }
 
 /// The summary of several joins among which a job's keys were split. `shares` has what
@@ -372,8 +360,8 @@ pub fn add_up(job: JoinJob, shares: &[Vec<u8>]) -> Result<Summary> {
     for share in shares {
         let ((tally, remarks), ()): ((Tally, Remarks), ()) = decode_snapshot(share)?;
         total += &tally;
-        whole_join.remarks.doubts.merge(&remarks.doubts);
-        whole_join.remarks.mismatches.merge(&remarks.mismatches);
+        whole_join.doubts.merge(&remarks.doubts);
+        whole_join.evaluator.mismatches.merge(&remarks.mismatches);
     }
     // No share knows where the whole input ends, so none can tell which windows that end has cut short.
     total.cut_short = Sides::default();

@@ -1,0 +1,70 @@
+//! The panels of a join's report that show what each rule has taken, and the totals in money.
+
+use abreast_core::join::{Account, RuleTally};
+use abreast_core::{Amount, Side};
+use maud::{Markup, html};
+
+use super::page::{note, panel, untrusted};
+use crate::base::words::{count, grouped, grouped_amount};
+
+/// How many currencies get a panel.
+const MAX_CURRENCY_PANELS: usize = 24;
+
+/// The first totals of an account, "matched" and "unmatched", are shown even if they are zero.
+const TOTALS_ALWAYS_SHOWN: usize = 2;
+
+/// A join without named rules gets no panel.
+pub(super) fn rules_panel(rules: &[RuleTally]) -> Markup {
+    let results = |rule: &RuleTally| {
+        let kinds = rule.kinds().filter(|&(_, number)| number > 0);
+        Vec::from_iter(kinds.map(|(kind, number)| format!("{} {kind}", grouped(number)))).join(", ")
+    };
+    html! {
+        @if !rules.is_empty() {
+            (panel("Rules", html! {
+                table.numbers #rules {
+                    tr { th {} th { "left" } th { "right" } th { "pairs and groups" } }
+                    @for rule in rules {
+                        tr {
+                            th { (untrusted(&rule.name)) }
+                            @for records in rule.records { td { (grouped(records)) } }
+                            td { (results(rule)) }
+                        }
+                    }
+                }
+                (note("The records that each rule has matched. A rule gets only what the rules above it have left."))
+            }))
+        }
+    }
+}
+
+pub(super) fn money_panels(accounts: &[Account]) -> Markup {
+    let left_off = accounts.len().saturating_sub(MAX_CURRENCY_PANELS) as u64;
+    html! {
+        @for account in accounts.iter().take(MAX_CURRENCY_PANELS) { (panel("Money", account_table(account))) }
+        @if left_off > 0 {
+            (panel("Money", note(&format!("The summary has the totals of {} too.", count(left_off, "more account")))))
+        }
+    }
+}
+
+fn account_table(account: &Account) -> Markup {
+    let figure = |amount: Amount| grouped_amount(amount, account.places());
+    let totals = account.ledger[Side::Left].places().zip(account.ledger[Side::Right].places()).enumerate();
+    let shown = totals.filter(|&(index, ((_, left), (_, right)))| {
+        index < TOTALS_ALWAYS_SHOWN || !left.is_zero() || !right.is_zero()
+    });
+    html! {
+        table.numbers.amounts {
+            tr { th { (untrusted(account.currency.as_deref().unwrap_or_default())) } th { "left" } th { "right" } }
+            @for (_, ((place, left), (_, right))) in shown {
+                tr { th { (place) } td { (figure(left)) } td { (figure(right)) } }
+            }
+            tr.total { th { "read" } @for ledger in account.ledger { td { (figure(ledger.read)) } } }
+            @for (part, amount) in account.differences().filter(|(_, amount)| !amount.is_zero()) {
+                tr { th { (part) } td colspan="2" { (figure(amount)) } }
+            }
+            tr.total { th { "matched, right less left" } td colspan="2" { (figure(account.difference())) } }
+        }
+    }
+}
