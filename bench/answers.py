@@ -1,6 +1,6 @@
-"""Prints a fingerprint of a join's three outputs that does not depend on the order of rows.
+"""Prints a fingerprint of a join's outputs that does not depend on the order of rows.
 
-answers.py OUT
+answers.py OUT [KIND …]
 """
 
 from __future__ import annotations
@@ -38,4 +38,4 @@ def fingerprint(out: Path, kind: str) -> str:
 
 
 if __name__ == "__main__":
-    print(", ".join(fingerprint(Path(sys.argv[1]), kind) for kind in SIDES))
+    print(", ".join(fingerprint(Path(sys.argv[1]), kind) for kind in sys.argv[2:] or SIDES))

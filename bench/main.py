@@ -12,6 +12,7 @@ from kafka import kafka
 from kafka_output import kafka_output
 from package import in_python, in_spark
 from predictions import predictions
+from rules import rules
 from scaling import growth
 from soak import soak
 
@@ -22,6 +23,7 @@ PARTS = {
     "python": in_python,
     "spark": in_spark,
     "options": options,
+    "rules": rules,
     "predictions": predictions,
     "checkpoints": checkpoints,
     "kafka": kafka,

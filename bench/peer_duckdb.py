@@ -7,6 +7,7 @@ from pathlib import Path
 import duckdb
 
 RECEIPTS = "{event_id: VARCHAR, receipt_id: VARCHAR, ts: TIMESTAMP, customer_id: VARCHAR, amount: DOUBLE}"
+PRICED = "{event_id: VARCHAR, symbol: VARCHAR, ts: TIMESTAMP, price: VARCHAR}"
 TRADES = "{company: VARCHAR, trade_id: BIGINT}"
 
 
@@ -43,6 +44,19 @@ class Peer:
         }
         for kind, query in queries.items():
             self.database.execute(f"COPY (SELECT {query}) TO '{out / kind}.{extension}'")
+
+    def join_as_of(self, trades: Path, quotes: Path, out: Path) -> None:
+        self.database.execute("SET preserve_insertion_order = false")
+        # Without sniffing, DuckDB takes a CSV file for tiny, and would choose a nested loop.
+        self.database.execute("SET asof_loop_join_threshold = 0")
+        self.database.execute(f"""
+            COPY (
+                SELECT COLUMNS(l.*) AS 'left_\\0', COLUMNS(r.*) AS 'right_\\0'
+                FROM {read(trades, PRICED)} l
+                ASOF JOIN {read(quotes, PRICED)} r ON l.symbol = r.symbol AND l.ts >= r.ts
+                WHERE l.ts - r.ts <= INTERVAL 5 SECOND
+            ) TO '{out}'
+        """)
 
     def are_equivalent(self, left: Path, right: Path) -> bool:
         for name, path in (("l", left), ("r", right)):

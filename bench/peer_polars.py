@@ -9,7 +9,7 @@ import polars as pl
 TIME_FORMAT = "%Y-%m-%dT%H:%M:%S%.3fZ"
 
 
-def read_receipts(path: Path, side: str) -> pl.LazyFrame:
+def read_events(path: Path, side: str) -> pl.LazyFrame:
     if path.suffix == ".parquet":
         frame, instant = pl.scan_parquet(path), pl.col("ts")
     else:
@@ -37,8 +37,8 @@ class Peer:
 
     def join(self, left: Path, right: Path, out: Path, extension: str) -> None:
         delay = (pl.col("right_instant") - pl.col("left_instant")).dt.total_milliseconds() / 1000
-        joined = read_receipts(left, "left").join(
-            read_receipts(right, "right"), left_on="left_receipt_id", right_on="right_receipt_id", how="full"
+        joined = read_events(left, "left").join(
+            read_events(right, "right"), left_on="left_receipt_id", right_on="right_receipt_id", how="full"
         )
         joined = joined.with_columns(delay=delay).drop("left_instant", "right_instant")
         paired = pl.col("delay").is_between(0, 600).fill_null(False)
@@ -51,6 +51,19 @@ class Peer:
         }
         sinks = [sink(frame, out / f"{kind}.{extension}") for kind, frame in frames.items()]
         pl.collect_all(sinks, engine="streaming")
+
+    def join_as_of(self, trades: Path, quotes: Path, out: Path) -> None:
+        joined = read_events(trades, "left").join_asof(
+            read_events(quotes, "right"),
+            left_on="left_instant",
+            right_on="right_instant",
+            by_left="left_symbol",
+            by_right="right_symbol",
+            tolerance="5s",
+            check_sortedness=False,
+        )
+        pairs = joined.filter(pl.col("right_ts").is_not_null()).drop("left_instant", "right_instant")
+        sink(pairs, out).collect(engine="streaming")
 
     def are_equivalent(self, left: Path, right: Path) -> bool:
         def by_company(path: Path) -> pl.LazyFrame:

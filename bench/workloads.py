@@ -125,6 +125,32 @@ def hourly_files(files: int, folder: Path) -> None:
             part.write_csv(folder / name / f"{hour:06}.csv", float_precision=2)
 
 
+def one_currency(rows: int, folder: Path) -> None:
+    """A payment each millisecond, without references. Each is settled two minutes later on average."""
+    rng = np.random.default_rng(1)
+    paid = np.arange(rows, dtype=np.int64)
+    settled = paid + rng.exponential(2 * MINUTE, rows).astype(np.int64)
+    for name, prefix, times in (("left", "P", paid), ("right", "S", settled)):
+        order = np.argsort(times, kind="stable")
+        frame = events(prefix, paid[order], times[order]).select(
+            "event_id", "ts", "amount", currency=pl.lit("EUR")
+        )
+        frame.write_csv(folder / f"{name}.csv", float_precision=2)
+
+
+def trades_and_quotes(quotes: int, folder: Path) -> None:
+    """A quote each millisecond and a trade every five, for 500 symbols that are popular by Zipf's law."""
+    rng = np.random.default_rng(1)
+    popularity = 1 / np.arange(1, 501)
+    for name, prefix, step in (("left", "T", 5), ("right", "Q", 1)):
+        times = np.arange(0, quotes, step, dtype=np.int64)
+        symbols = pl.Series(rng.choice(500, len(times), p=popularity / popularity.sum()))
+        frame = events(prefix, times, times).select(
+            "event_id", symbol="S" + pl.lit(symbols).cast(pl.String), ts="ts", price="amount"
+        )
+        frame.write_csv(folder / f"{name}.csv", float_precision=2)
+
+
 def with_faults(feed: pl.DataFrame, rng: np.random.Generator) -> pl.DataFrame:
     """One row in 10,000 is dropped, repeated, changed or sent 500 rows late, in turn."""
     rows = np.arange(len(feed))
@@ -253,6 +279,8 @@ WORKLOADS: dict[str, Callable[[int, Path], None]] = {
     "sparse-right": sparse_right,
     "late-start": late_start,
     "hourly-files": hourly_files,
+    "one-currency": one_currency,
+    "trades-and-quotes": trades_and_quotes,
     "trades": trades,
     "trades-parquet": partial(converted, trades, to_parquet),
     "orders": orders,

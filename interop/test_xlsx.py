@@ -3,7 +3,7 @@ from pathlib import Path
 from zipfile import ZIP_DEFLATED, ZipFile
 
 import pytest
-from openpyxl import Workbook
+from openpyxl import Workbook, load_workbook
 from openpyxl.utils.datetime import CALENDAR_MAC_1904, CALENDAR_WINDOWS_1900
 
 JOIN = "--key k --time t --within 10s --cardinality one-to-one"
@@ -95,3 +95,19 @@ def test_a_zip_of_one_data_file_is_read(abreast):
     with ZipFile("export.zip", "a") as archive:
         archive.writestr("April.csv", CLEAN)
     assert "the zip has 2 files" in abreast("diff export.zip clean.csv", status=2)
+
+
+def test_a_workbook_has_the_totals_first_and_keeps_text_and_amounts_as_they_are(abreast):
+    Path("l.csv").write_text(
+        'k,t,amount,note\n007,1,"1,250.10",=1+1\nB,2,12345678901234567.89,\x01\nC,3,0.10,2026-03-01\n'
+    )
+    Path("r.csv").write_text("k,t,amount,note\n007,2,1250.1,@SUM(A1)\n")
+    abreast(f"join l.csv r.csv {JOIN} --amount amount --format xlsx --out o")
+    book = load_workbook("o/reconciliation.xlsx")
+    assert book.sheetnames == ["totals", "matched", "pending", "orphaned"]
+    assert list(book["matched"].values)[1] == ("007", "1", 1250.1, "=1+1", "007", "2", 1250.1, "@SUM(A1)", 1)
+    assert {cell.data_type for sheet in book for row in sheet.rows for cell in row} == {"s", "n"}
+    # A cell's number has 15 digits, so a longer amount is text.
+    assert [row[2] for row in book["pending"].values] == ["amount", "12345678901234567.89", 0.1]
+    assert book["pending"]["C3"].number_format.endswith("0.00")
+    assert ("read", "12345678901235818.09", 1250.1) in [row[:3] for row in book["totals"].values]

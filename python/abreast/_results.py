@@ -110,7 +110,7 @@ class JoinResult(SummaryDisplay):
 
     @property
     def superseded(self) -> Table:
-        """The records that a newer one replaced: the right's under `latest`, either `side`'s under `revise`."""
+        """The records that a newer one replaced: rights under `latest`, either `side` under `revise`."""
         return _table_in_memory(self._tables, "superseded")
 
     @property

@@ -20,7 +20,8 @@ LEFT, RIGHT = [{"receipt": "R1", "ts": 100}], [{"receipt": "R1", "ts": 98.5}]
 def test_every_flag_is_a_keyword(command):
     of_the_terminal = {"config", "json", "metrics", "quiet", "timings"}
     keywords = getattr(_options, f"{command.title()}Options").__optional_keys__
-    assert {name.replace("_", "-") for name in keywords} == set(_native.flags(command)) - of_the_terminal
+    flags = {"rule" if name == "rules" else name.replace("_", "-") for name in keywords}
+    assert flags == set(_native.flags(command)) - of_the_terminal
 
 
 def pairs(left, right, **options):

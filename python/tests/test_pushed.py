@@ -127,8 +127,8 @@ def test_open_records_are_limited():
 
 def test_what_is_not_this_kinds_snapshot_is_refused():
     snapshot = abreast.Diff().snapshot()
-    later = snapshot[:16] + b"\x04" + snapshot[17:]
-    for wrong, message in [(b"", "not a snapshot"), (snapshot[:-1], "damaged"), (later, "format 4")]:
+    later = snapshot[:16] + b"\x05" + snapshot[17:]
+    for wrong, message in [(b"", "not a snapshot"), (snapshot[:-1], "damaged"), (later, "format 5")]:
         with pytest.raises(abreast.StateError, match=message):
             abreast.Diff.restore(wrong)
     with pytest.raises(abreast.StateError, match="a diff's"):
@@ -153,7 +153,7 @@ def open_diff():
 
 def stored(name):
     """The snapshots of every format. Each was made when its format was new, and is never made again."""
-    return [(SNAPSHOTS / f"{name}-{number}.bin").read_bytes() for number in (1, 2, 3)]
+    return [(SNAPSHOTS / f"{name}-{number}.bin").read_bytes() for number in (1, 2, 3, 4)]
 
 
 def test_snapshots_of_every_format_go_on_as_new_ones_do():
@@ -173,6 +173,17 @@ def test_snapshots_of_every_format_go_on_as_new_ones_do():
         )
         assert [(each.reason, each.left["id"]) for each in found] == [("only-left", 0), ("only-left", 3)]
         assert diff.result.summary["duplicate"] == {"left": 0, "right": 1}
+
+
+def test_a_stored_snapshot_of_a_join_with_rules_goes_on():
+    join = abreast.Join.restore((SNAPSHOTS / "rules-4.bin").read_bytes())
+    rows = join.push_right({"id": "d2", "ref": "", "batch": "b1", "ts": 131, "amount": 75}) + join.finish()
+    assert [(row.kind, row.rule) for row in rows] == [
+        *[("member", "payout")] * 3,
+        ("balanced", "payout"),
+        ("matched", "amount"),
+    ]
+    assert join.summary["amounts"][0]["left"]["matched"] == 92
 
 
 def test_a_proof_comes_with_a_warning_while_a_named_field_has_not_turned_up():

@@ -14,6 +14,8 @@ from cases import CARDINALITIES, RECEIPTS, events, feeds, side_of, totals
 from pyspark.sql import SparkSession, functions
 from test_expressions import BANK, LEDGER, OPTIONS, WINDOW
 from test_package import run_examples
+from test_rules import DEPOSITS, SALES
+from test_rules import OPTIONS as RULE_OPTIONS
 
 import abreast
 import abreast.spark
@@ -67,6 +69,27 @@ def test_there_are_two_executors_that_both_work(spark):
         return [os.getcwd()]
 
     assert len(set(spark.sparkContext.parallelize(range(16), 16).mapPartitions(executor).collect())) == 2
+
+
+@pytest.mark.filterwarnings("ignore::abreast.AbreastWarning")
+def test_rules_that_share_a_key_field_give_the_local_rows(spark):
+    def comparable(row):
+        sums = {name: float(value) for name, value in row.items() if isinstance(value, Decimal)}
+        return {name: value for name, value in ours(row).items() if name != "cut_short"} | sums
+
+    local = abreast.join(SALES, DEPOSITS, **RULE_OPTIONS)
+    sides = frame(spark, SALES), frame(spark, DEPOSITS)
+    with abreast.spark.join(*sides, order_by="seq", **RULE_OPTIONS) as result:
+        for kind in [*KINDS, "member", "balanced", "unbalanced"]:
+            rows = (row.asDict() for row in getattr(result, kind).collect())
+            assert bag(map(comparable, rows)) == bag(map(comparable, getattr(local, kind))), kind
+        assert all(result.summary[part] == local.summary[part] for part in ("rules", "amounts", "conflicts"))
+    for options, reason in [
+        ({"revise": "1s"}, "may have another key"),
+        ({"rules": [{"key": "ref"}, {"key": "batch"}]}, "no field is in the key of every rule"),
+    ]:
+        with pytest.raises(abreast.SettingsError, match=reason):
+            abreast.spark.join(*sides, **RULE_OPTIONS | options)
 
 
 def test_expressions_and_a_decimal_comma_work_on_the_executors(spark):

@@ -50,15 +50,15 @@ impl Amount {
     /// The amount `coefficient ÷ 10^places`. Returns `None` if that has more than 27 digits before the point, or more
     /// than 30 after it.
     #[doc(hidden)]
-    #[inline]
+    #[inline(always)]
     pub fn from_decimal(coefficient: i128, places: u32) -> Option<Amount> {
         let unit = *UNITS_OF_LAST_PLACE.get(places as usize)?;
-        let fits = i64::try_from(coefficient).is_ok()
-            || coefficient.unsigned_abs().ilog10() < MAX_WHOLE_DIGITS + places;
-        fits.then(|| Amount {
-            units: I256::cast_from(coefficient).wrapping_mul(I256::cast_from(unit)),
-            places: places as u8,
-        })
+        let units = match i64::try_from(coefficient) {
+            Ok(short) => short_product(short, unit),
+            Err(_) if coefficient.unsigned_abs().ilog10() >= MAX_WHOLE_DIGITS + places => return None,
+            Err(_) => I256::cast_from(coefficient).wrapping_mul(I256::cast_from(unit)),
+        };
+        Some(Amount { units, places: places as u8 })
     }
 
     /// Whether the amount is zero.
@@ -70,6 +70,18 @@ impl Amount {
     pub fn places(self) -> usize {
         self.places.into()
     }
+}
+
+/// Multiplies a coefficient by a positive unit in two machine multiplications, where 256 bits would take ten.
+#[inline(always)]
+fn short_product(coefficient: i64, unit: i128) -> I256 {
+    let low = i128::from(coefficient) * i128::from(unit as u64);
+    let high = i128::from(coefficient) * i128::from((unit >> 64) as i64) + (low >> 64);
+    let mut bytes = [0; 32];
+    bytes[..8].copy_from_slice(&(low as u64).to_le_bytes());
+    bytes[8..24].copy_from_slice(&high.to_le_bytes());
+    bytes[24..].copy_from_slice(&((high >> 127) as i64).to_le_bytes());
+    I256::from_le_bytes(bytes)
 }
 
 impl PartialEq for Amount {
@@ -175,6 +187,18 @@ mod tests {
         assert_eq!(format!("{:.2}", Amount::from_decimal(1234, 3).unwrap()), "1.234");
         for text in ["", "-", ".5", "1e3", "1.2.3", "1,5", "1.-5", "0.0000000000000000000000000000001"] {
             assert!(text.parse::<Amount>().is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn the_short_product_is_the_full_one() {
+        for coefficient in [0, 1, -1, 1_999, -1_999, i64::MAX, i64::MIN] {
+            for unit in UNITS_OF_LAST_PLACE {
+                assert_eq!(
+                    short_product(coefficient, unit),
+                    I256::cast_from(coefficient) * I256::cast_from(unit)
+                );
+            }
         }
     }
 

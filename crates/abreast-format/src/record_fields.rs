@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use crate::annotated::{RecordParts, Spelling};
 use crate::cell::{Cell, CellForm};
 use crate::compare::RecordRef;
-use crate::csv::RowReader;
+use crate::csv::{self, RowReader, UnquotedRow};
 use crate::json::{self, Member, Parser};
 use crate::scan::{NamedCell, all_fields, nested_fields};
 use crate::text::bytes_equal;
@@ -22,7 +22,7 @@ pub(crate) struct RecordFields<'a> {
 }
 
 impl<'a> RecordFields<'a> {
-    #[inline]
+    #[inline(always)]
     pub fn of(RecordRef { layout, text }: RecordRef<'a>) -> Self {
         let parts = RecordParts::of(text);
         let (bytes, own_length) = match PackedRow::of(parts.own()) {
@@ -81,7 +81,37 @@ pub(crate) struct FieldFinder {
 }
 
 impl FieldFinder {
+    #[inline(always)]
     pub fn find(&mut self, record: &RecordFields<'_>, names: &[String]) {
+        if self.find_in_unquoted_row(record, names).is_none() {
+            self.find_in_any_record(record, names);
+        }
+    }
+
+    /// The fast path, for a row of CSV whose header has the fields where the latest record's had them.
+    #[inline(always)]
+    fn find_in_unquoted_row(&mut self, record: &RecordFields<'_>, names: &[String]) -> Option<()> {
+        let table = record.layout.syntax.table().filter(|_| !record.has_added_fields())?;
+        let row =
+            UnquotedRow::of(&record.bytes, table.delimiter).filter(|_| self.knows_columns(table, names))?;
+        for (cell, column) in self.cells.iter_mut().zip(&self.last_columns) {
+            *cell = csv::cell(&record.bytes, row.field((*column)?)?);
+        }
+        Some(())
+    }
+
+    /// The records of a side nearly always have the same header, but they need not.
+    #[inline(always)]
+    fn knows_columns(&self, table: &CsvLayout, names: &[String]) -> bool {
+        let is_in_place = |(name, column): (&String, &Option<usize>)| {
+            let found = column.and_then(|column| table.columns.get(column));
+            found.is_some_and(|found| bytes_equal(found.as_bytes(), name.as_bytes()))
+        };
+        self.last_columns.len() == names.len() && names.iter().zip(&self.last_columns).all(is_in_place)
+    }
+
+    #[inline(never)]
+    fn find_in_any_record(&mut self, record: &RecordFields<'_>, names: &[String]) {
         let bytes = &*record.bytes;
         self.cells.clear();
         self.cells.resize(names.len(), Cell::default());
@@ -99,12 +129,7 @@ impl FieldFinder {
 
     /// Fills the cells that are still absent.
     fn fill_from_csv(&mut self, text: &[u8], table: &CsvLayout, names: &[String]) {
-        // The records of a side nearly always have the same header, but they need not.
-        let is_in_place = |(name, column): (&String, &Option<usize>)| {
-            let found = column.and_then(|column| table.columns.get(column));
-            found.is_some_and(|found| bytes_equal(found.as_bytes(), name.as_bytes()))
-        };
-        if self.last_columns.len() != names.len() || !names.iter().zip(&self.last_columns).all(is_in_place) {
+        if !self.knows_columns(table, names) {
             self.last_columns = table.columns_named(names.iter());
         }
         let mut rows = RowReader::reuse(std::mem::take(&mut self.field_starts), text, table);

@@ -31,7 +31,9 @@ pub(crate) fn bytes_equal(a: &[u8], b: &[u8]) -> bool {
         4..=8 => ends_agree::<4>(a, b),
         9..=16 => ends_agree::<8>(a, b),
         17..=32 => ends_agree::<16>(a, b),
+        0 => true,
         1 => a[0] == b[0],
+        2..=3 => ends_agree::<2>(a, b),
         _ => a == b,
     }
 }

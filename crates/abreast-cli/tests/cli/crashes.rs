@@ -7,6 +7,22 @@ use fastrand::Rng;
 use crate::running::{kinds_and_keys, pause};
 use crate::shell::{FLAGS, Shell};
 
+/// Rules that each take a part of the records of [`write_feeds`].
+const RULES: &str = r#"
+time = "t"
+disorder = "1s"
+id = "v"
+amount = "v"
+within = "10s"
+cardinality = "one-to-one"
+rule = [
+    { key = "k", filter = "k like '%1'" },
+    { key = "k", filter = "k like '%2'", cardinality = "group", compare = "v" },
+    { key = "t", filter = "k not like '%3'", require = "v", choose = "nearest" },
+    { key = "k", within = "60s", choose = "only" },
+]
+"#;
+
 /// Writes `l.csv` and `r.csv`, which are alike but for a few dropped and changed records.
 fn write_feeds(shell: &Shell, records: u64) {
     let mut rng = Rng::with_seed(1);
@@ -41,10 +57,13 @@ fn a_run_that_is_killed_repeatedly_writes_the_same_files_as_an_uninterrupted_one
     write_feeds(&shell, 200_000);
     // With the left file in reverse order, the join has to spill records to disk.
     shell.run("{ head -1 l.csv; tail -n +2 l.csv | tac; } >unsorted.csv");
+    shell.write("rules.toml", RULES);
     let mut kills_after_a_checkpoint = 0;
     for (job, status) in [
         (format!("join l.csv r.csv {FLAGS} --disorder 1s --id v --report-after 1s --memory 64MiB"), 0),
         (format!("join unsorted.csv r.csv {FLAGS} --format jsonl --memory 8MiB"), 0),
+        ("join l.csv r.csv --config rules.toml".to_owned(), 0),
+        ("join l.csv r.csv --config rules.toml --revise 1s".to_owned(), 0),
         ("diff l.csv r.csv --key k --all".to_owned(), 1),
     ] {
         shell.run(&format!("rm -rf o s uninterrupted; abreast {job} --out uninterrupted")).exits(status);

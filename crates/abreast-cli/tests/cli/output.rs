@@ -39,11 +39,11 @@ fn positions_go_on_every_kind() {
     let shell = Shell::with(&[("l.csv", "k,t\n\nA,1\nB,1\n"), ("r.csv", "k,t\nA,2\n")]);
     let parts = [
         r#""left_source":"l.csv","left_line":3,"right_source":"r.csv","right_line":2}"#,
-        r#""source":"l.csv","line":4}"#,
+        r#""source":"l.csv","line":4,"cut_short":true}"#,
     ];
     shell.join("l.csv r.csv --positions").exits(0).says(&parts);
     shell.join("l.csv r.csv --positions --out o").exits(0);
-    assert_eq!(shell.read("o/pending.csv"), "k,t,source,line\nB,1,l.csv,4\n");
+    assert_eq!(shell.read("o/pending.csv"), "k,t,source,line,cut_short\nB,1,l.csv,4,true\n");
 }
 
 #[test]

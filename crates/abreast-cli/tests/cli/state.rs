@@ -118,7 +118,7 @@ fn a_second_run_is_refused_but_the_state_can_be_shown() {
 #[test]
 fn a_state_in_every_earlier_format_is_listed_and_resumed() {
     let fixtures = repository().join("crates/abreast-cli/tests/fixtures");
-    for (format, name) in (1..=4).flat_map(|format| [(format, "join"), (format, "diff")]) {
+    for (format, name) in (1..=5).flat_map(|format| [(format, "join"), (format, "diff")]) {
         let shell = Shell::with(&[]);
         shell.run(&format!("cp -r {}/state-{format}/{name}/. .", fixtures.display())).exits(0);
         let listed = shell.run("abreast state state --json").exits(0).rows();
@@ -136,4 +136,16 @@ fn a_state_in_every_earlier_format_is_listed_and_resumed() {
         let resumed = shell.run(&command);
         assert_eq!(resumed.stdout, shell.read("resumed.jsonl"), "{}", resumed.stderr);
     }
+}
+
+/// The fixture is a followed run of format 4 that was stopped. Its files have no columns for conflicts or cut windows.
+#[test]
+fn a_resumed_run_adds_no_column_to_the_files_of_an_earlier_format() {
+    let shell = Shell::with(&[]);
+    let fixture = repository().join("crates/abreast-cli/tests/fixtures/state-4/stopped");
+    shell.run(&format!("cp -r {}/. .", fixture.display())).exits(0);
+    shell.append("l.csv", "C,32,c\n");
+    shell.join("l.csv r.csv --id id --positions --disorder 0 --state state --out out").exits(0);
+    assert_eq!(shell.read("out/duplicate-left.csv"), "k,t,id,source,line\nA,2,a,l.csv,3\nC,32,c,l.csv,6\n");
+    assert_eq!(shell.read("out/pending.csv"), "k,t,id,source,line\nB,3,b,l.csv,4\nC,30,c,l.csv,5\n");
 }

@@ -5,7 +5,9 @@ use serde_json::json;
 use crate::cluster::TestCluster;
 use crate::running::{Running, kinds_and_keys};
 use crate::shell::{FLAGS, Shell};
-use crate::workload::{RULES, Workload, assert_delivered, checkpointed_records};
+use crate::workload::{
+    RULES, Workload, assert_delivered, checkpointed_records, deduplicated_rows, normalized_rows,
+};
 
 /// A new prefix in the bucket that `ABREAST_TEST_S3` names, if that is set.
 ///
@@ -97,6 +99,39 @@ pub fn three_workers_with_one_late_and_one_killed_give_the_rows_of_one_process()
 
 pub fn three_workers_with_a_state_in_s3_give_the_rows_of_one_process() {
     check_three_workers(&new_s3_state().unwrap());
+}
+
+pub fn rules_that_share_a_key_field_give_the_rows_of_one_process() {
+    let shell = Shell::with(&[]);
+    let cluster = TestCluster::that_evicts_dead_members();
+    let workload = Workload::new(8, 2_000, [3, 3]);
+    let topics = workload.create_topics(&cluster);
+    workload.send(&topics, 0..2_000);
+    let flags = r#"--time t --within 10s --disorder 3s --cardinality one-to-one --amount e \
+        --rule '{ key = "k,e" }' \
+        --rule '{ key = "k", within = "1s", cardinality = "group", compare = "e" }' \
+        --rule '{ key = "k", choose = "nearest" }'"#;
+    let expected = workload.rows_from_files_under(flags, &shell);
+    let join = format!("abreast join {} {} {flags}", topics[0], topics[1]);
+    assert!(normalized_rows(shell.run(&join).exits(0).rows()) == expected);
+
+    let out = format!("--out {} --delivery at-least-once", cluster.url("out"));
+    let in_group = format!("{join} {out} {} --state state --temp-dir .", cluster.group_flags("workers"));
+    shell.run(&format!("{in_group} --summary group.json")).exits(0);
+    assert!(deduplicated_rows(&cluster.published_rows("out")) == expected);
+    let [of_group, of_files] = ["group.json", "files.json"].map(|name| shell.json(name));
+    assert!(
+        of_files["rules"].as_array().unwrap().iter().all(|rule| rule["records"]["left"] != 0),
+        "{of_files}"
+    );
+    assert_eq!([&of_group["rules"], &of_group["amounts"]], [&of_files["rules"], &of_files["amounts"]]);
+
+    shell
+        .run(&format!(r#"{in_group} --rule '{{ key = "e" }}'"#))
+        .fails_with(&["no field is in the key of every rule"]);
+    shell
+        .run(&format!("{in_group} --id n --revise 1s"))
+        .fails_with(&["--group divides the records by key", "--revise"]);
 }
 
 pub fn one_process_resumes_from_s3() {

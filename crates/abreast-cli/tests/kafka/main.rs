@@ -64,6 +64,7 @@ macro_rules! trials {
 fn main() -> std::process::ExitCode {
     let trials = trials![
         AnyCluster groups::three_workers_with_one_late_and_one_killed_give_the_rows_of_one_process,
+        AnyCluster groups::rules_that_share_a_key_field_give_the_rows_of_one_process,
         S3Bucket groups::three_workers_with_a_state_in_s3_give_the_rows_of_one_process,
         S3Bucket groups::one_process_resumes_from_s3,
         ExternalCluster groups::a_worker_that_wakes_after_its_eviction_is_fenced,

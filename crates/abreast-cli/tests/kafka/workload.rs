@@ -73,6 +73,15 @@ impl Workload {
     /// Writes the events to the directories `left` and `right`, with a file for each partition, and joins them in one
     /// process. Returns the [normalized](normalized_rows) rows, and leaves the summary in `files.json`.
     pub fn rows_from_files(&self, shell: &Shell) -> Vec<String> {
+        let rows = self.rows_from_files_under(RULES, shell);
+        let summary = shell.json("files.json");
+        let has_every_kind = summary["rows"].as_object().unwrap().values().all(|count| count != 0);
+        assert!(has_every_kind, "{summary}");
+        rows
+    }
+
+    /// As [`rows_from_files`](Self::rows_from_files), with other flags than [`RULES`].
+    pub fn rows_from_files_under(&self, flags: &str, shell: &Shell) -> Vec<String> {
         for (side, events) in ["left", "right"].into_iter().zip(&self.sides) {
             let mut files = BTreeMap::<i32, String>::new();
             for event in events {
@@ -82,19 +91,16 @@ impl Workload {
                 shell.write(&format!("{side}/{partition}.jsonl"), text);
             }
         }
-        let join = format!("abreast join left right {RULES} --input-format jsonl --summary files.json");
-        let rows = shell.run(&join).exits(0).rows();
-        let summary = shell.json("files.json");
-        let has_every_kind = summary["rows"].as_object().unwrap().values().all(|count| count != 0);
-        assert!(has_every_kind, "{summary}");
-        normalized_rows(rows)
+        let join = format!("abreast join left right {flags} --input-format jsonl --summary files.json");
+        normalized_rows(shell.run(&join).exits(0).rows())
     }
 }
 
 /// Rows as sorted text, without the members that say where a record was. Rows from files and from topics can then
 /// be compared.
 pub fn normalized_rows(rows: impl IntoIterator<Item = Value>) -> Vec<String> {
-    const POSITION_MEMBERS: [&str; 4] = ["source", "line", "partition", "offset"];
+    // Each of a group's tasks has an end of input of its own, by which its windows are cut short.
+    const POSITION_MEMBERS: [&str; 5] = ["source", "line", "partition", "offset", "cut_short"];
     let without_position = |mut row: Value| {
         row.as_object_mut().unwrap().retain(|name, _| !POSITION_MEMBERS.contains(&name.as_str()));
         row.to_string()

@@ -90,6 +90,15 @@ impl Kind {
     }
 }
 
+impl Kind {
+    /// Whether a row of this kind is a group's member or its total.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn is_of_group(self) -> bool {
+        matches!(self, Kind::Member | Kind::Balanced | Kind::Unbalanced)
+    }
+}
+
 impl FromStr for Kind {
     type Err = InvalidValue;
 

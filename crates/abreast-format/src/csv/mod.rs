@@ -10,11 +10,13 @@ mod grid;
 mod line_correction;
 mod masks;
 mod rows;
+mod unquoted_row;
 mod write;
 
 pub(crate) use grid::{Grid, GridRow, GridRows};
 pub(crate) use line_correction::{read_line_correction, write_line_correction};
 pub(crate) use rows::{CsvRow, RowReader, last_row_end};
+pub(crate) use unquoted_row::UnquotedRow;
 pub(crate) use write::write_field;
 
 use crate::byte_range::ByteRange;

@@ -74,6 +74,12 @@ impl IncomingJoinRecord<'_> {
         }
     }
 
+    /// Starts loading the last of the `N` bytes that are copied from the record's start, however short the record is.
+    #[inline(always)]
+    pub fn prefetch_for_copy<const N: usize>(self) {
+        prefetch(self.bytes, self.entry.text.start as usize + N - 1);
+    }
+
     #[inline(always)]
     pub(super) fn partition(self) -> u32 {
         ((self.entry.turn.rank & !SIDE_BIT) >> POSITION_BITS) as u32

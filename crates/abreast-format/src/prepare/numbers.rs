@@ -167,8 +167,10 @@ impl RecordVisitor for NumberChecker<'_> {
     #[inline(always)]
     fn try_fast_path(&mut self, _: ByteRange, _: u64, plain: impl Fn(usize) -> Option<ByteRange>) -> bool {
         let is_beyond_doubt = |field: usize| {
-            let number = plain(field).and_then(|text| WrittenNumber::parse(text.slice(self.texts.block)));
-            number.is_some_and(|number| self.numbers.doubt_about(&number).is_none())
+            let Some(text) = plain(field).map(|text| text.slice(self.texts.block)) else { return false };
+            self.numbers.read_plain(text).is_some()
+                || WrittenNumber::parse(text)
+                    .is_some_and(|number| self.numbers.doubt_about(&number).is_none())
         };
         let are_all_numbers = (0..self.numbers.preparation.side.number_fields.len()).all(is_beyond_doubt);
         self.numbers.records_before += usize::from(are_all_numbers);

@@ -106,10 +106,9 @@ impl RuleReader {
     pub fn close_group<'a>(&mut self, members: impl Iterator<Item = (Side, RecordRef<'a>)>) -> ClosedGroup {
         let mut sums = vec![FieldSums::default(); self.fields.summed.len()];
         let mut records = Sides::new(0, 0);
-        let mut key = Vec::new();
         for (side, member) in members {
             let member = RecordFields::of(member);
-            key = self.find_key(side, &member);
+            self.read(side, &member);
             records[side] += 1;
             for (sums, &cell) in sums.iter_mut().zip(self.cells(side).summed) {
                 sums.add(side, read_amount(&member, cell, &self.fields.sameness));
@@ -124,7 +123,7 @@ impl RuleReader {
         } else {
             GroupVerdict::Dissolved
         };
-        ClosedGroup { verdict, key, records, sums }
+        ClosedGroup { verdict, key: self.key.clone(), records, sums }
     }
 
     /// Describes a group of the rule with this index, which its first member opened at the effective time `opened_at`.

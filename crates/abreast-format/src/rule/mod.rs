@@ -87,7 +87,6 @@ struct SideReader {
 
 /// The cells that a [`SideReader`] has found, by their purposes.
 struct RuleCells<'a> {
-    key: &'a [Cell],
     filter: &'a [Cell],
     conditions: &'a [Cell],
     summed: &'a [Cell],
@@ -106,6 +105,8 @@ pub struct RuleReader {
     comparer: Option<PairComparer>,
     currency_finders: Sides<FieldFinder>,
     hasher: KeyHasher,
+    /// The key of the latest record that was looked at. It is a field so that its allocation is reused.
+    key: Vec<u8>,
 }
 
 impl RuleReader {
@@ -130,6 +131,7 @@ impl RuleReader {
             comparer: fields.compared.clone().map(PairComparer::new),
             currency_finders: Sides::default(),
             hasher: hasher.clone(),
+            key: Vec::new(),
         }
     }
 
@@ -158,78 +160,74 @@ impl RuleReader {
     #[inline(never)]
     fn make_key(&mut self, side: Side, record: RecordRef<'_>) -> RuleKey {
         let fields = RecordFields::of(record);
-        let Ok(mut bytes) = self.key_or_bypass(side, &fields) else { return RuleKey::None };
-        let Some(requirement) = &self.requirement else {
-            if self.fields.has_parsed_key {
-                return RuleKey::Own;
-            }
-            return RuleKey::Made(Box::new(MadeKey {
-                hash: self.hasher.hash(&bytes),
-                bytes,
-                requirement: None,
-            }));
-        };
-        let cells = self.cells(side);
-        bytes.push(FIELD_SEPARATOR);
-        self.fields.sameness.append_key(
-            &mut bytes,
-            &fields.bytes,
-            cells.currency,
-            self.fields.sameness.ignore_case,
-        );
-        requirement.append_class(&mut bytes, side, record, &self.hasher);
-        let requirement = Some(requirement.requirement(&fields, cells.ordering.first().copied()));
-        RuleKey::Made(Box::new(MadeKey { hash: self.hasher.hash(&bytes), bytes, requirement }))
+        if self.find_bypass(side, &fields).is_some() {
+            return RuleKey::None;
+        }
+        if self.requirement.is_none() && self.fields.has_parsed_key {
+            return RuleKey::Own;
+        }
+        let mut key = std::mem::take(&mut self.key);
+        let requirement = self.requirement.as_ref().map(|requirement| {
+            let (cells, sameness) = (self.cells(side), &self.fields.sameness);
+            key.push(FIELD_SEPARATOR);
+            sameness.append_key(&mut key, &fields.bytes, cells.currency, sameness.ignore_case);
+            requirement.append_class(&mut key, side, record, &self.hasher);
+            requirement.requirement(&fields, cells.ordering.first().copied())
+        });
+        let made = MadeKey { hash: self.hasher.hash(&key), bytes: key[..].into(), requirement };
+        self.key = key;
+        RuleKey::Made(Box::new(made))
     }
 
     /// Returns the normalized text of a record's key fields, or why the record passes the rule by.
     pub fn key(&mut self, side: Side, record: RecordRef<'_>) -> Result<Vec<u8>, Bypass> {
-        self.key_or_bypass(side, &RecordFields::of(record))
+        self.find_bypass(side, &RecordFields::of(record)).map_or_else(|| Ok(self.key.clone()), Err)
     }
 
     /// Returns the normalized text of a record's key fields, even if the record passes the rule by.
     pub fn key_text(&mut self, side: Side, record: RecordRef<'_>) -> Vec<u8> {
-        self.find_key(side, &RecordFields::of(record))
+        self.read(side, &RecordFields::of(record));
+        self.key.clone()
     }
 
-    fn find_key(&mut self, side: Side, record: &RecordFields<'_>) -> Vec<u8> {
+    /// Finds a record's [cells](Self::cells) and its key.
+    fn read(&mut self, side: Side, record: &RecordFields<'_>) {
         let SideReader { names, finder, .. } = &mut self.sides[side];
         finder.find(record, names);
         let sameness = &self.fields.sameness;
-        let mut key = Vec::with_capacity(32);
-        sameness.append_key(&mut key, &record.bytes, self.cells(side).key, sameness.ignore_case);
-        key
+        let key_cells = &finder.cells[..self.fields.sides[side].key.len()];
+        self.key.clear();
+        sameness.append_key(&mut self.key, &record.bytes, key_cells, sameness.ignore_case);
     }
 
-    fn key_or_bypass(&mut self, side: Side, record: &RecordFields<'_>) -> Result<Vec<u8>, Bypass> {
-        let key = self.find_key(side, record);
+    /// [Reads](Self::read) a record, and returns why it passes the rule by, if it does.
+    fn find_bypass(&mut self, side: Side, record: &RecordFields<'_>) -> Option<Bypass> {
+        self.read(side, record);
         let (cells, sameness) = (self.cells(side), &self.fields.sameness);
         let bytes = &*record.bytes;
         if !self.sides[side].filter.accepts(cells.filter.iter().map(|cell| cell.text(bytes)), sameness) {
-            return Err(Bypass::Where);
+            return Some(Bypass::Where);
         }
         let is_true = |cell: &Cell| cell.form == CellForm::Bool && cell.range.slice(bytes) == b"true";
         if let Some(condition) = cells.conditions.iter().position(|cell| !is_true(cell)) {
-            return Err(Bypass::Condition(condition));
+            return Some(Bypass::Condition(condition));
         }
-        if let Some(field) = key_fields(&key).position(<[u8]>::is_empty) {
-            return Err(Bypass::EmptyKey(field));
+        if let Some(field) = key_fields(&self.key).position(<[u8]>::is_empty) {
+            return Some(Bypass::EmptyKey(field));
         }
-        match cells.summed.iter().position(|&cell| read_amount(record, cell, sameness).amount().is_none()) {
-            Some(field) => Err(Bypass::NotSummable(field)),
-            None => Ok(key),
-        }
+        let is_unusable = |&cell: &Cell| read_amount(record, cell, sameness).amount().is_none();
+        cells.summed.iter().position(is_unusable).map(Bypass::NotSummable)
     }
 
     /// The cells of the latest record of a side that was looked at.
     fn cells(&self, side: Side) -> RuleCells<'_> {
         let (reader, own) = (&self.sides[side], &self.fields.sides[side]);
-        let (key, rest) = reader.finder.cells.split_at(own.key.len());
+        let rest = &reader.finder.cells[own.key.len()..];
         let (filter, rest) = rest.split_at(reader.filter.names.len());
         let (conditions, rest) = rest.split_at(own.conditions.len());
         let (summed, rest) = rest.split_at(self.fields.summed.len());
         let (currency, ordering) = rest.split_at(usize::from(self.fields.required_currency.is_some()));
-        RuleCells { key, filter, conditions, summed, currency, ordering }
+        RuleCells { filter, conditions, summed, currency, ordering }
     }
 
     /// Whether two records with the same [key](Self::rule_key) agree in the required fields.

@@ -82,7 +82,10 @@ impl Checkpoint {
                 if let Some(clock) = display_finite_time(totals.clock) {
                     json.string("clock", &clock);
                 }
-                let rows = Kind::ALL.iter().map(|&kind| (kind.name(), totals.tally.rows[kind]));
+                // As in the summary of a join without groups, the kinds of row that only those have are left out.
+                let has_groups = totals.tally.rows[Kind::Member] > 0;
+                let kinds = Kind::ALL.iter().filter(|kind| has_groups || !kind.is_of_group());
+                let rows = kinds.map(|&kind| (kind.name(), totals.tally.rows[kind]));
                 json.object("rows", Object::of_counts(rows));
                 add_ledger(&mut json, &totals.tally);
                 json.raw("conflicts", totals.tally.conflicts);

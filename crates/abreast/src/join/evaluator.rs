@@ -112,8 +112,7 @@ impl Evaluator {
     /// What was found in the fields of the row that is being written.
     #[inline(always)]
     pub fn details(&self, row: &JoinRow<'_>) -> RowDetails<'_> {
-        let is_of_group = matches!(row.kind, Kind::Member | Kind::Balanced | Kind::Unbalanced);
-        RowDetails { fields: &self.differences_json, group: is_of_group.then_some(&self.group.0) }
+        RowDetails { fields: &self.differences_json, group: row.kind.is_of_group().then_some(&self.group.0) }
     }
 
     /// The normalized key of the row that is being written: that of its rule, or else the first that its record has.
@@ -295,6 +294,9 @@ impl<const N: usize, O: RowOutput> ChainSink<HeldJoinRecord<N>> for EvaluatingSi
         opened_at: Timestamp,
         members: &[(Side, &HeldJoinRecord<N>)],
     ) -> GroupVerdict {
+        if members.len() == 1 && !self.output.notes_dissolved_groups() {
+            return GroupVerdict::Dissolved;
+        }
         let Evaluator { origins, rules, group, .. } = self.evaluator;
         let records = members.iter().map(|&(side, member)| (side, record_in(origins, member.view())));
         let closed = rules[rule].close_group(records);

@@ -20,6 +20,7 @@ mod layers;
 mod memory;
 mod profile;
 mod pushed;
+mod rules;
 mod stopping;
 mod topics;
 #[cfg(feature = "binary-formats")]

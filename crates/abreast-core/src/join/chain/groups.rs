@@ -1,22 +1,29 @@
 //! The matcher of a rule that gathers the records of each key for a fixed time.
 
+use smallvec::SmallVec;
+
 use super::ChainRecord;
 use super::schedule::Schedule;
 use super::stage::Outcome;
 use super::tracked::TrackedRecords;
 use crate::hash_index::HashIndex;
 use crate::join::Window;
-use crate::slab::{Slab, Slot};
+use crate::slab::{NO_SLOT, Slab, Slot};
 use crate::{Span, Timestamp};
 
 /// The approximate memory of each member in its group's list, which has spare capacity.
 const MEMBER_BYTES: usize = 16;
 
+/// How many closings ahead a group is loaded into the cache, which is before its first member is.
+const GROUP_LOOKAHEAD: usize = 8;
+
+/// The members of a group, in the order in which they took effect.
+pub(super) type Members = SmallVec<[Slot; 4]>;
+
 pub(super) struct Groups {
     /// How long a group stays open after its first member has taken effect.
     duration: Span,
-    /// The members of each open group, in the order in which they took effect.
-    open: Slab<Vec<Slot>>,
+    open: Slab<Members>,
     /// Maps a key to the slot of its open group.
     index: HashIndex,
     closings: Schedule,
@@ -41,7 +48,7 @@ impl Groups {
         let group = match self.index.find(hash, |group| record.has_key_of(&records[self.open[group][0]])) {
             Ok((_, group)) => group,
             Err(free) => {
-                let group = self.open.insert(Vec::new());
+                let group = self.open.insert(Members::new());
                 self.index.insert(free, hash, group);
                 self.closings.insert(record.at + self.duration, record.order, group);
                 group
@@ -63,6 +70,10 @@ impl Groups {
         records: &TrackedRecords<R>,
         outcomes: &mut Vec<Outcome>,
     ) -> u64 {
+        self.open.prefetch(self.closings.upcoming(GROUP_LOOKAHEAD));
+        records.prefetch_upcoming(|distance| {
+            self.open.get(self.closings.upcoming(distance)).map_or(NO_SLOT, |members| members[0])
+        });
         let (_, order, group) = self.closings.pop();
         let members = self.open.remove(group);
         let (bucket, _) = self

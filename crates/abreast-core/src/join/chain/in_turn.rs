@@ -160,6 +160,9 @@ impl InTurn {
         let is_held = &Cell::new(false);
         let mut sink = OutcomeSink { context, passes_reports_on: self.passes_reports_on, cause: 0 };
         self.machine.take(arrival, Entering { slot, records, is_held }, &mut sink);
+        if std::mem::take(&mut self.machine.emitter.tally.ambiguous) > 0 {
+            context.outcomes.push(Outcome::TookOneOfSeveral);
+        }
         if !is_held.get() {
             context.outcomes.push(Outcome::Done(slot));
         }

@@ -17,6 +17,8 @@
 
 mod choice;
 mod groups;
+#[cfg(test)]
+mod hot_key_tests;
 mod in_turn;
 mod outcomes;
 mod revisions;
@@ -191,7 +193,7 @@ impl<R: ChainRecord> Chain<R> {
     fn handle(&mut self, due: Timestamp, event: Event, rows: &mut impl ChainSink<R>) {
         match event {
             Event::Entry(index) => {
-                let slot = self.stages[index].dequeue();
+                let slot = self.stages[index].dequeue(&self.records);
                 let turn = self.turn(due, 2 * self.stages[index].rule as u64, self.records[slot].order);
                 if index > 0 || self.revisions.is_none() || self.end_wait_for_revisions(turn, slot, rows) {
                     self.stages[index].take(slot, &mut self.records, &mut self.outcomes, rows);

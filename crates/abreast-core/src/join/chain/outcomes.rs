@@ -1,6 +1,8 @@
 //! Turns what a rule has decided into rows, and passes on the records that it has not taken.
 
-use super::stage::{Matcher, Outcome};
+use smallvec::SmallVec;
+
+use super::stage::Outcome;
 use super::{Chain, ChainRecord, ChainSink, GroupVerdict, Handover};
 use crate::join::row_emitter::{LastRow, UnmatchedMarks, decrement, increment};
 use crate::join::{Kind, Row, RuleTally};
@@ -27,7 +29,7 @@ impl<R: ChainRecord> Chain<R> {
             }
         }
         self.outcomes = outcomes;
-        self.count_for_rule(stage, rule, matched_before);
+        self.count_for_rule(rule, matched_before);
     }
 
     #[inline(never)]
@@ -60,6 +62,10 @@ impl<R: ChainRecord> Chain<R> {
                     candidates,
                 );
             }
+            Outcome::TookOneOfSeveral => {
+                self.emitter.tally.ambiguous += 1;
+                self.update_rule_tally(rule, |tally| tally.ambiguous += 1);
+            }
             Outcome::GroupClosed(members) => {
                 self.write_group(rule, turn, &members, rows);
                 for member in members {
@@ -75,17 +81,11 @@ impl<R: ChainRecord> Chain<R> {
         Sides::from_fn(|side| self.emitter.tally.ledger[side].matched)
     }
 
-    /// Credits a rule with the records that have become matched, and counts its ambiguous choices.
+    /// Credits a rule with the records that have become matched.
     #[inline(always)]
-    fn count_for_rule(&mut self, stage: usize, rule: usize, matched_before: Sides<u64>) {
-        let ambiguous = match &mut self.stages[stage].matcher {
-            Matcher::InTurn(matcher) => std::mem::take(&mut matcher.machine.emitter.tally.ambiguous),
-            _ => 0,
-        };
-        self.emitter.tally.ambiguous += ambiguous;
+    fn count_for_rule(&mut self, rule: usize, matched_before: Sides<u64>) {
         let matched = self.matched_records();
         self.update_rule_tally(rule, |tally| {
-            tally.ambiguous += ambiguous;
             for side in Side::BOTH {
                 let change = matched[side].wrapping_sub(matched_before[side]);
                 tally.records[side] = tally.records[side].wrapping_add(change);
@@ -129,9 +129,12 @@ impl<R: ChainRecord> Chain<R> {
 
     /// Writes the members of a group and then its total, unless it is dissolved.
     fn write_group(&mut self, rule: usize, turn: Turn, members: &[Slot], rows: &mut impl ChainSink<R>) {
-        let records =
-            Vec::from_iter(members.iter().map(|&slot| (self.records[slot].side, &self.records[slot].record)));
-        let kind = match rows.close_group(rule, self.records[members[0]].at, &records) {
+        let records = SmallVec::<[_; 4]>::from_iter(
+            members.iter().map(|&slot| (self.records[slot].side, &self.records[slot].record)),
+        );
+        let verdict = rows.close_group(rule, self.records[members[0]].at, &records);
+        drop(records);
+        let kind = match verdict {
             GroupVerdict::Balanced => Kind::Balanced,
             GroupVerdict::Unbalanced => Kind::Unbalanced,
             GroupVerdict::Dissolved => return,

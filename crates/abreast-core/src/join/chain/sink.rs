@@ -1,5 +1,7 @@
 //! The traits through which a chain learns what it needs about the fields of its records.
 
+use smallvec::SmallVec;
+
 use crate::join::{Record, Requirement, RowSink};
 use crate::reorder::Turn;
 use crate::{Side, Timestamp};
@@ -23,7 +25,7 @@ pub enum RuleKey {
 /// A key that was made for one rule.
 pub struct MadeKey {
     /// Records can be each other's candidates only if these are equal.
-    pub bytes: Vec<u8>,
+    pub bytes: SmallVec<[u8; 32]>,
     /// The hash of `bytes`.
     pub hash: u32,
     /// Set if the rule has fields in which candidates must agree.

@@ -4,7 +4,7 @@
 //! turns into rows.
 
 use super::choice::Chooser;
-use super::groups::Groups;
+use super::groups::{Groups, Members};
 use super::in_turn::{InTurn, MachineRecord};
 use super::schedule::Schedule;
 use super::tracked::TrackedRecords;
@@ -35,8 +35,10 @@ pub(super) enum Outcome {
         slot: Slot,
         candidates: [Slot; 2],
     },
+    /// A record has taken the oldest or the newest of several candidates.
+    TookOneOfSeveral,
     /// A group with these members has closed. The rule is then done with them.
-    GroupClosed(Vec<Slot>),
+    GroupClosed(Members),
     /// The rule is done with the record, whether it has taken it or not.
     Done(Slot),
 }
@@ -107,7 +109,8 @@ impl Stage {
         self.delay_line.insert(records[slot].at, records[slot].order, slot);
     }
 
-    pub fn dequeue(&mut self) -> Slot {
+    pub fn dequeue<R: ChainRecord>(&mut self, records: &TrackedRecords<R>) -> Slot {
+        records.prefetch_upcoming(|distance| self.delay_line.upcoming(distance));
         let (_, _, slot) = self.delay_line.pop();
         slot
     }

@@ -9,7 +9,12 @@ use crate::join::candidates::Position;
 use crate::join::row_emitter::{LastRow, RowParticipant};
 use crate::join::{Arrival, Incoming, Requirement};
 use crate::slab::{Slab, Slot};
-use crate::{Side, Timestamp};
+use crate::{Side, Timestamp, prefetch};
+
+/// How many entries of a schedule ahead a record is loaded into the cache.
+const RECORD_LOOKAHEAD: usize = 4;
+/// The same for its made key, whose address is in the record.
+const KEY_LOOKAHEAD: usize = 2;
 
 /// An admitted record, and what the chain knows about it whichever rule has it.
 pub(super) struct Tracked<R> {
@@ -106,7 +111,9 @@ impl<R: ChainRecord> Tracked<R> {
 
     #[inline(always)]
     fn heap_bytes(&self) -> usize {
-        let key = self.made_key.as_ref().map_or(0, |key| size_of::<MadeKey>() + key.bytes.capacity());
+        let key = self.made_key.as_ref().map_or(0, |key| {
+            size_of::<MadeKey>() + if key.bytes.spilled() { key.bytes.capacity() } else { 0 }
+        });
         self.record.heap_bytes() + key
     }
 }
@@ -175,6 +182,18 @@ impl<R: ChainRecord> TrackedRecords<R> {
     #[inline(always)]
     pub fn prefetch(&self, slot: Slot) {
         self.slots.prefetch(slot);
+    }
+
+    /// Starts loading the records that will soon be due, and the made keys of those that are nearer.
+    #[inline(always)]
+    pub fn prefetch_upcoming(&self, upcoming: impl Fn(usize) -> Slot) {
+        self.slots.prefetch(upcoming(RECORD_LOOKAHEAD));
+        if let Some(key) =
+            self.slots.get(upcoming(KEY_LOOKAHEAD)).and_then(|tracked| tracked.made_key.as_deref())
+        {
+            prefetch(key, 0);
+            prefetch(key, size_of::<MadeKey>() - 1);
+        }
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Tracked<R>> {

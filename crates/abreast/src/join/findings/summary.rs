@@ -43,7 +43,7 @@ impl Summary {
         matching.complete(&mut tally);
         let is_counted = |kind: &Kind| match kind {
             Kind::Mismatched => matching.can_write(Kind::Mismatched),
-            Kind::Member | Kind::Balanced | Kind::Unbalanced => matching.can_write(Kind::Member),
+            _ if kind.is_of_group() => matching.can_write(Kind::Member),
             _ => true,
         };
         Summary {

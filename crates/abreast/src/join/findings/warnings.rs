@@ -186,7 +186,7 @@ pub(crate) fn ambiguous_key(plan: &JoinPlan, tally: &Tally) -> Vec<String> {
     for (index, rule) in plan.matching.rules.iter().enumerate() {
         let (records, advice) = match tally.rules.get(index) {
             Some(own) => (own.ambiguous, "add a field to its key, narrow its within, or give it a choose"),
-            None => (tally.ambiguous, "add a field to --key, or narrow --within"),
+            None => (tally.ambiguous, "add a field to --key, narrow --within, or pass --choose"),
         };
         if records > 0 {
             let of_rule =

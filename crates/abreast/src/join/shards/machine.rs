@@ -12,8 +12,10 @@ use foldhash::HashMap;
 use super::round::Round;
 use super::round_loop::{ShardSink, process_round};
 
-/// A record in a chain. With the chain's own data about it, it fills three cache lines.
-pub(crate) type ChainedRecord = HeldJoinRecord<112>;
+/// How many of a record's bytes a chain stores in place. With the chain's own data, they fill three cache lines.
+pub(super) const CHAINED_BYTES: usize = 112;
+
+pub(crate) type ChainedRecord = HeldJoinRecord<CHAINED_BYTES>;
 
 pub(crate) type JoinChain = Chain<ChainedRecord>;
 

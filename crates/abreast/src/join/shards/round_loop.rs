@@ -4,7 +4,7 @@ use abreast_core::join::{Arrival, Machine};
 use abreast_core::{Timestamp, prefetch};
 use abreast_format::join::{HeldJoinRecord, IncomingJoinRecord, JoinEntry, SortedRun, side_of};
 
-use super::machine::JoinChain;
+use super::machine::{CHAINED_BYTES, JoinChain};
 use super::round::{Round, RoundRecord};
 use crate::join::evaluator::{EvaluatingSink, RowOutput};
 use crate::join::output::row_batch::RowBatchWriter;
@@ -36,8 +36,8 @@ pub(super) trait RoundMachine {
 
     fn forget_ids_before(&mut self, clock: Timestamp);
 
-    /// Takes the second, third and fourth steps of prefetching, each for one of the entries.
-    fn prefetch(&self, entries: [&JoinEntry; 3]);
+    /// Takes the second, third and fourth steps of prefetching, each for one of the records.
+    fn prefetch(&self, records: [IncomingJoinRecord<'_>; 3]);
 }
 
 impl<const N: usize> RoundMachine for Machine<HeldJoinRecord<N>> {
@@ -60,7 +60,8 @@ impl<const N: usize> RoundMachine for Machine<HeldJoinRecord<N>> {
     }
 
     #[inline(always)]
-    fn prefetch(&self, [second, third, fourth]: [&JoinEntry; 3]) {
+    fn prefetch(&self, records: [IncomingJoinRecord<'_>; 3]) {
+        let [second, third, fourth] = records.map(|record| record.entry);
         self.prefetch_buckets(side_of(second.turn), second.key_hash, second.id_hash());
         self.prefetch_partner(side_of(third.turn), third.key_hash);
         self.prefetch_partners_heap(side_of(fourth.turn), fourth.key_hash);
@@ -87,7 +88,9 @@ impl RoundMachine for JoinChain {
     }
 
     #[inline(always)]
-    fn prefetch(&self, [second, third, fourth]: [&JoinEntry; 3]) {
+    fn prefetch(&self, records: [IncomingJoinRecord<'_>; 3]) {
+        records[0].prefetch_for_copy::<CHAINED_BYTES>();
+        let [second, third, fourth] = records.map(|record| record.entry);
         self.prefetch_buckets(side_of(second.turn), second.key_hash, second.id_hash());
         self.prefetch_partner(side_of(third.turn), third.key_hash);
         self.prefetch_partners_record(side_of(fourth.turn), fourth.key_hash);
@@ -147,9 +150,5 @@ fn prefetch_upcoming(machine: &impl RoundMachine, window: &[IncomingJoinRecord<'
     prefetch(entry, size_of::<JoinEntry>() - 1);
 
     window[BUCKET_LOOKAHEAD].prefetch();
-    machine.prefetch([
-        window[BUCKET_LOOKAHEAD].entry,
-        window[PARTNER_LOOKAHEAD].entry,
-        window[PARTNER_HEAP_LOOKAHEAD].entry,
-    ]);
+    machine.prefetch([window[BUCKET_LOOKAHEAD], window[PARTNER_LOOKAHEAD], window[PARTNER_HEAP_LOOKAHEAD]]);
 }

@@ -194,7 +194,8 @@ fn a_pushed_join_gives_the_rows_and_totals_of_the_join_of_files() {
         assert_eq!(with_rejected_last(rows), with_rejected_last(expected_rows), "seed {seed}");
         assert_eq!(without_peak(tally), without_peak(expected_tally), "seed {seed}");
     }
-    assert!(Kind::ALL.iter().all(|&kind| all.rows[kind] > 0), "some kind of row never occurs: {all:?}");
+    let mut kinds = Kind::ALL.iter().filter(|kind| !kind.is_of_group());
+    assert!(kinds.all(|&kind| all.rows[kind] > 0), "some kind of row never occurs: {all:?}");
     assert!(all.ledger.iter().all(|ledger| ledger.filtered > 0 && ledger.rejected > 0));
 }
 

@@ -18,6 +18,9 @@ fn job_of(left: &Path, right: &Path, key: &str, time: &str) -> JoinJob {
     JoinJob::new(left, right, Rules::new("-1m..1m".parse().unwrap(), Cardinality::OneToOne))
 }
 
+/// The formats that write a file for each kind of row.
+const FILE_PER_KIND: [OutputFormat; 3] = [OutputFormat::Csv, OutputFormat::JsonLines, OutputFormat::Parquet];
+
 /// The text of each file of rows that a job writes, or the job's error. Parquet is given as its types and its JSON.
 fn run(job: &JoinJob, out: &Path) -> Result<BTreeMap<String, String>, String> {
     // The names that an error suggests come from the first records of each block, and packed rows are cut elsewhere.
@@ -72,7 +75,7 @@ fn every_type_in_every_role_gives_the_rows_of_its_text() {
         };
         for (key, time) in [(field, "ts"), ("key", field), ("key", "ts")] {
             let mut job = job_of(&left, &right, key, time);
-            job.format = Some(pick(&mut rng, OutputFormat::ALL));
+            job.format = Some(pick(&mut rng, &FILE_PER_KIND));
             job.positions = rng.bool();
             job.nulls = pick(&mut rng, &[None, Some("NA")]).into_iter().map(String::from).collect();
             let zone = pick(&mut rng, &[None, Some("Asia/Tokyo")]);
@@ -100,7 +103,7 @@ fn every_type_in_every_role_gives_the_rows_of_its_text() {
         }
     }
     for kind in [Kind::Matched, Kind::Mismatched, Kind::Rejected] {
-        for format in OutputFormat::ALL {
+        for format in &FILE_PER_KIND {
             assert!(rows_by_file[&format!("{kind}.{}", format.name())] > 10, "{rows_by_file:?}");
         }
     }

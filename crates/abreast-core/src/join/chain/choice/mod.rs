@@ -99,7 +99,9 @@ impl Chooser {
     pub fn meet_deadline<R: ChainRecord, S: ChainSink<R>>(&mut self, context: &mut Context<'_, R, S>) -> u64 {
         // A record that expires at an instant can still be chosen at that instant.
         let is_decision = self.decisions.next_due() <= self.expiries.next_due();
-        let (now, order, slot) = if is_decision { self.decisions.pop() } else { self.expiries.pop() };
+        let schedule = if is_decision { &mut self.decisions } else { &mut self.expiries };
+        context.records.prefetch_upcoming(|distance| schedule.upcoming(distance));
+        let (now, order, slot) = schedule.pop();
         self.state(slot).wait = Wait::Nothing;
         match self.choose {
             _ if !is_decision => self.finish(slot, context),
