@@ -58,7 +58,7 @@ class Row:
     ambiguous: bool = False
     """Whether an unmatched record had a candidate that a rule refused to choose."""
     cut_short: bool = False
-    """Whether the end of input came before a rule was done with an unmatched record."""
+    """Whether the end of input came before the window of an unmatched record or an unbalanced group."""
     conflict: bool = False
     """Whether a duplicate differs from the record that was kept."""
 

@@ -15,7 +15,7 @@ use crate::compare::RecordRef;
 use crate::csv::RowReader;
 use crate::expression::Exact;
 use crate::json::Parser;
-use crate::money::{AmountValue, read_amount};
+use crate::money::{AmountValue, currency_name, read_amount};
 use crate::record_fields::{FieldFinder, RecordFields};
 use crate::text::trim;
 use crate::{CsvLayout, Syntax, TextEquality};
@@ -30,6 +30,8 @@ pub struct ContentHasher {
     names: Vec<String>,
     /// For each of `names`, whether the field is read as a number however that is written.
     is_number: Vec<bool>,
+    /// The index in `names` of a field whose case does not count.
+    caseless: Option<usize>,
     /// The hashes of the paths of the fields that do not count among all fields.
     ignored_paths: Vec<u64>,
     sameness: TextEquality,
@@ -56,6 +58,11 @@ impl ContentHasher {
         self
     }
 
+    /// Lets the case of one of the named fields not count.
+    pub fn ignoring_case_of(self, name: &str) -> Self {
+        ContentHasher { caseless: self.names.iter().position(|each| each == name), ..self }
+    }
+
     /// Returns the digest of a record. All records with the same `partition` must have the same layout.
     pub fn digest(&mut self, partition: usize, record: RecordRef<'_>) -> ContentDigest {
         let record = RecordFields::of(record);
@@ -77,6 +84,9 @@ impl ContentHasher {
                     currency.map_or(number, |currency| {
                         XxHash3_64::oneshot_with_seed(number, currency.codes().as_bytes())
                     })
+                }
+                _ if self.caseless == Some(position as usize - 1) => {
+                    hash_text(position, currency_name(&cell.text(&record.bytes), &self.sameness).as_bytes())
                 }
                 _ => self.hash_value(position, cell, &record.bytes),
             };
@@ -209,6 +219,9 @@ mod tests {
     #[test]
     fn the_digests_are_those_that_states_have_stored() {
         assert_eq!(digest(&[], Some("id,amount"), "e1,12.50"), ContentDigest::new(9_023_152_620_435_693_409));
-        assert_eq!(digest(&[("amount", true)], Some("id,amount"), "e1,€12.50"), ContentDigest::new(1));
+        assert_eq!(
+            digest(&[("amount", true)], Some("id,amount"), "e1,€12.50"),
+            ContentDigest::new(12_101_486_269_697_676_226)
+        );
     }
 }

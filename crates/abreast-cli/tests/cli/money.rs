@@ -84,7 +84,7 @@ fn a_duplicate_that_differs_is_a_conflict() {
         (&verdict["duplicate"]["left"], &verdict["conflicts"]),
         (&json!(3), &json!({"left": 1, "right": 0}))
     );
-    assert!(verdict["warnings"][0].as_str().unwrap().contains("differ"), "{verdict}");
+    assert!(verdict["warnings"][0].as_str().unwrap().contains("1 conflict"), "{verdict}");
 }
 
 #[test]
@@ -109,4 +109,41 @@ fn a_kind_of_row_that_outgrows_a_sheet_is_an_error_and_leaves_no_workbook() {
     shell.run("{ echo k,t; yes A,1 | head -1048576; } >l.csv; true");
     shell.join("l.csv r.csv --format xlsx --out o").fails_with(&["pending", "1,048,575"]);
     assert_eq!(shell.list("o"), [""; 0]);
+}
+
+#[test]
+fn a_later_run_does_not_replace_the_workbook_of_an_earlier_one() {
+    let shell = Shell::with(&[("l/1.csv", "k,t\nA,1\nB,50\n"), ("r/1.csv", "k,t\nA,2\nC,50\n")]);
+    let arguments = "l r --disorder 0 --state s --at-end keep --format xlsx --out o";
+    shell.join(arguments).exits(0);
+    let first = shell.run("cksum o/*").stdout;
+    shell.write("l/2.csv", "k,t\nD,100\n");
+    shell.join(arguments).fails_with(&["give this one its own --out"]);
+    assert_eq!(shell.run("cksum o/*").stdout, first);
+    shell.join("l r --disorder 0 --follow --format xlsx --out p").fails_with(&["--follow"]);
+}
+
+#[test]
+fn amounts_that_name_different_currencies_are_not_added_up_in_silence() {
+    let shell = Shell::with(&[("r.csv", "k,t,v,c\nA,2,5,CAD\n")]);
+    for (amounts, flags, warning) in [
+        (["$5", "5 CAD"], "", None),
+        (["$5", "5 CAD"], "--currency c", None),
+        (["$5", "€7"], "", Some("written in different currencies: EUR, ")),
+        (["5 USD", "7"], "--currency c", Some("The totals of 'CAD' include amounts")),
+    ] {
+        shell.write("l.csv", format!("k,t,v,c\nA,1,{},CAD\nB,3,{},CAD\n", amounts[0], amounts[1]));
+        let finished =
+            shell.join(&format!("l.csv r.csv --amount v {flags}")).exits(0).says(warning.as_slice());
+        assert_eq!(finished.stderr.contains("warning"), warning.is_some(), "{}", finished.stderr);
+    }
+}
+
+#[test]
+fn the_case_of_a_currency_makes_a_conflict_only_if_case_counts() {
+    let shell =
+        Shell::with(&[("l.csv", "k,t,v,c\nA,1,5,EUR\nA,1,5,eur\n"), ("r.csv", "k,t,v,c\nA,2,5,EUR\n")]);
+    let arguments = "l.csv r.csv --id t --amount v --currency c --fail-on conflict";
+    shell.join(arguments).exits(1);
+    shell.join(&format!("{arguments} --ignore-case")).exits(0);
 }

@@ -48,11 +48,11 @@ fn each_rule_gets_what_the_earlier_ones_have_left() {
     let described = rows.iter().map(|row| format!("{} {}", row["kind"], row["rule"]).replace('"', ""));
     assert_eq!(
         Vec::from_iter(described).join(", "),
-        "mismatched reference, member payout, member payout, member payout, balanced payout, matched rule 3, \
-         pending null, pending null, orphaned null"
+        "mismatched reference, member payout, member payout, member payout, balanced payout, pending null, \
+         pending null, matched rule 3, orphaned null"
     );
     assert_eq!(rows[4]["records"], json!({"left": 2, "right": 1}));
-    assert!(rows[6..].iter().all(|row| row["ambiguous"] == true));
+    assert!([5, 6, 8].iter().all(|&nth| rows[nth]["ambiguous"] == true));
     assert_eq!(shell.json("s.json")["rules"][2]["records"], json!({"left": 1, "right": 1}));
 }
 
@@ -168,7 +168,8 @@ fn an_as_of_join_takes_the_latest_quote_and_does_not_warn() {
 fn only_a_window_that_the_input_does_not_reach_is_cut_short() {
     let shell = Shell::with(&[("l.csv", "k,t\nA,1\nB,95\n"), ("r.csv", "k,t\nZ,100\n")]);
     for flags in ["--positions", "--rule={}", "--choose only"] {
-        let rows = shell.join(&format!("l.csv r.csv {flags} | grep pending")).exits(0).rows();
+        let rows =
+            shell.run(&format!("abreast join l.csv r.csv {FLAGS} {flags} | grep pending")).exits(0).rows();
         assert_eq!(Vec::from_iter(rows.iter().map(|row| row["cut_short"] == true)), [false, true], "{flags}");
     }
     assert!(!shell.join("l.csv r.csv").stdout.contains("cut_short"));
@@ -186,4 +187,16 @@ fn without_rule_tables_a_record_that_cannot_be_added_up_is_rejected() {
     shell
         .run(&format!("{join} --require v --fail-on unbalanced"))
         .fails_with(&["--fail-on unbalanced needs"]);
+}
+
+#[test]
+fn an_unbalanced_group_says_if_the_input_ended_early_or_its_currencies_differ() {
+    let shell =
+        Shell::with(&[("l.csv", "k,t,v\nA,1,$5\nA,2,€7\nB,20,5\n"), ("r.csv", "k,t,v\nA,3,12\nB,21,4\n")]);
+    let join = format!("abreast join l.csv r.csv {} --compare v", FLAGS.replace("one-to-one", "group"));
+    let totals = shell.run(&format!("{join} | grep unbalanced")).exits(0).rows();
+    let marks = totals
+        .iter()
+        .map(|row| [&row["fields"][0]["mixed_currencies"], &row["cut_short"]].map(|mark| mark == true));
+    assert_eq!(Vec::from_iter(marks), [[true, false], [false, true]]);
 }

@@ -134,7 +134,11 @@ fn a_state_in_every_earlier_format_is_listed_and_resumed() {
             format!("abreast {name} second/left.csv second/right.jsonl --config job.toml --state state");
         shell.run(&format!("{command} --ignore-case")).fails_with(&["it was made without --ignore-case"]);
         let resumed = shell.run(&command);
-        assert_eq!(resumed.stdout, shell.read("resumed.jsonl"), "{}", resumed.stderr);
+        // Since format 5, rows have some marks that those of the earlier fixtures lack.
+        let later_marks = [r#","cut_short":true"#, r#","conflicts":{"left":0,"right":0}"#];
+        let marks_to_drop = later_marks.iter().filter(|_| format < 5);
+        let rows = marks_to_drop.fold(resumed.stdout, |rows, mark| rows.replace(mark, ""));
+        assert_eq!(rows, shell.read("resumed.jsonl"), "{}", resumed.stderr);
     }
 }
 

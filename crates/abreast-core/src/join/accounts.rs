@@ -1,5 +1,7 @@
 //! A join's totals in money, which account for every amount as the ledger does for every record.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use super::Kind;
@@ -95,6 +97,11 @@ pub struct Account {
     pub mismatched: Amount,
     /// Right − left over the groups whose sums disagree.
     pub unbalanced: Amount,
+    /// The currencies that the amounts' own texts name, as `€12` does. Each entry has the codes that one such name can
+    /// stand for, with spaces between them.
+    #[doc(hidden)]
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub written_currencies: BTreeSet<String>,
 }
 
 impl Account {
@@ -135,5 +142,6 @@ impl Account {
         self.tolerated += other.tolerated;
         self.mismatched += other.mismatched;
         self.unbalanced += other.unbalanced;
+        self.written_currencies.extend(other.written_currencies.iter().cloned());
     }
 }

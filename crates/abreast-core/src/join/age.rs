@@ -19,6 +19,14 @@ impl Age {
     pub fn new(time: Timestamp, order: u64) -> Self {
         Age { time, order }
     }
+
+    /// Reading the time counts as a comparison.
+    #[inline(always)]
+    pub fn time(self) -> Timestamp {
+        #[cfg(test)]
+        crate::work_counter::count();
+        self.time
+    }
 }
 
 impl Ord for Age {

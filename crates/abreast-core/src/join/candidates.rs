@@ -88,7 +88,7 @@ impl KeyCandidates<'_> {
     pub fn choose_agreeing(
         self,
         values: &RangeInclusive<i64>,
-        times: RangeInclusive<Timestamp>,
+        mut times: RangeInclusive<Timestamp>,
         mut agrees: impl FnMut(Slot) -> bool,
         choice: Choice,
         chosen: &mut Vec<Slot>,
@@ -102,6 +102,16 @@ impl KeyCandidates<'_> {
                 Choice::Oldest => found.extend(agreeing.take(wanted)),
                 Choice::Newest => found.extend(agreeing.rev().take(wanted)),
                 Choice::All => found.extend(agreeing),
+            }
+            // Comparing fields is slow, so once the choice is ambiguous only records that could win are looked at.
+            if found.len() > 1 && choice != Choice::All {
+                found.sort_unstable();
+                let dropped = if choice == Choice::Oldest { 2..found.len() } else { 0..found.len() - 2 };
+                found.drain(dropped);
+                times = match choice {
+                    Choice::Oldest => *times.start()..=found[0].0.time(),
+                    _ => found[1].0.time()..=*times.end(),
+                };
             }
         }
         found.sort_unstable();

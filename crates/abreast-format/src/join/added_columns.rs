@@ -84,7 +84,7 @@ pub(super) fn added_columns(
         (style.shows_position(kind), &positions),
         (kind == Kind::Late, &[LateBy]),
         (is_unmatched && extras.marks_ambiguous, &[Ambiguous]),
-        (is_unmatched && extras.marks_cut_short, &[CutShort]),
+        ((is_unmatched || kind == Kind::Unbalanced) && extras.marks_cut_short, &[CutShort]),
         (kind == Kind::Duplicate && extras.marks_conflicts, &[Conflict]),
     ];
     choices.into_iter().filter(|&(is_shown, _)| is_shown).flat_map(|(_, columns)| columns).copied().collect()

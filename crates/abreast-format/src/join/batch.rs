@@ -120,7 +120,9 @@ impl JoinBatch {
             RejectionCause::EmptyKey { field } => {
                 format!("the key field '{}' is empty", fields.names[*field])
             }
-            RejectionCause::NotSummable { name } => format!("the summed field '{name}' is not a number"),
+            RejectionCause::NotSummable { name } => {
+                format!("the summed field '{name}' is not a number that can be added up")
+            }
             RejectionCause::Time { fault, value } if with_value && !value.is_empty() => {
                 format!(
                     "'{}' in the time field '{}' {fault}",

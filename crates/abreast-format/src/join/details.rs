@@ -21,7 +21,7 @@ pub struct RowExtras {
     pub has_currency: bool,
     /// Whether unmatched rows say if a rule refused to choose for them.
     pub marks_ambiguous: bool,
-    /// Whether unmatched rows say if the end of input cut their window short.
+    /// Whether unmatched and unbalanced rows say if the end of input cut their window short.
     pub marks_cut_short: bool,
     /// Whether duplicates say if they differ from the record that was kept.
     pub marks_conflicts: bool,

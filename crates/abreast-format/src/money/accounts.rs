@@ -106,7 +106,15 @@ impl Accounts {
         for entry in batch.entries.iter().filter(|entry| entry.is_wanted()) {
             let record = RecordFields::of(in_batch(batch.record(entry)));
             match self.readers[side].read(&record) {
-                AmountValue::Amount(amount, _) => self.account_of(side, &record).ledger[side].read += amount,
+                AmountValue::Amount(amount, written) => {
+                    let account = self.account_of(side, &record);
+                    account.ledger[side].read += amount;
+                    if let Some(written) =
+                        written.filter(|each| !account.written_currencies.contains(each.codes()))
+                    {
+                        account.written_currencies.insert(written.codes().to_owned());
+                    }
+                }
                 AmountValue::Unusable(Some(doubt)) => {
                     let text = self.readers[side].amount_cell().text(&record.bytes);
                     let value = DoubtfulValue::new(doubt, &text, entry.line, 0);

@@ -88,6 +88,9 @@ impl FieldSums {
             json.raw(side.name(), self.sums[side]);
         }
         json.raw("difference", self.sums[Side::Right] - self.sums[Side::Left]);
+        if self.has_mixed_currencies {
+            json.raw("mixed_currencies", true);
+        }
         json.finish()
     }
 }

@@ -96,7 +96,7 @@ impl Tasks {
             summary.warnings.extend(time_warnings::opposite_date_orders(side, formats));
         }
         summary.warnings.extend(totals.doubts.warnings());
-        summary.warnings.extend(warnings::conflicts(matching, &totals.tally));
+        summary.warnings.extend(warnings::about_values(matching, &totals.tally));
         totals.mismatches.add_to_summary(matching, &mut summary);
         Ok(summary)
     }

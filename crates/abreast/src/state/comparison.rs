@@ -42,7 +42,7 @@ impl ManifestComparison<'_> {
             is_same_clock_log: StoredPath::are_same(earlier.clock_log.as_ref(), current.clock_log.as_ref()),
             out_has_its_files: current.out_directory().is_some_and(has_any_file),
             are_outputs_intact: self.describe_damaged_output().is_none(),
-            has_closed_files: files.keys().any(|name| name.ends_with(".parquet")),
+            has_closed_files: files.keys().any(|name| name.ends_with(".parquet") || name.ends_with(".xlsx")),
         }
     }
 

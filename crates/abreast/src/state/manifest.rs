@@ -55,7 +55,7 @@ pub(crate) struct Outputs {
     /// The CRC-32 of the last KiB of each file in `--out`.
     #[serde(rename = "endings")]
     pub tail_checksums: BTreeMap<String, u32>,
-    /// The lengths of the files in the state's directory whose rows become Parquet when the run ends.
+    /// The lengths of the files in the state's directory whose rows become Parquet or a workbook when the run ends.
     pub staged: FileLengths,
     /// The length of the clock log.
     pub clock_log: u64,

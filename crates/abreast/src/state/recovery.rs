@@ -56,7 +56,7 @@ pub(crate) struct CheckpointFacts {
     pub out_has_its_files: bool,
     /// Whether all the files that the checkpoint lists are as it left them, or longer.
     pub are_outputs_intact: bool,
-    /// Whether the checkpoint lists Parquet files. Those have been closed, and so can take no more rows.
+    /// Whether the checkpoint lists Parquet files or a workbook. Those have been closed, and so can take no more rows.
     pub has_closed_files: bool,
 }
 

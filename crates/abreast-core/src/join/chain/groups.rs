@@ -74,7 +74,7 @@ impl Groups {
         records.prefetch_upcoming(|distance| {
             self.open.get(self.closings.upcoming(distance)).map_or(NO_SLOT, |members| members[0])
         });
-        let (_, order, group) = self.closings.pop();
+        let (closed_at, order, group) = self.closings.pop();
         let members = self.open.remove(group);
         let (bucket, _) = self
             .index
@@ -82,7 +82,7 @@ impl Groups {
             .expect("a group stays in the index until it closes");
         self.index.remove(bucket);
         self.member_count -= members.len();
-        outcomes.push(Outcome::GroupClosed(members));
+        outcomes.push(Outcome::GroupClosed { members, closed_at });
         order
     }
 

@@ -66,8 +66,8 @@ impl<R: ChainRecord> Chain<R> {
                 self.emitter.tally.ambiguous += 1;
                 self.update_rule_tally(rule, |tally| tally.ambiguous += 1);
             }
-            Outcome::GroupClosed(members) => {
-                self.write_group(rule, turn, &members, rows);
+            Outcome::GroupClosed { members, closed_at } => {
+                self.write_group(rule, turn, &members, closed_at, rows);
                 for member in members {
                     self.pass_on(stage, member, rows);
                 }
@@ -128,7 +128,14 @@ impl<R: ChainRecord> Chain<R> {
     }
 
     /// Writes the members of a group and then its total, unless it is dissolved.
-    fn write_group(&mut self, rule: usize, turn: Turn, members: &[Slot], rows: &mut impl ChainSink<R>) {
+    fn write_group(
+        &mut self,
+        rule: usize,
+        turn: Turn,
+        members: &[Slot],
+        closed_at: Timestamp,
+        rows: &mut impl ChainSink<R>,
+    ) {
         let records = SmallVec::<[_; 4]>::from_iter(
             members.iter().map(|&slot| (self.records[slot].side, &self.records[slot].record)),
         );
@@ -147,7 +154,8 @@ impl<R: ChainRecord> Chain<R> {
             self.emitter.emit_admitted::<R>(turn, row, LastRow::Member, &member.last_row, rows);
         }
         self.emitter.tally.rows[kind] += 1;
-        rows.write(turn, Row { rule: Some(rule), ..Row::of_kind(kind) });
+        let is_cut_short = kind == Kind::Unbalanced && closed_at > self.input_end;
+        rows.write(turn, Row { rule: Some(rule), is_cut_short, ..Row::of_kind(kind) });
         self.update_rule_tally(rule, |tally| match kind {
             Kind::Balanced => tally.balanced += 1,
             _ => tally.unbalanced += 1,

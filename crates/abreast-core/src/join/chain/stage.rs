@@ -37,8 +37,11 @@ pub(super) enum Outcome {
     },
     /// A record has taken the oldest or the newest of several candidates.
     TookOneOfSeveral,
-    /// A group with these members has closed. The rule is then done with them.
-    GroupClosed(Members),
+    /// A group has closed, at this time on the rule's clock. The rule is then done with its members.
+    GroupClosed {
+        members: Members,
+        closed_at: Timestamp,
+    },
     /// The rule is done with the record, whether it has taken it or not.
     Done(Slot),
 }

@@ -339,7 +339,7 @@ impl PushedJoin {
     fn summary_of(&self, tally: Tally) -> Summary {
         let matching = &self.plan.matching;
         let mut warnings = warnings::ambiguous_key(&self.plan, &tally);
-        warnings.extend(warnings::conflicts(matching, &tally));
+        warnings.extend(warnings::about_values(matching, &tally));
         warnings.extend(self.doubts.warnings());
         let mut summary = Summary { warnings, ..Summary::of_tally(matching, tally, false) };
         self.evaluator.mismatches.add_to_summary(matching, &mut summary);

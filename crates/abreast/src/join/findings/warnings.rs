@@ -5,8 +5,9 @@
 
 use std::time::Duration;
 
-use abreast_core::join::{Cardinality, Ledger, Tally};
+use abreast_core::join::{Account, Cardinality, Ledger, Tally};
 use abreast_core::{Side, Sides, Span, Timestamp};
+use abreast_format::excerpt;
 use abreast_format::message::line_word;
 use abreast_format::time::display_time;
 
@@ -54,7 +55,7 @@ pub(crate) fn for_summary(
         }
     }
     warnings.extend(ambiguous_key(plan, tally));
-    warnings.extend(conflicts(&plan.matching, tally));
+    warnings.extend(about_values(&plan.matching, tally));
     warnings.extend(time_warnings::for_summary(plan, tally, feed));
     warnings.extend(feed.doubts.warnings());
     warnings.extend(risky_number_warnings(&plan.partitions, &feed.input.formats));
@@ -202,8 +203,41 @@ pub(crate) fn ambiguous_key(plan: &JoinPlan, tally: &Tally) -> Vec<String> {
     warnings
 }
 
+/// The warnings about conflicts and about money, which need nothing but the totals.
+pub(crate) fn about_values(matching: &Matching, tally: &Tally) -> Vec<String> {
+    conflicts(matching, tally).into_iter().chain(tally.amounts.iter().filter_map(mixed_currencies)).collect()
+}
+
+/// Warns that one total has amounts whose texts name different currencies, or another one than the total's own.
+fn mixed_currencies(account: &Account) -> Option<String> {
+    let written = &account.written_currencies;
+    let own_code = account
+        .currency
+        .as_deref()
+        .filter(|name| name.len() == 3 && name.bytes().all(|byte| byte.is_ascii_alphabetic()));
+    let fits_all = |code: &&str| {
+        own_code.is_none_or(|own| own.eq_ignore_ascii_case(code))
+            && written.iter().all(|codes| codes.contains(code))
+    };
+    if written.first()?.split(' ').any(|code| fits_all(&code)) {
+        return None;
+    }
+    let names = Vec::from_iter(written.iter().filter_map(|codes| codes.split(' ').next())).join(", ");
+    Some(match &account.currency {
+        Some(currency) => format!(
+            "The totals of '{}' include amounts whose own text names another currency: they are written in {names}. \
+             Check the field of --currency.",
+            excerpt(currency.as_bytes())
+        ),
+        None => format!(
+            "The totals add up amounts that are written in different currencies: {names}. Pass --currency to keep them \
+             apart; --derive can make that field from the amount's text."
+        ),
+    })
+}
+
 /// Warns that some duplicates were not mere repeats.
-pub(crate) fn conflicts(matching: &Matching, tally: &Tally) -> Option<String> {
+fn conflicts(matching: &Matching, tally: &Tally) -> Option<String> {
     let advice = if matching.has_revisions {
         "If they are corrections that came after the wait, lengthen --revise."
     } else {

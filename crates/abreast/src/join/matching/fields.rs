@@ -148,7 +148,11 @@ impl Matching {
     }
 
     pub fn content_hasher(&self, side: Side) -> ContentHasher {
-        ContentHasher::new(self.conflict_fields(side), &self.equality)
+        let hasher = ContentHasher::new(self.conflict_fields(side), &self.equality);
+        match self.money.as_ref().and_then(|money| money.currency.as_ref()) {
+            Some(currency) if self.equality.ignore_case => hasher.ignoring_case_of(&currency[side]),
+            _ => hasher,
+        }
     }
 }
 

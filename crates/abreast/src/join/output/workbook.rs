@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Seek};
+use std::path::Path;
 
 use abreast_core::join::{Account, Kind, Tally};
 use abreast_core::{Amount, Side};
@@ -9,6 +10,7 @@ use abreast_format::join::{OutputStream, OutputStyle, RowEncoder, SheetCell};
 
 use crate::base::convert::WorkbookWriter;
 use crate::base::error::Result;
+use crate::base::storage::with_path_context;
 use crate::base::words::grouped;
 use crate::sink::RowDirectory;
 
@@ -29,10 +31,11 @@ pub(super) fn write_workbook(
     for (stream, name) in style.files() {
         sheets.extend(directory.sheet_rows(&name)?.map(|rows| (stream, rows)));
     }
+    // The rows are counted first, so that a workbook that cannot be written leaves no file.
+    for (stream, rows) in &sheets {
+        with_path_context(Path::new(WORKBOOK), check_row_count(*stream, rows))?;
+    }
     directory.write_whole_file(WORKBOOK, |file, temp_dir| {
-        for (stream, rows) in &sheets {
-            check_row_count(*stream, rows)?;
-        }
         let mut workbook = WorkbookWriter::new(temp_dir)?;
         add_totals(&mut workbook, tally)?;
         for (stream, rows) in &sheets {

@@ -102,7 +102,7 @@ impl Chooser {
         let records = context.records;
         let record = &records[slot];
         let others = self.with_key_of(record.side.other(), record, records)?;
-        let (earliest, latest) = self.candidate_times(record).into_inner();
+        let (mut earliest, mut latest) = self.candidate_times(record).into_inner();
         let mut nearest = None;
         for value in others.values(agreeing_values(record)) {
             let within = |times| others.within(value, times).map(|(_, other)| other);
@@ -116,6 +116,12 @@ impl Chooser {
             });
             let found = [nearest, before, after].into_iter().flatten();
             nearest = found.min_by_key(|&other| preference(record, &records[other]));
+            // Comparing fields is slow, so among the other values only records that are at least as near are looked at.
+            if let Some(nearest) = nearest {
+                let distance = Span::from(record.time.distance(records[nearest].time));
+                (earliest, latest) =
+                    (earliest.max(record.time - distance), latest.min(record.time + distance));
+            }
         }
         nearest
     }

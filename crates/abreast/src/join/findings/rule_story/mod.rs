@@ -30,8 +30,8 @@ pub(crate) fn tell(
     let named = excerpt(values.join(",").as_bytes());
     if findings.subjects.is_empty() {
         return Ok(format!(
-            "No record has '{named}' as its id or as its key under any rule. Records that are filtered or rejected \
-             have neither. To name a record by its line, pass --explain left:LINE or --explain right:LINE.\n"
+            "'{named}' names no record that took part. It may be an id, a key of any rule, or a line as in left:12. \
+             Records that are filtered or rejected take no part.\n"
         ));
     }
     let mut text = format!("'{named}' names {}", count(findings.subject_count, "record"));
@@ -149,7 +149,10 @@ impl Story<'_> {
             }
             Bypass::EmptyKey(index) => format!("its key field '{}' is empty", fields.sides[side].key[index]),
             Bypass::NotSummable(index) => {
-                format!("its field '{}' is not a number", fields.summed[index].names[side])
+                format!(
+                    "its field '{}' is not a number that can be added up",
+                    fields.summed[index].names[side]
+                )
             }
         }
     }
