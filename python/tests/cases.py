@@ -119,6 +119,7 @@ def as_printed(kind, row):
         return {"kind": kind, "side": row["side"], "reason": row["reason"], "text": json.loads(row["text"])}
     ours = {name: row.pop(name, None) for name in ("delay", "corrects", "late_by", "fields")}
     ours["fields"] = ours["fields"] and json.loads(ours["fields"])
+    ours["conflict"] = row.pop("conflict", None) or None
     if kind in ("pending", "orphaned", "superseded"):
         records = {"left" if kind == "pending" else "right": row}
     else:

@@ -94,7 +94,8 @@ def test_a_pushed_join_with_restores(seed, tmp_path):
 
     def as_printed(row):
         names = ("kind", "left", "right", "delay", "corrects", "fields", "late_by")
-        return {name: getattr(row, name) for name in names if getattr(row, name) is not None}
+        marks = {"conflict": True} if row.conflict else {}
+        return {name: getattr(row, name) for name in names if getattr(row, name) is not None} | marks
 
     assert [as_printed(row) for row in found if not row.reason] == [
         row for row in rows if "reason" not in row

@@ -72,7 +72,7 @@ def test_fail_on_raises_with_the_result():
 
 
 def test_warnings_are_pythons_and_point_at_the_call():
-    with pytest.warns(abreast.AbreastWarning, match="add a field to `key`, or narrow `within`") as caught:
+    with pytest.warns(abreast.AbreastWarning, match="add a field to `key`, narrow `within`") as caught:
         abreast.join(RIGHT * 2, LEFT, **RECEIPTS)
     assert caught[0].filename == __file__
 

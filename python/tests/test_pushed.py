@@ -179,9 +179,9 @@ def test_a_stored_snapshot_of_a_join_with_rules_goes_on():
     join = abreast.Join.restore((SNAPSHOTS / "rules-4.bin").read_bytes())
     rows = join.push_right({"id": "d2", "ref": "", "batch": "b1", "ts": 131, "amount": 75}) + join.finish()
     assert [(row.kind, row.rule) for row in rows] == [
+        ("matched", "amount"),
         *[("member", "payout")] * 3,
         ("balanced", "payout"),
-        ("matched", "amount"),
     ]
     assert join.summary["amounts"][0]["left"]["matched"] == 92
 

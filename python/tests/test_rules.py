@@ -44,7 +44,7 @@ OPTIONS = {
 
 
 def join(left=SALES, right=DEPOSITS, **options):
-    with pytest.warns(abreast.AbreastWarning, match="differ"):
+    with pytest.warns(abreast.AbreastWarning, match="other values"):
         return abreast.join(left, right, **OPTIONS | options)
 
 
