@@ -41,6 +41,8 @@ const UNITS_OF_LAST_PLACE: [i128; MAX_PLACES as usize + 1] = {
 /// ```
 #[derive(Clone, Copy, Debug, Default, Eq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
+// The units are an array of bytes, which would otherwise be copied from odd addresses.
+#[repr(C, align(8))]
 pub struct Amount {
     units: I256,
     places: u8,
@@ -77,11 +79,8 @@ impl Amount {
 fn short_product(coefficient: i64, unit: i128) -> I256 {
     let low = i128::from(coefficient) * i128::from(unit as u64);
     let high = i128::from(coefficient) * i128::from((unit >> 64) as i64) + (low >> 64);
-    let mut bytes = [0; 32];
-    bytes[..8].copy_from_slice(&(low as u64).to_le_bytes());
-    bytes[8..24].copy_from_slice(&high.to_le_bytes());
-    bytes[24..].copy_from_slice(&((high >> 127) as i64).to_le_bytes());
-    I256::from_le_bytes(bytes)
+    let halves = [(high << 64 | i128::from(low as u64)).to_le_bytes(), (high >> 64).to_le_bytes()];
+    I256::from_le_bytes(halves.as_flattened().try_into().expect("two halves make 32 bytes"))
 }
 
 impl PartialEq for Amount {

@@ -172,4 +172,9 @@ impl<const N: usize> ChainRecord for HeldJoinRecord<N> {
     fn key(&self) -> &[u8] {
         self.key.slice(&self.bytes)
     }
+
+    #[inline(always)]
+    fn are_same_key(one: &[u8], other: &[u8]) -> bool {
+        bytes_equal(one, other)
+    }
 }

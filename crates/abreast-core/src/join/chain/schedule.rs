@@ -67,7 +67,10 @@ impl Schedule {
     }
 
     fn index_in_order(&self, place: Place) -> Option<usize> {
-        let index = self.in_order.binary_search_by_key(&place, |&(place, _)| place).ok()?;
+        // One wide number compares without a branch, where a pair takes two.
+        let as_number = |(due, order): Place| i128::from(due.as_nanos()) << 64 | i128::from(order);
+        let index =
+            self.in_order.binary_search_by_key(&as_number(place), |&(place, _)| as_number(place)).ok()?;
         (self.in_order[index].1 != NO_SLOT).then_some(index)
     }
 

@@ -10,6 +10,11 @@ use crate::{Side, Timestamp};
 pub trait ChainRecord: Record {
     /// The key that the record came with.
     fn key(&self) -> &[u8];
+
+    /// Whether two keys have the same bytes. An implementation may know a faster way for its short keys.
+    fn are_same_key(one: &[u8], other: &[u8]) -> bool {
+        one == other
+    }
 }
 
 /// A record's key under one rule.

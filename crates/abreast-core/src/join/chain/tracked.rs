@@ -80,7 +80,7 @@ impl<R: ChainRecord> Tracked<R> {
 
     #[inline(always)]
     pub fn has_key_of(&self, other: &Tracked<R>) -> bool {
-        self.key() == other.key()
+        R::are_same_key(self.key(), other.key())
     }
 
     #[inline(always)]
@@ -144,14 +144,11 @@ impl<R: ChainRecord> TrackedRecords<R> {
     #[inline(always)]
     pub fn insert_arriving(&mut self, arrival: Arrival, record: impl Incoming<R>) -> Slot {
         let (slot, vacant) = self.slots.reserve();
-        self.heap_bytes += record.hold(
+        record.hold(
             #[inline(always)]
-            move |record| {
-                let heap_bytes = record.heap_bytes();
-                vacant.fill(Tracked::new(arrival, record));
-                heap_bytes
-            },
+            move |record| vacant.fill(Tracked::new(arrival, record)),
         );
+        self.heap_bytes += self.slots[slot].record.heap_bytes();
         slot
     }
 

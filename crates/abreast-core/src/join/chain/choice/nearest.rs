@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use super::{Chooser, Wait, agreeing_values};
 use crate::join::chain::stage::Context;
-use crate::join::chain::tracked::{Tracked, TrackedRecords};
+use crate::join::chain::tracked::Tracked;
 use crate::join::chain::{ChainRecord, ChainSink};
 use crate::slab::Slot;
 use crate::{Span, Timestamp};
@@ -63,14 +63,19 @@ impl Chooser {
             }
             self.unindex(waiting, &records[waiting]);
         }
-        self.expire_predecessor(record, records);
+        self.expire_predecessor(record, context);
         self.index(slot, records);
         self.set_wait(slot, record, Wait::Expiry(self.expiry_time(record)));
     }
 
     /// Lets the newest earlier record of the same side expire once all that could prefer it to `record` have decided.
     /// That is why an as-of join holds about one record for each key, however long its window is.
-    fn expire_predecessor<R: ChainRecord>(&mut self, record: &Tracked<R>, records: &TrackedRecords<R>) {
+    fn expire_predecessor<R: ChainRecord, S: ChainSink<R>>(
+        &mut self,
+        record: &Tracked<R>,
+        context: &mut Context<'_, R, S>,
+    ) {
+        let records = context.records;
         if record.requirement().is_some() {
             return;
         }
@@ -79,8 +84,10 @@ impl Chooser {
             return;
         };
         let reach = self.window.reach(record.side.other());
-        let expiry = record.at.max(record.time + reach.max(-reach) + self.grace);
-        if matches!(self.state(predecessor).wait, Wait::Expiry(due) if expiry < due) {
+        let expiry = record.time + reach.max(-reach) + self.grace;
+        if expiry <= record.at {
+            self.finish(predecessor, context);
+        } else if matches!(self.state(predecessor).wait, Wait::Expiry(due) if expiry < due) {
             self.set_wait(predecessor, &records[predecessor], Wait::Expiry(expiry));
         }
     }
