@@ -129,7 +129,7 @@ fn amounts_that_name_different_currencies_are_not_added_up_in_silence() {
     for (amounts, flags, warning) in [
         (["$5", "5 CAD"], "", None),
         (["$5", "5 CAD"], "--currency c", None),
-        (["$5", "€7"], "", Some("written in different currencies: EUR, ")),
+        (["$5", "€7"], "", Some("written in different currencies: $, EUR.")),
         (["5 USD", "7"], "--currency c", Some("The totals of 'CAD' include amounts")),
     ] {
         shell.write("l.csv", format!("k,t,v,c\nA,1,{},CAD\nB,3,{},CAD\n", amounts[0], amounts[1]));

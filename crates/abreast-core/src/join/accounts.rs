@@ -1,6 +1,6 @@
 //! A join's totals in money, which account for every amount as the ledger does for every record.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
@@ -97,11 +97,11 @@ pub struct Account {
     pub mismatched: Amount,
     /// Right − left over the groups whose sums disagree.
     pub unbalanced: Amount,
-    /// The currencies that the amounts' own texts name, as `€12` does. Each entry has the codes that one such name can
-    /// stand for, with spaces between them.
+    /// The currencies that the amounts' own texts name, as `€12` does. A key has the codes that one such name can
+    /// stand for, with spaces between them, and its value is the name.
     #[doc(hidden)]
-    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
-    pub written_currencies: BTreeSet<String>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub written_currencies: BTreeMap<String, String>,
 }
 
 impl Account {
@@ -142,6 +142,6 @@ impl Account {
         self.tolerated += other.tolerated;
         self.mismatched += other.mismatched;
         self.unbalanced += other.unbalanced;
-        self.written_currencies.extend(other.written_currencies.iter().cloned());
+        self.written_currencies.extend(other.written_currencies.clone());
     }
 }

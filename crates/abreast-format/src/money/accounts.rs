@@ -110,9 +110,11 @@ impl Accounts {
                     let account = self.account_of(side, &record);
                     account.ledger[side].read += amount;
                     if let Some(written) =
-                        written.filter(|each| !account.written_currencies.contains(each.codes()))
+                        written.filter(|each| !account.written_currencies.contains_key(each.codes()))
                     {
-                        account.written_currencies.insert(written.codes().to_owned());
+                        account
+                            .written_currencies
+                            .insert(written.codes().to_owned(), written.name().to_owned());
                     }
                 }
                 AmountValue::Unusable(Some(doubt)) => {

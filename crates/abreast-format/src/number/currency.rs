@@ -79,6 +79,12 @@ impl Currency {
         self.0
     }
 
+    /// The code, or else a sign that stands for all the codes.
+    pub fn name(self) -> &'static str {
+        let sign = SIGNS.iter().find(|&&(_, codes)| codes == self.0 && codes.contains(' '));
+        sign.map_or(self.0, |&(sign, _)| sign)
+    }
+
     /// Whether both can be the same currency, as `$` and `CAD` can.
     pub fn can_be(self, other: Currency) -> bool {
         self.0.split(' ').any(|code| other.0.contains(code))

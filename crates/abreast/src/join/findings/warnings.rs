@@ -217,12 +217,12 @@ fn mixed_currencies(account: &Account) -> Option<String> {
         .filter(|name| name.len() == 3 && name.bytes().all(|byte| byte.is_ascii_alphabetic()));
     let fits_all = |code: &&str| {
         own_code.is_none_or(|own| own.eq_ignore_ascii_case(code))
-            && written.iter().all(|codes| codes.contains(code))
+            && written.keys().all(|codes| codes.contains(code))
     };
-    if written.first()?.split(' ').any(|code| fits_all(&code)) {
+    if written.keys().next()?.split(' ').any(|code| fits_all(&code)) {
         return None;
     }
-    let names = Vec::from_iter(written.iter().filter_map(|codes| codes.split(' ').next())).join(", ");
+    let names = Vec::from_iter(written.values().map(String::as_str)).join(", ");
     Some(match &account.currency {
         Some(currency) => format!(
             "The totals of '{}' include amounts whose own text names another currency: they are written in {names}. \
