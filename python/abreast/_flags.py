@@ -46,7 +46,7 @@ def has_flag(name: str, args: list[str]) -> bool:
 
 
 def _as_rules(value: object) -> list[Mapping[str, object]]:
-    listed = [] if isinstance(value, Mapping) else _as_list(value)
+    listed = _as_list(value)
     rules = [rule for rule in listed if isinstance(rule, Mapping)]
     if isinstance(value, Mapping) or len(rules) != len(listed):
         raise SettingsError("`rules` takes a list with a dict for each rule")

@@ -18,7 +18,6 @@ FieldValues: TypeAlias = str | Sequence[str] | Mapping[str, object] | None
 Texts: TypeAlias = str | Sequence[str] | None
 Derived: TypeAlias = str | Sequence[str] | Mapping[str, str] | None
 Zone: TypeAlias = str | tzinfo | None
-Tolerances: TypeAlias = str | Sequence[str] | Mapping[str, str | float | Decimal | timedelta] | None
 
 
 class _CommonOptions(TypedDict, total=False):
@@ -95,14 +94,17 @@ class _RunOptions(_FileOptions, total=False):
     at_end: Text
 
 
-class _CompareOptions(TypedDict, total=False):
+class _ComparedFields(TypedDict, total=False):
     compare: Fields | Mapping[str, str]
     left_compare: Fields
     right_compare: Fields
     numeric: Fields
     left_numeric: Fields
     right_numeric: Fields
-    tolerance: Tolerances
+    tolerance: str | Sequence[str] | Mapping[str, str | float | Decimal | timedelta] | None
+
+
+class _CompareOptions(_ComparedFields, total=False):
     exact: bool
 
 
@@ -118,43 +120,33 @@ class _JoinSideOptions(_CommonOptions, total=False):
     right_valid_times: Text
 
 
-class Rule(TypedDict, total=False):
+class _PairingOptions(TypedDict, total=False):
+    within: Duration | tuple[Duration, Duration]
+    cardinality: Text
+    choose: Text
+    require: Fields | Mapping[str, str]
+    left_require: Fields
+    right_require: Fields
+
+
+class Rule(_PairingOptions, _ComparedFields, total=False):
     """One of a join's `rules`. An empty list turns off what the rule would take from the join's options."""
 
     name: str
     key: Fields
     left_key: Fields
     right_key: Fields
-    within: Duration | tuple[Duration, Duration]
-    cardinality: Text
-    choose: Text
     where: FieldValues
     left_where: FieldValues
     right_where: FieldValues
     filter: Texts
     left_filter: Texts
     right_filter: Texts
-    require: Fields | Mapping[str, str]
-    left_require: Fields
-    right_require: Fields
-    compare: Fields | Mapping[str, str]
-    left_compare: Fields
-    right_compare: Fields
-    numeric: Fields
-    left_numeric: Fields
-    right_numeric: Fields
-    tolerance: Tolerances
 
 
-class JoinRules(_JoinSideOptions, _CompareOptions, total=False):
+class JoinRules(_JoinSideOptions, _PairingOptions, _CompareOptions, total=False):
     """The options that decide the result of an exact join. `abreast.spark.join` takes these."""
 
-    within: Duration | tuple[Duration, Duration]
-    cardinality: Text
-    choose: Text
-    require: Fields | Mapping[str, str]
-    left_require: Fields
-    right_require: Fields
     rules: Sequence[Rule] | None
     id_for: Duration
     revise: Duration

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use abreast::{JoinJob, Kind, Side, Tally};
+use abreast::{Cardinality, JoinJob, Kind, Side, Tally};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Arg, ArgAction, ArgMatches};
 use indicatif::HumanCount;
@@ -47,8 +47,7 @@ pub fn check_can_apply(findings: &[FailOn], job: &JoinJob) -> Result<(), Failure
     let own_lists = job.chain.iter().filter_map(|rule| rule.sides[Side::Left].compare.as_ref());
     let compares = own_lists.chain([&job.sides[Side::Left].compare]).any(|fields| !fields.is_empty());
     let own_cardinalities = job.chain.iter().filter_map(|rule| rule.cardinality);
-    let has_groups =
-        own_cardinalities.chain([job.rules.cardinality]).any(|each| each == abreast::Cardinality::Group);
+    let has_groups = own_cardinalities.chain([job.rules.cardinality]).any(|each| each == Cardinality::Group);
     for &finding in findings {
         let needed = match finding {
             FailOn::Rows(Kind::Mismatched) if !compares => {

@@ -88,9 +88,7 @@ impl Kind {
             Kind::Rejected => Place::Rejected,
         }
     }
-}
 
-impl Kind {
     /// Whether a row of this kind is a group's member or its total.
     #[doc(hidden)]
     #[inline(always)]

@@ -238,16 +238,8 @@ impl RuleReader {
     /// Returns the required fields in which two records differ.
     pub fn unmet_requirements(&mut self, pair: Sides<RecordRef<'_>>) -> Vec<FieldDifference> {
         let Some(requirement) = &mut self.requirement else { return Vec::new() };
-        let mut differences = requirement.comparer.differences(pair);
-        if let Some(names) = &self.fields.required_currency {
-            differences.extend(currency_difference(
-                &mut self.currency_finders,
-                names,
-                pair,
-                &self.fields.sameness,
-            ));
-        }
-        differences
+        let differences = requirement.comparer.differences(pair);
+        self.with_currency_difference(differences, |fields| &fields.required_currency, pair)
     }
 
     /// Whether the rule compares the records of its pairs.
@@ -259,36 +251,34 @@ impl RuleReader {
     /// Returns the compared fields in which a pair differs.
     pub fn differences(&mut self, pair: Sides<RecordRef<'_>>) -> Vec<FieldDifference> {
         let Some(comparer) = &mut self.comparer else { return Vec::new() };
-        let mut differences = comparer.differences(pair);
-        if let Some(names) = &self.fields.compared_currency {
-            differences.extend(currency_difference(
-                &mut self.currency_finders,
-                names,
-                pair,
-                &self.fields.sameness,
-            ));
+        let differences = comparer.differences(pair);
+        self.with_currency_difference(differences, |fields| &fields.compared_currency, pair)
+    }
+
+    /// Adds the currency to a pair's differences, if `currency_field` names one and the records differ in it.
+    fn with_currency_difference(
+        &mut self,
+        mut differences: Vec<FieldDifference>,
+        currency_field: impl FnOnce(&RuleFields) -> &Option<Sides<String>>,
+        pair: Sides<RecordRef<'_>>,
+    ) -> Vec<FieldDifference> {
+        let Some(names) = currency_field(&self.fields) else { return differences };
+        let records = pair.map(RecordFields::of);
+        let [left, right] = Side::BOTH.map(|side| {
+            let finder = &mut self.currency_finders[side];
+            finder.find(&records[side], std::slice::from_ref(&names[side]));
+            finder.cells[0].text(&records[side].bytes)
+        });
+        if left == right {
+            return differences;
+        }
+        let [left, right] = [left, right].map(|text| currency_name(&text, &self.fields.sameness));
+        if left != right {
+            let names = Sides::from_fn(|side| &*names[side]);
+            differences.push(FieldDifference::of_texts(names, Sides::new(&left, &right)));
         }
         differences
     }
-}
-
-fn currency_difference(
-    finders: &mut Sides<FieldFinder>,
-    names: &Sides<String>,
-    pair: Sides<RecordRef<'_>>,
-    sameness: &TextEquality,
-) -> Option<FieldDifference> {
-    let records = pair.map(RecordFields::of);
-    let [left, right] = Side::BOTH.map(|side| {
-        finders[side].find(&records[side], std::slice::from_ref(&names[side]));
-        finders[side].cells[0].text(&records[side].bytes)
-    });
-    if left == right {
-        return None;
-    }
-    let [left, right] = [left, right].map(|text| currency_name(&text, sameness));
-    (left != right)
-        .then(|| FieldDifference::of_texts(Sides::from_fn(|side| &*names[side]), Sides::new(&left, &right)))
 }
 
 /// Tests one record after another for the values of `--deleted`.

@@ -8,6 +8,7 @@ use abreast_format::compare::RecordRef;
 use abreast_format::join::{JoinBatch, JoinFields, OutputFormat};
 use abreast_format::message::Envelope;
 use abreast_format::money::Accounts;
+use abreast_format::prepare::DoubtfulValue;
 use abreast_format::prepare::{Preparation, SidePreparation};
 use abreast_format::rule::{Bypass, RuleReader};
 use abreast_format::{Block, KeyHasher, TextEquality};
@@ -108,22 +109,18 @@ impl JoinPlan {
         let side = self.partitions[partition].side;
         let mut batch = JoinBatch::prepare_and_parse(block, &preparation, &self.fields[side], &self.hasher);
         self.reject_unsummable(side, &mut batch);
-        if let Some(money) = &self.matching.money {
-            let mut accounts = Accounts::new(money);
-            let doubts = accounts.count_batch(side, &batch);
-            batch.doubts.extend(doubts);
-            batch.amounts = accounts.all().to_vec();
-        }
+        let doubts = self.count_amounts(side, &mut batch);
+        batch.doubts.extend(doubts);
         batch
     }
 
-    /// Adds up the amounts of a batch again, after some of its records have been dropped.
-    pub fn recount_amounts(&self, side: Side, batch: &mut JoinBatch) {
-        if let Some(money) = &self.matching.money {
-            let mut accounts = Accounts::new(money);
-            accounts.count_batch(side, batch);
-            batch.amounts = accounts.all().to_vec();
-        }
+    /// Sets a batch's amounts to the sums of the records that it has now. Returns the values that are no amounts.
+    pub fn count_amounts(&self, side: Side, batch: &mut JoinBatch) -> Vec<DoubtfulValue> {
+        let Some(money) = &self.matching.money else { return Vec::new() };
+        let mut accounts = Accounts::new(money);
+        let doubts = accounts.count_batch(side, batch);
+        batch.amounts = accounts.all().to_vec();
+        doubts
     }
 
     /// If the job's only rule makes groups, a record that cannot be added up is rejected, as one without a key is.

@@ -126,7 +126,7 @@ impl<'a> Feed<'a> {
             None => false,
         };
         if is_past_replay_stop {
-            plan.recount_amounts(side, &mut batch);
+            plan.count_amounts(side, &mut batch);
         }
         plan.add_amounts(&mut self.tally, number, &batch)?;
         let first_record = if partition.is_read_once() && taken_before.timed == 0 {

@@ -58,8 +58,8 @@ pub(super) fn write_row_groups(sink: &mut Sink<'_>, groups: Vec<EncodedGroup>) -
     Ok(())
 }
 
-/// Closes the Parquet files, or writes the workbook with these totals. With `creates_empty_files`, it first creates the files that are to exist even
-/// without rows, such as `matched.csv`.
+/// Closes the Parquet files, or writes the workbook with these totals. With `creates_empty_files`, it first creates
+/// the files that are to exist even without rows, such as `matched.csv`.
 pub(crate) fn close_files(
     sink: &mut Sink<'_>,
     encoding: &RowEncoding,
