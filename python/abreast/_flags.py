@@ -11,7 +11,18 @@ from abreast._errors import SettingsError
 from abreast._values import to_nanos
 
 # The flags that take several values as one list with commas. Any other flag is repeated for each value.
-_COMMA_SEPARATED = {"key", "time", "id", "compare", "require", "ignore", "numeric", "explain"}
+_COMMA_SEPARATED = {
+    "key",
+    "time",
+    "id",
+    "compare",
+    "require",
+    "ignore",
+    "numeric",
+    "explain",
+    "rename",
+    "exact_fields",
+}
 
 
 def command_line(flags: Iterable[str], locations: Iterable[str] = ("<left>", "<right>")) -> list[str]:

@@ -24,8 +24,9 @@ def _checked_flags(function: str, keyword_types: dict[str, object], options: Any
 def join(left: Input, right: Input, **options: Unpack[JoinOptions]) -> JoinResult:
     """Pairs records with their counterparts within a time window, and says what stayed unmatched.
 
-    Each side is a path, an iterable of dicts, or a table with the Arrow stream interface. The options are the
-    flags of `abreast join`, with `_` for `-`. These four decide what is correct, so they have no defaults:
+    Each side is a path, an address such as `postgresql://USER@HOST/DB?table=NAME`, an iterable of dicts, or a
+    table with the Arrow stream interface. The options are the flags of `abreast join`, with `_` for `-`.
+    These four decide what is correct, so they have no defaults:
 
     - `key`: the field, or the fields, that a pair has in common;
     - `time`: the field with each event's time;

@@ -49,9 +49,18 @@ class _CommonOptions(TypedDict, total=False):
     filter: Texts
     left_filter: Texts
     right_filter: Texts
+    where: FieldValues
+    left_where: FieldValues
+    right_where: FieldValues
 
 
 class _FileOptions(TypedDict, total=False):
+    query: Text
+    left_query: Text
+    right_query: Text
+    envelope: Text
+    left_envelope: Text
+    right_envelope: Text
     input_format: Text
     left_input_format: Text
     right_input_format: Text
@@ -86,6 +95,8 @@ class _FileOptions(TypedDict, total=False):
 
 class _RunOptions(_FileOptions, total=False):
     out: Path
+    format: Text
+    escape_formulas: bool
     follow: bool
     clock_log: Path
     replay_clock: Path
@@ -112,9 +123,6 @@ class _JoinSideOptions(_CommonOptions, total=False):
     time: Fields
     left_time: Fields
     right_time: Fields
-    where: FieldValues
-    left_where: FieldValues
-    right_where: FieldValues
     valid_times: Text
     left_valid_times: Text
     right_valid_times: Text
@@ -173,9 +181,7 @@ class PushedJoinOptions(JoinRules, total=False):
 class JoinOptions(PushedJoinOptions, _RunOptions, total=False):
     """The options of `join`."""
 
-    format: Text
     positions: bool
-    escape_formulas: bool
     summary: Path
     explain: Fields
     fail_on: str | Sequence[str] | None
@@ -185,6 +191,9 @@ class JoinOptions(PushedJoinOptions, _RunOptions, total=False):
 class DiffRules(_CommonOptions, _CompareOptions, total=False):
     """The options that decide a diff's result one key at a time. `abreast.spark.diff` takes these."""
 
+    rename: str | Sequence[str] | Mapping[str, str] | None
+    exact_fields: Fields
+    unique: bool
     ignore: Fields
     left_ignore: Fields
     right_ignore: Fields

@@ -136,7 +136,10 @@ class Difference:
     __module__ = "abreast"
 
     reason: str
-    """`mismatch`, `only-left` or `only-right`; with `all`, also `changed` or `moved`."""
+    """`mismatch`, `only-left` or `only-right`; with `all`, also `changed` or `moved`.
+
+    `unique` adds `repeated`, and `last` with `max_lag` has `overdue` and `resolved` instead.
+    """
     key: str
     """The key as it compares, with commas between its fields."""
     left: Any

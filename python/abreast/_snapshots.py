@@ -9,7 +9,7 @@ from abreast._errors import StateError
 
 _MAGIC = b"abreast snapshot"
 # The engine reads its part of every format, so none needs a migration here.
-_VERSION = 4
+_VERSION = 5
 _HEADER = struct.Struct("<16sII")
 
 

@@ -127,8 +127,8 @@ def test_open_records_are_limited():
 
 def test_what_is_not_this_kinds_snapshot_is_refused():
     snapshot = abreast.Diff().snapshot()
-    later = snapshot[:16] + b"\x05" + snapshot[17:]
-    for wrong, message in [(b"", "not a snapshot"), (snapshot[:-1], "damaged"), (later, "format 5")]:
+    later = snapshot[:16] + b"\x06" + snapshot[17:]
+    for wrong, message in [(b"", "not a snapshot"), (snapshot[:-1], "damaged"), (later, "format 6")]:
         with pytest.raises(abreast.StateError, match=message):
             abreast.Diff.restore(wrong)
     with pytest.raises(abreast.StateError, match="a diff's"):
@@ -153,7 +153,7 @@ def open_diff():
 
 def stored(name):
     """The snapshots of every format. Each was made when its format was new, and is never made again."""
-    return [(SNAPSHOTS / f"{name}-{number}.bin").read_bytes() for number in (1, 2, 3, 4)]
+    return [(SNAPSHOTS / f"{name}-{number}.bin").read_bytes() for number in (1, 2, 3, 4, 5)]
 
 
 def test_snapshots_of_every_format_go_on_as_new_ones_do():

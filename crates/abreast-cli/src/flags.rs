@@ -7,8 +7,8 @@ use std::path::PathBuf;
 use std::str::FromStr;
 
 use abreast::{
-    ByteSize, DateOrder, DecimalMark, Dialect, Encoding, Input, InputFormat, InvalidValue, LinePattern,
-    Resources, Side, TimeFormat, Zone,
+    ByteSize, ChangeEnvelope, DateOrder, DecimalMark, Dialect, Encoding, Input, InputFormat, InvalidValue,
+    LinePattern, Resources, Side, TimeFormat, Zone,
 };
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Arg, ArgAction, ArgMatches, ValueHint, value_parser};
@@ -109,8 +109,7 @@ impl<'a> SideFlags<'a> {
 
     /// The id of this side's form of a flag if that form was given, and otherwise of the form for both sides.
     fn effective_id(self, name: &str) -> String {
-        let side_form = self.side_form(name);
-        if self.matches.contains_id(&side_form) { side_form } else { name.to_owned() }
+        if self.has_own(name) { self.side_form(name) } else { name.to_owned() }
     }
 
     pub fn value<T: Clone + Send + Sync + 'static>(self, name: &str) -> Option<T> {
@@ -128,6 +127,16 @@ impl<'a> SideFlags<'a> {
         ids.iter().flat_map(|id| self.matches.get_many(id)).flatten().cloned().collect()
     }
 
+    /// How many of a flag's [values](Self::all_values), which come first, were given for both sides.
+    pub fn count_for_both_sides(self, name: &str) -> usize {
+        self.matches.get_raw(name).map_or(0, |values| values.len())
+    }
+
+    /// Whether this side's form of a flag was given.
+    pub fn has_own(self, name: &str) -> bool {
+        self.matches.contains_id(&self.side_form(name))
+    }
+
     /// Whether a [`switch`] was given for this side or for both.
     pub fn is_set(self, name: &str) -> bool {
         self.matches.get_flag(name) || self.matches.get_flag(&self.side_form(name))
@@ -139,6 +148,8 @@ impl<'a> SideFlags<'a> {
             .get_one(location_id(self.side))
             .expect("the parser requires both inputs, unless --config has supplied them");
         let mut input = Input::new(location);
+        input.query = self.value("query");
+        input.envelope = self.value("envelope");
         input.format = self.value("input-format");
         input.encoding = self.value("encoding");
         input.sheet = self.value("sheet");
@@ -160,7 +171,7 @@ pub fn list_in_any_form(matches: &ArgMatches, name: &str) -> Vec<String> {
     ["", "left-", "right-"].map(|prefix| listed_fields(matches, &format!("{prefix}{name}"))).concat()
 }
 
-fn listed_fields(matches: &ArgMatches, id: &str) -> Vec<String> {
+pub fn listed_fields(matches: &ArgMatches, id: &str) -> Vec<String> {
     matches.get_many::<Vec<String>>(id).into_iter().flatten().flatten().cloned().collect()
 }
 
@@ -179,6 +190,14 @@ pub fn path_flag(name: &'static str, value_name: &'static str, help: &'static st
     flag(name, value_name, help).value_parser(value_parser!(PathBuf)).value_hint(hint)
 }
 
+pub fn escape_formulas_flag() -> Arg {
+    switch("escape-formulas", "Put an apostrophe before CSV cells that a spreadsheet would run")
+}
+
+pub fn where_flag() -> Arg {
+    field_value_flag("where", "Take only records with this value; repeat it for more fields or values")
+}
+
 pub fn report_flag() -> Arg {
     path_flag("report", "FILE.html", "Write a report here, as one page that needs nothing else")
 }
@@ -195,7 +214,13 @@ pub fn input_flags() -> Vec<Arg> {
     let format =
         flag("input-format", "FORMAT", "How the input is written [default: by extension, else by content]");
     let per_side = [
-        one_of::<InputFormat>(format, ["csv", "jsonl", "json", "parquet", "xlsx", "fix"]),
+        one_of::<InputFormat>(format, ["csv", "jsonl", "json", "parquet", "avro", "xlsx", "fix"]),
+        flag("query", "SQL", "The SELECT that gives the records of a side in PostgreSQL")
+            .allow_hyphen_values(true),
+        one_of::<ChangeEnvelope>(
+            flag("envelope", "NAME", "The records are change events; read each as its row"),
+            ["debezium"],
+        ),
         parsed_as::<Encoding>(flag("encoding", "NAME", "The encoding of text [default: detected]")),
         flag("sheet", "NAME", "The sheet of a workbook, by name or number [default: the first]"),
         flag("delimiter", "CHAR", "What stands between CSV fields, or 'tab' [default: detected]")

@@ -110,7 +110,7 @@ fn output_flags() -> [Arg; 9] {
         path_flag("out", "DIR", "Write a file for each kind of row here, or a topic for each to kafka://HOST:PORT/PREFIX [default: JSON Lines on standard output]"),
         one_of::<OutputFormat>(format, OutputFormat::ALL.iter().map(|format| format.name())),
         switch("positions", "Add source and line to every kind of row"),
-        switch("escape-formulas", "Put an apostrophe before CSV cells that a spreadsheet would run"),
+        flags::escape_formulas_flag(),
         path_flag("summary", "FILE", "Write the summary here too, as JSON"),
         flags::report_flag(),
         flag(

@@ -10,7 +10,7 @@ pub const HEADING: &str = "Matching";
 
 pub fn location_args() -> [Arg; 3] {
     flags::location_args(
-        "What happens first: a file, a pipe, a directory, a quoted glob, - for standard input, s3://BUCKET/KEY, or kafka://HOST:PORT/TOPIC",
+        "What happens first: a file, a pipe, a directory, a quoted glob, - for standard input, s3://BUCKET/KEY, postgresql://USER@HOST/DB?table=NAME, or kafka://HOST:PORT/TOPIC",
         "Its counterpart, likewise. It may be the same as LEFT, to split one log with the where flags",
     )
 }
@@ -26,12 +26,8 @@ pub fn key_and_time_flags() -> Vec<Arg> {
 }
 
 pub fn filter_and_id_flags() -> Vec<Arg> {
-    let filters = flags::field_value_flag(
-        "where",
-        "Take only records with this value; repeat it for more fields or values",
-    );
     let id = field_list_flag("id", "FIELD", "The field by which a repeated record is told");
-    under_heading_with_side_forms([filters, id])
+    under_heading_with_side_forms([flags::where_flag(), id])
 }
 
 /// The flags that say how times are written, and which ones are valid.

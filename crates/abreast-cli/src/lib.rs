@@ -15,6 +15,7 @@ mod live;
 mod metrics;
 mod profile;
 mod progress;
+mod renames;
 mod rules;
 mod state;
 mod summary;

@@ -3,13 +3,14 @@
 use std::io;
 use std::sync::Arc;
 
+use abreast_format::ColumnMeaning;
 use abreast_format::typed::ValueKind;
 use arrow_array::RecordBatch;
 use arrow_json::reader::{Decoder, ReaderBuilder};
-use arrow_schema::{DataType, Field, FieldRef, Schema, SchemaRef};
+use arrow_schema::{DataType, Field, FieldRef, Schema, SchemaRef, TimeUnit};
 use serde::{Deserialize, Serialize};
 
-use crate::encoders::has_text_keys;
+use crate::encoders::{has_text_keys, is_interval, is_uuid};
 use crate::kinds::kind_of;
 
 /// The type of a column. Any column may have nulls.
@@ -32,7 +33,7 @@ impl ColumnType {
         let field = (*without_dictionaries(field)).clone().with_name("").with_nullable(true);
         let has_decoder =
             ReaderBuilder::new(Arc::new(Schema::new(vec![field.clone()]))).build_decoder().is_ok();
-        if has_decoder && survives_json(field.data_type()) { ColumnType(field) } else { Self::text() }
+        if has_decoder && survives_json(&field) { ColumnType(field) } else { Self::text() }
     }
 
     /// Returns the type of strings.
@@ -53,6 +54,30 @@ impl ColumnType {
             digits @ ..=38 => Self::new(DataType::Decimal128(digits as u8, fraction_digits as i8)),
             _ => Self::text(),
         }
+    }
+
+    /// Returns a type whose values are packed as this kind. That of JSON is text.
+    pub fn of_kind(kind: ValueKind) -> Self {
+        Self::new(match kind {
+            ValueKind::Bool => DataType::Boolean,
+            ValueKind::Int => DataType::Int64,
+            ValueKind::UInt => DataType::UInt64,
+            ValueKind::Float32 => DataType::Float32,
+            ValueKind::Float64 => DataType::Float64,
+            ValueKind::Decimal { scale } => DataType::Decimal128(38, scale as i8),
+            ValueKind::Date => DataType::Date32,
+            ValueKind::Timestamp { places, is_utc } => {
+                let units =
+                    [TimeUnit::Second, TimeUnit::Millisecond, TimeUnit::Microsecond, TimeUnit::Nanosecond];
+                DataType::Timestamp(units[usize::from(places / 3)], is_utc.then(|| "UTC".into()))
+            }
+            _ => DataType::Utf8,
+        })
+    }
+
+    /// Returns what a comparison has to know of this type.
+    pub fn meaning(&self) -> Option<ColumnMeaning> {
+        meaning_of(&self.0)
     }
 
     pub(crate) fn data_type(&self) -> &DataType {
@@ -86,15 +111,32 @@ impl<'de> Deserialize<'de> for ColumnType {
 }
 
 /// Whether Arrow can decode values of this type from the JSON that this crate writes for them.
-fn survives_json(data_type: &DataType) -> bool {
-    match data_type {
+fn survives_json(field: &Field) -> bool {
+    match field.data_type() {
+        _ if is_interval(field) || is_uuid(field) => false,
         DataType::Duration(_) | DataType::Interval(_) => false,
-        DataType::Map(entries, _) => has_text_keys(entries) && survives_json(entries.data_type()),
+        DataType::Map(entries, _) => has_text_keys(entries) && survives_json(entries),
         DataType::List(item) | DataType::LargeList(item) | DataType::FixedSizeList(item, _) => {
-            survives_json(item.data_type())
+            survives_json(item)
         }
-        DataType::Struct(members) => members.iter().all(|member| survives_json(member.data_type())),
+        DataType::Struct(members) => members.iter().all(|member| survives_json(member)),
         _ => true,
+    }
+}
+
+/// Returns what a comparison has to know of a field's values, or of their elements if they are lists.
+pub(crate) fn meaning_of(field: &Field) -> Option<ColumnMeaning> {
+    use DataType::*;
+    match field.data_type() {
+        _ if is_interval(field) => Some(ColumnMeaning::Time),
+        Timestamp(..) | Date32 | Date64 | Time32(_) | Time64(_) | Duration(_) | Interval(_) => {
+            Some(ColumnMeaning::Time)
+        }
+        Float32 => Some(ColumnMeaning::Float32),
+        Float64 => Some(ColumnMeaning::Float64),
+        List(item) | LargeList(item) | FixedSizeList(item, _) => meaning_of(item),
+        Dictionary(_, values) => meaning_of(&Field::new("", (**values).clone(), true)),
+        _ => None,
     }
 }
 

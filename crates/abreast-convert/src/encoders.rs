@@ -1,8 +1,7 @@
 //! JSON encoders for the values that Arrow's own encoders would lose, refuse, or write slowly.
 
-use std::io::Write;
-
-use abreast_format::typed::write_float;
+use abreast_format::time::write_interval;
+use abreast_format::typed::{write_float, write_uuid};
 use arrow_array::cast::AsArray;
 use arrow_array::types::{
     Date32Type, Date64Type, Float16Type, Float32Type, Float64Type, TimestampMicrosecondType,
@@ -10,22 +9,25 @@ use arrow_array::types::{
 };
 use arrow_array::{Array, ArrowPrimitiveType};
 use arrow_json::writer::{Encoder, EncoderFactory, EncoderOptions, NullableEncoder, make_encoder};
-use arrow_schema::{ArrowError, DataType, FieldRef, TimeUnit};
+use arrow_schema::{ArrowError, DataType, Field, FieldRef, TimeUnit};
 
 use crate::times::{calendar_encoder, timestamp_encoder};
 
+/// The names of the extension types that mark fixed-size bytes as a UUID, and as one of Parquet's intervals.
+pub(crate) const UUID_EXTENSION: &str = "arrow.uuid";
+pub(crate) const INTERVAL_EXTENSION: &str = "abreast.interval";
+
 /// Supplies these encoders to Arrow's JSON writer.
 #[derive(Debug, Default)]
-pub(crate) struct CustomEncoders {
-    /// The names of the columns that hold UUIDs.
-    pub uuids: Vec<String>,
+pub(crate) struct CustomEncoders;
+
+pub(crate) fn is_uuid(field: &Field) -> bool {
+    *field.data_type() == DataType::FixedSizeBinary(16) && field.extension_type_name() == Some(UUID_EXTENSION)
 }
 
-impl CustomEncoders {
-    pub fn is_uuid(&self, field: &FieldRef) -> bool {
-        *field.data_type() == DataType::FixedSizeBinary(16)
-            && (field.extension_type_name() == Some("arrow.uuid") || self.uuids.contains(field.name()))
-    }
+pub(crate) fn is_interval(field: &Field) -> bool {
+    *field.data_type() == DataType::FixedSizeBinary(12)
+        && field.extension_type_name() == Some(INTERVAL_EXTENSION)
 }
 
 /// Whether a map's keys are strings, so that the map can be written as a JSON object.
@@ -49,13 +51,23 @@ fn float_encoder<T: ArrowPrimitiveType<Native: Into<f64>>>(array: &dyn Array) ->
     Box::new(FnEncoder(move |index, out: &mut Vec<u8>| write_float(array.value(index), out)))
 }
 
-fn write_uuid(bytes: &[u8], out: &mut Vec<u8>) {
-    out.push(b'"');
-    for (position, byte) in bytes.iter().enumerate() {
-        let dash = if matches!(position, 4 | 6 | 8 | 10) { "-" } else { "" };
-        write!(out, "{dash}{byte:02x}").expect("writing to a `Vec` cannot fail");
-    }
-    out.push(b'"');
+/// Encodes each value of fixed-size bytes as a string, whose text `write` appends.
+fn bytes_encoder<const N: usize>(
+    array: &dyn Array,
+    write: fn(&mut Vec<u8>, &[u8; N]),
+) -> Box<dyn Encoder + '_> {
+    Box::new(FnEncoder(move |index, out: &mut Vec<u8>| {
+        let bytes = array.as_fixed_size_binary().value(index);
+        out.push(b'"');
+        write(out, bytes.try_into().expect("the caller has checked the size of the type"));
+        out.push(b'"');
+    }))
+}
+
+/// Parquet stores an interval as its months, its days and its milliseconds.
+fn write_parquet_interval(out: &mut Vec<u8>, bytes: &[u8; 12]) {
+    let [months, days, millis] = [0, 1, 2].map(|part| i32::from_le_bytes(bytes.as_chunks().0[part]));
+    write_interval(out, months, days, i128::from(millis) * 1_000_000);
 }
 
 impl EncoderFactory for CustomEncoders {
@@ -93,10 +105,9 @@ impl EncoderFactory for CustomEncoders {
                 let mut value = make_encoder(field, dictionary.values(), options)?;
                 Box::new(FnEncoder(move |index: usize, out: &mut Vec<u8>| value.encode(keys[index], out)))
             }
-            DataType::FixedSizeBinary(_) if self.is_uuid(field) => {
-                Box::new(FnEncoder(|index, out: &mut Vec<u8>| {
-                    write_uuid(array.as_fixed_size_binary().value(index), out)
-                }))
+            DataType::FixedSizeBinary(_) if is_uuid(field) => bytes_encoder(array, write_uuid),
+            DataType::FixedSizeBinary(_) if is_interval(field) => {
+                bytes_encoder(array, write_parquet_interval)
             }
             // A map whose keys are not strings is written as an array of its entries.
             DataType::Map(entries, _) if !has_text_keys(entries) => {

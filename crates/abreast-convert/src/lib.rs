@@ -1,12 +1,13 @@
-//! Converts Arrow, Parquet and xlsx to and from the records that the rest of abreast reads and writes.
+//! Converts Arrow, Parquet, Avro and xlsx to and from the records that the rest of abreast reads and writes.
 //!
-//! The rows of Arrow and Parquet become [packed rows](abreast_format::typed) or JSON Lines, and a sheet becomes CSV.
-//! No value is rounded on the way. This crate has no rule about fields, and keeps the dependencies on Arrow and the
+//! The rows of Arrow and Parquet become [packed rows](abreast_format::typed) or JSON Lines, Avro becomes JSON,
+//! and a sheet becomes CSV. No value is rounded on the way. This crate has no rule about fields, and keeps the dependencies on Arrow and the
 //! spreadsheet reader out of the other crates.
 //!
 //! This crate is a part of [`abreast`](https://docs.rs/abreast). Depend on that crate instead.
 
 mod archive;
+pub mod avro;
 mod columns;
 mod encoders;
 mod kinds;

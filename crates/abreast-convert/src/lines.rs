@@ -21,17 +21,9 @@ const MAX_ROWS: usize = 2_048;
 pub struct JsonLinesEncoder(Arc<CustomEncoders>);
 
 impl JsonLinesEncoder {
-    /// Creates an encoder that writes the columns named in `uuids` as UUIDs, even though their Arrow fields
-    /// do not mark them as such.
-    pub(crate) fn with_uuids(uuids: Vec<String>) -> Self {
-        JsonLinesEncoder(Arc::new(CustomEncoders { uuids }))
-    }
-
     /// Returns the name of each of a schema's columns, with the type that its JSON is read back as.
     pub fn columns(&self, schema: &Schema) -> Vec<(String, ColumnType)> {
-        let column_type =
-            |field| if self.0.is_uuid(field) { ColumnType::text() } else { ColumnType::of(field) };
-        schema.fields().iter().map(|field| (field.name().clone(), column_type(field))).collect()
+        schema.fields().iter().map(|field| (field.name().clone(), ColumnType::of(field))).collect()
     }
 
     /// Appends a line for each row.

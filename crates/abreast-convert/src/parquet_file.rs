@@ -5,6 +5,7 @@ use std::io::{self, BufReader, Read};
 use std::ops::Range;
 use std::sync::Arc;
 
+use abreast_format::ColumnMeaning;
 use abreast_format::detect::distinct_names;
 use arrow_array::RecordBatch;
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
@@ -12,12 +13,12 @@ use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder,
 };
-use parquet::basic::LogicalType;
 use parquet::errors::ParquetError;
 use parquet::file::reader::{ChunkReader, Length};
 
+use crate::columns::meaning_of;
 use crate::packing::MAX_BATCH_ROWS;
-use crate::parquet_footer::{declared_fields, with_true_row_count};
+use crate::parquet_footer::corrected_footer;
 use crate::parquet_ranges::{ByteRanges, RangedFile};
 use crate::{ColumnType, JsonLinesEncoder, catch_read_errors};
 
@@ -136,11 +137,8 @@ impl ParquetFile {
                 StoredBytes::Ranged(file) => ArrowReaderMetadata::load(file, ArrowReaderOptions::new())
                     .inspect(|stored| file.set_layout(stored.metadata()))?,
             };
-            let parquet_fields = stored.parquet_schema().root_schema().get_fields().iter();
-            let uuids = parquet_fields
-                .filter(|field| field.get_basic_info().logical_type_ref() == Some(&LogicalType::Uuid));
-            let encoder = JsonLinesEncoder::with_uuids(uuids.map(|field| field.name().to_owned()).collect());
-            let fields = declared_fields(&stored);
+            let (stored, fields) = corrected_footer(&stored)?;
+            let encoder = JsonLinesEncoder::default();
             let mut columns = encoder.columns(&Schema::new(fields.clone()));
             let mut notes = Vec::new();
             let names =
@@ -150,7 +148,7 @@ impl ParquetFile {
             }
             let to_read = Schema::new(Vec::from_iter(fields.into_iter().map(with_string_views)));
             let options = ArrowReaderOptions::new().with_schema(Arc::new(to_read));
-            let metadata = ArrowReaderMetadata::try_new(with_true_row_count(stored.metadata()), options)?;
+            let metadata = ArrowReaderMetadata::try_new(stored, options)?;
             let selected = Vec::from_iter(0..columns.len());
             Ok::<_, ParquetError>(ParquetFile {
                 bytes: bytes.clone(),
@@ -166,6 +164,12 @@ impl ParquetFile {
     /// Returns the names and types of all the file's columns.
     pub fn columns(&self) -> &[(String, ColumnType)] {
         &self.columns
+    }
+
+    /// Returns the columns of which a comparison has to know more than their values' text.
+    pub fn meanings(&self) -> impl Iterator<Item = (&str, ColumnMeaning)> {
+        let fields = self.columns.iter().zip(self.metadata.schema().fields());
+        fields.filter_map(|((name, _), field)| Some((name.as_str(), meaning_of(field)?)))
     }
 
     /// Returns what is unusual about the file. Each note completes the phrase "read with …".

@@ -24,18 +24,22 @@ const HEADER_BYTES: usize = 6;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Spelling {
     pub decimal_mark: DecimalMark,
-    /// Whether `t` and `f` may stand for true and false, as in PostgreSQL's dumps.
-    pub has_letter_booleans: bool,
+    /// Whether booleans, bytes and arrays may be written as in PostgreSQL's dumps: `t`, `\x00ff` and `{1,2}`.
+    pub is_postgres_text: bool,
+    /// Whether the record is the [row of a change event](crate::debezium).
+    pub is_change_event: bool,
 }
 
 impl Spelling {
     pub fn to_byte(self) -> u8 {
-        u8::from(self.decimal_mark == DecimalMark::Comma) | u8::from(self.has_letter_booleans) << 1
+        u8::from(self.decimal_mark == DecimalMark::Comma)
+            | u8::from(self.is_postgres_text) << 1
+            | u8::from(self.is_change_event) << 2
     }
 
     fn from_byte(byte: u8) -> Self {
         let decimal_mark = if byte & 1 == 0 { DecimalMark::Point } else { DecimalMark::Comma };
-        Spelling { decimal_mark, has_letter_booleans: byte & 2 != 0 }
+        Spelling { decimal_mark, is_postgres_text: byte & 2 != 0, is_change_event: byte & 4 != 0 }
     }
 }
 

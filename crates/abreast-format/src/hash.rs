@@ -30,12 +30,16 @@ impl KeyHasher {
         self.hash(id) ^ key_hash.rotate_left(13)
     }
 
-    /// Returns a hash whose 64 bits are mixed well enough that several such hashes can be summed.
-    #[inline(always)]
-    pub(crate) fn hash_64(&self, value: impl Hash) -> u64 {
-        let hash = self.0.hash_one(value);
-        (hash ^ hash >> 32).wrapping_mul(GOLDEN_RATIO).rotate_left(29)
+    pub(crate) fn state(&self) -> &impl BuildHasher {
+        &self.0
     }
+}
+
+/// Returns a hash whose 64 bits are mixed well enough that several such hashes can be summed.
+#[inline(always)]
+pub(crate) fn hash_64(hasher: &impl BuildHasher, value: impl Hash) -> u64 {
+    let hash = hasher.hash_one(value);
+    (hash ^ hash >> 32).wrapping_mul(GOLDEN_RATIO).rotate_left(29)
 }
 
 /// Reduces a hash to 32 bits that are all well mixed. Hash tables use the low bits, and the choice of a shard

@@ -43,10 +43,56 @@ pub enum SourceTypes {
     /// No value was typed: the source was text.
     #[default]
     None,
-    /// The values of these fields were dates or timestamps.
+    /// The values of these fields were dates, times or intervals. [`of_columns`](Self::of_columns) lists floats here
+    /// too, each with a suffix.
     Times(Vec<String>),
     /// The values without quotes were numbers or dates.
     Unquoted,
+}
+
+/// What a column's type tells a comparison that the text of its values does not.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ColumnMeaning {
+    /// Dates, timestamps, times of day or intervals.
+    Time,
+    /// Floats of 32 bits.
+    Float32,
+    /// Floats of 64 bits.
+    Float64,
+}
+
+impl ColumnMeaning {
+    /// [`SourceTypes`] has been released and cannot gain a variant, so a suffix on a name says what its column has.
+    fn suffix(self) -> &'static str {
+        match self {
+            ColumnMeaning::Time => "",
+            ColumnMeaning::Float32 => "\0float32",
+            ColumnMeaning::Float64 => "\0float64",
+        }
+    }
+}
+
+impl SourceTypes {
+    /// The types of a table with these columns. A meaning holds for the elements of a column of arrays too.
+    pub fn of_columns<'a>(columns: impl IntoIterator<Item = (&'a str, ColumnMeaning)>) -> Self {
+        SourceTypes::Times(
+            columns.into_iter().map(|(name, meaning)| [name, meaning.suffix()].concat()).collect(),
+        )
+    }
+
+    /// Whether the field at `path`, or the array that it is an element of, is a column with this meaning.
+    pub(crate) fn has(&self, meaning: ColumnMeaning, path: &str) -> bool {
+        let SourceTypes::Times(entries) = self else { return false };
+        let is_at_path = |name: &str| {
+            path.split_at_checked(name.len()).is_some_and(|(start, positions)| {
+                start.eq_ignore_ascii_case(name)
+                    && (positions.is_empty() || positions.starts_with('.'))
+                    && positions.bytes().all(|byte| byte == b'.' || byte.is_ascii_digit())
+            })
+        };
+        entries.iter().filter_map(|entry| entry.strip_suffix(meaning.suffix())).any(is_at_path)
+    }
 }
 
 /// How records are written.

@@ -17,6 +17,7 @@ pub mod compare;
 mod content_digest;
 mod csv;
 mod cut;
+pub mod debezium;
 mod decimal;
 pub mod detect;
 pub mod diff;
@@ -32,6 +33,7 @@ mod layout;
 pub mod message;
 pub mod money;
 mod number;
+pub mod postgres;
 pub mod prepare;
 mod record_fields;
 mod recycled_bytes;
@@ -51,7 +53,9 @@ pub use field_presence::FieldPresence;
 pub use hash::KeyHasher;
 pub use identity::{DigestedIdentity, Identity, StoredId, identity_of};
 pub use keys::{EMPTY_KEY, TextEquality};
-pub use layout::{Block, CsvLayout, Framing, Layout, Origin, SourceTypes, Syntax, count_lines};
+pub use layout::{
+    Block, ColumnMeaning, CsvLayout, Framing, Layout, Origin, SourceTypes, Syntax, count_lines,
+};
 pub use number::DecimalMark;
 pub use scan::RecordFault;
 pub use text::{display_key, excerpt, key_fields, message_key};

@@ -46,9 +46,12 @@ impl<'a> RecordFields<'a> {
         &self.bytes[..self.own_length]
     }
 
-    /// Returns every field.
+    /// Returns every field, apart from those of a change event's envelope.
     pub fn all(&self) -> Vec<NamedCell<'_>> {
         let mut fields = all_fields(&self.layout.syntax, self.own());
+        if self.spelling.is_change_event {
+            crate::debezium::remove_envelope_fields(&mut fields, self.own());
+        }
         if self.has_added_fields() {
             for added in nested_fields(&self.bytes, self.own_length as u32) {
                 let is_hidden = |name: &[u8]| {

@@ -4,8 +4,7 @@ use std::path::PathBuf;
 
 use abreast::connect::{Placement, Publisher, check_join_can_be_divided, settings_of_diff, settings_of_join};
 use abreast::{
-    DiffJob, Error, Input, JoinJob, Kind, Live, Progress, Reason, Resources, Sides, State, Summary, Tasks,
-    Verdict,
+    DiffJob, Error, Input, JoinJob, Kind, Live, Progress, Resources, Sides, State, Summary, Tasks, Verdict,
 };
 
 /// A [`JoinJob`] or a [`DiffJob`].
@@ -42,6 +41,8 @@ mod sealed {
         pub uses_wall_clock: bool,
         /// Whether the job is a diff without `--all`, which ends at the first difference.
         pub stops_at_proof: bool,
+        /// A kind of row for which the job is sure to have an output topic.
+        pub kind_with_a_topic: &'static str,
     }
 
     pub trait SealedJob: Clone + Send + Sync {
@@ -50,9 +51,6 @@ mod sealed {
 
         /// The name of the command: `join` or `diff`.
         const COMMAND: &'static str;
-
-        /// A kind of row that has an output topic whatever the job's flags are.
-        fn kind_with_a_topic() -> &'static str;
 
         fn parts(&mut self) -> JobParts<'_>;
 
@@ -94,10 +92,6 @@ impl sealed::SealedJob for JoinJob {
 
     const COMMAND: &'static str = "join";
 
-    fn kind_with_a_topic() -> &'static str {
-        Kind::Matched.name()
-    }
-
     fn parts(&mut self) -> JobParts<'_> {
         JobParts {
             inputs: self.sides.as_mut().map(|side| &mut side.input),
@@ -109,6 +103,7 @@ impl sealed::SealedJob for JoinJob {
             has_key: true,
             uses_wall_clock: self.idle.is_some(),
             stops_at_proof: false,
+            kind_with_a_topic: Kind::Matched.name(),
         }
     }
 
@@ -150,12 +145,9 @@ impl sealed::SealedJob for DiffJob {
 
     const COMMAND: &'static str = "diff";
 
-    fn kind_with_a_topic() -> &'static str {
-        Reason::KINDS[0].name()
-    }
-
     fn parts(&mut self) -> JobParts<'_> {
         let has_key = self.sides.iter().all(|side| !side.key.is_empty());
+        let kind_with_a_topic = self.kinds()[0].name();
         JobParts {
             inputs: self.sides.as_mut().map(|side| &mut side.input),
             state: &mut self.state,
@@ -164,6 +156,7 @@ impl sealed::SealedJob for DiffJob {
             summary_file: None,
             has_report: self.report.is_some(),
             has_key,
+            kind_with_a_topic,
             uses_wall_clock: self.max_lag.is_some(),
             stops_at_proof: !self.rules.all,
         }

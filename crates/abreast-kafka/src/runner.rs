@@ -79,7 +79,7 @@ impl<'a, J: Job> Runner<'a, J> {
             error_kind: ErrorKind::Output,
         });
         if let Some(output) = &output {
-            check_output(output, kafka, J::kind_with_a_topic())?;
+            check_output(output, kafka, job.kind_with_a_topic)?;
         }
         let temp_dir = job.resources.temp_dir();
         if is_state_shared {
@@ -136,7 +136,7 @@ impl<'a, J: Job> Runner<'a, J> {
         task: Option<GroupTask>,
         start_timeout: Option<Duration>,
     ) -> Result<J::Outcome, AttemptFailure> {
-        let JobParts { state, live, resources, uses_wall_clock, .. } = job.parts();
+        let JobParts { state, live, resources, uses_wall_clock, kind_with_a_topic, .. } = job.parts();
         let task_number = task.as_ref().map(|task| task.number);
         let transaction_settings = self.transactions.as_ref().map(|settings| match task_number {
             Some(number) => settings.for_task(number),
@@ -157,7 +157,7 @@ impl<'a, J: Job> Runner<'a, J> {
             }
             let transactions = match (&attempt.producer, &transaction_settings) {
                 (Some(producer), Some(settings)) => {
-                    Some(Transactions::new(producer, &settings.id, J::kind_with_a_topic(), start_timeout)?)
+                    Some(Transactions::new(producer, &settings.id, kind_with_a_topic, start_timeout)?)
                 }
                 _ => None,
             };
@@ -237,7 +237,7 @@ fn check_output(output: &Endpoint, kafka: &Kafka, kind: &str) -> Result<()> {
 }
 
 fn is_row_kind(name: &str) -> bool {
-    name.parse::<Kind>().is_ok() || Reason::KINDS.iter().any(|kind| kind.name() == name)
+    name.parse::<Kind>().is_ok() || Reason::ALL_KINDS.iter().any(|kind| kind.name() == name)
 }
 
 /// The settings of the job's transactions, or `None` if its rows are not to be delivered exactly once.

@@ -44,9 +44,9 @@ impl Outcome {
     }
 
     pub fn of_diff(verdict: &Verdict, job: &DiffJob) -> Self {
-        let first_few = verdict.differences.iter().flat_map(|differences| &differences.first);
+        let first_few = verdict.differences.iter().flat_map(|differences| &differences.first_entries);
         let text: String =
-            first_few.map(|difference| difference.describe(job)).chain([verdict.describe(job)]).collect();
+            first_few.map(|entry| entry.describe(job)).chain([verdict.describe(job)]).collect();
         let detail = verdict.proof.as_ref().map(|proof| proof.to_json());
         Outcome { detail, ..Outcome::new(verdict.to_json(), &text, &verdict.warnings) }
     }

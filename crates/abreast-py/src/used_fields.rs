@@ -27,24 +27,36 @@ impl UsedFields {
 
     pub fn of_join(job: &JoinJob, side: Side) -> Self {
         match JoinNeeds::of(job, side) {
-            Ok(needs) if !needs.reads_all_fields => UsedFields::Only(needs.fields),
+            Ok(needs) if !needs.reads_all_fields && job.sides[side].input.envelope.is_none() => {
+                UsedFields::Only(needs.fields)
+            }
             // A job whose settings are wrong says so when it runs.
             _ => UsedFields::ALL,
         }
     }
 
-    pub fn of_profile(JoinSide { key, time, id, filters, derived, conditions, .. }: &JoinSide) -> Self {
-        UsedFields::Only(source_fields(&named(&[key, time, id], &[filters]), derived, conditions))
+    pub fn of_profile(
+        JoinSide { input, key, time, id, filters, derived, conditions, .. }: &JoinSide,
+    ) -> Self {
+        match input.envelope {
+            Some(_) => UsedFields::ALL,
+            None => {
+                UsedFields::Only(source_fields(&named(&[key, time, id], &[filters]), derived, conditions))
+            }
+        }
     }
 
     pub fn of_diff(job: &DiffJob, side: Side) -> Self {
         let side = &job.sides[side];
-        if side.compare.is_empty() {
-            let inputs = source_fields(&[], &side.derived, &side.conditions);
+        if side.input.envelope.is_some() {
+            UsedFields::ALL
+        } else if side.compare.is_empty() {
+            let inputs = source_fields(&named(&[], &[&side.filters]), &side.derived, &side.conditions);
             let is_unused = |name: &&String| !inputs.iter().any(|path| path_is_within(path, name));
             UsedFields::AllBut(job.ignore.iter().filter(is_unused).cloned().collect())
         } else {
-            let names = named(&[&side.key, &side.compare, &side.id], &[&side.barrier, &side.deleted]);
+            let names =
+                named(&[&side.key, &side.compare, &side.id], &[&side.barrier, &side.deleted, &side.filters]);
             UsedFields::Only(source_fields(&names, &side.derived, &side.conditions))
         }
     }

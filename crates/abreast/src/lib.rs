@@ -56,6 +56,7 @@ pub use abreast_core::join::{
 };
 pub use abreast_core::{Amount, InvalidValue, Side, Sides, Span, Timestamp};
 pub use abreast_format::compare::{FieldDifference, Tolerance};
+pub use abreast_format::debezium::ChangeEnvelope;
 pub use abreast_format::detect::InputFormat;
 pub use abreast_format::join::OutputFormat;
 pub use abreast_format::rewrite::{Dialect, LinePattern};
@@ -69,8 +70,8 @@ pub use base::resources::{ByteSize, Resources};
 pub use base::top_counter::Ranking;
 pub use base::words::{escaped, grouped_amount};
 pub use diff::{
-    Audit, Diff, DiffJob, DiffSide, Differences, Evidence, Item, Proof, Verdict, are_equivalent,
-    first_difference,
+    Audit, Diff, DiffJob, DiffSide, DifferenceEntry, Differences, EntryPrinter, Evidence, FieldCount, Item,
+    Proof, Verdict, are_equivalent, first_difference,
 };
 pub use inspect::{Checkpoint, OpenRecord, Tasks};
 pub use join::{Event, Join, JoinJob, JoinSide, Joined, MatchRule, RuleOrigin, RuleSide, Summary, join};

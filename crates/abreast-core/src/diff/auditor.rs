@@ -13,6 +13,7 @@ use super::ledger::DiffLedger;
 use super::machine::HandedOffRecord;
 use super::owned::{OwnedKey, OwnedRecord};
 use super::recent_ids::RecentIds;
+use super::seen_keys::SeenKeys;
 use super::waiting::{KeyedRecord, WaitingRecords};
 use super::{
     AuditEvents, DiffRules, Doubts, Incoming, IncomingKey, Machine, Mode, Record, SetAsideReason,
@@ -72,6 +73,8 @@ pub struct Auditor<K, H, I> {
     pub(super) ids: Sides<RecentIds<I>>,
     /// The step and the side of each duplicate that differs from the record that was kept.
     conflicts: Vec<(u64, Side)>,
+    /// It stays empty unless the rules say that keys are unique.
+    pub(super) seen_keys: SeenKeys<K>,
     /// For a side that is at a barrier: that barrier, and every record that has come since.
     pub(super) queued: Sides<VecDeque<QueuedRecord<K, H>>>,
     /// Which feeds have ended.
@@ -92,6 +95,7 @@ impl<K: Clone + PartialEq, H: Record, I: Identity> Auditor<K, H, I> {
         Auditor {
             conflicts: Vec::new(),
             ids: Sides::default(),
+            seen_keys: SeenKeys::new(),
             queued: Sides::default(),
             has_ended: Sides::default(),
             is_segment_ended: Sides::default(),
@@ -107,6 +111,39 @@ impl<K: Clone + PartialEq, H: Record, I: Identity> Auditor<K, H, I> {
     /// `first` is the caller's number for bit 0, from which the steps of [`AuditEvents`] are counted.
     #[inline(always)]
     pub fn push_steps<R: IncomingKey<K> + Incoming<H>>(
+        &mut self,
+        (first, steps): (u64, u64),
+        record: impl Fn(usize) -> R + Copy,
+        comparer: &impl ValueComparer<H>,
+    ) -> LagChanges {
+        let repeats = if self.ledger.rules.unique { self.find_repeated_keys(steps, record) } else { 0 };
+        // The repeats are reported last, so that a proof among the other steps is found even if it comes before them.
+        let mut changes = self.compare_steps((first, steps & !repeats), record, comparer);
+        changes.level |= repeats;
+        for step in bits(repeats) {
+            let side = side_of(step);
+            self.ledger.step = first + step as u64;
+            let held = self.ledger.hold(side, record(step), |held| held);
+            self.ledger.report_repeated(&record(step).into_key(), side, held);
+        }
+        changes
+    }
+
+    /// Returns the steps whose feeds have had their keys before.
+    #[inline(never)]
+    fn find_repeated_keys<R: IncomingKey<K>>(&mut self, steps: u64, key: impl Fn(usize) -> R) -> u64 {
+        for step in bits(steps) {
+            self.seen_keys.prefetch(key(step).hash());
+        }
+        let mut repeats = 0;
+        for step in bits(steps) {
+            repeats |= u64::from(self.seen_keys.is_repeat(side_of(step), key(step))) << step;
+        }
+        repeats
+    }
+
+    #[inline(always)]
+    fn compare_steps<R: IncomingKey<K> + Incoming<H>>(
         &mut self,
         (first, mut steps): (u64, u64),
         record: impl Fn(usize) -> R + Copy,
@@ -132,8 +169,8 @@ impl<K: Clone + PartialEq, H: Record, I: Identity> Auditor<K, H, I> {
             let lag = self.ledger.lag();
             self.ledger.step = first + step as u64;
             if self.is_segment_ended[side] {
-                let arrival = Arrival { side, mark: RecordRole::None, identity: None };
-                self.process(arrival, record(step), record(step).hold(|held| held), comparer);
+                let held = self.ledger.hold(side, record(step), |held| held);
+                self.pass_on_or_queue(side, RecordRole::None, record(step), held, comparer);
             } else {
                 let arriving = KeyedRecord { side, key: record(step), record: record(step) };
                 let is_in_step =
@@ -230,7 +267,7 @@ impl<K: Clone + PartialEq, H: Record, I: Identity> Auditor<K, H, I> {
         self.ledger.record_lag_change(lag, is_counted_here.then_some((step as usize % 64, changes)));
     }
 
-    /// Sets a record aside as a duplicate, or passes it on to be compared, or queues it at a barrier.
+    /// Sets a record aside as a duplicate, or reports that its key is repeated, or passes it on.
     #[inline(never)]
     fn process(
         &mut self,
@@ -250,10 +287,32 @@ impl<K: Clone + PartialEq, H: Record, I: Identity> Auditor<K, H, I> {
                 self.conflicts.extend(is_conflict.then_some((self.ledger.step, side)));
                 self.ledger.set_aside(side, SetAsideReason::Duplicate, record);
             }
-        } else if matches!(mark, RecordRole::None | RecordRole::Deletion) && !self.is_segment_ended[side] {
+        } else if self.ledger.rules.unique && mark == RecordRole::None {
+            let key = OwnedKey::of(key);
+            if self.seen_keys.is_repeat(side, key.clone()) {
+                self.ledger.report_repeated(&key.key, side, record);
+            } else {
+                self.pass_on_or_queue(side, mark, key, record, comparer);
+            }
+        } else {
+            self.pass_on_or_queue(side, mark, key, record, comparer);
+        }
+    }
+
+    /// Passes a held record on to be compared, or queues it at a barrier.
+    #[inline(never)]
+    fn pass_on_or_queue(
+        &mut self,
+        side: Side,
+        mark: RecordRole,
+        key: impl IncomingKey<K>,
+        record: H,
+        comparer: &impl ValueComparer<H>,
+    ) {
+        if matches!(mark, RecordRole::None | RecordRole::Deletion) && !self.is_segment_ended[side] {
             self.pass_to_waiting(KeyedRecord { side, key, record }, mark == RecordRole::Deletion, comparer);
         } else {
-            let key = OwnedKey { hash: key.hash(), heap_bytes: key.heap_bytes() as u32, key: key.into_key() };
+            let key = OwnedKey::of(key);
             self.queued[side].push_back(QueuedRecord { mark, key, record });
             self.end_segment(side, comparer);
         }
@@ -418,6 +477,11 @@ impl<K: Clone + PartialEq, H: Record, I: Identity> Auditor<K, H, I> {
         self.ledger.doubts
     }
 
+    /// The lookahead that would have kept every key in step so far, or 0 if the rules' own may have been enough.
+    pub fn longest_missed_run(&self) -> u64 {
+        self.ledger.longest_missed_run
+    }
+
     /// How many records of each side are waiting.
     pub fn lag(&self) -> Sides<u64> {
         Sides::from_fn(|side| {
@@ -431,8 +495,11 @@ impl<K: Clone + PartialEq, H: Record, I: Identity> Auditor<K, H, I> {
         let in_waiting = (self.ledger.held.iter().sum::<u64>() as usize).saturating_sub(queued);
         let queued_bytes = 2 * queued * size_of::<QueuedRecord<K, H>>();
         let machine_bytes = self.machine.as_ref().map_or(0, Machine::bytes);
-        let record_bytes =
-            self.waiting.bytes(in_waiting) + queued_bytes + self.ledger.heap_bytes + machine_bytes;
+        let record_bytes = self.waiting.bytes(in_waiting)
+            + queued_bytes
+            + self.ledger.heap_bytes
+            + machine_bytes
+            + self.seen_keys.bytes();
         let id_bytes = self.ids.iter().map(RecentIds::bytes).sum();
         (record_bytes, id_bytes)
     }

@@ -16,6 +16,8 @@ pub(super) struct DiffLedger<K, H> {
     /// How many pairs of records have been matched.
     pub matched: u64,
     pub doubts: Doubts,
+    /// The longest run of dropped or inserted records that has exceeded the lookahead.
+    pub longest_missed_run: u64,
     /// How many records of each side have come in, and have no outcome yet.
     pub held: Sides<u64>,
     /// The heap memory that the held records own.
@@ -30,6 +32,7 @@ impl<K: Clone, H: Record> DiffLedger<K, H> {
             events: AuditEvents::default(),
             matched: 0,
             doubts: Doubts::default(),
+            longest_missed_run: 0,
             held: Sides::default(),
             heap_bytes: 0,
         }
@@ -128,6 +131,17 @@ impl<K: Clone, H: Record> DiffLedger<K, H> {
         self.report(Reason::Moved, key, Sides::new(left, right));
     }
 
+    /// Reports a record whose feed has had its key before.
+    pub fn report_repeated(&mut self, key: &K, side: Side, record: H) {
+        let (left, right) = side.order(Some(record), None);
+        self.report(Reason::Repeated, key, Sides::new(left, right));
+    }
+
+    /// Notes the length of a run of dropped or inserted records that has exceeded the lookahead, if there is one.
+    pub fn note_missed_run(&mut self, length: Option<u64>) {
+        self.longest_missed_run = self.longest_missed_run.max(length.unwrap_or(0));
+    }
+
     #[cold]
     fn report(&mut self, reason: Reason, key: &K, records: Sides<Option<H>>) {
         for side in Side::BOTH {
@@ -135,6 +149,11 @@ impl<K: Clone, H: Record> DiffLedger<K, H> {
                 self.remove_held(side, record);
             }
         }
+        self.add_finding(reason, key, records);
+    }
+
+    /// Adds a finding without changing which records are held.
+    pub fn add_finding(&mut self, reason: Reason, key: &K, records: Sides<Option<H>>) {
         let difference = Difference { reason, key: key.clone(), records };
         let findings = &mut self.events.findings;
         findings.push(Finding { step: self.step, difference });

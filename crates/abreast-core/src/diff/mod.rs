@@ -2,9 +2,9 @@
 //!
 //! [`Machine`] finds the first proof that two feeds differ in order. It does nothing else, so that it can be
 //! as fast as possible. [`Auditor`] follows any [`DiffRules`]. When it looks for all differences in order, it
-//! leaves the keys that are in step to a machine.
+//! leaves the keys that are in step to a machine. [`ReplicaCheck`] compares last values while they change.
 //!
-//! In both, keys never affect each other, so several instances can divide the keys between them.
+//! In all three, keys never affect each other, so several instances can divide the keys between them.
 //!
 //! These terms are used throughout:
 //!
@@ -21,15 +21,18 @@ mod findings;
 mod key_map;
 mod ledger;
 mod lookahead;
+mod lost_step;
 mod machine;
 mod overlap;
 mod owned;
 mod queue_pool;
 mod recent_ids;
 mod record;
+mod replica;
 mod rolling_hash;
 mod rules;
 mod saved;
+mod seen_keys;
 mod sequence;
 mod unordered;
 mod unpaired;
@@ -40,6 +43,7 @@ pub use findings::{AuditEvents, Difference, Doubts, Finding, SetAsideReason};
 pub use machine::{Machine, Outcome, STEPS, bits, side_of, steps_of};
 pub use owned::OwnedKey;
 pub use record::{Fingerprint, Incoming, IncomingKey, Record, ValueComparer};
+pub use replica::{AgreedDigests, ReplicaCheck, SavedChanges};
 pub use rules::{DiffRules, Mode, Reason};
 pub use saved::{SavedKey, SavedQueued};
 

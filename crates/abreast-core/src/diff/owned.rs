@@ -17,6 +17,12 @@ pub struct OwnedKey<K> {
     pub key: K,
 }
 
+impl<K> OwnedKey<K> {
+    pub(super) fn of(key: impl IncomingKey<K>) -> Self {
+        OwnedKey { hash: key.hash(), heap_bytes: key.heap_bytes() as u32, key: key.into_key() }
+    }
+}
+
 impl<K: PartialEq> IncomingKey<K> for OwnedKey<K> {
     fn hash(&self) -> u32 {
         self.hash

@@ -73,6 +73,17 @@ pub trait ValueComparer<H> {
     /// The hashes of a record's value.
     fn fingerprint(&self, side: Side, record: &H) -> Fingerprint;
 
+    /// A hash like [`Fingerprint::value`] that may be stored, since every process gives the same one.
+    fn storable_fingerprint(&self, side: Side, record: &H) -> u64 {
+        self.fingerprint(side, record).value
+    }
+
+    /// A hash that two records of one side share only if they equal the same records of the other side. It may be
+    /// stored. A comparer that has no such hash returns `None` for every record.
+    fn digest(&self, _side: Side, _record: &H) -> Option<u64> {
+        None
+    }
+
     /// Whether `this`, a record of `side`, has the same value as `other`, a record of the other side.
     #[inline(always)]
     fn meets(&self, side: Side, this: &H, other: &H) -> bool {

@@ -6,8 +6,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::{InvalidValue, Side, Sides};
 
-const MAX_LOOKAHEAD: usize = 100_000_000;
-
 /// What two feeds must have in common for every key.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -58,19 +56,25 @@ pub struct DiffRules {
     pub lookahead: usize,
     /// For how many further records of its feed an id is remembered. Default: 100,000.
     pub id_for: u64,
+    /// Whether the key is a primary key, so that a feed's second record with it is a [`Reason::Repeated`]. Memory then
+    /// grows with the number of keys.
+    pub unique: bool,
 }
 
 impl Default for DiffRules {
     fn default() -> Self {
-        DiffRules { mode: Mode::default(), all: false, lookahead: 1_000, id_for: 100_000 }
+        DiffRules { mode: Mode::default(), all: false, lookahead: 1_000, id_for: 100_000, unique: false }
     }
 }
 
 impl DiffRules {
+    /// The largest [`lookahead`](Self::lookahead).
+    pub const MAX_LOOKAHEAD: usize = 100_000_000;
+
     /// Fails if a number is out of range.
     pub fn validate(&self) -> Result<(), InvalidValue> {
-        if !(1..=MAX_LOOKAHEAD).contains(&self.lookahead) {
-            return Err(InvalidValue::new(format!("--lookahead must be from 1 to {MAX_LOOKAHEAD}")));
+        if !(1..=Self::MAX_LOOKAHEAD).contains(&self.lookahead) {
+            return Err(InvalidValue::new(format!("--lookahead must be from 1 to {}", Self::MAX_LOOKAHEAD)));
         }
         if self.id_for == 0 {
             return Err(InvalidValue::new("--id-for must be at least 1"));
@@ -95,11 +99,23 @@ pub enum Reason {
     Changed,
     /// Both feeds have a record, in different places within its key.
     Moved,
+    /// Under [`DiffRules::unique`], an earlier record of the same feed has this record's key.
+    Repeated,
+    /// In the check of a live replica, a change of the key has had no answer in time.
+    Overdue,
+    /// A key that was [overdue](Self::Overdue) agrees again. This is no difference.
+    Resolved,
 }
 
 impl Reason {
-    /// The reasons that [`DiffRules::all`] gives.
+    /// The reasons that [`DiffRules::all`] gives without [`DiffRules::unique`], unless a live replica is checked.
     pub const KINDS: &[Reason] = &[Reason::OnlyLeft, Reason::OnlyRight, Reason::Changed, Reason::Moved];
+
+    /// The reasons that [`DiffRules::all`] gives under any settings.
+    pub const ALL_KINDS: &[Reason] = {
+        use Reason::*;
+        &[OnlyLeft, OnlyRight, Changed, Moved, Repeated, Overdue, Resolved]
+    };
 
     /// The name used in output.
     pub fn name(self) -> &'static str {
@@ -109,6 +125,9 @@ impl Reason {
             Reason::OnlyRight => "only-right",
             Reason::Changed => "changed",
             Reason::Moved => "moved",
+            Reason::Repeated => "repeated",
+            Reason::Overdue => "overdue",
+            Reason::Resolved => "resolved",
         }
     }
 

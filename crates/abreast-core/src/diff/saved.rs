@@ -6,6 +6,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::auditor::QueuedRecord;
+use super::lost_step::LostStep;
 use super::owned::OwnedRecord;
 use super::sequence::SearchStage;
 use super::unpaired::SavedUnpairedRecords;
@@ -26,9 +27,48 @@ pub struct SavedKey<K, H> {
 /// How far a key has got in finding its overlap, or in getting back in step.
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct SavedSearch<H> {
-    pub stage: SearchStage,
+    pub stage: SavedStage,
     pub last_search_failed: bool,
     pub unpaired: Option<SavedUnpairedRecords<H>>,
+}
+
+/// The saved form of a [`SearchStage`]. Checkpoints store a variant by its position.
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) enum SavedStage {
+    BeforeOverlap(usize),
+    InStep,
+    OutOfStep(usize),
+    /// The stage of a key that has failed to get back in step.
+    AfterLostStep(SearchStage, Box<LostStep>),
+}
+
+impl SavedStage {
+    pub fn new(stage: SearchStage, lost_step: Option<Box<LostStep>>) -> Self {
+        match (stage, lost_step) {
+            (_, Some(lost_step)) => SavedStage::AfterLostStep(stage, lost_step),
+            (SearchStage::BeforeOverlap(width), None) => SavedStage::BeforeOverlap(width),
+            (SearchStage::InStep, None) => SavedStage::InStep,
+            (SearchStage::OutOfStep(width), None) => SavedStage::OutOfStep(width),
+        }
+    }
+
+    pub fn into_parts(self) -> (SearchStage, Option<Box<LostStep>>) {
+        match self {
+            SavedStage::BeforeOverlap(width) => (SearchStage::BeforeOverlap(width), None),
+            SavedStage::InStep => (SearchStage::InStep, None),
+            SavedStage::OutOfStep(width) => (SearchStage::OutOfStep(width), None),
+            SavedStage::AfterLostStep(stage, lost_step) => (stage, Some(lost_step)),
+        }
+    }
+}
+
+/// A diff stores its ids in the form that a join does, with a position in a feed in place of an instant.
+pub(super) fn position_as_instant(position: u64) -> Timestamp {
+    Timestamp::from_nanos(i64::try_from(position).unwrap_or(i64::MAX))
+}
+
+pub(super) fn position_of_instant(instant: Timestamp) -> u64 {
+    instant.as_nanos().max(0) as u64
 }
 
 impl<K, H> SavedKey<K, H> {
@@ -100,8 +140,18 @@ impl<K: Clone + PartialEq, H: Record, I: Identity> Auditor<K, H, I> {
     /// Each identity of a side with the last position at which it is remembered, in no particular order. The
     /// position is given as a [`Timestamp`] of that many nanoseconds.
     pub fn ids(&self, side: Side) -> impl Iterator<Item = (Timestamp, &I)> {
-        let as_instant = |position: u64| Timestamp::from_nanos(i64::try_from(position).unwrap_or(i64::MAX));
-        self.ids[side].iter().map(move |(through, identity)| (as_instant(through), identity))
+        self.ids[side].iter().map(|(through, identity)| (position_as_instant(through), identity))
+    }
+
+    /// Under [`DiffRules::unique`](super::DiffRules::unique), each key with the feeds that have had it, in no
+    /// particular order.
+    pub fn seen_keys(&self) -> impl Iterator<Item = (&K, Sides<bool>)> {
+        self.seen_keys.iter()
+    }
+
+    /// Restores an entry of [`seen_keys`](Self::seen_keys).
+    pub fn restore_seen_key(&mut self, key: OwnedKey<K>, sides: Sides<bool>) {
+        self.seen_keys.restore(key, sides);
     }
 
     /// Restores a key's records.
@@ -125,7 +175,7 @@ impl<K: Clone + PartialEq, H: Record, I: Identity> Auditor<K, H, I> {
 
     /// Restores an entry of [`ids`](Self::ids).
     pub fn restore_id(&mut self, side: Side, hash: u32, identity: I, through: Timestamp) {
-        self.ids[side].restore(hash, identity, through.as_nanos().max(0) as u64);
+        self.ids[side].restore(hash, identity, position_of_instant(through));
     }
 
     /// Restores the fact that a feed has ended, without reporting anything: the saved state already reflects

@@ -9,8 +9,9 @@ use serde::{Deserialize, Serialize};
 
 use super::ledger::DiffLedger;
 use super::lookahead::{LookaheadView, MatchPlan, Offsets, RUN_LENGTH, just_after};
+use super::lost_step::LostStep;
 use super::overlap::{INITIAL_VIEW_WIDTH, Overlap, find_overlap};
-use super::saved::SavedSearch;
+use super::saved::{SavedSearch, SavedStage};
 use super::unpaired::{UnpairedRecord, UnpairedRecords};
 use super::{DiffRules, Incoming, Mode, Record, SavedKey, SetAsideReason, ValueComparer};
 use crate::{Side, Sides};
@@ -44,6 +45,8 @@ pub(super) struct KeySequence<H> {
     stage: SearchStage,
     /// Whether the last search found no run. The next search then starts with the widest view.
     last_search_failed: bool,
+    /// Set from a search that has found next to nothing, until the key is back in step.
+    lost_step: Option<Box<LostStep>>,
     unpaired: Option<Box<UnpairedRecords<H>>>,
     /// How many records have been pushed since the key last went back to a machine. Adopted records do not
     /// count.
@@ -57,14 +60,22 @@ impl<H: Record> KeySequence<H> {
         } else {
             SearchStage::InStep
         };
-        KeySequence { queues: Sides::default(), stage, last_search_failed: false, unpaired: None, pushed: 0 }
+        KeySequence {
+            queues: Sides::default(),
+            stage,
+            last_search_failed: false,
+            lost_step: None,
+            unpaired: None,
+            pushed: 0,
+        }
     }
 
     pub fn saved<'a, K>(&'a self, key: &'a K) -> SavedKey<&'a K, &'a H> {
         let waiting = Sides::from_fn(|side| self.queues[side].iter().collect());
         let unpaired = self.unpaired.as_deref().map(UnpairedRecords::saved);
         let search = (!self.is_simply_waiting() || self.last_search_failed).then(|| {
-            Box::new(SavedSearch { stage: self.stage, last_search_failed: self.last_search_failed, unpaired })
+            let stage = SavedStage::new(self.stage, self.lost_step.clone());
+            Box::new(SavedSearch { stage, last_search_failed: self.last_search_failed, unpaired })
         });
         SavedKey { key, waiting, search }
     }
@@ -75,13 +86,14 @@ impl<H: Record> KeySequence<H> {
         comparer: &impl ValueComparer<H>,
     ) -> Self {
         let SavedSearch { stage, last_search_failed, unpaired } = search.map_or(
-            SavedSearch { stage: SearchStage::InStep, last_search_failed: false, unpaired: None },
+            SavedSearch { stage: SavedStage::InStep, last_search_failed: false, unpaired: None },
             |search| *search,
         );
         let mut waiting = waiting.into_iter().map(VecDeque::from);
         let queues = Sides::from_fn(|_| waiting.next().unwrap_or_default());
         let unpaired = unpaired.map(|unpaired| Box::new(UnpairedRecords::restore(unpaired, comparer)));
-        KeySequence { queues, stage, last_search_failed, unpaired, pushed: 0 }
+        let (stage, lost_step) = stage.into_parts();
+        KeySequence { queues, stage, last_search_failed, lost_step, unpaired, pushed: 0 }
     }
 
     pub fn len(&self) -> usize {
@@ -145,6 +157,9 @@ impl<H: Record> KeySequence<H> {
             Some(oldest) if is_in_step && record.equals(oldest) => {
                 context.ledger.match_with_arriving(side.other(), oldest);
                 drop(self.pop(side.other()));
+                if let Some(lost_step) = &mut self.lost_step {
+                    lost_step.add_pair();
+                }
                 let Some(unpaired) = &mut self.unpaired else { return };
                 unpaired.advance_past_pair();
                 if context.has_ended[side.other()]
@@ -218,6 +233,26 @@ impl<H: Record> KeySequence<H> {
             }
         }
         self.unpaired.take_if(|unpaired| unpaired.is_empty());
+        if has_ended == Sides::new(true, true) {
+            self.stop_measuring(context.ledger);
+        }
+    }
+
+    /// Lets a key that has lost step measure by how much, with a record that has no equal in its own place.
+    fn measure_with<K: Clone>(
+        &mut self,
+        side: Side,
+        record: &H,
+        context: &mut KeyContext<'_, K, H, impl ValueComparer<H>>,
+    ) {
+        let Some(lost_step) = &mut self.lost_step else { return };
+        let hash = context.comparer.storable_fingerprint(side, record);
+        let length = lost_step.add_unpaired(side, hash, context.ledger.rules.lookahead);
+        context.ledger.note_missed_run(length);
+    }
+
+    fn stop_measuring<K: Clone>(&mut self, ledger: &mut DiffLedger<K, H>) {
+        ledger.note_missed_run(self.lost_step.take().and_then(|lost_step| lost_step.bound_if_unmeasured()));
     }
 
     /// Decides the outcome of the records of `side` whose positions are below `before`, from the records that
@@ -255,6 +290,9 @@ impl<H: Record> KeySequence<H> {
     /// Matches the oldest records of the two sides, which must be equal.
     fn consume_pair<K: Clone>(&mut self, ledger: &mut DiffLedger<K, H>) {
         ledger.match_held(&self.pop(Side::Left), &self.pop(Side::Right));
+        if let Some(lost_step) = &mut self.lost_step {
+            lost_step.add_pair();
+        }
         if let Some(unpaired) = &mut self.unpaired {
             unpaired.advance_past_pair();
         }
@@ -267,8 +305,9 @@ impl<H: Record> KeySequence<H> {
         side: Side,
         context: &mut KeyContext<'_, K, H, impl ValueComparer<H>>,
     ) {
-        let KeyContext { key, comparer, ledger, .. } = context;
         let record = self.pop(side);
+        self.measure_with(side, &record, context);
+        let KeyContext { key, comparer, ledger, .. } = context;
         // Under `Aligned`, if this side has unpaired records too, the other side's may have changed into
         // those. A record from after the overlap is no evidence that they moved instead.
         let may_have_moved = |unpaired: &&mut Box<UnpairedRecords<H>>| {
@@ -342,12 +381,19 @@ impl<H: Record> KeySequence<H> {
             }
             None => {
                 let plan = view.plan_without_run(widest / 2);
-                let found_nothing = plan.pairs.is_empty() && view.lengths() == Sides::new(width, width);
-                context.ledger.doubts.lost_step += u64::from(found_nothing);
+                // A few records may be equal by chance, as heartbeats are.
+                let consumed = plan.end[Side::Left].max(plan.end[Side::Right]);
+                if 4 * plan.pairs.len() < consumed {
+                    context.ledger.doubts.lost_step += 1;
+                    self.lost_step.get_or_insert_default();
+                }
                 plan
             }
         };
         self.apply_plan(plan, view.fingerprints, context);
+        if !self.last_search_failed {
+            self.stop_measuring(context.ledger);
+        }
     }
 
     /// Consumes the records that a plan covers: its pairs, and the gaps around them.
@@ -381,12 +427,13 @@ impl<H: Record> KeySequence<H> {
             let in_gap = &fingerprints[side][from[side]..to[side]];
             in_gap.iter().map(move |&fingerprint| (side, fingerprint))
         };
-        let gap = Side::BOTH.into_iter().flat_map(of_side).map(|(side, fingerprint)| UnpairedRecord {
-            side,
-            fingerprint,
-            record: self.pop(side),
-        });
-        unpaired.add_gap(gap, context.key, context.comparer, context.ledger);
+        let mut gap = Vec::new();
+        for (side, fingerprint) in Side::BOTH.into_iter().flat_map(of_side) {
+            let record = self.pop(side);
+            self.measure_with(side, &record, context);
+            gap.push(UnpairedRecord { side, fingerprint, record });
+        }
+        unpaired.add_gap(gap.into_iter(), context.key, context.comparer, context.ledger);
         self.unpaired = Some(unpaired);
     }
 }

@@ -3,20 +3,21 @@
 //! Anything that a comparison might ignore, such as how a number is written or a field with a tolerance, is
 //! left out of the value's hash. Equal hashes therefore only mark candidates, which must still be compared.
 
-use std::hash::Hash;
+use std::hash::{BuildHasher, Hash};
 
 use abreast_core::Side;
 use abreast_core::diff::Fingerprint;
 
-use super::{ComparedFields, Comparison, RecordRef, is_within};
+use super::{ComparedFields, Comparison, RecordRef, float32, is_within, postgres_text};
 use crate::cell::{Cell, CellForm};
 use crate::decimal::Decimal;
+use crate::hash::hash_64;
 use crate::json::is_container;
 use crate::number::{DecimalMark, WrittenNumber, non_finite};
 use crate::record_fields::RecordFields;
 use crate::scan::{NamedCell, last_of_each_name, nested_fields};
 use crate::text::trim;
-use crate::time::calendar_instant;
+use crate::time::{calendar_instant, duration_nanos};
 use crate::{KeyHasher, SourceTypes};
 
 /// The multiplier of the 64-bit FNV-1a hash, with which field names are hashed.
@@ -30,6 +31,16 @@ impl Comparison {
         side: Side,
         record: RecordRef<'_>,
         hasher: &KeyHasher,
+        may_have_types: bool,
+    ) -> Fingerprint {
+        self.fingerprint_with(side, record, hasher.state(), may_have_types)
+    }
+
+    pub(super) fn fingerprint_with(
+        &self,
+        side: Side,
+        record: RecordRef<'_>,
+        hasher: &impl BuildHasher,
         may_have_types: bool,
     ) -> Fingerprint {
         let syntax = &record.layout.syntax;
@@ -65,16 +76,16 @@ impl Comparison {
 
 /// Builds a fingerprint as the sum of one hash for each field, so that the order of the fields does not
 /// matter.
-struct FingerprintBuilder<'a> {
+struct FingerprintBuilder<'a, S> {
     comparison: &'a Comparison,
     side: Side,
     record: &'a RecordFields<'a>,
-    hasher: &'a KeyHasher,
+    hasher: &'a S,
     may_have_types: bool,
     fingerprint: Fingerprint,
 }
 
-impl FingerprintBuilder<'_> {
+impl<S: BuildHasher> FingerprintBuilder<'_, S> {
     /// Adds each field that is compared and has no tolerance. `parent` is the path of the object that holds
     /// the fields, if they are nested, and `path_hash` is the hash of that path.
     fn add_members(
@@ -116,15 +127,21 @@ impl FingerprintBuilder<'_> {
             let is_untyped = self.record.layout.types == SourceTypes::None;
             let spelling =
                 (path_hash, cell.kind() as u8, is_untyped, self.record.spelling.to_byte(), written);
-            self.fingerprint.spelling = self.fingerprint.spelling.wrapping_add(self.hasher.hash_64(spelling));
+            self.fingerprint.spelling =
+                self.fingerprint.spelling.wrapping_add(hash_64(self.hasher, spelling));
         }
+        // PostgreSQL's prefix for bytes is dropped on both sides, since either may be the one that has it.
+        let text = text.strip_prefix(b"\\x").unwrap_or(text);
         if text.is_empty() || self.comparison.sameness.is_null(text) {
             return;
         }
         if matches!(text[0], b'{' | b'[') && is_container(text) {
             return self.add_members(path_hash, Some(path), last_of_each_name(nested_fields(text, 0)), text);
         }
-        self.add_scalar(path_hash, text);
+        match postgres_text::array_as_json(text) {
+            Some(json) => self.add_members(path_hash, Some(path), nested_fields(&json, 0), &json),
+            None => self.add_scalar(path_hash, text),
+        }
     }
 
     /// Adds a trimmed text by what it may mean. A number's hash is the same under either decimal mark.
@@ -141,15 +158,22 @@ impl FingerprintBuilder<'_> {
             Some(number) => number.to_plain_string().and_then(|plain| calendar_instant(plain.as_bytes())),
             None => calendar_instant(text),
         };
+        let typed_plain = plain.as_deref().filter(|_| self.may_have_types);
+        let narrowed = typed_plain.and_then(float32::narrowed);
+        let number = narrowed.as_ref().map_or(number, |narrowed| Decimal::parse(narrowed.as_bytes()));
         match (instant, number) {
             (Some(instant), _) => self.add_hash(path_hash, instant),
             (None, Some(number)) => self.add_hash(path_hash, number),
-            (None, None) => self.add_hash(path_hash, shortest_spelling(text)),
+            (None, None) => match self.may_have_types.then(|| duration_nanos(text)).flatten() {
+                Some(nanos) => self.add_hash(path_hash, nanos),
+                None => self.add_hash(path_hash, shortest_spelling(text)),
+            },
         }
     }
 
     fn add_hash(&mut self, path_hash: u64, value: impl Hash) {
-        self.fingerprint.value = self.fingerprint.value.wrapping_add(self.hasher.hash_64((path_hash, value)));
+        self.fingerprint.value =
+            self.fingerprint.value.wrapping_add(hash_64(self.hasher, (path_hash, value)));
     }
 }
 

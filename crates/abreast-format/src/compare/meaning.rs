@@ -5,13 +5,13 @@ use std::borrow::Cow;
 use abreast_core::{Side, Sides};
 
 use super::walk::{FieldValue, FieldWalk};
-use super::{Comparison, FieldDifference, field_label};
-use crate::SourceTypes;
+use super::{Comparison, FieldDifference, field_label, float32, postgres_text};
 use crate::cell::CellForm;
 use crate::decimal::Decimal;
-use crate::json::{write_compact, write_seconds, write_string};
+use crate::json::{write_compact, write_string};
 use crate::number::{DecimalMark, WrittenNumber, non_finite};
-use crate::time::{calendar_instant, nanos_between};
+use crate::time::{calendar_instant, duration_nanos, nanos_between};
+use crate::{ColumnMeaning, SourceTypes};
 
 /// The numbers of two values, as [`Decimal::parse`] reads them.
 struct NumberPair<'a> {
@@ -60,8 +60,9 @@ impl FieldWalk<'_> {
         let FieldValue { cell, bytes } = values[side];
         match &self.records[side].layout.types {
             _ if self.comparison.exact => false,
+            _ if self.records[side].spelling.is_change_event => is_iso_time(cell.range.slice(bytes)),
             SourceTypes::None => false,
-            SourceTypes::Times(names) => names.iter().any(|name| name.eq_ignore_ascii_case(paths[side])),
+            types @ SourceTypes::Times(_) => types.has(ColumnMeaning::Time, paths[side]),
             SourceTypes::Unquoted => !bytes[..cell.range.start as usize].ends_with(b"\""),
         }
     }
@@ -131,13 +132,40 @@ impl FieldWalk<'_> {
                     .is_some_and(|pair| !pair.satisfy(|one, other| one == other)))
     }
 
-    /// Whether one text is PostgreSQL's `t` or `f`, and the other is the word for that.
-    fn are_same_boolean(&self, texts: Sides<&[u8]>) -> bool {
+    /// Whether one text is PostgreSQL's way to write the other, as `t` is for `true`.
+    fn is_postgres_spelling(&self, texts: Sides<&[u8]>) -> bool {
         Side::BOTH.into_iter().any(|side| {
-            let is_word = |word: &str| texts[side.other()].eq_ignore_ascii_case(word.as_bytes());
-            self.records[side].spelling.has_letter_booleans
-                && ((texts[side] == b"t" && is_word("true")) || (texts[side] == b"f" && is_word("false")))
+            self.records[side].spelling.is_postgres_text
+                && postgres_text::is_same_scalar(texts[side], texts[side.other()])
         })
+    }
+
+    /// Whether either value is from a column of floats, in which `inf` and `Infinity` are one value.
+    fn has_float(&self, paths: Sides<&str>) -> bool {
+        let has = |meaning| {
+            Side::BOTH.into_iter().any(|side| self.records[side].layout.types.has(meaning, paths[side]))
+        };
+        !self.comparison.exact && (has(ColumnMeaning::Float32) || has(ColumnMeaning::Float64))
+    }
+
+    /// Whether one number is a float of 32 bits, and the other is its exact value.
+    fn is_widened_float(&self, paths: Sides<&str>, numbers: &NumberPair<'_>) -> bool {
+        Side::BOTH.into_iter().any(|side| {
+            self.records[side].layout.types.has(ColumnMeaning::Float32, paths[side])
+                && float32::is_widening(&numbers.plain[side], &numbers.plain[side.other()])
+        })
+    }
+
+    /// Returns right − left in nanoseconds, if both texts spell out a date, or both a length of time.
+    fn nanos_between_spelled_times(&self, texts: Sides<&[u8]>) -> Option<i128> {
+        let [left, right] = Side::BOTH.map(|side| texts[side]);
+        if Decimal::parse(left).is_some() || Decimal::parse(right).is_some() {
+            return None;
+        }
+        match calendar_instant(left).and_then(|left| Some(calendar_instant(right)? - left)) {
+            Some(nanos_in_utc) => self.nanos_apart(texts).or(Some(nanos_in_utc)),
+            None => duration_nanos(right)?.checked_sub(duration_nanos(left)?),
+        }
     }
 
     /// Compares values that their trimmed `texts` do not show to be equal, and records any difference.
@@ -150,9 +178,12 @@ impl FieldWalk<'_> {
         let Comparison { exact, numeric, tolerances, .. } = self.comparison;
         let (left, right) = (texts[Side::Left], texts[Side::Right]);
         let was_typed = Side::BOTH.into_iter().any(|side| self.was_typed(side, paths, values));
-        let is_same_date =
-            || calendar_instant(left).is_some_and(|instant| Some(instant) == calendar_instant(right));
-        if (was_typed && left != right && is_same_date()) || (!exact && self.are_same_boolean(texts)) {
+        let is_same_time = || {
+            [calendar_instant, duration_nanos]
+                .iter()
+                .any(|read| read(left).is_some_and(|one| Some(one) == read(right)))
+        };
+        if (was_typed && left != right && is_same_time()) || (!exact && self.is_postgres_spelling(texts)) {
             return;
         }
 
@@ -161,8 +192,10 @@ impl FieldWalk<'_> {
             was_typed || (!exact && values.iter().any(|value| value.cell.kind() == CellForm::Number));
         let numbers = self.numbers(values, texts, is_named);
         let equal_as_numbers = numbers.as_ref().is_some_and(|pair| pair.satisfy(|one, other| one == other));
+        let is_same_non_finite = || non_finite(left).is_some_and(|value| Some(value) == non_finite(right));
         if (equal_as_numbers && (is_typed || numeric.iter().any(|name| self.refers_to_field(name, paths))))
-            || (is_named && non_finite(left).is_some_and(|value| Some(value) == non_finite(right)))
+            || (!exact && numbers.as_ref().is_some_and(|pair| self.is_widened_float(paths, pair)))
+            || ((is_named || self.has_float(paths)) && is_same_non_finite())
         {
             return;
         }
@@ -190,22 +223,27 @@ impl FieldWalk<'_> {
         // Unless numbers were asked for, only texts that are plain numbers have a difference.
         let shows_numbers = is_named || is_typed || texts.iter().all(|text| Decimal::parse(text).is_some());
         let decimals = numbers.as_ref().filter(|_| shows_numbers).and_then(NumberPair::decimals);
+        let nanos_apart = nanos_apart.or_else(|| self.nanos_between_spelled_times(texts));
         let difference =
-            nanos_apart.map(seconds).or_else(|| decimals.and_then(|(left, right)| right.minus(left)));
+            nanos_apart.and_then(seconds).or_else(|| decimals.and_then(|(left, right)| right.minus(left)));
         self.differences.get_or_insert_default().push(FieldDifference {
             name: field_label(paths),
             left: values[Side::Left].to_json(),
             right: values[Side::Right].to_json(),
             equal_as_numbers,
             difference,
+            is_time: nanos_apart.is_some(),
         });
     }
 }
 
-fn seconds(nanos: i128) -> String {
-    let mut seconds = Vec::new();
-    write_seconds(&mut seconds, nanos);
-    String::from_utf8_lossy(&seconds).into_owned()
+/// Whether a text has the form in which a change event's dates, times and intervals are written.
+fn is_iso_time(text: &[u8]) -> bool {
+    matches!(text, [b'0'..=b'9', _, _, _, b'-', _, _, b'-', ..] | [b'0'..=b'9', _, b':', ..] | [b'P', ..])
+}
+
+fn seconds(nanos: i128) -> Option<String> {
+    Decimal::parse(format!("{nanos}e-9").as_bytes())?.to_plain_string()
 }
 
 impl FieldValue<'_> {

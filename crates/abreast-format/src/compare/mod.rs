@@ -3,12 +3,16 @@
 //! This module defines when two records are equal. Digests and fingerprints are only shortcuts that avoid
 //! running the comparison.
 
+mod combined;
 mod difference;
 mod fingerprint;
+mod float32;
 mod meaning;
 mod pairs;
+mod postgres_text;
 mod settings;
 mod tolerance;
+mod value_digest;
 mod walk;
 
 use std::sync::Arc;
@@ -19,8 +23,11 @@ use crate::json::RecordWriter;
 use crate::{Layout, Syntax, TextEquality};
 use walk::FieldWalk;
 
-pub use difference::{FieldDifference, field_label, field_to_json, fields_to_json};
-
+pub use combined::CombinedComparison;
+pub use difference::{
+    FieldDifference, describe_difference, field_label, field_to_json, field_to_json_members, fields_to_json,
+    is_further_from_zero,
+};
 pub use pairs::PairComparer;
 pub use settings::is_within;
 pub use tolerance::Tolerance;

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 
 use abreast_core::{Side, Sides};
 
-use super::{ComparedFields, Comparison, FieldDifference, RecordRef};
+use super::{ComparedFields, Comparison, FieldDifference, RecordRef, postgres_text};
 use crate::cell::{Cell, CellForm};
 use crate::json::is_container;
 use crate::record_fields::RecordFields;
@@ -106,6 +106,13 @@ impl FieldWalk<'_> {
         if values.iter().any(|value| value.cell.is_nested()) && (is_same_kind || !exact) {
             // One side may have the object as a text that contains JSON, as a CSV export does.
             let trimmed = Sides::new(left, right);
+            let dumped_arrays = Sides::from_fn(|side| {
+                let may_be_array =
+                    self.records[side].spelling.is_postgres_text && kinds[side.other()] == CellForm::Array;
+                may_be_array.then(|| postgres_text::array_as_json(trimmed[side])).flatten()
+            });
+            let trimmed = Sides::from_fn(|side| dumped_arrays[side].as_deref().unwrap_or(trimmed[side]));
+            let (left, right) = (trimmed[Side::Left], trimmed[Side::Right]);
             let has_same_bracket = left.first() == right.first();
             if has_same_bracket && trimmed.iter().all(|text| is_container(text)) {
                 let fields = Sides::from_fn(|side| nested_fields(trimmed[side], 0));

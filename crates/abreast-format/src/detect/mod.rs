@@ -37,6 +37,8 @@ pub enum InputFormat {
     Xlsx,
     /// A log of FIX messages.
     Fix,
+    /// An Avro container file.
+    Avro,
 }
 
 impl InputFormat {
@@ -49,6 +51,7 @@ impl InputFormat {
             Self::Parquet => "parquet",
             Self::Xlsx => "xlsx",
             Self::Fix => "fix",
+            Self::Avro => "avro",
         }
     }
 
@@ -62,6 +65,7 @@ impl InputFormat {
             "parquet" => Some(Self::Parquet),
             "xlsx" | "xlsm" => Some(Self::Xlsx),
             "fix" => Some(Self::Fix),
+            "avro" => Some(Self::Avro),
             _ => None,
         }
     }
@@ -73,7 +77,7 @@ impl FromStr for InputFormat {
     fn from_str(text: &str) -> Result<Self, InvalidValue> {
         Self::from_extension(text).ok_or_else(|| {
             InvalidValue::new(format!(
-                "'{text}' is not an input format: choose from csv, jsonl, json, parquet, xlsx, fix"
+                "'{text}' is not an input format: choose from csv, jsonl, json, parquet, avro, xlsx, fix"
             ))
         })
     }

@@ -3,7 +3,7 @@
 use memchr::memmem;
 
 /// Each format that starts with fixed bytes.
-const SIGNATURES: [(&[u8], &str); 14] = [
+const SIGNATURES: [(&[u8], &str); 13] = [
     (b"OFXHEADER", "OFX"),
     (b"!Type:", "QIF"),
     (b"!Account", "QIF"),
@@ -13,7 +13,6 @@ const SIGNATURES: [(&[u8], &str); 14] = [
     (b"%PDF-", "a PDF"),
     (b"SQLite format 3\0", "an SQLite database"),
     (b"PGDMP", "an archive of pg_dump"),
-    (b"Obj\x01", "an Avro file"),
     (b"ARROW1\0", "an Arrow file"),
     (b"7z\xBC\xAF", "a 7z archive"),
     (b"Rar!\x1A", "a RAR archive"),

@@ -11,6 +11,7 @@ use super::typed_digest::TypedDigest;
 use crate::byte_range::ByteRange;
 use crate::cell::Cell;
 use crate::compare::RecordRef;
+use crate::debezium::DeletionWithoutKey;
 use crate::number::DecimalMark;
 use crate::prepare::{Doubt, DoubtfulValue, Preparation, PreparedBlock};
 use crate::scan::{RecordVisitor, scan};
@@ -80,7 +81,7 @@ impl DiffBatch {
         let PreparedBlock { records, doubts, input_presence } = preparation.prepare(&mut block, names);
         let mut digest = fields.digest_for(&block.layout.syntax);
         // Under the decimal comma, equal texts can be different numbers. Only a whole record shows its mark.
-        let has_comma = preparation.spelling().decimal_mark == DecimalMark::Comma;
+        let has_comma = preparation.spelling(&block.layout).decimal_mark == DecimalMark::Comma;
         if has_comma && !matches!(digest, DigestMethod::WholeText) {
             digest = DigestMethod::Unmatchable;
         }
@@ -234,8 +235,7 @@ impl DiffBatchBuilder<'_> {
         let side_fields = &self.fields.ids_and_markers[self.side];
         let sameness = &self.fields.comparison().sameness;
         let (id_cells, marker_cells) = cells[side_fields.start..].split_at(side_fields.id_fields);
-        let is_marked =
-            !marker_cells.is_empty() && side_fields.marker.passes(&mut self.texts, marker_cells, sameness);
+        let is_marked = side_fields.marker.marks(&mut self.texts, marker_cells, sameness);
         let id = self.texts.case_sensitive_key(id_cells, sameness);
         // If every field of the id is empty, only the separators remain, and the record has no id.
         let id = if id.len() >= id_cells.len() { id } else { ByteRange::default() };
@@ -267,6 +267,14 @@ impl RecordVisitor for DiffBatchBuilder<'_> {
         batch.sightings.observe(&self.layout.syntax, || text.slice(block), cells, Some(0));
         let (key_cells, other_cells) = cells.split_at(self.key_fields);
         let key = self.texts.key(key_cells, &self.fields.comparison().sameness);
+        // If every field of the key is empty, only the separators remain.
+        if key.len() < self.key_fields
+            && self.fields.refuses_deletions_without_key
+            && let Some(deletion) =
+                DeletionWithoutKey::of(RecordRef { layout: self.layout, text: text.slice(block) })
+        {
+            return self.unreadable(text, line, deletion.fault());
+        }
         let digest = match self.digest {
             DigestMethod::WholeText => text,
             DigestMethod::Unmatchable => unmatchable(&mut self.texts, self.side),
@@ -304,7 +312,7 @@ impl RecordVisitor for DiffBatchBuilder<'_> {
         let digest = match self.digest {
             DigestMethod::WholeText => 0,
             DigestMethod::Typed(_) if self.ready_digests.is_some() => 0,
-            DigestMethod::Listed(1) if !comparison.exact => 1,
+            DigestMethod::Listed(1) if !self.fields.has_exact_digests => 1,
             _ => return None,
         };
         let side_fields = &self.fields.ids_and_markers[self.side];

@@ -13,9 +13,9 @@ use super::typed_digest::TypedDigest;
 use crate::Syntax;
 use crate::byte_range::ByteRange;
 use crate::cell::Cell;
-use crate::compare::{ComparedFields, Comparison, RecordRef};
-use crate::filter::RecordFilter;
-use crate::record_fields::RecordFields;
+use crate::compare::{CombinedComparison, ComparedFields, Comparison, RecordRef};
+use crate::filter::RecordMarker;
+use crate::record_fields::{FieldFinder, RecordFields};
 use crate::scan::last_of_each_name;
 use crate::text::{FIELD_SEPARATOR, TextArena, trim};
 
@@ -26,7 +26,9 @@ const MAX_DIGEST_BYTES: usize = 16 << 20;
 /// The fields that a diff reads from each side, and how their digest is computed.
 #[derive(Debug)]
 pub struct DiffFields {
-    comparison: Comparison,
+    comparison: CombinedComparison,
+    /// Whether digests tell types and spaces apart, as they must if any field is compared exactly.
+    pub(super) has_exact_digests: bool,
     /// Each side's field names, in this order: the key, the fields of the digest, the fields that only have
     /// to exist, the id, and the marker.
     names: Sides<Vec<String>>,
@@ -38,6 +40,8 @@ pub struct DiffFields {
     /// Whether an arriving record equals a waiting one only if their fingerprints agree too. An unordered diff finds
     /// most partners by fingerprint, and its result must not depend on which ones it finds in another way.
     pub requires_equal_fingerprints: bool,
+    /// Whether a change event that deletes a row, but has an empty key, cannot be read. That deletion would be lost.
+    pub refuses_deletions_without_key: bool,
 }
 
 /// The fields of one side that make up a record's id and its marker.
@@ -48,7 +52,7 @@ pub(super) struct IdAndMarkerFields {
     pub start: usize,
     /// The number of fields in the id.
     pub id_fields: usize,
-    pub marker: RecordFilter,
+    pub marker: RecordMarker,
 }
 
 /// How a job's digests are computed.
@@ -64,7 +68,24 @@ enum DigestPlan {
 }
 
 impl DigestPlan {
-    fn new(comparison: &Comparison, known: &[KnownPartition<'_>]) -> Self {
+    fn new(combined: &CombinedComparison, is_exact: bool, known: &[KnownPartition<'_>]) -> Self {
+        let comparison = &Comparison { exact: is_exact, ..combined.without_renamed().clone() };
+        if combined.renames_nothing() {
+            return Self::of_comparison(comparison, known);
+        }
+        match common_columns(comparison, known) {
+            Some(columns) => {
+                let names = Sides::from_fn(|side| [&columns[..], combined.renamed_fields(side)].concat());
+                Self::of_comparison(
+                    &Comparison { values: ComparedFields::Listed(names), ..comparison.clone() },
+                    known,
+                )
+            }
+            None => DigestPlan::ByName,
+        }
+    }
+
+    fn of_comparison(comparison: &Comparison, known: &[KnownPartition<'_>]) -> Self {
         let compares_whole_records = comparison.key[Side::Left] == comparison.key[Side::Right]
             && matches!(&comparison.values, ComparedFields::AllBut(ignored) if ignored.is_empty());
         let first_columns = known.first().and_then(|first| first.typed_columns.as_ref());
@@ -82,7 +103,7 @@ impl DigestPlan {
             DigestPlan::WholeText(OnceLock::new())
         } else if let ComparedFields::Listed(names) = &comparison.values {
             DigestPlan::Listed(names.clone())
-        } else if let Some(columns) = common_csv_columns(comparison, known) {
+        } else if let Some(columns) = common_columns(comparison, known) {
             DigestPlan::Listed(Sides::new(columns.clone(), columns))
         } else {
             DigestPlan::ByName
@@ -124,14 +145,18 @@ impl DiffFields {
     }
 
     /// As [`new`](Self::new), for partitions that may have typed columns.
-    pub fn for_partitions(comparison: Comparison, known: &[KnownPartition<'_>]) -> Self {
-        let plan = DigestPlan::new(&comparison, known);
-        let mut must_exist = Vec::from_iter(comparison.special_fields().cloned());
-        if let ComparedFields::AllBut(ignored) = &comparison.values {
+    pub fn for_partitions(comparison: impl Into<CombinedComparison>, known: &[KnownPartition<'_>]) -> Self {
+        let comparison = comparison.into();
+        let given = comparison.given();
+        let has_exact_digests = comparison.parts().any(|part| part.exact);
+        let plan = DigestPlan::new(&comparison, has_exact_digests, known);
+        let mut must_exist = Vec::from_iter(given.special_fields().cloned());
+        if let ComparedFields::AllBut(ignored) = &given.values {
             must_exist.extend(ignored.iter().cloned());
         }
         let names = Sides::from_fn(|side| {
-            [&comparison.key[side][..], plan.digested_names(side), &must_exist].concat()
+            let singled_out = [comparison.renamed_fields(side), comparison.exact_fields(side)].concat();
+            [&given.key[side][..], plan.digested_names(side), &singled_out, &must_exist].concat()
         });
         let ids_and_markers = Sides::from_fn(|side| IdAndMarkerFields {
             start: names[side].len(),
@@ -139,25 +164,45 @@ impl DiffFields {
         });
         DiffFields {
             comparison,
+            has_exact_digests,
             names,
             ids_and_markers,
             plan,
             distrusts_text: false,
             requires_equal_fingerprints: false,
+            refuses_deletions_without_key: false,
         }
     }
 
     /// Adds the fields of a side's id, and the fields and values that mark a barrier or a deletion. Call this
     /// at most once for each side.
     pub fn label(&mut self, side: Side, id: &[String], marker: &[(String, String)]) {
-        let marker = RecordFilter::new(marker, &self.comparison.sameness);
+        let marker = RecordMarker::new(marker, &self.comparison().sameness);
         self.names[side].extend(id.iter().chain(&marker.names).cloned());
         self.ids_and_markers[side] =
             IdAndMarkerFields { id_fields: id.len(), marker, ..self.ids_and_markers[side] };
     }
 
-    /// Returns the settings that decide whether two records are equal.
+    /// Marks the side's change events that delete their rows too. Call this after [`label`](Self::label).
+    pub fn mark_deleted_rows(&mut self, side: Side) {
+        let marker = &mut self.ids_and_markers[side].marker;
+        marker.mark_deleted_rows();
+        self.names[side].extend(marker.names.last().cloned());
+    }
+
+    /// Whether a record of this side is marked as a barrier or a deletion.
+    pub fn is_marked(&self, side: Side, record: RecordRef<'_>) -> bool {
+        let marker = &self.ids_and_markers[side].marker;
+        marker.marks_record(record, &mut FieldFinder::default(), &self.comparison().sameness)
+    }
+
+    /// Returns the settings of the comparison, without those that single out some fields.
     pub fn comparison(&self) -> &Comparison {
+        self.comparison.given()
+    }
+
+    /// Returns what decides whether two records are equal.
+    pub fn combined_comparison(&self) -> &CombinedComparison {
         &self.comparison
     }
 
@@ -186,7 +231,7 @@ impl DiffFields {
 
     #[inline(always)]
     pub(super) fn digest_listed(&self, texts: &mut TextArena<'_>, cells: &[Cell]) -> ByteRange {
-        if !self.comparison.exact {
+        if !self.has_exact_digests {
             return texts.joined(cells, FIELD_SEPARATOR);
         }
         let block = texts.block;
@@ -213,10 +258,16 @@ impl DiffFields {
             // No record starts with this byte, so the digest cannot equal a whole-text digest.
             digest.push(FIELD_SEPARATOR);
             for (name, cell) in fields {
-                let has_value = self.comparison.exact || !cell.range.is_empty();
-                if has_value && !self.comparison.leaves_out(side, syntax, &name) {
+                let has_value = self.has_exact_digests || !cell.range.is_empty();
+                if has_value && !self.comparison.without_renamed().leaves_out(side, syntax, &name) {
                     digest.extend_from_slice(&name);
                     digest.push(FIELD_SEPARATOR);
+                    self.append(digest, cell, &record.bytes);
+                }
+            }
+            let renamed = self.comparison.renamed_fields(side);
+            if !renamed.is_empty() {
+                for cell in record.named(renamed) {
                     self.append(digest, cell, &record.bytes);
                 }
             }
@@ -224,7 +275,7 @@ impl DiffFields {
     }
 
     fn append(&self, digest: &mut Vec<u8>, cell: Cell, bytes: &[u8]) {
-        if self.comparison.exact {
+        if self.has_exact_digests {
             digest.push(cell.kind() as u8);
             digest.extend_from_slice(&cell.text(bytes));
         } else {
@@ -239,11 +290,8 @@ pub(super) fn unmatchable(texts: &mut TextArena<'_>, side: Side) -> ByteRange {
     texts.add_derived(|digest| digest.extend([FIELD_SEPARATOR, FIELD_SEPARATOR, side as u8]))
 }
 
-/// Returns the compared columns, if every partition is known to be CSV and all have the same ones.
-fn common_csv_columns(comparison: &Comparison, known: &[KnownPartition<'_>]) -> Option<Vec<String>> {
+/// Returns the compared columns, if every partition declares its columns and all have the same ones.
+fn common_columns(comparison: &Comparison, known: &[KnownPartition<'_>]) -> Option<Vec<String>> {
     let names = known.first()?.compared_columns(comparison)?;
-    let has_them = |partition: &KnownPartition<'_>| {
-        partition.typed_columns.is_none() && partition.has_compared_columns(comparison, &names)
-    };
-    known.iter().all(has_them).then_some(names)
+    known.iter().all(|partition| partition.has_compared_columns(comparison, &names)).then_some(names)
 }

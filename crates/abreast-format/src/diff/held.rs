@@ -131,9 +131,13 @@ impl Comparer {
         record_to_json(self.layout(held), self.record(held).text)
     }
 
+    pub(super) fn fingerprint_of(&self, side: Side, record: RecordRef<'_>) -> Fingerprint {
+        self.fields.combined_comparison().fingerprint(side, record, self.hasher.state(), self.may_have_types)
+    }
+
     #[inline(never)]
     fn have_equal_fields(&self, left: &HeldDiffRecord, right: &HeldDiffRecord) -> bool {
-        self.fields.comparison().are_equal(Sides::new(self.record(left), self.record(right)))
+        self.fields.combined_comparison().are_equal(Sides::new(self.record(left), self.record(right)))
     }
 }
 
@@ -144,6 +148,17 @@ impl diff::Values<HeldDiffRecord> for Comparer {
     }
 
     fn fingerprint(&self, side: Side, held: &HeldDiffRecord) -> Fingerprint {
-        self.fields.comparison().fingerprint(side, self.record(held), &self.hasher, self.may_have_types)
+        self.fingerprint_of(side, self.record(held))
+    }
+
+    /// A release with another version of the hash gives other values. That costs only the figure in one warning.
+    fn storable_fingerprint(&self, side: Side, held: &HeldDiffRecord) -> u64 {
+        let hasher = foldhash::fast::FixedState::default();
+        // Whether types may turn up differs between a run that follows files and one that resumes it.
+        self.fields.combined_comparison().fingerprint(side, self.record(held), &hasher, true).value
+    }
+
+    fn digest(&self, side: Side, held: &HeldDiffRecord) -> Option<u64> {
+        self.fields.combined_comparison().value_digest(side, self.record(held))
     }
 }

@@ -122,10 +122,9 @@ impl BatchCursor<'_> {
         let this = RecordRef { layout: &self.batch.layout, text: entry.text.slice(&self.batch.bytes) };
         let (left, right) = self.side.order(this, self.comparer.record(waiting));
         let records = Sides::new(left, right);
-        let Comparer { fields, hasher, may_have_types, .. } = self.comparer;
-        let fingerprint =
-            |side| fields.comparison().fingerprint(side, records[side], hasher, *may_have_types).value;
-        fields.comparison().are_equal(records)
+        let fields = &self.comparer.fields;
+        let fingerprint = |side| self.comparer.fingerprint_of(side, records[side]).value;
+        fields.combined_comparison().are_equal(records)
             && (!fields.requires_equal_fingerprints || fingerprint(Side::Left) == fingerprint(Side::Right))
     }
 }

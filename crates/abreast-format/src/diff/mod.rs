@@ -1,4 +1,4 @@
-//! Parses records for the diff, and stores those that wait for a counterpart.
+//! Parses records for the diff, stores those that wait for a counterpart, and writes differences as rows.
 
 mod batch;
 mod digest;
@@ -6,6 +6,7 @@ mod held;
 mod incoming;
 mod key;
 mod known;
+mod table_row;
 mod typed_digest;
 
 pub use batch::{DiffBatch, DiffEntry};
@@ -14,6 +15,7 @@ pub use held::{Comparer, HeldDiffRecord};
 pub use incoming::{BatchCursor, GROUP_SIZE, RecordGroup};
 pub use key::DiffKey;
 pub use known::KnownPartition;
+pub use table_row::{RecordColumns, TableRow};
 
 // These aliases are part of the released interface.
 /// An alias of [`BatchCursor`].

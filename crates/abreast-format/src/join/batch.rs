@@ -209,11 +209,16 @@ impl JoinBatch {
         Some(members.iter().map(|(name, _)| String::from_utf8_lossy(name).into_owned()).collect())
     }
 
-    /// Returns the line and the fault of the first record after which the partition cannot be trusted. The
-    /// only such fault is a repeated header with its columns in another order.
+    /// Returns the line and the fault of the first record that stops the job: a repeated header with its columns in
+    /// another order, or a change event whose deletion would be lost.
     pub fn failure(&self) -> Option<(u64, &RecordFault)> {
         self.rejections.iter().find_map(|rejection| match &rejection.cause {
-            RejectionCause::Unreadable(fault @ RecordFault::HeaderChanged) => Some((rejection.line, fault)),
+            RejectionCause::Unreadable(fault)
+                if *fault == RecordFault::HeaderChanged
+                    || crate::debezium::is_deletion_without_key(fault) =>
+            {
+                Some((rejection.line, fault))
+            }
             _ => None,
         })
     }

@@ -2,6 +2,7 @@
 
 use super::binary_rows::{LENGTH_BYTES, Tag};
 use super::{OutputFormat, OutputStyle};
+use crate::cell::{Cell, CellForm};
 use crate::csv::write_field;
 use crate::decimal::Decimal;
 use crate::json::{write_compact, write_seconds, write_string};
@@ -10,7 +11,7 @@ use crate::typed::push_with_length;
 
 /// How cells are written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum CellFormat {
+pub(crate) enum CellFormat {
     Csv {
         escapes_formulas: bool,
     },
@@ -30,7 +31,7 @@ impl CellFormat {
     }
 }
 
-pub(super) struct CellWriter<'a> {
+pub(crate) struct CellWriter<'a> {
     out: &'a mut Vec<u8>,
     format: CellFormat,
     row_start: usize,
@@ -145,6 +146,22 @@ impl<'a> CellWriter<'a> {
                 length.copy_from_slice(&(cells.len() as u32).to_le_bytes());
             }
         }
+    }
+}
+
+/// Writes a field of `record`. Unless its column `is_typed`, it becomes text.
+pub(crate) fn write_cell(cells: &mut CellWriter<'_>, cell: Cell, record: &[u8], is_typed: bool) {
+    match cell.form {
+        CellForm::Absent | CellForm::Null => cells.null(),
+        _ if is_typed => cells.typed(cell.json_range().slice(record)),
+        CellForm::Object | CellForm::Array => {
+            let mut compact = Vec::new();
+            write_compact(&mut compact, cell.range.slice(record));
+            cells.text(&compact);
+        }
+        // An escape can stand for an unpaired surrogate, which is not valid UTF-8 and has to be replaced.
+        CellForm::JsonEscaped => cells.text(String::from_utf8_lossy(&cell.text(record)).as_bytes()),
+        _ => cells.text(&cell.text(record)),
     }
 }
 

@@ -37,6 +37,7 @@ pub struct JoinFields {
     pub(super) sameness: TextEquality,
     pub(super) keeps_empty_keys: bool,
     pub(super) keeps_filtered: bool,
+    pub(super) has_revisions: bool,
 }
 
 impl JoinFields {
@@ -55,7 +56,17 @@ impl JoinFields {
         let time = key.end..key.end + time.len();
         let id = time.end..time.end + id.len();
         let sameness = sameness.clone();
-        JoinFields { names, key, time, id, filter, sameness, keeps_empty_keys: false, keeps_filtered: false }
+        JoinFields {
+            names,
+            key,
+            time,
+            id,
+            filter,
+            sameness,
+            keeps_empty_keys: false,
+            keeps_filtered: false,
+            has_revisions: false,
+        }
     }
 
     /// Adds the fields that are compared once a pair has formed. Parsing only checks that they exist.
@@ -68,6 +79,11 @@ impl JoinFields {
     /// all becomes [`EMPTY_KEY`](crate::EMPTY_KEY).
     pub fn keeping_empty_keys(self) -> Self {
         JoinFields { keeps_empty_keys: true, ..self }
+    }
+
+    /// Adds that a deletion withdraws the record with its id. A change event that deletes a row then needs no key.
+    pub fn with_revisions(self) -> Self {
+        JoinFields { has_revisions: true, ..self }
     }
 
     /// Makes a batch keep its [filtered records](super::JoinBatch::filtered_records).

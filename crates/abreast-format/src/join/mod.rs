@@ -20,6 +20,7 @@ mod table_rows;
 
 pub use batch::{JoinBatch, JoinEntry, Rejection};
 pub use binary_rows::{ColumnSplitter, ColumnValues, UnfitValue, first_binary_row_size};
+pub(crate) use cell_writer::{CellFormat, CellWriter, write_cell};
 pub use details::{RowDetails, RowExtras, RowLabels};
 pub use encoder::{RowEncoder, UnknownMember};
 pub use fields::{FieldRole, JoinFields};

@@ -11,6 +11,8 @@ use super::{FieldRole, JoinBatch, JoinEntry, JoinFields, Rejection};
 use crate::annotated::unpacked;
 use crate::byte_range::ByteRange;
 use crate::cell::{Cell, CellForm};
+use crate::compare::RecordRef;
+use crate::debezium::DeletionWithoutKey;
 use crate::prepare::{Doubt, DoubtfulValue, Preparation, PreparedBlock};
 use crate::scan::{RecordVisitor, scan};
 use crate::text::{FIELD_SEPARATOR, TextArena};
@@ -115,7 +117,7 @@ impl JoinBatchBuilder<'_> {
 
     /// Returns the normalized key, or as an error the index of the first key field that is empty.
     #[inline(always)]
-    fn key(&mut self, cells: &[Cell]) -> Result<ByteRange, usize> {
+    fn key(&mut self, cells: &[Cell], may_be_empty: bool) -> Result<ByteRange, usize> {
         let key = self.texts.key(cells, &self.fields.sameness);
         let empty = match cells {
             [_] => key.is_empty().then_some(0),
@@ -123,7 +125,7 @@ impl JoinBatchBuilder<'_> {
         };
         match empty {
             None => Ok(key),
-            Some(field) if !self.fields.keeps_empty_keys => Err(field),
+            Some(field) if !may_be_empty => Err(field),
             Some(_) if key.is_empty() => Ok(self.texts.add_derived(|derived| derived.extend(EMPTY_KEY))),
             Some(_) => Ok(key),
         }
@@ -172,6 +174,17 @@ impl JoinBatchBuilder<'_> {
         let fields = self.fields;
         let batch = &mut self.batch;
         let block = self.texts.block;
+        let mut may_lack_key = fields.keeps_empty_keys;
+        if fields.has_revisions
+            && passes
+            && cells[fields.key.clone()].iter().any(|cell| cell.range.is_empty())
+        {
+            match DeletionWithoutKey::of(RecordRef { layout: &batch.layout, text: text.slice(block) }) {
+                Some(DeletionWithoutKey::Unwrapped) => may_lack_key = true,
+                Some(deletion) => return self.unreadable(text, line, deletion.fault()),
+                None => {}
+            }
+        }
         batch.sightings.observe(
             &batch.layout.syntax,
             || text.slice(block),
@@ -192,7 +205,7 @@ impl JoinBatchBuilder<'_> {
         let (mut key, mut key_hash) = (ByteRange::default(), 0);
         let (mut id, mut id_hash) = (ByteRange::default(), 0);
         if passes {
-            match self.key(&cells[fields.key.clone()]) {
+            match self.key(&cells[fields.key.clone()], may_lack_key) {
                 Ok(found) => (key, key_hash) = (found, self.hasher.hash(self.texts.get(found))),
                 Err(field) => self.reject(text, line, cells, field, RejectionCause::EmptyKey { field }),
             }

@@ -10,15 +10,14 @@ use abreast_core::join::Row;
 use abreast_core::{Amount, Side, Sides};
 
 use super::added_columns::{AddedColumn, AddedValues, added_columns};
-use super::cell_writer::{CellFormat, CellWriter};
+use super::cell_writer::{CellFormat, CellWriter, write_cell};
 use super::encoder::{RejectedRow, records};
 use super::{OutputFormat, OutputStream, OutputStyle, RecordView, RowDetails, RowExtras, UnknownMember};
 use crate::annotated::RecordParts;
 use crate::byte_range::ByteRange;
-use crate::cell::{Cell, CellForm};
+use crate::cell::Cell;
 use crate::compare::RecordRef;
 use crate::csv::RowReader;
-use crate::json::write_compact;
 use crate::money::AmountReader;
 use crate::scan::nested_fields;
 use crate::typed::{
@@ -299,21 +298,6 @@ impl TableRowWriter {
             write_column(column, value, is_typed);
         }
         Ok(())
-    }
-}
-
-fn write_cell(cells: &mut CellWriter<'_>, cell: Cell, record: &[u8], is_typed: bool) {
-    match cell.form {
-        CellForm::Absent | CellForm::Null => cells.null(),
-        _ if is_typed => cells.typed(cell.json_range().slice(record)),
-        CellForm::Object | CellForm::Array => {
-            let mut compact = Vec::new();
-            write_compact(&mut compact, cell.range.slice(record));
-            cells.text(&compact);
-        }
-        // An escape can stand for an unpaired surrogate, which is not valid UTF-8 and has to be replaced.
-        CellForm::JsonEscaped => cells.text(String::from_utf8_lossy(&cell.text(record)).as_bytes()),
-        _ => cells.text(&cell.text(record)),
     }
 }
 

@@ -15,13 +15,13 @@ pub(crate) use members::{Member, MemberName, find, members_of};
 pub(crate) use parser::{JsonError, Parser, is_container};
 pub(crate) use records::RecordWriter;
 pub(crate) use strings::{
-    unescape, write_compact, write_seconds, write_string_as_arrow_does, write_string_bytes,
+    unescape, write_compact, write_name, write_seconds, write_string_as_arrow_does, write_string_bytes,
 };
 pub(crate) use template::Template;
 
 pub use members::member_texts;
 pub use object::Object;
-pub use strings::write_string;
+pub use strings::{write_embedded, write_string};
 pub use wrapped::{ArrayExtractor, find_records};
 
 /// The deepest that values may nest.

@@ -1,8 +1,11 @@
 //! Reads and writes JSON strings and numbers.
 
-use super::is_white_space;
 use super::parser::unescaped_length;
+use super::{MAX_DEPTH, is_container, is_white_space};
 use crate::text::append_bytes;
+
+/// How many levels of nesting an [embedded](write_embedded) value leaves for the record and the arrays around it.
+const OUTER_LEVELS: usize = 8;
 
 /// Unescapes the contents of a valid string. An unpaired surrogate is encoded as if it were a character, as
 /// in WTF-8, so that different strings stay different.
@@ -97,6 +100,31 @@ pub(crate) fn write_compact(out: &mut Vec<u8>, value: &[u8]) {
         is_escaped = byte == b'\\' && !is_escaped;
         in_string || !is_white_space(byte)
     }));
+}
+
+/// Writes the name of the next member of the unfinished object in `out`.
+pub(crate) fn write_name(out: &mut Vec<u8>, name: &[u8]) {
+    if out.last() != Some(&b'{') {
+        out.push(b',');
+    }
+    write_string_bytes(out, name);
+    out.push(b':');
+}
+
+/// Appends the text of a column of JSON, which must be UTF-8. An object or an array is written as itself, and so
+/// compares member by member. Any other value becomes a string of its text, as it is in a copy of the column.
+pub fn write_embedded(out: &mut Vec<u8>, json: &[u8]) {
+    let trimmed = json.trim_ascii();
+    let has_room = || {
+        let brackets = memchr::memchr2_iter(b'{', b'[', trimmed).count();
+        let nested = || [&[b'['; OUTER_LEVELS][..], trimmed, &[b']'; OUTER_LEVELS]].concat();
+        brackets + OUTER_LEVELS <= MAX_DEPTH || is_container(&nested())
+    };
+    if matches!(trimmed, [b'{' | b'[', ..]) && is_container(trimmed) && has_room() {
+        write_compact(out, trimmed);
+    } else {
+        write_string_bytes(out, json);
+    }
 }
 
 /// Appends nanoseconds as an exact decimal number of seconds.

@@ -4,7 +4,7 @@
 use std::io::Write;
 
 use super::Message;
-use crate::json::{write_compact, write_string, write_string_bytes};
+use crate::json::{write_compact, write_name, write_string};
 use crate::text::trim;
 
 const HEADER: &str = "@header.";
@@ -26,6 +26,8 @@ pub struct Envelope {
     pub(super) needs_members: bool,
     /// Whether a message without a value is unreadable.
     pub(super) refuses_tombstones: bool,
+    /// Whether the values are [change events](crate::debezium), so that a tombstone needs its key.
+    pub(super) has_change_events: bool,
 }
 
 impl Envelope {
@@ -55,6 +57,16 @@ impl Envelope {
         envelope
     }
 
+    /// Adds that the messages' values are change events.
+    pub fn for_change_events(self) -> Self {
+        Envelope { has_change_events: true, needs_members: true, refuses_tombstones: false, ..self }
+    }
+
+    /// Whether the job reads this message's key.
+    pub(super) fn wants_key_of(&self, message: &dyn Message) -> bool {
+        self.has_key || (self.has_change_events && message.value().is_none())
+    }
+
     #[inline]
     pub(super) fn is_empty(&self) -> bool {
         !(self.has_key || self.has_timestamp || self.has_value || self.has_tombstone)
@@ -77,7 +89,7 @@ impl Envelope {
         key: Option<&[u8]>,
         with_value: bool,
     ) {
-        if self.has_key {
+        if self.wants_key_of(message) {
             write_name(out, b"@key");
             match key {
                 Some(json) => write_compact(out, json),
@@ -111,15 +123,6 @@ impl Envelope {
         }
         out.push(b'}');
     }
-}
-
-/// Writes the name of the next member of the unfinished object in `out`.
-pub(super) fn write_name(out: &mut Vec<u8>, name: &[u8]) {
-    if out.last() != Some(&b'{') {
-        out.push(b',');
-    }
-    write_string_bytes(out, name);
-    out.push(b':');
 }
 
 /// Writes bytes as a JSON string, such that different bytes always give different strings. Valid UTF-8 that

@@ -10,7 +10,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use crate::detect::BOM;
-use crate::json::{Parser, members_of, write_compact};
+use crate::json::{Parser, members_of, write_compact, write_name};
 use crate::scan::{is_utf8, json_fault};
 use crate::{Block, Layout};
 
@@ -113,6 +113,17 @@ impl Messages {
     /// Whether the job reads the messages' keys, so that they need decoding.
     pub fn wants_keys(&self) -> bool {
         self.envelope.has_key
+    }
+
+    /// As [`wants_keys`](Self::wants_keys), but also true for a tombstone whose key says which row it deletes.
+    pub fn wants_key_of(&self, message: &impl Message) -> bool {
+        self.envelope.wants_key_of(message)
+    }
+
+    /// Whether the values are change events. A decoder should then give them as Kafka Connect's JSON converter would,
+    /// with a `schema` and a `payload`. So it should a key, unless the job [names that](Self::wants_keys).
+    pub fn wants_schemas(&self) -> bool {
+        self.envelope.has_change_events
     }
 
     /// Whether the job reads the messages' values as records, so that they need decoding.
@@ -244,7 +255,7 @@ fn write_members<'a>(out: &'a mut Vec<u8>, json: &[u8]) -> &'a mut Vec<u8> {
     }
     start_object(out);
     for member in members_of(json, 0) {
-        envelope::write_name(out, &member.name.text(json));
+        write_name(out, &member.name.text(json));
         write_compact(out, member.value.json_range().slice(json));
     }
     out
@@ -254,12 +265,21 @@ fn write_members<'a>(out: &'a mut Vec<u8>, json: &[u8]) -> &'a mut Vec<u8> {
 /// numbers of such a source are offsets. An object such as `s3://bucket/data/3` is no partition of a topic.
 pub fn partition_number(source: &str) -> Option<u32> {
     let (topic, number) = source.rsplit_once('/')?;
-    number.parse().ok().filter(|_| topic.contains("://") && !topic.starts_with("s3://"))
+    let is_topic = || topic.contains("://") && !topic.starts_with("s3://") && !is_database(topic);
+    number.parse().ok().filter(|_| is_topic())
 }
 
-/// Returns the word for a position in this source: `offset` for a topic, and otherwise `line`.
+fn is_database(source: &str) -> bool {
+    source.starts_with("postgresql://")
+}
+
+/// Returns the word for a position in this source: `offset` for a topic, `row` for a database, and otherwise `line`.
 pub fn line_word(source: &str) -> &'static str {
-    if partition_number(source).is_some() { "offset" } else { "line" }
+    match partition_number(source) {
+        Some(_) => "offset",
+        None if is_database(source) => "row",
+        None => "line",
+    }
 }
 
 #[cfg(test)]

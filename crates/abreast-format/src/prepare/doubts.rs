@@ -31,6 +31,8 @@ pub enum Doubt {
     AmbiguousZone,
     /// It had to be an amount, and has more than 27 digits before the point or more than 30 after it.
     TooLongForAmount,
+    /// It stands in a change event for a large value that has not changed, and that the database did not send.
+    UnavailableValue,
 }
 
 /// One doubtful value in a block.

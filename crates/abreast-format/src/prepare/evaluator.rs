@@ -10,6 +10,7 @@ use super::{Doubt, DoubtfulValue, Preparation, PreparedBlock};
 use crate::annotated::{Spelling, start_annotated};
 use crate::byte_range::ByteRange;
 use crate::cell::{Cell, CellForm};
+use crate::debezium::{self, UnwrappedEvent};
 use crate::expression::{BorrowedScratch, Expression, Value};
 use crate::json::{write_compact, write_string_bytes};
 use crate::scan::{RecordVisitor, scan};
@@ -237,7 +238,7 @@ impl<'a> Evaluator<'a> {
                 _ => write_compact(added, self.texts.get(cell.range)),
             }
         }
-        let spelling = self.preparation.spelling();
+        let spelling = self.preparation.spelling(self.layout);
         if !added.is_empty() {
             added.push(b'}');
         } else if spelling == Spelling::default() {
@@ -248,6 +249,19 @@ impl<'a> Evaluator<'a> {
             start_annotated(out, spelling, own);
             out.extend_from_slice(added);
         })
+    }
+
+    /// Keeps a readable record for the job. Without `cells`, all its fields are absent.
+    #[inline]
+    fn keep(&mut self, text: ByteRange, line: u64, outcome: Outcome, cells: Option<&[Cell]>) {
+        for &slot in &self.slots.of_job {
+            self.prepared.cells.push(cells.map(|cells| self.cell(slot, cells)).unwrap_or_default());
+        }
+        self.prepared.records.push(PreparedRecord { text, line, outcome });
+    }
+
+    fn doubt(&mut self, doubt: Doubt, text: &[u8], line: u64) {
+        self.numbers.doubts.push(DoubtfulValue::new(doubt, text, line, self.numbers.records_before));
     }
 
     fn observe_inputs(&mut self, text: ByteRange, cells: &[Cell]) {
@@ -268,16 +282,27 @@ impl<'a> Evaluator<'a> {
 impl RecordVisitor for Evaluator<'_> {
     #[inline]
     fn record(&mut self, mut text: ByteRange, line: u64, cells: &[Cell]) {
+        if self.preparation.side.has_change_events {
+            match debezium::classify(text, self.texts.block) {
+                UnwrappedEvent::Row { has_placeholder: false } => {}
+                UnwrappedEvent::Row { has_placeholder: true } => {
+                    self.doubt(Doubt::UnavailableValue, debezium::PLACEHOLDER, line)
+                }
+                UnwrappedEvent::WithoutRow => return self.keep(text, line, Outcome::Filtered, None),
+                UnwrappedEvent::Invalid { event, problem } => return self.unreadable(event, line, problem),
+            }
+        }
         self.observe_inputs(text, cells);
         self.numbers.line = line;
         let earlier_doubts = self.numbers.doubts.len();
         self.derive_fields(cells);
         let doubts_in_derived = earlier_doubts..self.numbers.doubts.len();
-        let passes = self.meets_conditions(cells);
+        let fails_filter = self.preparation.side.is_filter_a_condition && !self.passes_where(cells);
+        let passes = !fails_filter && self.meets_conditions(cells);
         if passes {
             self.check_numbers(cells);
             self.numbers.records_before += 1;
-        } else if !self.has_conditions_on_derived_fields {
+        } else if fails_filter || !self.has_conditions_on_derived_fields {
             // Nothing depends on the derived fields of this record.
             self.numbers.doubts.drain(doubts_in_derived);
         }
@@ -289,11 +314,7 @@ impl RecordVisitor for Evaluator<'_> {
         if self.numbers.doubts.len() > earlier_doubts && !self.passes_where(cells) {
             self.numbers.doubts.truncate(earlier_doubts);
         }
-        for index in 0..self.slots.of_job.len() {
-            self.prepared.cells.push(self.cell(self.slots.of_job[index], cells));
-        }
-        let outcome = if passes { Outcome::Passed } else { Outcome::Filtered };
-        self.prepared.records.push(PreparedRecord { text, line, outcome });
+        self.keep(text, line, if passes { Outcome::Passed } else { Outcome::Filtered }, Some(cells));
     }
 
     fn unreadable(&mut self, text: ByteRange, line: u64, fault: RecordFault) {
@@ -301,7 +322,6 @@ impl RecordVisitor for Evaluator<'_> {
     }
 
     fn swallowed_rows(&mut self, text: &[u8], line: u64) {
-        let records_before = self.numbers.records_before;
-        self.numbers.doubts.push(DoubtfulValue::new(Doubt::SwallowedRows, text, line, records_before));
+        self.doubt(Doubt::SwallowedRows, text, line);
     }
 }

@@ -27,7 +27,7 @@ use crate::filter::RecordFilter;
 use crate::number::DecimalMark;
 use crate::time::TimeBounds;
 use crate::typed::RowSchema;
-use crate::{Block, FieldPresence, TextEquality};
+use crate::{Block, FieldPresence, Layout, SourceTypes, TextEquality};
 use evaluator::Evaluator;
 
 /// What is done to the records of all of a side's partitions.
@@ -43,7 +43,10 @@ pub struct SidePreparation {
     /// The filter of `--where`. The values of the records that it drops raise no doubts.
     filter: RecordFilter,
     sameness: TextEquality,
-    has_letter_booleans: bool,
+    /// Whether a record that fails `filter` counts as one that fails a condition.
+    is_filter_a_condition: bool,
+    is_postgres_text: bool,
+    has_change_events: bool,
     valid_times: Option<TimeBounds>,
     /// Whether the records that fail `--filter` get their added fields too, because their amounts are counted.
     annotates_filtered: bool,
@@ -109,9 +112,25 @@ impl SidePreparation {
         SidePreparation { filter: RecordFilter::new(filters, &self.sameness), ..self }
     }
 
-    /// Adds that `t` and `f` may stand for true and false.
-    pub fn with_letter_booleans(self, has_letter_booleans: bool) -> Self {
-        SidePreparation { has_letter_booleans, ..self }
+    /// As [`with_filter`](Self::with_filter), for a job that does not test those fields itself.
+    pub fn with_filter_as_condition(mut self, filters: &[(String, String)]) -> Self {
+        for (name, _) in filters {
+            if !self.derives(name) && self.inputs.iter().all(|(known, _)| known != name) {
+                self.inputs.push((name.clone(), "--where"));
+            }
+        }
+        SidePreparation { is_filter_a_condition: !filters.is_empty(), ..self.with_filter(filters) }
+    }
+
+    /// Adds whether a table's booleans, bytes and arrays may be written as in PostgreSQL's dumps.
+    pub fn with_postgres_text(self, is_postgres_text: bool) -> Self {
+        SidePreparation { is_postgres_text, ..self }
+    }
+
+    /// Adds whether the records have been [unwrapped](crate::debezium::Unwrapper) from change events. The events that
+    /// have no row are then filtered.
+    pub fn with_change_events(self, has_change_events: bool) -> Self {
+        SidePreparation { has_change_events, ..self }
     }
 
     /// Adds that a time outside these bounds is not usable.
@@ -178,6 +197,11 @@ impl SidePreparation {
     fn has_expressions(&self) -> bool {
         !self.derived.is_empty() || !self.conditions.is_empty()
     }
+
+    /// Whether a record may gain fields, or be filtered.
+    fn evaluates_records(&self) -> bool {
+        self.has_expressions() || self.is_filter_a_condition || self.has_change_events
+    }
 }
 
 /// What is done to the records of one partition. The default does nothing.
@@ -221,12 +245,13 @@ impl Preparation {
     }
 
     /// How the records are to be compared. If they are not, their spelling does not matter.
-    pub(crate) fn spelling(&self) -> Spelling {
+    pub(crate) fn spelling(&self, layout: &Layout) -> Spelling {
         if matches!(self.side.compared, Compared::None) {
             return Spelling::default();
         }
         let decimal_mark = self.decimal_mark.unwrap_or_default();
-        Spelling { decimal_mark, has_letter_booleans: self.side.has_letter_booleans }
+        let is_postgres_text = self.side.is_postgres_text && !matches!(layout.types, SourceTypes::Times(_));
+        Spelling { decimal_mark, is_postgres_text, is_change_event: self.side.has_change_events }
     }
 
     /// Whether any of `names` is a field that has to be added to the block's records.
@@ -248,9 +273,9 @@ impl Preparation {
 
     /// Prepares a block for a job that reads the fields in `names`. The block's bytes may grow.
     pub(crate) fn prepare(&self, block: &mut Block, names: &[String]) -> PreparedBlock {
-        let changes_records = self.side.has_expressions()
+        let changes_records = self.side.evaluates_records()
             || !self.constants.is_empty()
-            || self.spelling() != Spelling::default()
+            || self.spelling(&block.layout) != Spelling::default()
             || self.adds_any_of(names, block);
         if changes_records {
             Evaluator::prepare(self, block, names)

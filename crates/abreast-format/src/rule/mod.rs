@@ -12,7 +12,7 @@ use requirement::RequirementReader;
 
 use crate::cell::{Cell, CellForm};
 use crate::compare::{Comparison, FieldDifference, PairComparer, RecordRef};
-use crate::filter::RecordFilter;
+use crate::filter::{RecordFilter, RecordMarker};
 use crate::keys::has_empty_field;
 use crate::money::{currency_name, read_amount};
 use crate::record_fields::{FieldFinder, RecordFields};
@@ -284,7 +284,7 @@ impl RuleReader {
 /// Tests one record after another for the values of `--deleted`.
 #[derive(Clone, Debug)]
 pub struct DeletionTest {
-    filter: RecordFilter,
+    marker: RecordMarker,
     sameness: TextEquality,
     finder: FieldFinder,
 }
@@ -293,19 +293,19 @@ impl DeletionTest {
     /// A record is a deletion if every field in `values` has one of the values given for it. Without any, none is.
     pub fn new(values: &[(String, String)], sameness: &TextEquality) -> Self {
         DeletionTest {
-            filter: RecordFilter::new(values, sameness),
+            marker: RecordMarker::new(values, sameness),
             sameness: sameness.clone(),
             finder: FieldFinder::default(),
         }
     }
 
+    /// Takes a change event that deletes its row for a deletion too.
+    pub fn add_deleted_rows(&mut self) {
+        self.marker.mark_deleted_rows();
+    }
+
     /// Whether the record is a deletion.
     pub fn matches(&mut self, record: RecordRef<'_>) -> bool {
-        if self.filter.names.is_empty() {
-            return false;
-        }
-        let record = RecordFields::of(record);
-        self.finder.find(&record, &self.filter.names);
-        self.filter.accepts(self.finder.cells.iter().map(|cell| cell.text(&record.bytes)), &self.sameness)
+        self.marker.marks_record(record, &mut self.finder, &self.sameness)
     }
 }

@@ -4,6 +4,7 @@
 //! common form of date and time.
 
 mod bounds;
+mod duration;
 mod epoch;
 mod general;
 mod rfc3339;
@@ -16,6 +17,8 @@ use jiff::fmt::strtime;
 use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
 
 pub use bounds::{TimeBounds, ValidTimes};
+pub(crate) use duration::duration_nanos;
+pub use duration::{write_interval, write_time_of_day};
 pub use style::{DateOrder, TimeFormat, TimeStyle, Zone};
 
 use serde::{Deserialize, Serialize};

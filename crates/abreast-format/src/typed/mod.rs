@@ -17,6 +17,7 @@
 //! No readable record starts with `0xFE`, because that byte does not occur in UTF-8. So a record shows by itself
 //! whether it is packed. A schema's number means nothing to another process, so a packed row is never stored.
 
+mod append;
 mod cells;
 mod pack;
 mod parse;
@@ -28,14 +29,15 @@ mod write;
 use std::borrow::Cow;
 use std::sync::Arc;
 
+pub(crate) use append::RowAppender;
 pub(crate) use cells::{PackedBlock, TypedCells, json_cell};
 pub use pack::RowPacker;
 pub(crate) use parse::ValueParser;
 pub(crate) use row::{PackedRow, push_with_length, split_after_length};
 pub use schema::{RowSchema, TooManySchemas, ValueKind};
 pub(crate) use selection::{FixedColumns, TextColumns};
-pub use write::write_float;
-pub(crate) use write::{write_fixed, write_fixed_as_json};
+pub(crate) use write::write_fixed;
+pub use write::{write_big_decimal, write_fixed_as_json, write_float, write_hex, write_uuid};
 
 use crate::annotated::RecordParts;
 use crate::{Block, Layout};

@@ -4,12 +4,17 @@ use std::fmt::Debug;
 use std::io::Write;
 use std::ops::RangeInclusive;
 
+use num_bigint::{BigInt, Sign};
+
 use super::ValueKind;
 use crate::cell::CellForm;
 use crate::text::append_bytes;
 
 const SECONDS_PER_DAY: i64 = 86_400;
 pub(super) const DAYS_IN_400_YEARS: i64 = 146_097;
+
+const MAX_DECIMAL_BYTES: usize = 1 << 10;
+const MAX_DECIMAL_SCALE: u64 = 1_000;
 
 /// The years that Arrow's calendar has.
 const CALENDAR_YEARS: RangeInclusive<i64> = -262_143..=262_142;
@@ -49,7 +54,7 @@ fn write_bare_float(value: impl Into<f64> + Copy + Debug, out: &mut Vec<u8>) -> 
 }
 
 /// Appends a value of fixed size as JSON.
-pub(crate) fn write_fixed_as_json(out: &mut Vec<u8>, kind: ValueKind, value: &[u8]) {
+pub fn write_fixed_as_json(out: &mut Vec<u8>, kind: ValueKind, value: &[u8]) {
     match kind {
         ValueKind::Float32 => write_float(f32::from_le_bytes(as_array(value)), out),
         ValueKind::Float64 => write_float(f64::from_le_bytes(as_array(value)), out),
@@ -109,6 +114,13 @@ fn write_decimal(out: &mut Vec<u8>, unscaled: i128, scale: usize) -> CellForm {
         Ok(short) => buffer.format(short).as_bytes(),
         Err(_) => buffer.format(unscaled.unsigned_abs()).as_bytes(),
     };
+    write_with_point(out, digits, scale);
+    CellForm::Number
+}
+
+/// Appends digits with a point before the last `scale` of them.
+#[inline]
+fn write_with_point(out: &mut Vec<u8>, digits: &[u8], scale: usize) {
     let (whole, fraction) = digits.split_at(digits.len().saturating_sub(scale));
     out.extend_from_slice(if whole.is_empty() { b"0" } else { whole });
     if scale > 0 {
@@ -116,7 +128,36 @@ fn write_decimal(out: &mut Vec<u8>, unscaled: i128, scale: usize) -> CellForm {
         out.resize(out.len() + scale - fraction.len(), b'0');
         out.extend_from_slice(fraction);
     }
-    CellForm::Number
+}
+
+/// Appends `unscaled` × 10^-`scale`, where `unscaled` is a big-endian integer in two's complement. Returns `None`, and
+/// appends nothing, if it is beyond the limits that bound the work of printing it.
+pub fn write_big_decimal(out: &mut Vec<u8>, unscaled: &[u8], scale: i64) -> Option<()> {
+    if unscaled.len() > MAX_DECIMAL_BYTES || scale.unsigned_abs() > MAX_DECIMAL_SCALE {
+        return None;
+    }
+    let zeros = BigInt::from(10).pow(scale.min(0).unsigned_abs() as u32);
+    let number = BigInt::from_signed_bytes_be(unscaled) * zeros;
+    if number.sign() == Sign::Minus {
+        out.push(b'-');
+    }
+    write_with_point(out, number.magnitude().to_string().as_bytes(), scale.max(0) as usize);
+    Some(())
+}
+
+/// Appends bytes as hexadecimal digits in lower case.
+pub fn write_hex(out: &mut Vec<u8>, bytes: &[u8]) {
+    let digit = |half: u8| b"0123456789abcdef"[usize::from(half)];
+    out.extend(bytes.iter().flat_map(|byte| [digit(byte >> 4), digit(byte & 15)]));
+}
+
+/// Appends a UUID with its dashes, and without quotes.
+pub fn write_uuid(out: &mut Vec<u8>, bytes: &[u8; 16]) {
+    write_hex(out, &bytes[..4]);
+    for group in [4..6, 6..8, 8..10, 10..16] {
+        out.push(b'-');
+        write_hex(out, &bytes[group]);
+    }
 }
 
 /// Returns the last `N` decimal digits of a number that is not negative.

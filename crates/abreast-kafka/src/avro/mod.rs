@@ -2,7 +2,6 @@
 //!
 //! That format is a zero byte, the id of a schema in four big-endian bytes, and then the datum.
 
-mod datum;
 mod registry;
 
 use std::sync::Arc;
@@ -37,6 +36,7 @@ impl PartDecoder {
         &mut self,
         bytes: Option<&[u8]>,
         registry: &SchemaRegistry,
+        with_schema: bool,
         max_json_bytes: usize,
     ) -> Result<DecodedPart<'_>> {
         let Some(&[0, a, b, c, d, ref datum @ ..]) = bytes else { return Ok(DecodedPart::NotInWireFormat) };
@@ -48,7 +48,8 @@ impl PartDecoder {
         let (_, schema) = self.last_schema.insert((id, schema));
         self.json.clear();
         let outcome = match &**schema {
-            RegisteredSchema::Avro(schema) => datum::to_json(schema, datum, &mut self.json, max_json_bytes)
+            RegisteredSchema::Avro(schema) => schema
+                .to_json(datum, &mut self.json, with_schema, max_json_bytes)
                 .map_err(|problem| format!("invalid Avro for schema {id}: {problem}")),
             RegisteredSchema::Json => {
                 self.json.extend_from_slice(datum);
@@ -81,19 +82,21 @@ impl MessageDecoder {
     /// Decodes those parts of a message that the job uses, as `messages` tells.
     pub fn decode(&mut self, message: &impl Message, messages: &Messages) -> Result<Decoded<'_>> {
         let max_json_bytes = messages.max_record_size();
-        let key = message.key().filter(|_| messages.wants_keys());
+        let key = message.key().filter(|_| messages.wants_key_of(message));
+        let wants_key_schema = messages.wants_schemas() && !messages.wants_keys();
         let value = message.value().filter(|_| messages.wants_values());
         let mut decoded = Decoded::default();
-        decoded.key = match self.keys.decode(key, &self.registry, max_json_bytes)? {
+        decoded.key = match self.keys.decode(key, &self.registry, wants_key_schema, max_json_bytes)? {
             DecodedPart::Json(json) if is_valid_json(json) => Some(json),
             // A key can look like the wire format by chance, as a small binary integer does. It keeps its raw bytes.
             _ => None,
         };
-        decoded.value = match self.values.decode(value, &self.registry, max_json_bytes)? {
-            DecodedPart::NotInWireFormat => None,
-            DecodedPart::Json(json) => Some(Ok(json)),
-            DecodedPart::Undecodable(problem) => Some(Err(problem)),
-        };
+        decoded.value =
+            match self.values.decode(value, &self.registry, messages.wants_schemas(), max_json_bytes)? {
+                DecodedPart::NotInWireFormat => None,
+                DecodedPart::Json(json) => Some(Ok(json)),
+                DecodedPart::Undecodable(problem) => Some(Err(problem)),
+            };
         Ok(decoded)
     }
 }

@@ -6,11 +6,11 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use abreast::{Error, ErrorKind, Progress};
+use abreast_convert::avro::WriterSchema;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use serde::Deserialize;
 
-use super::datum::WriterSchema;
 use crate::properties::resolve_reference;
 use crate::{Result, locked, settings_error};
 

@@ -2,7 +2,6 @@
 
 mod in_memory;
 mod one_shot;
-mod spool;
 
 use std::sync::{Arc, Mutex};
 

@@ -7,7 +7,7 @@ use std::io::{self, Cursor, Read};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use abreast::embed::{self, Opened, Table};
+use abreast::embed::{self, Opened, Spool, Table};
 use abreast_convert::{BatchLines, Spellings};
 use arrow_array::{RecordBatch, RecordBatchReader};
 use pyo3::exceptions::PyException;
@@ -15,7 +15,6 @@ use pyo3::prelude::*;
 use pyo3::types::PyIterator;
 
 use super::columns_and_time_fields;
-use super::spool::Spool;
 use crate::calling_thread::CallingThread;
 use crate::columns::{next_batch, open_stream};
 use crate::json::RecordWriter;

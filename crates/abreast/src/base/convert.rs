@@ -1,4 +1,4 @@
-//! The readers and the writer for Parquet, xlsx and zip. In a build without the feature `binary-formats`, they are stubs
+//! The readers and the writer for Parquet, Avro, xlsx and zip. In a build without the feature `binary-formats`, they are stubs
 //! with the same interface that return an error.
 
 #[cfg(feature = "binary-formats")]
@@ -6,7 +6,7 @@ pub use abreast_convert::ColumnType;
 #[cfg(feature = "binary-formats")]
 pub(crate) use abreast_convert::{
     BatchRows, ByteRanges, FilePart, Opener, ParquetFile, ParquetWriter, RowGroup, RowGroupEncoder,
-    RowGroupWriter, WorkbookWriter, only_file_in_zip, unzip_file, write_sheet,
+    RowGroupWriter, WorkbookWriter, avro::AvroLines, only_file_in_zip, unzip_file, write_sheet,
 };
 #[cfg(not(feature = "binary-formats"))]
 pub use stubs::*;
@@ -19,13 +19,14 @@ mod stubs {
     use std::path::Path;
     use std::sync::Arc;
 
+    use abreast_format::ColumnMeaning;
     use abreast_format::join::SheetCell;
     use abreast_format::typed::{PackedRows, ValueKind};
     use serde::{Deserialize, Serialize};
 
     fn unsupported<T>() -> io::Result<T> {
         Err(io::Error::other(
-            "this build has no Parquet, xlsx or zip; turn on abreast's feature binary-formats",
+            "this build has no Parquet, Avro, xlsx or zip; turn on abreast's feature binary-formats",
         ))
     }
 
@@ -51,8 +52,22 @@ mod stubs {
             ValueKind::Text
         }
 
-        pub(crate) fn is_time(&self) -> bool {
-            false
+        pub(crate) fn meaning(&self) -> Option<ColumnMeaning> {
+            None
+        }
+    }
+
+    pub(crate) struct AvroLines;
+
+    impl AvroLines {
+        pub fn new(_: impl io::Read, _with_schema: bool, _max_record_bytes: usize) -> Self {
+            AvroLines
+        }
+    }
+
+    impl io::Read for AvroLines {
+        fn read(&mut self, _: &mut [u8]) -> io::Result<usize> {
+            unsupported()
         }
     }
 
@@ -91,6 +106,10 @@ mod stubs {
         }
 
         pub fn columns(&self) -> &[(String, ColumnType)] {
+            match *self {}
+        }
+
+        pub fn meanings(&self) -> Vec<(&str, ColumnMeaning)> {
             match *self {}
         }
 

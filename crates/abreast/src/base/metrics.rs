@@ -285,5 +285,8 @@ impl Metrics {
         );
         let differences = status.differences.iter().map(|(kind, count)| ([("kind", kind.name())], *count));
         self.counter("differences_total", "Differences found by this process.", differences);
+        if let Some(keys) = status.overdue_keys {
+            self.gauge("overdue_keys", "Keys that are overdue, and have not agreed again.", [([], keys)]);
+        }
     }
 }

@@ -40,4 +40,6 @@ pub(crate) struct DiffStatus {
     pub open_bytes: usize,
     /// How many differences of each kind this process has found.
     pub differences: Vec<(Reason, u64)>,
+    /// In the check of a replica, how many keys are overdue now.
+    pub overdue_keys: Option<u64>,
 }

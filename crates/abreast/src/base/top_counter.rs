@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::error::Result;
 
 /// How many different names are counted at once. At this limit, the rarer half of them are forgotten.
-const MAX_COUNTED: usize = 20_000;
+pub(crate) const MAX_COUNTED: usize = 20_000;
 
 /// A longer name is cut to this length, so names that differ only after it are counted together.
 const MAX_NAME_BYTES: usize = 256;
@@ -44,8 +44,13 @@ fn serialize_sorted<S: serde::Serializer>(
 }
 
 impl TopCounter {
+    /// The part of a name that it is counted under.
+    pub fn counted_part(name: &str) -> &str {
+        &name[..name.floor_char_boundary(MAX_NAME_BYTES)]
+    }
+
     pub fn add(&mut self, name: &str, count: u64) {
-        let name = &name[..name.floor_char_boundary(MAX_NAME_BYTES)];
+        let name = Self::counted_part(name);
         if let Some(total) = self.counts.get_mut(name) {
             *total += count;
             return;
@@ -73,10 +78,21 @@ impl TopCounter {
         self.has_forgotten |= other.has_forgotten;
     }
 
+    /// How many different names there have been, unless some have been forgotten.
+    pub fn name_count(&self) -> Option<u64> {
+        (!self.has_forgotten).then_some(self.counts.len() as u64)
+    }
+
+    /// Every name with its count, in the order of a [`Ranking`].
+    pub fn most_frequent_first(&self) -> Vec<(&String, u64)> {
+        let mut all = Vec::from_iter(self.counts.iter().map(|(name, &count)| (name, count)));
+        all.sort_unstable_by_key(|&(name, count)| (Reverse(count), name));
+        all
+    }
+
     pub fn ranking(&self) -> Ranking {
-        let mut all: Vec<_> = self.counts.iter().collect();
-        all.sort_unstable_by_key(|&(name, &count)| (Reverse(count), name));
-        let top = all.into_iter().take(MAX_RANKED).map(|(name, &count)| (name.clone(), count)).collect();
+        let top = self.most_frequent_first().into_iter().take(MAX_RANKED);
+        let top = top.map(|(name, count)| (name.clone(), count)).collect();
         Ranking { top, is_exact: !self.has_forgotten }
     }
 }

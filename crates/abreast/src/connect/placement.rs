@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use abreast_core::{Side, Sides};
+use abreast_format::debezium::Unwrapper;
 use abreast_format::join::{Fields, survey};
 use abreast_format::message::{Envelope, Messages};
 use abreast_format::prepare::{Preparation, SidePreparation};
@@ -13,7 +14,7 @@ use crate::base::words::{count, grouped};
 use crate::diff::DiffJob;
 use crate::join::JoinJob;
 use crate::join::matching::{Matching, ParsedKey};
-use crate::source::message_layout;
+use crate::source::{Input, message_layout};
 
 /// How many keys of each side are remembered.
 const MAX_KEYS: usize = 200_000;
@@ -26,6 +27,7 @@ const MAX_RECORD_BYTES: usize = 1 << 20;
 pub struct Placement {
     fields: Sides<Fields>,
     preparations: Sides<Arc<SidePreparation>>,
+    has_change_events: Sides<bool>,
     layout: Arc<Layout>,
     /// For each key, the first partition that had it and any other.
     seen: Sides<HashMap<Vec<u8>, (u32, u32)>>,
@@ -39,24 +41,27 @@ impl Placement {
         let key =
             Matching::new(job, ParsedKey::Shared).map(|matching| matching.shared_key).unwrap_or_default();
         let fields = |side: Side| Fields::new(&key[side], &[], &[], &job.sides[side].filters, &sameness);
-        Self::new(fields, |side| &job.sides[side].derived, &sameness)
+        Self::new(fields, |side| (&job.sides[side].input, &job.sides[side].derived), &sameness)
     }
 
     /// For the keys of a diff.
     pub fn of_diff(job: &DiffJob) -> Self {
         let sameness = Sameness { nulls: job.nulls.clone(), ignore_case: job.ignore_case };
         let fields = |side: Side| Fields::new(&job.sides[side].key, &[], &[], &[], &sameness);
-        Self::new(fields, |side| &job.sides[side].derived, &sameness)
+        Self::new(fields, |side| (&job.sides[side].input, &job.sides[side].derived), &sameness)
     }
 
     fn new<'a>(
         fields: impl FnMut(Side) -> Fields,
-        derived: impl Fn(Side) -> &'a [(String, Expression)],
+        input_and_derived: impl Fn(Side) -> (&'a Input, &'a [(String, Expression)]),
         sameness: &Sameness,
     ) -> Self {
         Placement {
             fields: Sides::from_fn(fields),
-            preparations: Sides::from_fn(|side| Arc::new(SidePreparation::deriving(derived(side), sameness))),
+            preparations: Sides::from_fn(|side| {
+                Arc::new(SidePreparation::deriving(input_and_derived(side).1, sameness))
+            }),
+            has_change_events: Sides::from_fn(|side| input_and_derived(side).0.envelope.is_some()),
             layout: message_layout(Default::default()),
             seen: Sides::default(),
         }
@@ -64,15 +69,22 @@ impl Placement {
 
     /// Room for a sample of a partition's messages, from this offset on.
     pub fn messages(&self, side: Side, from: u64) -> Messages {
-        let fields = self.preparations[side].source_fields(self.fields[side].names());
-        Messages::new(Envelope::of_join(&fields), from, SAMPLE_BYTES, MAX_RECORD_BYTES)
+        let envelope = Envelope::of_join(&self.source_fields(side));
+        let envelope = if self.has_change_events[side] { envelope.for_change_events() } else { envelope };
+        Messages::new(envelope, from, SAMPLE_BYTES, MAX_RECORD_BYTES)
+    }
+
+    fn source_fields(&self, side: Side) -> Vec<String> {
+        self.preparations[side].source_fields(self.fields[side].names())
     }
 
     /// Takes a sample.
     pub fn add(&mut self, side: Side, partition: u32, mut messages: Messages) {
+        let unwrapper = self.has_change_events[side].then(|| Unwrapper::new(&self.source_fields(side)));
         let seen = &mut self.seen[side];
         let preparation = Preparation::new(&self.preparations[side], None, Vec::new());
         while let Some((block, _)) = messages.take(&self.layout) {
+            let block = unwrapper.as_ref().map(|unwrapper| unwrapper.unwrap(&block)).unwrap_or(block);
             survey::prepared_keys(&block, &preparation, &self.fields[side], |key| {
                 if let Some((first, other)) = seen.get_mut(key) {
                     *other = if partition == *first { *other } else { partition };

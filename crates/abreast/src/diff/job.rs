@@ -2,10 +2,11 @@
 
 use std::path::PathBuf;
 
-use abreast_core::diff::DiffRules;
+use abreast_core::diff::{DiffRules, Mode, Reason};
 use abreast_core::{Side, Sides, Span};
 use abreast_format::Expression;
 use abreast_format::compare::Tolerance;
+use abreast_format::join::OutputFormat;
 use abreast_format::time::{DateOrder, TimeFormat, TimeStyle, Zone};
 
 use crate::base::resources::Resources;
@@ -32,6 +33,9 @@ pub struct DiffSide {
     /// Under [`Mode::Last`](crate::Mode::Last), the fields and values that make a record a deletion. They are
     /// matched like those of [`barrier`](Self::barrier).
     pub deleted: Vec<(String, String)>,
+    /// The fields and values that a record must have, or else it is filtered. They are matched like those of
+    /// [`barrier`](Self::barrier). Default: none.
+    pub filters: Vec<(String, String)>,
     /// The names of further fields, each with the expression that gives its value. Each may use those before it, and
     /// hides a field of the record that has its name. Default: none.
     pub derived: Vec<(String, Expression)>,
@@ -55,12 +59,18 @@ impl DiffSide {
             id: Vec::new(),
             barrier: Vec::new(),
             deleted: Vec::new(),
+            filters: Vec::new(),
             derived: Vec::new(),
             conditions: Vec::new(),
             time_format: None,
             timezone: None,
             date_order: None,
         }
+    }
+
+    /// Whether some of the side's records may be counted as filtered.
+    pub(crate) fn may_filter(&self) -> bool {
+        !self.filters.is_empty() || !self.conditions.is_empty() || self.input.envelope.is_some()
     }
 
     /// What the job states about how the side's times are written.
@@ -101,24 +111,33 @@ pub struct DiffJob {
     pub rules: DiffRules,
     /// Fields to leave out, when the sides list none to compare. Each must be in at least one side.
     pub ignore: Vec<String>,
+    /// The left and the right name of each field that the sides name differently, when they list none to compare.
+    pub renames: Vec<(String, String)>,
     /// Fields that compare by decimal value even when both values are text. Each must be in at least one side.
     pub numeric: Vec<String>,
     /// Fields whose values may differ, and by how much. Each must be in at least one side.
     pub tolerances: Vec<(String, Tolerance)>,
     /// Whether values are equal only if they have the same type and the same text.
     pub exact: bool,
+    /// Fields that are compared as if the job were [`exact`](Self::exact).
+    pub exact_fields: Vec<String>,
     /// Texts that mean no value, such as `NA`.
     pub nulls: Vec<String>,
     /// Whether keys that differ only in case are equal.
     pub ignore_case: bool,
-    /// With [`DiffRules::all`], a directory for a file of JSON Lines for each kind of difference, and for
-    /// the verdict as `summary.json`. An earlier run's files are replaced, and others are left alone.
+    /// With [`DiffRules::all`], a directory for a file for each kind of difference, for `fields` with each differing
+    /// value, and for the verdict as `summary.json`. An earlier run's files are replaced, and others are left alone.
     pub out: Option<PathBuf>,
+    /// The format of those files, which cannot be xlsx. Default: JSON Lines.
+    pub format: OutputFormat,
+    /// Whether a CSV cell that a spreadsheet would run as a formula is prefixed with `'`.
+    pub escape_formulas: bool,
     /// A file to write a report to, as one page of HTML.
     pub report: Option<PathBuf>,
     /// Whether the job follows its files, and whether it logs or replays the decisions that depend on the wall clock.
     pub live: Live,
-    /// How long a record of a live feed may wait for its counterpart before that is a difference.
+    /// How long a record of a live feed may wait for its counterpart before that is a difference. Under
+    /// [`Mode::Last`], it is how long a change may be unanswered before its key is [overdue](Reason::Overdue).
     pub max_lag: Option<Span>,
     /// Where to keep checkpoints, if anywhere.
     pub state: Option<State>,
@@ -136,7 +155,11 @@ impl Clone for DiffJob {
             ignore: self.ignore.clone(),
             numeric: self.numeric.clone(),
             tolerances: self.tolerances.clone(),
+            renames: self.renames.clone(),
             exact: self.exact,
+            exact_fields: self.exact_fields.clone(),
+            format: self.format,
+            escape_formulas: self.escape_formulas,
             nulls: self.nulls.clone(),
             ignore_case: self.ignore_case,
             out: self.out.clone(),
@@ -163,7 +186,11 @@ impl DiffJob {
             state: None,
             ignore: Vec::new(),
             numeric: Vec::new(),
+            renames: Vec::new(),
             exact: false,
+            exact_fields: Vec::new(),
+            format: OutputFormat::JsonLines,
+            escape_formulas: false,
             nulls: Vec::new(),
             ignore_case: false,
             resources: Resources::default(),
@@ -173,6 +200,35 @@ impl DiffJob {
     /// Whether records are compared key by key. The sides of a valid job agree on this.
     pub(crate) fn has_key(&self) -> bool {
         !self.sides[Side::Left].key.is_empty()
+    }
+
+    /// The kinds of rows that the job writes under [`DiffRules::all`].
+    #[doc(hidden)]
+    pub fn kinds(&self) -> Vec<Reason> {
+        self.kinds_if(self.checks_replica())
+    }
+
+    /// A replay checks a replica if its clock log says so, although it has no [`max_lag`](Self::max_lag).
+    pub(crate) fn kinds_if(&self, checks_replica: bool) -> Vec<Reason> {
+        if checks_replica {
+            return vec![Reason::Overdue, Reason::Resolved];
+        }
+        Reason::KINDS.iter().copied().chain(self.rules.unique.then_some(Reason::Repeated)).collect()
+    }
+
+    /// Whether the job compares last values while they change.
+    pub(crate) fn checks_replica(&self) -> bool {
+        self.rules.mode == Mode::Last && self.max_lag.is_some()
+    }
+
+    /// Whether a side's change events delete rows, and are not just records like any other.
+    pub(crate) fn applies_change_events(&self, side: Side) -> bool {
+        self.rules.mode.allows_deletions() && self.sides[side].input.envelope.is_some()
+    }
+
+    /// Whether a side's records can be deletions.
+    pub(crate) fn has_deletions(&self, side: Side) -> bool {
+        !self.sides[side].deleted.is_empty() || self.applies_change_events(side)
     }
 
     /// Whether records can be barriers. The sides of a valid job agree on this.

@@ -86,9 +86,9 @@ impl DifferenceCounts {
         self.0.values().sum()
     }
 
-    /// Each of [`Reason::KINDS`] with its count, even if that is 0.
-    pub fn of_every_kind(&self) -> Vec<(Reason, u64)> {
-        Reason::KINDS.iter().map(|&kind| (kind, self.get(kind))).collect()
+    /// Each of these kinds with its count, even if that is 0.
+    pub fn of_kinds(&self, kinds: &[Reason]) -> Vec<(Reason, u64)> {
+        kinds.iter().map(|&kind| (kind, self.get(kind))).collect()
     }
 }
 
@@ -114,7 +114,7 @@ mod tests {
             [(Reason::OnlyLeft, 1), (Reason::OnlyRight, 2), (Reason::Changed, 3), (Reason::Moved, 4)];
         for stored in [array, by_name] {
             let counts: DifferenceCounts = from_str(stored).unwrap();
-            assert_eq!(counts.of_every_kind(), expected);
+            assert_eq!(counts.of_kinds(Reason::KINDS), expected);
             assert_eq!(to_string(&counts).unwrap(), by_name);
         }
     }
@@ -128,7 +128,7 @@ mod tests {
         let mut differences: DifferenceCounts = from_str(r#"{"moved":4}"#).unwrap();
         differences.merge(&from_str(r#"{"only-left":1,"moved":1}"#).unwrap());
         assert_eq!(
-            differences.of_every_kind(),
+            differences.of_kinds(Reason::KINDS),
             [(Reason::OnlyLeft, 1), (Reason::OnlyRight, 0), (Reason::Changed, 0), (Reason::Moved, 5)]
         );
     }

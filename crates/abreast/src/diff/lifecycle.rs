@@ -10,7 +10,9 @@ use super::feeds::replay::ClockReplay;
 use super::findings::evidence::Evidence;
 use super::findings::verdict::Verdict;
 use super::job::DiffJob;
-use super::listing::{Listing, file_name};
+use super::listing::Listing;
+use super::listing::files::{FORMATS, OutputFile};
+use super::listing::writer::Samples;
 use super::pipeline::DiffPipeline;
 use super::plan::{DiffPlan, side_requests};
 use super::settings::checked_comparison;
@@ -21,7 +23,7 @@ use crate::base::settings::Settings;
 use crate::base::timeline::Timeline;
 use crate::base::words::count;
 use crate::runtime::{Conclusion, Ending, Inputs, Job, RunOptions, Start};
-use crate::sink::{Card, Destination, RowForm};
+use crate::sink::{Destination, RowForm};
 use crate::source::{ReadStage, SideRequest, declared_columns, format_notes, risky_number_warnings};
 use crate::state::{AtEnd, Recovery};
 
@@ -35,8 +37,7 @@ pub(crate) struct DiffRun<'a> {
 pub(crate) struct DiffDetails {
     /// The lag and the differences of each kind, over the number of records read from both feeds.
     pub timeline: Timeline,
-    /// The first differences of each kind.
-    pub cards: Vec<(Reason, Card)>,
+    pub samples: Samples,
     /// Whether the run continued from a checkpoint, so that the details cover only its last part.
     pub is_resumed: bool,
 }
@@ -79,11 +80,11 @@ impl Job for DiffRun<'_> {
     }
 
     fn file_names(&self) -> Vec<String> {
-        Reason::KINDS.iter().copied().map(file_name).collect()
+        OutputFile::all(Reason::ALL_KINDS).flat_map(|file| FORMATS.map(|format| file.name(format))).collect()
     }
 
-    fn row_kinds(&self) -> Vec<&'static str> {
-        Reason::KINDS.iter().map(|kind| kind.name()).collect()
+    fn row_kinds(&self, plan: &DiffPlan) -> Vec<&'static str> {
+        plan.kinds.iter().map(|kind| kind.name()).collect()
     }
 
     fn start<'a>(&'a self, plan: &'a DiffPlan, start: Start<'a>) -> Result<DiffPipeline<'a>> {
@@ -115,11 +116,14 @@ impl Job for DiffRun<'_> {
         recovery: Recovery,
     ) -> Result<Conclusion<Verdict, DiffDetails>> {
         let lag = pipeline.shards.lag();
-        let has_kept_records = ending == Ending::At(AtEnd::Keep) && lag != Sides::default();
-        let is_undecided = ending == Ending::Stopped || has_kept_records;
+        // The check of a replica keeps the changes of its overdue keys even at the end.
+        let keeps_records =
+            ending == Ending::At(AtEnd::Keep) || (pipeline.plan.checks_replica && pipeline.proof.is_none());
+        let is_undecided = ending == Ending::Stopped || (keeps_records && lag != Sides::default());
+        let kinds = &pipeline.plan.kinds;
         let writer = pipeline.listing.writer();
-        let differences = self.job.rules.all.then(|| std::mem::take(&mut writer.summary).differences());
-        let cards = std::mem::take(&mut writer.cards);
+        let differences = self.job.rules.all.then(|| std::mem::take(&mut writer.summary).differences(kinds));
+        let samples = std::mem::take(&mut writer.samples);
         let mut verdict = Verdict::new(
             self.job,
             (&pipeline.shards.counts, pipeline.shards.matched_and_doubts()),
@@ -135,7 +139,7 @@ impl Job for DiffRun<'_> {
         verdict.notes = format_notes(&pipeline.plan.partitions, &pipeline.feeds.input.formats);
         verdict.columns = declared_columns(&pipeline.plan.partitions, &pipeline.feeds.input.formats);
         let timeline = pipeline.shards.counts.timeline.unwrap_or_default();
-        let report_details = DiffDetails { timeline, cards, is_resumed: recovery != Recovery::Fresh };
+        let report_details = DiffDetails { timeline, samples, is_resumed: recovery != Recovery::Fresh };
         Ok(Conclusion { summary: verdict.to_json(), outcome: verdict, report_details, failure: None })
     }
 }
@@ -150,6 +154,10 @@ fn run_warnings(pipeline: &DiffPipeline<'_>, is_undecided: bool) -> Vec<String> 
              or --max-lag show what they are.",
             count(keys_out_of_step as u64, "key")
         ));
+    }
+    let overdue_keys = pipeline.shards.overdue_keys();
+    if is_undecided && overdue_keys > 0 {
+        warnings.push(format!("The feeds have not agreed again on {}.", count(overdue_keys, "overdue key")));
     }
     if pipeline.earlier_differences > 0 {
         warnings.push(format!(

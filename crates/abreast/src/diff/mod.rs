@@ -5,7 +5,7 @@
 //!
 //! ```text
 //! read ─▶ parse ─▶ cut into rounds ─▶ compare ─▶ collect ─▶ describe ─▶ write
-//! └──────────── feeds/ ────────────┘  └──── shards/ ────┘   └─── listing ───┘
+//! └──────────── feeds/ ────────────┘  └──── shards/ ────┘   └── listing/ ──┘
 //! ```
 //!
 //! A *round* is a piece of work that every shard does for its own keys: some records of each feed, the end of a
@@ -28,8 +28,9 @@ pub(crate) mod shards;
 mod typed;
 
 pub use audit::Audit;
+pub use findings::entry::{DifferenceEntry, EntryPrinter};
 pub use findings::evidence::Evidence;
-pub use findings::verdict::{Differences, Verdict};
+pub use findings::verdict::{Differences, FieldCount, Verdict};
 pub use job::{DiffJob, DiffSide};
 pub(crate) use lifecycle::{DiffDetails, DiffRun};
 pub use typed::{Diff, Item, Proof, are_equivalent, first_difference};

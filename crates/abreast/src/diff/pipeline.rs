@@ -3,6 +3,7 @@
 use std::time::Instant;
 
 use abreast_core::Sides;
+use abreast_format::join::OutputFormat;
 
 use super::checkpoint;
 use super::feeds::max_lag::MaxLagTimer;
@@ -11,13 +12,13 @@ use super::feeds::{Feeds, WorkOrFailure};
 use super::findings::evidence::Evidence;
 use super::listing::Listing;
 use super::plan::DiffPlan;
-use super::shards::Shards;
+use super::shards::{CollectedRound, Shards};
 use crate::base::error::{Error, Result};
 use crate::base::scheduler::{Task, Worker, earliest};
 use crate::base::status::{DiffStatus, Status};
 use crate::runtime::{ClockLog, Decision, Directive, Ending, FeedProgress, LoggedPartition, Stages, Step};
 use crate::sink::Sink;
-use crate::source::SavedPartition;
+use crate::source::{SavedPartition, columns_of_all_partitions};
 use crate::state::{AtEnd, FrameWriter};
 
 pub(crate) struct DiffPipeline<'a> {
@@ -81,6 +82,7 @@ impl<'a> Stages<'a> for DiffPipeline<'a> {
             open: self.shards.lag(),
             open_bytes: self.shards.bytes(),
             differences: self.listing.found_by_kind(),
+            overdue_keys: self.plan.checks_replica.then(|| self.shards.overdue_keys()),
         }))
     }
 
@@ -112,8 +114,13 @@ impl<'a> Stages<'a> for DiffPipeline<'a> {
         }
     }
 
-    fn finish_output(&mut self, _: Ending) -> Result<()> {
-        self.listing.writer().create_missing_files()
+    fn finish_output(&mut self, ending: Ending) -> Result<()> {
+        // A header fixes its columns, and a run that will resume must not be held to those of a side it has not seen.
+        let will_resume = ending == Ending::Stopped && self.plan.mode.keeps_state;
+        if !will_resume || self.plan.job.format == OutputFormat::JsonLines {
+            self.fix_columns();
+        }
+        self.listing.close_files()
     }
 
     fn stop_decision(&self, ending: Ending) -> Option<Decision> {
@@ -137,6 +144,11 @@ impl<'a> DiffPipeline<'a> {
             timer.tick(Instant::now(), is_held_up, &self.feeds);
         }
         Ok(())
+    }
+
+    fn fix_columns(&mut self) {
+        self.listing
+            .fix_columns(|| columns_of_all_partitions(&self.plan.partitions, &self.feeds.input.formats));
     }
 
     fn has_room_for_round(&self, directive: Directive) -> bool {
@@ -168,12 +180,16 @@ impl<'a> DiffPipeline<'a> {
         while self.is_comparing() {
             match self.shards.collect_round(log) {
                 Err(failure) => self.failure = Some(failure),
-                Ok(Some(findings)) if self.plan.job.rules.all => self.listing.push(findings),
-                Ok(Some(findings)) => {
+                Ok(Some(round)) if round.findings.is_empty() => {}
+                Ok(Some(round)) if self.plan.job.rules.all => {
+                    self.fix_columns();
+                    self.listing.push(round);
+                }
+                Ok(Some(CollectedRound { findings, .. })) => {
                     self.proof = findings.first().map(|proof| Evidence::new(self.plan, proof));
                 }
                 Ok(None) => match self.next_round(directive)? {
-                    Some(work) => self.shards.push_round(work),
+                    Some(work) => self.shards.push_round(work, self.feeds.progress()),
                     None => break,
                 },
             }
@@ -186,7 +202,10 @@ impl<'a> DiffPipeline<'a> {
         let states = self.feeds.poll()?;
         let has_room = self.has_room_for_round(directive);
         if self.replay.is_active() {
-            return Ok(if has_room { self.replay.next_round(states, &mut self.feeds) } else { None });
+            let round = if has_room { self.replay.next_round(states, &mut self.feeds) } else { None };
+            if round.is_some() || self.replay.is_active() {
+                return Ok(round);
+            }
         }
         let round = if has_room
             && let Some(timer) = &mut self.max_lag_timer

@@ -2,9 +2,10 @@
 
 use std::sync::{Arc, OnceLock};
 
-use abreast_core::diff::Mode;
+use abreast_core::diff::{Mode, Reason};
 use abreast_core::{Side, Sides};
-use abreast_format::compare::{ComparedFields, Comparison};
+use abreast_format::compare::{CombinedComparison, ComparedFields};
+use abreast_format::debezium::Unwrapper;
 use abreast_format::diff::{Comparer, DiffBatch, DiffFields, KnownPartition};
 use abreast_format::join::survey;
 use abreast_format::message::Envelope;
@@ -14,7 +15,7 @@ use abreast_format::{Block, ContentHasher, KeyHasher, SourceTypes, Syntax};
 use super::job::{DiffJob, DiffSide};
 use crate::base::error::{Error, Result};
 use crate::base::resources::{Budget, JobNeeds};
-use crate::runtime::{Inputs, Replay};
+use crate::runtime::{Decision, Inputs, Replay};
 use crate::source::{
     Container, FieldCheck, NamedField, PREVIEW_BYTES, Partition, PartitionFormat, Partitions, RunMode,
     SideRequest,
@@ -32,6 +33,10 @@ pub(crate) struct DiffPlan {
     pub partitions: Arc<Partitions>,
     pub mode: RunMode,
     pub replay: Replay,
+    /// Whether the diff compares last values while they change, or replays a run that did.
+    pub checks_replica: bool,
+    /// The kinds of rows that the diff writes under `--all`.
+    pub kinds: Vec<Reason>,
     /// Each partition's format. It is known at the start only for a file, or if an earlier run has seen it.
     pub formats: Vec<Option<PartitionFormat>>,
     pub comparer: Comparer,
@@ -39,16 +44,32 @@ pub(crate) struct DiffPlan {
 }
 
 impl DiffPlan {
-    pub fn new(job: &DiffJob, comparison: Comparison, inputs: Inputs) -> Result<DiffPlan> {
+    pub fn new(job: &DiffJob, comparison: CombinedComparison, inputs: Inputs) -> Result<DiffPlan> {
         let Inputs { partitions, mode, replay, .. } = inputs;
         check_inputs(job, &partitions)?;
         let formats = partitions.detect_formats()?;
-        if matches!(comparison.values, ComparedFields::AllBut(_)) {
+        if matches!(comparison.given().values, ComparedFields::AllBut(_)) {
             share_columns(&partitions, &formats)?;
         }
         let budget = Budget::new(&job.resources, job_needs(job, &partitions, &formats))?;
         let comparer = new_comparer(job, comparison, &partitions, &formats);
-        Ok(DiffPlan { job: job.clone(), partitions, mode, replay, formats, comparer, budget })
+        let replays_replica = replay.decisions.iter().any(|decision| matches!(decision, Decision::Read(_)));
+        if replays_replica && job.rules.mode != Mode::Last {
+            return Err(Error::settings("--replay-clock: the live run checked a replica; pass --last"));
+        }
+        let checks_replica = job.checks_replica() || replays_replica;
+        let kinds = job.kinds_if(checks_replica);
+        Ok(DiffPlan {
+            job: job.clone(),
+            partitions,
+            mode,
+            replay,
+            checks_replica,
+            kinds,
+            formats,
+            comparer,
+            budget,
+        })
     }
 
     /// Prepares and parses a block of the partition with this number.
@@ -86,7 +107,7 @@ impl DiffPlan {
 /// Whether the job asks for more than the first proof that the feeds differ in order. That is all that the plain
 /// machine can find, but it is faster than the auditor.
 pub(crate) fn needs_auditor(job: &DiffJob) -> bool {
-    job.rules.all || job.rules.mode != Mode::Ordered || has_ids(job) || has_markers(job)
+    job.rules.all || job.rules.unique || job.rules.mode != Mode::Ordered || has_ids(job) || has_markers(job)
 }
 
 pub(crate) fn has_ids(job: &DiffJob) -> bool {
@@ -95,22 +116,35 @@ pub(crate) fn has_ids(job: &DiffJob) -> bool {
 
 /// Whether records may be marked as barriers or deletions.
 pub(crate) fn has_markers(job: &DiffJob) -> bool {
-    job.sides.iter().any(|side| !side.barrier.is_empty() || !side.deleted.is_empty())
+    job.has_barriers() || Side::BOTH.into_iter().any(|side| job.has_deletions(side))
 }
 
 /// What a diff wants to read from each side.
-pub(crate) fn side_requests(job: &DiffJob, comparison: &Comparison) -> Result<Sides<SideRequest>> {
+pub(crate) fn side_requests(job: &DiffJob, comparison: &CombinedComparison) -> Result<Sides<SideRequest>> {
     Sides::try_from_fn(|which| {
         let side = &job.sides[which];
-        let preparation = SidePreparation::new(&side.derived, &side.conditions, &comparison.sameness)?
-            .with_letter_booleans(side.input.has_letter_booleans())
-            .with_comparison(comparison, which);
-        let fields = preparation.source_fields(&[&side.key[..], &side.compare, &side.id].concat());
+        let mut preparation =
+            SidePreparation::new(&side.derived, &side.conditions, &comparison.given().sameness)?
+                .with_filter_as_condition(&side.filters)
+                .with_postgres_text(side.input.may_have_postgres_text(&job.sides[which.other()].input))
+                .with_change_events(side.input.envelope.is_some());
+        for part in comparison.parts() {
+            preparation = preparation.with_comparison(part, which);
+        }
+        let named = [&side.key[..], &side.compare, &side.id, comparison.renamed_fields(which)].concat();
+        let fields = preparation.source_fields(&named);
         let marker_fields = side.barrier.iter().chain(&side.deleted).map(|(field, _)| field);
         let optional_fields = Vec::from_iter(marker_fields.chain(&job.ignore).cloned());
+        let all_fields = || fields.iter().chain(&optional_fields);
+        let mut unwrapper = side.input.envelope.map(|_| Unwrapper::new(all_fields()));
+        if job.applies_change_events(which) && job.has_key() {
+            let key = side.key.iter().filter(|name| !preparation.derives(name)).cloned().collect();
+            unwrapper = unwrapper.map(|unwrapper| unwrapper.deleting_by_tombstones(key));
+        }
         Ok(SideRequest {
             input: side.input.clone(),
-            envelope: Envelope::of_diff(fields.iter().chain(&optional_fields), side.compare.is_empty()),
+            envelope: Envelope::of_diff(all_fields(), side.compare.is_empty()),
+            unwrapper,
             fields,
             optional_fields,
             preparation: Arc::new(preparation),
@@ -146,7 +180,13 @@ fn share_columns(partitions: &Partitions, formats: &[Option<PartitionFormat>]) -
 
 /// Fails if the inputs cannot do what the job asks of them.
 fn check_inputs(job: &DiffJob, partitions: &Partitions) -> Result<()> {
-    if job.max_lag.is_some() && !job.live.follow && !partitions.iter().any(Partition::is_live) {
+    // The state of a replica's check goes on only with --max-lag, even in a run that follows nothing.
+    let continues_replica = job.checks_replica() && job.state.is_some();
+    if job.max_lag.is_some()
+        && !job.live.follow
+        && !continues_replica
+        && !partitions.iter().any(Partition::is_live)
+    {
         return Err(Error::settings(
             "--max-lag is for feeds that can be silent: pass --follow, or read pipes",
         ));
@@ -166,7 +206,8 @@ fn check_inputs(job: &DiffJob, partitions: &Partitions) -> Result<()> {
 fn job_needs(job: &DiffJob, partitions: &Partitions, formats: &[Option<PartitionFormat>]) -> JobNeeds {
     let parallel_partitions =
         partitions.iter().filter(|partition| partition.input.abilities().has_parallel_partitions).count();
-    let has_costly_rules = has_ids(job) || has_markers(job) || job.rules.mode != Mode::Ordered;
+    let has_costly_rules =
+        has_ids(job) || has_markers(job) || job.rules.unique || job.rules.mode != Mode::Ordered;
     let is_wide = formats.iter().flatten().any(|format| format.column_count() >= Some(WIDE_ROW_COLUMNS));
     JobNeeds {
         partitions: parallel_partitions.max(2),
@@ -177,7 +218,7 @@ fn job_needs(job: &DiffJob, partitions: &Partitions, formats: &[Option<Partition
 
 fn new_comparer(
     job: &DiffJob,
-    comparison: Comparison,
+    comparison: CombinedComparison,
     partitions: &Partitions,
     formats: &[Option<PartitionFormat>],
 ) -> Comparer {
@@ -187,9 +228,13 @@ fn new_comparer(
     let compares_times = fields.comparison().time_fields().next().is_some();
     fields.distrusts_text = compares_times && time_styles[Side::Left] != time_styles[Side::Right];
     fields.requires_equal_fingerprints = job.rules.mode == Mode::Unordered;
+    fields.refuses_deletions_without_key = job.rules.mode == Mode::Last;
     for side in Side::BOTH {
         let DiffSide { id, barrier, deleted, .. } = &job.sides[side];
         fields.label(side, id, &[&barrier[..], deleted].concat());
+        if job.applies_change_events(side) {
+            fields.mark_deleted_rows(side);
+        }
     }
     let layouts = formats.iter().map(|format| match format {
         Some(format) => OnceLock::from(Arc::clone(&format.layout)),
@@ -202,7 +247,9 @@ fn new_comparer(
         fields,
         layouts: layouts.collect(),
         hasher: KeyHasher::default(),
-        may_have_types: job.live.follow || formats.iter().any(may_have_types),
+        may_have_types: job.live.follow
+            || job.sides.iter().any(|side| side.input.envelope.is_some())
+            || formats.iter().any(may_have_types),
     }
 }
 
@@ -237,6 +284,7 @@ fn known_partitions<'a>(
 
 /// The flag that names a side's field, for the message if the field is missing.
 fn flag_that_names(job: &DiffJob, side: Side, name: &String) -> &'static str {
+    let is_renamed = job.renames.iter().any(|(left, right)| side.order(left, right).0 == name);
     let side = &job.sides[side];
     let is_in_marker = |marker: &[(String, String)]| marker.iter().any(|(field, _)| field == name);
     let flags = [
@@ -245,6 +293,8 @@ fn flag_that_names(job: &DiffJob, side: Side, name: &String) -> &'static str {
         ("--id", side.id.contains(name)),
         ("--barrier", is_in_marker(&side.barrier)),
         ("--deleted", is_in_marker(&side.deleted)),
+        ("--rename", is_renamed),
+        ("--exact-fields", job.exact_fields.contains(name)),
         ("--ignore", job.ignore.contains(name)),
         ("--numeric", job.numeric.contains(name)),
         ("--tolerance", job.tolerances.iter().any(|(field, _)| field == name)),

@@ -3,11 +3,12 @@
 use abreast_core::diff::{DiffRules, Mode};
 use abreast_core::{Side, Sides};
 use abreast_format::TextEquality;
-use abreast_format::compare::{ComparedFields, Comparison};
+use abreast_format::compare::{CombinedComparison, ComparedFields, Comparison};
+use abreast_format::join::OutputFormat;
 
 use super::job::DiffJob;
 use crate::base::error::{Error, Result};
-use crate::base::settings::Settings;
+use crate::base::settings::{MayChange, Settings};
 use crate::runtime::{add_comparison_settings, add_expression_settings, add_key_settings, add_time_settings};
 use crate::source::Input;
 
@@ -28,17 +29,27 @@ impl DiffJob {
             settings.fields("id", &side.id);
             settings.field_values("barrier", &side.barrier);
             settings.field_values("deleted", &side.deleted);
+            settings.field_values("where", &side.filters);
             add_expression_settings(settings, &side.derived, &side.conditions);
             add_time_settings(settings, &side.time_style());
         });
         settings.fields("ignore", &self.ignore);
+        settings.field_values("rename", &self.renames);
         add_comparison_settings(&mut settings, &self.numeric, &self.tolerances, self.exact);
+        settings.fields("exact-fields", &self.exact_fields);
+        settings.switch("unique", self.rules.unique);
         settings.switch("unordered", self.rules.mode == Mode::Unordered);
         settings.switch("last", self.rules.mode == Mode::Last);
         settings.switch("align", self.rules.mode == Mode::Aligned);
         settings.switch("all", self.rules.all);
         settings.number("lookahead", self.rules.lookahead as u64, defaults.lookahead as u64);
         settings.number("id-for", self.rules.id_for, defaults.id_for);
+        settings
+            .duration("max-lag", self.max_lag.filter(|_| self.checks_replica()), None)
+            .may_change(MayChange::Always);
+        let format = Some(self.format).filter(|&format| format != OutputFormat::JsonLines);
+        settings.text("format", format.map(OutputFormat::name)).may_change(MayChange::BetweenRuns);
+        settings.switch("escape-formulas", self.escape_formulas).may_change(MayChange::BetweenRuns);
         Input::add_settings(Sides::from_fn(|side| &self.sides[side].input), &mut settings);
         add_key_settings(&mut settings, &self.nulls, self.ignore_case);
         settings
@@ -47,7 +58,7 @@ impl DiffJob {
 
 /// How the job compares records. Fails if its settings do not go together. `publishes` says whether the differences
 /// are sent to a publisher.
-pub(crate) fn checked_comparison(job: &DiffJob, publishes: bool) -> Result<Comparison> {
+pub(crate) fn checked_comparison(job: &DiffJob, publishes: bool) -> Result<CombinedComparison> {
     job.rules.validate()?;
     job.live.validate(("--max-lag", job.max_lag), job.state.is_some())?;
     if let Some(problem) = find_conflict(job, publishes) {
@@ -66,8 +77,7 @@ pub(crate) fn checked_comparison(job: &DiffJob, publishes: bool) -> Result<Compa
         sameness: TextEquality { nulls: job.nulls.clone(), ignore_case: job.ignore_case },
         ..Comparison::new(Sides::from_fn(|side| job.sides[side].key.clone()), values)
     };
-    comparison.validate()?;
-    Ok(comparison)
+    Ok(CombinedComparison::new(comparison, &job.renames, &job.exact_fields)?)
 }
 
 /// The message for the first pair of settings that contradict each other.
@@ -103,8 +113,26 @@ fn find_conflict(job: &DiffJob, publishes: bool) -> Option<&'static str> {
             "--deleted needs --last; otherwise a deletion is a record like any other",
         ),
         (
-            job.max_lag.is_some() && !mode.allows_barriers(),
-            "--max-lag cannot go with --last or --align, under which a record may rightly never be answered",
+            job.max_lag.is_some() && mode == Mode::Aligned,
+            "--max-lag cannot go with --align, under which a record may rightly never be answered",
+        ),
+        (
+            job.rules.unique && !job.has_key(),
+            "--unique says that the key is a primary key; name that with --key",
+        ),
+        (
+            job.rules.unique && mode == Mode::Last,
+            "--unique cannot go with --last, under which a key's second record is its next version",
+        ),
+        (job.format == OutputFormat::Xlsx, "a diff's --format is jsonl, csv or parquet"),
+        (
+            job.format != OutputFormat::JsonLines && job.out.is_none(),
+            "--format is for the files in --out DIR; pass that too",
+        ),
+        (job.escape_formulas && job.format != OutputFormat::Csv, "--escape-formulas needs --format csv"),
+        (
+            job.format == OutputFormat::Parquet && job.live.follow,
+            "a Parquet file can be read only once it is closed, so --follow needs --format csv or jsonl",
         ),
         (
             (job.out.is_some() || publishes) && !job.rules.all,

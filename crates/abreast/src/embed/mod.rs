@@ -23,7 +23,7 @@ pub use pushed::{Lines, MAX_TIME_FIELDS};
 pub use pushed_diff::PushedDiff;
 pub use pushed_join::{JoinStep, PushedJoin, RowCallback, add_up};
 
-pub use crate::source::{Columns, Opened, RowSupply, STRETCH_LINES, Table};
+pub use crate::source::{Columns, Opened, RowSupply, STRETCH_LINES, Spool, Table};
 
 use crate::base::error::{Error, Result};
 use crate::diff::DiffJob;

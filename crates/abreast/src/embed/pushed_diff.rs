@@ -13,18 +13,20 @@ use super::pushed::{
     side_ended_error,
 };
 use crate::base::error::Result;
-use crate::diff::checkpoint::{
+use crate::diff::checkpoint::shards::{
     ShardContents, restore_auditor_ends, restore_id, restore_key, restore_machine_ends, restore_queued,
+    restore_seen_key, seen_keys,
 };
 use crate::diff::feeds::Stretch;
 use crate::diff::feeds::counts::FeedCounts;
 use crate::diff::feeds::fields::{unseen_field_warnings, unseen_fields};
-use crate::diff::listing::DifferenceSummary;
+use crate::diff::listing::RunFinder;
+use crate::diff::listing::summary::DifferenceSummary;
 use crate::diff::plan::{DiffPlan, side_requests};
 use crate::diff::settings::checked_comparison;
 use crate::diff::shards::counts::Counts;
-use crate::diff::shards::out_of_memory;
 use crate::diff::shards::shard::{Finding, Shard, Work};
+use crate::diff::shards::{CollectedRound, out_of_memory};
 use crate::diff::{DiffJob, Evidence, Verdict};
 use crate::runtime::Inputs;
 use crate::source::{Coverage, FieldCheck, MarkState, SeenFields, table_layout};
@@ -52,6 +54,9 @@ struct PushedDiffTotals {
     /// The digest that goes with each remembered id, in a snapshot. Formats 1 to 3 have none.
     #[serde(default)]
     id_digests: Vec<ContentDigest>,
+    /// Under `--unique`, the bytes of each key with the feeds that have had it, in a snapshot.
+    #[serde(default)]
+    seen_keys: Vec<(Vec<u8>, Sides<bool>)>,
 }
 
 /// The records and ids of a snapshot, as they are read back.
@@ -70,6 +75,7 @@ pub struct PushedDiff {
     shards: [Box<Shard>; 1],
     totals: PushedDiffTotals,
     field_checks: Sides<FieldCheck>,
+    runs: RunFinder,
     /// Each side's records that have been loaded and not yet taken.
     loaded: Sides<Option<Stretch>>,
     /// How many of the filtered records in each side's loaded batch have been taken.
@@ -93,6 +99,7 @@ impl PushedDiff {
             shards: [Box::new(Shard::new(&plan, 0))],
             totals: PushedDiffTotals::default(),
             field_checks: Sides::from_fn(|side| plan.new_field_check(side)),
+            runs: RunFinder::default(),
             loaded: Sides::default(),
             filtered_taken: Sides::default(),
             is_share: false,
@@ -239,7 +246,11 @@ impl PushedDiff {
             proof_step = findings.first().map(|proof| proof.step);
         }
         self.totals.counts.add_round(work, &mut outcome, proof_step);
-        let differences = Vec::from_iter(findings.iter().map(|finding| Evidence::new(&self.plan, finding)));
+        let round = CollectedRound { findings, has_records: matches!(work, Work::Records(_)) };
+        let continued_runs = self.runs.continued_runs(&round, self.plan.job.has_key());
+        let describe =
+            |(finding, continues_run)| Evidence { continues_run, ..Evidence::new(&self.plan, finding) };
+        let differences = Vec::from_iter(round.findings.iter().zip(continued_runs).map(describe));
         if finds_all {
             for difference in &differences {
                 self.totals.listed.add(difference);
@@ -253,6 +264,7 @@ impl PushedDiff {
     /// Forgets all records that have been taken, as if for two new feeds. Loaded records stay loaded.
     pub fn restart(&mut self) {
         *self.shards[0] = Shard::new(&self.plan, 0);
+        self.runs = RunFinder::default();
         let added_partitions = std::mem::take(&mut self.totals.added_partitions);
         self.totals = PushedDiffTotals { added_partitions, ..PushedDiffTotals::default() };
     }
@@ -299,7 +311,7 @@ impl PushedDiff {
     /// The verdict on the records so far.
     pub fn verdict(&self) -> Verdict {
         let PushedDiffTotals { counts, has_ended, listed, proof, .. } = &self.totals;
-        let differences = self.plan.job.rules.all.then(|| listed.clone().differences());
+        let differences = self.plan.job.rules.all.then(|| listed.clone().differences(&self.plan.kinds));
         let is_undecided = *has_ended != Sides::new(true, true) && proof.is_none();
         let open = is_undecided.then(|| self.shard().lag());
         let totals = (counts, self.matched_and_doubts());
@@ -311,10 +323,13 @@ impl PushedDiff {
 
     /// Encodes all that [`restore`](Self::restore) needs to go on from here.
     pub fn snapshot(&self) -> Vec<u8> {
-        let ShardContents { keys, queued, ids } = self.waiting();
+        let ShardContents { keys, queued, ids, .. } = self.waiting();
         let (ids, id_digests): (Vec<_>, _) = ids.into_iter().unzip();
         let totals = PushedDiffTotals {
             id_digests,
+            seen_keys: seen_keys(self.shard())
+                .map(|(key, sides)| (key.with_bytes(<[u8]>::to_vec), sides))
+                .collect(),
             earlier_matched_and_doubts: self.matched_and_doubts().unwrap_or_default(),
             seen_fields: Sides::from_fn(|side| self.field_checks[side].saved()),
             ..self.totals.clone()
@@ -337,6 +352,10 @@ impl PushedDiff {
         restore_auditor_ends(shards, totals.has_ended);
         let is_consistent = records.keys.into_iter().all(|saved| restore_key(plan, shards, saved))
             && records.queued.into_iter().all(|saved| restore_queued(plan, shards, saved))
+            && totals
+                .seen_keys
+                .drain(..)
+                .all(|(key, sides)| restore_seen_key(plan, shards, (DiffKey::new(&key), sides)))
             && restore_machine_ends(shards, totals.has_ended);
         if !is_consistent {
             return Err(damaged_snapshot_error());

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use abreast_core::diff::{SavedKey, SavedQueued};
+use abreast_core::diff::{SavedChanges, SavedKey, SavedQueued};
 use abreast_core::join::chain::SavedInChain;
 use abreast_core::join::{Admitted, Kind, Saved};
 use abreast_core::{Side, Timestamp};
@@ -178,6 +178,13 @@ impl Checkpoint {
             Section::Keys => {
                 for saved in self.frames.items::<SavedKey<DiffKey, HeldDiffRecord>>(frame)? {
                     for (side, record) in saved.records() {
+                        records.push(self.diff_record(side, &saved.key, record)?);
+                    }
+                }
+            }
+            Section::Changes => {
+                for saved in self.frames.items::<SavedChanges<DiffKey, HeldDiffRecord>>(frame)? {
+                    for (side, record) in saved.unanswered() {
                         records.push(self.diff_record(side, &saved.key, record)?);
                     }
                 }

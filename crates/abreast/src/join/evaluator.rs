@@ -95,7 +95,7 @@ impl Evaluator {
             fields: plan.fields.clone(),
             hasher: plan.hasher.clone(),
             content_hashers: Sides::from_fn(|side| matching.content_hasher(side)),
-            deletion_tests: Sides::from_fn(|side| DeletionTest::new(&plan.deleted[side], &matching.equality)),
+            deletion_tests: plan.deletion_tests.clone(),
             accounts: matching.money.as_ref().map(Accounts::new),
             mismatches: MismatchCounts::default(),
             differences: Vec::new(),

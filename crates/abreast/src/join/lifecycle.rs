@@ -79,7 +79,7 @@ impl Job for JoinJob {
         file_names()
     }
 
-    fn row_kinds(&self) -> Vec<&'static str> {
+    fn row_kinds(&self, _: &ProbedPlan) -> Vec<&'static str> {
         let Ok(matching) = Matching::new(self, ParsedKey::Fastest) else { return Vec::new() };
         Kind::ALL.iter().filter(|&&kind| matching.can_write(kind)).map(|kind| kind.name()).collect()
     }

@@ -5,12 +5,13 @@ use std::sync::Arc;
 use abreast_core::join::{Rules, Tally};
 use abreast_core::{Side, Sides, Span};
 use abreast_format::compare::RecordRef;
+use abreast_format::debezium::Unwrapper;
 use abreast_format::join::{JoinBatch, JoinFields, OutputFormat};
 use abreast_format::message::Envelope;
 use abreast_format::money::Accounts;
 use abreast_format::prepare::DoubtfulValue;
 use abreast_format::prepare::{Preparation, SidePreparation};
-use abreast_format::rule::{Bypass, RuleReader};
+use abreast_format::rule::{Bypass, DeletionTest, RuleReader};
 use abreast_format::{Block, KeyHasher, TextEquality};
 
 use super::job::{JoinJob, JoinSide};
@@ -39,8 +40,7 @@ pub(crate) struct JoinPlan {
     pub at_end: AtEnd,
     pub fields: Sides<JoinFields>,
     named_fields: Sides<Vec<NamedField>>,
-    /// The fields and values that make a record a deletion.
-    pub deleted: Sides<Vec<(String, String)>>,
+    pub deletion_tests: Sides<DeletionTest>,
     /// What `--explain` names in a plain join: a key, normalized as the records' keys are.
     pub explained_key: Option<Vec<u8>>,
     /// Whether `--explain` is to go through the rules of a chain, for which a journal of the run is kept.
@@ -76,7 +76,7 @@ impl JoinPlan {
         Ok(JoinPlan {
             rules: matching.widest_rules(),
             named_fields: Sides::from_fn(|side| named_fields(job, &matching, &partitions, side)),
-            deleted: Sides::from_fn(|side| job.sides[side].deleted.clone()),
+            deletion_tests: Sides::from_fn(|side| deletion_test(&job.sides[side], &matching.equality)),
             explained_key: explained.map(|values| fields[Side::Left].key_from(values)),
             keeps_journal: job.explain.is_some() && matching.needs_chain(),
             matching,
@@ -166,6 +166,14 @@ impl JoinPlan {
     pub fn new_field_check(&self, side: Side) -> FieldCheck {
         FieldCheck::new(side, self.named_fields[side].clone())
     }
+}
+
+fn deletion_test(side: &JoinSide, equality: &TextEquality) -> DeletionTest {
+    let mut test = DeletionTest::new(&side.deleted, equality);
+    if side.input.envelope.is_some() {
+        test.add_deleted_rows();
+    }
+    test
 }
 
 /// The fields that a side must have, in the order in which a batch says which of them it has seen.
@@ -283,7 +291,7 @@ pub(crate) fn side_requests(job: &JoinJob) -> Result<Sides<SideRequest>> {
 /// What is done to a side's records before the join looks at them, apart from what its rules need.
 pub(crate) fn side_preparation(job: &JoinJob, side: Side) -> Result<SidePreparation> {
     let equality = TextEquality { nulls: job.nulls.clone(), ignore_case: job.ignore_case };
-    preparation_deriving(&job.sides[side], &job.sides[side].derived, &equality)
+    preparation_deriving(job, side, &job.sides[side].derived, &equality)
 }
 
 /// The request to read the fields with these names from one side.
@@ -297,6 +305,7 @@ pub(crate) fn side_request(
     SideRequest {
         input: side.input.clone(),
         envelope: Envelope::of_join(&fields),
+        unwrapper: side.input.envelope.map(|_| Unwrapper::new(&fields)),
         fields,
         optional_fields: Vec::new(),
         preparation: Arc::new(preparation),

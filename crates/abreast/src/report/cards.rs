@@ -15,13 +15,18 @@ pub(super) fn cards_of_kind<K: PartialEq>(cards: &[(K, Card)], kind: K) -> Vec<&
 
 /// A section with the cards of the first rows of a kind, which has `total` rows. Without cards there is no section.
 pub(super) fn sample_section(kind: &str, total: u64, cards: &[&Card]) -> Markup {
+    section_of_cards(kind, cards.len() as u64, total, cards)
+}
+
+/// As [`sample_section`], for cards that stand for `shown` rows together.
+pub(super) fn section_of_cards(kind: &str, shown: u64, total: u64, cards: &[&Card]) -> Markup {
     html! {
         @if !cards.is_empty() {
             details open {
                 summary {
                     i.swatch.(kind) {} (kind) " "
                     span.muted {
-                        @if total > cards.len() as u64 { "the first " (cards.len()) " of " } (grouped(total))
+                        @if total > shown { "the first " (grouped(shown)) " of " } (grouped(total))
                     }
                 }
                 .cards { @for card in cards { (card_html(card)) } }

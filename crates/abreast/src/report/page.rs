@@ -76,14 +76,21 @@ pub(super) fn ranking_panel(title: &str, ranking: &Ranking) -> Markup {
                         @if name.is_empty() { em { "empty" } }
                         @else { (untrusted(&shortened(name, MAX_RANKED_CHARACTERS))) }
                     }
-                    td.gauge { i style=(format!("width:{:.1}%", 100.0 * *count as f64 / highest as f64)) {} }
+                    (gauge(*count, highest))
                     td { (grouped(*count)) }
                 }
             }
         }
-        @if !is_exact { (note("There were too many to count them all, so these are estimates.")) }
+        @if !is_exact { (note(ESTIMATES_NOTE)) }
     };
     panel(title, rows)
+}
+
+pub(super) const ESTIMATES_NOTE: &str = "There were too many to count them all, so these are estimates.";
+
+/// A cell with a bar that shows a count beside the highest of its table.
+pub(super) fn gauge(count: u64, highest: u64) -> Markup {
+    html! { td.gauge { i style=(format!("width:{:.1}%", 100.0 * count as f64 / highest as f64)) {} } }
 }
 
 /// Whether a headline is good news, which decides its colour.

@@ -67,6 +67,8 @@ pub(crate) enum Decision {
         #[serde(flatten)]
         reached: FeedProgress,
     },
+    /// The check of a replica got this far in one round. Its result depends on how the feeds take turns.
+    Read(FeedProgress),
     /// A join stopped at this clock, when it had taken this much of each partition.
     StopJoin { clock: Timestamp, taken: Vec<(LoggedPartition, TakenCounts)> },
     /// A diff stopped when it had got this far.

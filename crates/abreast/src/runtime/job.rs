@@ -69,7 +69,7 @@ pub(crate) trait Job: Sync {
     }
 
     /// Returns the kinds of rows that this job can write.
-    fn row_kinds(&self) -> Vec<&'static str> {
+    fn row_kinds(&self, _plan: &Self::Plan) -> Vec<&'static str> {
         Vec::new()
     }
 

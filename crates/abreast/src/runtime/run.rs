@@ -55,7 +55,7 @@ pub(crate) fn run<J: Job>(
     // The cast shortens the stream's lifetime to that of the plan, which the stages borrow too.
     let mut sink = Sink { directory, stream: destination.stream.map(|stream| stream as _) };
     if let Some(stream) = &mut sink.stream {
-        stream.begin(&job.row_kinds(), &partitions)?;
+        stream.begin(&job.row_kinds(&plan), &partitions)?;
     }
     if recovery == Recovery::Fresh {
         // `Job::start` can fail on the data, and no earlier summary may be left then. A run with a checkpoint removes

@@ -52,7 +52,7 @@ impl CardField {
             name: shorten(&field.name),
             values: differing_values(field),
             differs: true,
-            difference: field.difference.as_deref().map(shorten),
+            difference: field.describe_difference().as_deref().map(shorten),
         }
     }
 }

@@ -50,7 +50,7 @@ impl BlockReader {
         } else {
             decode(partition, bytes, random_access)
         };
-        match decoded {
+        let reader = match decoded {
             Err(error) if error.kind() == io::ErrorKind::WouldBlock && arrival == Arrival::Growing => {
                 Ok(None)
             }
@@ -68,7 +68,9 @@ impl BlockReader {
                 let reader = TextReader::open(partition, decoded, arrival, format, offset, block_bytes)?;
                 Ok(reader.map(BlockReader::Text))
             }
-        }
+        }?;
+        reader.iter().try_for_each(|reader| partition.check_can_have_events(reader.format()))?;
+        Ok(reader)
     }
 
     /// Like [`open`](Self::open), for bytes that are not growing.

@@ -83,7 +83,7 @@ impl DoubtCounts {
 impl DoubtCount {
     fn noun(&self) -> &'static str {
         match self.doubt {
-            Doubt::SwallowedRows => "record",
+            Doubt::SwallowedRows | Doubt::UnavailableValue => "record",
             Doubt::AmbiguousZone => "time",
             _ => "value",
         }
@@ -135,6 +135,12 @@ impl DoubtCount {
                 format!(
                     "If quotes are ordinary characters in it, as in a database's dump, pass --{side}-dialect."
                 ),
+            ),
+            Doubt::UnavailableValue => (
+                "with a placeholder for a large value that an update has not changed".to_owned(),
+                "Such a field differs from any real value. Set the table to REPLICA IDENTITY FULL, or leave the field \
+                 out."
+                    .to_owned(),
             ),
             _ => (
                 "whose zone has an abbreviation with several meanings".to_owned(),

@@ -1,11 +1,13 @@
 //! Checks that a side has the fields that the job names, so that a misspelt name is an error and not an empty result.
 
 use abreast_core::Side;
+use abreast_format::debezium::has_envelope_fields;
 use abreast_format::detect::NO_HEADER_NOTE;
 use abreast_format::join::Batch;
 use abreast_format::{FieldPresence, excerpt};
 use serde::{Deserialize, Serialize};
 
+use super::change_events::envelope_advice;
 use super::format::PartitionFormat;
 use super::input::SideInput;
 use super::interface::Coverage;
@@ -42,11 +44,11 @@ pub(crate) struct NamedField {
 }
 
 impl NamedField {
-    /// Whether both sides need the field. Its flag then has a `--left-` and a `--right-` form.
+    /// Whether each side needs its own field of this flag.
     pub fn is_needed_on_both_sides(&self) -> bool {
         let flags =
             ["--key", "--time", "--id", "--compare", "--require", "--amount", "--currency", "--where"];
-        flags.contains(&self.flag) || matches!(self.flag, "--derive" | "--filter")
+        flags.contains(&self.flag) || matches!(self.flag, "--derive" | "--filter" | "--rename")
     }
 
     /// The fields of a side's records that its expressions read.
@@ -312,7 +314,11 @@ impl FieldCheck {
                 "\n  Its encoding was guessed to be {encoding}. If it is another, name that with --encoding."
             );
         }
-        if self.wanted[field].is_needed_on_both_sides() {
+        if self.has_envelope_fields() {
+            problem += &format!("\n  {}", envelope_advice(self.side));
+        } else if *flag == "--rename" {
+            problem += "\n  --rename takes the left side's name first, as LEFT=RIGHT.";
+        } else if self.wanted[field].is_needed_on_both_sides() {
             let dashes = if rule.is_some() { "" } else { "--" };
             problem += &format!(
                 "\n  If the sides name it differently, use {dashes}left-{option} and {dashes}right-{option}."
@@ -320,6 +326,13 @@ impl FieldCheck {
         }
         let partition = self.first_partition.as_ref().expect("only a side with records can lack a field");
         partition.error(None, problem)
+    }
+
+    /// Whether the side's records seem to be change events, although the job has not been told so.
+    fn has_envelope_fields(&self) -> bool {
+        let is_unwrapped =
+            self.first_partition.as_ref().is_some_and(|first| first.input.request.unwrapper.is_some());
+        !is_unwrapped && !self.has_all_headers && has_envelope_fields(self.known_names.iter())
     }
 
     /// The likeliest fix for a missing field with this name.

@@ -168,6 +168,18 @@ pub(crate) fn declared_columns(
     Sides::from_fn(|side| declared_columns_of_side(partitions, formats, side))
 }
 
+/// As [`declared_columns`], but a side also has `None` if it has no partition, or one whose format is not known yet.
+pub(crate) fn columns_of_all_partitions(
+    partitions: &Partitions,
+    formats: &[Option<PartitionFormat>],
+) -> Sides<Option<Columns>> {
+    Sides::from_fn(|side| {
+        let are_all_known = partitions.of_side(side).all(|number| formats[number].is_some());
+        declared_columns_of_side(partitions, formats, side)
+            .filter(|columns| are_all_known && !columns.is_empty())
+    })
+}
+
 fn declared_columns_of_side(
     partitions: &Partitions,
     formats: &[Option<PartitionFormat>],

@@ -6,17 +6,20 @@ use std::sync::{Arc, OnceLock};
 
 use abreast_core::{Side, Sides};
 use abreast_format::DecimalMark;
+use abreast_format::debezium::{ChangeEnvelope, Unwrapper};
 use abreast_format::detect::InputFormat;
 use abreast_format::message::Envelope;
 use abreast_format::prepare::SidePreparation;
 use abreast_format::rewrite::{Dialect, LinePattern};
 use abreast_format::time::TimeStyle;
 
+use super::address::{self, are_same_database, is_postgres};
 use super::interface::{RunMode, Source, SourceAbilities};
 use super::object::{ObjectSource, bucket_and_key};
 use super::partition::Partition;
 use super::path::PathSource;
 use super::pipe::OpenPipes;
+use super::postgres::{PostgresSource, SharedSnapshot};
 use super::settling::SideDateOrder;
 use super::table::{Table, TableSource};
 use super::text::Encoding;
@@ -36,7 +39,13 @@ const DEFAULT_RECORD_SIZE: ByteSize = ByteSize(16 << 20);
 pub struct Input {
     /// A file, a named pipe, a directory, a glob, `-` for standard input, or `s3://BUCKET/KEY`, where the key may be a
     /// prefix or a glob. Several files or objects are the side's partitions, in name order.
+    ///
+    /// It may also be `postgresql://USER@HOST/DB?table=NAME`, or that address without a table if there is a `query`.
     pub location: PathBuf,
+    /// The `SELECT` whose rows are the records, if the location is a database.
+    pub query: Option<String>,
+    /// The envelope of the records, if they are change events. Each is then read as the row that it is about.
+    pub envelope: Option<ChangeEnvelope>,
     /// The format. Default: by the extension, else by the content.
     pub format: Option<InputFormat>,
     /// The encoding of text. Default: detected.
@@ -72,6 +81,8 @@ impl Input {
     pub fn new(location: impl Into<PathBuf>) -> Self {
         Input {
             location: location.into(),
+            query: None,
+            envelope: None,
             format: None,
             encoding: None,
             sheet: None,
@@ -89,11 +100,13 @@ impl Input {
     }
 
     /// This is the one place that chooses a source.
-    fn source(&self, pipes: &OpenPipes) -> Box<dyn Source> {
+    fn source(&self, SharedBySides { pipes, snapshot }: &SharedBySides) -> Box<dyn Source> {
         if let Some(table) = &self.table {
             Box::new(TableSource::new(table))
         } else if let Some(topic) = &self.topic {
             Box::new(TopicSource::new(topic))
+        } else if is_postgres(&self.location) {
+            Box::new(PostgresSource::new(snapshot))
         } else if let Some(bucket_and_key) = bucket_and_key(&self.location) {
             Box::new(ObjectSource::new(bucket_and_key))
         } else {
@@ -101,7 +114,14 @@ impl Input {
         }
     }
 
-    fn validate(&self) -> Result<()> {
+    fn validate(&self, side: Side) -> Result<()> {
+        if self.query.is_some() && !is_postgres(&self.location) {
+            return Err(Error::settings(format!(
+                "a query needs a side that is postgresql://USER@HOST/DB, and the {side} side is not; for the other side \
+                 alone, pass --{}-query",
+                side.other()
+            )));
+        }
         if self.max_record_size > MAX_RECORD_SIZE {
             return Err(Error::settings(format!("--max-record-size can be {MAX_RECORD_SIZE} at most")));
         }
@@ -113,14 +133,15 @@ impl Input {
         Ok(())
     }
 
-    /// Whether `t` and `f` may stand for true and false.
-    pub(crate) fn has_letter_booleans(&self) -> bool {
-        self.dialect == Some(Dialect::Postgres)
+    /// Whether booleans, bytes and arrays may be written as in PostgreSQL's dumps. Text that is compared with a
+    /// database of PostgreSQL's may well be its export.
+    pub(crate) fn may_have_postgres_text(&self, other_side: &Input) -> bool {
+        self.dialect == Some(Dialect::Postgres) || is_postgres(&other_side.location)
     }
 
-    /// The location, as messages and commands show it.
+    /// The location, as messages and commands show it. It has no password.
     pub(crate) fn name(&self) -> String {
-        self.location.to_string_lossy().into_owned()
+        address::shown(&self.location)
     }
 
     /// Adds the settings that say how both sides are written.
@@ -137,6 +158,8 @@ impl Input {
             settings.text("encoding", input.encoding).may_change(MayChange::BetweenRuns);
             settings.text("sheet", input.sheet.as_ref()).may_change(MayChange::BetweenRuns);
             settings.text("delimiter", delimiter).may_change(MayChange::BetweenRuns);
+            settings.text("query", input.query.as_ref());
+            settings.text("envelope", input.envelope);
             settings.switch("no-header", input.no_header);
             settings.switch("short-rows", input.short_rows).may_change(MayChange::BetweenRuns);
             settings.text("dialect", input.dialect).may_change(MayChange::BetweenRuns);
@@ -144,11 +167,18 @@ impl Input {
             settings.repeated("skip", &skip).may_change(MayChange::BetweenRuns);
             settings.text("records", input.records.as_ref()).may_change(MayChange::BetweenRuns);
             settings.text("decimal", input.decimal_mark).may_change(MayChange::BetweenRuns);
-            input.source(&OpenPipes::default()).add_settings(settings);
+            input.source(&SharedBySides::default()).add_settings(settings);
         });
         let largest = inputs[Side::Left].max_record_size.max(inputs[Side::Right].max_record_size);
         settings.number("max-record-size", largest.0, DEFAULT_RECORD_SIZE.0).may_change(MayChange::Always);
     }
+}
+
+/// What the sources of a job's two sides have in common.
+#[derive(Default)]
+struct SharedBySides {
+    pipes: OpenPipes,
+    snapshot: SharedSnapshot,
 }
 
 /// What a job wants to read from one side.
@@ -166,10 +196,23 @@ pub(crate) struct SideRequest {
     pub time_style: TimeStyle,
     /// What the job needs of a message besides its value.
     pub envelope: Envelope,
+    /// Set if the side has change events.
+    pub unwrapper: Option<Unwrapper>,
     pub temp_dir: PathBuf,
     /// The job's progress, by which a source that waits for a server gives notices and learns of a stop.
-    #[cfg_attr(not(feature = "s3"), expect(dead_code, reason = "only objects wait for a server"))]
+    #[cfg_attr(
+        not(any(feature = "s3", feature = "postgres")),
+        expect(dead_code, reason = "no source has a server")
+    )]
     pub progress: Progress,
+}
+
+impl SideRequest {
+    /// What has to be read of each message, if the side is a topic.
+    pub fn message_envelope(&self) -> Envelope {
+        let envelope = self.envelope.clone();
+        if self.unwrapper.is_some() { envelope.for_change_events() } else { envelope }
+    }
 }
 
 /// One side of a run: what the job wants of it, and the source that has it. All its partitions share this.
@@ -188,11 +231,13 @@ pub(crate) struct SideInput {
 impl SideInput {
     /// Chooses the source of each side. Nothing is listed or read yet.
     pub fn for_both(requests: Sides<SideRequest>) -> Result<Sides<Arc<SideInput>>> {
-        let pipes = OpenPipes::default();
+        let has_one_database = are_same_database(Side::BOTH.map(|side| &*requests[side].input.location));
+        let shared =
+            SharedBySides { pipes: OpenPipes::default(), snapshot: SharedSnapshot::new(has_one_database) };
         Sides::try_from_fn(|side| {
             let request = requests[side].clone();
-            request.input.validate()?;
-            let source = request.input.source(&pipes);
+            request.input.validate(side)?;
+            let source = request.input.source(&shared);
             Ok(Arc::new(SideInput {
                 side,
                 request,

@@ -11,6 +11,7 @@
 //! | `follow` | A path whose file grows, and is rotated |
 //! | `pipe` | A named pipe or standard input |
 //! | `object` | The objects in S3 that a key, a prefix or a glob stands for |
+//! | `postgres` | A table or a query in PostgreSQL |
 //! | `topic` | A log of messages, through a connector such as `abreast-kafka` |
 //! | `table` | Records that the calling program holds |
 //!
@@ -18,8 +19,10 @@
 //! have types. `settling` finds out how a partition writes its times and numbers, and `read_stage` drives the readers
 //! for a job.
 
+mod address;
 mod backoff;
 mod blocks;
+mod change_events;
 mod checksum;
 mod directory_fields;
 mod doubts;
@@ -38,17 +41,21 @@ mod partition;
 mod path;
 mod pipe;
 mod position;
+#[cfg_attr(not(feature = "postgres"), path = "postgres/absent.rs")]
+mod postgres;
 mod read_stage;
 mod resume;
 mod settling;
+mod spool;
 mod table;
 mod text;
 mod topic;
 
 pub(crate) use backoff::ReadAheadBackoff;
+pub(crate) use change_events::envelope_advice;
 pub(crate) use doubts::{DoubtCounts, risky_number_warnings};
 pub(crate) use field_check::{FieldCheck, NamedField, SeenFields, most_similar};
-pub(crate) use format::{Container, MarkState, PartitionFormat, declared_columns};
+pub(crate) use format::{Container, MarkState, PartitionFormat, columns_of_all_partitions, declared_columns};
 pub(crate) use headers::lend_headers;
 pub use input::Input;
 pub(crate) use input::{SideInput, SideRequest};
@@ -59,6 +66,7 @@ pub(crate) use partition::{MAX_PARTITIONS, PREVIEW_BYTES, Partition, Partitions}
 pub(crate) use read_stage::{Delivery, ReadStage, Readiness};
 pub(crate) use resume::{EarlierRun, KnownPartition, Relation, SavedPartition};
 pub(crate) use settling::{MarkSettler, TimeSettler};
+pub use spool::Spool;
 pub use table::{Columns, Opened, STRETCH_LINES, Table};
 pub(crate) use table::{empty_table, table_layout};
 pub use text::Encoding;

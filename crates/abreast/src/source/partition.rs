@@ -1,5 +1,6 @@
 //! A job's partitions, and what it can ask about each.
 
+use std::borrow::Cow;
 use std::fmt::Display;
 use std::ops::Index;
 use std::path::{Path, PathBuf};
@@ -7,6 +8,7 @@ use std::sync::Arc;
 use std::task::Waker;
 
 use abreast_core::{Side, Sides, Timestamp};
+use abreast_format::debezium::is_deletion_without_key;
 use abreast_format::detect::InputFormat;
 use abreast_format::message::line_word;
 use abreast_format::prepare::Preparation;
@@ -146,7 +148,9 @@ impl Partition {
 
     /// What a diff suggests when one of its records cannot be parsed.
     pub fn remedy_for_unreadable(&self, fault: &RecordFault) -> Option<&'static str> {
-        self.origin.remedy_for_unreadable().or(match fault {
+        // The faults of change events come with their own remedies.
+        let is_about_event = self.input.request.unwrapper.is_some() || is_deletion_without_key(fault);
+        self.origin.remedy_for_unreadable().filter(|_| !is_about_event).or(match fault {
             RecordFault::Ragged { found, expected } if found < expected => Some(
                 "If the line is no record, such as a total, --skip REGEX leaves it out. If rows may lack their last \
                  fields, pass --short-rows.",
@@ -184,7 +188,7 @@ impl Partition {
 
     /// Opens a partition that [can be previewed](Self::can_preview), to look at its first blocks. That does not
     /// count as progress.
-    pub fn preview(&self, format: Option<PartitionFormat>, block_bytes: usize) -> Result<Preview> {
+    pub fn preview(&self, format: Option<PartitionFormat>, block_bytes: usize) -> Result<Preview<'_>> {
         let request = OpenRequest {
             format,
             block_bytes,
@@ -195,7 +199,7 @@ impl Partition {
             is_last_pass: false,
             may_stay_open: true,
         };
-        self.origin.open(self, request).map(Preview)
+        self.origin.open(self, request).map(|reader| Preview { partition: self, reader })
     }
 
     /// Previews it until its decimal mark is settled, and returns its format. With `known`, only the mark is detected.
@@ -247,19 +251,22 @@ impl Origin for Gone {
 }
 
 /// A look at a partition before the job reads it.
-pub(crate) struct Preview(Box<dyn Reader>);
+pub(crate) struct Preview<'a> {
+    partition: &'a Partition,
+    reader: Box<dyn Reader>,
+}
 
-impl Preview {
+impl Preview<'_> {
     /// `None` at the end.
     pub fn next_block(&mut self) -> Result<Option<Block>> {
-        Ok(match self.0.poll()? {
-            Poll::Block(block) => Some(block),
+        Ok(match self.reader.poll()? {
+            Poll::Block(block) => Some(self.partition.unwrap_events(Cow::Owned(block)).into_owned()),
             _ => None,
         })
     }
 
     pub fn format(&self) -> &PartitionFormat {
-        self.0.format().expect("a partition that can be previewed is detected as it is opened")
+        self.reader.format().expect("a partition that can be previewed is detected as it is opened")
     }
 }
 

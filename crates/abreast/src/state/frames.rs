@@ -16,7 +16,7 @@ use crate::base::error::{Error, Result};
 use crate::base::storage::Appender;
 
 const MAGIC: &[u8; 12] = b"abreast\0ckpt";
-pub(crate) const VERSION: u32 = 5;
+pub(crate) const VERSION: u32 = 6;
 
 /// The header has the magic bytes and the version.
 const HEADER_BYTES: usize = MAGIC.len() + size_of::<u32>();
@@ -56,12 +56,33 @@ pub(crate) enum Section {
     Chained,
     /// The remembered ids, each with the digest of its record.
     IdsWithDigests,
+    /// Under `--unique`, each key with the feeds that have had it.
+    SeenKeys,
+    /// The keys of a replica's check that have records.
+    Changes,
+    /// Its keys that have an agreed value, each with the digests of that.
+    AgreedKeys,
 }
 
 /// The sections, by their stored numbers.
-const SECTIONS: [Section; 11] = {
+const SECTIONS: [Section; 14] = {
     use Section::*;
-    [Manifest, Totals, Open, Ahead, Spilled, Ids, Keys, Queued, End, Chained, IdsWithDigests]
+    [
+        Manifest,
+        Totals,
+        Open,
+        Ahead,
+        Spilled,
+        Ids,
+        Keys,
+        Queued,
+        End,
+        Chained,
+        IdsWithDigests,
+        SeenKeys,
+        Changes,
+        AgreedKeys,
+    ]
 };
 
 pub(crate) struct FrameWriter {

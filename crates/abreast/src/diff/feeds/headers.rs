@@ -66,7 +66,7 @@ impl<'a> Header<'a> {
 
     /// The columns that are compared, and the fields that are added to them.
     fn compared_columns(self, plan: &DiffPlan) -> Vec<String> {
-        let comparison = plan.comparer.fields.comparison();
+        let comparison = plan.comparer.fields.combined_comparison().without_renamed();
         let added = self.partition.added_fields();
         let own = self
             .table
@@ -98,8 +98,8 @@ fn compare_headers(plan: &DiffPlan, reference: Header<'_>, header: Header<'_>) -
     if extra_columns.is_empty() {
         return Ok(());
     }
-    let remedy = "Leave columns out with --ignore, or list those to compare with --compare, which pairs \
-                  different names as LEFT=RIGHT. If the first rows are records, pass --no-header; \
+    let remedy = "Pair different names with --rename LEFT=RIGHT, leave columns out with --ignore, or list those to \
+                  compare with --compare. If the first rows are records, pass --no-header; \
                   if they are titles, name a column with --key or --compare.";
     Err(header.partition.error(None, format!("the headers differ.{extra_columns}\n  {remedy}")))
 }

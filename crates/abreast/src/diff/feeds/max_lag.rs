@@ -71,11 +71,11 @@ impl MaxLagTimer {
 
     /// Makes the round that stops waiting for the counterparts of overdue records, if a sample is due.
     ///
-    /// The other feed must be silent, since otherwise a counterpart may be among its unread records.
+    /// The other feed must be silent or have ended, since otherwise a counterpart may be among its unread records.
     pub fn overdue_round(&mut self, states: Sides<FeedState>, reached: FeedProgress) -> Option<Work> {
         let is_due = |sample: &mut Sample| sample.time + self.limit <= self.active_time.elapsed;
         for side in Side::BOTH {
-            if states[side.other()] == FeedState::Silent
+            if matches!(states[side.other()], FeedState::Silent | FeedState::Ended)
                 && let Some(sample) = self.samples[side].pop_front_if(is_due)
             {
                 return Some(Work::Overdue { side, before: sample.taken, reached });

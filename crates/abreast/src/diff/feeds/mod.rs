@@ -316,6 +316,12 @@ impl<'a> Feeds<'a> {
         Ok(Work::Records(Sides::new(left, right)))
     }
 
+    /// Makes a round of up to `limit` records from each feed, which take turns. Both feeds must be ready.
+    fn two_sided_round(&mut self, limit: usize) -> WorkOrFailure {
+        let length = self.sides.iter().map(Feed::ready_records).fold(limit, usize::min);
+        Ok(Work::Records(Sides::from_fn(|side| Some(self.take_records(side, length)))))
+    }
+
     /// Closes a feed, and returns its failure or else the round that tells the shards of its end.
     fn closing_round(&mut self, side: Side) -> WorkOrFailure {
         let feed = &mut self.sides[side];

@@ -21,6 +21,8 @@ struct LoggedAction {
 enum Action {
     /// The run stopped waiting for the counterparts of a side's records before a position.
     Expire { side: Side, before: u64 },
+    /// The run had read this far, in one round. Records of both feeds took turns in it.
+    Read,
     /// The run stopped.
     Stop,
 }
@@ -41,6 +43,7 @@ impl ClockReplay {
                 Decision::Overdue { side, before, reached } => {
                     LoggedAction { reached, action: Action::Expire { side, before } }
                 }
+                Decision::Read(reached) => LoggedAction { reached, action: Action::Read },
                 Decision::StopDiff(reached) => LoggedAction { reached, action: Action::Stop },
                 _ => return Err(Replay::other_command_error()),
             });
@@ -61,14 +64,20 @@ impl ClockReplay {
 
     /// Makes a round that brings the feeds closer to the next action or, once they are there, repeats the action.
     pub fn next_round(&mut self, states: Sides<FeedState>, feeds: &mut Feeds<'_>) -> Option<WorkOrFailure> {
-        let LoggedAction { reached: target, action } = *self.remaining.front()?;
         let progress = feeds.progress();
+        let is_repeated =
+            |next: &mut LoggedAction| matches!(next.action, Action::Read) && next.reached == progress;
+        while self.remaining.pop_front_if(is_repeated).is_some() {}
+        let LoggedAction { reached: target, action } = *self.remaining.front()?;
 
         let short_of_target = Side::BOTH.into_iter().filter(|&side| progress.read[side] < target.read[side]);
-        if let Some(side) = short_of_target.min_by_key(|&side| progress.read[side]) {
+        let must_take_turns = matches!(action, Action::Read) && short_of_target.clone().count() == 2;
+        let order = |&side: &Side| (must_take_turns && states[side] == FeedState::Ready, progress.read[side]);
+        if let Some(side) = short_of_target.min_by_key(order) {
             let shortfall = usize::try_from(target.read[side] - progress.read[side]).unwrap_or(usize::MAX);
             return match states[side] {
                 FeedState::Loading | FeedState::Silent => None,
+                FeedState::Ready if must_take_turns => Some(feeds.two_sided_round(shortfall)),
                 FeedState::Ready => Some(feeds.one_sided_round(side, shortfall)),
                 // If the feed has failed, its own error says more than that it is too short.
                 FeedState::AtEndOrFailure => Some(feeds.closing_round(side).and(Err(different_input(side)))),
@@ -87,6 +96,8 @@ impl ClockReplay {
                 self.remaining.pop_front();
                 Some(Ok(Work::Overdue { side, before, reached: target }))
             }
+            // The feeds are past the logged point, which only a log that has been edited can lead to.
+            Action::Read => Some(Err(different_input(Side::Left))),
             Action::Stop => {
                 self.has_stopped = true;
                 None

@@ -9,7 +9,6 @@ use std::time::Instant;
 use abreast_core::{Side, Sides};
 
 use super::{FeedState, Feeds, WorkOrFailure};
-use crate::diff::shards::shard::Work;
 
 /// A topic is paused once this many of its records wait for a silent feed.
 const MAX_READ_AHEAD: u64 = 100_000;
@@ -88,11 +87,7 @@ impl Feeds<'_> {
                 self.is_rights_turn = true;
                 self.one_sided_round(Side::Left, 1)
             }
-            (Ready, Ready) => {
-                let length =
-                    self.sides[Side::Left].ready_records().min(self.sides[Side::Right].ready_records());
-                Ok(Work::Records(Sides::from_fn(|side| Some(self.take_records(side, length)))))
-            }
+            (Ready, Ready) => self.two_sided_round(usize::MAX),
             (Ready, Ended) => self.one_sided_round(Side::Left, usize::MAX),
             (Ended, Ready) => self.one_sided_round(Side::Right, usize::MAX),
             _ => return None,

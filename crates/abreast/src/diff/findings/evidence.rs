@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::diff::plan::DiffPlan;
 use crate::diff::shards::shard::{Finding, OVERDUE_STEP};
-use crate::sink::{Card, Located};
+use crate::sink::Located;
 
 /// One or two records that show that the feeds of a [`DiffJob`](crate::DiffJob) differ.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -26,9 +26,15 @@ pub struct Evidence {
     /// Whether the difference was reported because a record had waited for longer than
     /// [`max_lag`](crate::DiffJob::max_lag).
     pub is_overdue: bool,
+    /// Which of the records delete their key. It is set only in the check of a live replica.
+    #[serde(default)]
+    pub is_deletion: Sides<bool>,
+    /// Whether the other feed lacks the record, and also the one before it, which the previous difference is about.
+    #[serde(default)]
+    pub continues_run: bool,
 }
 
-/// Whether the JSON of a differing field says by how much its values differ.
+/// Whether the JSON of a differing field says by how much two numbers differ. That of two times always does.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Amounts {
     Shown,
@@ -44,10 +50,14 @@ impl Evidence {
             line: record.line,
             record: comparer.to_json(record),
         };
+        let is_deletion = Sides::from_fn(|side| {
+            let record = records[side].as_ref().filter(|_| plan.checks_replica);
+            record.is_some_and(|record| comparer.fields.is_marked(side, comparer.record(record)))
+        });
         let fields = match (&records[Side::Left], &records[Side::Right]) {
-            (Some(left), Some(right)) => {
+            (Some(left), Some(right)) if is_deletion == Sides::default() => {
                 let pair = Sides::new(comparer.record(left), comparer.record(right));
-                comparer.fields.comparison().differences(pair)
+                comparer.fields.combined_comparison().differences(pair)
             }
             _ => Vec::new(),
         };
@@ -57,6 +67,8 @@ impl Evidence {
             records: Sides::from_fn(|side| records[side].as_ref().map(locate)),
             fields,
             is_overdue: finding.step == OVERDUE_STEP,
+            is_deletion,
+            continues_run: false,
         }
     }
 
@@ -76,21 +88,17 @@ impl Evidence {
             let mut record = Object::new();
             record.position(&located.source, located.line);
             record.raw("record", &located.record);
+            if self.is_deletion[side] {
+                record.raw("deleted", true);
+            }
             json.object(side.name(), record);
         }
         json.objects(
             "fields",
-            self.fields.iter().map(|field| field_to_json(field, amounts == Amounts::Shown)),
+            self.fields.iter().map(|field| field_to_json(field, amounts == Amounts::Shown || field.is_time)),
         );
         if self.is_overdue {
             json.raw("overdue", true);
         }
-    }
-}
-
-impl Card {
-    /// The card that shows a difference in a report.
-    pub fn of_difference(difference: &Evidence) -> Card {
-        Card::new(&difference.key, String::new(), &difference.records, &difference.fields)
     }
 }

@@ -5,32 +5,66 @@ use abreast_core::{Side, Sides};
 use abreast_format::compare::FieldDifference;
 use abreast_format::message::line_word;
 
+use super::entry::DifferenceEntry;
 use super::evidence::Evidence;
+use super::hints::hint;
 use super::verdict::{Differences, Verdict};
-use crate::base::words::{Align, grouped, shortened, table};
+use crate::base::top_counter::MAX_RANKED;
+use crate::base::words::{Align, count, grouped, shortened, table};
 use crate::diff::job::DiffJob;
 
 /// How many differing fields are listed for one difference.
 const MAX_FIELDS: usize = 20;
 
 /// How many characters of a record are shown.
-const MAX_RECORD_CHARACTERS: usize = 600;
+pub(super) const MAX_RECORD_CHARACTERS: usize = 600;
 
 /// How many characters of a key, a name or a value are shown.
-const MAX_VALUE_CHARACTERS: usize = 100;
+pub(super) const MAX_VALUE_CHARACTERS: usize = 100;
 
 impl Evidence {
     /// The difference as `abreast diff --all` shows it to people.
     pub fn describe(&self, job: &DiffJob) -> String {
-        let overdue = if self.is_overdue { ", after --max-lag" } else { "" };
-        let heading = format!("{}{}{overdue}", self.reason, at_key(self, job));
-        format!("{heading}\n{}{}\n", describe_records(self), field_table(&self.fields))
+        describe_without_gap(self, job) + "\n"
+    }
+}
+
+/// Describes a difference, without the empty line that ends an entry.
+pub(super) fn describe_without_gap(difference: &Evidence, job: &DiffJob) -> String {
+    let remark = match difference.reason {
+        Reason::Overdue => format!(": {}", unanswered_change(difference)),
+        Reason::Resolved => ": the feeds agree again".to_owned(),
+        _ if difference.is_overdue => ", after --max-lag".to_owned(),
+        _ => String::new(),
+    };
+    let heading = format!("{}{}{remark}", difference.reason, at_key(difference, job));
+    format!("{heading}\n{}{}", describe_records(difference), field_table(&difference.fields))
+}
+
+/// The text that follows the first difference of an entry.
+pub(super) fn describe_end_of_run(entry: &DifferenceEntry, job: &DiffJob) -> String {
+    let Some(last) = &entry.last else { return "\n".to_owned() };
+    let other_key = if last.key == entry.first.key { String::new() } else { at_key(last, job) };
+    let length = grouped(entry.length);
+    format!(
+        "  That is the first of {length} records in a row. The last{other_key} is:\n{}\n",
+        describe_records(last)
+    )
+}
+
+fn unanswered_change(overdue: &Evidence) -> String {
+    match Side::BOTH.into_iter().find(|side| overdue.records[side.other()].is_none()) {
+        Some(side) => {
+            let change = if overdue.is_deletion[side] { "deletion" } else { "change" };
+            format!("the {} feed has not shown this {change}", side.other())
+        }
+        None => "neither feed has shown the other's last change".to_owned(),
     }
 }
 
 impl Verdict {
     /// The verdict as `abreast diff` shows it to people. Under `--all`, the text is meant to follow the
-    /// [first](Differences::first) differences.
+    /// [first entries](Differences::first_entries).
     pub fn describe(&self, job: &DiffJob) -> String {
         let mut text = describe_outcome(self, job);
         if let Some(open) = self.open {
@@ -102,11 +136,18 @@ fn at_key(difference: &Evidence, job: &DiffJob) -> String {
 fn describe_proof(proof: &Evidence, job: &DiffJob) -> String {
     let unpaired_side = Side::BOTH.into_iter().find(|side| proof.records[side.other()].is_none());
     let for_key = if job.has_key() { " for that key" } else { "" };
+    let limit = job.max_lag.map(|limit| format!(", which is {limit}")).unwrap_or_default();
     let explanation = match (unpaired_side, job.rules.mode) {
+        _ if proof.reason == Reason::Overdue && proof.is_overdue => {
+            format!("{} within --max-lag{limit}", unanswered_change(proof))
+        }
+        _ if proof.reason == Reason::Overdue => format!("{}, and both have ended", unanswered_change(proof)),
+        (Some(side), _) if proof.reason == Reason::Repeated => {
+            format!("an earlier {side} record has this key, and --unique allows only one")
+        }
         (Some(side), Mode::Last) => format!("only the {side} feed ends with a value{for_key}"),
         (None, Mode::Last) => format!("these records are the last{for_key}, and are not equal"),
         (Some(side), _) if proof.is_overdue => {
-            let limit = job.max_lag.map(|limit| format!(", which is {limit}")).unwrap_or_default();
             format!("this {side} record had no answer from the {} feed within --max-lag{limit}", side.other())
         }
         (Some(side), _) => {
@@ -121,31 +162,36 @@ fn describe_proof(proof: &Evidence, job: &DiffJob) -> String {
     let mut text = format!("The feeds differ{} ({}): {explanation}.\n\n", at_key(proof, job), proof.reason);
     text += &describe_records(proof);
     if !proof.fields.is_empty() {
-        text += &format!("\n{}{}", field_table(&proof.fields), hint(std::slice::from_ref(proof), job));
+        text += &format!("\n{}{}", field_table(&proof.fields), hint(std::slice::from_ref(proof), &[], job));
     }
     text
 }
 
 /// Sums up all the differences of a diff under `--all`.
 fn summarize(differences: &Differences, job: &DiffJob) -> String {
-    let Differences { by_kind, by_field, by_key, first } = differences;
-    let total: u64 = by_kind.iter().map(|(_, count)| count).sum();
-    let mut text = format!("The feeds differ. Differences: {}", grouped(total));
+    let Differences { by_kind, by_key, key_count, first, first_entries, fields, .. } = differences;
+    let mut text = format!("The feeds differ. Differences: {}", grouped(differences.total()));
+    let listed: u64 = first_entries.iter().map(|entry| entry.length).sum();
     if let Some(directory) = &job.out {
         text += &format!(", all in {}.\n", directory.display());
-    } else if total > first.len() as u64 {
-        text += &format!(". The first {} are above; --out or --json gives all.\n", first.len());
+    } else if by_kind.iter().map(|(_, count)| count).sum::<u64>() > listed {
+        text += &format!(". The first {} are above; --out or --json gives all.\n", grouped(listed));
     } else {
         text += ".\n";
     }
     let found_kinds = by_kind.iter().filter(|&&(_, count)| count > 0);
     let found_kinds: Vec<_> = found_kinds.map(|(kind, count)| (kind.to_string(), *count)).collect();
     text += &count_table("kind", &found_kinds, true);
-    text += &count_table("field", &by_field.top, by_field.is_exact);
+    text += &field_count_table(differences);
     if job.has_key() {
         text += &count_table("key", &by_key.top, by_key.is_exact);
+        text += &note_on_top_ten("key", *key_count, "--out or --json gives every difference");
     }
-    text + &hint(first, job)
+    text + &hint(first, fields, job)
+}
+
+fn count_heading(are_exact: bool) -> &'static str {
+    if are_exact { "differences" } else { "at least" }
 }
 
 /// A table of names with their numbers of differences, after an empty line. Without names there is no text.
@@ -153,12 +199,38 @@ fn count_table(heading: &str, counts: &[(String, u64)], are_exact: bool) -> Stri
     if counts.is_empty() {
         return String::new();
     }
-    let count_heading = if are_exact { "differences" } else { "at least" };
-    let mut rows = vec![[heading, count_heading].map(String::from)];
+    let mut rows = vec![[heading, count_heading(are_exact)].map(String::from)];
     for (name, count) in counts {
         rows.push([shortened(name, MAX_VALUE_CHARACTERS), grouped(*count)]);
     }
     format!("\n{}", table(&rows, [Align::Left, Align::Right]))
+}
+
+/// As [`count_table`], for the fields. It has a column for their largest differences, if any could be measured.
+fn field_count_table(Differences { fields, by_field, .. }: &Differences) -> String {
+    let shown = &fields[..fields.len().min(MAX_RANKED)];
+    if shown.is_empty() {
+        return String::new();
+    }
+    let largest_heading = if shown.iter().any(|field| field.largest.is_some()) { "largest" } else { "" };
+    let mut rows = vec![["field", count_heading(by_field.is_exact), largest_heading].map(String::from)];
+    for field in shown {
+        let largest = shortened(&field.describe_largest().unwrap_or_default(), MAX_VALUE_CHARACTERS);
+        rows.push([shortened(&field.name, MAX_VALUE_CHARACTERS), grouped(field.differences), largest]);
+    }
+    let field_count = by_field.is_exact.then_some(fields.len() as u64);
+    let note = note_on_top_ten("field", field_count, "--json or --report counts them all");
+    format!("\n{}{note}", table(&rows, [Align::Left, Align::Right, Align::Left]))
+}
+
+/// The line below a table that shows only some of its names. `total` is `None` if they were too many to count.
+fn note_on_top_ten(noun: &str, total: Option<u64>, where_to_find_all: &str) -> String {
+    let total = match total {
+        Some(total) if total <= MAX_RANKED as u64 => return String::new(),
+        Some(total) => count(total, noun),
+        None => format!("many {noun}s"),
+    };
+    format!("  These are the top {MAX_RANKED} of {total}; {where_to_find_all}.\n")
 }
 
 /// Two lines for each record of a difference: where it is from, and its text.
@@ -166,7 +238,9 @@ fn describe_records(difference: &Evidence) -> String {
     let mut text = String::new();
     for side in Side::BOTH {
         let Some(located) = &difference.records[side] else { continue };
-        text += &format!("  {side:<6} {} {} {}\n", located.source, line_word(&located.source), located.line);
+        let deletion = if difference.is_deletion[side] { ", a deletion" } else { "" };
+        let word = line_word(&located.source);
+        text += &format!("  {side:<6} {} {word} {}{deletion}\n", located.source, located.line);
         text += &format!("         {}\n", shortened(&located.record, MAX_RECORD_CHARACTERS));
     }
     text
@@ -178,55 +252,25 @@ fn field_table(fields: &[FieldDifference]) -> String {
         Some(json) => shortened(json, MAX_VALUE_CHARACTERS),
         None => "(absent)".to_owned(),
     };
+    let shown = &fields[..fields.len().min(MAX_FIELDS)];
     let mut rows = Vec::new();
-    if !fields.is_empty() {
-        rows.push(["field", "left", "right"].map(String::from));
+    if !shown.is_empty() {
+        let difference_heading =
+            if shown.iter().any(|field| field.difference.is_some()) { "difference" } else { "" };
+        rows.push(["field", "left", "right", difference_heading].map(String::from));
     }
-    for field in fields.iter().take(MAX_FIELDS) {
-        rows.push([shortened(&field.name, MAX_VALUE_CHARACTERS), show(&field.left), show(&field.right)]);
+    for field in shown {
+        let difference = shortened(&field.describe_difference().unwrap_or_default(), MAX_VALUE_CHARACTERS);
+        rows.push([
+            shortened(&field.name, MAX_VALUE_CHARACTERS),
+            show(&field.left),
+            show(&field.right),
+            difference,
+        ]);
     }
-    let mut text = table(&rows, [Align::Left; 3]);
+    let mut text = table(&rows, [Align::Left; 4]);
     if fields.len() > MAX_FIELDS {
         text += &format!("  and {} more; --json lists all\n", fields.len() - MAX_FIELDS);
     }
     text
-}
-
-/// A hint at a setting that may explain these differences, or no text if none is likely to.
-fn hint(differences: &[Evidence], job: &DiffJob) -> String {
-    let fields: Vec<&FieldDifference> =
-        differences.iter().flat_map(|difference| &difference.fields).collect();
-    if let Some(field) = fields.iter().find(|field| has_unusable_tolerance(field, job)) {
-        return format!(
-            "\nThe tolerance of '{}' did not apply. An amount or a share needs numbers in one currency, and a duration needs times.\n",
-            shortened(&field.name, MAX_VALUE_CHARACTERS)
-        );
-    }
-    if !fields.is_empty() && fields.iter().all(|field| field.equal_as_numbers) {
-        // A field that the sides name differently is called LEFT=RIGHT. The hint uses its left name.
-        let mut names: Vec<&str> =
-            fields.iter().map(|field| field.name.split('=').next().unwrap_or("")).collect();
-        names.sort_unstable();
-        names.dedup();
-        return format!(
-            "\nOnly the spelling of numbers differs. To compare them by value, pass --numeric {}\n",
-            shortened(&names.join(","), MAX_RECORD_CHARACTERS)
-        );
-    }
-    let may_be_out_of_order =
-        |difference: &Evidence| matches!(difference.reason, Reason::Mismatch | Reason::Moved);
-    if !job.has_key() && job.rules.mode != Mode::Last && differences.iter().any(may_be_out_of_order) {
-        return "\nWithout --key, all records must be in the same order. If only those of one key must, name it.\n"
-            .to_owned();
-    }
-    String::new()
-}
-
-/// Whether a field has a tolerance, and both its values have digits, but they could not be subtracted.
-fn has_unusable_tolerance(field: &FieldDifference, job: &DiffJob) -> bool {
-    let has_tolerance =
-        job.tolerances.iter().any(|(tolerated, _)| field.name.split('=').any(|name| name == tolerated));
-    let has_digits =
-        |value: &Option<String>| value.as_ref().is_some_and(|json| json.contains(char::is_numeric));
-    has_tolerance && has_digits(&field.left) && has_digits(&field.right) && field.difference.is_none()
 }

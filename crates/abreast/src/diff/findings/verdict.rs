@@ -1,14 +1,16 @@
 //! The result of a diff job, and its JSON.
 
-use abreast_core::diff::{Doubts, Mode, Reason};
+use abreast_core::diff::{DiffRules, Doubts, Mode, Reason};
 use abreast_core::{Side, Sides};
+use abreast_format::compare::describe_difference;
 use abreast_format::json::Object;
 
+use super::entry::DifferenceEntry;
 use super::evidence::{Amounts, Evidence};
 use crate::base::top_counter::Ranking;
-use crate::base::words::count;
+use crate::base::words::{count, grouped};
 use crate::diff::feeds::counts::FeedCounts;
-use crate::diff::job::DiffJob;
+use crate::diff::job::{DiffJob, DiffSide};
 use crate::diff::shards::counts::Counts;
 use crate::source::Columns;
 
@@ -40,7 +42,8 @@ pub struct Verdict {
     pub superseded: Option<Sides<u64>>,
     /// If the job says what marks a deletion, how many records were deletions.
     pub deleted: Option<Sides<u64>>,
-    /// If the job has conditions, how many records failed them. It is not counted if the diff stopped at a proof.
+    /// If the job has filters or conditions, how many records failed them. Change events without a row count too.
+    /// It is not counted if the diff stopped at a proof.
     pub filtered: Option<Sides<u64>>,
     /// The most records that waited for their counterparts at once.
     pub peak_lag: u64,
@@ -57,7 +60,7 @@ pub struct Verdict {
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Differences {
-    /// How many differences there are of each of the [kinds](Reason::KINDS).
+    /// How many differences there are of each [kind](Reason::ALL_KINDS) that the job can find.
     pub by_kind: Vec<(Reason, u64)>,
     /// The fields that changed most often.
     pub by_field: Ranking,
@@ -65,11 +68,64 @@ pub struct Differences {
     pub by_key: Ranking,
     /// The first differences, up to [`FIRST`](Self::FIRST) of them.
     pub first: Vec<Evidence>,
+    /// Every field that has differed, the most frequent first. It is complete if `by_field` is exact.
+    pub fields: Vec<FieldCount>,
+    /// How many of each side's records are [repeated](Reason::Repeated).
+    pub repeated: Sides<u64>,
+    /// How many keys have differences, if `by_key` is exact.
+    pub key_count: Option<u64>,
+    /// The start of the list for people, with up to [`FIRST`](Self::FIRST) entries.
+    pub first_entries: Vec<DifferenceEntry>,
+}
+
+/// How often one field has differed, and by how much.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct FieldCount {
+    /// The field's [name](crate::FieldDifference::name).
+    pub name: String,
+    /// In how many differences its values were unequal.
+    pub differences: u64,
+    /// The [difference](crate::FieldDifference::difference) that is furthest from zero, if any could be measured.
+    pub largest: Option<String>,
+    /// Whether that is a difference of two times, in seconds.
+    pub is_time: bool,
+    /// How many times the field has differed by exactly that much.
+    pub differences_of_largest: u64,
+}
+
+impl FieldCount {
+    /// The largest difference as people are shown it, such as `-4.2`, or `+1h in all` if every difference is that.
+    pub(crate) fn describe_largest(&self) -> Option<String> {
+        let largest = describe_difference(self.largest.as_ref()?, self.is_time);
+        let is_constant = self.differences > 1 && self.differences_of_largest == self.differences;
+        Some(if is_constant { largest + " in all" } else { largest })
+    }
+
+    fn to_json(&self) -> Object {
+        let mut json = Object::new();
+        json.string("field", &self.name);
+        json.raw("differences", self.differences);
+        if let Some(largest) = &self.largest {
+            json.raw("largest", largest);
+        }
+        json
+    }
 }
 
 impl Differences {
     /// The most differences that [`first`](Self::first) holds.
     pub const FIRST: usize = 20;
+
+    /// How many there are of one kind.
+    pub(crate) fn count_of(&self, kind: Reason) -> u64 {
+        self.by_kind.iter().find(|&&(each, _)| each == kind).map_or(0, |&(_, count)| count)
+    }
+
+    /// How many differences there are. A key that agrees again is none.
+    pub(crate) fn total(&self) -> u64 {
+        self.by_kind.iter().map(|(_, count)| count).sum::<u64>() - self.count_of(Reason::Resolved)
+    }
 }
 
 impl Verdict {
@@ -86,7 +142,7 @@ impl Verdict {
         // After a proof some shards have run further than others, so their totals mean nothing.
         let (matched, doubts) = if proof.is_none() { matched_and_doubts.unzip() } else { (None, None) };
         // The feeds have run further too, by however much the threads happened to.
-        let has_conditions = job.sides.iter().any(|side| !side.conditions.is_empty());
+        let has_conditions = job.sides.iter().any(DiffSide::may_filter);
         let filtered = (has_conditions && proof.is_none()).then_some(feed_counts.filtered);
         let about_values = match proof {
             Some(_) => feed_counts.doubts.warnings_up_to(counts.read),
@@ -95,8 +151,9 @@ impl Verdict {
         let proof = proof.or_else(|| differences.as_ref()?.first.first().cloned());
         let lacks_overlap = mode == Mode::Aligned && proof.is_none() && open.is_none() && matched == Some(0);
         let has_ids = job.sides.iter().any(|side| !side.id.is_empty());
-        let has_deletions = job.sides.iter().any(|side| !side.deleted.is_empty());
-        let mut warnings = doubts.map(|doubts| warnings(job, doubts, lacks_overlap)).unwrap_or_default();
+        let has_deletions = Side::BOTH.into_iter().any(|side| job.has_deletions(side));
+        let mut warnings =
+            doubts.map(|doubts| warnings(job, doubts, counts, lacks_overlap)).unwrap_or_default();
         warnings.extend(about_values);
         warnings.extend(Side::BOTH.into_iter().filter_map(|side| conflicts(side, counts.conflicts[side])));
         if counts.read == Sides::default() && open.is_none() {
@@ -152,6 +209,7 @@ impl Verdict {
         if let Some(differences) = &self.differences {
             let by_name = differences.by_kind.iter().map(|&(kind, count)| (kind.name(), count));
             json.object("differences", Object::of_counts(by_name));
+            json.objects("by_field", differences.fields.iter().map(FieldCount::to_json));
         } else if let Some(proof) = &self.proof {
             json.string("reason", proof.reason.name());
             proof.add_details_to(&mut json, Amounts::Omitted);
@@ -197,21 +255,37 @@ fn conflicts(side: Side, duplicates: u64) -> Option<String> {
 
 fn nothing_compared(filtered: Option<Sides<u64>>) -> &'static str {
     if filtered.is_some_and(|filtered| filtered != Sides::default()) {
-        "No record passed --filter, so nothing was compared."
+        "Every record was filtered, so nothing was compared."
     } else {
         "Neither input has a record, so nothing was compared. Two exports that have both failed look just like this."
     }
 }
 
+/// `longest_missed_run` is 0 if the run of records that put the key out of step has not been seen to end.
+fn lost_step(lookahead: u64, longest_missed_run: u64) -> String {
+    let problem = format!(
+        "A key did not get back in step within the lookahead of {}, so its later records may be reported as changed or \
+         moved though they are not.",
+        count(lookahead, "record")
+    );
+    if longest_missed_run <= lookahead {
+        return format!("{problem} If a longer run of records was dropped or inserted, raise --lookahead.");
+    }
+    // The margin is for the few records around the run that are changed or equal by chance.
+    let enough = (longest_missed_run + longest_missed_run / 10)
+        .next_multiple_of(10_u64.pow(longest_missed_run.ilog10().saturating_sub(1)));
+    format!(
+        "{problem} Up to {} records in a row may have been dropped or inserted; to find them, pass --lookahead {}",
+        grouped(longest_missed_run),
+        enough.min(DiffRules::MAX_LOOKAHEAD as u64)
+    )
+}
+
 /// A warning for each of the auditors' reasons to doubt the result.
-fn warnings(job: &DiffJob, doubts: Doubts, lacks_overlap: bool) -> Vec<String> {
+fn warnings(job: &DiffJob, doubts: Doubts, counts: &Counts, lacks_overlap: bool) -> Vec<String> {
     let mut warnings = Vec::new();
     if doubts.lost_step > 0 {
-        warnings.push(format!(
-            "A key did not get back in step within --lookahead {}, so its later records may be reported as changed \
-             or moved though they are not. If a longer run was dropped or inserted, raise it.",
-            job.rules.lookahead
-        ));
+        warnings.push(lost_step(job.rules.lookahead as u64, counts.longest_missed_run));
     }
     if doubts.keys_apart > 0 && !lacks_overlap {
         warnings.push(format!(

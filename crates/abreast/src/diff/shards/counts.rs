@@ -17,6 +17,9 @@ pub(crate) struct Counts {
     #[serde(default)]
     pub conflicts: Sides<u64>,
     pub peak_lag: u64,
+    /// The longest run of dropped or inserted records that has exceeded the lookahead.
+    #[serde(default)]
+    pub longest_missed_run: u64,
     /// How many records of both sides are waiting for their counterparts.
     lag: u64,
     /// The lag and the differences, over the number of records read from both feeds. It is kept only for a report.
@@ -62,6 +65,7 @@ impl Counts {
         self.set_aside.merge(&other.set_aside);
         self.conflicts = Sides::from_fn(|side| self.conflicts[side] + other.conflicts[side]);
         self.peak_lag += other.peak_lag;
+        self.longest_missed_run = self.longest_missed_run.max(other.longest_missed_run);
         self.lag += other.lag;
     }
 
@@ -75,6 +79,7 @@ impl Counts {
         for &(step, side) in &outcome.conflicts {
             self.conflicts[side] += u64::from(proof_step.is_none_or(|proof_step| step <= proof_step));
         }
+        self.longest_missed_run = self.longest_missed_run.max(outcome.longest_missed_run);
         let steps = self.count_records_read(work, proof_step);
         outcome.events.drops.sort_unstable();
         let later_drops = self.apply_lag_changes(steps, &outcome.lag_changes, &outcome.events.drops);

@@ -21,17 +21,27 @@ use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::resources::ByteSize;
 use crate::base::scheduler::Task;
 use crate::base::words::{count, heaviest_keys};
-use crate::runtime::{ClockLog, Decision};
+use crate::runtime::{ClockLog, Decision, FeedProgress};
 use counts::Counts;
 use shard::{Finding, RoundOutcome, Shard, Work};
 
 /// A round whose outcome has not been collected yet.
 struct PendingRound {
     work: Result<Arc<Work>>,
+    /// How far the feeds have been taken with this round.
+    reached: FeedProgress,
     /// How many shards have still to run the round.
     shards_remaining: usize,
     /// The combined outcome of the shards that have run it.
     outcome: RoundOutcome,
+}
+
+/// What all shards have found in one round.
+pub(crate) struct CollectedRound {
+    /// The findings, in order.
+    pub findings: Vec<Finding>,
+    /// Whether the round compared records, and was neither the end of a feed nor a timeout.
+    pub has_records: bool,
 }
 
 /// A shard, and what must be known about it even while a task has it.
@@ -42,12 +52,19 @@ struct ShardSlot {
     next_round: Option<u64>,
     bytes: usize,
     lag: Sides<u64>,
+    overdue_keys: usize,
 }
 
 impl ShardSlot {
     fn new(shard: Box<Shard>, next_round: Option<u64>) -> Self {
         let (record_bytes, id_bytes) = shard.bytes();
-        ShardSlot { lag: shard.lag(), bytes: record_bytes + id_bytes, next_round, shard: Some(shard) }
+        ShardSlot {
+            lag: shard.lag(),
+            overdue_keys: shard.overdue_keys(),
+            bytes: record_bytes + id_bytes,
+            next_round,
+            shard: Some(shard),
+        }
     }
 }
 
@@ -114,6 +131,11 @@ impl<'a> Shards<'a> {
         self.pending.is_empty().then(|| self.lag())
     }
 
+    /// How many keys of a replica are overdue.
+    pub fn overdue_keys(&self) -> u64 {
+        self.slots.iter().map(|slot| slot.overdue_keys as u64).sum()
+    }
+
     /// The memory of all waiting records and remembered ids.
     pub fn bytes(&self) -> usize {
         self.slots.iter().map(|slot| slot.bytes).sum()
@@ -132,18 +154,19 @@ impl<'a> Shards<'a> {
         Some((matched, doubts))
     }
 
-    pub fn push_round(&mut self, work: WorkOrFailure) {
+    pub fn push_round(&mut self, work: WorkOrFailure, reached: FeedProgress) {
         let shards_remaining = if work.is_ok() { self.slots.len() } else { 0 };
         self.pending.push_back(PendingRound {
             work: work.map(Arc::new),
+            reached,
             shards_remaining,
             outcome: RoundOutcome::default(),
         });
     }
 
-    /// Counts the oldest pending round if every shard has run it, and returns its findings in order. If a feed's
+    /// Counts the oldest pending round if every shard has run it, and returns its findings. If a feed's
     /// failure is next, that is returned instead.
-    pub fn collect_round(&mut self, log: &mut ClockLog) -> Result<Option<Vec<Finding>>> {
+    pub fn collect_round(&mut self, log: &mut ClockLog) -> Result<Option<CollectedRound>> {
         let Some(round) = self.pending.pop_front_if(|round| round.shards_remaining == 0) else {
             return Ok(None);
         };
@@ -152,11 +175,14 @@ impl<'a> Shards<'a> {
         let mut outcome = round.outcome;
         let mut findings = std::mem::take(&mut outcome.events.findings);
         findings.sort_by_key(Finding::order);
-        // An overdue round that finds nothing changes no result, so a replay does not need it.
-        if let Work::Overdue { side, before, reached } = *work
-            && !findings.is_empty()
-        {
-            log.write(|| Decision::Overdue { side, before, reached })?;
+        match *work {
+            // An overdue round without any outcome changes no result, so a replay does not need it.
+            Work::Overdue { .. } if findings.is_empty() && outcome.events.asides.is_empty() => {}
+            Work::Overdue { side, before, reached } => {
+                log.write(|| Decision::Overdue { side, before, reached })?
+            }
+            _ if self.plan.checks_replica => log.write(|| Decision::Read(round.reached))?,
+            _ => {}
         }
         let proof_step =
             if self.plan.job.rules.all { None } else { findings.first().map(|proof| proof.step) };
@@ -164,7 +190,7 @@ impl<'a> Shards<'a> {
         if proof_step.is_none() {
             self.counts.add_to_timeline(&findings);
         }
-        Ok(Some(findings))
+        Ok(Some(CollectedRound { findings, has_records: matches!(*work, Work::Records(_)) }))
     }
 
     /// A task that runs one round in one shard. Of the shards whose numbers `may_run` accepts, it takes the one
@@ -232,6 +258,13 @@ pub(crate) fn out_of_memory(plan: &DiffPlan, shards: &[&Shard]) -> Error {
     });
     let (subject, remedy) = match plan.job.rules.mode {
         _ if ids_take_most => ("the remembered ids have", "Raise --memory, or lower --id-for."),
+        _ if plan.checks_replica => (
+            "the keys and their unanswered changes have",
+            "Raise --memory: every key that has a value is remembered.",
+        ),
+        _ if plan.job.rules.unique => {
+            ("the keys and their lag have", "Raise --memory: --unique remembers every key.")
+        }
         Mode::Last => {
             ("the last records have", "Raise --memory: --last keeps a record of each side for every key.")
         }

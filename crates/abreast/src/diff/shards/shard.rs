@@ -1,6 +1,8 @@
 //! One shard: a state machine that compares the records of its part of the keys, a round at a time.
 
-use abreast_core::diff::{self, AuditEvents, Auditor, Doubts, LagChanges, Machine, STEPS, steps_of};
+use abreast_core::diff::{
+    self, AuditEvents, Auditor, Doubts, LagChanges, Machine, ReplicaCheck, STEPS, steps_of,
+};
 use abreast_core::{Side, Sides};
 use abreast_format::DigestedIdentity;
 use abreast_format::diff::{BatchCursor, DiffKey, GROUP_SIZE, HeldDiffRecord};
@@ -13,6 +15,7 @@ use crate::runtime::FeedProgress;
 pub(crate) type Finding = diff::Finding<DiffKey, HeldDiffRecord>;
 pub(crate) type ShardMachine = Machine<DiffKey, HeldDiffRecord>;
 pub(crate) type ShardAuditor = Auditor<DiffKey, HeldDiffRecord, DigestedIdentity>;
+pub(crate) type ShardReplicaCheck = ReplicaCheck<DiffKey, HeldDiffRecord, DigestedIdentity>;
 
 /// What the shards do in one round.
 pub(crate) enum Work {
@@ -42,6 +45,8 @@ pub(crate) struct RoundOutcome {
     pub conflicts: Vec<(u64, Side)>,
     /// How the lag changed, with one item for every 64 steps.
     pub lag_changes: Vec<LagChanges>,
+    /// As [`Auditor::longest_missed_run`].
+    pub longest_missed_run: u64,
 }
 
 impl RoundOutcome {
@@ -51,6 +56,7 @@ impl RoundOutcome {
         self.events.asides.append(&mut other.events.asides);
         self.events.drops.append(&mut other.events.drops);
         self.conflicts.append(&mut other.conflicts);
+        self.longest_missed_run = self.longest_missed_run.max(other.longest_missed_run);
         self.lag_changes.resize(other.lag_changes.len(), LagChanges::default());
         for (merged, changes) in self.lag_changes.iter_mut().zip(other.lag_changes) {
             merged.rises |= changes.rises;
@@ -59,10 +65,11 @@ impl RoundOutcome {
     }
 }
 
-/// A shard's state machine. See [`needs_auditor`] for which of the two a job uses.
+/// A shard's state machine. See [`needs_auditor`] for which of the first two a job uses.
 pub(crate) enum Engine {
     Machine(Box<ShardMachine>),
     Auditor(Box<ShardAuditor>),
+    Replica(Box<ShardReplicaCheck>),
 }
 
 pub(crate) struct Shard {
@@ -72,7 +79,9 @@ pub(crate) struct Shard {
 
 impl Shard {
     pub fn new(plan: &DiffPlan, number: usize) -> Self {
-        let engine = if needs_auditor(&plan.job) {
+        let engine = if plan.checks_replica {
+            Engine::Replica(Box::new(ReplicaCheck::new(&plan.job.rules)))
+        } else if needs_auditor(&plan.job) {
             Engine::Auditor(Box::new(Auditor::new(&plan.job.rules)))
         } else {
             Engine::Machine(Box::default())
@@ -85,6 +94,7 @@ impl Shard {
         match &self.engine {
             Engine::Machine(machine) => machine.lag(),
             Engine::Auditor(auditor) => auditor.lag(),
+            Engine::Replica(check) => check.lag(),
         }
     }
 
@@ -93,15 +103,21 @@ impl Shard {
         match &self.engine {
             Engine::Machine(machine) => (machine.bytes(), 0),
             Engine::Auditor(auditor) => auditor.bytes(),
+            Engine::Replica(check) => check.bytes(),
         }
     }
 
     /// How many keys are known to have differences whose kind is not yet certain.
     pub fn keys_out_of_step(&self) -> usize {
         match &self.engine {
-            Engine::Machine(_) => 0,
+            Engine::Machine(_) | Engine::Replica(_) => 0,
             Engine::Auditor(auditor) => auditor.out_of_step(),
         }
+    }
+
+    /// How many keys of a replica are overdue.
+    pub fn overdue_keys(&self) -> usize {
+        if let Engine::Replica(check) = &self.engine { check.overdue_keys() } else { 0 }
     }
 
     /// Each key with the number of records that wait on it.
@@ -109,14 +125,16 @@ impl Shard {
         match &self.engine {
             Engine::Machine(machine) => Box::new(machine.keys()),
             Engine::Auditor(auditor) => Box::new(auditor.keys()),
+            Engine::Replica(check) => Box::new(check.keys()),
         }
     }
 
-    /// The number of matched pairs and the doubts. Only an auditor counts these.
+    /// The number of matched pairs and the doubts. The plain machine does not count these.
     pub fn matched_and_doubts(&self) -> Option<(u64, Doubts)> {
         match &self.engine {
             Engine::Machine(_) => None,
             Engine::Auditor(auditor) => Some((auditor.matched(), auditor.doubts())),
+            Engine::Replica(check) => Some((check.matched(), Doubts::default())),
         }
     }
 
@@ -139,10 +157,22 @@ impl Shard {
                     outcome.events.findings.push(Finding { step: OVERDUE_STEP, difference: *proof });
                 }
             }
+            (&Work::End(side), Engine::Replica(check)) => check.end(0, side),
+            (&Work::Overdue { side, before, .. }, Engine::Replica(check)) => {
+                check.expire(OVERDUE_STEP, side, before)
+            }
         }
-        if let Engine::Auditor(auditor) = &mut self.engine {
-            outcome.events = auditor.take_entered();
-            outcome.conflicts = auditor.take_conflicts();
+        match &mut self.engine {
+            Engine::Machine(_) => {}
+            Engine::Auditor(auditor) => {
+                outcome.events = auditor.take_entered();
+                outcome.conflicts = auditor.take_conflicts();
+                outcome.longest_missed_run = auditor.longest_missed_run();
+            }
+            Engine::Replica(check) => {
+                outcome.events = check.take_events();
+                outcome.conflicts = check.take_conflicts();
+            }
         }
         outcome
     }
@@ -196,6 +226,7 @@ impl Shard {
                 Engine::Machine(machine) => group.push_to_machine(machine, outcome),
                 Engine::Auditor(auditor) if has_markers => group.push_one_by_one(auditor, outcome),
                 Engine::Auditor(auditor) => group.push_to_auditor(auditor, outcome),
+                Engine::Replica(check) => group.push_to_replica_check(check, outcome),
             };
             if flow.is_break() {
                 return;

@@ -7,7 +7,7 @@ use abreast_core::{Side, Sides};
 use abreast_format::DigestedIdentity;
 use abreast_format::diff::{BatchCursor, DiffEntry, GROUP_SIZE, RecordGroup};
 
-use super::shard::{Finding, RoundOutcome, ShardAuditor, ShardMachine};
+use super::shard::{Finding, RoundOutcome, ShardAuditor, ShardMachine, ShardReplicaCheck};
 use crate::diff::plan::{DiffPlan, has_ids};
 
 /// Up to 64 consecutive steps of a round, numbered from 0. A set of steps is a bit mask.
@@ -113,17 +113,54 @@ impl StepGroup<'_> {
         }
     }
 
+    #[inline(always)]
+    fn is_marked(self, step: usize) -> bool {
+        self.cursors[side_of(step)].is_marked(self.index_in_round(step))
+    }
+
+    #[inline(always)]
+    fn arrival(self, step: usize, role_if_marked: RecordRole) -> Arrival<DigestedIdentity> {
+        let side = side_of(step);
+        let (cursor, index) = (&self.cursors[side], self.index_in_round(step));
+        let with_digest =
+            |(hash, identity)| (hash, DigestedIdentity { identity, digest: cursor.content_digest(index) });
+        Arrival {
+            side,
+            mark: if self.is_marked(step) { role_if_marked } else { RecordRole::None },
+            identity: cursor.identity(index).map(with_digest),
+        }
+    }
+
+    /// No record is a proof here, since only time can make a change overdue.
+    #[inline(never)]
+    pub fn push_to_replica_check(
+        self,
+        check: &mut ShardReplicaCheck,
+        outcome: &mut RoundOutcome,
+    ) -> ControlFlow<()> {
+        for step in bits(self.own_steps()) {
+            let records = &self.records[side_of(step)];
+            check.push(
+                (self.step_in_round(step), &mut outcome.lag_changes[self.first_record / GROUP_SIZE]),
+                self.arrival(step, RecordRole::Deletion),
+                records.record(step / 2),
+                records.held(step / 2),
+                &self.plan.comparer,
+            );
+        }
+        ControlFlow::Continue(())
+    }
+
     /// Pushes records that may be marked as a barrier or a deletion, and may have an id.
     #[inline(never)]
     pub fn push_one_by_one(self, auditor: &mut ShardAuditor, outcome: &mut RoundOutcome) -> ControlFlow<()> {
-        let is_marked = |step: usize| self.cursors[side_of(step)].is_marked(self.index_in_round(step));
         let mut steps = self.own_steps();
         self.prefetch_identities(auditor, steps);
         // Every shard has to stop at a barrier, whichever shard the barrier's key belongs to.
         let has_barriers = self.plan.job.has_barriers();
         if has_barriers {
             for step in bits(self.all_steps) {
-                steps |= u64::from(is_marked(step)) << step;
+                steps |= u64::from(self.is_marked(step)) << step;
             }
         }
         // A job cannot have both barriers and deletions. Only the first shard compares and counts the barriers.
@@ -134,19 +171,10 @@ impl StepGroup<'_> {
         };
         for step in bits(steps) {
             let side = side_of(step);
-            let (cursor, index) = (&self.cursors[side], self.index_in_round(step));
-            let with_digest = |(hash, identity)| {
-                (hash, DigestedIdentity { identity, digest: cursor.content_digest(index) })
-            };
-            let arrival = Arrival {
-                side,
-                mark: if is_marked(step) { role_if_marked } else { RecordRole::None },
-                identity: cursor.identity(index).map(with_digest),
-            };
             let lag_changes = &mut outcome.lag_changes[self.first_record / GROUP_SIZE];
             auditor.push(
                 (self.step_in_round(step), lag_changes),
-                arrival,
+                self.arrival(step, role_if_marked),
                 self.records[side].record(step / 2),
                 self.records[side].held(step / 2),
                 &self.plan.comparer,

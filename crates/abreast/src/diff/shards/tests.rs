@@ -13,7 +13,7 @@ use crate::diff::feeds::Stretch;
 use crate::diff::plan::{DiffPlan, side_requests};
 use crate::diff::settings::checked_comparison;
 use crate::diff::{DiffJob, DiffSide, Evidence};
-use crate::runtime::{ClockLog, Inputs};
+use crate::runtime::{ClockLog, FeedProgress, Inputs};
 use crate::source::Input;
 
 /// The plan of a diff with two shards, whose records are CSV with the columns `key,value`.
@@ -54,7 +54,7 @@ fn run_shard(shards: &mut Shards<'_>, number: usize) {
 
 /// The kind and the key of each difference in the next round, if that round is complete.
 fn collect(shards: &mut Shards<'_>) -> Option<Vec<(Reason, String)>> {
-    let findings = shards.collect_round(&mut ClockLog::default()).unwrap()?;
+    let findings = shards.collect_round(&mut ClockLog::default()).unwrap()?.findings;
     let differences = findings.iter().map(|finding| Evidence::new(shards.plan, finding));
     Some(differences.map(|difference| (difference.reason, difference.key)).collect())
 }
@@ -63,7 +63,7 @@ fn collect(shards: &mut Shards<'_>) -> Option<Vec<(Reason, String)>> {
 fn a_round_is_counted_only_once_every_shard_has_run_it() {
     let plan = plan(|_| {});
     let mut shards = Shards::new(&plan);
-    shards.push_round(Ok(round(&plan, 0, "A,1\nB,1\nC,1\n", "B,1\nA,1\nD,1\n")));
+    shards.push_round(Ok(round(&plan, 0, "A,1\nB,1\nC,1\n", "B,1\nA,1\nD,1\n")), FeedProgress::default());
 
     run_shard(&mut shards, 1);
     assert_eq!(collect(&mut shards), None);
@@ -82,8 +82,11 @@ fn the_proof_and_the_counts_are_those_of_the_first_difference_whichever_shard_ru
     for order in [[0, 1], [1, 0]] {
         let plan = plan(|_| {});
         let mut shards = Shards::new(&plan);
-        shards.push_round(Ok(round(&plan, 0, "A,1\nB,1\nC,1\nD,1\n", "A,1\nB,2\nC,2\nD,2\n")));
-        shards.push_round(Ok(round(&plan, 4, "E,1\nF,1\n", "E,2\nF,2\n")));
+        shards.push_round(
+            Ok(round(&plan, 0, "A,1\nB,1\nC,1\nD,1\n", "A,1\nB,2\nC,2\nD,2\n")),
+            FeedProgress::default(),
+        );
+        shards.push_round(Ok(round(&plan, 4, "E,1\nF,1\n", "E,2\nF,2\n")), FeedProgress::default());
         for number in order {
             run_shard(&mut shards, number);
         }
@@ -96,9 +99,9 @@ fn the_proof_and_the_counts_are_those_of_the_first_difference_whichever_shard_ru
 fn under_all_the_ends_of_the_feeds_report_the_records_that_still_wait() {
     let plan = plan(|job| job.rules.all = true);
     let mut shards = Shards::new(&plan);
-    shards.push_round(Ok(round(&plan, 0, "A,1\nB,1\n", "A,1\nC,1\n")));
-    shards.push_round(Ok(Work::End(Side::Left)));
-    shards.push_round(Ok(Work::End(Side::Right)));
+    shards.push_round(Ok(round(&plan, 0, "A,1\nB,1\n", "A,1\nC,1\n")), FeedProgress::default());
+    shards.push_round(Ok(Work::End(Side::Left)), FeedProgress::default());
+    shards.push_round(Ok(Work::End(Side::Right)), FeedProgress::default());
     run_shard(&mut shards, 0);
     run_shard(&mut shards, 1);
 
@@ -113,9 +116,9 @@ fn under_all_the_ends_of_the_feeds_report_the_records_that_still_wait() {
 fn a_failure_comes_after_the_rounds_before_it_and_leaves_no_room_for_more() {
     let plan = plan(|_| {});
     let mut shards = Shards::new(&plan);
-    shards.push_round(Ok(round(&plan, 0, "A,1\n", "A,1\n")));
+    shards.push_round(Ok(round(&plan, 0, "A,1\n", "A,1\n")), FeedProgress::default());
     assert!(shards.has_room());
-    shards.push_round(Err(Error::new(ErrorKind::Input, "it failed")));
+    shards.push_round(Err(Error::new(ErrorKind::Input, "it failed")), FeedProgress::default());
     assert!(!shards.has_room());
     assert_eq!(collect(&mut shards), None);
 

@@ -173,7 +173,7 @@ impl<'a> Feed<'a> {
         if self.clock.waits_for_empty_side
             && let Some(side) = Side::BOTH.into_iter().find(|&side| self.unfinished_partitions[side] == 0)
         {
-            let name = partitions.inputs[side].request.input.location.to_string_lossy();
+            let name = partitions.inputs[side].request.input.name().into();
             return Some(SilentInput { side, name, silent_for: silence.active_time.elapsed });
         }
         let slowest = self.clock.active.furthest_behind().next()?;

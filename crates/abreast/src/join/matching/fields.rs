@@ -99,6 +99,9 @@ impl Matching {
         if self.has_named_rules {
             fields = fields.keeping_empty_keys();
         }
+        if self.has_revisions {
+            fields = fields.with_revisions();
+        }
         if self.money.is_some() { fields.keeping_filtered() } else { fields }
     }
 
@@ -106,7 +109,7 @@ impl Matching {
     pub fn preparation(&self, job: &JoinJob, side: Side) -> Result<SidePreparation> {
         let conditions = self.rules.iter().flat_map(|rule| &rule.derived_conditions[side]);
         let derived = Vec::from_iter(job.sides[side].derived.iter().chain(conditions).cloned());
-        let mut preparation = preparation_deriving(&job.sides[side], &derived, &self.equality)?;
+        let mut preparation = preparation_deriving(job, side, &derived, &self.equality)?;
         if let Some(money) = &self.money {
             preparation = preparation.with_amount(&money.amount[side]);
         }
@@ -158,14 +161,16 @@ impl Matching {
 
 /// What is done to a side's records, apart from what comparing them needs.
 pub(crate) fn preparation_deriving(
-    side: &JoinSide,
+    job: &JoinJob,
+    side: Side,
     derived: &[(String, Expression)],
     equality: &TextEquality,
 ) -> Result<SidePreparation> {
-    let JoinSide { input, conditions, filters, valid_times, timezone, .. } = side;
+    let JoinSide { input, conditions, filters, valid_times, timezone, .. } = &job.sides[side];
     let bounds = valid_times.as_ref().map(|valid| valid.bounds(timezone.as_ref())).transpose()?;
     Ok(SidePreparation::new(derived, conditions, equality)?
         .with_filter(filters)
-        .with_letter_booleans(input.has_letter_booleans())
+        .with_postgres_text(input.may_have_postgres_text(&job.sides[side.other()].input))
+        .with_change_events(input.envelope.is_some())
         .with_valid_times(bounds))
 }

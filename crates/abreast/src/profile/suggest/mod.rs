@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use abreast_core::join::{Cardinality, Rules};
 use abreast_core::{Side, Sides};
+use abreast_format::debezium::{ChangeEnvelope, has_envelope_fields};
 use abreast_format::message::Envelope;
 use abreast_format::{Block, TextEquality, excerpt};
 
@@ -23,7 +24,7 @@ use crate::join::plan::{side_preparation, side_request};
 use crate::runtime;
 use crate::runtime::{Conclusion, Ending, Inputs, Job, RunOptions, Start};
 use crate::sink::Destination;
-use crate::source::{Partitions, SideRequest, most_similar};
+use crate::source::{Partitions, SideRequest, envelope_advice, most_similar};
 use crate::state::Recovery;
 
 /// How much of each side is read.
@@ -38,8 +39,10 @@ pub struct Suggestions {
     pub keys: Vec<KeySuggestion>,
     /// Each side's fields that hold times.
     pub times: Sides<Vec<String>>,
+    /// The envelope of each side whose records look like change events, unless the job names one for it.
+    pub envelopes: Sides<Option<ChangeEnvelope>>,
     /// The command line of a profile, quoted for a POSIX shell. It has the likeliest key and time wherever the job names
-    /// none, and is `None` if a side still lacks one of them.
+    /// none, and is `None` if a side still lacks one of them. If a side seems to have an envelope, it only adds that.
     pub command: Option<String>,
 }
 
@@ -138,11 +141,30 @@ impl Job for SuggestJob<'_> {
         }
         let keys = likely_keys(&fields);
         let times = Sides::from_fn(|side| likely_times(&fields[side]));
-        let command = profile_command(self.profile, &keys, &times)?;
-        let suggestions = Suggestions { keys, times, command };
+        let envelopes = Sides::from_fn(|side| likely_envelope(self.profile, &fields[side], side));
+        let command = if envelopes == Sides::default() {
+            profile_command(self.profile, &keys, &times)?
+        } else {
+            Some(command_with_envelopes(self.profile, envelopes)?)
+        };
+        let suggestions = Suggestions { keys, times, envelopes, command };
         let summary = suggestions.to_json();
         Ok(Conclusion { summary, outcome: suggestions, report_details: (), failure: None })
     }
+}
+
+fn likely_envelope(job: &ProfileJob, fields: &SideFields, side: Side) -> Option<ChangeEnvelope> {
+    (job.sides[side].input.envelope.is_none() && has_envelope_fields(fields.keys()))
+        .then_some(ChangeEnvelope::Debezium)
+}
+
+fn command_with_envelopes(job: &ProfileJob, envelopes: Sides<Option<ChangeEnvelope>>) -> Result<String> {
+    let mut join = job.join_for_reading()?;
+    for side in Side::BOTH {
+        let input = &mut join.sides[side].input;
+        input.envelope = input.envelope.or(envelopes[side]);
+    }
+    Ok(join.reading_settings().command_line("profile", &join.locations()))
 }
 
 /// The job's command line with the likeliest key and time filled in, unless a side still lacks one of them.
@@ -182,6 +204,9 @@ fn check_named_fields(
     let known_names: Vec<String> = fields.keys().cloned().collect();
     if let Some(similar) = most_similar(missing, &known_names).first() {
         problem += &format!("; did you mean '{}'?", excerpt(similar.as_bytes()));
+    }
+    if likely_envelope(job, fields, side).is_some() {
+        problem += &format!("\n  {}", envelope_advice(side));
     }
     let first_partition = partitions.of_side(side).next().expect("a side that has fields has a partition");
     Err(partitions[first_partition].error(None, problem))

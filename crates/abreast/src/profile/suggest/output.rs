@@ -7,6 +7,7 @@ use abreast_format::json::Object;
 
 use super::{KeySuggestion, Suggestions};
 use crate::base::words::{Align, percent, shortened, table};
+use crate::source::envelope_advice;
 
 /// The length to which a field's name is shortened in the text.
 const MAX_SHOWN_NAME_LENGTH: usize = 60;
@@ -21,6 +22,11 @@ impl Suggestions {
         let mut suggested = Object::new();
         suggested.objects("key", self.keys.iter().map(key_to_json));
         suggested.object("time", times);
+        for side in Side::BOTH {
+            if let Some(envelope) = self.envelopes[side] {
+                suggested.string(&format!("{side}_envelope"), &envelope.to_string());
+            }
+        }
         if let Some(command) = &self.command {
             suggested.string("command", command);
         }
@@ -44,6 +50,15 @@ fn key_to_json(key: &KeySuggestion) -> Object {
 
 impl fmt::Display for Suggestions {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let with_envelope =
+            Vec::from_iter(Side::BOTH.into_iter().filter(|&side| self.envelopes[side].is_some()));
+        if let Some(command) = self.command.as_ref().filter(|_| !with_envelope.is_empty()) {
+            with_envelope.into_iter().try_for_each(|side| writeln!(f, "{}", envelope_advice(side)))?;
+            return writeln!(
+                f,
+                "\nNothing has been measured yet. To look for the key and the time in the rows, run:\n{command}"
+            );
+        }
         if self.keys.is_empty() {
             writeln!(f, "No field looks like a key: the starts of the sides have no value in common.")?;
         } else {

@@ -7,12 +7,12 @@ use std::sync::Arc;
 
 use abreast_format::compare::is_within;
 use abreast_format::typed::PackedRows;
-use abreast_format::{Block, Cutter, Framing, Syntax};
+use abreast_format::{Block, Cutter, Framing, SourceTypes, Syntax};
 
 use super::format::{Container, PartitionFormat};
 use super::interface::ReadAhead;
 use super::partition::Partition;
-use super::table::table_layout;
+use super::table::typed_layout;
 use super::text::{TextOffset, record_too_long};
 use crate::base::convert::ParquetFile;
 use crate::base::error::Result;
@@ -143,11 +143,10 @@ impl PackedReader {
 }
 
 fn parquet_format(partition: &Partition, file: &ParquetFile) -> PartitionFormat {
-    let times = file.columns().iter().filter(|(_, column_type)| column_type.is_time());
-    let time_fields = times.map(|(name, _)| name.clone()).collect();
+    let types = SourceTypes::of_columns(file.meanings());
     PartitionFormat {
         container: Some(Container::Parquet(file.columns().to_vec())),
         notes: file.notes().to_vec(),
-        ..PartitionFormat::of_layout(table_layout(partition.input.request.time_style.clone(), time_fields))
+        ..PartitionFormat::of_layout(typed_layout(partition.input.request.time_style.clone(), types))
     }
 }

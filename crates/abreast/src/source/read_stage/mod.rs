@@ -10,6 +10,7 @@ mod polling;
 #[cfg(test)]
 mod tests;
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Instant;
@@ -256,13 +257,12 @@ impl<'a, B: Send + 'a> ReadStage<'a, B> {
             stage.lanes[partition].deliveries.fill(ticket, Delivery::Batch(batch, size));
             Ok(())
         };
-        let partitions = self.partitions;
+        let source = &self.partitions[partition];
         let mark = self.formats[partition].as_ref().map(|format| format.mark).unwrap_or_default();
-        Some(Task::new(
-            "parse",
-            move || parse(partition, block, partitions[partition].preparation(mark)),
-            deliver,
-        ))
+        let work = move || {
+            parse(partition, source.unwrap_events(Cow::Owned(block)).into_owned(), source.preparation(mark))
+        };
+        Some(Task::new("parse", work, deliver))
     }
 
     fn watch_task(&mut self, now: Instant) -> Option<Task<'a, Self>> {

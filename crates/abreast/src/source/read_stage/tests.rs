@@ -108,6 +108,7 @@ fn with_stage(origins: &[&Scripted], test: impl FnOnce(&mut ReadStage<'_, String
     let request = SideRequest {
         optional_fields: Vec::new(),
         preparation: Arc::default(),
+        unwrapper: None,
         input: Input::new("script"),
         fields: Vec::new(),
         time_fields: Vec::new(),

@@ -3,6 +3,7 @@
 //!
 //! A partition that can be read twice needs none of this, since a job previews it.
 
+use std::borrow::Cow;
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::task::{self, Waker};
@@ -104,8 +105,9 @@ impl<R: Reader + 'static> SettlingReader<R> {
 
     fn hold(&mut self, block: Block) {
         if !self.time_settler.is_settled() || !self.mark_settler.is_settled() {
-            self.time_settler.observe(&self.partition, &block);
-            self.mark_settler.observe(&self.partition, &block);
+            let records = self.partition.unwrap_events(Cow::Borrowed(&block));
+            self.time_settler.observe(&self.partition, &records);
+            self.mark_settler.observe(&self.partition, &records);
             self.waiting_bytes += block.bytes.len();
         }
         self.held.push_back(HeldBlock { block, place: self.inner.place(), pace: self.inner.pace() });

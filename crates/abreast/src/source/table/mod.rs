@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use abreast_core::Timestamp;
 use abreast_format::time::TimeStyle;
-use abreast_format::{Framing, Layout, Syntax, Types};
+use abreast_format::{ColumnMeaning, Framing, Layout, SourceTypes, Syntax};
 
 use super::blocks::BlockReader;
 use super::format::{Container, PartitionFormat};
@@ -54,7 +54,12 @@ pub struct Opened {
 }
 
 pub(crate) fn table_layout(times: TimeStyle, time_fields: Vec<String>) -> Arc<Layout> {
-    Arc::new(Layout { syntax: Syntax::Json(Framing::Lines), times, types: Types::Times(time_fields) })
+    typed_layout(times, SourceTypes::Times(time_fields))
+}
+
+/// The layout of records that have been made from typed values.
+pub(super) fn typed_layout(times: TimeStyle, types: SourceTypes) -> Arc<Layout> {
+    Arc::new(Layout { syntax: Syntax::Json(Framing::Lines), times, types })
 }
 
 /// A table without records. It stands for a side whose records are pushed to the job instead of being read.
@@ -114,12 +119,18 @@ impl Origin for TableSource {
     fn open(&self, partition: &Partition, request: OpenRequest) -> Result<Box<dyn Reader>> {
         let opened = self.0.open(request.is_last_pass).map_err(|error| partition.error(None, error))?;
         let format = request.format.unwrap_or_else(|| {
-            let layout = table_layout(partition.input.request.time_style.clone(), opened.time_fields);
+            let declared = opened.columns.iter().flatten();
+            let meanings =
+                declared.filter_map(|(name, column_type)| Some((name.as_str(), column_type.meaning()?)));
+            let times = opened.time_fields.iter().map(|name| (name.as_str(), ColumnMeaning::Time));
+            let types = SourceTypes::of_columns(meanings.chain(times));
+            let layout = typed_layout(partition.input.request.time_style.clone(), types);
             PartitionFormat {
                 container: opened.columns.map(Container::Parquet),
                 ..PartitionFormat::of_layout(layout)
             }
         });
+        partition.check_can_have_events(&format)?;
         let OpenRequest { block_bytes, progress, .. } = request;
         Ok(Box::new(TableReader(match self.0.packed_rows() {
             Some(rows) => {

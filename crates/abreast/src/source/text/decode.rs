@@ -1,4 +1,4 @@
-//! Finds what a partition's bytes hold. Compression, Parquet, zip and UTF-16 are each recognised by their first bytes.
+//! Finds what a partition's bytes hold. Compression, Parquet, Avro, zip and UTF-16 are each recognised by their first bytes.
 
 use std::io::{self, Cursor, Read};
 
@@ -7,7 +7,7 @@ use abreast_format::detect::InputFormat;
 use super::compression::{Compression, is_unsupported_compression};
 use super::container::{RandomAccess, decode_workbook, local_file, open_parquet, unzip};
 use super::encoding::Encoding;
-use crate::base::convert::{ParquetFile, only_file_in_zip};
+use crate::base::convert::{AvroLines, ParquetFile, only_file_in_zip};
 use crate::base::progress::Progress;
 use crate::source::format::Container;
 use crate::source::partition::Partition;
@@ -104,6 +104,7 @@ fn decode_uncompressed(
     let input = &partition.input.request.input;
     let format = match (input.format, start) {
         (None, [b'P', b'A', b'R', b'1', 0x15, ..]) => Some(InputFormat::Parquet),
+        (None, b"Obj\x01") => Some(InputFormat::Avro),
         (None, ZIP_START) => Some(InputFormat::Xlsx),
         (None, [0xD0, 0xCF, 0x11, 0xE0]) => {
             return Err(io::Error::other("it is an old or encrypted Excel file; save it as xlsx or CSV"));
@@ -114,6 +115,14 @@ fn decode_uncompressed(
         Some(InputFormat::Parquet) => open_parquet(partition, bytes, random_access).map(Decoded::Parquet),
         Some(InputFormat::Xlsx) => {
             decode_workbook(partition, local_file(partition, bytes, random_access)?).map(Decoded::Text)
+        }
+        Some(InputFormat::Avro) => {
+            let lines = AvroLines::new(bytes, input.envelope.is_some(), input.max_record_size.as_usize());
+            Ok(Decoded::Text(DecodedText {
+                is_utf8: true,
+                is_verbatim: false,
+                ..DecodedText::verbatim(Box::new(lines))
+            }))
         }
         _ => decode_text(input.encoding, start, bytes).map(Decoded::Text),
     }

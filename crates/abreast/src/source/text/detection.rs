@@ -58,6 +58,7 @@ fn hints(partition: &Partition, is_sheet: bool) -> Hints {
     let by_extension = match partition.format_by_extension() {
         // Files named .jsonl often hold one array, so only `--input-format` rules that out.
         Some(InputFormat::JsonLines) => Some(InputFormat::Json),
+        None if request.input.envelope.is_some() => Some(InputFormat::Json),
         other => other,
     };
     let (format, delimiter) = if is_sheet {
@@ -68,6 +69,8 @@ fn hints(partition: &Partition, is_sheet: bool) -> Hints {
     let from_directories = partition.directory_fields();
     let fields =
         request.fields.iter().filter(|field| from_directories.iter().all(|(name, _)| name != *field));
+    // An Avro file has been converted to JSON Lines by now.
+    let format = if format == Some(InputFormat::Avro) { Some(InputFormat::JsonLines) } else { format };
     Hints { format, delimiter, no_header: request.input.no_header, fields: fields.cloned().collect() }
 }
 
@@ -151,7 +154,8 @@ fn detect_conversion(
     }
     let path = match &input.records {
         Some(path) => Some(path.clone()),
-        None if input.format == Some(InputFormat::JsonLines) => None,
+        // A change event lacks the job's fields, and its schema has arrays that might seem to have them.
+        None if input.format == Some(InputFormat::JsonLines) || input.envelope.is_some() => None,
         None => {
             find_records(text, is_whole, &hints.fields).map_err(|problem| partition.error(None, problem))?
         }

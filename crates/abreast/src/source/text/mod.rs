@@ -20,6 +20,8 @@ mod reader;
 pub(super) use ahead::OpenAt;
 pub(super) use buffer::Arrival;
 pub(super) use byte_channel::byte_channel;
+#[cfg(feature = "postgres")]
+pub(super) use byte_channel::{ByteReceiver, ByteSender};
 pub(super) use container::{RandomAccess, Storage};
 pub(super) use decode::{Bytes, Decoded, DecodedText, counted, decode};
 pub use encoding::Encoding;

@@ -34,7 +34,7 @@ impl TopicReader {
         Ok(TopicReader {
             partition: partition.clone(),
             cursor: cursor.map_err(|error| partition.error(None, error))?,
-            messages: Messages::new(wanted.envelope.clone(), offsets.next, request.block_bytes, longest),
+            messages: Messages::new(wanted.message_envelope(), offsets.next, request.block_bytes, longest),
             progress: request.progress,
             format: partition.known_format().expect("a topic has a fixed format"),
             offsets,

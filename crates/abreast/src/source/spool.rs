@@ -2,9 +2,10 @@
 
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::Path;
-use std::sync::{Arc, Mutex, PoisonError};
 
 use tempfile::SpooledTempFile;
+
+use crate::base::locks::Shared;
 
 /// A copy that grows beyond this size moves to a temporary file.
 const MAX_BYTES_IN_MEMORY: usize = 16 << 20;
@@ -21,7 +22,13 @@ struct SpoolState {
 
 /// A stream, and the copy of its start. Clones share both.
 #[derive(Clone)]
-pub struct Spool(Arc<Mutex<SpoolState>>);
+pub struct Spool(Shared<SpoolState>);
+
+impl std::fmt::Debug for Spool {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Spool").finish_non_exhaustive()
+    }
+}
 
 struct SpoolReader {
     spool: Spool,
@@ -30,14 +37,10 @@ struct SpoolReader {
 }
 
 impl Spool {
+    /// Nothing is read yet. A copy that outgrows memory goes to `temp_dir`.
     pub fn new(stream: impl Read + Send + 'static, temp_dir: &Path) -> Self {
         let copy = SpooledTempFile::new_in(MAX_BYTES_IN_MEMORY, temp_dir);
-        Spool(Arc::new(Mutex::new(SpoolState {
-            unread: Box::new(stream),
-            copy,
-            copied_bytes: 0,
-            failure: None,
-        })))
+        Spool(Shared::new(SpoolState { unread: Box::new(stream), copy, copied_bytes: 0, failure: None }))
     }
 
     /// Returns a reader from the start of the stream. If `keeps_copy` is false, this reader does not add to
@@ -69,7 +72,7 @@ impl SpoolState {
 
 impl Read for SpoolReader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let mut state = self.spool.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut state = self.spool.0.lock();
         let length = if self.position < state.copied_bytes {
             state.read_copy(self.position, buffer)?
         } else if let Some(failure) = &state.failure {

@@ -1,140 +1,16 @@
-//! Saves a diff in a checkpoint, and restores it.
-//!
-//! A checkpoint has the diff's totals, the records that wait on each key, those that are queued at a barrier, and
-//! the remembered ids.
+//! Saves what a diff's shards hold, and restores it: the records that wait on each key, those that are queued at a
+//! barrier, the remembered ids, and what is known of the keys that have no records.
 
-use abreast_core::diff::{Doubts, RecordRole, SavedKey, SavedQueued};
+use abreast_core::diff::{RecordRole, SavedChanges, SavedKey, SavedQueued};
 use abreast_core::{ContentDigest, Side, Sides};
 use abreast_format::diff::{DiffKey, HeldDiffRecord};
 use abreast_format::{DigestedIdentity, StoredId};
-use serde::{Deserialize, Serialize};
 
-use super::feeds::counts::FeedCounts;
-use super::findings::evidence::Evidence;
-use super::findings::verdict::Verdict;
-use super::job::DiffJob;
-use super::listing::DifferenceSummary;
-use super::pipeline::DiffPipeline;
-use super::plan::{DiffPlan, needs_auditor};
-use super::shards::Shards;
-use super::shards::counts::Counts;
-use super::shards::shard::{Engine, Shard, ShardAuditor};
 use crate::base::error::Result;
-use crate::source::SeenFields;
-use crate::state::{FrameReader, FrameWriter, Recovery, Section};
-
-/// All that a checkpoint has of a diff, apart from its records and ids.
-#[derive(Default, Serialize, Deserialize)]
-pub(crate) struct DiffTotals {
-    pub counts: Counts,
-    /// How many records of each side are waiting.
-    pub open: Sides<u64>,
-    matched: u64,
-    doubts: Doubts,
-    is_closed: Sides<bool>,
-    is_rights_turn: bool,
-    #[serde(rename = "shown")]
-    seen_fields: Sides<SeenFields>,
-    /// The differences in the output of the run that took the checkpoint.
-    listed: DifferenceSummary,
-    /// How many differences earlier runs have written to their own outputs.
-    earlier_differences: u64,
-    /// The proof at which the diff has stopped. If there is one, no records are saved.
-    pub proof: Option<Evidence>,
-    #[serde(default)]
-    feed_counts: FeedCounts,
-}
-
-impl DiffTotals {
-    /// How many differences all runs have found.
-    pub fn differences(&self) -> u64 {
-        self.earlier_differences + self.listed.total() + u64::from(self.proof.is_some())
-    }
-
-    /// Adds the totals of a job that has read other partitions. Only what is shown to users is added up, so the
-    /// sum cannot be restored.
-    pub fn merge(&mut self, other: DiffTotals) {
-        self.counts.merge(&other.counts);
-        self.listed.merge(&other.listed);
-        self.feed_counts.merge(&other.feed_counts);
-        self.open = Sides::from_fn(|side| self.open[side] + other.open[side]);
-        self.matched += other.matched;
-        self.doubts += other.doubts;
-        if self.proof.is_none() {
-            self.proof = other.proof;
-        }
-    }
-
-    pub fn verdict(&self, job: &DiffJob, has_ended: bool) -> Verdict {
-        let differences = job.rules.all.then(|| self.listed.clone().differences());
-        let matched_and_doubts = (has_ended && needs_auditor(job)).then_some((self.matched, self.doubts));
-        let open = (!has_ended && self.proof.is_none()).then_some(self.open);
-        Verdict::new(
-            job,
-            (&self.counts, matched_and_doubts),
-            &self.feed_counts,
-            self.proof.clone(),
-            differences,
-            open,
-        )
-    }
-}
-
-/// Writes the diff's part of a checkpoint. The pipeline must be idle, or have its proof.
-pub(crate) fn save(pipeline: &DiffPipeline<'_>, frames: &mut FrameWriter) -> Result<()> {
-    let DiffPipeline { feeds, shards, listing, proof, .. } = pipeline;
-    let mut totals = DiffTotals {
-        counts: shards.counts.clone(),
-        open: Sides::default(),
-        matched: 0,
-        doubts: Doubts::default(),
-        is_closed: feeds.progress().ended,
-        is_rights_turn: feeds.is_rights_turn,
-        seen_fields: Sides::from_fn(|side| feeds.sides[side].field_check.saved()),
-        listed: listing.summary().clone(),
-        earlier_differences: pipeline.earlier_differences,
-        proof: proof.clone(),
-        feed_counts: feeds.counts.clone(),
-    };
-    // After a proof some shards have run further than others, so what they hold means nothing.
-    if proof.is_some() {
-        return frames.write_json(Section::Totals, &totals);
-    }
-    totals.open = shards.lag();
-    (totals.matched, totals.doubts) = shards.matched_and_doubts().unwrap_or_default();
-    frames.write_json(Section::Totals, &totals)?;
-    save_shards(shards, frames)
-}
-
-/// Gives the stages what [`save`] has written.
-pub(crate) fn restore(
-    pipeline: &mut DiffPipeline<'_>,
-    mut frames: FrameReader,
-    recovery: Recovery,
-) -> Result<()> {
-    let plan = pipeline.plan;
-    let totals: DiffTotals = frames.read_json(Section::Totals)?;
-    for side in Side::BOTH {
-        let feed = &mut pipeline.feeds.sides[side];
-        feed.taken = totals.counts.read[side];
-        feed.has_ended = totals.is_closed[side];
-        feed.is_closed = totals.is_closed[side];
-        feed.field_check.restore(&totals.seen_fields[side], &plan.partitions);
-    }
-    pipeline.feeds.is_rights_turn = totals.is_rights_turn;
-    pipeline.feeds.counts = totals.feed_counts;
-    pipeline.proof = totals.proof;
-    pipeline.earlier_differences = totals.earlier_differences;
-    if recovery.starts_new_output() {
-        pipeline.earlier_differences += totals.listed.total();
-    } else {
-        pipeline.listing.writer().summary = totals.listed;
-    }
-    pipeline.shards.counts.restore(totals.counts);
-    pipeline.shards.earlier_matched = totals.matched;
-    pipeline.shards.earlier_doubts = totals.doubts;
-    pipeline.shards.restore(|shards| restore_shards(plan, shards, &mut frames, totals.is_closed))
-}
+use crate::diff::plan::DiffPlan;
+use crate::diff::shards::Shards;
+use crate::diff::shards::shard::{Engine, Shard, ShardAuditor, ShardReplicaCheck};
+use crate::state::{FrameReader, FrameWriter, Section};
 
 /// The records and ids that the shards hold, in an order that does not depend on how the keys are divided.
 pub(crate) struct ShardContents<'a> {
@@ -142,6 +18,8 @@ pub(crate) struct ShardContents<'a> {
     pub keys: Vec<SavedKey<&'a DiffKey, &'a HeldDiffRecord>>,
     /// The records that are queued at a barrier.
     pub queued: Vec<SavedQueued<&'a DiffKey, &'a HeldDiffRecord>>,
+    /// The keys of a replica's check that have records.
+    changes: Vec<SavedChanges<&'a DiffKey, &'a HeldDiffRecord>>,
     pub ids: Vec<(StoredId<'a>, ContentDigest)>,
 }
 
@@ -149,7 +27,12 @@ impl<'a> ShardContents<'a> {
     pub fn of(shards: impl Iterator<Item = &'a Shard>) -> Self {
         let mut keys = Vec::new();
         let mut queued = Vec::new();
+        let mut changes = Vec::new();
         let mut ids = Vec::new();
+        let mut add_id =
+            |side, (through, DigestedIdentity { identity, digest }): (_, &'a DigestedIdentity)| {
+                ids.push((StoredId { through, side, identity }, *digest));
+            };
         for shard in shards {
             match &shard.engine {
                 Engine::Machine(machine) => keys.extend(machine.saved()),
@@ -157,22 +40,24 @@ impl<'a> ShardContents<'a> {
                     keys.extend(auditor.saved());
                     queued.extend(auditor.saved_queued());
                     for side in Side::BOTH {
-                        for (through, DigestedIdentity { identity, digest }) in auditor.ids(side) {
-                            ids.push((StoredId { through, side, identity }, *digest));
-                        }
+                        auditor.ids(side).for_each(|id| add_id(side, id));
+                    }
+                }
+                Engine::Replica(check) => {
+                    changes.extend(check.saved());
+                    for side in Side::BOTH {
+                        check.ids(side).for_each(|id| add_id(side, id));
                     }
                 }
             }
         }
-        keys.sort_by_cached_key(|saved| match saved.records().next() {
-            Some((side, record)) => KeyOrder::ByFirstRecord { position: record.position, side },
-            None => KeyOrder::ByBytes(saved.key.with_bytes(<[u8]>::to_vec)),
-        });
+        keys.sort_by_cached_key(|saved| KeyOrder::of(saved.key, saved.records().next()));
+        changes.sort_by_cached_key(|saved| KeyOrder::of(saved.key, saved.unanswered().next()));
         queued.sort_unstable_by_key(|queued| (queued.side, queued.record.position));
         // Every shard remembers the id of a barrier, but it is saved only once.
         ids.sort_unstable();
         ids.dedup();
-        ShardContents { keys, queued, ids }
+        ShardContents { keys, queued, changes, ids }
     }
 }
 
@@ -183,7 +68,22 @@ enum KeyOrder {
     ByBytes(Vec<u8>),
 }
 
-fn save_shards(shards: &Shards<'_>, frames: &mut FrameWriter) -> Result<()> {
+impl KeyOrder {
+    fn of(key: &DiffKey, first_record: Option<(Side, &&HeldDiffRecord)>) -> Self {
+        match first_record {
+            Some((side, record)) => KeyOrder::ByFirstRecord { position: record.position, side },
+            None => KeyOrder::ByBytes(key.with_bytes(<[u8]>::to_vec)),
+        }
+    }
+}
+
+/// Under `--unique`, each of a shard's keys with the feeds that have had it.
+pub(crate) fn seen_keys(shard: &Shard) -> impl Iterator<Item = (&DiffKey, Sides<bool>)> {
+    let auditor = if let Engine::Auditor(auditor) = &shard.engine { Some(auditor) } else { None };
+    auditor.into_iter().flat_map(|auditor| auditor.seen_keys())
+}
+
+pub(super) fn save_shards(shards: &Shards<'_>, frames: &mut FrameWriter) -> Result<()> {
     let waiting = ShardContents::of(shards.idle_shards());
     for key in &waiting.keys {
         frames.add(Section::Keys, key)?;
@@ -194,10 +94,20 @@ fn save_shards(shards: &Shards<'_>, frames: &mut FrameWriter) -> Result<()> {
     for id in &waiting.ids {
         frames.add(Section::IdsWithDigests, id)?;
     }
+    for changes in &waiting.changes {
+        frames.add(Section::Changes, changes)?;
+    }
+    // These may be many millions, and nothing lists them, so they are not sorted.
+    for shard in shards.idle_shards() {
+        seen_keys(shard).try_for_each(|seen| frames.add(Section::SeenKeys, &seen))?;
+        if let Engine::Replica(check) = &shard.engine {
+            check.agreed_digests().try_for_each(|agreed| frames.add(Section::AgreedKeys, &agreed))?;
+        }
+    }
     Ok(())
 }
 
-fn restore_shards(
+pub(super) fn restore_shards(
     plan: &DiffPlan,
     shards: &mut [Box<Shard>],
     frames: &mut FrameReader,
@@ -216,6 +126,18 @@ fn restore_shards(
                 }
                 true
             }
+            Section::SeenKeys => {
+                frames.items(&frame)?.into_iter().all(|seen| restore_seen_key(plan, shards, seen))
+            }
+            Section::Changes => {
+                frames.items(&frame)?.into_iter().all(|saved| restore_changes(plan, shards, saved))
+            }
+            Section::AgreedKeys => frames.items(&frame)?.into_iter().all(|(key, digests): (DiffKey, _)| {
+                let key = key.kept(&plan.comparer.hasher);
+                replica_check(plan, shards, key.hash)
+                    .map(|check| check.set_agreed_digests(key, digests))
+                    .is_some()
+            }),
             _ => false,
         };
         if !is_consistent {
@@ -229,8 +151,21 @@ fn restore_shards(
 fn auditors(shards: &mut [Box<Shard>]) -> impl Iterator<Item = (usize, &mut ShardAuditor)> {
     shards.iter_mut().enumerate().filter_map(|(number, shard)| match &mut shard.engine {
         Engine::Auditor(auditor) => Some((number, &mut **auditor)),
-        Engine::Machine(_) => None,
+        Engine::Machine(_) | Engine::Replica(_) => None,
     })
+}
+
+/// The check of a replica in the shard of the key with this hash, if the job has such checks.
+fn replica_check<'a>(
+    plan: &DiffPlan,
+    shards: &'a mut [Box<Shard>],
+    key_hash: u32,
+) -> Option<&'a mut ShardReplicaCheck> {
+    if let Engine::Replica(check) = &mut shards[plan.budget.shard_of(key_hash)].engine {
+        Some(check)
+    } else {
+        None
+    }
 }
 
 fn closed_sides(is_closed: Sides<bool>) -> impl Iterator<Item = Side> {
@@ -242,7 +177,8 @@ fn has_known_format(plan: &DiffPlan, record: &HeldDiffRecord) -> bool {
     plan.formats.get(record.partition as usize).is_some_and(Option::is_some)
 }
 
-/// Tells the auditors which feeds have ended. This is the first step of restoring, and [`close`] is the last.
+/// Tells the auditors which feeds have ended. This is the first step of restoring, and
+/// [`restore_machine_ends`] is the last.
 pub(crate) fn restore_auditor_ends(shards: &mut [Box<Shard>], is_closed: Sides<bool>) {
     for (_, auditor) in auditors(shards) {
         for side in closed_sides(is_closed) {
@@ -264,8 +200,33 @@ pub(crate) fn restore_key(
     match &mut shards[plan.budget.shard_of(saved.key.hash)].engine {
         Engine::Machine(machine) => machine.restore(saved, &plan.comparer),
         Engine::Auditor(auditor) => auditor.restore(saved, &plan.comparer),
+        Engine::Replica(_) => return false,
     }
     true
+}
+
+/// Gives a key that the feeds have had to its shard. Returns false if that does not fit the plan.
+pub(crate) fn restore_seen_key(
+    plan: &DiffPlan,
+    shards: &mut [Box<Shard>],
+    (key, sides): (DiffKey, Sides<bool>),
+) -> bool {
+    let key = key.kept(&plan.comparer.hasher);
+    let Engine::Auditor(auditor) = &mut shards[plan.budget.shard_of(key.hash)].engine else { return false };
+    auditor.restore_seen_key(key, sides);
+    true
+}
+
+/// Gives a key of a replica's check to its shard. Returns false if it does not fit the plan.
+fn restore_changes(
+    plan: &DiffPlan,
+    shards: &mut [Box<Shard>],
+    saved: SavedChanges<DiffKey, HeldDiffRecord>,
+) -> bool {
+    let are_readable = saved.records().all(|record| has_known_format(plan, record));
+    let saved = saved.map_key(|key| key.kept(&plan.comparer.hasher));
+    let check = replica_check(plan, shards, saved.key.hash).filter(|_| are_readable);
+    check.map(|check| check.restore(saved)).is_some()
 }
 
 /// Queues a record in its shard again, or a barrier in every shard. Returns false if it does not fit the plan.
@@ -300,6 +261,9 @@ pub(crate) fn restore_id(
     let hasher = &plan.comparer.hasher;
     let hash_key = |key: &[u8]| DiffKey::new(key).kept(hasher).hash;
     let (key_hash, identity_hash, identity) = id.restore(plan.job.sides[id.side].key.len(), hasher, hash_key);
+    if let Some(check) = replica_check(plan, shards, key_hash) {
+        return check.restore_id(id.side, identity_hash, DigestedIdentity { identity, digest }, id.through);
+    }
     for (number, auditor) in auditors(shards) {
         // Every shard has to know the id of a barrier, and a checkpoint does not say which ids those are.
         if plan.job.has_barriers() || number == plan.budget.shard_of(key_hash) {
@@ -313,11 +277,16 @@ pub(crate) fn restore_id(
     }
 }
 
-/// Tells the plain machines which feeds have ended, as the last step of restoring. Returns false if that gives a
+/// Tells the other state machines which feeds have ended, as the last step of restoring. Returns false if that gives a
 /// proof, since a checkpoint with a proof would have had no records.
 pub(crate) fn restore_machine_ends(shards: &mut [Box<Shard>], is_closed: Sides<bool>) -> bool {
     shards.iter_mut().all(|shard| match &mut shard.engine {
         Engine::Machine(machine) => closed_sides(is_closed).all(|side| machine.end(side).is_ok()),
         Engine::Auditor(_) => true,
+        Engine::Replica(check) => {
+            // If both feeds have ended, every key with changes is overdue already, so this reports nothing.
+            closed_sides(is_closed).for_each(|side| check.end(0, side));
+            true
+        }
     })
 }

@@ -7,41 +7,78 @@ use std::collections::HashMap;
 use std::fmt::{Debug, Display};
 use std::io::Write;
 
+use abreast_format::typed::write_big_decimal;
 use apache_avro::Schema;
 use apache_avro::schema::{DecimalSchema, InnerDecimalSchema, Name, UuidSchema};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::{SignedDuration, Timestamp, civil};
-use num_bigint::{BigInt, Sign};
+
+use super::connect_schema;
 
 /// How deeply records, arrays and maps may nest. The limit keeps a recursive schema from overflowing the stack.
 const MAX_DEPTH: usize = 100;
 
-/// Limits on a decimal's unscaled value and on its scale, which bound the work of printing it.
-const MAX_DECIMAL_BYTES: usize = 1 << 10;
-const MAX_DECIMAL_SCALE: u64 = 1_000;
-
 /// The error says what is wrong with the datum, and becomes part of the reason for rejecting its message.
-type DatumResult<T = ()> = Result<T, &'static str>;
+pub(super) type DatumResult<T = ()> = Result<T, &'static str>;
 
-const TRUNCATED: &str = "it ends too soon";
+pub(super) const TRUNCATED: &str = "it ends too soon";
 
 /// The schema that a datum was written with.
-pub(super) struct WriterSchema {
+pub struct WriterSchema {
     root: Schema,
     /// The definition of every named type, for resolving [`Schema::Ref`].
     named_types: HashMap<Name, Schema>,
+    /// The same schema as Kafka Connect's JSON converter would give it.
+    connect_schema: String,
 }
 
 impl WriterSchema {
     /// `referenced` has the texts of the other schemas that this schema refers to.
     pub fn parse(text: &str, referenced: &[String]) -> Result<Self, String> {
+        let connect_schema = connect_schema::translate(text, referenced);
         let (root, referenced) =
             Schema::parse_str_with_list(text, referenced).map_err(|error| error.to_string())?;
         let mut named_types = HashMap::new();
         for schema in referenced.iter().chain([&root]) {
             collect_named_types(schema, &mut named_types);
         }
-        Ok(WriterSchema { root, named_types })
+        Ok(WriterSchema { root, named_types, connect_schema })
+    }
+
+    /// Appends a datum to `json`. Fails if the datum is invalid, or if its JSON is already longer than `max_json_bytes`
+    /// when another value is to be added.
+    ///
+    /// `with_schema` wraps it in an object with a `schema` and a `payload`, as Kafka Connect's JSON converter does.
+    pub fn to_json(
+        &self,
+        mut datum: &[u8],
+        json: &mut Vec<u8>,
+        with_schema: bool,
+        max_json_bytes: usize,
+    ) -> Result<(), &'static str> {
+        self.convert_next(&mut datum, json, with_schema, max_json_bytes)?;
+        if datum.is_empty() { Ok(()) } else { Err("more follows it") }
+    }
+
+    /// As [`to_json`](Self::to_json), for the datum at the start of `unread`, which is advanced past it.
+    pub(super) fn convert_next(
+        &self,
+        unread: &mut &[u8],
+        json: &mut Vec<u8>,
+        with_schema: bool,
+        max_json_bytes: usize,
+    ) -> DatumResult {
+        if with_schema {
+            write!(json, r#"{{"schema":{},"payload":"#, self.connect_schema)
+                .expect("writing to a Vec cannot fail");
+        }
+        let max_json_bytes = json.len() + max_json_bytes;
+        let mut converter = DatumConverter { named_types: &self.named_types, unread, json, max_json_bytes };
+        converter.convert_value(&self.root, 0)?;
+        let datum_bytes = unread.len() - converter.unread.len();
+        *unread = &unread[datum_bytes..];
+        json.extend(with_schema.then_some(b'}'));
+        Ok(())
     }
 }
 
@@ -68,18 +105,28 @@ fn collect_named_types(schema: &Schema, named_types: &mut HashMap<Name, Schema>)
     }
 }
 
-/// Appends a datum to `json`. Fails if the datum is invalid, or if `json` is already longer than `max_json_bytes`
-/// when another value is to be added.
-pub(super) fn to_json(
-    schema: &WriterSchema,
-    datum: &[u8],
-    json: &mut Vec<u8>,
-    max_json_bytes: usize,
-) -> DatumResult {
-    let mut converter =
-        DatumConverter { named_types: &schema.named_types, unread: datum, json, max_json_bytes };
-    converter.convert_value(&schema.root, 0)?;
-    if converter.unread.is_empty() { Ok(()) } else { Err("more follows it") }
+/// Reads an `int` or a `long`, both of which are variable-length integers in zigzag encoding.
+pub(super) fn read_long(unread: &mut &[u8]) -> DatumResult<i64> {
+    let mut zigzag = 0_u64;
+    for shift in (0..64).step_by(7) {
+        let byte = *unread.split_off_first().ok_or(TRUNCATED)?;
+        zigzag |= u64::from(byte & 0x7F) << shift;
+        // A byte below 0x80 is the last. The tenth byte may add only the 64th bit.
+        if byte < 0x80 && (shift < 63 || byte < 2) {
+            return Ok((zigzag >> 1) as i64 ^ -((zigzag & 1) as i64));
+        }
+    }
+    Err("a number is too long")
+}
+
+fn read_length_or_index(unread: &mut &[u8]) -> DatumResult<usize> {
+    usize::try_from(read_long(unread)?).map_err(|_| "a length or an index is negative")
+}
+
+/// Reads a length, and then that many bytes.
+pub(super) fn read_bytes<'a>(unread: &mut &'a [u8]) -> DatumResult<&'a [u8]> {
+    let length = read_length_or_index(unread)?;
+    unread.split_off(..length).ok_or(TRUNCATED)
 }
 
 /// The `read_` methods consume Avro, the `write_` methods append JSON, and the `convert_` methods do both.
@@ -99,30 +146,6 @@ impl<'a> DatumConverter<'a> {
         self.read_slice(N)?.try_into().map_err(|_| TRUNCATED)
     }
 
-    /// Reads an `int` or a `long`, both of which are variable-length integers in zigzag encoding.
-    fn read_long(&mut self) -> DatumResult<i64> {
-        let mut zigzag = 0_u64;
-        for shift in (0..64).step_by(7) {
-            let [byte] = self.read_fixed()?;
-            zigzag |= u64::from(byte & 0x7F) << shift;
-            // A byte below 0x80 is the last. The tenth byte may add only the 64th bit.
-            if byte < 0x80 && (shift < 63 || byte < 2) {
-                return Ok((zigzag >> 1) as i64 ^ -((zigzag & 1) as i64));
-            }
-        }
-        Err("a number is too long")
-    }
-
-    fn read_length_or_index(&mut self) -> DatumResult<usize> {
-        usize::try_from(self.read_long()?).map_err(|_| "a length or an index is negative")
-    }
-
-    /// Reads a length, and then that many bytes.
-    fn read_bytes(&mut self) -> DatumResult<&'a [u8]> {
-        let length = self.read_length_or_index()?;
-        self.read_slice(length)
-    }
-
     /// Appends text as it is, without quoting or escaping it.
     fn write_raw(&mut self, text: impl Display) {
         write!(self.json, "{text}").expect("writing to a Vec cannot fail");
@@ -134,7 +157,7 @@ impl<'a> DatumConverter<'a> {
     }
 
     fn convert_string(&mut self) -> DatumResult {
-        let text = str::from_utf8(self.read_bytes()?).map_err(|_| "a string is not UTF-8")?;
+        let text = str::from_utf8(read_bytes(&mut self.unread)?).map_err(|_| "a string is not UTF-8")?;
         self.write_json(text);
         Ok(())
     }
@@ -169,7 +192,7 @@ impl<'a> DatumConverter<'a> {
                 converter.convert_value(&map.types, depth + 1)
             }),
             Schema::Union(union) => {
-                let index = self.read_length_or_index()?;
+                let index = read_length_or_index(&mut self.unread)?;
                 let variant = union.variants().get(index).ok_or("a union has no such branch")?;
                 self.convert_value(variant, depth)
             }
@@ -191,14 +214,14 @@ impl<'a> DatumConverter<'a> {
         self.json.push(open);
         let items_start = self.json.len();
         loop {
-            let count = self.read_long()?;
+            let count = read_long(&mut self.unread)?;
             if count == 0 {
                 self.json.push(close);
                 return Ok(());
             }
             if count < 0 {
                 // A negative count is followed by the block's size in bytes, which is needed only to skip the block.
-                self.read_long()?;
+                read_long(&mut self.unread)?;
             }
             for _ in 0..count.unsigned_abs() {
                 if self.json.len() > items_start {
@@ -217,7 +240,7 @@ impl<'a> DatumConverter<'a> {
                 _ => return Err("a boolean is neither 0 nor 1"),
             },
             Schema::Int | Schema::Long => {
-                let number = self.read_long()?;
+                let number = read_long(&mut self.unread)?;
                 self.write_json(&number);
             }
             Schema::Float => {
@@ -230,7 +253,7 @@ impl<'a> DatumConverter<'a> {
             }
             Schema::String | Schema::Uuid(UuidSchema::String) => self.convert_string()?,
             Schema::Bytes => {
-                let bytes = self.read_bytes()?;
+                let bytes = read_bytes(&mut self.unread)?;
                 self.write_json(&BASE64_STANDARD.encode(bytes));
             }
             Schema::Fixed(fixed) => {
@@ -238,12 +261,12 @@ impl<'a> DatumConverter<'a> {
                 self.write_json(&BASE64_STANDARD.encode(bytes));
             }
             Schema::Enum(enumeration) => {
-                let index = self.read_length_or_index()?;
+                let index = read_length_or_index(&mut self.unread)?;
                 self.write_json(enumeration.symbols.get(index).ok_or("an enum has no such symbol")?);
             }
             Schema::Uuid(representation) => {
                 let bytes = match representation {
-                    UuidSchema::Bytes => self.read_bytes()?,
+                    UuidSchema::Bytes => read_bytes(&mut self.unread)?,
                     _ => self.read_slice(16)?,
                 };
                 let uuid = apache_avro::Uuid::from_slice(bytes).map_err(|_| "a UUID has not 16 bytes")?;
@@ -252,16 +275,16 @@ impl<'a> DatumConverter<'a> {
             Schema::Decimal(DecimalSchema { scale, inner, .. }) => {
                 let unscaled = match inner {
                     InnerDecimalSchema::Fixed(fixed) => self.read_slice(fixed.size)?,
-                    _ => self.read_bytes()?,
+                    _ => read_bytes(&mut self.unread)?,
                 };
                 self.write_decimal(unscaled, *scale as i64)?;
             }
             Schema::BigDecimal => {
                 // A big decimal is a `bytes` value that contains the unscaled value and the scale.
-                let contents = self.read_bytes()?;
+                let contents = read_bytes(&mut self.unread)?;
                 let rest_of_datum = std::mem::replace(&mut self.unread, contents);
-                let unscaled = self.read_bytes()?;
-                let scale = self.read_long()?;
+                let unscaled = read_bytes(&mut self.unread)?;
+                let scale = read_long(&mut self.unread)?;
                 self.unread = rest_of_datum;
                 self.write_decimal(unscaled, scale)?;
             }
@@ -290,26 +313,13 @@ impl<'a> DatumConverter<'a> {
 
     /// Writes the exact value of `unscaled` × 10^-`scale`, where `unscaled` is a big-endian two's-complement integer.
     fn write_decimal(&mut self, unscaled: &[u8], scale: i64) -> DatumResult {
-        if unscaled.len() > MAX_DECIMAL_BYTES || scale.unsigned_abs() > MAX_DECIMAL_SCALE {
-            return Err("a decimal has more digits than the limit");
-        }
-        let number = BigInt::from_signed_bytes_be(unscaled);
-        if scale <= 0 {
-            self.write_raw(number * BigInt::from(10).pow(scale.unsigned_abs() as u32));
-            return Ok(());
-        }
-        let fraction_digits = scale as usize;
-        let digits = format!("{:0>width$}", number.magnitude().to_string(), width = fraction_digits + 1);
-        let (whole, fraction) = digits.split_at(digits.len() - fraction_digits);
-        let sign = if number.sign() == Sign::Minus { "-" } else { "" };
-        self.write_raw(format_args!("{sign}{whole}.{fraction}"));
-        Ok(())
+        write_big_decimal(self.json, unscaled, scale).ok_or("a decimal has more digits than the limit")
     }
 
     /// Converts a date, a time of day or a timestamp to ISO 8601. A value that is out of range, such as a time of day
     /// of more than 24 hours, is written as its plain number.
     fn convert_date_or_time(&mut self, schema: &Schema) -> DatumResult {
-        let number = self.read_long()?;
+        let number = read_long(&mut self.unread)?;
         let since_epoch = match schema {
             Schema::Date => SignedDuration::from_secs(number.saturating_mul(86_400)),
             Schema::TimeMillis | Schema::TimestampMillis | Schema::LocalTimestampMillis => {

@@ -5,7 +5,7 @@ use super::*;
 
 fn convert(schema: &str, datum: &[u8]) -> Result<String, &'static str> {
     let mut json = Vec::new();
-    to_json(&WriterSchema::parse(schema, &[]).unwrap(), datum, &mut json, 1 << 12)?;
+    WriterSchema::parse(schema, &[]).unwrap().to_json(datum, &mut json, false, 1 << 12)?;
     Ok(String::from_utf8(json).unwrap())
 }
 

@@ -1,0 +1,8 @@
+//! Converts Avro to JSON: a single datum, as a topic's message has one, or a container file of many.
+
+mod connect_schema;
+mod container;
+mod datum;
+
+pub use container::AvroLines;
+pub use datum::WriterSchema;

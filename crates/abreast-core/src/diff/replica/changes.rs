@@ -1,0 +1,107 @@
+//! One side's unanswered changes of one key, oldest first.
+
+use std::collections::{BTreeSet, VecDeque};
+
+use serde::{Deserialize, Serialize};
+
+use crate::Side;
+use crate::diff::ValueComparer;
+
+/// A record that gives its key a value, or takes the value away.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Change<H> {
+    pub record: H,
+    pub is_deletion: bool,
+}
+
+impl<H> Change<H> {
+    /// Whether this change of `side` leaves its key as `other` does on the other side.
+    fn has_same_effect(&self, side: Side, other: &Change<H>, comparer: &impl ValueComparer<H>) -> bool {
+        self.is_deletion == other.is_deletion
+            && (self.is_deletion || comparer.meets(side, &self.record, &other.record))
+    }
+
+    fn fingerprint(&self, side: Side, comparer: &impl ValueComparer<H>) -> u64 {
+        if self.is_deletion { 0 } else { comparer.fingerprint(side, &self.record).value }
+    }
+}
+
+/// Finds changes by their fingerprints. It covers the oldest changes, and is extended only when a search needs it.
+#[derive(Default)]
+struct FingerprintIndex {
+    /// The fingerprint of each change that is covered.
+    in_order: VecDeque<u64>,
+    /// The number of the oldest change. Later ones are numbered consecutively.
+    first_number: u64,
+    /// The fingerprint and the number of each change that is covered.
+    sorted: BTreeSet<(u64, u64)>,
+}
+
+pub(super) struct Changes<H> {
+    queue: VecDeque<Change<H>>,
+    /// How many of the oldest changes lead back to the agreed value. They are answered, since the other feed has shown
+    /// that value, but they stay while the other feed may still show one of them.
+    pub back_to_agreed: usize,
+    index: Option<Box<FingerprintIndex>>,
+}
+
+impl<H> Default for Changes<H> {
+    fn default() -> Self {
+        Changes { queue: VecDeque::new(), back_to_agreed: 0, index: None }
+    }
+}
+
+impl<H> Changes<H> {
+    pub fn queue(&self) -> &VecDeque<Change<H>> {
+        &self.queue
+    }
+
+    pub fn push(&mut self, change: Change<H>) {
+        // Most keys have one change at a time, and a queue would otherwise make room for four.
+        if self.queue.capacity() == 0 {
+            self.queue.reserve_exact(1);
+        }
+        self.queue.push_back(change);
+    }
+
+    pub fn pop_oldest(&mut self) -> Option<Change<H>> {
+        if let Some(index) = &mut self.index
+            && let Some(fingerprint) = index.in_order.pop_front()
+        {
+            index.sorted.remove(&(fingerprint, index.first_number));
+            index.first_number += 1;
+        }
+        self.back_to_agreed = self.back_to_agreed.saturating_sub(1);
+        let oldest = self.queue.pop_front();
+        if self.queue.is_empty() {
+            *self = Changes::default();
+        }
+        oldest
+    }
+
+    /// How many changes come before the newest one that has the same effect as `arriving`, which is of the other
+    /// `side`.
+    pub fn find_newest(
+        &mut self,
+        side: Side,
+        arriving: &Change<H>,
+        comparer: &impl ValueComparer<H>,
+    ) -> Option<usize> {
+        let newest = self.queue.len().checked_sub(1)?;
+        let is_answer = |nth: &usize| arriving.has_same_effect(side, &self.queue[*nth], comparer);
+        if is_answer(&newest) {
+            return Some(newest);
+        } else if newest == 0 {
+            return None;
+        }
+        let index = self.index.get_or_insert_default();
+        for change in self.queue.range(index.in_order.len()..) {
+            let fingerprint = change.fingerprint(side.other(), comparer);
+            index.sorted.insert((fingerprint, index.first_number + index.in_order.len() as u64));
+            index.in_order.push_back(fingerprint);
+        }
+        let fingerprint = arriving.fingerprint(side, comparer);
+        let candidates = index.sorted.range((fingerprint, 0)..=(fingerprint, u64::MAX));
+        candidates.rev().map(|(_, number)| (number - index.first_number) as usize).find(is_answer)
+    }
+}

@@ -1,0 +1,82 @@
+//! Guesses at a setting that would explain a diff's differences.
+
+use abreast_core::diff::{Mode, Reason};
+use abreast_format::compare::{FieldDifference, describe_difference};
+
+use super::evidence::Evidence;
+use super::text::{MAX_RECORD_CHARACTERS, MAX_VALUE_CHARACTERS};
+use super::verdict::FieldCount;
+use crate::base::words::shortened;
+use crate::diff::job::DiffJob;
+
+/// The offsets of all zones are multiples of a quarter of an hour, and at most 26 hours apart.
+const ZONE_STEP_SECONDS: i64 = 15 * 60;
+const MAX_ZONE_SECONDS: i64 = 26 * 3_600;
+
+/// A hint at a setting that may explain these differences, or no text if none is likely to. `counts` are those
+/// of all differences, if the diff has not stopped at the first.
+pub(super) fn hint(differences: &[Evidence], counts: &[FieldCount], job: &DiffJob) -> String {
+    let fields: Vec<&FieldDifference> =
+        differences.iter().flat_map(|difference| &difference.fields).collect();
+    if let Some(field) = fields.iter().find(|field| has_unusable_tolerance(field, job)) {
+        return format!(
+            "\nThe tolerance of '{}' did not apply. An amount or a share needs numbers in one currency, and a duration needs times.\n",
+            shortened(&field.name, MAX_VALUE_CHARACTERS)
+        );
+    }
+    if !fields.is_empty() && fields.iter().all(|field| field.equal_as_numbers) {
+        let mut names: Vec<&str> = fields.iter().map(|field| left_name(&field.name)).collect();
+        names.sort_unstable();
+        names.dedup();
+        return format!(
+            "\nOnly the spelling of numbers differs. To compare them by value, pass --numeric {}\n",
+            shortened(&names.join(","), MAX_RECORD_CHARACTERS)
+        );
+    }
+    if let Some(hint) = counts.iter().find_map(hint_at_constant_shift) {
+        return hint;
+    }
+    let may_be_out_of_order =
+        |difference: &Evidence| matches!(difference.reason, Reason::Mismatch | Reason::Moved);
+    if !job.has_key() && job.rules.mode != Mode::Last && differences.iter().any(may_be_out_of_order) {
+        return "\nWithout --key, all records must be in the same order. If only those of one key must, name it.\n"
+            .to_owned();
+    }
+    String::new()
+}
+
+/// Whether a field has a tolerance, and both its values have digits, but they could not be subtracted.
+fn has_unusable_tolerance(field: &FieldDifference, job: &DiffJob) -> bool {
+    let has_tolerance =
+        job.tolerances.iter().any(|(tolerated, _)| field.name.split('=').any(|name| name == tolerated));
+    let has_digits =
+        |value: &Option<String>| value.as_ref().is_some_and(|json| json.contains(char::is_numeric));
+    has_tolerance && has_digits(&field.left) && has_digits(&field.right) && field.difference.is_none()
+}
+
+/// A field that the sides name differently is called `LEFT=RIGHT`, and either name stands for it in a flag.
+fn left_name(field: &str) -> &str {
+    field.split('=').next().unwrap_or(field)
+}
+
+/// A hint for a field whose times are all apart by the same amount, if that is nothing or the offset of a zone.
+fn hint_at_constant_shift(field: &FieldCount) -> Option<String> {
+    let is_constant = field.is_time && field.differences_of_largest == field.differences;
+    let largest = field.largest.as_ref().filter(|_| is_constant)?;
+    let seconds: i64 = largest.parse().ok()?;
+    let name = shortened(left_name(&field.name), MAX_VALUE_CHARACTERS);
+    if seconds == 0 {
+        return Some(format!(
+            "\nOnly the spelling of '{name}' differs. To compare it as a time, pass --tolerance {name}=0s\n"
+        ));
+    }
+    let may_be_zone =
+        seconds % ZONE_STEP_SECONDS == 0 && seconds.abs() <= MAX_ZONE_SECONDS && field.differences > 1;
+    may_be_zone.then(|| {
+        format!(
+            "\nEvery difference in '{name}' is {}, which suggests a shifted time zone. If a side has local times without \
+             an offset, name their zone with --left-timezone or --right-timezone, and pass --tolerance {name}=0s\n",
+            describe_difference(largest, true)
+        )
+    })
+}

@@ -1,0 +1,206 @@
+//! The last stages of a diff under `--all`, which describe differences on any thread and write them in order.
+
+pub(crate) mod files;
+pub(crate) mod summary;
+pub(crate) mod writer;
+
+use std::collections::VecDeque;
+
+use abreast_core::diff::Reason;
+use abreast_core::{Side, Sides};
+use abreast_format::diff::DiffKey;
+use abreast_format::join::OutputFormat;
+
+use super::findings::evidence::Evidence;
+use super::kind_counts::DifferenceCounts;
+use super::plan::DiffPlan;
+use super::shards::CollectedRound;
+use super::shards::shard::Finding;
+use crate::base::error::Result;
+use crate::base::scheduler::{InOrder, Task};
+use crate::sink::{RowForm, Sink};
+use crate::source::Columns;
+use files::{DifferenceFiles, OutputFile};
+use summary::DifferenceSummary;
+use writer::{DescribedChunk, DifferenceWriter, ListedFinding, Samples};
+
+/// How many differences one task describes.
+const CHUNK_LENGTH: usize = 512;
+
+/// Finds the runs of records that one feed lacks.
+#[derive(Default)]
+pub(crate) struct RunFinder {
+    /// The side and the position of the latest difference's record, if the other feed lacks that.
+    latest: Option<(Side, u64)>,
+}
+
+impl RunFinder {
+    /// Whether each finding of the next round continues the run of the finding before it.
+    ///
+    /// It does if its record is the next of that feed. Where keys interleave, it also does if one record has made both
+    /// certain, and they have the same key: they are then in the same gap of that key's records.
+    pub fn continued_runs<'r>(&mut self, round: &'r CollectedRound, has_key: bool) -> Vec<bool> {
+        let mut latest_gap: Option<(u64, &DiffKey)> = None;
+        let continues_run = |finding: &'r Finding| {
+            let Finding { step, difference } = finding;
+            let side = match difference.reason {
+                Reason::OnlyLeft => Some(Side::Left),
+                Reason::OnlyRight => Some(Side::Right),
+                _ => None,
+            };
+            let missing = side.and_then(|side| Some((side, difference.records[side].as_ref()?.position)));
+            let gap = Some((*step, &difference.key)).filter(|_| has_key && round.has_records);
+            let is_in_same_gap = std::mem::replace(&mut latest_gap, gap) == gap && gap.is_some();
+            let earlier = std::mem::replace(&mut self.latest, missing);
+            earlier.zip(missing).is_some_and(|((earlier_side, earlier_position), (side, position))| {
+                earlier_side == side && (position == earlier_position + 1 || is_in_same_gap)
+            })
+        };
+        round.findings.iter().map(continues_run).collect()
+    }
+}
+
+/// Queues differences, and hands out the tasks that describe and write them.
+pub(crate) struct Listing<'a> {
+    plan: &'a DiffPlan,
+    stream_form: Option<RowForm>,
+    has_directory: bool,
+    /// It is set once the columns of the files have been fixed.
+    files: Option<DifferenceFiles>,
+    runs: RunFinder,
+    /// The differences that no task has begun to describe.
+    undescribed: VecDeque<Finding>,
+    /// For each of those, whether it continues a run.
+    continued_runs: VecDeque<bool>,
+    /// How many differences this process has found, whether or not they have been written yet.
+    found: DifferenceCounts,
+    described: InOrder<Result<DescribedChunk>>,
+    /// The writer, unless a task has it.
+    writer: Option<Box<DifferenceWriter<'a>>>,
+}
+
+impl<'a> Listing<'a> {
+    pub fn new(
+        plan: &'a DiffPlan,
+        sink: Sink<'a>,
+        on_difference: Option<&'a (dyn Fn(&Evidence) + Sync)>,
+    ) -> Self {
+        Listing {
+            plan,
+            stream_form: sink.stream.as_ref().map(|stream| stream.row_form()),
+            has_directory: sink.directory.is_some(),
+            files: None,
+            runs: RunFinder::default(),
+            undescribed: VecDeque::new(),
+            continued_runs: VecDeque::new(),
+            found: DifferenceCounts::default(),
+            described: InOrder::default(),
+            writer: Some(Box::new(DifferenceWriter {
+                sink,
+                on_difference,
+                summary: DifferenceSummary::default(),
+                samples: Samples::default(),
+            })),
+        }
+    }
+
+    /// Fixes each side's columns in the files, unless that has been done. It must come before the first difference.
+    pub fn fix_columns(&mut self, columns: impl FnOnce() -> Sides<Option<Columns>>) {
+        if self.has_directory && self.files.is_none() {
+            let job = &self.plan.job;
+            let columns = if job.format == OutputFormat::JsonLines { Sides::default() } else { columns() };
+            self.files = Some(DifferenceFiles::new(job, columns));
+        }
+    }
+
+    /// Each side's columns in the files, if they have been fixed.
+    pub fn columns(&self) -> Option<&Sides<Option<Columns>>> {
+        self.files.as_ref().map(|files| &*files.declared)
+    }
+
+    pub fn push(&mut self, round: CollectedRound) {
+        self.continued_runs.extend(self.runs.continued_runs(&round, self.plan.job.has_key()));
+        let findings = round.findings;
+        for finding in &findings {
+            self.found.add(finding.difference.reason, 1);
+        }
+        if self.undescribed.is_empty() {
+            // The end of a feed can bring millions of findings, so their vector is reused instead of copied.
+            self.undescribed = findings.into();
+        } else {
+            self.undescribed.extend(findings);
+        }
+    }
+
+    /// How many differences of each kind this process has found.
+    pub fn found_by_kind(&self) -> Vec<(Reason, u64)> {
+        self.found.of_kinds(&self.plan.kinds)
+    }
+
+    pub fn has_room(&self) -> bool {
+        self.undescribed.len() < CHUNK_LENGTH
+    }
+
+    /// Whether every difference so far has been written.
+    pub fn is_idle(&self) -> bool {
+        self.undescribed.is_empty() && self.described.is_empty() && self.writer.is_some()
+    }
+
+    pub fn task(&mut self) -> Option<Task<'a, Self>> {
+        self.write_task().or_else(|| self.describe_task())
+    }
+
+    fn write_task(&mut self) -> Option<Task<'a, Self>> {
+        if self.described.peek().is_none() || self.writer.is_none() {
+            return None;
+        }
+        let chunk = self.described.pop()?;
+        let mut writer = self.writer.take()?;
+        let files = self.files.clone();
+        let progress = &self.plan.budget.progress;
+        let write = move || {
+            let result = progress.track_write(|| writer.write(chunk?, files.as_ref()));
+            (writer, result)
+        };
+        Some(Task::new("write", write, |listing: &mut Self, (writer, result)| {
+            listing.writer = Some(writer);
+            result
+        }))
+    }
+
+    fn describe_task(&mut self) -> Option<Task<'a, Self>> {
+        if self.undescribed.is_empty() || self.described.len() >= self.plan.budget.queue_depth {
+            return None;
+        }
+        let Listing { plan, stream_form, .. } = *self;
+        let files = self.files.clone();
+        let ticket = self.described.reserve();
+        let length = CHUNK_LENGTH.min(self.undescribed.len());
+        let findings: Vec<ListedFinding> =
+            self.undescribed.drain(..length).zip(self.continued_runs.drain(..length)).collect();
+        let describe = move || DescribedChunk::new(plan, findings, stream_form, files.as_ref());
+        Some(Task::new("describe", describe, move |listing: &mut Self, described| {
+            listing.described.fill(ticket, described);
+            Ok(())
+        }))
+    }
+
+    /// Completes the files, if their columns have been fixed. The listing must be idle.
+    pub fn close_files(&mut self) -> Result<()> {
+        let (plan, files) = (self.plan, self.files.clone());
+        let Some(directory) = &mut self.writer().sink.directory else { return Ok(()) };
+        directory.begin()?;
+        let Some(files) = files else { return Ok(()) };
+        OutputFile::all(&plan.kinds).try_for_each(|file| files.close(directory, file))
+    }
+
+    /// The summary of the differences that have been written. The listing must be idle.
+    pub fn summary(&self) -> &DifferenceSummary {
+        &self.writer.as_ref().expect("the listing is idle, so no task has its writer").summary
+    }
+
+    /// The writer. The listing must be idle.
+    pub fn writer(&mut self) -> &mut DifferenceWriter<'a> {
+        self.writer.as_mut().expect("the listing is idle, so no task has its writer")
+    }
+}
