@@ -7,6 +7,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use abreast::{MatchRule, RuleOrigin};
+use clap::error::{ContextKind, ContextValue};
 use clap::parser::ValueSource;
 use clap::{Arg, ArgAction, ArgMatches, Command};
 use toml::de::{DeTable, DeValue};
@@ -60,7 +61,8 @@ pub struct Settings {
 }
 
 pub fn parse_command_line(mut command: Command, mut args: Vec<OsString>) -> Result<Settings, Failure> {
-    let matches = command.try_get_matches_from_mut(&args).unwrap_or_else(|error| error.exit());
+    let matches =
+        command.try_get_matches_from_mut(&args).unwrap_or_else(|error| without_passwords(error).exit());
     let with_file = matches.subcommand().and_then(|(name, command_line)| {
         Some((name, command_line, command_line.try_get_one::<PathBuf>("config").ok()??))
     });
@@ -88,13 +90,24 @@ pub fn parse_command_line(mut command: Command, mut args: Vec<OsString>) -> Resu
     }
     args.extend(inputs);
     let matches =
-        command.try_get_matches_from(args).map_err(|error| config_failure(message_without_usage(&error)))?;
+        command.try_get_matches_from(args).map_err(|error| config_failure(message_without_usage(error)))?;
     Ok(Settings { matches, rules })
 }
 
 /// The first paragraph of a parser's error, which says what is wrong.
-pub fn message_without_usage(error: &clap::Error) -> String {
-    error.to_string().trim_start_matches("error: ").split("\n\n").next().unwrap_or_default().to_owned()
+pub fn message_without_usage(error: clap::Error) -> String {
+    let text = without_passwords(error).to_string();
+    text.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default().to_owned()
+}
+
+/// The parser quotes an argument that it cannot use, which may be a database's address in the wrong place.
+fn without_passwords(mut error: clap::Error) -> clap::Error {
+    for kind in [ContextKind::InvalidArg, ContextKind::InvalidValue, ContextKind::InvalidSubcommand] {
+        if let Some(ContextValue::String(argument)) = error.get(kind) {
+            error.insert(kind, ContextValue::String(abreast::Input::new(argument).name()));
+        }
+    }
+    error
 }
 
 fn read_text(file: &Path) -> Result<String, String> {

@@ -201,6 +201,7 @@ fn run_and_print_json(matches: &ArgMatches, job: &DiffJob) -> Result<Verdict, Fa
         kafka::run(matches, job, |job| job.run_to_writer(terminal::JsonOutput::new()))
     })?;
     terminal::print_json(&verdict.to_json())?;
+    terminal::print_notes_and_warnings(&[], &verdict.warnings);
     Ok(verdict)
 }
 

@@ -30,7 +30,7 @@ fn parse<T>(
     build_job: impl FnOnce(&ArgMatches) -> Result<T, Failure>,
 ) -> Result<T, String> {
     let matches = command.no_binary_name(true).try_get_matches_from(args);
-    let matches = matches.map_err(|error| config::message_without_usage(&error))?;
+    let matches = matches.map_err(config::message_without_usage)?;
     if kafka::uses_kafka_or_s3(&matches).map_err(|failure| failure.message)? {
         return Err("only the abreast command reads and writes Kafka, and keeps a state in S3".to_owned());
     }

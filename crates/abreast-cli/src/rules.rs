@@ -120,12 +120,12 @@ pub fn from_table(number: usize, settings: &Table, origin: Option<RuleOrigin>) -
         // Each setting is parsed alone first, so that a mistake is traced to its line.
         command
             .try_get_matches_from_mut(&flags)
-            .map_err(|error| mistake(name, config::message_without_usage(&error)))?;
+            .map_err(|error| mistake(name, config::message_without_usage(error)))?;
         all_flags.extend(flags);
     }
     let matches = command
         .try_get_matches_from(all_flags)
-        .map_err(|error| mistake("", config::message_without_usage(&error)))?;
+        .map_err(|error| mistake("", config::message_without_usage(error)))?;
     fill_in(&mut rule, settings, &matches);
     Ok(rule)
 }

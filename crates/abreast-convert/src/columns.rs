@@ -125,7 +125,7 @@ fn survives_json(field: &Field) -> bool {
 }
 
 /// Returns what a comparison has to know of a field's values, or of their elements if they are lists.
-pub(crate) fn meaning_of(field: &Field) -> Option<ColumnMeaning> {
+pub fn meaning_of(field: &Field) -> Option<ColumnMeaning> {
     use DataType::*;
     match field.data_type() {
         _ if is_interval(field) => Some(ColumnMeaning::Time),

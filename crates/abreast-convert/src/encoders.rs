@@ -30,6 +30,20 @@ pub(crate) fn is_interval(field: &Field) -> bool {
         && field.extension_type_name() == Some(INTERVAL_EXTENSION)
 }
 
+/// The field of a list's elements or a map's values. Arrow's writer encodes those with the field of the list or the map.
+fn innermost(field: &Field) -> &Field {
+    match field.data_type() {
+        DataType::List(item) | DataType::LargeList(item) | DataType::FixedSizeList(item, _) => {
+            innermost(item)
+        }
+        DataType::Map(entries, _) => match entries.data_type() {
+            DataType::Struct(key_and_value) => key_and_value.last().map_or(field, |value| innermost(value)),
+            _ => field,
+        },
+        _ => field,
+    }
+}
+
 /// Whether a map's keys are strings, so that the map can be written as a JSON object.
 pub(crate) fn has_text_keys(entries: &FieldRef) -> bool {
     let is_text =
@@ -105,8 +119,8 @@ impl EncoderFactory for CustomEncoders {
                 let mut value = make_encoder(field, dictionary.values(), options)?;
                 Box::new(FnEncoder(move |index: usize, out: &mut Vec<u8>| value.encode(keys[index], out)))
             }
-            DataType::FixedSizeBinary(_) if is_uuid(field) => bytes_encoder(array, write_uuid),
-            DataType::FixedSizeBinary(_) if is_interval(field) => {
+            DataType::FixedSizeBinary(_) if is_uuid(innermost(field)) => bytes_encoder(array, write_uuid),
+            DataType::FixedSizeBinary(_) if is_interval(innermost(field)) => {
                 bytes_encoder(array, write_parquet_interval)
             }
             // A map whose keys are not strings is written as an array of its entries.

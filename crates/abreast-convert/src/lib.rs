@@ -28,7 +28,7 @@ mod xlsx;
 use std::io;
 
 pub use archive::{only_file_in_zip, unzip_file};
-pub use columns::{ColumnType, schema_of};
+pub use columns::{ColumnType, meaning_of, schema_of};
 pub use lines::{BatchLines, JsonLinesEncoder};
 pub use packing::BatchRows;
 pub use parquet_file::{FilePart, Opener, ParquetFile};

@@ -21,6 +21,7 @@ fn each_difference_is_a_line_and_the_verdict_is_the_last() {
         }),
         json!({
             "equivalent": false, "differences": {"only-left": 1, "only-right": 0, "changed": 1, "moved": 0},
+            "by_field": [{"field": "v", "differences": 1, "largest": 0.5}],
             "read": {"left": 3, "right": 2}, "matched": 1, "peak_lag": 3,
         }),
     ];
@@ -30,7 +31,7 @@ fn each_difference_is_a_line_and_the_verdict_is_the_last() {
         expected
     );
     shell.diff("a.csv a.csv --key k --all --out o").exits(0);
-    assert_eq!(shell.list("o").len(), 5);
+    assert_eq!(shell.list("o").len(), 6);
     assert_eq!(shell.read("o/changed.jsonl"), String::new());
     shell.write("o/moved.jsonl", "{\"k\":1}");
     shell.diff("o/moved.jsonl a.csv --all --out o").fails_with(&["--out would replace"]);
@@ -52,13 +53,29 @@ fn the_text_output_has_the_first_twenty_differences_and_the_counts() {
 }
 
 #[test]
-fn a_gap_longer_than_the_lookahead_draws_a_warning() {
-    let shell = Shell::with(&[("a.csv", &csv_of_values(0..300)), ("b.csv", &csv_of_values(100..300))]);
-    shell
-        .diff("a.csv b.csv --all --lookahead 20")
-        .exits(1)
-        .says(&["did not get back in step within --lookahead 20"]);
-    shell.diff("a.csv b.csv --all --lookahead 100").exits(1).says(&["only-left          100"]);
+fn a_gap_longer_than_the_lookahead_draws_a_warning_with_a_value_that_finds_it() {
+    for (gap, flags) in [(0..1_100, ""), (900..2_100, ""), (500..5_500, ""), (100..2_600, "--key k")] {
+        let kept = (0..9_000).filter(|value| !gap.contains(value));
+        let shell = Shell::with(&[("a.csv", &csv_of_values(0..9_000)), ("b.csv", &csv_of_values(kept))]);
+        for feeds in ["a.csv b.csv", "b.csv a.csv"] {
+            let warned = shell.diff(&format!("{feeds} --all --json {flags}")).exits(1).stderr;
+            let (_, advice) = warned.trim_end().split_once("to find them, pass ").expect(&warned);
+            let again = shell.diff(&format!("{feeds} --all --json {flags} {advice}")).exits(1);
+            assert_eq!((again.rows().len(), &*again.stderr), (gap.len() + 1, ""), "{advice}");
+        }
+    }
+}
+
+#[test]
+fn a_run_of_missing_records_is_one_entry() {
+    let kept = (0..3_000).filter(|value| !(100..160).contains(value) && *value != 200);
+    let shell = Shell::with(&[("a.csv", &csv_of_values(0..3_000)), ("b.csv", &csv_of_values(kept))]);
+    let whole =
+        shell.diff("a.csv b.csv --all").exits(1).says(&["line 102", "first of 60 records", "line 161"]);
+    assert_eq!(whole.stdout.matches("only-left\n").count(), 2);
+    let by_key = shell.diff("a.csv b.csv --all --key k").exits(1).stdout;
+    assert_eq!(by_key.matches("first of 30 records in a row").count(), 2, "{by_key}");
+    assert_eq!(by_key.matches("only-left at key").count(), 3);
 }
 
 #[test]

@@ -52,7 +52,7 @@ fn filtered_records_are_counted_and_raise_no_warning() {
         .exits(0)
         .rows()[0];
     assert_eq!([&verdict["read"]["left"], &verdict["filtered"]["left"]], [3, 1]);
-    shell.diff("ledger.csv ledger.csv --filter 'amount > 99'").exits(0).says(&["No record passed --filter"]);
+    shell.diff("ledger.csv ledger.csv --filter 'amount > 99'").exits(0).says(&["Every record was filtered"]);
 }
 
 #[test]

@@ -76,7 +76,7 @@ fn with_all_the_diff_continues_past_overdue_records_and_a_replay_finds_the_same(
 fn max_lag_is_refused_where_it_has_no_meaning() {
     let shell = Shell::with(&[("a.csv", "k,v\nA,1\n")]);
     shell.diff("a.csv a.csv --max-lag 1s").fails_with(&["pass --follow"]);
-    shell.diff("a.csv a.csv --max-lag 1s --follow --last").fails_with(&["cannot go with --last or --align"]);
+    shell.diff("a.csv a.csv --max-lag 1s --follow --align").fails_with(&["cannot go with --align"]);
 }
 
 #[test]

@@ -118,7 +118,9 @@ fn a_second_run_is_refused_but_the_state_can_be_shown() {
 #[test]
 fn a_state_in_every_earlier_format_is_listed_and_resumed() {
     let fixtures = repository().join("crates/abreast-cli/tests/fixtures");
-    for (format, name) in (1..=5).flat_map(|format| [(format, "join"), (format, "diff")]) {
+    for (format, name) in
+        (1..=6).flat_map(|format| [(format, "join"), (format, "diff")]).chain([(6, "unique"), (6, "replica")])
+    {
         let shell = Shell::with(&[]);
         shell.run(&format!("cp -r {}/state-{format}/{name}/. .", fixtures.display())).exits(0);
         let listed = shell.run("abreast state state --json").exits(0).rows();
@@ -130,14 +132,20 @@ fn a_state_in_every_earlier_format_is_listed_and_resumed() {
             }
         }
         assert_eq!(listed[0]["format"], format);
-        let command =
-            format!("abreast {name} second/left.csv second/right.jsonl --config job.toml --state state");
+        let subcommand = if name == "join" { "join" } else { "diff" };
+        let command = format!(
+            "abreast {subcommand} second/left.csv second/right.jsonl --config job.toml --state state"
+        );
         shell.run(&format!("{command} --ignore-case")).fails_with(&["it was made without --ignore-case"]);
         let resumed = shell.run(&command);
-        // Since format 5, rows have some marks that those of the earlier fixtures lack.
-        let later_marks = [r#","cut_short":true"#, r#","conflicts":{"left":0,"right":0}"#];
-        let marks_to_drop = later_marks.iter().filter(|_| format < 5);
-        let rows = marks_to_drop.fold(resumed.stdout, |rows, mark| rows.replace(mark, ""));
+        // The output has gained some members that the earlier fixtures lack. Each is listed with the format of its time.
+        let later_members = [
+            (5, r#","cut_short":true"#),
+            (5, r#","conflicts":{"left":0,"right":0}"#),
+            (6, r#","by_field":[{"field":"v","differences":1,"largest":1}]"#),
+        ];
+        let to_drop = later_members.iter().filter(|(since, _)| format < *since);
+        let rows = to_drop.fold(resumed.stdout, |rows, (_, member)| rows.replace(member, ""));
         assert_eq!(rows, shell.read("resumed.jsonl"), "{}", resumed.stderr);
     }
 }

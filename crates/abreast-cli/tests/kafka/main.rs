@@ -15,6 +15,7 @@ mod following;
 mod groups;
 mod reading;
 mod refusals;
+mod replica;
 #[path = "../cli/running.rs"]
 mod running;
 #[path = "../cli/shell.rs"]
@@ -102,6 +103,8 @@ fn main() -> std::process::ExitCode {
         AnyCluster reading::a_profile_recommends_a_command_that_runs,
         ExternalCluster reading::only_committed_messages_are_read,
         ExternalCluster reading::from_and_until_take_times,
+        AnyCluster replica::a_replicas_topic_is_checked_and_the_alarms_are_published,
+        AnyCluster replica::a_tombstone_deletes_even_without_its_event,
         AnyCluster avro::values_and_keys_are_decoded_by_their_schemas,
         AnyCluster refusals::an_unreachable_or_refusing_cluster_fails_the_job,
         AnyCluster refusals::settings_that_cannot_work_are_refused,

@@ -477,6 +477,12 @@ impl<K: Clone + PartialEq, H: Record, I: Identity> Auditor<K, H, I> {
         self.ledger.doubts
     }
 
+    /// Removes and returns the side and the position of each record that the other feed lacks, as it does the record of the
+    /// same key before it. They are among the findings since the last call.
+    pub fn take_continued_gaps(&mut self) -> Vec<(Side, u64)> {
+        std::mem::take(&mut self.ledger.continued_gaps)
+    }
+
     /// The lookahead that would have kept every key in step so far, or 0 if the rules' own may have been enough.
     pub fn longest_missed_run(&self) -> u64 {
         self.ledger.longest_missed_run

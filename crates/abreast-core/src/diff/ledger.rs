@@ -18,6 +18,8 @@ pub(super) struct DiffLedger<K, H> {
     pub doubts: Doubts,
     /// The longest run of dropped or inserted records that has exceeded the lookahead.
     pub longest_missed_run: u64,
+    /// See [`Auditor::take_continued_gaps`](super::Auditor::take_continued_gaps).
+    pub continued_gaps: Vec<(Side, u64)>,
     /// How many records of each side have come in, and have no outcome yet.
     pub held: Sides<u64>,
     /// The heap memory that the held records own.
@@ -33,6 +35,7 @@ impl<K: Clone, H: Record> DiffLedger<K, H> {
             matched: 0,
             doubts: Doubts::default(),
             longest_missed_run: 0,
+            continued_gaps: Vec::new(),
             held: Sides::default(),
             heap_bytes: 0,
         }

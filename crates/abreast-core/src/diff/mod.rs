@@ -43,7 +43,7 @@ pub use findings::{AuditEvents, Difference, Doubts, Finding, SetAsideReason};
 pub use machine::{Machine, Outcome, STEPS, bits, side_of, steps_of};
 pub use owned::OwnedKey;
 pub use record::{Fingerprint, Incoming, IncomingKey, Record, ValueComparer};
-pub use replica::{AgreedDigests, ReplicaCheck, SavedChanges};
+pub use replica::{AgreedDigests, KeyBytes, ReplicaCheck, SavedChanges};
 pub use rules::{DiffRules, Mode, Reason};
 pub use saved::{SavedKey, SavedQueued};
 

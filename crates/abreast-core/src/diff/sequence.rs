@@ -214,7 +214,8 @@ impl<H: Record> KeySequence<H> {
                 (SearchStage::InStep, Some(left), Some(right)) if context.comparer.are_equal(left, right) => {
                     self.consume_pair(context.ledger);
                 }
-                (SearchStage::InStep, ..) if context.ledger.rules.all => {
+                // A unique key has no later records to get back in step with.
+                (SearchStage::InStep, ..) if context.ledger.rules.all && !context.ledger.rules.unique => {
                     let SearchLimits { run_length, widest } = search_limits(&context.ledger.rules);
                     self.stage =
                         SearchStage::OutOfStep(if self.last_search_failed { widest } else { run_length + 1 });

@@ -218,11 +218,16 @@ impl<H: Record> UnpairedRecords<H> {
             let [lefts, rights] = &mut self.by_side;
             let mut lefts = lefts.drain_front(unpaired[Side::Left]);
             let mut rights = rights.drain_front(unpaired[Side::Right]);
-            loop {
+            let (side, left_over, first) = loop {
                 match (lefts.next(), rights.next()) {
-                    (None, None) => break,
-                    (left, right) => ledger.report_unequal(key, left, right),
+                    (Some(left), Some(right)) => ledger.report_unequal(key, Some(left), Some(right)),
+                    (left, None) => break (Side::Left, lefts, left),
+                    (None, right) => break (Side::Right, rights, right),
                 }
+            };
+            for (nth, record) in first.into_iter().chain(left_over).enumerate() {
+                ledger.continued_gaps.extend((nth > 0).then_some((side, record.position())));
+                ledger.report_one_sided(key, side, record);
             }
         }
     }

@@ -288,7 +288,9 @@ impl RowWriter<'_> {
         };
         match message.with_nested(MESSAGE_KEY, write_key) {
             Some(true) => {}
-            None if key_fields.len() == 1 && message.get(MESSAGE_KEY).form != CellForm::Null => {
+            None if key_fields.len() == 1
+                && !matches!(message.get(MESSAGE_KEY).form, CellForm::Null | CellForm::Absent) =>
+            {
                 // The message's key is the value of the one field itself.
                 self.out.push(b'{');
                 if let Some(name) = row_fields.next() {

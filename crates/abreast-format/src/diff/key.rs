@@ -1,7 +1,7 @@
 //! The keys of a diff. Many keys are as short as a ticker symbol, and those are packed into one `u64` so that
 //! they hash and compare as a number.
 
-use abreast_core::diff::{IncomingKey, KeptKey};
+use abreast_core::diff::{IncomingKey, KeptKey, KeyBytes};
 use serde::{Deserialize, Serialize};
 
 use super::DiffEntry;
@@ -87,6 +87,12 @@ impl DiffKey {
         let hash =
             if self.word & LONG_FLAG == 0 { hasher.hash_word(self.word) } else { hasher.hash(&self.long) };
         KeptKey { hash, heap_bytes: self.long.heap_bytes() as u32, key: self }
+    }
+}
+
+impl KeyBytes for DiffKey {
+    fn with_bytes<T>(&self, read: impl FnOnce(&[u8]) -> T) -> T {
+        DiffKey::with_bytes(self, read)
     }
 }
 

@@ -3,6 +3,8 @@
 //! A check takes arbitrary input, and panics if the two disagree. Both the property tests and the fuzz
 //! targets call these functions: the fuzz package uses this file as its library.
 
+#[path = "databases.rs"]
+mod databases;
 #[path = "rewriting.rs"]
 mod rewriting;
 #[path = "typed_values.rs"]
@@ -20,6 +22,7 @@ use abreast_format::time::{TimeStyle, Zone};
 use abreast_format::{
     Block, CsvLayout, Cutter, Framing, FramingError, KeyHasher, Layout, SourceTypes, Syntax, TextEquality,
 };
+pub use databases::{check_change_events, check_postgres_text, check_postgres_value};
 pub use rewriting::{check_array_in_document, check_expression, check_rewriting};
 use serde_json::Value;
 pub use typed_values::check_typed_value;

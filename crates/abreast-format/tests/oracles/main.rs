@@ -260,3 +260,51 @@ fn a_text_has_the_digest_of_a_typed_value_only_if_they_are_equal() {
         checks::check_typed_value(&format!("{date}{time}{}", pick(&mut rng, &["", "Z", "+01:00", "-05:30"])));
     }
 }
+
+#[test]
+fn any_bytes_from_postgres_are_refused_or_give_json() {
+    let mut rng = Rng::with_seed(1);
+    let words = [0, 0, 0, 1, 1, 2, 4, 8, 9_999, 0x4000, 0xC000, 0x7FFF, 0xFFFF, 0x8000, 0x3132, 0x017B];
+    let mut accepted = 0;
+    for _ in 0..3_000 {
+        let length = [2, 4, 8, rng.usize(..20)][rng.usize(..4)];
+        let value =
+            Vec::from_iter((0..length).flat_map(|_| u16::to_be_bytes(words[rng.usize(..words.len())])));
+        accepted += checks::check_postgres_value(&value);
+        // An array that has the value as its one element.
+        let header = [1, 0, 25, 1, 1, value.len() as u32].map(u32::to_be_bytes).concat();
+        accepted += checks::check_postgres_value(&[header, value].concat());
+    }
+    assert!(accepted > 20_000, "{accepted}");
+}
+
+#[test]
+fn damaged_change_events_keep_their_lines_and_stay_json() {
+    let types =
+        ["VariableScaleDecimal", "Decimal", "Bits", "Json", "Date", "MicroTime", "MicroDuration", "IsoDate"];
+    let values =
+        [r#""+y4=""#, r#"{"scale":-3,"value":"MDk="}"#, "-9223372036854775808", r#""[1,\n2]""#, "[1e9]"];
+    let mut rng = Rng::with_seed(1);
+    for _ in 0..5_000 {
+        let (name, value) = (pick(&mut rng, &types), pick(&mut rng, &values));
+        let event = format!(
+            r#"{{"schema":{{"type":"struct","fields":[{{"field":"after","type":"struct","fields":[{{"field":"v","name":"io.debezium.data.{name}","parameters":{{"scale":"2","length":"9"}}}}]}}]}},"payload":{{"op":"u","after":{{"v":{value}}}}}}}"#
+        );
+        let events = format!("{event}\nnull\n{{\"@tombstone\":true,\"@key\":{value}}}\n");
+        assert_eq!(checks::check_change_events(events.as_bytes()), 3);
+        checks::check_change_events(&damage(&mut rng, &events, b"\"{}[]\\\n-9e"));
+    }
+}
+
+#[test]
+fn postgres_text_equals_the_same_arrays_and_intervals_on_either_side() {
+    let typed = serde_json::json!([["PT1S"], ["P1D"]]);
+    let dumped = r#"{{00:00:01},{"1 day"}}"#;
+    assert!(checks::check_postgres_text(dumped, &typed));
+    assert!(!checks::check_postgres_text(&dumped.replace("day", "mon"), &typed));
+    let mut rng = Rng::with_seed(1);
+    for _ in 0..5_000 {
+        let damaged = damage(&mut rng, dumped, b"{}\",\\ 9:.-");
+        checks::check_postgres_text(&String::from_utf8_lossy(&damaged), &typed);
+    }
+}

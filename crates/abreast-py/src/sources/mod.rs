@@ -7,7 +7,8 @@ use std::sync::{Arc, Mutex};
 
 use abreast::embed::{self, Table};
 use abreast::{Input, Resources, Side, Sides};
-use abreast_convert::Spellings;
+use abreast_convert::{Spellings, meaning_of};
+use abreast_format::ColumnMeaning;
 use arrow_schema::Schema;
 use pyo3::prelude::*;
 
@@ -77,10 +78,9 @@ pub fn connect_inputs(
     Ok(runner)
 }
 
-/// A schema's columns as the engine describes them, and the names of those that hold dates or timestamps.
+/// A schema's columns as the engine describes them, and the names of those that hold times or lengths of time.
 pub fn columns_and_time_fields(schema: &Schema) -> (embed::Columns, Vec<String>) {
     let columns = Spellings::default().columns(schema);
-    let time_fields =
-        columns.iter().filter(|(_, column)| column.is_time()).map(|(name, _)| name.clone()).collect();
-    (columns, time_fields)
+    let times = schema.fields().iter().filter(|field| meaning_of(field) == Some(ColumnMeaning::Time));
+    (columns, times.map(|field| field.name().clone()).collect())
 }

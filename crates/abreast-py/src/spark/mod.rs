@@ -107,12 +107,22 @@ impl Labeller {
                 Ok((needs.label_fields, needs.fields, Vec::new()))
             }
             LabelledJob::Diff(job) => {
-                let DiffSide { key, compare, id, deleted, derived, conditions, .. } = &job.sides[self.side];
-                let mut for_either_side =
-                    [&job.ignore[..], &job.numeric, &names(&job.tolerances), &names(deleted)].concat();
+                let DiffSide { key, compare, id, deleted, filters, derived, conditions, .. } =
+                    &job.sides[self.side];
+                let mut for_either_side = [
+                    &job.ignore[..],
+                    &job.numeric,
+                    &job.exact_fields,
+                    &names(&job.tolerances),
+                    &names(deleted),
+                ]
+                .concat();
                 for_either_side
                     .retain(|name| job.sides.iter().all(|side| !names(&side.derived).contains(name)));
-                let needed = [&key[..], compare, id].concat();
+                let renamed = Vec::from_iter(
+                    job.renames.iter().map(|(left, right)| self.side.order(left, right).0.clone()),
+                );
+                let needed = [&key[..], compare, id, &names(filters), &renamed].concat();
                 let [for_label, needed] =
                     [key, &needed].map(|names| embed::source_fields(names, derived, conditions));
                 Ok((for_label, needed, for_either_side))

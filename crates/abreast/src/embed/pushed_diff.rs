@@ -246,8 +246,8 @@ impl PushedDiff {
             proof_step = findings.first().map(|proof| proof.step);
         }
         self.totals.counts.add_round(work, &mut outcome, proof_step);
-        let round = CollectedRound { findings, has_records: matches!(work, Work::Records(_)) };
-        let continued_runs = self.runs.continued_runs(&round, self.plan.job.has_key());
+        let round = CollectedRound { findings, continued_gaps: outcome.continued_gaps };
+        let continued_runs = self.runs.continued_runs(&round);
         let describe =
             |(finding, continues_run)| Evidence { continues_run, ..Evidence::new(&self.plan, finding) };
         let differences = Vec::from_iter(round.findings.iter().zip(continued_runs).map(describe));

@@ -140,7 +140,7 @@ impl Input {
     }
 
     /// The location, as messages and commands show it. It has no password.
-    pub(crate) fn name(&self) -> String {
+    pub fn name(&self) -> String {
         address::shown(&self.location)
     }
 

@@ -5,7 +5,10 @@ use std::collections::{BTreeSet, VecDeque};
 use serde::{Deserialize, Serialize};
 
 use crate::Side;
-use crate::diff::ValueComparer;
+use crate::diff::{Record, ValueComparer};
+
+/// How many past values are kept for one side of a key. Beyond that, the oldest is forgotten.
+const MAX_PAST_VALUES: usize = 256;
 
 /// A record that gives its key a value, or takes the value away.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -24,6 +27,20 @@ impl<H> Change<H> {
     fn fingerprint(&self, side: Side, comparer: &impl ValueComparer<H>) -> u64 {
         if self.is_deletion { 0 } else { comparer.fingerprint(side, &self.record).value }
     }
+
+    /// A hash of the change's effect that is the same on both sides, and in every process.
+    pub fn storable_fingerprint(&self, side: Side, comparer: &impl ValueComparer<H>) -> u64 {
+        if self.is_deletion { 0 } else { comparer.storable_fingerprint(side, &self.record) }
+    }
+}
+
+/// A value that one side has left behind while the other side had unanswered changes.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(super) struct PastValue {
+    /// The value's storable fingerprint, or the digest that it has on the other side.
+    hash: u64,
+    /// The position of the newest of those changes. The value is forgotten once that has been answered.
+    until: u64,
 }
 
 /// Finds changes by their fingerprints. It covers the oldest changes, and is extended only when a search needs it.
@@ -39,21 +56,49 @@ struct FingerprintIndex {
 
 pub(super) struct Changes<H> {
     queue: VecDeque<Change<H>>,
-    /// How many of the oldest changes lead back to the agreed value. They are answered, since the other feed has shown
-    /// that value, but they stay while the other feed may still show one of them.
-    pub back_to_agreed: usize,
+    /// The other side's past values, oldest first.
+    past_values: VecDeque<PastValue>,
     index: Option<Box<FingerprintIndex>>,
 }
 
 impl<H> Default for Changes<H> {
     fn default() -> Self {
-        Changes { queue: VecDeque::new(), back_to_agreed: 0, index: None }
+        Changes { queue: VecDeque::new(), past_values: VecDeque::new(), index: None }
     }
 }
 
 impl<H> Changes<H> {
     pub fn queue(&self) -> &VecDeque<Change<H>> {
         &self.queue
+    }
+
+    pub fn past_values(&self) -> &VecDeque<PastValue> {
+        &self.past_values
+    }
+}
+
+impl<H: Record> Changes<H> {
+    pub fn restore(queue: Vec<Change<H>>, past_values: Vec<PastValue>) -> Self {
+        Changes { queue: queue.into(), past_values: past_values.into(), index: None }
+    }
+
+    /// Remembers a value that the other side leaves behind, if this side has unanswered changes.
+    pub fn add_past_value(&mut self, hash: impl FnOnce() -> u64) {
+        let Some(newest) = self.queue.back() else { return };
+        if self.past_values.len() == MAX_PAST_VALUES {
+            self.past_values.pop_front();
+        }
+        self.past_values.push_back(PastValue { hash: hash(), until: newest.record.position() });
+    }
+
+    /// Whether a change of this `side` has one of the other side's past values.
+    pub fn is_past_value(&self, side: Side, change: &Change<H>, comparer: &impl ValueComparer<H>) -> bool {
+        if self.past_values.is_empty() {
+            return false;
+        }
+        let digest = if change.is_deletion { None } else { comparer.digest(side, &change.record) };
+        let hashes = [Some(change.storable_fingerprint(side, comparer)), digest];
+        self.past_values.iter().any(|past| hashes.contains(&Some(past.hash)))
     }
 
     pub fn push(&mut self, change: Change<H>) {
@@ -71,12 +116,12 @@ impl<H> Changes<H> {
             index.sorted.remove(&(fingerprint, index.first_number));
             index.first_number += 1;
         }
-        self.back_to_agreed = self.back_to_agreed.saturating_sub(1);
-        let oldest = self.queue.pop_front();
+        let oldest = self.queue.pop_front()?;
+        while self.past_values.pop_front_if(|past| past.until <= oldest.record.position()).is_some() {}
         if self.queue.is_empty() {
             *self = Changes::default();
         }
-        oldest
+        Some(oldest)
     }
 
     /// How many changes come before the newest one that has the same effect as `arriving`, which is of the other

@@ -7,15 +7,22 @@
 //! For example, if the left feed has 1, 2 and 3 and the right then has 2, the agreed value is 2, and only 3 is
 //! unanswered. Both feeds are treated alike.
 //!
+//! Where values recur, a change may be paired with an equal one that was not its counterpart, which is then still to
+//! come. So a side that has unanswered changes remembers the *past values* that the other side leaves behind meanwhile.
+//! If it shows one of those, its earlier changes are answered. Its last change never is, unless the last values are equal.
+//!
 //! Of an agreed value only a digest is kept, so memory follows the unanswered changes and the number of keys. The
 //! result depends on how the two feeds interleave.
 
+mod agreed;
 mod changes;
 mod saved;
 #[cfg(test)]
 mod tests;
 
-use changes::{Change, Changes};
+pub use agreed::{AgreedDigests, KeyBytes};
+use agreed::{AgreedKeys, NO_VALUE};
+use changes::{Change, Changes, PastValue};
 pub use saved::SavedChanges;
 
 use super::key_map::{KeyEntry, KeyMap};
@@ -26,12 +33,6 @@ use super::{
     SetAsideReason, ValueComparer,
 };
 use crate::{Identity, Side, Sides};
-
-/// Each side's [digest](ValueComparer::digest) of a key's agreed value.
-pub type AgreedDigests = Sides<u64>;
-
-/// The digests of a key whose agreed value is that it has none. Such a key needs no entry.
-const NO_VALUE: AgreedDigests = Sides::new(0, 0);
 
 /// What a key has besides the digests of its agreed value.
 struct OpenKey<H> {
@@ -58,7 +59,7 @@ impl<H> OpenKey<H> {
 
 /// Compares a feed of changes with that of its replica, and accounts for every record.
 pub struct ReplicaCheck<K, H, I> {
-    agreed: KeyMap<K, AgreedDigests>,
+    agreed: AgreedKeys,
     /// These are apart from the agreed keys, so that a look for overdue changes need not go through all keys.
     open: KeyMap<K, OpenKey<H>>,
     overdue_keys: usize,
@@ -70,11 +71,11 @@ pub struct ReplicaCheck<K, H, I> {
     ledger: DiffLedger<K, H>,
 }
 
-impl<K: Clone + PartialEq, H: Record + Clone, I: Identity> ReplicaCheck<K, H, I> {
+impl<K: Clone + PartialEq + KeyBytes, H: Record + Clone, I: Identity> ReplicaCheck<K, H, I> {
     /// A check that has seen no records.
     pub fn new(rules: &DiffRules) -> Self {
         ReplicaCheck {
-            agreed: KeyMap::default(),
+            agreed: AgreedKeys::default(),
             open: KeyMap::default(),
             overdue_keys: 0,
             has_ended: Sides::default(),
@@ -125,28 +126,54 @@ impl<K: Clone + PartialEq, H: Record + Clone, I: Identity> ReplicaCheck<K, H, I>
         let are_others_answered = others.queue().is_empty();
         if let Some(skipped) = others.find_newest(side, &change, comparer) {
             self.set_aside_oldest(entry, side.other(), skipped);
-            self.set_aside_oldest(entry, side, usize::MAX);
             let others = &mut self.open.entries[entry].state.changes[side.other()];
             let answered = others.pop_oldest().expect("the search has found this change");
-            others.back_to_agreed = 0;
+            self.leave_agreed_value(entry, &key, side, comparer);
+            self.leave_changes(entry, side, comparer);
             let (left, right) = side.order(change, answered);
             self.agree(entry, key, Sides::new(left, right), comparer);
-        } else if !self.is_agreed_value(entry, &key, side, &change, comparer) {
-            self.open.entries[entry].state.changes[side].push(change);
-        } else if are_others_answered {
-            self.set_aside_oldest(entry, side, usize::MAX);
+            return;
+        }
+        let is_agreed_value = self.is_agreed_value(entry, &key, side, &change, comparer);
+        let own = &self.open.entries[entry].state.changes[side];
+        if is_agreed_value || own.is_past_value(side, &change, comparer) {
+            self.leave_changes(entry, side, comparer);
+        }
+        if is_agreed_value && are_others_answered {
             let (left, right) = side.order(Some(&change), None);
             self.resolve_if_overdue(entry, Sides::new(left, right));
             set_aside(&mut self.ledger, side, change);
         } else {
-            let changes = &mut self.open.entries[entry].state.changes[side];
-            changes.push(change);
-            changes.back_to_agreed = changes.queue().len();
+            self.open.entries[entry].state.changes[side].push(change);
         }
     }
 
-    fn is_agreed_value(
+    /// Sets aside all of a side's changes, since a later one has a value that the other side has shown.
+    fn leave_changes(&mut self, entry: usize, side: Side, comparer: &impl ValueComparer<H>) {
+        let changes = &mut self.open.entries[entry].state.changes;
+        while let Some(change) = changes[side].pop_oldest() {
+            changes[side.other()].add_past_value(|| change.storable_fingerprint(side, comparer));
+            set_aside(&mut self.ledger, side, change);
+        }
+    }
+
+    /// Makes the agreed value a past value of `side`.
+    fn leave_agreed_value(
         &mut self,
+        entry: usize,
+        key: &OwnedKey<K>,
+        side: Side,
+        comparer: &impl ValueComparer<H>,
+    ) {
+        let OpenKey { changes, agreed_records, .. } = &mut self.open.entries[entry].state;
+        changes[side.other()].add_past_value(|| match agreed_records {
+            Some(records) => comparer.storable_fingerprint(side, &records[side]),
+            None => key.key.with_bytes(|bytes| self.agreed.get(key.hash, bytes))[side.other()],
+        });
+    }
+
+    fn is_agreed_value(
+        &self,
         entry: usize,
         key: &OwnedKey<K>,
         side: Side,
@@ -156,7 +183,7 @@ impl<K: Clone + PartialEq, H: Record + Clone, I: Identity> ReplicaCheck<K, H, I>
         if let Some(records) = &self.open.entries[entry].state.agreed_records {
             return !change.is_deletion && comparer.meets(side, &change.record, &records[side.other()]);
         }
-        match self.agreed.lookup().find(key).map_or(NO_VALUE, |(_, digests)| *digests) {
+        match key.key.with_bytes(|bytes| self.agreed.get(key.hash, bytes)) {
             NO_VALUE => change.is_deletion,
             digests => !change.is_deletion && comparer.digest(side, &change.record) == Some(digests[side]),
         }
@@ -181,9 +208,7 @@ impl<K: Clone + PartialEq, H: Record + Clone, I: Identity> ReplicaCheck<K, H, I>
         self.resolve_if_overdue(entry, Sides::from_fn(|side| Some(&changes[side])));
         self.keep_agreed_records(entry, None);
         if changes[Side::Left].is_deletion {
-            if let Some((_, digests)) = self.agreed.lookup().find(&key) {
-                *digests = NO_VALUE;
-            }
+            self.set_agreed_digests(key, NO_VALUE);
             for (side, change) in Side::BOTH.into_iter().zip(changes) {
                 set_aside(&mut self.ledger, side, change);
             }
@@ -199,9 +224,7 @@ impl<K: Clone + PartialEq, H: Record + Clone, I: Identity> ReplicaCheck<K, H, I>
 
     /// Sets the digests of a key's agreed value, as [`agreed_digests`](Self::agreed_digests) gives them.
     pub fn set_agreed_digests(&mut self, key: OwnedKey<K>, digests: AgreedDigests) {
-        self.agreed.evict_idle_if_due(|entry| entry.state == NO_VALUE);
-        let entry = self.agreed.find_or_insert(key, || NO_VALUE);
-        self.agreed.entries[entry].state = digests;
+        key.key.with_bytes(|bytes| self.agreed.set(key.hash, bytes, digests));
     }
 
     fn keep_agreed_records(&mut self, entry: usize, records: Option<Box<Sides<H>>>) {
@@ -234,8 +257,7 @@ impl<K: Clone + PartialEq, H: Record + Clone, I: Identity> ReplicaCheck<K, H, I>
             let KeyEntry { key, state, .. } = &mut self.open.entries[entry];
             let queue = state.changes[side].queue();
             let overdue_changes = queue.partition_point(|change| change.record.position() < before);
-            if overdue_changes <= state.changes[side].back_to_agreed {
-                self.set_aside_oldest(entry, side, overdue_changes);
+            if overdue_changes == 0 {
                 continue;
             }
             if !std::mem::replace(&mut state.is_overdue, true) {
@@ -285,7 +307,9 @@ impl<K: Clone + PartialEq, H: Record + Clone, I: Identity> ReplicaCheck<K, H, I>
 
     /// The approximate memory of the keys and their changes, and the memory of the remembered ids.
     pub fn bytes(&self) -> (usize, usize) {
-        let change_bytes = self.ledger.lag() as usize * size_of::<Change<H>>() + self.ledger.heap_bytes;
+        // A replica that lags leaves about one past value for each unanswered change.
+        let change_bytes =
+            self.ledger.lag() as usize * size_of::<(Change<H>, PastValue)>() + self.ledger.heap_bytes;
         let record_bytes = self.agreed.bytes() + self.open.bytes() + self.agreed_record_bytes + change_bytes;
         (record_bytes, self.ids.iter().map(RecentIds::bytes).sum())
     }

@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::changes::Change;
-use super::{AgreedDigests, NO_VALUE, OpenKey, ReplicaCheck};
+use super::changes::{Change, Changes, PastValue};
+use super::{AgreedDigests, KeyBytes, OpenKey, ReplicaCheck};
 use crate::diff::saved::{position_as_instant, position_of_instant};
 use crate::diff::{OwnedKey, Record};
 use crate::{Identity, Side, Sides, Timestamp};
@@ -14,7 +14,7 @@ pub struct SavedChanges<K, H> {
     /// The key.
     pub key: K,
     changes: Sides<Vec<Change<H>>>,
-    back_to_agreed: Sides<usize>,
+    past_values: Sides<Vec<PastValue>>,
     is_overdue: bool,
     agreed_records: Option<Sides<H>>,
 }
@@ -34,8 +34,8 @@ impl<K, H> SavedChanges<K, H> {
 
     /// Converts the key, and keeps the rest.
     pub fn map_key<L>(self, map: impl FnOnce(K) -> L) -> SavedChanges<L, H> {
-        let SavedChanges { key, changes, back_to_agreed, is_overdue, agreed_records } = self;
-        SavedChanges { key: map(key), changes, back_to_agreed, is_overdue, agreed_records }
+        let SavedChanges { key, changes, past_values, is_overdue, agreed_records } = self;
+        SavedChanges { key: map(key), changes, past_values, is_overdue, agreed_records }
     }
 }
 
@@ -46,14 +46,14 @@ impl<H> OpenKey<H> {
         SavedChanges {
             key,
             changes: Sides::from_fn(|side| self.changes[side].queue().iter().map(borrowed).collect()),
-            back_to_agreed: Sides::from_fn(|side| self.changes[side].back_to_agreed),
+            past_values: Sides::from_fn(|side| self.changes[side].past_values().clone().into()),
             is_overdue: self.is_overdue,
             agreed_records: self.agreed_records.as_ref().map(|records| Sides::from_fn(|side| &records[side])),
         }
     }
 }
 
-impl<K: Clone + PartialEq, H: Record + Clone, I: Identity> ReplicaCheck<K, H, I> {
+impl<K: Clone + PartialEq + KeyBytes, H: Record + Clone, I: Identity> ReplicaCheck<K, H, I> {
     /// The saved form of every key that has records, in no particular order.
     pub fn saved(&self) -> impl Iterator<Item = SavedChanges<&K, &H>> {
         let open = self.open.entries.iter().filter(|entry| !entry.state.is_idle());
@@ -67,19 +67,17 @@ impl<K: Clone + PartialEq, H: Record + Clone, I: Identity> ReplicaCheck<K, H, I>
         let state = &mut self.open.entries[entry].state;
         state.is_overdue = saved.is_overdue;
         self.overdue_keys += usize::from(saved.is_overdue);
-        for (side, changes) in Side::BOTH.into_iter().zip(saved.changes) {
-            for change in changes {
+        for ((side, queue), past_values) in Side::BOTH.into_iter().zip(saved.changes).zip(saved.past_values) {
+            for change in &queue {
                 self.ledger.add_held(side, &change.record);
-                state.changes[side].push(change);
             }
-            state.changes[side].back_to_agreed = saved.back_to_agreed[side];
+            state.changes[side] = Changes::restore(queue, past_values);
         }
     }
 
     /// Each key that has an agreed value with the digests of that, in no particular order.
-    pub fn agreed_digests(&self) -> impl Iterator<Item = (&K, AgreedDigests)> {
-        let with_value = self.agreed.entries.iter().filter(|entry| entry.state != NO_VALUE);
-        with_value.map(|entry| (&entry.key, entry.state))
+    pub fn agreed_digests(&self) -> impl Iterator<Item = (&[u8], AgreedDigests)> {
+        self.agreed.iter()
     }
 
     /// As [`Auditor::ids`](crate::diff::Auditor::ids).

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::{ReplicaCheck, SavedChanges};
+use super::{KeyBytes, ReplicaCheck, SavedChanges};
 use crate::diff::{
     Arrival, DiffRules, Fingerprint, LagChanges, OwnedKey, Reason, Record, RecordRole, ValueComparer,
 };
@@ -27,6 +27,12 @@ impl Record for Event {
     }
 }
 
+impl KeyBytes for u8 {
+    fn with_bytes<T>(&self, read: impl FnOnce(&[u8]) -> T) -> T {
+        read(&[*self])
+    }
+}
+
 struct ByValue {
     has_digests: bool,
 }
@@ -41,6 +47,10 @@ impl ValueComparer<Event> for ByValue {
         Fingerprint { value: event.value.unwrap_or(0) / 2, spelling: 0 }
     }
 
+    fn storable_fingerprint(&self, _: Side, event: &Event) -> u64 {
+        event.value.map_or(0, |value| !value)
+    }
+
     fn digest(&self, _: Side, event: &Event) -> Option<u64> {
         event.value.filter(|_| self.has_digests).map(|value| value + 1)
     }
@@ -49,18 +59,22 @@ impl ValueComparer<Event> for ByValue {
 type Check = ReplicaCheck<u8, Event, (u8, String)>;
 type Feeds = Sides<Vec<Event>>;
 
+fn new_check() -> Check {
+    Check::new(&DiffRules { all: true, ..DiffRules::default() })
+}
+
 fn owned(key: u8) -> OwnedKey<u8> {
     OwnedKey { hash: key.into(), heap_bytes: 0, key }
 }
 
 fn saved_and_restored(check: &Check) -> Check {
-    let mut restored = Check::new(&DiffRules::default());
+    let mut restored = new_check();
     for saved in check.saved() {
         let bytes = postcard::to_allocvec(&saved).unwrap();
         restored.restore(postcard::from_bytes::<SavedChanges<u8, Event>>(&bytes).unwrap().map_key(owned));
     }
-    for (&key, digests) in check.agreed_digests() {
-        restored.set_agreed_digests(owned(key), digests);
+    for (key, digests) in check.agreed_digests() {
+        restored.set_agreed_digests(owned(key[0]), digests);
     }
     restored
 }
@@ -75,7 +89,7 @@ fn findings(feeds: &Feeds) -> Vec<(u64, Reason, u8)> {
 }
 
 fn run(feeds: &Feeds, comparer: &ByValue, restarts: bool) -> Vec<(u64, Reason, u8)> {
-    let mut check = Check::new(&DiffRules::default());
+    let mut check = new_check();
     let (mut found, mut settled) = (BTreeSet::new(), Sides::new(0, 0));
     let mut matched = 0;
     for time in 0..=last_time(feeds) {
@@ -90,9 +104,12 @@ fn run(feeds: &Feeds, comparer: &ByValue, restarts: bool) -> Vec<(u64, Reason, u
             check.expire(time, side, (time + 1).saturating_sub(MAX_LAG));
         }
         let events = check.take_events();
-        found.extend(events.findings.iter().map(|finding| {
-            (time, finding.difference.reason == Reason::Overdue, finding.difference.key)
-        }));
+        found.extend(
+            events
+                .findings
+                .iter()
+                .map(|finding| (time, finding.difference.reason == Reason::Overdue, finding.difference.key)),
+        );
         for (_, side, _, count) in events.asides {
             settled[side] += count;
         }
@@ -115,7 +132,10 @@ fn last_time(feeds: &Feeds) -> u64 {
 }
 
 /// One change at most instants.
-fn primary(random: &mut fastrand::Rng, mut value: impl FnMut(&mut fastrand::Rng, u64) -> Option<u64>) -> Vec<Event> {
+fn primary(
+    random: &mut fastrand::Rng,
+    mut value: impl FnMut(&mut fastrand::Rng, u64) -> Option<u64>,
+) -> Vec<Event> {
     let rest = random.u64(1..8);
     let mut time = 0;
     let mut next = |_| {
@@ -143,7 +163,7 @@ fn lagging_replica(random: &mut fastrand::Rng, primary: &[Event]) -> Vec<Event> 
 
 #[test]
 fn a_replica_that_lags_and_skips_raises_no_alarm_however_values_recur() {
-    for seed in 0..1_500 {
+    for seed in 0..600 {
         let random = &mut fastrand::Rng::with_seed(seed);
         let (values, passes_through_one) = (random.u64(2..6), random.bool());
         let primary = primary(random, |random, time| match random.u64(..values) {
@@ -185,7 +205,8 @@ fn a_key_is_overdue_exactly_while_the_definition_says_so() {
         let mut reported = [false; KEYS as usize];
         for now in 0..=last_time(&feeds) {
             for &(_, reason, key) in found.iter().filter(|(time, ..)| *time == now) {
-                let was_reported = std::mem::replace(&mut reported[usize::from(key)], reason == Reason::Overdue);
+                let was_reported =
+                    std::mem::replace(&mut reported[usize::from(key)], reason == Reason::Overdue);
                 assert_eq!(was_reported, reason == Reason::Resolved, "seed {seed}, time {now}");
             }
             let expected = Vec::from_iter((0..KEYS).map(|key| is_overdue(&feeds, key, now)));

@@ -1,7 +1,7 @@
 //! Guesses at a setting that would explain a diff's differences.
 
 use abreast_core::diff::{Mode, Reason};
-use abreast_format::compare::{FieldDifference, describe_difference};
+use abreast_format::compare::{FieldDifference, Tolerance, describe_difference};
 
 use super::evidence::Evidence;
 use super::text::{MAX_RECORD_CHARACTERS, MAX_VALUE_CHARACTERS};
@@ -24,17 +24,11 @@ pub(super) fn hint(differences: &[Evidence], counts: &[FieldCount], job: &DiffJo
             shortened(&field.name, MAX_VALUE_CHARACTERS)
         );
     }
-    if !fields.is_empty() && fields.iter().all(|field| field.equal_as_numbers) {
-        let mut names: Vec<&str> = fields.iter().map(|field| left_name(&field.name)).collect();
-        names.sort_unstable();
-        names.dedup();
-        return format!(
-            "\nOnly the spelling of numbers differs. To compare them by value, pass --numeric {}\n",
-            shortened(&names.join(","), MAX_RECORD_CHARACTERS)
-        );
-    }
-    if let Some(hint) = counts.iter().find_map(hint_at_constant_shift) {
-        return hint;
+    let hints = String::from_iter(
+        hint_at_spelling(&fields).into_iter().chain(counts.iter().find_map(hint_at_constant_shift)),
+    );
+    if !hints.is_empty() {
+        return hints;
     }
     let may_be_out_of_order =
         |difference: &Evidence| matches!(difference.reason, Reason::Mismatch | Reason::Moved);
@@ -45,13 +39,35 @@ pub(super) fn hint(differences: &[Evidence], counts: &[FieldCount], job: &DiffJo
     String::new()
 }
 
-/// Whether a field has a tolerance, and both its values have digits, but they could not be subtracted.
+/// A hint for the fields whose values are the same numbers in different spellings.
+fn hint_at_spelling(fields: &[&FieldDifference]) -> Option<String> {
+    let respelled = fields.iter().filter(|field| field.equal_as_numbers);
+    let mut names = Vec::from_iter(respelled.map(|field| left_name(&field.name)));
+    let finding = match names.len() {
+        0 => return None,
+        count if count == fields.len() => "Only the spelling of numbers differs",
+        _ => "Some numbers differ only in their spelling",
+    };
+    names.sort_unstable();
+    names.dedup();
+    let names = names.join(",");
+    Some(format!(
+        "\n{finding}. To compare them by value, pass --numeric {}\n",
+        shortened(&names, MAX_RECORD_CHARACTERS)
+    ))
+}
+
+/// Whether a field has a tolerance, and both its values have digits, but they are not what the tolerance is for.
 fn has_unusable_tolerance(field: &FieldDifference, job: &DiffJob) -> bool {
-    let has_tolerance =
-        job.tolerances.iter().any(|(tolerated, _)| field.name.split('=').any(|name| name == tolerated));
+    let mut tolerances =
+        job.tolerances.iter().filter(|(tolerated, _)| field.name.split('=').any(|name| name == tolerated));
+    let is_unusable =
+        |tolerance: &Tolerance| field.difference.is_none() || tolerance.as_span().is_some() != field.is_time;
     let has_digits =
         |value: &Option<String>| value.as_ref().is_some_and(|json| json.contains(char::is_numeric));
-    has_tolerance && has_digits(&field.left) && has_digits(&field.right) && field.difference.is_none()
+    has_digits(&field.left)
+        && has_digits(&field.right)
+        && tolerances.any(|(_, tolerance)| is_unusable(tolerance))
 }
 
 /// A field that the sides name differently is called `LEFT=RIGHT`, and either name stands for it in a flag.

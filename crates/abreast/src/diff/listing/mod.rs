@@ -4,7 +4,7 @@ pub(crate) mod files;
 pub(crate) mod summary;
 pub(crate) mod writer;
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 
 use abreast_core::diff::Reason;
 use abreast_core::{Side, Sides};
@@ -37,23 +37,24 @@ pub(crate) struct RunFinder {
 impl RunFinder {
     /// Whether each finding of the next round continues the run of the finding before it.
     ///
-    /// It does if its record is the next of that feed. Where keys interleave, it also does if one record has made both
-    /// certain, and they have the same key: they are then in the same gap of that key's records.
-    pub fn continued_runs<'r>(&mut self, round: &'r CollectedRound, has_key: bool) -> Vec<bool> {
-        let mut latest_gap: Option<(u64, &DiffKey)> = None;
+    /// It does if its record is the next of that feed, or the next of the same key in that feed.
+    pub fn continued_runs<'r>(&mut self, round: &'r CollectedRound) -> Vec<bool> {
+        let continued_gaps: HashSet<_> =
+            round.continued_gaps.iter().map(|&(side, at)| (side as u8, at)).collect();
+        let mut latest_key: Option<&DiffKey> = None;
         let continues_run = |finding: &'r Finding| {
-            let Finding { step, difference } = finding;
+            let difference = &finding.difference;
             let side = match difference.reason {
                 Reason::OnlyLeft => Some(Side::Left),
                 Reason::OnlyRight => Some(Side::Right),
                 _ => None,
             };
             let missing = side.and_then(|side| Some((side, difference.records[side].as_ref()?.position)));
-            let gap = Some((*step, &difference.key)).filter(|_| has_key && round.has_records);
-            let is_in_same_gap = std::mem::replace(&mut latest_gap, gap) == gap && gap.is_some();
+            let has_same_key = latest_key.replace(&difference.key) == Some(&difference.key);
             let earlier = std::mem::replace(&mut self.latest, missing);
             earlier.zip(missing).is_some_and(|((earlier_side, earlier_position), (side, position))| {
-                earlier_side == side && (position == earlier_position + 1 || is_in_same_gap)
+                let is_next_of_key = has_same_key && continued_gaps.contains(&(side as u8, position));
+                earlier_side == side && (position == earlier_position + 1 || is_next_of_key)
             })
         };
         round.findings.iter().map(continues_run).collect()
@@ -119,7 +120,7 @@ impl<'a> Listing<'a> {
     }
 
     pub fn push(&mut self, round: CollectedRound) {
-        self.continued_runs.extend(self.runs.continued_runs(&round, self.plan.job.has_key()));
+        self.continued_runs.extend(self.runs.continued_runs(&round));
         let findings = round.findings;
         for finding in &findings {
             self.found.add(finding.difference.reason, 1);

@@ -40,8 +40,8 @@ struct PendingRound {
 pub(crate) struct CollectedRound {
     /// The findings, in order.
     pub findings: Vec<Finding>,
-    /// Whether the round compared records, and was neither the end of a feed nor a timeout.
-    pub has_records: bool,
+    /// As [`RoundOutcome::continued_gaps`].
+    pub continued_gaps: Vec<(Side, u64)>,
 }
 
 /// A shard, and what must be known about it even while a task has it.
@@ -190,7 +190,7 @@ impl<'a> Shards<'a> {
         if proof_step.is_none() {
             self.counts.add_to_timeline(&findings);
         }
-        Ok(Some(CollectedRound { findings, has_records: matches!(*work, Work::Records(_)) }))
+        Ok(Some(CollectedRound { findings, continued_gaps: outcome.continued_gaps }))
     }
 
     /// A task that runs one round in one shard. Of the shards whose numbers `may_run` accepts, it takes the one

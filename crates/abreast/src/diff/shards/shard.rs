@@ -47,6 +47,8 @@ pub(crate) struct RoundOutcome {
     pub lag_changes: Vec<LagChanges>,
     /// As [`Auditor::longest_missed_run`].
     pub longest_missed_run: u64,
+    /// As [`Auditor::take_continued_gaps`].
+    pub continued_gaps: Vec<(Side, u64)>,
 }
 
 impl RoundOutcome {
@@ -56,6 +58,7 @@ impl RoundOutcome {
         self.events.asides.append(&mut other.events.asides);
         self.events.drops.append(&mut other.events.drops);
         self.conflicts.append(&mut other.conflicts);
+        self.continued_gaps.append(&mut other.continued_gaps);
         self.longest_missed_run = self.longest_missed_run.max(other.longest_missed_run);
         self.lag_changes.resize(other.lag_changes.len(), LagChanges::default());
         for (merged, changes) in self.lag_changes.iter_mut().zip(other.lag_changes) {
@@ -167,6 +170,7 @@ impl Shard {
             Engine::Auditor(auditor) => {
                 outcome.events = auditor.take_entered();
                 outcome.conflicts = auditor.take_conflicts();
+                outcome.continued_gaps = auditor.take_continued_gaps();
                 outcome.longest_missed_run = auditor.longest_missed_run();
             }
             Engine::Replica(check) => {

@@ -28,14 +28,15 @@ const FOR_FIXED_ORDER: &str =
 /// runs without them, since they would change what its literals mean.
 const FOR_FIXED_TEXT: &str = "SET LOCAL TimeZone = 'UTC'; SET LOCAL DateStyle = 'ISO'; SET LOCAL IntervalStyle = 'postgres'; SET LOCAL extra_float_digits = 3";
 
+/// Makes the server end a slow query once this process has gone. It would otherwise notice only with the next row. The
+/// setting fails before PostgreSQL 14 and on Windows.
+const FOR_PROMPT_END: &str = "SAVEPOINT optional; SET LOCAL client_connection_check_interval = '1s'";
+
 /// How many bytes of rows are passed on at a time.
 const CHUNK_BYTES: usize = 128 << 10;
 
 /// How often a wait for the server looks whether the job still wants the answer.
 const LOOK_EVERY: Duration = Duration::from_millis(100);
-
-/// How long the server gets to hear that its statement is no longer wanted.
-const CANCEL_TIMEOUT: Duration = Duration::from_secs(2);
 
 type Columns = Vec<(String, PostgresType)>;
 
@@ -124,13 +125,13 @@ impl Session {
             Ok(client) => client,
             Err(problem) => return drop(columns.send(Err(problem))),
         };
-        let (statement, described) = match self.cancelling(&client, self.describe(&client, snapshot)).await {
+        let (statement, described) = match self.while_wanted(self.describe(&client, snapshot)).await {
             Ok(described) => described,
             Err(problem) => return drop(columns.send(Err(problem))),
         };
         if columns.send(Ok(described)).is_ok()
             && self.start.recv().is_ok()
-            && let Err(problem) = self.cancelling(&client, copy(&client, &statement, &mut bytes)).await
+            && let Err(problem) = self.while_wanted(copy(&client, &statement, &mut bytes)).await
         {
             bytes.fail(&io::Error::other(problem));
         }
@@ -164,6 +165,9 @@ impl Session {
         client.batch_execute(BEGIN).await.map_err(describe_error)?;
         snapshot.export_or_import(client).await.map_err(describe_error)?;
         client.batch_execute(FOR_FIXED_ORDER).await.map_err(describe_error)?;
+        if client.batch_execute(FOR_PROMPT_END).await.is_err() {
+            client.batch_execute("ROLLBACK TO optional").await.map_err(describe_error)?;
+        }
         let query = match &self.settings.rows {
             Rows::Query(query) => query.trim_end().trim_end_matches(';').to_owned(),
             Rows::Table(name) => {
@@ -190,21 +194,6 @@ impl Session {
                 return Err("stopped while waiting for the server".to_owned());
             }
         }
-    }
-
-    /// As [`while_wanted`](Self::while_wanted). Work that fails is cancelled, since the server would notice a closed
-    /// connection only with its next row.
-    async fn cancelling<T>(
-        &self,
-        client: &Client,
-        work: impl Future<Output = Result<T, String>>,
-    ) -> Result<T, String> {
-        let outcome = self.while_wanted(work).await;
-        if outcome.is_err() && !client.is_closed() {
-            let token = client.cancel_token();
-            drop(tokio::time::timeout(CANCEL_TIMEOUT, token.cancel_query(self.settings.tls.clone())).await);
-        }
-        outcome
     }
 }
 

@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use abreast::embed::{Opened, Table};
 use abreast::{ByteSize, Input, Resources};
-use abreast_convert::{BatchRows, JsonLinesEncoder, ParquetLines};
+use abreast_convert::{BatchRows, JsonLinesEncoder, ParquetFile, ParquetLines};
 use abreast_format::{Framing, Layout, SourceTypes, Syntax};
 use arrow_array::{ArrayRef, RecordBatch};
 use fastrand::Rng;
@@ -59,12 +59,15 @@ struct ParquetAsText {
 
 impl Table for ParquetAsText {
     fn open(&self, _: bool) -> io::Result<Opened> {
-        let columns = open_as_lines(&self.path).columns().to_vec();
-        let times = columns.iter().filter(|(_, column_type)| column_type.is_time());
+        let path = self.path.clone();
+        let file = ParquetFile::open(Box::new(move || File::open(&path)))?;
+        let SourceTypes::Times(time_fields) = SourceTypes::of_columns(file.meanings()) else {
+            unreachable!()
+        };
         Ok(Opened {
             text: Box::new(Cursor::new(read_as_lines(&self.path))),
-            time_fields: times.map(|(name, _)| name.clone()).collect(),
-            columns: self.declares_columns.then_some(columns),
+            time_fields,
+            columns: self.declares_columns.then(|| file.columns().to_vec()),
         })
     }
 }
