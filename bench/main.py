@@ -15,6 +15,7 @@ from predictions import predictions
 from rules import rules
 from scaling import growth
 from soak import soak
+from tables import tables
 
 PARTS = {
     "peers": against_peers,
@@ -24,6 +25,7 @@ PARTS = {
     "spark": in_spark,
     "options": options,
     "rules": rules,
+    "tables": tables,
     "predictions": predictions,
     "checkpoints": checkpoints,
     "kafka": kafka,
