@@ -48,7 +48,9 @@ def load_table(server: str, export: Path) -> None:
 
 
 def beside_psql(settings: Settings, rows: int) -> None:
-    server = os.environ.get("ABREAST_TEST_POSTGRES") or sys.exit("run it as: .ci/with-postgres bench/run tables")
+    server = os.environ.get("ABREAST_TEST_POSTGRES") or sys.exit(
+        "run it as: .ci/with-postgres bench/run tables"
+    )
     os.environ["PGPASSWORD"] = os.environ["ABREAST_TEST_POSTGRES_PASSWORD"]
     results: dict[tuple[str, int], list[Run]] = defaultdict(list)
     for size in (rows // 4, rows):
@@ -57,7 +59,10 @@ def beside_psql(settings: Settings, rows: int) -> None:
             load_table(server, export)
             diff: Command = [ABREAST, "diff", "--key", "id", "--all", "--threads", str(settings.threads)]
             cases: dict[str, tuple[Command, int]] = {
-                "`psql`: `\\copy` as CSV to `/dev/null`": (["psql", server, "-c", r"\copy t TO '/dev/null' CSV"], 0),
+                "`psql`: `\\copy` as CSV to `/dev/null`": (
+                    ["psql", server, "-c", r"\copy t TO '/dev/null' CSV"],
+                    0,
+                ),
                 "the same in binary": (["psql", server, "-c", r"\copy t TO '/dev/null' BINARY"], 0),
                 "`diff --all`, against CSV": ([*diff, f"{server}?table=t", export], 0),
                 "`diff --all`, against Parquet": ([*diff, f"{server}?table=t", copy], 1),
@@ -78,7 +83,14 @@ def memory_of_keys(settings: Settings, rows: int) -> None:
         inputs = sides(folder)
         flags = ["--key", "id", "--all", "--threads", str(settings.threads)]
         diff: Command = [ABREAST, "diff", *inputs, *flags]
-        through_pipes = ["bash", "-c", 'exec "$0" diff <(cat "$1") <(cat "$2") "${@:3}"', ABREAST, *inputs, *flags]
+        through_pipes: Command = [
+            "bash",
+            "-c",
+            'exec "$0" diff <(cat "$1") <(cat "$2") "${@:3}"',
+            ABREAST,
+            *inputs,
+            *flags,
+        ]
         cases = {
             "table, CSV": (diff, 1),
             "`--unique`": ([*diff, "--unique"], 1),
@@ -89,7 +101,7 @@ def memory_of_keys(settings: Settings, rows: int) -> None:
 
 
 def write_busy_feeds(feeds: list[Path], lost_at: dict[str, float]) -> None:
-    """Changes 100 keys 10,000 times a second. The replica is half a second behind, and skips every other change.
+    """Makes 10,000 changes a second. The replica is half a second behind, and skips every other one.
 
     Ten times a second, the primary also gets a new key that the replica never shows.
     """

@@ -1,6 +1,5 @@
 """Sides in the PostgreSQL server that `.ci/with-postgres` starts. psql fills the tables."""
 
-import csv
 import json
 import os
 import signal
@@ -60,7 +59,7 @@ class Database:
         return f"{self.address}?table={quote(name)}"
 
     def until_it_runs(self, text):
-        """Waits until one of abreast's statements is running and has this text. Returns the server's process."""
+        """Waits until a statement of abreast's with this text is running. Returns the server's process."""
         query = f"""SELECT pid FROM pg_stat_activity WHERE application_name = 'abreast' AND state = 'active'
                     AND datname = '{self.name}' AND query LIKE 'COPY%{text}%'"""
         return until(lambda: self.run(query))
@@ -90,7 +89,7 @@ def start(*arguments):
 NOON = datetime(2026, 3, 1, 12, 0, 0, 250)
 ID = uuid.UUID("a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11")
 
-# For each column: its type, its type in Arrow, and values as SQL and as Python has them. No two values are equal.
+# For each column: its type, its type in Arrow, and some different values, in SQL and in Python.
 COLUMNS = {
     "flag": ("boolean", pa.bool_(), {"true": True, "false": False}),
     "small": ("smallint", pa.int16(), {"-32768": -32768, "7": 7}),
@@ -179,6 +178,38 @@ def test_a_table_equals_what_psql_exports(abreast, database):
     abreast(f"diff copy.csv {database.table('typed')} --key id --all")
 
 
+def test_random_floats_and_addresses_equal_what_psql_exports(abreast, database):
+    database.run(r"""SELECT setseed(0.5); CREATE TABLE t AS SELECT (n * 1.37)::real AS halfway,
+        (10 ^ (random() * 30 - 10))::real AS single, 10 ^ (random() * 30 - 10) AS double,
+        2 ^ 50 + n / 4.0::float8 AS quarters, '10.0.0.0'::inet + n AS address, ARRAY['::1'::inet] AS addresses
+        FROM generate_series(1, 40000) n;
+        \copy t TO 'copy.csv' CSV HEADER
+        \copy (SELECT * FROM t ORDER BY single) TO 'sorted.csv' CSV HEADER""")
+    abreast(f"diff {database.table('t')} copy.csv")
+    abreast(f"diff {database.table('t')} sorted.csv --unordered")
+
+
+@pytest.mark.parametrize(("form", "flag"), [("CSV HEADER", ""), ("HEADER", "--right-dialect postgres")])
+def test_an_export_keeps_null_apart_from_the_empty_text(abreast, database, form, flag):
+    database.run(rf"""CREATE TABLE t (id int, v text); INSERT INTO t VALUES (1, NULL), (2, '');
+        \copy t TO 'same.txt' {form}
+        \copy (SELECT 3 - id AS id, v FROM t) TO 'swapped.txt' {form}""")
+    flags = f"--key id --exact-fields v --all {flag}"
+    abreast(f"diff {database.table('t')} same.txt {flags}")
+    assert verdict(abreast, f"{database.table('t')} swapped.txt {flags}", 1)["differences"]["changed"] == 2
+
+
+def test_parquet_output_has_infinite_times_and_says_that_it_cannot_have_nan(abreast, database):
+    database.run("""CREATE TABLE t (id int, at timestamptz, day date, v numeric(5,2));
+        INSERT INTO t VALUES (1, 'infinity', '-infinity', 1), (2, now(), NULL, 2);
+        CREATE TABLE none (LIKE t)""")
+    diff = f"diff {database.table('t')} {database.table('none')} --key id --all --out out --format parquet"
+    abreast(diff, 1)
+    abreast(f"diff {database.table('t')} out/only-left.parquet --key id --compare at,day,v")
+    database.run("UPDATE t SET v = 'NaN'")
+    assert "a decimal is NaN" in abreast(diff, 2)
+
+
 def test_a_table_equals_duckdbs_copy(abreast, database):
     columns = f"""INTERVAL '1 year 2 months 3 days 4 seconds' AS span, ARRAY['{ID}'::uuid] AS tokens,
                   ARRAY[1.50::numeric(4,2)] AS prices, ARRAY[TIMESTAMP '2026-03-01 12:00'] AS times,
@@ -200,7 +231,8 @@ def test_a_float_of_32_bits_equals_its_shortest_text_and_its_widening_but_no_nei
 
 def test_other_types_come_as_their_text(abreast, database):
     database.run("""CREATE DOMAIN cents AS numeric(8,2); CREATE TYPE pair AS (a int, b text);
-        CREATE TABLE t AS SELECT '10.0.0.1/24'::inet AS address, int4range(1, 5) AS range, 2.5::cents AS cents,
+        CREATE TABLE t AS SELECT '10.0.0.1/24'::inet AS address, int4range(1, 5) AS range,
+            2.5::cents AS cents,
             ROW(1, 'x')::pair AS pair, 'NaN'::numeric(5,1) AS nan, 12.5::money AS money, B'101' AS bits""")
     Path("copy.csv").write_text(
         'address,range,cents,pair,nan,money,bits\n10.0.0.1/24,"[1,5)",2.50,"(1,x)",NaN,12.5,101\n'
@@ -212,7 +244,8 @@ def create_payments(database):
     database.run("""
         CREATE TABLE payments AS SELECT id, TIMESTAMPTZ '2026-03-01 12:00Z' + id * INTERVAL '1 second' AS at,
             (id * 1.25)::numeric(10,2) AS amount FROM generate_series(1, 3000) id ORDER BY md5(id::text);
-        CREATE TABLE settlements AS SELECT id, at + INTERVAL '4 seconds' AS at, amount FROM payments WHERE id <> 7
+        CREATE TABLE settlements AS SELECT id, at + INTERVAL '4 seconds' AS at, amount
+            FROM payments WHERE id <> 7
     """)
     return f"{database.table('payments')} {database.table('settlements')}"
 
@@ -237,7 +270,8 @@ def test_an_empty_table_is_a_side_without_records(abreast, database):
 
 def test_a_tables_name_is_never_run(abreast, database):
     hostile = 't"; DROP TABLE kept; --'
-    database.run("""CREATE TABLE kept AS SELECT 1 AS v; CREATE TABLE "t""; DROP TABLE kept; --" AS SELECT 1 AS v;
+    database.run("""CREATE TABLE kept AS SELECT 1 AS v;
+        CREATE TABLE "t""; DROP TABLE kept; --" AS SELECT 1 AS v;
         CREATE SCHEMA "Sales"; CREATE VIEW "Sales"."Order lines" AS SELECT 1 AS v""")
     for name in [hostile, "Sales.Order lines", '"Sales"."Order lines"', "public.kept", "KEPT"]:
         abreast(f"diff {database.table(name)} {database.table('kept')}")
@@ -280,7 +314,7 @@ SLOW_QUERY = "SELECT v FROM generate_series(1, 100000) v WHERE v < 90000 OR pg_s
 
 
 def start_slow_diff(address):
-    """Its right side is what the left one has sent by the time it waits, so an early end would be equivalent."""
+    """The right side has what the left sends before it waits, so an early end would look equivalent."""
     Path("copy.csv").write_text("v\n" + "".join(f"{v}\n" for v in range(1, 90_000)))
     return start("diff", address, "copy.csv", "--left-query", SLOW_QUERY, "--all")
 
@@ -390,7 +424,7 @@ def test_a_password_in_the_address_is_shown_nowhere(abreast, database, monkeypat
     assert [text for text in said if PASSWORD in text] == []
     written = [path for path in Path().rglob("*") if path.is_file() and path.suffix != ".toml"]
     assert [path for path in written if PASSWORD.encode() in path.read_bytes()] == []
-    assert next(csv.DictReader(Path("diffs/only-left.csv").open()))["id"] == "7"
+    assert Path("diffs/only-left.csv").read_text().splitlines()[1].startswith("7,")
 
 
 def test_what_a_snapshot_cannot_do_is_refused(abreast, database):

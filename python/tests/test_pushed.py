@@ -186,6 +186,15 @@ def test_a_stored_snapshot_of_a_join_with_rules_goes_on():
     assert join.summary["amounts"][0]["left"]["matched"] == 92
 
 
+def test_a_stored_snapshot_of_a_diff_with_unique_keys_goes_on():
+    new = abreast.Diff(key="id", unique=True, all=True, rename={"qty": "size"}, where={"shop": "a"})
+    new.push_left({"id": 1, "qty": 5, "shop": "a"})
+    new.push_right({"id": 1, "size": 5, "shop": "a"})
+    for diff in (new, abreast.Diff.restore((SNAPSHOTS / "unique-5.bin").read_bytes())):
+        assert diff.push_right({"id": 1, "size": 5, "shop": "b"}) == []
+        assert [each.reason for each in diff.push_right({"id": 1, "size": 5, "shop": "a"})] == ["repeated"]
+
+
 def test_a_proof_comes_with_a_warning_while_a_named_field_has_not_turned_up():
     diff = abreast.Diff(key="compnay")
     diff.push_left({"company": "A"})

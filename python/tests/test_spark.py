@@ -241,6 +241,18 @@ def test_a_diff_gives_what_the_local_engine_gives_for_each_key(spark, options):
         ) == bag(expected)
 
 
+def test_a_diff_takes_unique_keys_renamed_columns_and_a_part_of_the_rows(spark):
+    left = spark.createDataFrame(
+        [(1, 1, 5, "a"), (2, 2, 7, "a"), (3, 3, 0, "b")], "seq int, id int, qty int, shop string"
+    )
+    right = spark.createDataFrame(
+        [(1, 1, 5, "a"), (2, 1, 5, "a"), (3, 2, 8, "a")], "seq int, no int, size int, shop string"
+    )
+    options = {"rename": {"id": "no", "qty": "size"}, "where": {"shop": "a"}, "unique": True, "all": True}
+    found = abreast.spark.diff(left, right, key="id", order_by="seq", **options)
+    assert sorted((row.key, row.kind) for row in found.collect()) == [("1", "repeated"), ("2", "changed")]
+
+
 def test_equivalent_feeds_and_empty_sides_give_no_rows(spark):
     left, right = (frame(spark, feed) for feed in feeds(random.Random(3), 300, 9, 0))
     assert abreast.spark.diff(left, right, key="key", order_by="seq").isEmpty()

@@ -10,6 +10,7 @@ use arrow_json::reader::{Decoder, ReaderBuilder};
 use arrow_schema::{DataType, Field, FieldRef, Schema, SchemaRef, TimeUnit};
 use serde::{Deserialize, Serialize};
 
+use crate::decoders::CustomDecoders;
 use crate::encoders::{has_text_keys, is_interval, is_uuid};
 use crate::kinds::kind_of;
 
@@ -171,7 +172,9 @@ impl RowDecoder {
     pub fn new(columns: &[(String, ColumnType)]) -> io::Result<Self> {
         let numbered =
             columns.iter().zip(0..).map(|((_, column), number)| (u32::to_string(&number), column.clone()));
-        let decoder = ReaderBuilder::new(schema_of(&Vec::from_iter(numbered))).build_decoder();
+        let decoder = ReaderBuilder::new(schema_of(&Vec::from_iter(numbered)))
+            .with_decoder_factory(Arc::new(CustomDecoders))
+            .build_decoder();
         Ok(RowDecoder { decoder: decoder.map_err(io::Error::other)?, schema: schema_of(columns) })
     }
 

@@ -9,6 +9,7 @@
 mod archive;
 pub mod avro;
 mod columns;
+mod decoders;
 mod encoders;
 mod kinds;
 mod lines;

@@ -28,7 +28,7 @@ pub(crate) fn calendar_encoder<'a, T: ArrowPrimitiveType<Native: Into<i64>>>(
     static DEFAULT_OPTIONS: LazyLock<EncoderOptions> = LazyLock::new(EncoderOptions::default);
     let mut arrow_encoder = make_encoder(&UNUSED_FIELD, array, &DEFAULT_OPTIONS)?;
     let array = array.as_primitive::<T>();
-    let max_count = i64::MAX >> (64 - 8 * size_of::<T::Native>());
+    let max_count = max_count::<T>();
     Ok(Box::new(FnEncoder(move |index, out: &mut Vec<u8>| {
         let start = out.len();
         let count: i64 = array.value(index).into();
@@ -43,6 +43,19 @@ pub(crate) fn calendar_encoder<'a, T: ArrowPrimitiveType<Native: Into<i64>>>(
             written.expect("writing to a `Vec` cannot fail");
         }
     })))
+}
+
+fn max_count<T: ArrowPrimitiveType>() -> i64 {
+    i64::MAX >> (64 - 8 * size_of::<T::Native>())
+}
+
+/// Reads what [`calendar_encoder`] writes for a value outside Arrow's calendar.
+pub(crate) fn count_outside_calendar<T: ArrowPrimitiveType>(text: &str) -> Option<i64> {
+    match text {
+        "infinity" => Some(max_count::<T>()),
+        "-infinity" => Some(-max_count::<T>()),
+        _ => text.strip_suffix(" from 1970")?.split(' ').next()?.parse().ok(),
+    }
 }
 
 /// Encodes timestamps. If Arrow does not know their zone, such as Java's `GMT+08:00`, they are written in

@@ -76,6 +76,11 @@ impl<'a> Decimal<'a> {
         self.exponent
     }
 
+    /// Returns the number of digits from the first to the last that is not zero.
+    pub fn significant_digits(self) -> usize {
+        self.whole.len() + self.fraction.len()
+    }
+
     /// Returns the number of digits after the point, not counting zeros at the end.
     pub fn fraction_digits(self) -> i128 {
         (-self.places().start).max(0)

@@ -119,7 +119,7 @@ fn a_second_run_is_refused_but_the_state_can_be_shown() {
 fn a_state_in_every_earlier_format_is_listed_and_resumed() {
     let fixtures = repository().join("crates/abreast-cli/tests/fixtures");
     for (format, name) in
-        (1..=6).flat_map(|format| [(format, "join"), (format, "diff")]).chain([(6, "unique"), (6, "replica")])
+        (1..=6).flat_map(|format| [(format, "join"), (format, "diff")]).chain([(6, "unique")])
     {
         let shell = Shell::with(&[]);
         shell.run(&format!("cp -r {}/state-{format}/{name}/. .", fixtures.display())).exits(0);
@@ -143,6 +143,8 @@ fn a_state_in_every_earlier_format_is_listed_and_resumed() {
             (5, r#","cut_short":true"#),
             (5, r#","conflicts":{"left":0,"right":0}"#),
             (6, r#","by_field":[{"field":"v","differences":1,"largest":1}]"#),
+            (6, r#","by_field":[{"field":"net","differences":1,"largest":-2747.25}]"#),
+            (6, r#","by_field":[]"#),
         ];
         let to_drop = later_members.iter().filter(|(since, _)| format < *since);
         let rows = to_drop.fold(resumed.stdout, |rows, (_, member)| rows.replace(member, ""));

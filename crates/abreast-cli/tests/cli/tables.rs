@@ -125,3 +125,10 @@ fn where_takes_part_of_each_side_and_counts_the_rest() {
     shell.diff("a.csv b.csv --key id --left-where shop=x").exits(1).says(&["only-right"]);
     shell.diff("a.csv b.csv --key id --where shp=x").fails_with(&["did you mean 'shop'"]);
 }
+
+#[test]
+fn keys_that_are_spelled_differently_get_a_hint_and_can_be_derived() {
+    let shell = Shell::with(&[("a.csv", "price,v\n1.50,a\n"), ("b.csv", "price,v\n1.5,a\n")]);
+    shell.diff("a.csv b.csv --key price --all").exits(1).says(&["No key is on both sides"]);
+    shell.diff("a.csv b.csv --key price --derive 'price=number(price)'").exits(0);
+}

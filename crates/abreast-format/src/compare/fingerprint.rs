@@ -8,7 +8,7 @@ use std::hash::{BuildHasher, Hash};
 use abreast_core::Side;
 use abreast_core::diff::Fingerprint;
 
-use super::{ComparedFields, Comparison, RecordRef, float32, is_within, postgres_text};
+use super::{ComparedFields, Comparison, RecordRef, floats, is_within, postgres_text};
 use crate::cell::{Cell, CellForm};
 use crate::decimal::Decimal;
 use crate::hash::hash_64;
@@ -147,27 +147,35 @@ impl<S: BuildHasher> FingerprintBuilder<'_, S> {
     /// Adds a trimmed text by what it may mean. A number's hash is the same under either decimal mark.
     fn add_scalar(&mut self, path_hash: u64, text: &[u8]) {
         let plain = WrittenNumber::parse(text).map(|number| number.plain(DecimalMark::Point));
-        let number = plain.as_deref().and_then(Decimal::parse);
-        let shown = number.filter(|_| self.may_have_types).and_then(Decimal::as_spreadsheets_show_it);
-        let number = shown.as_ref().map_or(number, |shown| Decimal::parse(shown.as_bytes()));
-        // A number with 8, 12 or 14 digits before the point may be a compact date such as `20260301`, even if it
-        // is written as `2.0260301e7`.
-        let instant = match number {
-            _ if !self.may_have_types => None,
-            Some(number) if !matches!(number.magnitude(), 8 | 12 | 14) => None,
-            Some(number) => number.to_plain_string().and_then(|plain| calendar_instant(plain.as_bytes())),
-            None => calendar_instant(text),
-        };
-        let typed_plain = plain.as_deref().filter(|_| self.may_have_types);
-        let narrowed = typed_plain.and_then(float32::narrowed);
-        let number = narrowed.as_ref().map_or(number, |narrowed| Decimal::parse(narrowed.as_bytes()));
-        match (instant, number) {
-            (Some(instant), _) => self.add_hash(path_hash, instant),
-            (None, Some(number)) => self.add_hash(path_hash, number),
-            (None, None) => match self.may_have_types.then(|| duration_nanos(text)).flatten() {
+        match plain.as_deref().and_then(Decimal::parse).zip(plain.as_deref()) {
+            Some((_, plain)) if self.may_have_types => self.add_number_that_may_be_typed(path_hash, plain),
+            Some((number, _)) => self.add_hash(path_hash, number),
+            None if !self.may_have_types => self.add_hash(path_hash, shortest_spelling(text)),
+            None => match calendar_instant(text).or_else(|| duration_nanos(text)) {
                 Some(nanos) => self.add_hash(path_hash, nanos),
                 None => self.add_hash(path_hash, shortest_spelling(text)),
             },
+        }
+    }
+
+    /// Adds a number that may equal a float, a spreadsheet's fraction or a date.
+    fn add_number_that_may_be_typed(&mut self, path_hash: u64, plain: &[u8]) {
+        let as_float = floats::for_fingerprint(plain);
+        let [own, as_float] =
+            [Some(plain), as_float.as_ref().map(String::as_bytes)].map(|text| Decimal::parse(text?));
+        let Some(number) = as_float.or(own) else { return };
+        let shown = number.as_spreadsheets_show_it();
+        let number = shown.as_ref().and_then(|shown| Decimal::parse(shown.as_bytes())).unwrap_or(number);
+        // A number with 8, 12 or 14 digits before the point may be a compact date such as `20260301`, even if it is written
+        // as `2.0260301e7`. As a float of 32 bits it loses its time of day, but keeps any date before the year 3355.
+        let with_time_of_day = own.filter(|own| as_float.is_some() && own.magnitude() > 8);
+        let instant = with_time_of_day.into_iter().chain([number]).find_map(|number| {
+            let digits = matches!(number.magnitude(), 8 | 12 | 14).then(|| number.to_plain_string())??;
+            calendar_instant(digits.as_bytes())
+        });
+        match instant {
+            Some(instant) => self.add_hash(path_hash, instant),
+            None => self.add_hash(path_hash, number),
         }
     }
 

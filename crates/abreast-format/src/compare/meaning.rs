@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use abreast_core::{Side, Sides};
 
 use super::walk::{FieldValue, FieldWalk};
-use super::{Comparison, FieldDifference, field_label, float32, postgres_text};
+use super::{Comparison, FieldDifference, field_label, floats, postgres_text};
 use crate::cell::CellForm;
 use crate::decimal::Decimal;
 use crate::json::{write_compact, write_string};
@@ -148,11 +148,16 @@ impl FieldWalk<'_> {
         !self.comparison.exact && (has(ColumnMeaning::Float32) || has(ColumnMeaning::Float64))
     }
 
-    /// Whether one number is a float of 32 bits, and the other is its exact value.
-    fn is_widened_float(&self, paths: Sides<&str>, numbers: &NumberPair<'_>) -> bool {
+    /// Whether one number is a float, and the other stands for the same one.
+    fn is_same_float(&self, paths: Sides<&str>, numbers: &NumberPair<'_>) -> bool {
         Side::BOTH.into_iter().any(|side| {
-            self.records[side].layout.types.has(ColumnMeaning::Float32, paths[side])
-                && float32::is_widening(&numbers.plain[side], &numbers.plain[side.other()])
+            let has = |meaning| self.records[side].layout.types.has(meaning, paths[side]);
+            let (float, other) = (&numbers.plain[side], &numbers.plain[side.other()]);
+            if has(ColumnMeaning::Float32) {
+                floats::is_widening(float, other) || floats::is_other_spelling::<f32>(float, other)
+            } else {
+                has(ColumnMeaning::Float64) && floats::is_other_spelling::<f64>(float, other)
+            }
         })
     }
 
@@ -194,7 +199,7 @@ impl FieldWalk<'_> {
         let equal_as_numbers = numbers.as_ref().is_some_and(|pair| pair.satisfy(|one, other| one == other));
         let is_same_non_finite = || non_finite(left).is_some_and(|value| Some(value) == non_finite(right));
         if (equal_as_numbers && (is_typed || numeric.iter().any(|name| self.refers_to_field(name, paths))))
-            || (!exact && numbers.as_ref().is_some_and(|pair| self.is_widened_float(paths, pair)))
+            || (!exact && numbers.as_ref().is_some_and(|pair| self.is_same_float(paths, pair)))
             || ((is_named || self.has_float(paths)) && is_same_non_finite())
         {
             return;

@@ -6,7 +6,7 @@
 mod combined;
 mod difference;
 mod fingerprint;
-mod float32;
+mod floats;
 mod meaning;
 mod pairs;
 mod postgres_text;

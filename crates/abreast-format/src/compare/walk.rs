@@ -85,12 +85,21 @@ impl FieldWalk<'_> {
         }
     }
 
+    /// In CSV, PostgreSQL writes null as nothing, and the empty text in quotes.
+    fn is_postgres_null(&self, side: Side, FieldValue { cell, bytes }: FieldValue<'_>) -> bool {
+        self.records[side].spelling.is_postgres_text
+            && cell.form == CellForm::Text
+            && cell.range.slice(bytes).is_empty()
+            && !bytes[..cell.range.start as usize].ends_with(b"\"")
+    }
+
     /// Compares the two values of one field, and descends into them if they are objects or arrays.
     fn compare_values(&mut self, paths: Sides<&str>, values: Sides<FieldValue<'_>>) {
         let Comparison { exact, sameness, .. } = self.comparison;
         let values = Sides::from_fn(|side| {
             let FieldValue { cell, bytes } = values[side];
-            let means_null = cell.form != CellForm::Absent && sameness.is_null(trim(&cell.text(bytes)));
+            let means_null = cell.form != CellForm::Absent
+                && (sameness.is_null(trim(&cell.text(bytes))) || self.is_postgres_null(side, values[side]));
             let cell = if means_null { Cell { form: CellForm::Null, ..Cell::default() } } else { cell };
             FieldValue { cell, bytes }
         });

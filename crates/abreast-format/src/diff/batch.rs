@@ -81,8 +81,11 @@ impl DiffBatch {
         let PreparedBlock { records, doubts, input_presence } = preparation.prepare(&mut block, names);
         let mut digest = fields.digest_for(&block.layout.syntax);
         // Under the decimal comma, equal texts can be different numbers. Only a whole record shows its mark.
-        let has_comma = preparation.spelling(&block.layout).decimal_mark == DecimalMark::Comma;
-        if has_comma && !matches!(digest, DigestMethod::WholeText) {
+        let spelling = preparation.spelling(&block.layout);
+        let has_comma = spelling.decimal_mark == DecimalMark::Comma;
+        // Nor does a cell show whether PostgreSQL has written null or the empty text.
+        let may_hide_null = spelling.is_postgres_text && fields.has_exact_digests;
+        if (has_comma || may_hide_null) && !matches!(digest, DigestMethod::WholeText) {
             digest = DigestMethod::Unmatchable;
         }
         let mut packed = None;

@@ -71,12 +71,18 @@ pub(super) fn rewrite(
             continue;
         }
         let row_start = out.len();
-        let mut fields = Fields { rest: Some(row), delimiter: table.delimiter, dialect };
+        let mut fields = Fields { rest: Some(row), delimiter: table.delimiter, dialect, was_null: false };
         let mut count = 0;
         while fields.read_next(&mut value) {
             out.extend((count > 0).then_some(table.delimiter));
             // A row of empty fields would be taken for a blank line, so its first is quoted.
-            write_field(&mut out, &value, table.delimiter, count == 0 && value.trim_ascii().is_empty());
+            let is_blank_first = count == 0 && value.trim_ascii().is_empty();
+            write_field(
+                &mut out,
+                &value,
+                table.delimiter,
+                is_blank_first || (value.is_empty() && !fields.was_null),
+            );
             count += 1;
         }
         if rewriter.has_short_rows {
@@ -109,6 +115,8 @@ struct Fields<'a> {
     rest: Option<&'a [u8]>,
     delimiter: u8,
     dialect: Dialect,
+    /// Whether the last field was `\N`. It is written as nothing, and the empty text in quotes.
+    was_null: bool,
 }
 
 impl Fields<'_> {
@@ -130,7 +138,8 @@ impl Fields<'_> {
         };
         self.rest = rest.get(end + 1..);
         value.clear();
-        if text != b"\\N" {
+        self.was_null = text == b"\\N";
+        if !self.was_null {
             self.unescape(text, value);
         }
         true

@@ -74,7 +74,11 @@ pub(super) fn shown(location: &Path) -> String {
         (true, None) => "postgresql://…".to_owned(),
         // The address of a database that is not read is still no place to show a password.
         (false, Some(address)) if !address.password.is_empty() => address.redacted(),
-        (false, _) => text.into_owned(),
+        // Nor is a list of keywords, as `psql` takes one.
+        (false, _) => match text.split_once(" password=") {
+            Some((start, _)) => format!("{start} password=…"),
+            None => text.into_owned(),
+        },
     }
 }
 
@@ -96,6 +100,7 @@ mod tests {
             ("postgresql://db/shop?password=se@cret", "postgresql://…"),
             ("postgresql:/ann:secret@db/shop", "postgresql://…"),
             ("mysql://ann:secret@db/shop", "mysql://ann@db/shop"),
+            ("host=db password=secret", "host=db password=…"),
             ("s3://bucket/a@b.csv", "s3://bucket/a@b.csv"),
             ("exports/ann@shop.csv", "exports/ann@shop.csv"),
         ] {

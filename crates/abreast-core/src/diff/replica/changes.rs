@@ -15,6 +15,7 @@ const MAX_PAST_VALUES: usize = 256;
 pub(super) struct Change<H> {
     pub record: H,
     pub is_deletion: bool,
+    pub is_overdue: bool,
 }
 
 impl<H> Change<H> {
@@ -99,6 +100,10 @@ impl<H: Record> Changes<H> {
         let digest = if change.is_deletion { None } else { comparer.digest(side, &change.record) };
         let hashes = [Some(change.storable_fingerprint(side, comparer)), digest];
         self.past_values.iter().any(|past| hashes.contains(&Some(past.hash)))
+    }
+
+    pub fn mark_oldest_as_overdue(&mut self) {
+        self.queue[0].is_overdue = true;
     }
 
     pub fn push(&mut self, change: Change<H>) {

@@ -106,7 +106,7 @@ impl<K: Clone + PartialEq + KeyBytes, H: Record + Clone, I: Identity> ReplicaChe
                 self.ledger.set_aside(side, SetAsideReason::Duplicate, record);
             }
             None => {
-                let change = Change { record, is_deletion: mark == RecordRole::Deletion };
+                let change = Change { record, is_deletion: mark == RecordRole::Deletion, is_overdue: false };
                 self.add_change(side, OwnedKey::of(key), change, comparer);
             }
         }
@@ -128,9 +128,13 @@ impl<K: Clone + PartialEq + KeyBytes, H: Record + Clone, I: Identity> ReplicaChe
             self.set_aside_oldest(entry, side.other(), skipped);
             let others = &mut self.open.entries[entry].state.changes[side.other()];
             let answered = others.pop_oldest().expect("the search has found this change");
+            let has_caught_up = !answered.is_overdue || others.queue().is_empty();
             self.leave_agreed_value(entry, &key, side, comparer);
             self.leave_changes(entry, side, comparer);
             let (left, right) = side.order(change, answered);
+            if has_caught_up {
+                self.resolve_if_overdue(entry, Sides::new(Some(&left), Some(&right)));
+            }
             self.agree(entry, key, Sides::new(left, right), comparer);
             return;
         }
@@ -205,7 +209,6 @@ impl<K: Clone + PartialEq + KeyBytes, H: Record + Clone, I: Identity> ReplicaChe
         changes: Sides<Change<H>>,
         comparer: &impl ValueComparer<H>,
     ) {
-        self.resolve_if_overdue(entry, Sides::from_fn(|side| Some(&changes[side])));
         self.keep_agreed_records(entry, None);
         if changes[Side::Left].is_deletion {
             self.set_agreed_digests(key, NO_VALUE);
@@ -237,7 +240,8 @@ impl<K: Clone + PartialEq + KeyBytes, H: Record + Clone, I: Identity> ReplicaChe
         *kept = records;
     }
 
-    /// An overdue key keeps only one overdue change on each side, so any answer leaves it without one.
+    /// A key is resolved once its last values are equal, or a change of it is answered in time. A key that never rests
+    /// could not be resolved without the second.
     fn resolve_if_overdue(&mut self, entry: usize, answers: Sides<Option<&Change<H>>>) {
         let KeyEntry { key, state, .. } = &mut self.open.entries[entry];
         if std::mem::take(&mut state.is_overdue) {
@@ -266,6 +270,7 @@ impl<K: Clone + PartialEq + KeyBytes, H: Record + Clone, I: Identity> ReplicaChe
                 self.ledger.add_finding(Reason::Overdue, key, Sides::from_fn(newest));
             }
             self.set_aside_oldest(entry, side, overdue_changes - 1);
+            self.open.entries[entry].state.changes[side].mark_oldest_as_overdue();
         }
         self.ledger.record_lag_change(lag, None);
     }

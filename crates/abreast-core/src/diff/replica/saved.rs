@@ -41,8 +41,11 @@ impl<K, H> SavedChanges<K, H> {
 
 impl<H> OpenKey<H> {
     fn saved<'a, K>(&'a self, key: &'a K) -> SavedChanges<&'a K, &'a H> {
-        let borrowed =
-            |change: &'a Change<H>| Change { record: &change.record, is_deletion: change.is_deletion };
+        let borrowed = |change: &'a Change<H>| Change {
+            record: &change.record,
+            is_deletion: change.is_deletion,
+            is_overdue: change.is_overdue,
+        };
         SavedChanges {
             key,
             changes: Sides::from_fn(|side| self.changes[side].queue().iter().map(borrowed).collect()),

@@ -189,7 +189,7 @@ fn is_overdue(feeds: &Feeds, key: u8, now: u64) -> bool {
 }
 
 #[test]
-fn a_key_is_overdue_exactly_while_the_definition_says_so() {
+fn a_key_is_reported_exactly_when_the_definition_makes_it_overdue() {
     let mut alarms = 0;
     for seed in 0..500 {
         let random = &mut fastrand::Rng::with_seed(seed);
@@ -208,9 +208,14 @@ fn a_key_is_overdue_exactly_while_the_definition_says_so() {
                 let was_reported =
                     std::mem::replace(&mut reported[usize::from(key)], reason == Reason::Overdue);
                 assert_eq!(was_reported, reason == Reason::Resolved, "seed {seed}, time {now}");
+                assert!(
+                    reason == Reason::Resolved || is_overdue(&feeds, key, now),
+                    "seed {seed}, time {now}"
+                );
             }
-            let expected = Vec::from_iter((0..KEYS).map(|key| is_overdue(&feeds, key, now)));
-            assert_eq!(reported[..], expected, "seed {seed}, time {now}");
+            for key in (0..KEYS).filter(|&key| is_overdue(&feeds, key, now)) {
+                assert!(reported[usize::from(key)], "seed {seed}, time {now}");
+            }
         }
     }
     assert!(alarms > 500);
@@ -232,4 +237,15 @@ fn a_lost_last_change_is_always_reported_however_values_recur() {
             assert_eq!(last_reason == Some(Reason::Overdue), differs, "seed {seed}, key {key}");
         }
     }
+}
+
+#[test]
+fn a_key_that_never_rests_is_resolved_once_a_change_is_answered_in_time() {
+    let change = |time, value| Event { time, key: 0, value: Some(value) };
+    let primary = Vec::from_iter((0..10).map(|version| change(10 * version, version)));
+    // Versions 0 to 2 come 25 late, and those from 5 on 15 late.
+    let replica = (0..10).filter(|&version| version != 3 && version != 4);
+    let replica = replica.map(|version| change(10 * version + if version < 3 { 25 } else { 15 }, version));
+    let found = findings(&Sides::new(primary, replica.collect()));
+    assert_eq!(found, [(20, Reason::Overdue, 0), (65, Reason::Resolved, 0)]);
 }

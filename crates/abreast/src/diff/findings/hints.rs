@@ -39,6 +39,23 @@ pub(super) fn hint(differences: &[Evidence], counts: &[FieldCount], job: &DiffJo
     String::new()
 }
 
+/// A hint for sides that both have records, and no key in common.
+pub(super) fn hint_at_keys(by_kind: &[(Reason, u64)], matched: u64, job: &DiffJob) -> &'static str {
+    let has = |wanted: Reason| by_kind.iter().any(|&(kind, count)| kind == wanted && count > 0);
+    let lacks_pairs = matched == 0 && !has(Reason::Changed) && !has(Reason::Moved);
+    if job.has_key()
+        && job.rules.mode != Mode::Unordered
+        && lacks_pairs
+        && has(Reason::OnlyLeft)
+        && has(Reason::OnlyRight)
+    {
+        "\nNo key is on both sides. Keys compare as text, so 1.50 is not 1.5, and times must be written alike. \
+         --derive can rewrite a side's key.\n"
+    } else {
+        ""
+    }
+}
+
 /// A hint for the fields whose values are the same numbers in different spellings.
 fn hint_at_spelling(fields: &[&FieldDifference]) -> Option<String> {
     let respelled = fields.iter().filter(|field| field.equal_as_numbers);

@@ -7,7 +7,7 @@ use abreast_format::message::line_word;
 
 use super::entry::DifferenceEntry;
 use super::evidence::Evidence;
-use super::hints::hint;
+use super::hints::{hint, hint_at_keys};
 use super::verdict::{Differences, Verdict};
 use crate::base::top_counter::MAX_RANKED;
 use crate::base::words::{Align, count, grouped, shortened, table};
@@ -97,7 +97,8 @@ fn describe_outcome(verdict: &Verdict, job: &DiffJob) -> String {
     if let Some(proof) = &verdict.proof {
         return match (&verdict.differences, verdict.matched) {
             (Some(differences), Some(matched)) => {
-                format!("{}\n{read} Pairs matched: {}.\n", summarize(differences, job), grouped(matched))
+                let text = summarize(differences, job) + hint_at_keys(&differences.by_kind, matched, job);
+                format!("{text}\n{read} Pairs matched: {}.\n", grouped(matched))
             }
             _ => format!("{}\nStopped at this proof. {read}\n", describe_proof(proof, job)),
         };

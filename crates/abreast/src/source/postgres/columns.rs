@@ -85,6 +85,8 @@ fn plan_for(column_type: &Type, modifier: i32) -> (PostgresType, Option<String>)
         Type::JSON => PostgresType::Json,
         Type::JSONB => PostgresType::BinaryJson,
         Type::OID => return (PostgresType::Integer, Some("pg_catalog.int8".to_owned())),
+        // A cast to `text` would add the netmask to a host's address, which no other output has.
+        Type::INET => return (PostgresType::Text, Some("pg_catalog.name".to_owned())),
         Type::MONEY => return (PostgresType::Numeric { scale: None }, Some("pg_catalog.numeric".to_owned())),
         _ => return plan_for_other(column_type, modifier),
     };
