@@ -44,9 +44,15 @@ pub(super) fn our_spelling<F: Float>(number: &[u8]) -> Option<String> {
         return None;
     }
     let float: F = parse(number)?;
+    let is_large = float.into().abs() >= F::FIRST_GAP;
+    // A float that lies halfway has one more digit after the point than the texts, and so as many bits after it.
+    let in_last_bits = float.into() * (decimal.fraction_digits() as f64 + 1.0).exp2();
+    if !is_large && in_last_bits.abs() % 2.0 != 1.0 {
+        return None;
+    }
     let (ours, rounded) = (format!("{float:e}"), format!("{float:.*e}", digits - 1));
     let shortest = Decimal::parse(ours.as_bytes())?;
-    let may_be_written = digits == shortest.significant_digits() || float.into().abs() >= F::FIRST_GAP;
+    let may_be_written = is_large || digits == shortest.significant_digits();
     (may_be_written && decimal != shortest && Decimal::parse(rounded.as_bytes())? == decimal).then_some(ours)
 }
 
@@ -84,6 +90,21 @@ fn narrowed(number: &[u8]) -> Option<String> {
     let wide: f64 = parse(number)?;
     let narrow = wide as f32;
     let is_near = (f64::from(narrow) - wide).abs() <= wide.abs() * 1e-14;
-    (is_near && shown(format!("{:e}", f64::from(narrow)).as_bytes()) == shown(number))
-        .then(|| format!("{narrow:e}"))
+    let looks_same = || shown(format!("{:e}", f64::from(narrow)).as_bytes()) == shown(number);
+    (f64::from(narrow) == wide || (is_near && looks_same())).then(|| format!("{narrow:e}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_what_a_program_writes_for_a_float_is_another_spelling_of_it() {
+        assert!(is_other_spelling::<f32>(b"37918.563", b"37918.562"));
+        assert!(is_other_spelling::<f32>(b"59571030", b"5.9571032e+07"));
+        assert!(is_other_spelling::<f64>(b"1e23", b"9.999999999999999e+22"));
+        for (ours, other) in [("37918.563", "37918.564"), ("0.1", "0.100000001"), ("59571030", "59571031")] {
+            assert!(!is_other_spelling::<f32>(ours.as_bytes(), other.as_bytes()), "{other}");
+        }
+    }
 }
