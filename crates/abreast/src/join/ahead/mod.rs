@@ -5,6 +5,7 @@
 //! compacted into new runs. If the records outgrow their memory limit, they are spilled to disk in sorted
 //! chunks, and a chunk is loaded again when the clock passes its first record.
 
+mod free_space;
 mod spill;
 #[cfg(test)]
 mod tests;
@@ -249,7 +250,7 @@ impl<'a> AheadStage<'a> {
         Ok(())
     }
 
-    /// The file to spill to. A file is reused while it has chunks, and its space is freed with the last one.
+    /// The file to spill to. A file is reused while it has chunks, and is closed with the last one.
     fn spill_file(&self) -> Result<Arc<SpillFile>> {
         match self.on_disk.values().next_back() {
             Some(chunk) => Ok(Arc::clone(chunk.file())),

@@ -169,6 +169,24 @@ fn a_release_does_not_overtake_a_chunk_that_is_on_disk() {
 }
 
 #[test]
+fn the_spill_file_does_not_grow_while_a_side_stays_the_same_way_ahead() {
+    let temp_dir = tempfile::tempdir().unwrap();
+    let budget = small_budget(temp_dir.path());
+    let mut stage = new_stage(&budget);
+    let (mut released, mut largest_size) = (Vec::new(), 0);
+    // Of 30 MB in all, 2 MB are ahead of the clock at any time.
+    for first in (1..6_000).step_by(20) {
+        stage.push(run_of(first..first + 20, 5_000), Timestamp::from_secs(first - 400));
+        released.extend(catch_up(&mut stage));
+        largest_size = largest_size.max(stage.spill_file().unwrap().size());
+    }
+    assert!((1_000_000..3_000_000).contains(&largest_size), "{largest_size} bytes");
+    stage.push(None, Timestamp::END);
+    released.extend(catch_up(&mut stage));
+    assert_eq!(released, Vec::from_iter(1..=6_000));
+}
+
+#[test]
 fn a_failure_to_spill_names_the_directory() {
     let temp_dir = tempfile::tempdir().unwrap();
     let missing = temp_dir.path().join("missing");
