@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 
 use crate::debezium::event;
 use crate::running::pause;
-use crate::shell::{Shell, repository};
+use crate::shell::Shell;
+use crate::state::shell_with_fixture;
 
 const CHECK: &str = "diff main.csv replica.csv --key id --last --deleted v=gone --all --json";
 
@@ -84,9 +85,7 @@ fn a_state_remembers_agreed_values_and_which_keys_have_been_reported() {
 /// The fixture is a check of format 6 that was stopped with key 1 agreed and key 2 overdue. It is never made again.
 #[test]
 fn a_stored_check_goes_on() {
-    let shell = Shell::with(&[]);
-    let fixture = repository().join("crates/abreast-cli/tests/fixtures/state-6/replica");
-    shell.run(&format!("cp -r {}/. .", fixture.display())).exits(0);
+    let shell = shell_with_fixture("state-6/replica");
     shell.append("replica.csv", "1,a\n2,b\n");
     let running = shell.start(&format!("{CHECK} --follow --max-lag 1h --state state"));
     running.until_it_says("resolved");

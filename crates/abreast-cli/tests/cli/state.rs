@@ -113,16 +113,22 @@ fn a_second_run_is_refused_but_the_state_can_be_shown() {
     shell.run("abreast state nowhere").fails_with(&["no such directory"]);
 }
 
+/// A new directory with a copy of a fixture, such as `state-4/stopped`.
+pub fn shell_with_fixture(name: &str) -> Shell {
+    let shell = Shell::with(&[]);
+    let fixture = repository().join("crates/abreast-cli/tests/fixtures").join(name);
+    shell.run(&format!("cp -r {}/. .", fixture.display())).exits(0);
+    shell
+}
+
 /// Each fixture is the state after a run with `--at-end keep` on the files in its directory `first`. It was
 /// made by the release that introduced its format, and is never regenerated.
 #[test]
 fn a_state_in_every_earlier_format_is_listed_and_resumed() {
-    let fixtures = repository().join("crates/abreast-cli/tests/fixtures");
     for (format, name) in
         (1..=6).flat_map(|format| [(format, "join"), (format, "diff")]).chain([(6, "unique")])
     {
-        let shell = Shell::with(&[]);
-        shell.run(&format!("cp -r {}/state-{format}/{name}/. .", fixtures.display())).exits(0);
+        let shell = shell_with_fixture(&format!("state-{format}/{name}"));
         let listed = shell.run("abreast state state --json").exits(0).rows();
         let expected = shell.run("cat listed.jsonl").rows();
         assert_eq!(listed.len(), expected.len());
@@ -155,9 +161,7 @@ fn a_state_in_every_earlier_format_is_listed_and_resumed() {
 /// The fixture is a followed run of format 4 that was stopped. Its files have no columns for conflicts or cut windows.
 #[test]
 fn a_resumed_run_adds_no_column_to_the_files_of_an_earlier_format() {
-    let shell = Shell::with(&[]);
-    let fixture = repository().join("crates/abreast-cli/tests/fixtures/state-4/stopped");
-    shell.run(&format!("cp -r {}/. .", fixture.display())).exits(0);
+    let shell = shell_with_fixture("state-4/stopped");
     shell.append("l.csv", "C,32,c\n");
     shell.join("l.csv r.csv --id id --positions --disorder 0 --state state --out out").exits(0);
     assert_eq!(shell.read("out/duplicate-left.csv"), "k,t,id,source,line\nA,2,a,l.csv,3\nC,32,c,l.csv,6\n");

@@ -129,8 +129,8 @@ impl<K: Clone + PartialEq + KeyBytes, H: Record + Clone, I: Identity> ReplicaChe
             let others = &mut self.open.entries[entry].state.changes[side.other()];
             let answered = others.pop_oldest().expect("the search has found this change");
             let has_caught_up = !answered.is_overdue || others.queue().is_empty();
-            self.leave_agreed_value(entry, &key, side, comparer);
-            self.leave_changes(entry, side, comparer);
+            self.keep_agreed_as_past_value(entry, &key, side, comparer);
+            self.supersede_changes(entry, side, comparer);
             let (left, right) = side.order(change, answered);
             if has_caught_up {
                 self.resolve_if_overdue(entry, Sides::new(Some(&left), Some(&right)));
@@ -141,7 +141,7 @@ impl<K: Clone + PartialEq + KeyBytes, H: Record + Clone, I: Identity> ReplicaChe
         let is_agreed_value = self.is_agreed_value(entry, &key, side, &change, comparer);
         let own = &self.open.entries[entry].state.changes[side];
         if is_agreed_value || own.is_past_value(side, &change, comparer) {
-            self.leave_changes(entry, side, comparer);
+            self.supersede_changes(entry, side, comparer);
         }
         if is_agreed_value && are_others_answered {
             let (left, right) = side.order(Some(&change), None);
@@ -153,7 +153,7 @@ impl<K: Clone + PartialEq + KeyBytes, H: Record + Clone, I: Identity> ReplicaChe
     }
 
     /// Sets aside all of a side's changes, since a later one has a value that the other side has shown.
-    fn leave_changes(&mut self, entry: usize, side: Side, comparer: &impl ValueComparer<H>) {
+    fn supersede_changes(&mut self, entry: usize, side: Side, comparer: &impl ValueComparer<H>) {
         let changes = &mut self.open.entries[entry].state.changes;
         while let Some(change) = changes[side].pop_oldest() {
             changes[side.other()].add_past_value(|| change.storable_fingerprint(side, comparer));
@@ -162,7 +162,7 @@ impl<K: Clone + PartialEq + KeyBytes, H: Record + Clone, I: Identity> ReplicaChe
     }
 
     /// Makes the agreed value a past value of `side`.
-    fn leave_agreed_value(
+    fn keep_agreed_as_past_value(
         &mut self,
         entry: usize,
         key: &OwnedKey<K>,
