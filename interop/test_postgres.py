@@ -178,6 +178,16 @@ def test_a_table_equals_what_psql_exports(abreast, database):
     abreast(f"diff copy.csv {database.table('typed')} --key id --all")
 
 
+def test_an_export_may_have_offsets_with_seconds_and_the_bounds_of_arrays(abreast, database):
+    database.run(r"""CREATE TABLE t AS
+        SELECT TIMESTAMPTZ '1880-01-01 00:00Z' AS at, '[0:1]={1,2}'::int[] AS v;
+        SET TimeZone = 'Europe/Paris';
+        \copy t TO 'copy.csv' CSV HEADER""")
+    assert '+00:09:21,"[0:1]=' in Path("copy.csv").read_text()
+    abreast(f"diff {database.table('t')} copy.csv")
+    abreast(f"diff {database.table('t')} copy.csv --unordered")
+
+
 def test_random_floats_and_addresses_equal_what_psql_exports(abreast, database):
     database.run(r"""SELECT setseed(0.5); CREATE TABLE t AS SELECT (n * 1.37)::real AS halfway,
         (10 ^ (random() * 30 - 10))::real AS single, 10 ^ (random() * 30 - 10) AS double,

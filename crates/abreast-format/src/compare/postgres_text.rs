@@ -14,6 +14,11 @@ pub(super) fn is_same_scalar(dumped: &[u8], other: &[u8]) -> bool {
 
 /// Converts an array such as `{1,NULL,"a b"}` to JSON whose elements are strings and nulls.
 pub(super) fn array_as_json(mut text: &[u8]) -> Option<Vec<u8>> {
+    // An array that does not start at 1 has its bounds in front, as in `[0:1]={1,2}`. No other format keeps those.
+    if text.starts_with(b"[") {
+        let bounds = text.iter().take_while(|byte| b"[]:-0123456789".contains(byte)).count();
+        text = text[bounds..].strip_prefix(b"=")?;
+    }
     let mut json = Vec::with_capacity(2 * text.len());
     convert_array(&mut text, &mut json, MAX_DIMENSIONS)?;
     text.is_empty().then_some(json)

@@ -337,9 +337,11 @@ impl<'a> Cursor<'a> {
             4 => (digits_value(&digits[..2]), digits_value(&digits[2..])),
             _ => return None,
         };
-        Offset::from_seconds(sign * (hours * 3_600 + minutes * 60))
+        // Before standard time, a place's offset had seconds, as in Amsterdam's `+00:19:32`.
+        let seconds = if digits.len() <= 2 && self.eat(b":").is_some() { self.number(2..=2)? } else { 0 };
+        Offset::from_seconds(sign * (hours * 3_600 + minutes * 60 + seconds))
             .ok()
-            .filter(|_| hours < 24 && minutes < 60)
+            .filter(|_| hours < 24 && minutes < 60 && seconds < 60)
     }
 
     fn zone_name(&mut self) -> Option<&'a [u8]> {
